@@ -1,0 +1,155 @@
+#include "client/cluster.h"
+
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "core/wire/blob_client.h"
+#include "core/wire/rpc.h"
+#include "muster/v1/client_service.grpc.pb.h"
+
+namespace muster {
+namespace {
+
+using Stub = v1::ClientService::Stub;
+
+constexpr absl::Duration kConnectTimeout = absl::Seconds(4);
+constexpr absl::Duration kCallTimeout = absl::Seconds(30);
+// For calls as long as the data or the job. Keepalive pings find a coordinator that has gone.
+constexpr absl::Duration kNoTimeout = absl::InfiniteDuration();
+
+}  // namespace
+
+struct Cluster::Link {
+  std::string address;
+  std::shared_ptr<grpc::Channel> channel = Connect(address);
+  Stub stub{channel};
+
+  absl::Status Unreachable(std::string_view why) const {
+    return absl::UnavailableError(absl::StrCat(
+        "cannot reach the coordinator at ", address, ": ", why,
+        ". Check that muster-coordinator runs there, or set --address or MUSTER_ADDRESS."));
+  }
+
+  absl::Status Explain(const absl::Status& status) const {
+    if (status.ok() || absl::IsInvalidArgument(status) || absl::IsNotFound(status)) return status;
+    const bool lost = channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY;
+    // gRPC's message nests its causes; the last is the one that helps.
+    const std::string_view message = status.message();
+    if (const size_t colon = message.rfind(": "); lost) {
+      return Unreachable(colon == std::string_view::npos ? message : message.substr(colon + 2));
+    }
+    return absl::UnavailableError(
+        absl::StrCat("the coordinator at ", address, " refused: ", message));
+  }
+
+  // Gives up on an address that does not answer long before a call's own timeout would.
+  absl::Status Reach() const {
+    const auto deadline = absl::ToChronoTime(absl::Now() + kConnectTimeout);
+    for (auto state = channel->GetState(/*try_to_connect=*/true);
+         state == GRPC_CHANNEL_IDLE || state == GRPC_CHANNEL_CONNECTING;
+         state = channel->GetState(true)) {
+      if (!channel->WaitForStateChange(state, deadline)) {
+        return Unreachable("no answer in " + absl::FormatDuration(kConnectTimeout));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                            Response*),
+                               const Request& request, absl::Duration timeout = kCallTimeout) {
+    MUSTER_RETURN_IF_ERROR(Reach());
+    absl::StatusOr<Response> response = Call(stub, method, request, CallContext(timeout));
+    MUSTER_RETURN_IF_ERROR(Explain(response.status()));
+    return response;
+  }
+
+  template <typename Request, typename Response>
+  absl::StatusOr<v1::Job> AskAbout(grpc::Status (Stub::*method)(grpc::ClientContext*,
+                                                                const Request&, Response*),
+                                   const std::string& job_id) {
+    Request request;
+    request.set_job_id(job_id);
+    MUSTER_ASSIGN_OR_RETURN(const Response response, Ask(method, request));
+    return response.job();
+  }
+};
+
+Cluster::Cluster(std::string address) : link_(new Link{.address = std::move(address)}) {}
+Cluster::~Cluster() = default;
+
+absl::Status Cluster::WaitUntilReachable(absl::Duration timeout) {
+  if (link_->channel->WaitForConnected(absl::ToChronoTime(absl::Now() + timeout)))
+    return absl::OkStatus();
+  return link_->Unreachable("no answer in " + absl::FormatDuration(timeout));
+}
+
+absl::Status Cluster::CheckJob(const v1::CheckJobRequest& request) {
+  return link_->Ask(&Stub::CheckJob, request).status();
+}
+
+absl::StatusOr<v1::IngestResponse> Cluster::Ingest(
+    const std::function<absl::StatusOr<std::string>()>& next) {
+  CallContext context(kNoTimeout);
+  v1::IngestResponse response;
+  const auto writer = link_->stub.Ingest(&context, &response);
+  v1::IngestRequest request;
+  do {
+    absl::StatusOr<std::string> bytes = next();
+    if (!bytes.ok()) {
+      context.TryCancel();
+      std::ignore = writer->Finish();
+      return bytes.status();
+    }
+    request.set_complete(bytes->empty());
+    request.set_arrow_ipc(*std::move(bytes));
+  } while (writer->Write(request) && !request.complete());  // If a write fails, Finish says why.
+  writer->WritesDone();
+  MUSTER_RETURN_IF_ERROR(link_->Explain(FromRpc(writer->Finish())));
+  return response;
+}
+
+absl::StatusOr<v1::SubmitJobResponse> Cluster::SubmitJob(const v1::SubmitJobRequest& request) {
+  return link_->Ask(&Stub::SubmitJob, request, kNoTimeout);
+}
+
+absl::StatusOr<v1::ListJobsResponse> Cluster::ListJobs() {
+  return link_->Ask(&Stub::ListJobs, v1::ListJobsRequest());
+}
+
+absl::StatusOr<v1::Job> Cluster::GetJob(const std::string& job_id) {
+  return link_->AskAbout(&Stub::GetJob, job_id);
+}
+
+absl::StatusOr<v1::Job> Cluster::CancelJob(const std::string& job_id) {
+  return link_->AskAbout(&Stub::CancelJob, job_id);
+}
+
+absl::Status Cluster::ReadEvents(
+    const std::string& job_id, bool follow,
+    const std::function<absl::Status(const v1::ReadEventsResponse&)>& take) {
+  v1::ReadEventsRequest request;
+  request.set_job_id(job_id);
+  request.set_follow(follow);
+  CallContext context(kNoTimeout);
+  const auto reader = link_->stub.ReadEvents(&context, request);
+  absl::Status taken;
+  for (v1::ReadEventsResponse response; taken.ok() && reader->Read(&response);)
+    taken = take(response);
+  if (!taken.ok()) context.TryCancel();
+  taken.Update(link_->Explain(FromRpc(reader->Finish())));
+  return taken;
+}
+
+absl::StatusOr<v1::ListWorkersResponse> Cluster::ListWorkers() {
+  return link_->Ask(&Stub::ListWorkers, v1::ListWorkersRequest());
+}
+
+absl::StatusOr<std::string> Cluster::GetBlob(const std::string& digest) {
+  absl::StatusOr<std::string> bytes = muster::GetBlob(link_->channel, digest);
+  MUSTER_RETURN_IF_ERROR(link_->Explain(bytes.status()));
+  return bytes;
+}
+
+}  // namespace muster

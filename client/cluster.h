@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/time/time.h"
+#include "core/status.h"
+#include "muster/v1/client_service.pb.h"
+
+namespace muster {
+
+// A client's calls to a coordinator. Any thread may call it. An error that is not the request's own
+// fault is UNAVAILABLE, and names the address.
+class Cluster {
+ public:
+  explicit Cluster(std::string address);
+  ~Cluster();
+
+  absl::Status WaitUntilReachable(absl::Duration timeout);
+
+  absl::Status CheckJob(const v1::CheckJobRequest& request);
+  // Sends what `next` returns until that is empty. If `next` fails, so does this, and there is no
+  // dataset.
+  absl::StatusOr<v1::IngestResponse> Ingest(
+      const std::function<absl::StatusOr<std::string>()>& next);
+  absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request);
+  absl::StatusOr<v1::ListJobsResponse> ListJobs();
+  absl::StatusOr<v1::Job> GetJob(const std::string& job_id);
+  absl::StatusOr<v1::Job> CancelJob(const std::string& job_id);
+  // Stops early if `take` fails.
+  absl::Status ReadEvents(const std::string& job_id, bool follow,
+                          const std::function<absl::Status(const v1::ReadEventsResponse&)>& take);
+  absl::StatusOr<v1::ListWorkersResponse> ListWorkers();
+  absl::StatusOr<std::string> GetBlob(const std::string& digest);
+
+ private:
+  struct Link;
+  std::unique_ptr<Link> link_;
+};
+
+}  // namespace muster

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/status.h"
+
+namespace muster {
+
+// What the command line gave. Each command reads its own part; docs/commands.md describes them.
+struct Arguments {
+  std::string address;
+  bool json = false;
+  std::string job_file;
+  std::string job_id;
+  std::string out;  // Empty if not given.
+  std::vector<std::string> overrides;
+  bool dry_run = false;
+  bool detach = false;
+  bool follow = false;
+  bool verbose = false;
+};
+
+// Each returns its exit code, or an error that it has not printed.
+using Command = absl::StatusOr<int> (*)(const Arguments&);
+
+absl::StatusOr<int> RunCommand(const Arguments& arguments);
+absl::StatusOr<int> SubmitCommand(const Arguments& arguments);
+absl::StatusOr<int> ListCommand(const Arguments& arguments);
+absl::StatusOr<int> StatusCommand(const Arguments& arguments);
+absl::StatusOr<int> LogsCommand(const Arguments& arguments);
+absl::StatusOr<int> WaitCommand(const Arguments& arguments);
+absl::StatusOr<int> CancelCommand(const Arguments& arguments);
+absl::StatusOr<int> DownloadCommand(const Arguments& arguments);
+absl::StatusOr<int> WorkersCommand(const Arguments& arguments);
+
+// Runs a command, prints its error if it has one, and returns the exit code.
+int Execute(Command command, const Arguments& arguments);
+
+}  // namespace muster

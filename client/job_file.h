@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "client/sources/source.h"
+#include "client/yaml_message.h"
+#include "muster/v1/spec.pb.h"
+
+namespace muster {
+
+// A job as its file gives it. Where a part of the data has a source, the spec names an empty
+// dataset until that source is uploaded.
+struct JobFile {
+  KeyOrigins origins;
+  v1::JobSpec spec;
+  std::optional<SourceSpec> train;
+  std::optional<SourceSpec> validation;
+  std::optional<SourceSpec> test;
+};
+
+// `overrides` are KEY=VALUE, with the value in YAML. It fails if a source names no file.
+absl::StatusOr<JobFile> ReadJobFile(const std::string& path,
+                                    std::span<const std::string> overrides);
+
+}  // namespace muster

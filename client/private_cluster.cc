@@ -1,0 +1,145 @@
+#include "client/private_cluster.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <ranges>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
+#include "core/process.h"
+#include "core/stopwatch.h"
+#include "core/wire/files.h"
+
+namespace muster {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr absl::Duration kStartTimeout = absl::Minutes(2);
+constexpr const char* kSocket = "socket";
+constexpr const char* kLog = "cluster.log";
+
+absl::StatusOr<fs::path> MakeTemporaryFolder() {
+  constexpr size_t kLongestParent = 80;  // A socket's path holds about 100 bytes.
+  std::error_code error;
+  fs::path parent = fs::absolute(fs::temp_directory_path(error), error);
+  if (error || parent.native().size() > kLongestParent) parent = "/tmp";
+  std::string path = parent / "muster-XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) return absl::ErrnoToStatus(errno, path);
+  return path;
+}
+
+}  // namespace
+
+PrivateCluster::PrivateCluster(fs::path folder, bool verbose)
+    : folder_(std::move(folder)),
+      address_("unix:" + (folder_ / kSocket).string()),
+      verbose_(verbose) {}
+
+PrivateCluster::~PrivateCluster() {
+  // Nothing in the folder is kept, so there is nothing to shut down gently.
+  for (const pid_t leader : processes_ | std::views::reverse) kill(-leader, SIGKILL);
+  for (const pid_t leader : processes_) {
+    while (waitpid(-leader, nullptr, 0) > 0) {
+    }
+  }
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+}
+
+absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(bool verbose) {
+  AdoptOrphans();  // So that the workers' children can be waited for.
+  MUSTER_ASSIGN_OR_RETURN(const fs::path folder, MakeTemporaryFolder());
+  std::unique_ptr<PrivateCluster> self(new PrivateCluster(folder, verbose));
+  MUSTER_RETURN_IF_ERROR(self->Spawn(
+      "muster-coordinator",
+      {"--listen", self->address_, "--state-dir", folder, "--remove-state-dir-on-exit"}, SIGTERM));
+  MUSTER_RETURN_IF_ERROR(
+      self->WaitUntil([&] { return access((folder / kSocket).c_str(), F_OK) == 0; }));
+  self->cluster_ = std::make_unique<Cluster>(self->address_);
+  MUSTER_RETURN_IF_ERROR(self->cluster_->WaitUntilReachable(kStartTimeout));
+  return self;
+}
+
+absl::Status PrivateCluster::StartWorkers(const v1::ResourceSpec& resources) {
+  const int cores = UsableCores();
+  const v1::WorkerRange& range = resources.workers();
+  // A range takes as many workers as there are cores for.
+  int workers = resources.has_workers() ? cores / std::max(1, resources.threads()) : 1;
+  if (range.has_max() || !range.has_min()) workers = std::min(workers, range.max());
+  workers = std::max({workers, range.min(), 1});
+  const int threads = resources.has_threads() ? resources.threads() : std::max(1, cores / workers);
+  for (int i = 0; i < workers; ++i) {
+    MUSTER_RETURN_IF_ERROR(Spawn(
+        "muster-worker", {"--coordinator", address_, "--threads", absl::StrCat(threads)}, SIGKILL));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PrivateCluster::WaitForWorkers() {
+  return WaitUntil([this]() -> absl::StatusOr<bool> {
+    MUSTER_ASSIGN_OR_RETURN(const v1::ListWorkersResponse live, cluster_->ListWorkers());
+    return live.workers_size() >= std::ssize(processes_) - 1;
+  });
+}
+
+absl::Status PrivateCluster::Spawn(const std::string& program, std::vector<std::string> arguments,
+                                   int orphan_signal) {
+  const std::string path = ProgramFolder() / program;
+  if (access(path.c_str(), X_OK) != 0) {
+    return absl::UnavailableError(absl::StrCat("muster run needs ", path, ", which is missing"));
+  }
+  arguments.insert(arguments.begin(), {path, "--metrics-listen", "off"});
+  std::vector<char*> argv;
+  argv.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+  MUSTER_ASSIGN_OR_RETURN(const File null, File::Open("/dev/null", O_RDWR));
+  MUSTER_ASSIGN_OR_RETURN(const File log,
+                          File::Open(folder_ / kLog, O_WRONLY | O_CREAT | O_APPEND));
+
+  const pid_t child = ForkBoundChild(orphan_signal);
+  if (child < 0) return absl::UnavailableError("cannot start " + path);
+  // In a group of its own, it is spared the terminal's Ctrl-C. Both sides set it, to leave no gap.
+  setpgid(child, child);
+  if (child == 0) {
+    std::signal(SIGTTOU, SIG_IGN);
+    dup2(null.descriptor(), STDIN_FILENO);
+    dup2(null.descriptor(), STDOUT_FILENO);
+    if (!verbose_) dup2(log.descriptor(), STDERR_FILENO);
+    execv(argv[0], argv.data());
+    _exit(127);
+  }
+  processes_.push_back(child);
+  return absl::OkStatus();
+}
+
+absl::Status PrivateCluster::WaitUntil(const std::function<absl::StatusOr<bool>()>& ready) const {
+  const auto failure = [this](std::string_view what) {
+    const std::string log = ReadFile(folder_ / kLog).value_or("");
+    const std::string_view lines = absl::StripAsciiWhitespace(log);
+    return absl::UnavailableError(absl::StrCat("the private cluster ", what,
+                                               lines.empty() ? "" : ": ",
+                                               lines.substr(lines.rfind('\n') + 1)));
+  };
+  for (const Stopwatch waited; absl::Seconds(waited.Seconds()) < kStartTimeout;) {
+    for (const pid_t process : processes_) {
+      // It is left unreaped, so that its id cannot pass to another process before the kill above.
+      siginfo_t ended{};
+      waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT);
+      if (ended.si_pid != 0) return failure("did not start");
+    }
+    MUSTER_ASSIGN_OR_RETURN(const bool done, ready());
+    if (done) return absl::OkStatus();
+    absl::SleepFor(absl::Milliseconds(4));
+  }
+  return failure("took too long to start");
+}
+
+}  // namespace muster

@@ -1,0 +1,48 @@
+#include "client/progress_bar.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "client/render.h"
+
+namespace muster {
+namespace {
+
+constexpr double kRateWindowSeconds = 5;
+
+}  // namespace
+
+void ProgressBar::Start(const v1::Started& started) {
+  started_ = started;
+  recent_.clear();
+}
+
+std::string ProgressBar::Line(int64_t step, double seconds, size_t width) {
+  if (started_.steps() == 0) return "";
+  // Until the first step, the workers are still loading; that would drag the rate down.
+  if (step > 0 && (recent_.empty() || step > recent_.back().second))
+    recent_.emplace_back(seconds, step);
+  while (recent_.size() > 2 && recent_[1].first < seconds - kRateWindowSeconds) recent_.pop_front();
+
+  const double done = static_cast<double>(step) / static_cast<double>(started_.steps());
+  std::string text =
+      absl::StrFormat(" %3d%%  epoch %d/%d", static_cast<int>(100 * done),
+                      std::min(last_.epoch() + 1, started_.epochs()), started_.epochs());
+  if (recent_.size() > 1 && recent_.back().first > recent_.front().first) {
+    const double steps_per_second =
+        static_cast<double>(recent_.back().second - recent_.front().second) /
+        (recent_.back().first - recent_.front().first);
+    absl::StrAppend(&text, "  ", Abbreviate(steps_per_second), " steps/s  ",
+                    DurationText(static_cast<double>(started_.steps() - step) / steps_per_second),
+                    " left");
+  }
+  if (last_.epoch() > 0) absl::StrAppendFormat(&text, "  loss %#.4g", last_.train_loss());
+
+  const size_t cells = std::clamp<size_t>(width - std::min<size_t>(width, 68), 8, 40);
+  std::string bar(std::min(cells, static_cast<size_t>(done * static_cast<double>(cells))), '#');
+  bar.resize(cells, '-');
+  return absl::StrCat("[", bar, "]", text).substr(0, width);
+}
+
+}  // namespace muster

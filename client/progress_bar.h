@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <utility>
+
+#include "muster/v1/job.pb.h"
+
+namespace muster {
+
+// A job's progress as one line of a terminal. The rate is that of the last few seconds.
+class ProgressBar {
+ public:
+  void Start(const v1::Started& started);
+  void Observe(const v1::EpochStats& stats) { last_ = stats; }
+
+  // The line for `step` steps done at `seconds` on any clock, at most `width` wide. Empty before
+  // Start.
+  std::string Line(int64_t step, double seconds, size_t width);
+
+ private:
+  v1::Started started_;
+  v1::EpochStats last_;
+  std::deque<std::pair<double, int64_t>> recent_;  // Seconds and steps.
+};
+
+}  // namespace muster

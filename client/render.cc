@@ -1,0 +1,202 @@
+#include "client/render.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/time.h"
+#include "core/wire/json.h"
+#include "core/wire/messages.h"
+#include "core/wording.h"
+#include "nlohmann/json.hpp"
+
+namespace muster {
+namespace {
+
+using Row = std::vector<std::string>;
+
+template <typename... Parts>
+std::string Line(const Parts&... parts) {
+  return Printable(absl::StrCat(parts...)) + "\n";
+}
+
+std::string Table(std::vector<Row> rows) {
+  const auto width_of = [](const std::string& cell) -> size_t {
+    return std::ranges::count_if(cell, [](char byte) { return (byte & 0xC0) != 0x80; });
+  };
+  std::vector<size_t> widths;
+  for (Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t c = 0; c < row.size(); ++c) {
+      row[c] = Printable(row[c]);
+      widths[c] = std::max(widths[c], width_of(row[c]));
+    }
+  }
+  std::string text;
+  for (Row& row : rows) {
+    for (size_t c = 0; c < row.size(); ++c) row[c].append(widths[c] - width_of(row[c]), ' ');
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(absl::StrJoin(row, "  ")), "\n");
+  }
+  return text;
+}
+
+std::string Figure(double number) { return absl::StrFormat("%#.4g", number); }
+
+std::string LocalTime(double unix_seconds) {
+  return absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixSeconds(std::llround(unix_seconds)),
+                          absl::LocalTimeZone());
+}
+
+std::string ScoresText(const v1::Scores& scores) {
+  std::string text = Count(scores.num_samples(), "sample");
+  const Json fields = ToJson(scores);
+  for (const auto& [name, value] : fields.items()) {
+    if (!value.is_number_float()) continue;
+    const double score = value;
+    absl::StrAppend(&text, ", ", name, " ", std::isnan(score) ? "undefined" : Figure(score));
+  }
+  return text;
+}
+
+std::vector<Row> ResultRows(const v1::Finished& finished) {
+  std::vector<Row> rows;
+  if (finished.has_best_epoch())
+    rows.push_back({"kept", absl::StrCat("the weights of epoch ", finished.best_epoch())});
+  if (finished.has_validation()) rows.push_back({"validation", ScoresText(finished.validation())});
+  if (finished.has_test()) rows.push_back({"test", ScoresText(finished.test())});
+  std::vector<std::string> stages;
+  const Json seconds = ToJson(finished.seconds());
+  for (const auto& [stage, time] : seconds.items()) {
+    stages.push_back(absl::StrCat(stage, " ", DurationText(time)));
+  }
+  rows.push_back({"time", absl::StrJoin(stages, ", ")});
+  if (finished.has_weights_sha256())
+    rows.push_back({"weights", "sha256 " + finished.weights_sha256()});
+  return rows;
+}
+
+std::string EpochText(const v1::EpochStats& stats, int64_t epochs) {
+  std::string text = absl::StrFormat("epoch %*d/%d  train_loss %s", absl::StrCat(epochs).size(),
+                                     stats.epoch(), epochs, Figure(stats.train_loss()));
+  if (stats.has_val_loss()) absl::StrAppend(&text, "  val_loss ", Figure(stats.val_loss()));
+  if (stats.validation().has_accuracy()) {
+    absl::StrAppend(&text, "  val_accuracy ", Figure(stats.validation().accuracy()));
+  }
+  return Line(text, absl::StrFormat("  lr %.3g", stats.lr()), "  samples ", stats.num_samples(),
+              "  batches ", stats.batch_count(), "  ledger ", NameOf(stats.ledger()));
+}
+
+std::string FinishedText(const std::string& job_id, const v1::Finished& finished) {
+  std::vector<Row> rows = ResultRows(finished);
+  for (Row& row : rows) row.insert(row.begin(), "");
+  return Line("job ", job_id, " ", NameOf(finished.state()), " after ",
+              Count(finished.epochs(), "epoch"),
+              finished.has_error() ? ": " + finished.error() : "") +
+         Table(rows);
+}
+
+// Scalars and lists are written as JSON, which YAML takes as it is.
+void AppendYaml(const Json& map, int depth, std::string& text) {
+  for (const auto& [key, value] : map.items()) {
+    absl::StrAppend(&text, std::string(2 * size_t(depth), ' '), key, ":",
+                    value.is_object() ? "" : " " + Dump(value), "\n");
+    if (value.is_object()) AppendYaml(value, depth + 1, text);
+  }
+}
+
+}  // namespace
+
+std::string EventJson(const v1::Event& event) {
+  const auto* field = v1::Event::descriptor()->FindFieldByNumber(event.event_case());
+  const std::string kind(field == nullptr ? "unknown" : field->name());
+  Json json = {{"event", kind}, {"job_id", event.job_id()}};
+  if (field != nullptr) json.update(ToJson(v1::Event::GetReflection()->GetMessage(event, field)));
+  json["seq"] = event.seq();
+  json["time"] = event.time();
+  return Dump(json) + "\n";
+}
+
+std::string JsonLine(const google::protobuf::Message& message) {
+  return Dump(ToJson(message)) + "\n";
+}
+
+std::string EventText(const v1::Event& event, int64_t epochs) {
+  if (event.has_submitted())
+    return Line("job ", event.job_id(), " submitted: ", event.submitted().name());
+  if (event.has_notice()) return Line("note: ", event.notice().message());
+  if (event.has_waiting()) return Line("waiting for workers: ", event.waiting().reason());
+  if (event.has_epoch()) return EpochText(event.epoch(), epochs);
+  if (event.has_finished()) return FinishedText(event.job_id(), event.finished());
+  if (!event.has_started()) return "";
+  const v1::Started& started = event.started();
+  return Line("training on ", Count(started.workers(), "worker"), " (", started.engine(),
+              " engine, ", started.device(), "): ", Count(started.num_samples(), "sample"), ", ",
+              Count(started.epochs(), "epoch"), ", ", Count(started.steps(), "step"));
+}
+
+std::string JobText(const v1::Job& job) {
+  std::vector<Row> rows = {
+      {"job", job.job_id()},
+      {"name", job.name()},
+      {"state", NameOf(job.state()) + (job.has_reason() ? ": " + job.reason() : "")},
+      {"submitted", LocalTime(job.submitted_at())},
+      {"progress", absl::StrCat("epoch ", job.epoch(), "/", job.epochs(), ", step ", job.step(),
+                                "/", job.steps())}};
+  if (!job.workers().empty()) rows.push_back({"workers", absl::StrJoin(job.workers(), ", ")});
+  if (job.has_train_loss()) rows.push_back({"train_loss", Figure(job.train_loss())});
+  if (job.has_val_loss()) rows.push_back({"val_loss", Figure(job.val_loss())});
+  if (job.has_result()) std::ranges::move(ResultRows(job.result()), std::back_inserter(rows));
+  return Table(rows);
+}
+
+std::string JobsTable(const v1::ListJobsResponse& jobs) {
+  if (jobs.jobs().empty()) return Line("no jobs");
+  std::vector<Row> rows = {{"JOB", "NAME", "STATE", "EPOCH", "TRAIN_LOSS", "SUBMITTED", "NOTE"}};
+  for (const v1::Job& job : jobs.jobs()) {
+    rows.push_back({job.job_id(), job.name(), NameOf(job.state()),
+                    absl::StrCat(job.epoch(), "/", job.epochs()),
+                    job.has_train_loss() ? Figure(job.train_loss()) : "-",
+                    LocalTime(job.submitted_at()), job.reason()});
+  }
+  return Table(rows);
+}
+
+std::string WorkersTable(const v1::ListWorkersResponse& workers) {
+  if (workers.workers().empty()) return Line("no workers");
+  std::vector<Row> rows = {{"WORKER", "DEVICE", "THREADS", "STATE", "JOB"}};
+  for (const v1::Worker& worker : workers.workers()) {
+    rows.push_back({worker.worker(), worker.device(), absl::StrCat(worker.threads()),
+                    NameOf(worker.state()), worker.job_id()});
+  }
+  return Table(rows);
+}
+
+std::string DryRunJson(const v1::SubmitJobResponse& response) {
+  Json json = {{"event", "dry_run"}, {"spec", ToJson(response.spec())}, {"notices", Json::array()}};
+  for (const std::string& notice : response.notices()) json["notices"].push_back(notice);
+  return Dump(json) + "\n";
+}
+
+std::string DryRunYaml(const v1::SubmitJobResponse& response) {
+  std::string text;
+  for (const std::string& notice : response.notices()) text += Line("# note: ", notice);
+  AppendYaml(ToJson(response.spec()), 0, text);
+  return text;
+}
+
+std::string Abbreviate(double number) {
+  if (number >= 999'500) return absl::StrFormat("%.3gM", number / 1e6);
+  return number >= 999.5 ? absl::StrFormat("%.3gk", number / 1e3) : absl::StrFormat("%.3g", number);
+}
+
+std::string DurationText(double seconds) {
+  const int64_t whole = std::llround(seconds);
+  if (seconds < 0.9995) return absl::StrFormat("%.0f ms", seconds * 1000);
+  if (whole < 60) return absl::StrFormat("%.1f s", seconds);
+  if (whole < 3600) return absl::StrFormat("%dm %02ds", whole / 60, whole % 60);
+  return absl::StrFormat("%dh %02dm", whole / 3600, whole / 60 % 60);
+}
+
+}  // namespace muster

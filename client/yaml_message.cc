@@ -1,0 +1,159 @@
+#include "client/yaml_message.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "core/wording.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
+#include "yaml-cpp/yaml.h"
+
+namespace muster {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+// Takes 1000, 1_000 and 1e3.
+std::optional<int64_t> ParseInteger(const std::string& text) {
+  const std::string digits = absl::StrReplaceAll(text, {{"_", ""}});
+  if (int64_t integer = 0; absl::SimpleAtoi(digits, &integer)) return integer;
+  double number = 0;
+  if (absl::SimpleAtod(digits, &number) && std::abs(number) < 0x1p53 &&
+      number == std::floor(number)) {
+    return static_cast<int64_t>(number);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> KeyOrigins::FlagOf(std::string_view key) const {
+  for (const std::string& flag : flags_) {
+    if (key == flag || key.starts_with(flag + ".")) return flag;
+  }
+  return std::nullopt;
+}
+
+std::string KeyOrigins::Where(std::string_view key) const {
+  if (const std::optional<std::string> flag = FlagOf(key)) return "--set " + *flag;
+  for (std::string_view parent = key;; parent = parent.substr(0, parent.rfind('.'))) {
+    if (const auto found = lines_.find(parent); found != lines_.end()) {
+      return absl::StrCat(file_, ":", found->second);
+    }
+    // A parent that only a flag brought into being.
+    for (const std::string& flag : flags_) {
+      if (flag.starts_with(absl::StrCat(parent, "."))) return "--set " + flag;
+    }
+    if (parent.find('.') == std::string_view::npos) return file_;
+  }
+}
+
+absl::Status KeyOrigins::Locate(const absl::Status& status) const {
+  if (!absl::IsInvalidArgument(status)) return status;
+  return At(Where(status.message().substr(0, status.message().find(':'))), status);
+}
+
+absl::Status YamlReader::Mismatch(const std::string& key, std::string_view expected,
+                                  const YAML::Node& node) const {
+  std::string got = node.IsScalar() ? absl::StrCat("\"", node.Scalar(), "\"") : "nothing";
+  if (node.IsSequence()) got = node.size() == 0 ? "an empty list" : "a list";
+  if (node.IsMap()) got = "a map";
+  return Invalid(origins_.Where(key), ": ", key, key.empty() ? "" : ": ", "expected ", expected,
+                 ", but got ", got);
+}
+
+absl::Status YamlReader::ForEachEntry(
+    const std::string& key, const YAML::Node& node, std::span<const std::string> names,
+    const std::function<absl::Status(const std::string&, const std::string&, const YAML::Node&)>&
+        visit) {
+  if (!node.IsMap()) return Mismatch(key, "a map of keys", node);
+  std::set<std::string> seen;
+  for (const auto& entry : node) {
+    const std::string& name = entry.first.Scalar();
+    const std::string path = key.empty() ? name : absl::StrCat(key, ".", name);
+    if (!entry.first.Mark().is_null()) origins_.NoteLine(path, entry.first.Mark().line + 1);
+    if (std::ranges::count(names, name) == 0) {
+      return Invalid(origins_.Where(path), ": unknown key \"", path, "\"", Suggest(name, names));
+    }
+    if (!seen.insert(name).second) {
+      return Invalid(origins_.Where(path), ": \"", path, "\" is given twice");
+    }
+    if (!entry.second.IsNull()) MUSTER_RETURN_IF_ERROR(visit(name, path, entry.second));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status YamlReader::ReadMessage(const std::string& key, const YAML::Node& node,
+                                     Message& message) {
+  const google::protobuf::Descriptor& descriptor = *message.GetDescriptor();
+  // `optimizer: sgd` is short for `optimizer: {type: sgd}`.
+  if (const FieldDescriptor* type = descriptor.FindFieldByName("type"); type && node.IsScalar()) {
+    return ReadScalar(key, node, message, type);
+  }
+  std::vector<std::string> names;
+  names.reserve(descriptor.field_count());
+  for (int i = 0; i < descriptor.field_count(); ++i)
+    names.emplace_back(descriptor.field(i)->name());
+  return ForEachEntry(
+      key, node, names,
+      [&](const std::string& name, const std::string& path, const YAML::Node& value) {
+        if (std::optional<absl::Status> read = special_(path, value)) return *read;
+        return ReadField(path, value, message, descriptor.FindFieldByName(name));
+      });
+}
+
+absl::Status YamlReader::ReadField(const std::string& key, const YAML::Node& node, Message& message,
+                                   const FieldDescriptor* field) {
+  const bool text = field->cpp_type() == FieldDescriptor::CPPTYPE_STRING;
+  if (!text && !field->is_repeated() && node.IsScalar() && node.Scalar() == "none")
+    return absl::OkStatus();
+  if (field->cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE) {
+    return ReadMessage(key, node, *message.GetReflection()->MutableMessage(&message, field));
+  }
+  if (!field->is_repeated() || !node.IsSequence()) return ReadScalar(key, node, message, field);
+  // An empty list would read as an absent key, which is harmless only where the default is empty
+  // too.
+  if (node.size() == 0 && key != "data.ignore" && key != "data.categorical") {
+    return Mismatch(key, "at least one value", node);
+  }
+  for (const YAML::Node& item : node) MUSTER_RETURN_IF_ERROR(ReadScalar(key, item, message, field));
+  return absl::OkStatus();
+}
+
+absl::Status YamlReader::ReadScalar(const std::string& key, const YAML::Node& node,
+                                    Message& message, const FieldDescriptor* field) const {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+#define MUSTER_PUT(Type, value)                                          \
+  (field->is_repeated() ? reflection.Add##Type(&message, field, (value)) \
+                        : reflection.Set##Type(&message, field, (value)))
+  const std::string& text = node.Scalar();  // Empty if it is not a scalar.
+  if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
+    if (!node.IsScalar()) return Mismatch(key, "text", node);
+    MUSTER_PUT(String, text);
+  } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
+    bool flag = false;
+    if (!YAML::convert<bool>::decode(node, flag)) return Mismatch(key, "true or false", node);
+    MUSTER_PUT(Bool, flag);
+  } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
+    double number = 0;
+    if (!absl::SimpleAtod(text, &number)) return Mismatch(key, "a number", node);
+    MUSTER_PUT(Double, number);
+  } else if (const std::optional<int64_t> integer = ParseInteger(text); !integer) {
+    return Mismatch(key, "a whole number", node);
+  } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_INT64) {
+    MUSTER_PUT(Int64, *integer);
+  } else if (std::in_range<int32_t>(*integer)) {
+    MUSTER_PUT(Int32, static_cast<int32_t>(*integer));
+  } else {
+    return Mismatch(key, "a smaller number", node);
+  }
+#undef MUSTER_PUT
+  return absl::OkStatus();
+}
+
+}  // namespace muster

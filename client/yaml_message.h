@@ -1,0 +1,82 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/status.h"
+
+namespace YAML {
+class Node;
+}
+namespace google::protobuf {
+class Message;
+class FieldDescriptor;
+}  // namespace google::protobuf
+
+namespace muster {
+
+// Where each key of a job was given: a line of the file, or a --set flag. Keys are dotted paths.
+class KeyOrigins {
+ public:
+  explicit KeyOrigins(std::string file) : file_(std::move(file)) {}
+
+  void NoteLine(const std::string& key, int line) { lines_[key] = line; }
+  void NoteFlag(const std::string& key) { flags_.push_back(key); }
+
+  // The flag that set `key` or one of its parents, if any did.
+  std::optional<std::string> FlagOf(std::string_view key) const;
+
+  // "job.yaml:14", or "--set KEY". A key that was not given takes its nearest parent's line.
+  std::string Where(std::string_view key) const;
+
+  // Puts the place before an error that begins with a key, as the coordinator's do.
+  absl::Status Locate(const absl::Status& status) const;
+
+ private:
+  std::string file_;
+  std::map<std::string, int, std::less<>> lines_;
+  std::vector<std::string> flags_;
+};
+
+// Fills a Protobuf message from YAML, by field name. It checks keys and types, and knows no rule or
+// default. Errors come with their place.
+class YamlReader {
+ public:
+  // Reads a key whose YAML form differs from its field. Nothing means "read it the usual way".
+  using Special =
+      std::function<std::optional<absl::Status>(const std::string& key, const YAML::Node&)>;
+
+  YamlReader(KeyOrigins& origins, Special special)
+      : origins_(origins), special_(std::move(special)) {}
+
+  // `key` is empty for the document itself. A null value leaves its field unset.
+  absl::Status ReadMessage(const std::string& key, const YAML::Node& node,
+                           google::protobuf::Message& message);
+
+  // Calls `visit(name, key, value)` on each entry of a map, whose names must be among `names`.
+  absl::Status ForEachEntry(const std::string& key, const YAML::Node& node,
+                            std::span<const std::string> names,
+                            const std::function<absl::Status(const std::string&, const std::string&,
+                                                             const YAML::Node&)>& visit);
+
+  // Says that `key` should have held `expected`.
+  absl::Status Mismatch(const std::string& key, std::string_view expected,
+                        const YAML::Node& node) const;
+
+ private:
+  absl::Status ReadField(const std::string& key, const YAML::Node& node,
+                         google::protobuf::Message& message,
+                         const google::protobuf::FieldDescriptor* field);
+  absl::Status ReadScalar(const std::string& key, const YAML::Node& node,
+                          google::protobuf::Message& message,
+                          const google::protobuf::FieldDescriptor* field) const;
+
+  KeyOrigins& origins_;
+  Special special_;
+};
+
+}  // namespace muster

@@ -1,0 +1,55 @@
+# Compiler settings, and the functions that declare the project's targets.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF) # The scan would preprocess every file twice.
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Most of the code is not hot, and compiles much sooner at -O1. Targets marked HOT get -O3.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+add_link_options(LINKER:--as-needed)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE} sloppiness=pch_defines,time_macros)
+endif()
+
+function(muster_configure target)
+  cmake_parse_arguments(ARG "HOT" "PRECOMPILED" "SOURCES;DEPS;PRIVATE_DEPS" ${ARGN})
+  target_sources(${target} PRIVATE ${ARG_SOURCES})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PUBLIC ${ARG_DEPS} PRIVATE ${ARG_PRIVATE_DEPS})
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+  if(ARG_PRECOMPILED)
+    target_precompile_headers(${target} REUSE_FROM ${ARG_PRECOMPILED})
+  endif()
+  if(ARG_HOT)
+    # Without contraction, replicas on different instruction sets apply the same update.
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O3> -ffp-contract=off)
+  endif()
+endfunction()
+
+# muster_library(NAME [HOT] [PRECOMPILED HEADERS_TARGET] SOURCES ... DEPS ... PRIVATE_DEPS ...)
+function(muster_library target)
+  add_library(${target} STATIC)
+  muster_configure(${target} ${ARGN})
+endfunction()
+
+# muster_program(NAME FOLDER ...) is the same, and leaves the program in build/FOLDER.
+function(muster_program target folder)
+  add_executable(${target})
+  muster_configure(${target} ${ARGN})
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+endfunction()
+
+# muster_headers(NAME HEADERS ... DEPS ...) precompiles other projects' headers, which would otherwise
+# take over half of the build. Sources must still include what they use; the linter runs without.
+function(muster_headers target)
+  cmake_parse_arguments(ARG "" "" "HEADERS;DEPS" ${ARGN})
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${target}.cc)
+  file(GENERATE OUTPUT ${source} CONTENT "")
+  muster_library(${target} SOURCES ${source} DEPS ${ARG_DEPS})
+  target_precompile_headers(${target} PRIVATE <algorithm> <filesystem> <functional> <thread>
+    <absl/container/flat_hash_map.h> <absl/status/statusor.h> ${ARG_HEADERS})
+endfunction()

@@ -1,0 +1,84 @@
+#include "coordinator/audit.h"
+
+#include "core/sample_order.h"
+#include "core/wire/messages.h"
+#include "core/wording.h"
+
+namespace muster {
+namespace {
+
+template <typename... Parts>
+absl::Status Mismatch(const Parts&... parts) {
+  return absl::DataLossError(absl::StrCat("ledger mismatch: ", parts...));
+}
+
+absl::Status Compare(std::string_view what, const v1::Ledger& reported, const Ledger& expected) {
+  if (reported.count() != expected.count) {
+    return Mismatch(what, " used ", Count(reported.count(), "sample"), " instead of ",
+                    expected.count);
+  }
+  if (reported.sum() != expected.sum) {
+    return Mismatch(what, " used ", Count(reported.count(), "sample"),
+                    ", but not each of its own once");
+  }
+  return absl::OkStatus();
+}
+
+// The ledger of the first `count` samples of a pass.
+Ledger PartialPass(const v1::JobPlan& plan, int64_t pass, int64_t count) {
+  Ledger ledger;
+  if (count == 0) return ledger;
+  const std::vector<uint64_t> ids =
+      FromMessage(plan.train()).Members({0, plan.train().dataset_rows()});
+  const SampleOrder order(std::ssize(ids), plan.spec().data().shuffle(), plan.spec().train().seed(),
+                          pass);
+  for (int64_t position = 0; position < count; ++position) ledger.Add(ids[order[position]]);
+  return ledger;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const v1::EpochRecord& record) {
+  v1::EpochStats stats = record.stats();
+  const StepPlan step_plan = StepsOf(plan);
+  const std::string epoch = absl::StrCat("epoch ", stats.epoch());
+  if (stats.epoch() < 1 || stats.epoch() > step_plan.epochs()) {
+    return Mismatch("the job has no ", epoch);
+  }
+  const Range steps = step_plan.StepsOfEpoch(stats.epoch() - 1);
+
+  int64_t pass = step_plan.PassOf(steps.begin);
+  for (const v1::PassRun& run : record.passes()) {
+    MUSTER_RETURN_IF_ERROR(Compare(absl::StrCat("pass ", pass + 1, ", in ", epoch, ","),
+                                   run.ledger(), FromMessage(plan.train().ledger())));
+    pass += run.passes();
+  }
+  if (pass != step_plan.PassOf(steps.end)) {
+    return Mismatch(epoch, " ended after ", pass, " passes instead of ",
+                    step_plan.PassOf(steps.end));
+  }
+  if (record.has_final_pass()) {
+    MUSTER_RETURN_IF_ERROR(
+        Compare(absl::StrCat("the unfinished pass ", pass + 1, ", in ", epoch, ","),
+                record.final_pass(), PartialPass(plan, pass, step_plan.BatchOf(steps.end).begin)));
+  }
+  const int64_t samples = step_plan.SamplesBefore(steps.end) - step_plan.SamplesBefore(steps.begin);
+  if (stats.num_samples() != samples || stats.batch_count() != steps.size()) {
+    return Mismatch(epoch, " used ", stats.num_samples(), " samples in ", stats.batch_count(),
+                    " batches instead of ", samples, " in ", steps.size());
+  }
+  MUSTER_RETURN_IF_ERROR(Compare("the validation of " + epoch, record.validation(),
+                                 FromMessage(plan.validation().ledger())));
+
+  stats.set_step(steps.end);
+  stats.set_passes_completed(pass);
+  const bool checked = !record.passes().empty() || record.has_final_pass();
+  stats.set_ledger(checked ? v1::LEDGER_STATE_OK : v1::LEDGER_STATE_OPEN);
+  return stats;
+}
+
+absl::Status AuditResult(const v1::JobPlan& plan, const v1::MemberResult& result) {
+  return Compare("the test", result.test(), FromMessage(plan.test().ledger()));
+}
+
+}  // namespace muster

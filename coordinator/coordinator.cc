@@ -1,0 +1,410 @@
+#include "coordinator/coordinator.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "coordinator/audit.h"
+#include "coordinator/placement.h"
+#include "coordinator/prepare.h"
+#include "core/stopwatch.h"
+#include "core/wire/logging.h"
+#include "core/wire/messages.h"
+
+namespace muster {
+namespace {
+
+constexpr absl::Duration kHeartbeatWait = absl::Milliseconds(250);
+constexpr absl::Duration kGonePoll = absl::Milliseconds(50);
+constexpr int64_t kEventsPerMessage = 1000;
+
+v1::Group GroupOf(const v1::Job& job) {
+  v1::Group group;
+  group.set_job_id(job.job_id());
+  group.set_attempt(job.attempt());
+  group.set_generation(job.generation());
+  return group;
+}
+
+// The epochs of a report that pass their audit, up to the first that does not.
+struct Audited {
+  std::vector<v1::EpochStats> epochs;
+  bool reached_last_epoch = false;
+  absl::Status verdict;
+};
+
+Audited AuditReport(const v1::JobPlan& plan, const v1::ReportRequest& report, int64_t published) {
+  Audited audited;
+  for (const v1::EpochRecord& record : report.epochs()) {
+    if (record.stats().epoch() <= published) continue;  // Every member sends every epoch.
+    absl::StatusOr<v1::EpochStats> stats =
+        record.stats().epoch() == ++published
+            ? AuditEpoch(plan, record)
+            : absl::DataLossError(absl::StrCat("the record of epoch ", published, " is missing"));
+    audited.verdict = stats.status();
+    if (!stats.ok()) return audited;
+    audited.epochs.push_back(*std::move(stats));
+    audited.reached_last_epoch = record.has_final_pass();
+  }
+  if (report.has_result()) audited.verdict = AuditResult(plan, report.result());
+  return audited;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(
+    const std::filesystem::path& folder) {
+  MUSTER_ASSIGN_OR_RETURN(JobTable jobs, JobTable::Open(folder));
+  MUSTER_ASSIGN_OR_RETURN(BlobStore blobs, BlobStore::Open(folder / "blobs"));
+  std::unique_ptr<Coordinator> coordinator(new Coordinator(std::move(blobs), std::move(jobs)));
+  coordinator->Tick(absl::ZeroDuration());
+  return coordinator;
+}
+
+absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJobRequest& request) {
+  if (request.kind() != v1::JOB_KIND_TRAIN) {
+    return absl::UnimplementedError("this coordinator runs jobs of kind JOB_KIND_TRAIN only");
+  }
+  if (request.request_id().empty() && !request.dry_run()) return Invalid("request_id is required");
+  const Stopwatch preparing;
+  MUSTER_ASSIGN_OR_RETURN(const PreparedJob prepared, PrepareJob(request.spec(), blobs_.Fetcher()));
+  v1::SubmitJobResponse response;
+  *response.mutable_spec() = prepared.plan.spec();
+  response.mutable_notices()->Assign(prepared.notices.begin(), prepared.notices.end());
+  if (request.dry_run()) return response;
+
+  v1::StageSeconds seconds;
+  seconds.set_ingest(request.ingest_seconds());
+  seconds.set_prepare(preparing.Seconds());
+  const absl::MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const auto earlier, jobs_.store().JobOfRequest(request.request_id()));
+  MUSTER_ASSIGN_OR_RETURN(
+      const v1::Job job,
+      earlier ? earlier->job() : jobs_.Add(request.request_id(), prepared, seconds));
+  Reconcile();
+  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(job.job_id()));
+  return response;
+}
+
+absl::StatusOr<v1::ListJobsResponse> Coordinator::ListJobs() {
+  const absl::MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, jobs_.List());
+  v1::ListJobsResponse response;
+  response.mutable_jobs()->Assign(jobs.begin(), jobs.end());
+  return response;
+}
+
+absl::StatusOr<v1::GetJobResponse> Coordinator::GetJob(const v1::GetJobRequest& request) {
+  const absl::MutexLock lock(mutex_);
+  v1::GetJobResponse response;
+  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(request.job_id()));
+  return response;
+}
+
+absl::StatusOr<v1::CancelJobResponse> Coordinator::CancelJob(const v1::CancelJobRequest& request) {
+  const absl::MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job_id()));
+  if (Active* active = jobs_.FindActive(job.job_id())) {
+    v1::Finished finished;
+    finished.set_state(v1::JOB_STATE_CANCELLED);
+    MUSTER_RETURN_IF_ERROR(jobs_.Finish(*active, finished));
+    Reconcile();
+  }
+  v1::CancelJobResponse response;
+  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(job.job_id()));
+  return response;
+}
+
+absl::Status Coordinator::ReadEvents(
+    const v1::ReadEventsRequest& request, const Gone& gone,
+    const std::function<bool(const v1::ReadEventsResponse&)>& send) {
+  std::string job_id = request.job_id();
+  int64_t cursor = request.after();
+  v1::ReadEventsResponse response;
+  for (bool more = true; more;) {
+    {
+      const absl::MutexLock lock(mutex_);
+      const auto has_news = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        const Active* job = jobs_.FindActive(job_id);
+        return !request.follow() || job == nullptr || job->stored.last_seq() > cursor ||
+               job->group.step > response.step();
+      };
+      MUSTER_RETURN_IF_ERROR(Await(has_news, absl::InfiniteDuration(), gone));
+      MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(job_id));
+      job_id = job.job_id();
+      MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::Event> events,
+                              jobs_.store().Events(job_id, cursor, kEventsPerMessage));
+      if (!events.empty()) cursor = events.back().seq();
+      response.mutable_events()->Assign(events.begin(), events.end());
+      response.set_step(job.step());
+      more = events.size() == kEventsPerMessage || (request.follow() && !IsOver(job.state()));
+    }
+    if (!send(response)) return absl::CancelledError("the client went away");
+  }
+  return absl::OkStatus();
+}
+
+v1::ListWorkersResponse Coordinator::ListWorkers() {
+  const absl::MutexLock lock(mutex_);
+  v1::ListWorkersResponse response;
+  for (const Roster::Worker& worker : roster_.workers()) {
+    v1::Worker& out = *response.add_workers();
+    out.set_worker(worker.name);
+    out.set_device(worker.device);
+    out.set_threads(worker.threads);
+    out.set_state(worker.job_id.empty() ? v1::WORKER_STATE_IDLE : v1::WORKER_STATE_BUSY);
+    if (!worker.job_id.empty()) out.set_job_id(worker.job_id);
+  }
+  return response;
+}
+
+absl::StatusOr<v1::RegisterResponse> Coordinator::Register(const v1::RegisterRequest& request) {
+  if (request.host().empty() || request.threads() < 1) {
+    return Invalid("a worker needs a host name and at least one thread");
+  }
+  const absl::MutexLock lock(mutex_);
+  const Roster::Worker& worker = roster_.Add(request);
+  v1::RegisterResponse response;
+  response.set_worker(worker.name);
+  response.set_token(worker.token);
+  Reconcile();
+  return response;
+}
+
+absl::StatusOr<v1::HeartbeatResponse> Coordinator::Heartbeat(const v1::HeartbeatRequest& request,
+                                                             const Gone& gone) {
+  const absl::MutexLock lock(mutex_);
+  Roster::Worker* worker = roster_.Find(request.token());
+  if (worker == nullptr) return absl::NotFoundError("the coordinator does not know this worker");
+  worker->silence = absl::ZeroDuration();
+  if (const absl::StatusOr<Member> member = FindMember(request.token(), request.group());
+      member.ok()) {
+    member->job->group.step = std::max(member->job->group.step, request.step());
+  }
+
+  v1::HeartbeatResponse response;
+  const auto differs = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    response = Assignment(request.token());
+    return !SameGroup(response.assignment().group(), request.group());
+  };
+  const absl::Status waited = Await(differs, kHeartbeatWait, gone);
+  if (absl::IsCancelled(waited)) Drop(request.token(), "its connection closed");
+  MUSTER_RETURN_IF_ERROR(waited);
+  if (differs() && response.has_assignment()) {
+    *response.mutable_assignment()->mutable_plan() =
+        *jobs_.FindActive(response.assignment().group().job_id())->plan;
+  }
+  return response;
+}
+
+absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& request) {
+  std::shared_ptr<const v1::JobPlan> plan;
+  int64_t published = 0;
+  {
+    const absl::MutexLock lock(mutex_);
+    MUSTER_ASSIGN_OR_RETURN(const Member member, FindMember(request.token(), request.group()));
+    plan = member.job->plan;
+    published = member.job->job().epoch();
+  }
+  Audited audited = AuditReport(*plan, request, published);  // It may take a while.
+
+  const absl::MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const Member member, FindMember(request.token(), request.group()));
+  Active& job = *member.job;
+  std::erase_if(audited.epochs,
+                [&](const auto& stats) { return stats.epoch() <= job.job().epoch(); });
+  for (v1::EpochStats& stats : audited.epochs) stats.set_workers(job.job().workers_size());
+  MUSTER_RETURN_IF_ERROR(jobs_.AddEpochs(job, audited.epochs));
+  job.group.reached_last_epoch |= audited.reached_last_epoch;
+  if (!audited.verdict.ok()) {
+    MUSTER_RETURN_IF_ERROR(Fail(job, audited.verdict.message()));
+  } else if (request.has_error()) {
+    MUSTER_RETURN_IF_ERROR(Fail(
+        job, absl::StrCat("on worker ", job.job().workers(member.rank), ", ", request.error())));
+  } else if (request.has_result()) {
+    job.group.results[member.rank] = request.result();
+    if (job.group.results.size() == job.group.members.size()) MUSTER_RETURN_IF_ERROR(Conclude(job));
+  }
+  Reconcile();
+  return v1::ReportResponse();
+}
+
+absl::StatusOr<v1::SetKeyResponse> Coordinator::SetKey(const v1::SetKeyRequest& request) {
+  const absl::MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const Member member, FindMember(request.token(), request.group()));
+  member.job->group.keys[request.key()] = request.value();
+  changed_.SignalAll();
+  return v1::SetKeyResponse();
+}
+
+absl::StatusOr<v1::GetKeyResponse> Coordinator::GetKey(const v1::GetKeyRequest& request,
+                                                       const Gone& gone) {
+  const absl::MutexLock lock(mutex_);
+  absl::StatusOr<Member> member;
+  const auto settled = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    member = FindMember(request.token(), request.group());
+    return !member.ok() || member->job->group.keys.contains(request.key());
+  };
+  MUSTER_RETURN_IF_ERROR(Await(settled, absl::InfiniteDuration(), gone));
+  MUSTER_RETURN_IF_ERROR(member.status());
+  v1::GetKeyResponse response;
+  response.set_value(member->job->group.keys.at(request.key()));
+  return response;
+}
+
+void Coordinator::Tick(absl::Duration elapsed) {
+  const absl::MutexLock lock(mutex_);
+  std::vector<uint64_t> silent;
+  for (Roster::Worker& worker : roster_.workers()) {
+    worker.silence += elapsed;
+    if (worker.silence > kWorkerTimeout) silent.push_back(worker.token);
+  }
+  for (const uint64_t token : silent) {
+    Drop(token, absl::StrCat("it was silent for ", absl::FormatDuration(kWorkerTimeout)));
+  }
+  Reconcile();
+}
+
+void Coordinator::Stop() {
+  const absl::MutexLock lock(mutex_);
+  stopping_ = true;
+  changed_.SignalAll();
+}
+
+std::vector<Metric> Coordinator::CollectMetrics() {
+  const absl::MutexLock lock(mutex_);
+  std::vector<Metric> metrics = jobs_.metrics().Collect();
+  const auto idle = std::ranges::count(roster_.workers(), "", &Roster::Worker::job_id);
+  metrics.push_back({"muster_workers",
+                     "Live workers.",
+                     {{.value = static_cast<double>(roster_.workers().size())}}});
+  metrics.push_back({"muster_idle_workers",
+                     "Live workers without a job.",
+                     {{.value = static_cast<double>(idle)}}});
+  return metrics;
+}
+
+absl::Status Coordinator::Await(const std::function<bool()>& ready, absl::Duration limit,
+                                const Gone& gone) {
+  const Stopwatch waited;
+  while (!stopping_) {
+    if (gone()) return absl::CancelledError("the caller went away");
+    if (ready() || absl::Seconds(waited.Seconds()) >= limit) return absl::OkStatus();
+    changed_.WaitWithTimeout(&mutex_, kGonePoll);
+  }
+  return absl::UnavailableError("the coordinator is shutting down");
+}
+
+absl::StatusOr<Coordinator::Member> Coordinator::FindMember(uint64_t token,
+                                                            const v1::Group& group) {
+  if (Active* job = jobs_.FindActive(group.job_id());
+      job && SameGroup(GroupOf(job->job()), group)) {
+    const std::vector<uint64_t>& members = job->group.members;
+    if (const auto found = std::ranges::find(members, token); found != members.end()) {
+      return Member{job, static_cast<int>(found - members.begin())};
+    }
+  }
+  return absl::AbortedError("the worker's group is over");
+}
+
+v1::HeartbeatResponse Coordinator::Assignment(uint64_t token) {
+  v1::HeartbeatResponse response;
+  const Roster::Worker* worker = roster_.Find(token);
+  if (const Active* job = worker == nullptr ? nullptr : jobs_.FindActive(worker->job_id)) {
+    const std::vector<uint64_t>& members = job->group.members;
+    v1::Assignment& assignment = *response.mutable_assignment();
+    *assignment.mutable_group() = GroupOf(job->job());
+    assignment.set_rank(static_cast<int>(std::ranges::find(members, token) - members.begin()));
+    assignment.set_size(static_cast<int>(members.size()));
+  }
+  return response;
+}
+
+// Ends a job whose members have all sent their results.
+absl::Status Coordinator::Conclude(Active& job) {
+  if (!job.group.reached_last_epoch) return Fail(job, "the record of the last epoch is missing");
+  const v1::MemberResult& first = job.group.results.at(0);
+  for (const auto& [rank, result] : job.group.results) {
+    if (result.finished().weights_sha256() != first.finished().weights_sha256()) {
+      return Fail(job, absl::StrCat("workers ", job.job().workers(0), " and ",
+                                    job.job().workers(rank), " ended with different weights"));
+    }
+  }
+  v1::Finished finished = first.finished();
+  finished.set_state(v1::JOB_STATE_SUCCEEDED);
+  return jobs_.Finish(job, finished, first.artifacts());
+}
+
+absl::Status Coordinator::Fail(Active& job, std::string_view error) {
+  v1::Finished finished;
+  finished.set_state(v1::JOB_STATE_FAILED);
+  finished.set_error(error);
+  return jobs_.Finish(job, finished);
+}
+
+void Coordinator::Drop(uint64_t token, std::string_view why) {
+  const Roster::Worker* worker = roster_.Find(token);
+  if (worker == nullptr) return;
+  Log().Worker(worker->name).Warning(absl::StrCat("lost: ", why));
+  if (Active* job = jobs_.FindActive(worker->job_id)) {
+    // A member that has sent its result is no longer needed.
+    const int rank = Assignment(token).assignment().rank();
+    if (!job->group.results.contains(rank) && !job->group.broken) {
+      job->group.broken = absl::StrCat("worker ", worker->name, " was lost: ", why);
+    }
+  }
+  roster_.Remove(token);
+  Reconcile();
+}
+
+void Coordinator::Reconcile() {
+  absl::Status status = FailBrokenGroups();
+  for (Roster::Worker& worker : roster_.workers()) {
+    if (jobs_.FindActive(worker.job_id) == nullptr) worker.job_id.clear();
+  }
+  status.Update(StartQueuedJobs());
+  if (!status.ok()) Log().Error(status.message());
+  changed_.SignalAll();
+}
+
+absl::Status Coordinator::FailBrokenGroups() {
+  for (auto next = jobs_.active().begin(); next != jobs_.active().end();) {
+    Active& job = *next++;
+    if (job.group.broken) MUSTER_RETURN_IF_ERROR(Fail(job, *job.group.broken));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Coordinator::StartQueuedJobs() {
+  std::vector<Active*> queue;
+  std::vector<Demand> demands;
+  for (Active& job : jobs_.active()) {
+    if (job.job().state() != v1::JOB_STATE_QUEUED) continue;
+    const v1::ResourceSpec& resources = job.plan->spec().resources();
+    queue.push_back(&job);
+    demands.push_back({resources.workers().min(), resources.workers().max(), resources.threads()});
+  }
+  std::vector<Roster::Worker>& workers = roster_.workers();
+  std::vector<Offer> offers;
+  offers.reserve(workers.size());
+  for (const Roster::Worker& worker : workers)
+    offers.push_back({worker.threads, worker.job_id.empty()});
+
+  for (size_t j = 0; const Placement& placement : PlaceJobs(demands, offers)) {
+    Active& job = *queue[j++];
+    if (placement.members.empty()) {
+      MUSTER_RETURN_IF_ERROR(jobs_.Wait(job, placement.reason));
+      continue;
+    }
+    std::vector<std::string> names;
+    names.reserve(placement.members.size());
+    for (const size_t w : placement.members) names.push_back(workers[w].name);
+    MUSTER_RETURN_IF_ERROR(jobs_.Start(job, names));
+    for (const size_t w : placement.members) {
+      workers[w].job_id = job.job().job_id();
+      job.group.members.push_back(workers[w].token);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace muster

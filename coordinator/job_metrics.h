@@ -1,0 +1,41 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/wire/metrics_endpoint.h"
+#include "muster/v1/job.pb.h"
+
+namespace muster {
+
+// The coordinator's metrics about jobs. Only running jobs and the last few to end have series of
+// their own, so the number of series is bounded. One thread at a time.
+class JobMetrics {
+ public:
+  static constexpr size_t kEndedJobsKept = 20;
+
+  // Counts a job that was stored before the coordinator started.
+  void Count(v1::JobState state) { ++jobs_[state]; }
+
+  // Takes in one stored change. `before` is empty for a new job.
+  void Observe(const v1::StoredJob& before, const v1::StoredJob& after,
+               std::span<const v1::Event> events);
+
+  std::vector<Metric> Collect() const;
+
+ private:
+  struct Progress {
+    double samples = 0;
+    v1::EpochStats last;
+  };
+
+  std::map<v1::JobState, double> jobs_;
+  std::map<std::string, double> stage_seconds_;
+  std::map<std::string, Progress> progress_;
+  std::deque<std::string> ended_;
+};
+
+}  // namespace muster

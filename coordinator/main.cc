@@ -1,0 +1,73 @@
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <system_error>
+
+#include "CLI/CLI.hpp"
+#include "coordinator/coordinator.h"
+#include "coordinator/server.h"
+#include "core/wire/address.h"
+#include "core/wire/command_line.h"
+#include "core/wire/logging.h"
+#include "core/wire/stop_signals.h"
+
+namespace muster {
+namespace {
+
+constexpr absl::Duration kTick = absl::Milliseconds(250);
+
+struct Options {
+  std::string listen{kDefaultAddress};
+  std::string metrics_listen = "127.0.0.1:7471";
+  std::string state_dir;
+  std::string log_level = "info";
+  bool remove_state = false;
+};
+
+absl::Status Serve(const Options& options, Coordinator& coordinator) {
+  MUSTER_ASSIGN_OR_RETURN(const auto server, Server::Start(options.listen, coordinator));
+  std::unique_ptr<MetricsEndpoint> metrics;
+  if (options.metrics_listen != "off") {
+    MUSTER_ASSIGN_OR_RETURN(metrics, MetricsEndpoint::Start({options.metrics_listen}, [&] {
+                              return coordinator.CollectMetrics();
+                            }));
+  }
+  Log().Info("listening on " + server->address());
+  while (!WaitForStopSignal(kTick)) coordinator.Tick(kTick);
+  Log().Info("stopping");
+  return absl::OkStatus();
+}
+
+absl::Status Run(const Options& options) {
+  MUSTER_ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Open(options.state_dir));
+  absl::Status status = Serve(options, *coordinator);
+  std::error_code ignored;
+  if (options.remove_state) std::filesystem::remove_all(options.state_dir, ignored);
+  return status;
+}
+
+}  // namespace
+}  // namespace muster
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11's set-up.
+  muster::Options options;
+  CLI::App app("Keeps a Muster cluster's datasets and jobs, and assigns its workers.");
+  app.option_defaults()->always_capture_default();
+  app.add_option("--listen", options.listen, "HOST:PORT to serve gRPC on");
+  app.add_option("--metrics-listen", options.metrics_listen,
+                 "HOST:PORT to serve /metrics on, or off");
+  app.add_option("--state-dir", options.state_dir,
+                 "Where jobs, events, datasets and models are kept")
+      ->required();
+  muster::AddLogLevelOption(app, options.log_level);
+  // For the private cluster, whose client may be killed before it can tidy up. Not shown in the
+  // help.
+  app.add_flag("--remove-state-dir-on-exit", options.remove_state)->group("");
+  if (const auto code = muster::ParseCommandLine(app, argc, argv)) return *code;
+
+  muster::BlockStopSignals();
+  muster::StartLogging(options.log_level);
+  const absl::Status status = muster::Run(options);
+  if (!status.ok()) muster::Log().Error(status.message());
+  return status.ok() ? 0 : muster::kExitBadInput;
+}

@@ -1,0 +1,232 @@
+#include "coordinator/server.h"
+
+#include <chrono>
+#include <utility>
+
+#include "coordinator/ingest.h"
+#include "coordinator/spec_rules.h"
+#include "core/wire/address.h"
+#include "core/wire/digest.h"
+#include "core/wire/rpc.h"
+#include "grpcpp/ext/proto_server_reflection_plugin.h"
+#include "grpcpp/health_check_service_interface.h"
+#include "grpcpp/security/server_credentials.h"
+#include "grpcpp/server.h"
+#include "grpcpp/server_builder.h"
+#include "muster/v1/blob_service.grpc.pb.h"
+#include "muster/v1/client_service.grpc.pb.h"
+#include "muster/v1/worker_service.grpc.pb.h"
+
+namespace muster {
+namespace {
+
+using Context = grpc::ServerContext;
+
+constexpr size_t kMaxBlobBytes = size_t{2} << 30;
+
+template <typename Response>
+grpc::Status Answer(absl::StatusOr<Response> result, Response* response) {
+  if (!result.ok()) return ToRpc(result.status());
+  *response = *std::move(result);
+  return grpc::Status::OK;
+}
+
+Coordinator::Gone GoneOf(Context* context) {
+  return [context] { return context->IsCancelled(); };
+}
+
+class BlobAdapter final : public v1::BlobService::Service {
+ public:
+  explicit BlobAdapter(const BlobStore& blobs) : blobs_(blobs) {}
+
+  grpc::Status PutBlob(Context* /*context*/, grpc::ServerReader<v1::PutBlobRequest>* reader,
+                       v1::PutBlobResponse* /*response*/) override {
+    std::string digest;
+    std::string bytes;
+    for (v1::PutBlobRequest request; reader->Read(&request);) {
+      if (digest.empty()) digest = request.digest();
+      bytes += request.chunk();
+      if (bytes.size() > kMaxBlobBytes) return ToRpc(Invalid("the blob is over 2 GiB"));
+    }
+    if (Digest(bytes) != digest) return ToRpc(Invalid("the blob does not match its digest"));
+    return ToRpc(blobs_.Put(bytes).status());
+  }
+
+  grpc::Status GetBlob(Context* /*context*/, const v1::GetBlobRequest* request,
+                       grpc::ServerWriter<v1::GetBlobResponse>* writer) override {
+    const absl::StatusOr<std::string> bytes = blobs_.Get(request->digest());
+    if (!bytes.ok()) return ToRpc(bytes.status());
+    v1::GetBlobResponse response;
+    for (size_t sent = 0; sent < bytes->size(); sent += kChunkBytes) {
+      response.set_chunk(std::string_view(*bytes).substr(sent, kChunkBytes));
+      if (!writer->Write(response)) return grpc::Status::CANCELLED;
+    }
+    return grpc::Status::OK;
+  }
+
+ private:
+  const BlobStore& blobs_;
+};
+
+class ClientAdapter final : public v1::ClientService::Service {
+ public:
+  explicit ClientAdapter(Coordinator& coordinator) : coordinator_(coordinator) {}
+
+  grpc::Status CheckJob(Context* /*context*/, const v1::CheckJobRequest* request,
+                        v1::CheckJobResponse* /*response*/) override {
+    const absl::StatusOr<v1::JobSpec> spec = ResolveSpec(request->spec());
+    if (!spec.ok() || request->columns().empty()) return ToRpc(spec.status());
+    const std::vector<std::string> columns(request->columns().begin(), request->columns().end());
+    return ToRpc(SelectFeatures(spec->data(), columns).status());
+  }
+
+  grpc::Status Ingest(Context* /*context*/, grpc::ServerReader<v1::IngestRequest>* reader,
+                      v1::IngestResponse* response) override {
+    return Answer(Drain(*reader), response);
+  }
+
+  grpc::Status SubmitJob(Context* /*context*/, const v1::SubmitJobRequest* request,
+                         v1::SubmitJobResponse* response) override {
+    return Answer(coordinator_.SubmitJob(*request), response);
+  }
+
+  grpc::Status ListJobs(Context* /*context*/, const v1::ListJobsRequest* /*request*/,
+                        v1::ListJobsResponse* response) override {
+    return Answer(coordinator_.ListJobs(), response);
+  }
+
+  grpc::Status GetJob(Context* /*context*/, const v1::GetJobRequest* request,
+                      v1::GetJobResponse* response) override {
+    return Answer(coordinator_.GetJob(*request), response);
+  }
+
+  grpc::Status CancelJob(Context* /*context*/, const v1::CancelJobRequest* request,
+                         v1::CancelJobResponse* response) override {
+    return Answer(coordinator_.CancelJob(*request), response);
+  }
+
+  grpc::Status ReadEvents(Context* context, const v1::ReadEventsRequest* request,
+                          grpc::ServerWriter<v1::ReadEventsResponse>* writer) override {
+    return ToRpc(coordinator_.ReadEvents(
+        *request, GoneOf(context), [&](const auto& response) { return writer->Write(response); }));
+  }
+
+  grpc::Status ListWorkers(Context* /*context*/, const v1::ListWorkersRequest* /*request*/,
+                           v1::ListWorkersResponse* response) override {
+    *response = coordinator_.ListWorkers();
+    return grpc::Status::OK;
+  }
+
+ private:
+  absl::StatusOr<v1::IngestResponse> Drain(grpc::ServerReader<v1::IngestRequest>& reader) {
+    muster::Ingest ingest(coordinator_.blobs());
+    for (v1::IngestRequest request; !request.complete();) {
+      if (!reader.Read(&request)) return Invalid("the upload stopped before it was complete");
+      MUSTER_RETURN_IF_ERROR(ingest.Consume(std::move(*request.mutable_arrow_ipc())));
+    }
+    MUSTER_ASSIGN_OR_RETURN(const muster::Ingest::Dataset dataset, ingest.Finish());
+    v1::IngestResponse response;
+    response.set_dataset(dataset.id);
+    response.set_rows(dataset.rows);
+    return response;
+  }
+
+  Coordinator& coordinator_;
+};
+
+class WorkerAdapter final : public v1::WorkerService::Service {
+ public:
+  explicit WorkerAdapter(Coordinator& coordinator) : coordinator_(coordinator) {}
+
+  grpc::Status Register(Context* /*context*/, const v1::RegisterRequest* request,
+                        v1::RegisterResponse* response) override {
+    return Answer(coordinator_.Register(*request), response);
+  }
+
+  grpc::Status Heartbeat(Context* context, const v1::HeartbeatRequest* request,
+                         v1::HeartbeatResponse* response) override {
+    return Answer(coordinator_.Heartbeat(*request, GoneOf(context)), response);
+  }
+
+  grpc::Status Report(Context* /*context*/, const v1::ReportRequest* request,
+                      v1::ReportResponse* response) override {
+    return Answer(coordinator_.Report(*request), response);
+  }
+
+  grpc::Status SetKey(Context* /*context*/, const v1::SetKeyRequest* request,
+                      v1::SetKeyResponse* response) override {
+    return Answer(coordinator_.SetKey(*request), response);
+  }
+
+  grpc::Status GetKey(Context* context, const v1::GetKeyRequest* request,
+                      v1::GetKeyResponse* response) override {
+    return Answer(coordinator_.GetKey(*request, GoneOf(context)), response);
+  }
+
+ private:
+  Coordinator& coordinator_;
+};
+
+class GrpcServer final : public Server {
+ public:
+  explicit GrpcServer(Coordinator& coordinator)
+      : coordinator_(coordinator),
+        blobs_(coordinator.blobs()),
+        clients_(coordinator),
+        workers_(coordinator) {}
+
+  ~GrpcServer() override {
+    if (server_ == nullptr) return;
+    coordinator_.Stop();
+    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
+  }
+
+  absl::Status Listen(const std::string& address) {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    int port = 0;
+    builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // A port in use must be an error.
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMilliseconds);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                               kKeepaliveMilliseconds / 2);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+    builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+    builder.RegisterService(&blobs_).RegisterService(&clients_).RegisterService(&workers_);
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr) {
+      return Invalid("cannot listen on ", address,
+                     ": it is in use, or is not an address of this machine. Set --listen.");
+    }
+    for (const char* service :
+         {v1::BlobService::service_full_name(), v1::ClientService::service_full_name(),
+          v1::WorkerService::service_full_name()}) {
+      server_->GetHealthCheckService()->SetServingStatus(service, true);
+    }
+    address_ = IsUnixAddress(address) ? address : absl::StrCat(HostOf(address), ":", port);
+    return absl::OkStatus();
+  }
+
+  std::string address() const override { return address_; }
+
+ private:
+  Coordinator& coordinator_;
+  BlobAdapter blobs_;
+  ClientAdapter clients_;
+  WorkerAdapter workers_;
+  std::unique_ptr<grpc::Server> server_;
+  std::string address_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address,
+                                                      Coordinator& coordinator) {
+  MUSTER_RETURN_IF_ERROR(At("--listen", CheckAddress(address)));
+  auto server = std::make_unique<GrpcServer>(coordinator);
+  MUSTER_RETURN_IF_ERROR(server->Listen(address));
+  return server;
+}
+
+}  // namespace muster

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+// All of Muster's randomness is a hash of what it is for, so no generator has state to save or to
+// keep in step between workers. Changing a function here changes every job's results.
+namespace muster {
+
+inline constexpr uint64_t kGoldenRatio64 = 0x9e3779b97f4a7c15;
+
+// SplitMix64's output function: a bijection in which each input bit affects every output bit.
+constexpr uint64_t Mix(uint64_t x) {
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31);
+}
+
+// The `index`th value of the random stream that `key` names. It can serve as a key in turn.
+constexpr uint64_t Draw(uint64_t key, uint64_t index) {
+  return Mix(key + (index + 1) * kGoldenRatio64);
+}
+
+// Keeps the streams that come from one seed apart.
+enum class Stream : uint8_t { kSplit, kOrder, kWeights, kDropout };
+
+constexpr uint64_t StreamKey(uint64_t seed, Stream stream) {
+  return Draw(Mix(seed), static_cast<uint64_t>(stream));
+}
+
+// Maps a hash to [0, 1).
+constexpr double UnitInterval(uint64_t hash) { return static_cast<double>(hash >> 11) * 0x1p-53; }
+
+}  // namespace muster

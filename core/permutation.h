@@ -1,0 +1,22 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace muster {
+
+// A keyed permutation of [0, size) with random access and no table: a Feistel network on the
+// smallest square that holds the range, applied again while the result falls outside it.
+class Permutation {
+ public:
+  Permutation(int64_t size, uint64_t key);
+
+  int64_t operator()(int64_t index) const;
+
+ private:
+  uint64_t size_;
+  uint64_t side_;
+  std::array<uint64_t, 6> round_keys_{};
+};
+
+}  // namespace muster

@@ -1,0 +1,59 @@
+#include "core/process.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "core/stopwatch.h"
+
+namespace muster {
+
+pid_t ForkBoundChild(int signal) {
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, signal);
+    if (getppid() != parent) _exit(1);  // The parent ended before the line above.
+  }
+  return child;
+}
+
+void AdoptOrphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+void EndChild(pid_t child, int signal, absl::Duration grace) {
+  kill(child, signal);
+  for (const Stopwatch waited; waitpid(child, nullptr, WNOHANG) == 0;) {
+    if (absl::Seconds(waited.Seconds()) > grace) kill(child, SIGKILL);
+    absl::SleepFor(absl::Milliseconds(1));
+  }
+}
+
+std::string DescribeExit(int status) {
+  if (WIFEXITED(status)) return absl::StrCat("exited with code ", WEXITSTATUS(status));
+  return absl::StrCat("was killed by signal ", WTERMSIG(status), " (", strsignal(WTERMSIG(status)),
+                      ")");
+}
+
+int UsableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+void PreferThroughput() {
+  const sched_param no_priority = {};
+  sched_setscheduler(0, SCHED_BATCH, &no_priority);  // If it is refused, training is only slower.
+}
+
+std::filesystem::path ProgramFolder() {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+}
+
+}  // namespace muster

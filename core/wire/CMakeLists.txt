@@ -1,0 +1,12 @@
+muster_library(muster_wire PRECOMPILED muster_rpc_headers
+  SOURCES blob_client.cc block_format.cc digest.cc files.cc json.cc messages.cc rpc.cc
+          stop_signals.cc
+  DEPS muster_core muster_proto nlohmann_json::nlohmann_json
+  PRIVATE_DEPS OpenSSL::Crypto)
+target_compile_definitions(muster_wire PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
+
+# What the coordinator and the worker share as servers.
+muster_library(muster_serving
+  SOURCES logging.cc metrics_endpoint.cc
+  DEPS muster_core spdlog::spdlog
+  PRIVATE_DEPS prometheus-cpp::pull)

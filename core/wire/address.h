@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/strings/numbers.h"
+#include "core/status.h"
+
+namespace muster {
+
+inline constexpr std::string_view kDefaultAddress = "127.0.0.1:7470";
+
+inline bool IsUnixAddress(std::string_view address) { return address.starts_with("unix:"); }
+
+// All of HOST:PORT before the last colon.
+inline std::string_view HostOf(std::string_view address) {
+  return address.substr(0, address.rfind(':'));
+}
+
+// Fails unless `address` is HOST:PORT or unix:PATH.
+inline absl::Status CheckAddress(std::string_view address) {
+  const std::string_view host = HostOf(address);
+  uint32_t port = 0;
+  if (IsUnixAddress(address) ||
+      (!host.empty() && host != address && host.find('/') == std::string_view::npos &&
+       absl::SimpleAtoi(address.substr(host.size() + 1), &port) && port <= UINT16_MAX)) {
+    return absl::OkStatus();
+  }
+  return Invalid("expected HOST:PORT, such as ", kDefaultAddress, ", but got \"", address, "\"");
+}
+
+}  // namespace muster

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "core/status.h"
+
+namespace grpc {
+class Channel;
+}
+
+// The client's side of BlobService. A call ends early when `stop` is requested.
+namespace muster {
+
+// Returns the blob's digest.
+absl::StatusOr<std::string> PutBlob(const std::shared_ptr<grpc::Channel>& channel,
+                                    std::string_view bytes, const std::stop_token& stop = {});
+
+// Returns bytes that match `digest`.
+absl::StatusOr<std::string> GetBlob(const std::shared_ptr<grpc::Channel>& channel,
+                                    const std::string& digest, const std::stop_token& stop = {});
+
+}  // namespace muster

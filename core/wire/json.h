@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "nlohmann/json_fwd.hpp"
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace muster {
+
+using Json = nlohmann::ordered_json;
+
+// A message as users see it. Unlike Protobuf's own JSON, 64-bit integers are numbers, NaN is null,
+// JOB_STATE_FAILED is "failed", and fields keep the order of the .proto file. Unset optional fields
+// and empty lists are left out.
+Json ToJson(const google::protobuf::Message& message);
+
+// Never throws: bytes that are not UTF-8 become U+FFFD. A negative indent gives one line.
+std::string Dump(const Json& json, int indent = -1);
+
+}  // namespace muster

@@ -1,0 +1,88 @@
+#include "core/wire/messages.h"
+
+#include "absl/strings/ascii.h"
+
+namespace muster {
+namespace {
+
+v1::Feature ToMessage(const Feature& feature) {
+  v1::Feature message;
+  message.set_column(feature.column);
+  message.set_type(feature.is_text ? v1::COLUMN_TYPE_TEXT : v1::COLUMN_TYPE_NUMBER);
+  message.mutable_categories()->Assign(feature.categories.begin(), feature.categories.end());
+  if (feature.categorical()) return message;
+  message.set_center(feature.center);
+  message.set_scale(feature.scale);
+  message.set_fill(feature.fill);
+  message.set_flag_missing(feature.flag_missing);
+  return message;
+}
+
+Feature FromMessage(const v1::Feature& message) {
+  return {.column = message.column(),
+          .is_text = message.type() == v1::COLUMN_TYPE_TEXT,
+          .categories = {message.categories().begin(), message.categories().end()},
+          .center = message.center(),
+          .scale = message.has_scale() ? message.scale() : 1,
+          .fill = message.fill(),
+          .flag_missing = message.flag_missing()};
+}
+
+}  // namespace
+
+v1::Ledger ToMessage(const Ledger& ledger) {
+  v1::Ledger message;
+  message.set_count(ledger.count);
+  message.set_sum(ledger.sum);
+  return message;
+}
+
+Ledger FromMessage(const v1::Ledger& message) { return {message.count(), message.sum()}; }
+
+v1::Schema ToMessage(const Schema& schema) {
+  v1::Schema message;
+  for (const Feature& feature : schema.features) *message.add_features() = ToMessage(feature);
+  *message.mutable_target() = ToMessage(schema.target);
+  return message;
+}
+
+Schema FromMessage(const v1::Schema& message) {
+  Schema schema{.target = FromMessage(message.target())};
+  for (const v1::Feature& feature : message.features()) {
+    schema.features.push_back(FromMessage(feature));
+  }
+  return schema;
+}
+
+Split FromMessage(const v1::Split& message) {
+  return {message.dataset_rows(), message.key(), {message.begin(), message.end()}};
+}
+
+StepPlan StepsOf(const v1::JobPlan& plan) {
+  const v1::TrainSpec& train = plan.spec().train();
+  StepPlan::Options options{.samples = plan.train().end() - plan.train().begin(),
+                            .batch_size = train.batch_size(),
+                            .epochs = train.epochs(),
+                            .repeat = plan.spec().data().repeat()};
+  if (train.has_steps_per_epoch()) options.steps_per_epoch = train.steps_per_epoch();
+  if (train.has_max_steps()) options.max_steps = train.max_steps();
+  return StepPlan(options);
+}
+
+bool IsOver(v1::JobState state) {
+  return state != v1::JOB_STATE_QUEUED && state != v1::JOB_STATE_RUNNING;
+}
+
+bool SameGroup(const v1::Group& a, const v1::Group& b) {
+  return a.job_id() == b.job_id() && a.generation() == b.generation();
+}
+
+std::string NameOf(const google::protobuf::EnumValueDescriptor* value) {
+  if (value == nullptr) return "unknown";  // From a newer peer.
+  // Every enum's first value is its prefix followed by this.
+  constexpr std::string_view kUnspecified = "UNSPECIFIED";
+  const size_t prefix = value->type()->value(0)->name().size() - kUnspecified.size();
+  return absl::AsciiStrToLower(value->name().substr(prefix));
+}
+
+}  // namespace muster

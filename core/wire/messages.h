@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/features.h"
+#include "core/ledger.h"
+#include "core/split.h"
+#include "core/step_plan.h"
+#include "muster/v1/job.pb.h"
+
+// Between core's types and their messages.
+namespace muster {
+
+v1::Ledger ToMessage(const Ledger& ledger);
+Ledger FromMessage(const v1::Ledger& message);
+
+v1::Schema ToMessage(const Schema& schema);
+Schema FromMessage(const v1::Schema& message);
+
+Split FromMessage(const v1::Split& message);
+
+StepPlan StepsOf(const v1::JobPlan& plan);
+
+bool IsOver(v1::JobState state);
+
+bool SameGroup(const v1::Group& a, const v1::Group& b);
+
+// As users see it: JOB_STATE_FAILED is "failed".
+std::string NameOf(const google::protobuf::EnumValueDescriptor* value);
+
+template <typename Enum>
+  requires std::is_enum_v<Enum>
+std::string NameOf(Enum value) {
+  return NameOf(google::protobuf::GetEnumDescriptor<Enum>()->FindValueByNumber(value));
+}
+
+}  // namespace muster

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+// Phrases that messages share.
+namespace muster {
+
+// "1 worker", "2 workers".
+std::string Count(int64_t count, std::string_view noun);
+
+// The rest of a sentence that refuses `name`: `; did you mean "x"?` if one of `choices` is near it,
+// and otherwise the first few of them.
+std::string Suggest(std::string_view name, std::span<const std::string> choices);
+
+// `text` with its control characters spelled out, so that it stays text in a log or a terminal.
+std::string Printable(std::string_view text);
+
+}  // namespace muster

@@ -1,0 +1,16 @@
+# The end-to-end tests, and the peers that the benchmark measures.
+name: muster-python
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.12.15
+  - pytorch=2.10.0=cpu_mkl*
+  - lightning=2.6.6
+  - numpy=2.5.4
+  - pandas=3.0.6
+  - safetensors=0.8.0
+  - pyyaml=6.0.3
+  - psutil=7.2.2
+  - prometheus_client=0.26.0
+  - pytest=9.1.1
+  - grpcurl=1.9.3
+  - mypy=1.20.0

@@ -1,0 +1,1 @@
+muster_program(muster-synthetic tools SOURCES synthetic.cc DEPS muster_core)

@@ -1,0 +1,102 @@
+#include "worker/command.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <thread>
+
+#include "CLI/CLI.hpp"
+#include "core/process.h"
+#include "core/wire/address.h"
+#include "core/wire/command_line.h"
+#include "core/wire/logging.h"
+#include "core/wire/stop_signals.h"
+#include "worker/link/agent.h"
+#include "worker/supervisor.h"
+
+namespace muster {
+namespace {
+
+constexpr int kFirstMetricsPort = 7472;
+constexpr int kMetricsPorts = 28;
+
+struct Flags {
+  AgentOptions agent;
+  std::string metrics_listen;
+  std::string log_level = "info";
+};
+
+std::string HostName() {
+  std::array<char, 256> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 && name[0] != 0 ? name.data() : "worker";
+}
+
+// Without the flag, the workers of one host take consecutive ports.
+std::vector<std::string> MetricsAddresses(const std::string& flag) {
+  if (!flag.empty()) return {flag};
+  std::vector<std::string> addresses;
+  addresses.reserve(kMetricsPorts);
+  for (int i = 0; i < kMetricsPorts; ++i) {
+    addresses.push_back(absl::StrCat("127.0.0.1:", kFirstMetricsPort + i));
+  }
+  return addresses;
+}
+
+absl::Status RunChild(const Flags& flags, int restarts) {
+  PreferThroughput();
+  // Gloo prints a line there at every connect. The log is on standard error.
+  dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+
+  MUSTER_RETURN_IF_ERROR(At("--coordinator", CheckAddress(flags.agent.coordinator)));
+  MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Create(flags.agent));
+  std::unique_ptr<MetricsEndpoint> metrics;
+  if (flags.metrics_listen != "off") {
+    const auto collect = [&agent, restarts] {
+      std::vector<Metric> all = agent->CollectMetrics();
+      all.push_back({"muster_worker_restarts_total",
+                     "Times that the supervisor has replaced the worker's process.",
+                     {{.value = static_cast<double>(restarts)}}});
+      return all;
+    };
+    MUSTER_ASSIGN_OR_RETURN(
+        metrics, MetricsEndpoint::Start(MetricsAddresses(flags.metrics_listen), collect));
+  }
+  const std::jthread serving([&agent](const std::stop_token& stop) { agent->Serve(stop); });
+  while (!WaitForStopSignal()) {
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+int RunWorkerCommand(int argc, char** argv, const SamplesDecorator& decorate) {
+  Flags flags{.agent = {.coordinator = std::string(kDefaultAddress),
+                        .host = HostName(),
+                        .threads = UsableCores(),
+                        .decorate = decorate}};
+  CLI::App app("Trains the jobs that a Muster coordinator assigns to it.");
+  app.option_defaults()->always_capture_default();
+  app.add_option("--coordinator", flags.agent.coordinator, "The coordinator's HOST:PORT")
+      ->envname("MUSTER_ADDRESS");
+  app.add_option("--device", flags.agent.device, "What to train on")->check(CLI::IsMember({"cpu"}));
+  app.add_option("--threads", flags.agent.threads, "The most threads that a job may use")
+      ->check(CLI::Range(1, 1024));
+  app.add_option("--metrics-listen", flags.metrics_listen,
+                 "HOST:PORT to serve /metrics on, or off [127.0.0.1, first free port from 7472]");
+  app.add_option("--cache-dir", flags.agent.cache_dir, "Keeps datasets here between jobs");
+  app.add_option("--cache-size", flags.agent.cache_bytes,
+                 "The most that the cache holds, as in 10GB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
+  AddLogLevelOption(app, flags.log_level);
+  if (const auto code = ParseCommandLine(app, argc, argv)) return *code;
+
+  StartLogging(flags.log_level);
+  return Supervise([&flags](int restarts) {
+    const absl::Status status = RunChild(flags, restarts);
+    if (!status.ok()) Log().Error(status.message());
+    return status.ok() ? kExitDone : kExitBadInput;
+  });
+}
+
+}  // namespace muster

@@ -1,0 +1,17 @@
+# The loop and the fused engine. Nothing here includes a Torch header.
+muster_library(muster_engine HOT
+  SOURCES fused_engine.cc fused_network.cc kernels/kernels.cc model.cc row_samples.cc
+          schedule.cc scoring.cc trainer.cc
+  DEPS muster_core
+  PRIVATE_DEPS hwy::hwy OpenMP::OpenMP_CXX)
+
+# All that does, each file of which is slow to compile.
+muster_library(muster_engine_torch
+  SOURCES gloo_collective.cc safetensors.cc torch_engine.cc torchscript_export.cc
+  DEPS muster_engine
+  PRIVATE_DEPS nlohmann_json::nlohmann_json torch)
+target_compile_definitions(muster_engine_torch PRIVATE AT_PER_OPERATOR_HEADERS)
+target_compile_options(muster_engine_torch PRIVATE -Wno-maybe-uninitialized) # In c10's headers.
+set_source_files_properties(gloo_collective.cc PROPERTIES
+  COMPILE_DEFINITIONS "USE_C10D_GLOO;USE_DISTRIBUTED"
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/gloo_headers)

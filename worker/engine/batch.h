@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/status.h"
+
+namespace muster {
+
+// The arrays of a batch of table rows; see EncodedRows.
+inline constexpr std::string_view kNumbersArray = "numbers";
+inline constexpr std::string_view kCategoriesArray = "categories";
+inline constexpr std::string_view kTargetArray = "target";
+
+// One worker's slice of a step: named arrays with a row per sample. It may have no rows. Filling a
+// batch again reuses its memory.
+class Batch {
+ public:
+  std::vector<uint64_t> ids;
+  std::vector<float> weights;  // A sample of weight 0 is masked: it adds no loss and no gradient.
+
+  int64_t rows() const { return std::ssize(ids); }
+
+  // Makes room for `width` values a row under `name`. Size `ids` first.
+  template <typename T>
+  std::span<T> Reserve(std::string_view name, int width) {
+    auto array = std::ranges::find(arrays_, name, &Array::name);
+    if (array == arrays_.end()) {
+      array = arrays_.insert(array, Array{std::string(name), std::vector<T>()});
+    }
+    auto& values = std::get<std::vector<T>>(array->values);
+    values.resize(rows() * width);
+    return values;
+  }
+
+  // The array `name`, which must have this type and width.
+  template <typename T>
+  absl::StatusOr<const T*> Find(std::string_view name, int width) const {
+    const auto array = std::ranges::find(arrays_, name, &Array::name);
+    const auto* values =
+        array == arrays_.end() ? nullptr : std::get_if<std::vector<T>>(&array->values);
+    if (values == nullptr || std::ssize(*values) != rows() * width) {
+      return Invalid("the batch has no array \"", name, "\" of the type and width (", width,
+                     ") that the model takes");
+    }
+    return values->data();
+  }
+
+ private:
+  struct Array {
+    std::string name;
+    std::variant<std::vector<float>, std::vector<int32_t>> values;
+  };
+
+  std::vector<Array> arrays_;
+};
+
+// The samples of one split, as a worker holds them.
+class Samples {
+ public:
+  virtual ~Samples() = default;
+
+  virtual int64_t size() const = 0;
+
+  // Fills `batch` with the samples at `indexes`. Its ids come from the data, never from `indexes`,
+  // so that the ledger records what was really used.
+  virtual absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) = 0;
+};
+
+using SamplesDecorator = std::function<std::unique_ptr<Samples>(std::unique_ptr<Samples>)>;
+
+}  // namespace muster

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+
+#include "absl/status/status.h"
+
+namespace muster {
+
+// The members of one generation of a job. All of them make the same calls in the same order, and
+// get the same bits back. After an error the arguments are unchanged and the group is unusable.
+// One thread at a time.
+class Collective {
+ public:
+  virtual ~Collective() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+
+  // Replaces both with their sums over the members, in a single all-reduce.
+  virtual absl::Status Sum(std::span<float> gradients, std::span<float> tally) = 0;
+  virtual absl::Status Sum(std::span<double> values) = 0;
+};
+
+// A group of one, which has nothing to exchange.
+class SoloCollective : public Collective {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  absl::Status Sum(std::span<float> /*gradients*/, std::span<float> /*tally*/) override {
+    return absl::OkStatus();
+  }
+  absl::Status Sum(std::span<double> /*values*/) override { return absl::OkStatus(); }
+};
+
+}  // namespace muster

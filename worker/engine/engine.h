@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "worker/engine/batch.h"
+#include "worker/engine/collective.h"
+#include "worker/engine/model.h"
+
+namespace muster {
+
+enum class Optimizer : uint8_t { kSgd, kAdam, kAdamW };
+
+// Each optimizer computes what its namesake in torch.optim does.
+struct OptimizerConfig {
+  static constexpr double kBeta1 = 0.9;
+  static constexpr double kBeta2 = 0.999;
+  static constexpr double kEpsilon = 1e-8;
+
+  Optimizer type = Optimizer::kAdam;
+  double momentum = 0;
+  double weight_decay = 0;
+  std::optional<double> clip_norm;
+
+  // What turns summed gradients, whose 2-norm is `norm`, into their clipped mean.
+  double GradientScale(double norm, double total_weight) const {
+    if (!clip_norm) return 1 / total_weight;
+    return std::min(1.0, *clip_norm / (norm / total_weight + 1e-6)) / total_weight;
+  }
+};
+
+struct EngineConfig {
+  ModelConfig model;
+  OptimizerConfig optimizer;
+  uint64_t seed = 0;
+  std::string device = "cpu";  // As LibTorch names it.
+  int threads = 1;             // At most; an engine uses fewer where they would not pay.
+};
+
+// The sets of per-parameter tensors that make up an engine's state. SGD's momentum is the first
+// moment.
+enum class Slot : uint8_t { kWeights, kGradients, kFirstMoment, kSecondMoment };
+inline constexpr size_t kSlots = 4;
+
+struct Update {
+  int64_t number = 1;  // Counts from 1, for Adam's bias correction.
+  double lr = 0;
+  double total_weight = 1;  // Of the global batch.
+};
+
+// Computes with one replica of a model. A step is Accumulate, Reduce and Apply. One thread at a
+// time.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  // Adds the weighted sum of the samples' gradients to those held, and returns the weighted sum of
+  // their losses. `pass` keys dropout.
+  virtual absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) = 0;
+
+  // Sums the gradients, and `tally` with them, over the group.
+  virtual absl::Status Reduce(Collective& group, std::span<float> tally) = 0;
+
+  // Steps the optimizer and clears the gradients. If they are not finite, it only clears them and
+  // returns false.
+  virtual absl::StatusOr<bool> Apply(const Update& update) = 0;
+
+  // The outputs without dropout, row by row.
+  virtual absl::Status Predict(const Batch& batch, std::vector<float>& outputs) = 0;
+
+  virtual absl::StatusOr<Tensors> Export(Slot slot) const = 0;
+  virtual absl::Status Import(Slot slot, const Tensors& tensors) = 0;
+};
+
+}  // namespace muster

@@ -1,0 +1,78 @@
+#include "worker/engine/kernels/kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+// Keep AVX-512, AVX2 and each architecture's baseline. SVE's vectors cannot be array elements.
+#define HWY_DISABLED_TARGETS                                                                       \
+  (HWY_AVX10_2 | HWY_AVX3_SPR | HWY_AVX3_ZEN4 | HWY_AVX3_DL | HWY_SSE4 | HWY_SSSE3 | HWY_ALL_SVE | \
+   HWY_NEON_BF16)
+
+// Highway includes this file again for each instruction set, and the order matters.
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "worker/engine/kernels/kernels.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+#include "hwy/contrib/math/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace muster::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Tag = hn::ScalableTag<float>;
+using Vector = hn::Vec<Tag>;
+constexpr Tag kTag;
+constexpr int64_t kLanes = hn::MaxLanes(kTag);
+
+#include "worker/engine/kernels/product.inc"
+#include "worker/engine/kernels/rows.inc"
+#include "worker/engine/kernels/units.inc"
+#include "worker/engine/kernels/loss.inc"
+#include "worker/engine/kernels/optimizer.inc"
+// clang-format on
+
+constexpr Kernels kKernels = {
+    .name = HWY_TARGET == HWY_AVX3   ? "avx512"
+            : HWY_TARGET == HWY_AVX2 ? "avx2"
+                                     : "baseline",
+    .multiply = Multiply,
+    .gather_rows = GatherRows,
+    .scatter_rows = ScatterRows,
+    .add_rows = AddRows,
+    .transpose = Transpose,
+    .activate = Activate,
+    .drop = Drop,
+    .differentiate_loss = DifferentiateLoss,
+    .drain = Drain,
+    .sum_of_squares = SumOfSquares,
+    .optimize = Optimize,
+    .spin_fma = SpinFma,
+};
+
+}  // namespace
+}  // namespace muster::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace muster {
+
+std::span<const Kernels> SupportedKernels() {
+  static const std::vector<Kernels> kSupported = [] {
+    std::vector<Kernels> supported;
+    // A better target has a lower bit.
+    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+#define MUSTER_ADD_IF_TARGET(TARGET, NAMESPACE) \
+  if (target == (TARGET)) supported.push_back(NAMESPACE::kKernels);
+      HWY_VISIT_TARGETS(MUSTER_ADD_IF_TARGET)
+    }
+    return supported;
+  }();
+  return kSupported;
+}
+
+}  // namespace muster
+#endif

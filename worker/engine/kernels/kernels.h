@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "worker/engine/dropout.h"
+#include "worker/engine/engine.h"
+#include "worker/engine/model.h"
+
+// The fused engine's SIMD kernels, compiled once for each instruction set. None allocates.
+namespace muster {
+
+// Floats in a cache line, and in the widest vector.
+inline constexpr int kLineFloats = 16;
+
+// A row-major matrix whose rows start on a cache line. Kernels work on whole vectors, so they may
+// read and write a row's padding, up to the next multiple of kLineFloats.
+struct Matrix {
+  float* data = nullptr;
+  int64_t stride = 0;
+
+  float* Row(int64_t row) const { return data + row * stride; }
+};
+
+// c = finish(start + a b), where c is m by n and b is k by n.
+struct Product {
+  enum class Finish : uint8_t {
+    kNone,
+    kRelu,
+    kWherePositive,  // Times `gate_scale` where `gate` is positive, and zero elsewhere.
+    kTimesGate,
+  };
+
+  int m = 0;
+  int n = 0;
+  int k = 0;
+  const float* a = nullptr;  // Needs no alignment or padding.
+  int64_t a_stride = 0;
+  bool a_transposed = false;  // Stored as k by m.
+  Matrix b;
+  Matrix c;
+  Matrix start;  // Zero if absent. It may be c, and a stride of 0 repeats one row.
+  Finish finish = Finish::kNone;
+  Matrix gate;
+  float gate_scale = 1;
+};
+
+// One-hot inputs, as the rows of a table that they select. An index of -1 selects nothing.
+struct Lookup {
+  int rows = 0;
+  int width = 0;
+  const int32_t* indexes = nullptr;
+  int indexes_per_row = 0;
+  Matrix table;
+};
+
+// A hidden layer's outputs, after the linear map.
+struct Units {
+  int rows = 0;
+  int width = 0;
+  Matrix values;
+  Matrix slopes;  // If present, the derivative of each value by its linear map's output.
+};
+
+// A batch's outputs, to be replaced by the gradient of the weighted loss.
+struct Outputs {
+  int rows = 0;
+  int width = 0;
+  Matrix values;
+  const float* targets = nullptr;
+  const float* weights = nullptr;
+};
+
+// A stretch of the flat buffers, aligned to and a multiple of kLineFloats.
+struct Stretch {
+  int64_t size = 0;
+  float* weights = nullptr;
+  float* gradients = nullptr;
+  float* first_moment = nullptr;
+  float* second_moment = nullptr;
+};
+
+struct Kernels {
+  const char* name;
+
+  void (*multiply)(const Product& product);
+  // Sets each row of `out` to `bias` plus the table rows that it selects.
+  void (*gather_rows)(const Lookup& lookup, const float* bias, Matrix out);
+  // Adds each row of `deltas` to the table rows that it selects.
+  void (*scatter_rows)(const Lookup& lookup, Matrix deltas);
+  // Adds the rows of `matrix` to `sums`.
+  void (*add_rows)(Matrix matrix, int rows, int width, float* sums);
+  // `rows` and `columns` are multiples of kLineFloats.
+  void (*transpose)(Matrix from, int rows, int columns, Matrix to);
+
+  // For every activation but ReLU, which `multiply` applies.
+  void (*activate)(Activation activation, const Units& units);
+  void (*drop)(const DropoutMask& mask, const uint64_t* ids, const Units& units);
+  // Returns the weighted sum of the losses.
+  double (*differentiate_loss)(Loss loss, const Outputs& outputs);
+
+  // Adds `from` to `to` and clears it.
+  void (*drain)(float* from, float* to, int64_t size);
+  // This and `optimize` give the same bits on every instruction set with fused multiply-add, so
+  // replicas on different processors stay identical.
+  double (*sum_of_squares)(const float* values, int64_t size);
+  // Steps on the gradients times `gradient_scale`, and clears them.
+  void (*optimize)(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
+                   const Stretch& stretch);
+
+  // Does `rounds` rounds of independent multiply-adds in registers, as a yardstick for the core's
+  // peak, and returns the number of floating-point operations.
+  double (*spin_fma)(int64_t rounds);
+};
+
+// The kernels for each instruction set that this processor has, best first. Never empty.
+std::span<const Kernels> SupportedKernels();
+
+}  // namespace muster

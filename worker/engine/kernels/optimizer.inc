@@ -1,0 +1,85 @@
+// Kernels over the flat buffers. Part of kernels.cc.
+
+void Drain(float* from, float* to, int64_t size) {
+  for (int64_t i = 0; i < size; i += kLanes) {
+    hn::Store(hn::Add(hn::Load(kTag, to + i), hn::Load(kTag, from + i)), kTag, to + i);
+    hn::Store(hn::Zero(kTag), kTag, from + i);
+  }
+}
+
+double SumOfSquares(const float* values, int64_t size) {
+  // One partial sum for each place in a cache line, whatever the vectors' width. They move into
+  // doubles before they have grown enough to lose digits.
+  constexpr int kVectors = kLineFloats / kLanes;
+  constexpr int64_t kRun = int64_t{256} * kLineFloats;
+  double total = 0;
+  for (int64_t begin = 0; begin < size; begin += kRun) {
+    Vector sums[kVectors];  // NOLINT(modernize-avoid-c-arrays)
+    for (Vector& sum : sums) sum = hn::Zero(kTag);
+    for (int64_t i = begin; i < std::min(size, begin + kRun); i += kLineFloats) {
+      for (int v = 0; v < kVectors; ++v) {
+        const Vector value = hn::Load(kTag, values + i + v * kLanes);
+        sums[v] = hn::MulAdd(value, value, sums[v]);
+      }
+    }
+    std::array<float, kLineFloats> partial{};
+    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], kTag, partial.data() + v * kLanes);
+    for (const float sum : partial) total += sum;
+  }
+  return total;
+}
+
+HWY_INLINE Vector Splat(double value) { return hn::Set(kTag, static_cast<float>(value)); }
+
+// Sets each weight to `step(index, weight, gradient)`, where the gradient is scaled and has `decay`
+// times the weight added.
+template <typename Step>
+HWY_INLINE void StepEach(const Stretch& s, float gradient_scale, double decay, const Step& step) {
+  const Vector scales = Splat(gradient_scale);
+  const Vector decays = Splat(decay);
+  for (int64_t i = 0; i < s.size; i += kLanes) {
+    const Vector weight = hn::Load(kTag, s.weights + i);
+    const Vector gradient = hn::Mul(hn::Load(kTag, s.gradients + i), scales);
+    hn::Store(hn::Zero(kTag), kTag, s.gradients + i);
+    hn::Store(step(i, weight, hn::MulAdd(decays, weight, gradient)), kTag, s.weights + i);
+  }
+}
+
+void Optimize(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
+              const Stretch& stretch) {
+  const Stretch s = stretch;  // A copy, which the stores below cannot alias.
+  if (optimizer.type == Optimizer::kSgd) {
+    const Vector lr = Splat(update.lr);
+    const Vector momentum = Splat(optimizer.momentum);
+    StepEach(s, gradient_scale, optimizer.weight_decay,
+             [&](int64_t i, Vector weight, Vector gradient) HWY_ATTR {
+               if (optimizer.momentum == 0) return hn::NegMulAdd(lr, gradient, weight);
+               gradient = hn::MulAdd(momentum, hn::Load(kTag, s.first_moment + i), gradient);
+               hn::Store(gradient, kTag, s.first_moment + i);
+               return hn::NegMulAdd(lr, gradient, weight);
+             });
+    return;
+  }
+
+  constexpr double kBeta1 = OptimizerConfig::kBeta1;
+  constexpr double kBeta2 = OptimizerConfig::kBeta2;
+  const bool decoupled = optimizer.type == Optimizer::kAdamW;
+  const auto number = static_cast<double>(update.number);
+  // Both bias corrections are folded into the step's size and epsilon.
+  const double root_correction = std::sqrt(1 - std::pow(kBeta2, number));
+  const Vector size = Splat(update.lr * root_correction / (1 - std::pow(kBeta1, number)));
+  const Vector epsilon = Splat(OptimizerConfig::kEpsilon * root_correction);
+  const Vector shrink = Splat(decoupled ? 1 - update.lr * optimizer.weight_decay : 1);
+  StepEach(s, gradient_scale, decoupled ? 0 : optimizer.weight_decay,
+           [&](int64_t i, Vector weight, Vector gradient) HWY_ATTR {
+             const Vector first = hn::MulAdd(Splat(kBeta1), hn::Load(kTag, s.first_moment + i),
+                                             hn::Mul(Splat(1 - kBeta1), gradient));
+             const Vector second =
+                 hn::MulAdd(Splat(kBeta2), hn::Load(kTag, s.second_moment + i),
+                            hn::Mul(hn::Mul(Splat(1 - kBeta2), gradient), gradient));
+             hn::Store(first, kTag, s.first_moment + i);
+             hn::Store(second, kTag, s.second_moment + i);
+             return hn::NegMulAdd(size, hn::Div(first, hn::Add(hn::Sqrt(second), epsilon)),
+                                  hn::Mul(weight, shrink));
+           });
+}

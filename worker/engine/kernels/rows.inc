@@ -1,0 +1,70 @@
+// Kernels that move and add whole rows. Part of kernels.cc.
+
+HWY_INLINE void AddRow(const float* a, const float* b, int width, float* out) {
+  for (int64_t j = 0; j < width; j += kLanes) {
+    hn::Store(hn::Add(hn::Load(kTag, a + j), hn::Load(kTag, b + j)), kTag, out + j);
+  }
+}
+
+void GatherRows(const Lookup& lookup, const float* bias, Matrix out) {
+  const int32_t* index = lookup.indexes;
+  for (int row = 0; row < lookup.rows; ++row) {
+    const float* sum = bias;
+    for (int i = 0; i < lookup.indexes_per_row; ++i, ++index) {
+      if (*index < 0) continue;
+      AddRow(sum, lookup.table.Row(*index), lookup.width, out.Row(row));
+      sum = out.Row(row);
+    }
+    if (sum != bias) continue;
+    for (int64_t j = 0; j < lookup.width; j += kLanes) {
+      hn::Store(hn::Load(kTag, bias + j), kTag, out.Row(row) + j);
+    }
+  }
+}
+
+void ScatterRows(const Lookup& lookup, Matrix deltas) {
+  const int32_t* index = lookup.indexes;
+  for (int row = 0; row < lookup.rows; ++row) {
+    for (int i = 0; i < lookup.indexes_per_row; ++i, ++index) {
+      if (*index < 0) continue;
+      float* selected = lookup.table.Row(*index);
+      AddRow(selected, deltas.Row(row), lookup.width, selected);
+    }
+  }
+}
+
+void AddRows(Matrix matrix, int rows, int width, float* sums) {
+  int row = 0;
+  for (; row + 4 <= rows; row += 4) {
+    for (int64_t j = 0; j < width; j += kLanes) {
+      const auto at = [&](int r) HWY_ATTR { return hn::Load(kTag, matrix.Row(row + r) + j); };
+      const Vector four = hn::Add(hn::Add(at(0), at(1)), hn::Add(at(2), at(3)));
+      hn::Store(hn::Add(hn::Load(kTag, sums + j), four), kTag, sums + j);
+    }
+  }
+  for (; row < rows; ++row) AddRow(sums, matrix.Row(row), width, sums);
+}
+
+HWY_INLINE void TransposeFourByFour(Matrix from, Matrix to) {
+  const hn::FixedTag<float, 4> d;
+  const auto row = [&](int r) HWY_ATTR { return hn::Load(d, from.Row(r)); };
+  const auto left_of_0_2 = hn::InterleaveLower(d, row(0), row(2));
+  const auto left_of_1_3 = hn::InterleaveLower(d, row(1), row(3));
+  const auto right_of_0_2 = hn::InterleaveUpper(d, row(0), row(2));
+  const auto right_of_1_3 = hn::InterleaveUpper(d, row(1), row(3));
+  hn::Store(hn::InterleaveLower(d, left_of_0_2, left_of_1_3), d, to.Row(0));
+  hn::Store(hn::InterleaveUpper(d, left_of_0_2, left_of_1_3), d, to.Row(1));
+  hn::Store(hn::InterleaveLower(d, right_of_0_2, right_of_1_3), d, to.Row(2));
+  hn::Store(hn::InterleaveUpper(d, right_of_0_2, right_of_1_3), d, to.Row(3));
+}
+
+void Transpose(Matrix from, int rows, int columns, Matrix to) {
+  // A band of kLineFloats rows fills whole cache lines of `to`.
+  for (int band = 0; band < rows; band += kLineFloats) {
+    for (int j = 0; j < columns; j += 4) {
+      for (int i = band; i < band + kLineFloats; i += 4) {
+        TransposeFourByFour({from.Row(i) + j, from.stride}, {to.Row(j) + i, to.stride});
+      }
+    }
+  }
+}

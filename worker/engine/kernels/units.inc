@@ -1,0 +1,84 @@
+// Activations and dropout. Part of kernels.cc.
+
+struct Activated {
+  Vector value;
+  Vector slope;
+};
+
+// Highway's Exp is only defined down to -104, and does not keep a NaN.
+HWY_INLINE Vector ExpOfNonPositive(Vector x) {
+  const Vector floor = hn::Set(kTag, -100);
+  const Vector exp = hn::Exp(kTag, hn::Max(x, floor));
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(hn::Lt(x, floor), exp));
+}
+
+HWY_INLINE Activated Tanh(Vector x) {
+  const Vector y = hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kTag, x));
+  return {y, hn::NegMulAdd(y, y, hn::Set(kTag, 1))};
+}
+
+HWY_INLINE Activated Sigmoid(Vector x) {
+  const Vector one = hn::Set(kTag, 1);
+  const Vector exp = ExpOfNonPositive(hn::Neg(hn::Abs(x)));
+  const Vector y = hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(kTag)), exp, one), hn::Add(one, exp));
+  return {y, hn::Mul(y, hn::Sub(one, y))};
+}
+
+// x times the normal distribution function, by Abramowitz and Stegun's formula 26.2.17, whose error
+// is under 7.5e-8.
+HWY_INLINE Activated Gelu(Vector x) {
+  const Vector one = hn::Set(kTag, 1);
+  const Vector density = hn::Mul(hn::Set(kTag, 0.39894228F),
+                                 ExpOfNonPositive(hn::Mul(hn::Mul(x, x), hn::Set(kTag, -0.5F))));
+  const Vector t = hn::Div(one, hn::MulAdd(hn::Abs(x), hn::Set(kTag, 0.2316419F), one));
+  Vector series = hn::Zero(kTag);
+  for (const float term : {1.330274429F, -1.821255978F, 1.781477937F, -0.356563782F, 0.31938153F}) {
+    series = hn::Mul(hn::Add(series, hn::Set(kTag, term)), t);
+  }
+  const Vector tail = hn::Mul(density, series);
+  const Vector below = hn::IfThenElse(hn::Lt(x, hn::Zero(kTag)), tail, hn::Sub(one, tail));
+  return {hn::Mul(x, below), hn::MulAdd(x, density, below)};
+}
+
+template <Activated (*kFunction)(Vector)>
+void ActivateWith(const Units& units) {
+  for (int row = 0; row < units.rows; ++row) {
+    for (int64_t j = 0; j < units.width; j += kLanes) {
+      const Activated result = kFunction(hn::Load(kTag, units.values.Row(row) + j));
+      hn::Store(result.value, kTag, units.values.Row(row) + j);
+      hn::Store(result.slope, kTag, units.slopes.Row(row) + j);
+    }
+  }
+}
+
+void Activate(Activation activation, const Units& units) {
+  if (activation == Activation::kTanh) ActivateWith<Tanh>(units);
+  if (activation == Activation::kSigmoid) ActivateWith<Sigmoid>(units);
+  if (activation == Activation::kGelu) ActivateWith<Gelu>(units);
+}
+
+// DropoutMask::Factor, a vector at a time.
+void Drop(const DropoutMask& mask, const uint64_t* ids, const Units& units) {
+  const hn::RebindToUnsigned<Tag> d;
+  const auto step = hn::Set(d, DropoutMask::kUnitStep);
+  const auto threshold = hn::Set(d, mask.threshold);
+  const Vector scale = hn::Set(kTag, mask.scale);
+  for (int row = 0; row < units.rows; ++row) {
+    const uint64_t key = mask.SampleKey(ids[row]);
+    auto counter = hn::MulAdd(hn::Iota(d, 0), step, hn::Set(d, static_cast<uint32_t>(key)));
+    for (int64_t j = 0; j < units.width; j += kLanes) {
+      auto x = hn::Xor(counter, hn::ShiftRight<16>(counter));
+      x = hn::Mul(x, hn::Set(d, DropoutMask::kFirstFactor));
+      x = hn::Xor(x, hn::Set(d, static_cast<uint32_t>(key >> 32)));
+      x = hn::Mul(hn::Xor(x, hn::ShiftRight<13>(x)), hn::Set(d, DropoutMask::kSecondFactor));
+      x = hn::Xor(x, hn::ShiftRight<16>(x));
+      const Vector factor = hn::IfThenZeroElse(hn::RebindMask(kTag, hn::Lt(x, threshold)), scale);
+      for (const Matrix matrix : {units.values, units.slopes}) {
+        if (matrix.data == nullptr) continue;
+        float* place = matrix.Row(row) + j;
+        hn::Store(hn::Mul(hn::Load(kTag, place), factor), kTag, place);
+      }
+      counter = hn::Add(counter, hn::Set(d, DropoutMask::kUnitStep * uint32_t{kLanes}));
+    }
+  }
+}

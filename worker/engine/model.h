@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/status.h"
+#include "worker/engine/batch.h"
+
+namespace muster {
+
+enum class Activation : uint8_t { kRelu, kTanh, kSigmoid, kGelu };
+enum class Loss : uint8_t { kCrossEntropy, kMse, kMae, kHuber };
+
+// A multilayer perceptron; without hidden layers, a linear model. Each hidden layer is a linear
+// map, the activation, and then dropout.
+struct ModelConfig {
+  // The inputs, as in Schema.
+  int numbers = 0;
+  int categorical_columns = 0;
+  int categories = 0;
+
+  std::vector<int> hidden;
+  int outputs = 1;  // Logits for cross-entropy; otherwise 1.
+  Activation activation = Activation::kRelu;
+  float dropout = 0;
+  Loss loss = Loss::kMse;
+
+  // Of the inputs, each hidden layer, and the outputs.
+  std::vector<int> Widths() const;
+};
+
+struct NamedTensor {
+  std::string name;
+  std::vector<int64_t> shape;
+  std::vector<float> values;  // Row-major.
+
+  bool operator==(const NamedTensor&) const = default;
+};
+
+// One tensor per parameter, laid out and ordered as in torch.nn.Linear: layers.0.weight
+// [outputs, inputs], layers.0.bias [outputs], layers.1.weight, and so on.
+using Tensors = std::vector<NamedTensor>;
+
+// The model's parameters, all zero.
+Tensors ZeroTensors(const ModelConfig& model);
+
+// Fails unless `tensors` has the names and shapes of the model's parameters.
+absl::Status CheckShapes(const ModelConfig& model, const Tensors& tensors);
+
+// Uniform within 1/sqrt(inputs) of zero, as torch.nn.Linear starts.
+Tensors InitialWeights(const ModelConfig& model, uint64_t seed);
+
+// A batch's arrays, checked against a model. Borrows from the batch.
+struct ModelInputs {
+  const uint64_t* ids;
+  const float* weights;
+  const float* numbers;
+  const int32_t* categories;
+  const float* targets;
+
+  static absl::StatusOr<ModelInputs> Of(const ModelConfig& model, const Batch& batch);
+
+  // The same from row `row` on.
+  ModelInputs From(const ModelConfig& model, int64_t row) const {
+    return {ids + row, weights + row, numbers + row * model.numbers,
+            categories + row * model.categorical_columns, targets + row};
+  }
+};
+
+}  // namespace muster

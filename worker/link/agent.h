@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <vector>
+
+#include "core/wire/metrics_endpoint.h"
+#include "worker/link/agent_options.h"
+
+namespace muster {
+
+// Keeps one worker registered, and doing what the coordinator says. While the coordinator is away,
+// the job that it holds goes on.
+class Agent {
+ public:
+  static absl::StatusOr<std::unique_ptr<Agent>> Create(const AgentOptions& options);
+  virtual ~Agent() = default;
+
+  // Returns once `stop` is requested. If a job will not stop when told to, it ends the process, for
+  // the supervisor to replace.
+  virtual void Serve(const std::stop_token& stop) = 0;
+
+  // Any thread may call this.
+  virtual std::vector<Metric> CollectMetrics() const = 0;
+};
+
+}  // namespace muster

@@ -1,0 +1,96 @@
+#include "worker/link/job_config.h"
+
+#include <map>
+
+#include "core/wire/messages.h"
+
+namespace muster {
+namespace {
+
+template <typename T>
+absl::Status Choose(const std::string& name, const std::map<std::string, T>& choices, T& chosen) {
+  const auto found = choices.find(name);
+  if (found == choices.end()) {
+    return absl::UnimplementedError("the job asks for \"" + name + "\", which this version lacks");
+  }
+  chosen = found->second;
+  return absl::OkStatus();
+}
+
+absl::Status ConfigureModel(const v1::JobSpec& spec, const Schema& schema, ModelConfig& model) {
+  model = {.numbers = schema.numbers(),
+           .categorical_columns = schema.categorical_columns(),
+           .categories = schema.categories(),
+           .hidden = {spec.model().hidden().begin(), spec.model().hidden().end()},
+           .outputs = schema.outputs(),
+           .dropout = static_cast<float>(spec.model().dropout())};
+  bool has_hidden_layers = false;
+  MUSTER_RETURN_IF_ERROR(
+      Choose(spec.model().type(), {{"linear", false}, {"mlp", true}}, has_hidden_layers));
+  if (has_hidden_layers) {
+    MUSTER_RETURN_IF_ERROR(Choose(spec.model().activation(),
+                                  {{"relu", Activation::kRelu},
+                                   {"gelu", Activation::kGelu},
+                                   {"tanh", Activation::kTanh},
+                                   {"sigmoid", Activation::kSigmoid}},
+                                  model.activation));
+  }
+  return Choose(spec.train().loss(),
+                {{"cross_entropy", Loss::kCrossEntropy},
+                 {"mse", Loss::kMse},
+                 {"mae", Loss::kMae},
+                 {"huber", Loss::kHuber}},
+                model.loss);
+}
+
+absl::Status ConfigureOptimizer(const v1::TrainSpec& train, OptimizerConfig& optimizer) {
+  optimizer.momentum = train.optimizer().momentum();
+  optimizer.weight_decay = train.optimizer().weight_decay();
+  if (train.has_clip_norm()) optimizer.clip_norm = train.clip_norm();
+  return Choose(
+      train.optimizer().type(),
+      {{"sgd", Optimizer::kSgd}, {"adam", Optimizer::kAdam}, {"adamw", Optimizer::kAdamW}},
+      optimizer.type);
+}
+
+absl::Status ConfigureSchedule(const v1::TrainSpec& train, ScheduleConfig& schedule) {
+  using Type = ScheduleConfig::Type;
+  const v1::SchedulerSpec& spec = train.scheduler();
+  schedule = {.lr = train.optimizer().lr(),
+              .per_step = spec.per() == "step",
+              .every = spec.every(),
+              .gamma = spec.gamma(),
+              .patience = spec.patience(),
+              .min_delta = spec.min_delta(),
+              .min_lr = spec.min_lr()};
+  if (!train.has_scheduler()) return absl::OkStatus();
+  return Choose(spec.type(),
+                {{"step", Type::kStep}, {"cosine", Type::kCosine}, {"plateau", Type::kPlateau}},
+                schedule.type);
+}
+
+}  // namespace
+
+absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::string& device,
+                                       int threads) {
+  const v1::JobSpec& spec = plan.spec();
+  const auto seed = static_cast<uint64_t>(spec.train().seed());
+  JobConfig config{
+      .schema = FromMessage(plan.schema()),
+      .engine = {.seed = seed,
+                 .device = device,
+                 .threads = spec.resources().has_threads() ? spec.resources().threads() : threads},
+      .fit = {.plan = StepsOf(plan), .seed = seed, .shuffle = spec.data().shuffle()}};
+  MUSTER_RETURN_IF_ERROR(ConfigureModel(spec, config.schema, config.engine.model));
+  MUSTER_RETURN_IF_ERROR(ConfigureOptimizer(spec.train(), config.engine.optimizer));
+  MUSTER_RETURN_IF_ERROR(ConfigureSchedule(spec.train(), config.fit.schedule));
+  MUSTER_RETURN_IF_ERROR(
+      Choose(spec.resources().engine(), {{"fused", true}, {"torch", false}}, config.fused));
+  if (spec.train().has_early_stopping()) {
+    const v1::EarlyStoppingSpec& stopping = spec.train().early_stopping();
+    config.fit.early_stopping = {stopping.patience(), stopping.min_delta()};
+  }
+  return config;
+}
+
+}  // namespace muster

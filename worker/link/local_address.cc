@@ -1,0 +1,47 @@
+#include "worker/link/local_address.h"
+
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <memory>
+
+#include "absl/strings/strip.h"
+#include "core/wire/address.h"
+#include "core/wire/files.h"
+
+namespace muster {
+
+absl::StatusOr<std::string> LocalAddressTowards(const std::string& coordinator) {
+  if (IsUnixAddress(coordinator)) return "127.0.0.1";
+  const std::string host(absl::StripSuffix(absl::StripPrefix(HostOf(coordinator), "["), "]"));
+  const std::string port = coordinator.substr(coordinator.rfind(':') + 1);
+  const addrinfo hints = {.ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &found); error != 0) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot resolve ", host, ": ", gai_strerror(error)));
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+
+  // Members must agree on the family, so each tries IPv4 first.
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const addrinfo* target = found; target != nullptr; target = target->ai_next) {
+      if (target->ai_family != family) continue;
+      // Connecting a datagram socket picks a route and sends nothing.
+      const File probe(socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket");
+      sockaddr_storage storage{};
+      auto* local = reinterpret_cast<sockaddr*>(&storage);
+      socklen_t size = sizeof storage;
+      std::array<char, NI_MAXHOST> text{};
+      if (connect(probe.descriptor(), target->ai_addr, target->ai_addrlen) == 0 &&
+          getsockname(probe.descriptor(), local, &size) == 0 &&
+          getnameinfo(local, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
+        return text.data();
+      }
+    }
+  }
+  return absl::FailedPreconditionError("there is no route to " + host);
+}
+
+}  // namespace muster

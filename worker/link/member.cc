@@ -1,0 +1,229 @@
+#include "worker/link/member.h"
+
+#include <array>
+#include <memory>
+#include <new>
+#include <utility>
+
+#include "core/stopwatch.h"
+#include "core/wire/digest.h"
+#include "core/wire/messages.h"
+#include "worker/engine/fused_engine.h"
+#include "worker/engine/gloo_collective.h"
+#include "worker/engine/row_samples.h"
+#include "worker/engine/safetensors.h"
+#include "worker/engine/torch_engine.h"
+#include "worker/engine/torchscript_export.h"
+#include "worker/link/job_config.h"
+#include "worker/link/local_address.h"
+#include "worker/link/model_card.h"
+#include "worker/link/outbox.h"
+#include "worker/link/records.h"
+
+namespace muster {
+namespace {
+
+// A lost peer is a symptom. This is the time that its cause gets to reach the coordinator first.
+constexpr absl::Duration kBlameDelay = absl::Seconds(7);
+
+// Addresses a request as coming from this member.
+template <typename Request>
+Request From(uint64_t token, const v1::Group& group, Request request = {}) {
+  request.set_token(token);
+  *request.mutable_group() = group;
+  return request;
+}
+
+class CoordinatorRendezvous : public Rendezvous {
+ public:
+  CoordinatorRendezvous(const MemberContext& context, v1::Group group, std::stop_token stop)
+      : client_(context.client),
+        token_(context.token),
+        group_(std::move(group)),
+        stop_(std::move(stop)) {}
+
+  absl::Status Set(const std::string& key, const std::string& value) override {
+    auto request = From<v1::SetKeyRequest>(token_, group_);
+    request.set_key(key);
+    request.set_value(value);
+    return client_.SetKey(request, stop_);
+  }
+
+  absl::StatusOr<std::string> Get(const std::string& key) override {
+    auto request = From<v1::GetKeyRequest>(token_, group_);
+    request.set_key(key);
+    return client_.GetKey(request, stop_);
+  }
+
+ private:
+  WorkerClient& client_;
+  uint64_t token_;
+  v1::Group group_;
+  std::stop_token stop_;
+};
+
+class Member : public FitObserver {
+ public:
+  Member(const MemberContext& context, const v1::Assignment& assignment,
+         const std::stop_token& stop)
+      : context_(context),
+        assignment_(assignment),
+        plan_(assignment.plan()),
+        stop_(stop),
+        outbox_(
+            [this](v1::ReportRequest report) {
+              return context_.client.Report(
+                  From(context_.token, assignment_.group(), std::move(report)), stop_);
+            },
+            stop) {}
+
+  void Run() {
+    absl::Status status;
+    v1::ReportRequest last;
+    try {
+      status = Work(*last.mutable_result());
+    } catch (const std::bad_alloc&) {
+      status = absl::ResourceExhaustedError("the job does not fit in memory");
+    }
+    if (absl::IsUnavailable(status)) {
+      group_.reset();  // Lets peers that wait for this member fail too.
+      Pause(kBlameDelay, stop_);
+    }
+    if (!stop_.stop_requested()) {
+      if (!status.ok()) last.set_error(status.message());
+      status.Update(outbox_.Close(std::move(last)));
+    }
+    // The coordinator may end the job, and so stop this member, before its last report returns.
+    if (status.ok() || stop_.stop_requested() || absl::IsAborted(status)) return;
+    context_.log.Warning(absl::StrCat("failed: ", status.message()));
+  }
+
+  void OnStep(int64_t step, int64_t samples) override {
+    context_.progress.step.store(step, std::memory_order_relaxed);
+    context_.progress.steps_total.fetch_add(1, std::memory_order_relaxed);
+    context_.progress.samples_total.fetch_add(samples, std::memory_order_relaxed);
+  }
+
+  absl::Status OnEpoch(EpochRecord record) override { return outbox_.Post(std::move(record)); }
+
+ private:
+  absl::Status Work(v1::MemberResult& result) {
+    v1::Finished& finished = *result.mutable_finished();
+    v1::StageSeconds& seconds = *finished.mutable_seconds();
+    Stopwatch stage;
+    MUSTER_ASSIGN_OR_RETURN(const JobConfig config,
+                            ConfigureJob(plan_, context_.options.device, context_.options.threads));
+    MUSTER_ASSIGN_OR_RETURN(group_, JoinGroup());
+    MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, MakeEngine(config, finished));
+    MUSTER_ASSIGN_OR_RETURN(const auto train, Load(plan_.train(), config.schema));
+    MUSTER_ASSIGN_OR_RETURN(const auto validation, Load(plan_.validation(), config.schema));
+    MUSTER_ASSIGN_OR_RETURN(const auto test, Load(plan_.test(), config.schema));
+    std::array<double, 1> barrier{};  // So that no member counts another's loading as training.
+    MUSTER_RETURN_IF_ERROR(group_->Sum(barrier));
+    seconds.set_prepare(stage.Lap());
+
+    Scorer scorer(config.engine.model, config.schema.target.scale);
+    Trainer trainer(config.fit, {*engine, *group_, *train, validation.get(), scorer, *this, stop_});
+    MUSTER_ASSIGN_OR_RETURN(const FitResult fit, trainer.Fit());
+    seconds.set_fit(fit.fit_seconds);
+    if (fit.best_epoch) finished.set_best_epoch(*fit.best_epoch);
+    if (fit.validation) {
+      seconds.set_validate(fit.validate_seconds);
+      *finished.mutable_validation() = ToMessage(*fit.validation);
+    }
+    stage.Lap();
+
+    if (test != nullptr) {
+      MUSTER_ASSIGN_OR_RETURN(const Scores scores, scorer.Score(*engine, *test, *group_, stop_));
+      *finished.mutable_test() = ToMessage(scores);
+      *result.mutable_test() = ToMessage(scores.ledger);
+      seconds.set_test(stage.Lap());
+    }
+    MUSTER_RETURN_IF_ERROR(Export(config, *engine, result));
+    seconds.set_export_(stage.Lap());
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Collective>> JoinGroup() {
+    if (assignment_.size() == 1) return std::make_unique<SoloCollective>();
+    MUSTER_ASSIGN_OR_RETURN(const std::string address,
+                            LocalAddressTowards(context_.options.coordinator));
+    return ConnectGloo({.rank = assignment_.rank(),
+                        .size = assignment_.size(),
+                        .address = address,
+                        .rendezvous = std::make_shared<CoordinatorRendezvous>(
+                            context_, assignment_.group(), stop_),
+                        .stop = stop_});
+  }
+
+  // Also notes in `finished` what the job runs on.
+  absl::StatusOr<std::unique_ptr<Engine>> MakeEngine(const JobConfig& config,
+                                                     v1::Finished& finished) {
+    finished.set_engine(plan_.spec().resources().engine());
+    finished.set_device(config.engine.device);
+    finished.set_workers(assignment_.size());
+    finished.set_threads(config.engine.threads);
+    if (!config.fused) return MakeTorchEngine(config.engine);
+    const Kernels& kernels = SupportedKernels().front();
+    finished.set_kernels(kernels.name);
+    return MakeFusedEngine(config.engine, kernels);
+  }
+
+  // Null for a split that the job does not have.
+  absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, const Schema& schema) {
+    if (split.dataset().empty()) return nullptr;
+    const auto fetch = [this](const std::string& digest) {
+      return context_.cache.Get(digest, [this](const std::string& missed) {
+        return context_.client.GetBlob(missed, stop_);
+      });
+    };
+    auto samples = std::make_unique<RowSamples>(schema, split.ledger().count());
+    MUSTER_RETURN_IF_ERROR(
+        EncodeSplit(fetch, split, schema, [&](const EncodedRows& rows) { samples->Append(rows); }));
+    if (samples->size() != split.ledger().count()) {
+      return absl::DataLossError("the data does not hold the rows that the job's plan counts");
+    }
+    if (context_.options.decorate) return context_.options.decorate(std::move(samples));
+    return samples;
+  }
+
+  // Every member names its weights, so that the coordinator can compare them. Rank 0 sends the
+  // files.
+  absl::Status Export(const JobConfig& config, const Engine& engine, v1::MemberResult& result) {
+    MUSTER_ASSIGN_OR_RETURN(const Tensors weights, engine.Export(Slot::kWeights));
+    const std::string safetensors = ToSafetensors(weights);
+    const std::string digest = Digest(safetensors);
+    result.mutable_finished()->set_weights_sha256(digest);
+    if (assignment_.rank() != 0) return absl::OkStatus();
+
+    const auto send = [&](std::string_view name, std::string_view bytes) {
+      v1::Artifact& artifact = *result.add_artifacts();
+      artifact.set_name(name);
+      MUSTER_ASSIGN_OR_RETURN(*artifact.mutable_digest(), context_.client.PutBlob(bytes, stop_));
+      return absl::OkStatus();
+    };
+    MUSTER_RETURN_IF_ERROR(send("model.safetensors", safetensors));
+    MUSTER_RETURN_IF_ERROR(
+        send("model.json", ModelCard(assignment_.group().job_id(), plan_, digest)));
+    MUSTER_ASSIGN_OR_RETURN(const std::string script,
+                            ToTorchScript(config.schema, config.engine.model, weights));
+    return send("model.pt", script);
+  }
+
+  const MemberContext& context_;
+  const v1::Assignment& assignment_;
+  const v1::JobPlan& plan_;
+  std::stop_token stop_;
+  // Outlives the report of an error, so that peers do not take it for a lost connection.
+  std::unique_ptr<Collective> group_;
+  Outbox outbox_;
+};
+
+}  // namespace
+
+void RunMember(const MemberContext& context, const v1::Assignment& assignment,
+               const std::stop_token& stop) {
+  Member(context, assignment, stop).Run();
+}
+
+}  // namespace muster

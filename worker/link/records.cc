@@ -1,0 +1,43 @@
+#include "worker/link/records.h"
+
+#include "core/wire/messages.h"
+
+namespace muster {
+
+v1::Scores ToMessage(const Scores& scores) {
+  v1::Scores message;
+  message.set_num_samples(scores.ledger.count);
+  message.set_loss(scores.loss);
+  if (scores.accuracy) message.set_accuracy(*scores.accuracy);
+  if (scores.f1) message.set_f1(*scores.f1);
+  if (scores.mae) message.set_mae(*scores.mae);
+  if (scores.rmse) message.set_rmse(*scores.rmse);
+  if (scores.r2) message.set_r2(*scores.r2);
+  return message;
+}
+
+v1::EpochRecord ToMessage(const EpochRecord& record) {
+  v1::EpochRecord message;
+  v1::EpochStats& stats = *message.mutable_stats();
+  stats.set_epoch(record.epoch);
+  stats.set_num_samples(record.samples);
+  stats.set_batch_count(record.batches);
+  stats.set_train_loss(record.train_loss);
+  stats.set_last_train_loss(record.last_train_loss);
+  stats.set_lr(record.lr);
+  stats.set_seconds(record.seconds);
+  if (record.validation) {
+    stats.set_val_loss(record.validation->loss);
+    *stats.mutable_validation() = ToMessage(*record.validation);
+    *message.mutable_validation() = ToMessage(record.validation->ledger);
+  }
+  for (const PassRun& run : record.passes) {
+    v1::PassRun& out = *message.add_passes();
+    *out.mutable_ledger() = ToMessage(run.ledger);
+    out.set_passes(run.passes);
+  }
+  if (record.final_pass) *message.mutable_final_pass() = ToMessage(*record.final_pass);
+  return message;
+}
+
+}  // namespace muster

@@ -1,0 +1,95 @@
+#include "worker/link/worker_client.h"
+
+#include <condition_variable>
+#include <mutex>
+
+#include "core/wire/blob_client.h"
+#include "core/wire/rpc.h"
+#include "muster/v1/worker_service.grpc.pb.h"
+
+namespace muster {
+namespace {
+
+using Stub = v1::WorkerService::Stub;
+
+// Generous, because giving up on a heartbeat ends the registration.
+constexpr absl::Duration kHeartbeatTimeout = absl::Seconds(60);
+constexpr absl::Duration kCallTimeout = absl::Seconds(60);
+constexpr absl::Duration kRetryPause = absl::Milliseconds(200);
+
+template <typename Attempt>
+auto Retry(const std::stop_token& stop, const Attempt& attempt) {
+  while (true) {
+    auto result = attempt();
+    const bool away =
+        absl::IsUnavailable(result.status()) || absl::IsDeadlineExceeded(result.status());
+    if (!away || !Pause(kRetryPause, stop)) return result;
+  }
+}
+
+}  // namespace
+
+bool Pause(absl::Duration time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, absl::ToChronoNanoseconds(time),
+                                         [] { return false; });
+  return !stop.stop_requested();
+}
+
+struct WorkerClient::Channels {
+  std::shared_ptr<grpc::Channel> bulk_channel;
+  Stub bulk;
+  Stub heartbeats;
+
+  explicit Channels(const std::string& address)
+      : bulk_channel(Connect(address)), bulk(bulk_channel), heartbeats(Connect(address)) {}
+
+  template <typename Method, typename Request>
+  auto Persist(Method method, const Request& request, const std::stop_token& stop) {
+    return Retry(stop,
+                 [&] { return Call(bulk, method, request, CallContext(kCallTimeout, stop)); });
+  }
+};
+
+WorkerClient::WorkerClient(const std::string& address)
+    : channels_(std::make_unique<Channels>(address)) {}
+
+WorkerClient::~WorkerClient() = default;
+
+absl::StatusOr<v1::RegisterResponse> WorkerClient::Register(const v1::RegisterRequest& request,
+                                                            const std::stop_token& stop) {
+  return Call(channels_->heartbeats, &Stub::Register, request, CallContext(kCallTimeout, stop));
+}
+
+absl::StatusOr<v1::HeartbeatResponse> WorkerClient::Heartbeat(const v1::HeartbeatRequest& request,
+                                                              const std::stop_token& stop) {
+  return Call(channels_->heartbeats, &Stub::Heartbeat, request,
+              CallContext(kHeartbeatTimeout, stop));
+}
+
+absl::Status WorkerClient::Report(const v1::ReportRequest& request, const std::stop_token& stop) {
+  return channels_->Persist(&Stub::Report, request, stop).status();
+}
+
+absl::Status WorkerClient::SetKey(const v1::SetKeyRequest& request, const std::stop_token& stop) {
+  return channels_->Persist(&Stub::SetKey, request, stop).status();
+}
+
+absl::StatusOr<std::string> WorkerClient::GetKey(const v1::GetKeyRequest& request,
+                                                 const std::stop_token& stop) {
+  MUSTER_ASSIGN_OR_RETURN(const auto response, channels_->Persist(&Stub::GetKey, request, stop));
+  return response.value();
+}
+
+absl::StatusOr<std::string> WorkerClient::GetBlob(const std::string& digest,
+                                                  const std::stop_token& stop) {
+  return Retry(stop, [&] { return muster::GetBlob(channels_->bulk_channel, digest, stop); });
+}
+
+absl::StatusOr<std::string> WorkerClient::PutBlob(std::string_view bytes,
+                                                  const std::stop_token& stop) {
+  return Retry(stop, [&] { return muster::PutBlob(channels_->bulk_channel, bytes, stop); });
+}
+
+}  // namespace muster

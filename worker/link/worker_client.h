@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "absl/time/time.h"
+#include "core/status.h"
+#include "muster/v1/worker_service.pb.h"
+
+namespace muster {
+
+// A worker's calls to the coordinator. Heartbeats have a connection to themselves, so that they
+// never queue behind bulk data. Any thread may call it, and every call ends when `stop` is
+// requested.
+class WorkerClient {
+ public:
+  explicit WorkerClient(const std::string& address);
+  ~WorkerClient();
+
+  // These two fail while the coordinator is away.
+  absl::StatusOr<v1::RegisterResponse> Register(const v1::RegisterRequest& request,
+                                                const std::stop_token& stop);
+  absl::StatusOr<v1::HeartbeatResponse> Heartbeat(const v1::HeartbeatRequest& request,
+                                                  const std::stop_token& stop);
+
+  // These try again for as long as the coordinator is away.
+  absl::Status Report(const v1::ReportRequest& request, const std::stop_token& stop);
+  absl::Status SetKey(const v1::SetKeyRequest& request, const std::stop_token& stop);
+  absl::StatusOr<std::string> GetKey(const v1::GetKeyRequest& request, const std::stop_token& stop);
+  absl::StatusOr<std::string> GetBlob(const std::string& digest, const std::stop_token& stop);
+  absl::StatusOr<std::string> PutBlob(std::string_view bytes, const std::stop_token& stop);
+
+ private:
+  struct Channels;
+  std::unique_ptr<Channels> channels_;
+};
+
+// Sleeps, unless `stop` is requested first. Returns whether it slept the whole time.
+bool Pause(absl::Duration time, const std::stop_token& stop);
+
+}  // namespace muster

@@ -1,0 +1,3 @@
+#include "worker/command.h"
+
+int main(int argc, char** argv) { return muster::RunWorkerCommand(argc, argv); }
