@@ -1,0 +1,1 @@
+muster_program(muster-fma-peak tools SOURCES fma_peak.cc DEPS muster_engine)

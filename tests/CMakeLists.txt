@@ -1,0 +1,29 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+add_compile_options(-O0) # Tests compile sooner, and the code under test is still as it ships.
+muster_headers(muster_test_headers HEADERS <future> <gmock/gmock.h> <random> DEPS GTest::gmock)
+
+# muster_test(NAME SOURCES ... DEPS ...)
+function(muster_test target)
+  muster_program(${target} tests ${ARGN}
+    PRECOMPILED muster_test_headers PRIVATE_DEPS GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+muster_test(core-test
+  SOURCES core/features_test.cc core/samples_test.cc
+  DEPS muster_core)
+muster_test(engine-test
+  SOURCES engine/allocation_test.cc engine/group_test.cc engine/parity_test.cc engine/trainer_test.cc
+  DEPS muster_engine_torch)
+
+if(NOT MUSTER_ENGINE_ONLY)
+  muster_test(coordinator-test
+    SOURCES coordinator/coordinator_test.cc coordinator/ingest_test.cc coordinator/placement_test.cc
+    DEPS muster_coordinator Arrow::arrow_shared)
+  muster_test(client-test SOURCES client/csv_source_test.cc DEPS muster_sources)
+  muster_test(worker-test SOURCES worker/link_test.cc DEPS muster_worker)
+  # For the end-to-end tests, which pytest runs.
+  muster_program(muster-faulty-worker tests SOURCES worker/faulty_worker.cc DEPS muster_worker)
+endif()

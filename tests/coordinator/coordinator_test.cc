@@ -1,0 +1,268 @@
+// The coordinator's decisions, with the test playing the workers.
+
+#include "coordinator/coordinator.h"
+
+#include <numeric>
+
+#include "core/sample_order.h"
+#include "core/wire/logging.h"
+#include "core/wire/messages.h"
+#include "tests/expect.h"
+
+namespace muster {
+namespace {
+
+constexpr int kRows = 10;
+
+bool NeverGone() { return false; }
+
+v1::Ledger LedgerOf(const std::vector<uint64_t>& ids) {
+  Ledger ledger;
+  ledger.Add(ids);
+  return ToMessage(ledger);
+}
+
+// An honest record of an epoch that is one pass, in batches of 4.
+v1::EpochRecord WholeEpoch(int epoch, bool last) {
+  v1::EpochRecord record;
+  record.mutable_stats()->set_epoch(epoch);
+  record.mutable_stats()->set_num_samples(kRows);
+  record.mutable_stats()->set_batch_count(3);
+  record.add_passes()->set_passes(1);
+  *record.mutable_passes(0)->mutable_ledger() = LedgerOf({0, 1, 2, 3, 4, 5, 6, 7, 8, 9});
+  if (last) record.mutable_final_pass();
+  return record;
+}
+
+class CoordinatorTest : public testing::Test {
+ protected:
+  static void SetUpTestSuite() { StartLogging("error"); }
+
+  CoordinatorTest() {
+    std::vector<double> values(kRows);
+    std::iota(values.begin(), values.end(), 0.5);
+    v1::Manifest manifest;
+    manifest.set_format_version(kDatasetFormatVersion);
+    manifest.set_rows(kRows);
+    for (const char* name : {"x", "y"}) {
+      manifest.add_columns()->set_name(name);
+      manifest.mutable_columns()->rbegin()->set_type(v1::COLUMN_TYPE_NUMBER);
+    }
+    const BlobStore& blobs = coordinator_->blobs();
+    manifest.add_blocks(
+        Must(blobs.Put(EncodeBlock({{0, kRows}, {{.numbers = values}, {.numbers = values}}}))));
+    request_.set_kind(v1::JOB_KIND_TRAIN);
+    spec().mutable_data()->mutable_train()->set_dataset(
+        Must(blobs.Put(manifest.SerializeAsString())));
+    spec().mutable_data()->set_target("y");
+    spec().mutable_train()->set_batch_size(4);
+    spec().mutable_train()->set_epochs(2);
+  }
+
+  v1::JobSpec& spec() { return *request_.mutable_spec(); }
+
+  std::string Submit(int workers = 1) {
+    request_.set_request_id(absl::StrCat(++requests_));
+    spec().mutable_resources()->mutable_workers()->set_min(workers);
+    spec().mutable_resources()->mutable_workers()->set_max(workers);
+    return Must(coordinator_->SubmitJob(request_)).job().job_id();
+  }
+
+  uint64_t AddWorker() {
+    v1::RegisterRequest request;
+    request.set_host("box");
+    request.set_threads(1);
+    return Must(coordinator_->Register(request)).token();
+  }
+
+  absl::StatusOr<v1::HeartbeatResponse> Heartbeat(uint64_t token,
+                                                  const Coordinator::Gone& gone = NeverGone) {
+    v1::HeartbeatRequest request;
+    request.set_token(token);
+    request.mutable_group()->set_job_id("stale");  // So that the answer comes at once.
+    return coordinator_->Heartbeat(request, gone);
+  }
+
+  // Sends `epochs` for the worker's job, and its result if `weights` is given.
+  v1::ReportRequest Report(uint64_t token, const std::vector<v1::EpochRecord>& epochs,
+                           const std::string& weights = "") {
+    v1::ReportRequest report;
+    report.set_token(token);
+    *report.mutable_group() = Must(Heartbeat(token)).assignment().group();
+    report.mutable_epochs()->Assign(epochs.begin(), epochs.end());
+    if (!weights.empty()) report.mutable_result()->mutable_finished()->set_weights_sha256(weights);
+    Must(coordinator_->Report(report));
+    return report;
+  }
+
+  absl::StatusOr<v1::GetJobResponse> Find(const std::string& id) {
+    v1::GetJobRequest request;
+    request.set_job_id(id);
+    return coordinator_->GetJob(request);
+  }
+
+  // "running", or "failed: the reason".
+  std::string State(const std::string& id) {
+    const v1::Job job = Must(Find(id)).job();
+    return NameOf(job.state()) + (job.has_reason() ? ": " + job.reason() : "");
+  }
+
+  std::vector<v1::EpochStats> Epochs(const std::string& id) {
+    v1::ReadEventsRequest request;
+    request.set_job_id(id);
+    std::vector<v1::EpochStats> epochs;
+    Must(coordinator_->ReadEvents(request, NeverGone, [&](const v1::ReadEventsResponse& news) {
+      for (const v1::Event& event : news.events()) {
+        if (event.has_epoch()) epochs.push_back(event.epoch());
+      }
+      return true;
+    }));
+    return epochs;
+  }
+
+  size_t Series() {
+    size_t series = 0;
+    for (const Metric& metric : coordinator_->CollectMetrics()) series += metric.series.size();
+    return series;
+  }
+
+  TemporaryFolder folder_;
+  std::unique_ptr<Coordinator> coordinator_ = Must(Coordinator::Open(folder_.path()));
+  v1::SubmitJobRequest request_;
+  int requests_ = 0;
+};
+
+TEST_F(CoordinatorTest, ARetriedSubmitMakesOneJob) {
+  const std::string id = Submit();
+  EXPECT_EQ(Must(coordinator_->SubmitJob(request_)).job().job_id(), id);
+  EXPECT_EQ(Must(coordinator_->ListJobs()).jobs_size(), 1);
+}
+
+TEST_F(CoordinatorTest, PublishesEachEpochOnceAndEndsWhenEveryMemberHas) {
+  const uint64_t a = AddWorker();
+  const uint64_t b = AddWorker();
+  const std::string id = Submit(2);
+  Report(b, {WholeEpoch(1, false)});
+  Report(a, {WholeEpoch(1, false), WholeEpoch(2, true)}, "same");
+  EXPECT_EQ(State(id), "running");
+  Report(b, {WholeEpoch(2, true)}, "same");
+  EXPECT_EQ(State(id), "succeeded");
+  ASSERT_EQ(Epochs(id).size(), 2);
+  EXPECT_EQ(Epochs(id)[1].passes_completed(), 2);
+  EXPECT_EQ(Epochs(id)[1].workers(), 2);
+}
+
+TEST_F(CoordinatorTest, FailsAJobWhoseReplicasDiffer) {
+  const uint64_t a = AddWorker();
+  const uint64_t b = AddWorker();
+  const std::string id = Submit(2);
+  Report(a, {WholeEpoch(1, false), WholeEpoch(2, true)}, "one");
+  Report(b, {}, "another");
+  EXPECT_EQ(State(id), "failed: workers box-0 and box-1 ended with different weights");
+}
+
+TEST_F(CoordinatorTest, PublishesNoEpochWithADuplicatedSample) {
+  const uint64_t worker = AddWorker();
+  const std::string id = Submit();
+  v1::EpochRecord bad = WholeEpoch(2, true);
+  *bad.mutable_passes(0)->mutable_ledger() = LedgerOf({0, 1, 2, 3, 4, 5, 6, 7, 8, 8});
+  Report(worker, {WholeEpoch(1, false), bad});
+  EXPECT_EQ(
+      State(id),
+      "failed: ledger mismatch: pass 2, in epoch 2, used 10 samples, but not each of its own once");
+  EXPECT_EQ(Epochs(id).size(), 1);
+}
+
+TEST_F(CoordinatorTest, FailsAJobWithAMissingPassOrEpoch) {
+  const uint64_t worker = AddWorker();
+  std::string id = Submit();
+  v1::EpochRecord silent = WholeEpoch(1, false);
+  silent.clear_passes();
+  Report(worker, {silent});
+  EXPECT_EQ(State(id), "failed: ledger mismatch: epoch 1 ended after 0 passes instead of 1");
+  id = Submit();
+  Report(worker, {WholeEpoch(2, true)});
+  EXPECT_EQ(State(id), "failed: the record of epoch 1 is missing");
+  id = Submit();
+  Report(worker, {WholeEpoch(1, false)}, "early");
+  EXPECT_EQ(State(id), "failed: the record of the last epoch is missing");
+}
+
+TEST_F(CoordinatorTest, ChecksAFinalPartialPass) {
+  const uint64_t worker = AddWorker();
+  spec().mutable_train()->set_max_steps(1);
+  const SampleOrder order(kRows, true, 0, 0);
+  for (const int last : {3, 4}) {
+    const std::string id = Submit();
+    v1::EpochRecord record = WholeEpoch(1, true);
+    record.clear_passes();
+    record.mutable_stats()->set_num_samples(4);
+    record.mutable_stats()->set_batch_count(1);
+    std::vector<uint64_t> ids;
+    for (const int position : {0, 1, 2, last}) ids.push_back(order[position]);
+    *record.mutable_final_pass() = LedgerOf(ids);
+    Report(worker, {record}, "weights");
+    EXPECT_EQ(State(id), last == 3
+                             ? "succeeded"
+                             : "failed: ledger mismatch: the unfinished pass 1, in epoch 1, used 4 "
+                               "samples, but not each of its own once");
+  }
+}
+
+TEST_F(CoordinatorTest, RefusesAReportFromAGroupThatIsOver) {
+  const uint64_t worker = AddWorker();
+  const std::string id = Submit();
+  v1::ReportRequest report = Report(worker, {});
+  *report.add_epochs() = WholeEpoch(1, false);
+  report.mutable_group()->set_generation(0);
+  EXPECT_TRUE(absl::IsAborted(coordinator_->Report(report).status()));
+  EXPECT_TRUE(Epochs(id).empty());
+}
+
+TEST_F(CoordinatorTest, DropsASilentWorkerAndGivesItsPeerTheNextJob) {
+  const uint64_t talker = AddWorker();
+  const uint64_t silent = AddWorker();
+  const std::string first = Submit(2);
+  const std::string second = Submit();
+  coordinator_->Tick(Coordinator::kWorkerTimeout);
+  EXPECT_EQ(State(first), "running");
+  Must(Heartbeat(talker));
+  coordinator_->Tick(absl::Seconds(1));
+  EXPECT_EQ(State(first), "failed: worker box-1 was lost: it was silent for 5s");
+  EXPECT_EQ(State(second), "running");
+  EXPECT_TRUE(absl::IsNotFound(Heartbeat(silent).status()));
+}
+
+TEST_F(CoordinatorTest, TwoCannotShareAStateFolder) {
+  EXPECT_TRUE(FailsWith(Coordinator::Open(folder_.path()), "in use by another coordinator"));
+}
+
+TEST_F(CoordinatorTest, TakesOnlyAUniquePrefixForAnId) {
+  std::map<char, std::string> by_letter;
+  std::string id = Submit();
+  while (by_letter.emplace(id.front(), id).second) id = Submit();
+  EXPECT_TRUE(FailsWith(Find(id.substr(0, 1)), "begins 2 job ids"));
+  EXPECT_EQ(Must(Find(id.substr(0, 5))).job().job_id(), id);
+  EXPECT_TRUE(FailsWith(Find("%"), "there is no job"));
+}
+
+TEST_F(CoordinatorTest, SeriesStayBoundedOverAThousandJobsAndAHundredWorkerRestarts) {
+  uint64_t worker = AddWorker();
+  size_t early = 0;
+  for (int job = 1; job <= 1000; ++job) {
+    const std::string id = Submit();
+    Report(worker, {WholeEpoch(1, false), WholeEpoch(2, true)}, "weights");
+    ASSERT_EQ(State(id), "succeeded");
+    if (job % 10 == 0) {
+      ASSERT_TRUE(absl::IsCancelled(Heartbeat(worker, [] { return true; }).status()));
+      worker = AddWorker();
+    }
+    if (job == 50) early = Series();
+  }
+  EXPECT_GT(early, JobMetrics::kEndedJobsKept);
+  EXPECT_EQ(Series(), early);
+  EXPECT_EQ(coordinator_->ListWorkers().workers_size(), 1);
+}
+
+}  // namespace
+}  // namespace muster

@@ -1,0 +1,80 @@
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "tests/engine/fixtures.h"
+
+namespace {
+
+std::atomic<int64_t> allocations;
+
+void* Counted(void* memory) {
+  if (memory == nullptr) throw std::bad_alloc();
+  ++allocations;
+  return memory;
+}
+
+}  // namespace
+
+// The other forms of new and delete end in these.
+void* operator new(size_t size) { return Counted(std::malloc(size)); }
+void* operator new(size_t size, std::align_val_t alignment) {
+  return Counted(std::aligned_alloc(static_cast<size_t>(alignment), size));
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
+
+namespace muster {
+namespace {
+
+// Counts the allocations in a pass of 40 steps, less the first, which sizes the buffers.
+class StepAllocations : public FitObserver {
+ public:
+  static int64_t Of(const EngineConfig& config, bool fused) {
+    std::mt19937 random(1);
+    RowSamples samples({}, 0);
+    samples.Append(RandomRows(config.model, 39 * 300 + 7, random));
+    const auto engine = MakeEngine(config, fused);
+    SoloCollective solo;
+    Scorer scorer(config.model, 1);
+    StepAllocations counter;
+    Must(Trainer({.plan = StepPlan({.samples = samples.size(), .batch_size = 300}),
+                  .schedule = {.lr = 0.01}},
+                 {*engine, solo, samples, nullptr, scorer, counter, {}})
+             .Fit());
+    return counter.count_;
+  }
+
+  void OnStep(int64_t step, int64_t /*samples*/) override {
+    if (step == 1) start_ = allocations;
+    if (step == 40) count_ = allocations - start_;
+  }
+
+  absl::Status OnEpoch(EpochRecord /*record*/) override { return absl::OkStatus(); }
+
+ private:
+  int64_t start_ = 0;
+  int64_t count_ = -1;
+};
+
+TEST(AllocationTest, AFusedStepAllocatesNothing) {
+  EngineConfig config{.model = {.numbers = 10,
+                                .categorical_columns = 2,
+                                .categories = 44,
+                                .hidden = {128, 128},
+                                .outputs = 7,
+                                .dropout = 0.1F,
+                                .loss = Loss::kCrossEntropy},
+                      .optimizer = {.clip_norm = 1}};
+  ASSERT_GT(StepAllocations::Of(config, /*fused=*/false), 0) << "the counter sees the reference's";
+  for (config.threads = 1; config.threads <= 2; ++config.threads) {
+    EXPECT_EQ(StepAllocations::Of(config, /*fused=*/true), 0) << config.threads << " threads";
+  }
+}
+
+}  // namespace
+}  // namespace muster

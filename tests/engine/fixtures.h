@@ -1,0 +1,135 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "tests/expect.h"
+#include "worker/engine/fused_engine.h"
+#include "worker/engine/row_samples.h"
+#include "worker/engine/torch_engine.h"
+#include "worker/engine/trainer.h"
+
+namespace muster {
+
+// Rows that fit `model`. About one category in ten is unknown.
+inline EncodedRows RandomRows(const ModelConfig& model, int count, std::mt19937& random) {
+  std::normal_distribution<float> normal;
+  const int run = model.categories / std::max(1, model.categorical_columns);
+  EncodedRows rows;
+  for (int row = 0; row < count; ++row) {
+    rows.ids.push_back(1000 + 7 * row);
+    for (int i = 0; i < model.numbers; ++i) rows.numbers.push_back(normal(random));
+    for (int i = 0; i < model.categorical_columns; ++i) {
+      rows.categories.push_back(random() % 10 == 0 ? -1
+                                                   : i * run + static_cast<int>(random() % run));
+    }
+    rows.targets.push_back(model.loss == Loss::kCrossEntropy
+                               ? static_cast<float>(random() % model.outputs)
+                               : 2 * normal(random));
+  }
+  return rows;
+}
+
+// One feature of zeros, so that a linear model's output is its bias.
+inline EncodedRows Targets(const std::vector<float>& targets) {
+  EncodedRows rows{.numbers = std::vector<float>(targets.size()), .targets = targets};
+  for (size_t id = 0; id < targets.size(); ++id) rows.ids.push_back(id);
+  return rows;
+}
+
+// Masks the samples whose target is NaN, and notes the ids that it hands out.
+class TestSamples : public RowSamples {
+ public:
+  explicit TestSamples(const EncodedRows& rows) : RowSamples({}, 0) { Append(rows); }
+
+  absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
+    MUSTER_RETURN_IF_ERROR(RowSamples::Gather(indexes, batch));
+    const float* targets = Must(batch.Find<float>(kTargetArray, 1));
+    for (int64_t row = 0; row < batch.rows(); ++row)
+      batch.weights[row] = std::isnan(targets[row]) ? 0 : 1;
+    used.insert(used.end(), batch.ids.begin(), batch.ids.end());
+    return absl::OkStatus();
+  }
+
+  std::vector<uint64_t> used;
+};
+
+inline std::unique_ptr<Engine> MakeEngine(const EngineConfig& config, bool fused) {
+  return Must(fused ? MakeFusedEngine(config, SupportedKernels().front())
+                    : MakeTorchEngine(config));
+}
+
+// A whole job for one member, without a coordinator.
+struct TestJob {
+  EngineConfig engine = {.model = {.numbers = 1}, .optimizer = {.type = Optimizer::kSgd}};
+  bool fused = true;
+  bool start_at_zero = true;
+  EncodedRows train;
+  EncodedRows validation;
+  StepPlan::Options steps;
+  bool shuffle = true;
+  ScheduleConfig schedule = {.lr = 0.1};
+  std::optional<EarlyStopping> early_stopping;
+
+  struct Outcome : FitObserver {
+    absl::StatusOr<FitResult> result;
+    std::vector<EpochRecord> epochs;
+    std::vector<uint64_t> used;
+    Tensors weights;
+
+    float bias() const { return weights.back().values.front(); }
+    void OnStep(int64_t /*step*/, int64_t /*samples*/) override {}
+    absl::Status OnEpoch(EpochRecord record) override {
+      epochs.push_back(std::move(record));
+      return absl::OkStatus();
+    }
+  };
+
+  Outcome Run(Collective& group) const {
+    const std::unique_ptr<Engine> replica = MakeEngine(engine, fused);
+    if (start_at_zero) Must(replica->Import(Slot::kWeights, ZeroTensors(engine.model)));
+    TestSamples train_samples(train);
+    TestSamples validation_samples(validation);
+    StepPlan::Options options = steps;
+    options.samples = train_samples.size();
+    Scorer scorer(engine.model, /*target_scale=*/1);
+    Outcome outcome;
+    outcome.result = Trainer({StepPlan(options), engine.seed, shuffle, schedule, early_stopping},
+                             {*replica,
+                              group,
+                              train_samples,
+                              validation.ids.empty() ? nullptr : &validation_samples,
+                              scorer,
+                              outcome,
+                              {}})
+                         .Fit();
+    outcome.used = train_samples.used;
+    outcome.weights = Must(replica->Export(Slot::kWeights));
+    return outcome;
+  }
+
+  Outcome Run() const {
+    SoloCollective solo;
+    return Run(solo);
+  }
+};
+
+// Whether each tensor of `got` is within `tolerance` of `want`'s, relative to its largest value.
+inline testing::AssertionResult Near(const Tensors& got, const Tensors& want, double tolerance) {
+  for (size_t t = 0; t < want.size(); ++t) {
+    double largest = 1e-30;
+    for (const float value : want[t].values) largest = std::max<double>(largest, std::abs(value));
+    for (size_t i = 0; i < want[t].values.size(); ++i) {
+      if (std::abs(got.at(t).values.at(i) - want[t].values[i]) <= tolerance * largest) continue;
+      return testing::AssertionFailure() << want[t].name << "[" << i << "] is " << got[t].values[i]
+                                         << ", not " << want[t].values[i];
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+}  // namespace muster

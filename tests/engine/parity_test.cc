@@ -1,0 +1,204 @@
+// Holds the fused engine to the reference, for each instruction set that this machine has.
+
+#include <array>
+#include <numeric>
+
+#include "tests/engine/fixtures.h"
+
+namespace muster {
+namespace {
+
+// Around the edges of vectors, tiles, cache lines, padded strides and chunks of rows.
+constexpr std::array kWidths = {1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 48, 63, 65, 100, 128, 131};
+constexpr std::array kRows = {1, 2, 5, 6, 7, 13, 31, 64, 127, 131, 132, 133, 257, 300};
+
+class ParityTest : public testing::TestWithParam<size_t> {
+ protected:
+  static const Kernels& kernels() { return SupportedKernels()[GetParam()]; }
+
+  int Below(int count) { return static_cast<int>(random_() % count); }
+  int Width() { return kWidths.at(Below(kWidths.size())); }
+
+  EngineConfig RandomConfig() {
+    EngineConfig config{.seed = random_(), .threads = 1 + Below(3)};
+    ModelConfig& model = config.model;
+    model.categorical_columns = Below(3);
+    model.categories = model.categorical_columns * Width();
+    model.numbers = model.categories > 0 && Below(4) == 0 ? 0 : Width();
+    for (int layers = Below(4); layers > 0; --layers) model.hidden.push_back(Width());
+    model.activation = static_cast<Activation>(Below(2) == 0 ? 0 : Below(4));
+    model.dropout = Below(2) == 0 ? 0 : 0.3F;
+    model.loss = static_cast<Loss>(Below(2) == 0 ? 0 : Below(4));
+    model.outputs = model.loss == Loss::kCrossEntropy ? 1 + Width() : 1;
+    config.optimizer = {.type = static_cast<Optimizer>(Below(3)),
+                        .momentum = Below(2) * 0.9,
+                        .weight_decay = Below(2) * 0.1};
+    if (Below(2) == 0) config.optimizer.clip_norm = 0.2;
+    return config;
+  }
+
+  // With uneven weights, some of them zero.
+  Batch RandomBatch(const ModelConfig& model, int rows) {
+    std::vector<int64_t> indexes(rows);
+    std::iota(indexes.begin(), indexes.end(), 0);
+    Batch batch;
+    Must(TestSamples(RandomRows(model, rows, random_)).Gather(indexes, batch));
+    for (int row = 1; row < rows; ++row) batch.weights[row] = static_cast<float>(Below(5)) / 2;
+    return batch;
+  }
+
+  Batch RandomBatch(const ModelConfig& model) {
+    return RandomBatch(model, kRows.at(Below(kRows.size())));
+  }
+
+  // Accumulates the same batch in both, and compares losses and gradients.
+  static void ExpectSameGradients(Engine& fused, Engine& reference, const Batch& batch, int pass) {
+    const double loss = Must(reference.Accumulate(batch, pass));
+    EXPECT_NEAR(Must(fused.Accumulate(batch, pass)), loss, 1e-5 * (1 + loss));
+    EXPECT_TRUE(
+        Near(Must(fused.Export(Slot::kGradients)), Must(reference.Export(Slot::kGradients)), 2e-4));
+  }
+
+  std::mt19937 random_{2024};
+};
+
+TEST_P(ParityTest, GradientsAndOutputsMatchOnRandomShapes) {
+  for (int trial = 0; trial < 300 && !HasFailure(); ++trial) {
+    SCOPED_TRACE(testing::Message() << "trial " << trial);
+    const EngineConfig config = RandomConfig();
+    const auto fused = Must(MakeFusedEngine(config, kernels()));
+    const auto reference = Must(MakeTorchEngine(config));
+    // The second micro-batch adds to the first, and finds the first one's activations in its
+    // buffers.
+    ExpectSameGradients(*fused, *reference, RandomBatch(config.model), trial);
+    const Batch batch = RandomBatch(config.model);
+    ExpectSameGradients(*fused, *reference, batch, trial);
+
+    Tensors got = {{.name = "outputs"}};
+    Tensors want = got;
+    Must(fused->Predict(batch, got[0].values));
+    Must(reference->Predict(batch, want[0].values));
+    EXPECT_TRUE(Near(got, want, 1e-4));
+  }
+}
+
+TEST_P(ParityTest, UpdatesMatchOnRandomShapes) {
+  for (int trial = 0; trial < 120 && !HasFailure(); ++trial) {
+    SCOPED_TRACE(testing::Message() << "trial " << trial);
+    const EngineConfig config = RandomConfig();
+    const auto fused = Must(MakeFusedEngine(config, kernels()));
+    const auto reference = Must(MakeTorchEngine(config));
+    for (int step = 1; step <= 4; ++step) {
+      const Batch batch = RandomBatch(config.model);
+      ExpectSameGradients(*fused, *reference, batch, 0);
+      // Adam turns a gradient that is only rounding into a full step, so both get the same bits.
+      Must(fused->Import(Slot::kGradients, Must(reference->Export(Slot::kGradients))));
+      const Update update{step, 0.02 / step, static_cast<double>(batch.rows())};
+      ASSERT_TRUE(Must(fused->Apply(update)) && Must(reference->Apply(update)));
+      for (const Slot slot :
+           {Slot::kWeights, Slot::kGradients, Slot::kFirstMoment, Slot::kSecondMoment}) {
+        EXPECT_TRUE(Near(Must(fused->Export(slot)), Must(reference->Export(slot)), 1e-4))
+            << "slot " << static_cast<int>(slot) << " at step " << step;
+      }
+    }
+  }
+}
+
+TEST_P(ParityTest, SeveralThreadsMatchTheReferenceAndRepeatExactly) {
+  for (const int threads : {2, 3, 5}) {
+    const EngineConfig config{.model = {.numbers = 70,
+                                        .categorical_columns = 1,
+                                        .categories = 9,
+                                        .hidden = {200, 131, 50},
+                                        .outputs = 7,
+                                        .activation = Activation::kTanh,
+                                        .dropout = 0.2F,
+                                        .loss = Loss::kCrossEntropy},
+                              .optimizer = {.type = Optimizer::kSgd, .momentum = 0.9},
+                              .threads = threads};
+    const auto fused = Must(MakeFusedEngine(config, kernels()));
+    const auto again = Must(MakeFusedEngine(config, kernels()));
+    const auto reference = Must(MakeTorchEngine(config));
+    for (int step = 1; step <= 3; ++step) {
+      const Batch batch = RandomBatch(config.model, 701);
+      ExpectSameGradients(*fused, *reference, batch, step);
+      Must(again->Accumulate(batch, step));
+      for (Engine* engine : {fused.get(), again.get(), reference.get()})
+        Must(engine->Apply({step, 0.5, 701}));
+    }
+    EXPECT_TRUE(
+        Near(Must(fused->Export(Slot::kWeights)), Must(reference->Export(Slot::kWeights)), 1e-5));
+    EXPECT_TRUE(Must(fused->Export(Slot::kWeights)) == Must(again->Export(Slot::kWeights)));
+  }
+}
+
+TEST_P(ParityTest, SaturatedUnitsAndHugeLogitsMatch) {
+  for (const Activation activation :
+       {Activation::kRelu, Activation::kTanh, Activation::kSigmoid, Activation::kGelu}) {
+    const EngineConfig config{.model = {.numbers = 4,
+                                        .hidden = {20},
+                                        .outputs = 3,
+                                        .activation = activation,
+                                        .loss = Loss::kCrossEntropy}};
+    Batch batch = RandomBatch(config.model, 200);
+    for (float& number : batch.Reserve<float>(kNumbersArray, 4).first(400)) number *= 300;
+    ExpectSameGradients(*Must(MakeFusedEngine(config, kernels())), *Must(MakeTorchEngine(config)),
+                        batch, 0);
+  }
+}
+
+TEST_P(ParityTest, ANanInputReachesTheLoss) {
+  for (const Activation activation :
+       {Activation::kRelu, Activation::kTanh, Activation::kSigmoid, Activation::kGelu}) {
+    const EngineConfig config{.model = {.numbers = 2,
+                                        .hidden = {4},
+                                        .outputs = 3,
+                                        .activation = activation,
+                                        .loss = Loss::kCrossEntropy}};
+    Batch batch = RandomBatch(config.model, 3);
+    batch.Reserve<float>(kNumbersArray, 2)[0] = NAN;
+    EXPECT_TRUE(std::isnan(Must(Must(MakeFusedEngine(config, kernels()))->Accumulate(batch, 0))));
+  }
+}
+
+TEST_P(ParityTest, ANonFiniteGradientChangesNoWeight) {
+  const EngineConfig config = RandomConfig();
+  Tensors gradients = InitialWeights(config.model, 1);
+  gradients.back().values.back() = INFINITY;
+  for (const auto& engine :
+       std::array{Must(MakeFusedEngine(config, kernels())), Must(MakeTorchEngine(config))}) {
+    Must(engine->Import(Slot::kGradients, gradients));
+    EXPECT_FALSE(Must(engine->Apply({1, 0.1, 1})));
+    EXPECT_TRUE(Must(engine->Export(Slot::kWeights)) == InitialWeights(config.model, config.seed));
+    EXPECT_TRUE(Must(engine->Export(Slot::kGradients)) == ZeroTensors(config.model));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(InstructionSets, ParityTest,
+                         testing::Range(size_t{0}, SupportedKernels().size()),
+                         [](const auto& test) { return SupportedKernels()[test.param].name; });
+
+TEST(DropoutTest, DropsTheAskedShareAfreshForEachSamplePassAndLayer) {
+  const auto dropped = [](uint64_t id, int pass, int layer) {
+    const DropoutMask mask(0.25F, DropoutMask::PassKey(0, pass), layer);
+    std::vector<bool> units(10'000);
+    for (uint32_t unit = 0; unit < units.size(); ++unit) units[unit] = mask.Factor(id, unit) == 0;
+    return units;
+  };
+  const std::vector<bool> first = dropped(0, 0, 0);
+  EXPECT_NEAR(std::ranges::count(first, true), 2500, 175);
+  for (const std::vector<bool>& other : {dropped(1, 0, 0), dropped(0, 1, 0), dropped(0, 0, 1)}) {
+    const int both = std::inner_product(first.begin(), first.end(), other.begin(), 0, std::plus(),
+                                        std::logical_and());
+    EXPECT_NEAR(both, 625, 100) << "independent masks share a sixteenth of the units";
+  }
+}
+
+TEST(DeviceTest, ADeviceThatIsNotThereIsAnError) {
+  const EngineConfig config{.model = {.numbers = 1}, .device = "cuda:99"};
+  EXPECT_TRUE(FailsWith(MakeFusedEngine(config, SupportedKernels().front()), "not on \"cuda:99\""));
+  EXPECT_TRUE(FailsWith(MakeTorchEngine(config), "CUDA"));
+}
+
+}  // namespace
+}  // namespace muster
