@@ -14,6 +14,7 @@ namespace muster {
 namespace {
 
 constexpr absl::Duration kHeartbeatWait = absl::Milliseconds(250);
+constexpr absl::Duration kLeavingGrace = absl::Milliseconds(750);
 constexpr absl::Duration kGonePoll = absl::Milliseconds(50);
 constexpr int64_t kEventsPerMessage = 1000;
 
@@ -176,6 +177,10 @@ absl::StatusOr<v1::HeartbeatResponse> Coordinator::Heartbeat(const v1::Heartbeat
   Roster::Worker* worker = roster_.Find(request.token());
   if (worker == nullptr) return absl::NotFoundError("the coordinator does not know this worker");
   worker->silence = absl::ZeroDuration();
+  if (IsLeaving(*worker) && request.group().job_id().empty()) {
+    worker->job_id.clear();
+    Reconcile();
+  }
   if (const absl::StatusOr<Member> member = FindMember(request.token(), request.group());
       member.ok()) {
     member->job->group.step = std::max(member->job->group.step, request.step());
@@ -358,9 +363,6 @@ void Coordinator::Drop(uint64_t token, std::string_view why) {
 
 void Coordinator::Reconcile() {
   absl::Status status = FailBrokenGroups();
-  for (Roster::Worker& worker : roster_.workers()) {
-    if (jobs_.FindActive(worker.job_id) == nullptr) worker.job_id.clear();
-  }
   status.Update(StartQueuedJobs());
   if (!status.ok()) Log().Error(status.message());
   changed_.SignalAll();
@@ -374,7 +376,15 @@ absl::Status Coordinator::FailBrokenGroups() {
   return absl::OkStatus();
 }
 
+bool Coordinator::IsLeaving(const Roster::Worker& worker) {
+  return !worker.job_id.empty() && jobs_.FindActive(worker.job_id) == nullptr;
+}
+
 absl::Status Coordinator::StartQueuedJobs() {
+  // A group's members come free milliseconds apart, and an elastic job should get them all.
+  for (const Roster::Worker& worker : roster_.workers()) {
+    if (IsLeaving(worker) && worker.silence < kLeavingGrace) return absl::OkStatus();
+  }
   std::vector<Active*> queue;
   std::vector<Demand> demands;
   for (Active& job : jobs_.active()) {

@@ -72,6 +72,8 @@ class Coordinator {
   absl::StatusOr<Member> FindMember(uint64_t token, const v1::Group& group)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   v1::HeartbeatResponse Assignment(uint64_t token) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Whether the worker's job is over, and it has yet to say that it has stopped.
+  bool IsLeaving(const Roster::Worker& worker) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Conclude(Active& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Fail(Active& job, std::string_view error) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Drop(uint64_t token, std::string_view why) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

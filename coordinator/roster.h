@@ -19,7 +19,7 @@ class Roster {
     std::string name;
     std::string device;
     int threads = 1;
-    std::string job_id;      // Empty when idle.
+    std::string job_id;      // Empty when idle. It outlasts the job until the worker has left that.
     absl::Duration silence;  // Since its last heartbeat.
   };
 

@@ -1,6 +1,7 @@
 set(generated)
-foreach(name spec data job blob_service client_service worker_service)
-  set(stem ${CMAKE_CURRENT_BINARY_DIR}/muster/v1/${name})
+foreach(name grpc/health/v1/health muster/v1/spec muster/v1/data muster/v1/job
+             muster/v1/blob_service muster/v1/client_service muster/v1/worker_service)
+  set(stem ${CMAKE_CURRENT_BINARY_DIR}/${name})
   set(outputs ${stem}.pb.cc ${stem}.pb.h)
   set(grpc_flags)
   if(name MATCHES _service$)
@@ -11,8 +12,8 @@ foreach(name spec data job blob_service client_service worker_service)
   add_custom_command(
     OUTPUT ${outputs}
     COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR}
-            --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${grpc_flags} muster/v1/${name}.proto
-    DEPENDS muster/v1/${name}.proto
+            --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${grpc_flags} ${name}.proto
+    DEPENDS ${name}.proto
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     COMMENT "Generating code for ${name}.proto")
   list(APPEND generated ${outputs})

@@ -1,5 +1,6 @@
 version: v2
 lint:
   use: [STANDARD]
+  ignore: [grpc] # Its names are fixed by the standard.
 breaking:
   use: [FILE]

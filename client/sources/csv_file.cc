@@ -142,7 +142,8 @@ absl::Status CsvFile::Parse() {
                    Count(ragged->actual_columns, "field"), ", but the first has ",
                    ragged->expected_columns, ". Fix or remove the row that is wrong.");
   }
-  if (!status.ok()) return Invalid(WhereOffset(0), ": ", status.message());
+  // Arrow also fails when the first row is not whole yet, which Advance sees as no progress.
+  if (!status.ok() && columns_ > 0) return Invalid(WhereOffset(0), ": ", status.message());
   if (rows() > 0) columns_ = parser_->num_cols();
   return absl::OkStatus();
 }

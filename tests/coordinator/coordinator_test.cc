@@ -75,11 +75,11 @@ class CoordinatorTest : public testing::Test {
     return Must(coordinator_->Register(request)).token();
   }
 
+  // From a worker that holds no job. It returns at once only if there is one for it.
   absl::StatusOr<v1::HeartbeatResponse> Heartbeat(uint64_t token,
                                                   const Coordinator::Gone& gone = NeverGone) {
     v1::HeartbeatRequest request;
     request.set_token(token);
-    request.mutable_group()->set_job_id("stale");  // So that the answer comes at once.
     return coordinator_->Heartbeat(request, gone);
   }
 
@@ -219,7 +219,7 @@ TEST_F(CoordinatorTest, RefusesAReportFromAGroupThatIsOver) {
   EXPECT_TRUE(Epochs(id).empty());
 }
 
-TEST_F(CoordinatorTest, DropsASilentWorkerAndGivesItsPeerTheNextJob) {
+TEST_F(CoordinatorTest, DropsASilentWorkerAndGivesItsPeerTheNextJobOnceThatHasStopped) {
   const uint64_t talker = AddWorker();
   const uint64_t silent = AddWorker();
   const std::string first = Submit(2);
@@ -229,7 +229,8 @@ TEST_F(CoordinatorTest, DropsASilentWorkerAndGivesItsPeerTheNextJob) {
   Must(Heartbeat(talker));
   coordinator_->Tick(absl::Seconds(1));
   EXPECT_EQ(State(first), "failed: worker box-1 was lost: it was silent for 5s");
-  EXPECT_EQ(State(second), "running");
+  EXPECT_EQ(State(second), "queued: it needs 1 worker, and other jobs hold 1 of 1");
+  EXPECT_EQ(Must(Heartbeat(talker)).assignment().group().job_id(), second);
   EXPECT_TRUE(absl::IsNotFound(Heartbeat(silent).status()));
 }
 

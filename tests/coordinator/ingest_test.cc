@@ -1,5 +1,6 @@
 #include "coordinator/ingest.h"
 
+#include "arrow/buffer.h"
 #include "arrow/io/memory.h"
 #include "arrow/ipc/writer.h"
 #include "arrow/json/from_string.h"

@@ -21,8 +21,8 @@ def encode(self, column: str, values: List[str]) -> Tensor:
     return indexes
 
 def inputs(self, features: Tensor) -> Tensor:
-    if features.dim() != 2 or features.size(1) != len(self.columns):
-        raise Exception("expected a row per sample and a column for each of model.columns")
+    fits = features.dim() == 2 and features.size(1) == len(self.columns)
+    assert fits, "expected a row per sample and a column for each of model.columns"
     raw = features.double()
     numbers = raw.index_select(1, self.number_columns)
     scaled = (torch.where(numbers.isnan(), self.fills, numbers) - self.centers) / self.scales

@@ -57,6 +57,7 @@ absl::StatusOr<EpochRecord> Trainer::TrainEpoch(int64_t epoch) {
   const StepPlan& plan = config_.plan;
   const Range steps = plan.StepsOfEpoch(epoch);
   EpochRecord record{.epoch = epoch + 1};
+  record.passes.reserve(1);  // Enough unless a ledger is wrong, so that no step allocates.
   double loss = 0;
   double weight = 0;
   for (int64_t step = steps.begin; step < steps.end; ++step) {

@@ -65,9 +65,11 @@ std::span<const Kernels> SupportedKernels() {
     std::vector<Kernels> supported;
     // A better target has a lower bit.
     for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-#define MUSTER_ADD_IF_TARGET(TARGET, NAMESPACE) \
-  if (target == (TARGET)) supported.push_back(NAMESPACE::kKernels);
-      HWY_VISIT_TARGETS(MUSTER_ADD_IF_TARGET)
+      const Kernels* kernels = nullptr;
+#define MUSTER_TAKE_IF_TARGET(TARGET, NAMESPACE) \
+  if (target == (TARGET)) kernels = &NAMESPACE::kKernels;
+      HWY_VISIT_TARGETS(MUSTER_TAKE_IF_TARGET)
+      if (kernels != nullptr) supported.push_back(*kernels);
     }
     return supported;
   }();

@@ -1,0 +1,1 @@
+"""Measures Muster beside its peers. Run it with ./dev bench."""

@@ -1,0 +1,1 @@
+"""The programs that Muster is measured against. Each prints one JSON line."""

@@ -1,0 +1,94 @@
+"""One timed run of Muster or of a peer."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build"))
+DATA = Path(os.environ.get("MUSTER_DATA_DIR", ROOT.parent / "shared/data")).resolve()
+
+
+@dataclass(frozen=True)
+class Job:
+    dataset: str
+    epochs: int
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class Run:
+    fit: float  # Seconds from the first step to the last.
+    whole: float  # Seconds for the whole command.
+    steps: int
+    loss: float  # At the end, to show that it learned.
+    flops: float = 0  # That Muster's matrix products did.
+
+
+def json_lines(*command: object) -> tuple[list[Any], float]:
+    """Returns the JSON that a command prints, and the seconds that it took."""
+    settings = {"MUSTER_DATA_DIR": str(DATA), "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    start = time.perf_counter()
+    done = subprocess.run(
+        list(map(str, command)), cwd=ROOT, env=os.environ | settings, capture_output=True, text=True
+    )
+    seconds = time.perf_counter() - start
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(done.args)} failed:\n{done.stderr}")
+    return [json.loads(line) for line in done.stdout.splitlines() if line[:1] == "{"], seconds
+
+
+def flops_per_sample(card: dict[str, Any]) -> int:
+    """Of a step's matrix products. One-hot inputs are looked up, not multiplied, so count nothing."""
+    numbers = sum("categories" not in column for column in card["columns"])
+    first, *rest = widths = [*card["spec"]["model"]["hidden"], len(card["classes"])]
+    later = sum(inputs * outputs for inputs, outputs in zip(widths, rest, strict=False))
+    # Forward, the weights' gradient and, after the first layer, the inputs' gradient.
+    return int(2 * (2 * numbers * first + 3 * later))
+
+
+def muster(job: Job, workers: int = 1, threads: int = 1) -> Run:
+    settings = {
+        "train.epochs": job.epochs,
+        "train.batch_size": job.batch_size,
+        "resources.workers": workers,
+        "resources.threads": threads,
+    }
+    flags = [f"--set={key}={value}" for key, value in settings.items()]
+    with tempfile.TemporaryDirectory() as out:
+        spec = f"examples/{job.dataset}.yaml"
+        events, whole = json_lines(
+            BUILD / "bin/muster", "run", spec, "--json", "--out", out, *flags
+        )
+        card = json.loads((Path(out) / "model.json").read_text())
+    *_, last_epoch, finished = events
+    samples = sum(event["num_samples"] for event in events if event["event"] == "epoch")
+    flops = samples * flops_per_sample(card)
+    return Run(
+        finished["seconds"]["fit"], whole, finished["steps"], last_epoch["train_loss"], flops
+    )
+
+
+def peer(module: str, job: Job, processes: int = 1) -> Run:
+    launcher: list[object] = []
+    if processes > 1:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
+        launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    script = ["-m", f"bench.peers.{module}", job.dataset, job.epochs, job.batch_size]
+    (result,), whole = json_lines(sys.executable, *launcher, *script)
+    return Run(result["fit"], whole, result["steps"], result["loss"])
+
+
+def fma_peak() -> tuple[str, float]:
+    """The instruction set, and the floating-point operations a second that one core can do in it."""
+    (result,), _ = json_lines(BUILD / "tools/muster-fma-peak")
+    return result["kernels"], result["flops"]

@@ -1,0 +1,29 @@
+import os
+from contextlib import closing
+
+import pytest
+from harness import DATA, Cluster
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """A cluster of this test's own, with no workers yet."""
+    with closing(Cluster(tmp_path_factory.mktemp("cluster"))) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def pool(tmp_path_factory):
+    """A cluster of four workers, for tests that leave it as they found it."""
+    with closing(Cluster(tmp_path_factory.mktemp("pool"))) as started:
+        started.add_workers(4)
+        yield started
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real datasets, which the example jobs find through the environment."""
+    if not (DATA / "ionosphere.csv").exists():
+        pytest.skip(f"NO REAL DATA in {DATA}: set MUSTER_DATA_DIR (see examples/README.md)")
+    os.environ["MUSTER_DATA_DIR"] = str(DATA)
+    return DATA

@@ -1,0 +1,193 @@
+"""Runs the real programs for the end-to-end tests."""
+
+import json
+import os
+import re
+import subprocess
+import time
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build"))
+MUSTER = BUILD / "bin/muster"
+DATA = Path(os.environ.get("MUSTER_DATA_DIR", ROOT.parent / "shared/data")).resolve()
+TIMEOUT = 240
+
+
+def wait_for(condition, what, timeout=60):
+    """Returns the first true value of condition()."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+    return value
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def write_job(folder, **job):
+    path = folder / "job.yaml"
+    path.write_text(yaml.safe_dump(job, sort_keys=False))
+    return path
+
+
+def csv_text(header, rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in [header, *rows])
+
+
+def line_rows(count):
+    """A CSV of points on a line."""
+    return csv_text(["x", "y"], [(x, 2 * x + 0.5) for x in range(count)])
+
+
+def line_job(folder, rows=20, *, data=None, **sections):
+    (folder / "line.csv").write_text(line_rows(rows))
+    return write_job(folder, data={"train": "line.csv", "target": "y", **(data or {})}, **sections)
+
+
+def endless_job(folder, workers=1):
+    train = {"epochs": 10**6, "steps_per_epoch": 200}
+    return line_job(folder, train=train, resources={"workers": workers})
+
+
+@dataclass
+class Outcome:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+    def events(self, kind):
+        return [line for line in self.lines if line["event"] == kind]
+
+    @property
+    def epochs(self):
+        return self.events("epoch")
+
+    @property
+    def finished(self):
+        (event,) = self.events("finished")
+        return event
+
+
+def command(*args):
+    return [str(MUSTER), *map(str, args)]
+
+
+def muster(*args, stdin="", code=0, **options):
+    """Runs the client to its end, and checks its exit code."""
+    done = subprocess.run(
+        command(*args), input=stdin, capture_output=True, text=True, timeout=TIMEOUT, **options
+    )
+    assert done.returncode == code, done.stderr + done.stdout[-2000:]
+    return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def sets(overrides):
+    return [part for key, value in overrides.items() for part in ("--set", f"{key}={value}")]
+
+
+def next_event(process, kind):
+    """Reads a client's JSON output up to an event of this kind."""
+    for line in process.stdout:
+        if (event := json.loads(line))["event"] == kind:
+            return event
+    raise AssertionError(f"the client ended without a {kind} event")
+
+
+class Server:
+    """A coordinator or a worker, with its log in a file."""
+
+    def __init__(self, arguments, log, env=None):
+        self.log = log
+        with log.open("w") as sink:
+            arguments = [*map(str, arguments), "--metrics-listen", "127.0.0.1:0"]
+            self.process = subprocess.Popen(arguments, stdout=sink, stderr=sink, env=env)
+
+    def logged(self, pattern):
+        """Waits for the log to match, and returns the last match."""
+        return wait_for(lambda: re.findall(pattern, self.log.read_text()), pattern)[-1]
+
+    def child(self):
+        return wait_for(psutil.Process(self.process.pid).children, "a child process")[0]
+
+    def metrics(self):
+        """Scrapes /metrics into {(name, label value, ...): value}."""
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(self.logged(r"serving metrics at (\S+)"), timeout=10) as response:
+            families = text_string_to_metric_families(response.read().decode())
+        return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(TIMEOUT)
+
+
+class Cluster:
+    """A coordinator on a free loopback port, and the workers and clients started for it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.workers = []
+        self.clients = []
+        self.address = "127.0.0.1:0"
+        self.start_coordinator()
+
+    def start_coordinator(self):
+        arguments = ["--listen", self.address, "--state-dir", self.folder / "state"]
+        log = self.folder / "coordinator.log"
+        self.coordinator = Server([BUILD / "bin/muster-coordinator", *arguments], log)
+        self.address = self.coordinator.logged(r"listening on (\S+)")
+
+    def add_workers(self, count=1, fault=None):
+        """Returns the last one, once all have registered."""
+        program = BUILD / ("tests/muster-faulty-worker" if fault else "bin/muster-worker")
+        flags = ["--coordinator", self.address, "--threads", 1, "--cache-dir", self.folder]
+        env = os.environ | {"MUSTER_FAULT": fault or ""}
+        for _ in range(count):
+            log = self.folder / f"worker-{len(self.workers)}.log"
+            self.workers.append(Server([program, *flags], log, env))
+        for worker in self.workers[-count:]:
+            worker.name = worker.logged(r"worker=(\S+) registered")
+        return self.workers[-1]
+
+    def muster(self, *args, **options):
+        return muster(*args, "--address", self.address, **options)
+
+    def submit(self, job, overrides=None, *flags, **options):
+        return self.muster("submit", job, "--json", *sets(overrides or {}), *flags, **options)
+
+    def detach(self, job, overrides=None):
+        return self.submit(job, overrides, "--detach").lines[0]["job_id"]
+
+    def start_client(self, *args):
+        arguments = command(*args, "--json", "--address", self.address)
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        self.clients.append(subprocess.Popen(arguments, text=True, **pipes))
+        return self.clients[-1]
+
+    def status(self, job_id):
+        return self.muster("status", job_id, "--json").lines[0]
+
+    def wait_until_training(self, job_id):
+        wait_for(lambda: self.status(job_id)["epoch"] > 0, f"job {job_id} to train")
+
+    def close(self):
+        servers = [server.process for server in [*self.workers, self.coordinator]]
+        for process in [*self.clients, *servers]:
+            with process:
+                process.kill()

@@ -1,0 +1,230 @@
+"""The commands that manage a cluster, and the cluster's own behaviour."""
+
+import json
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import psutil
+import pytest
+import yaml
+from harness import (
+    BUILD,
+    TIMEOUT,
+    endless_job,
+    is_gone,
+    line_job,
+    line_rows,
+    next_event,
+    wait_for,
+    write_job,
+)
+
+
+def states(cluster):
+    return [job["state"] for job in cluster.muster("list", "--json").lines]
+
+
+def test_a_job_that_waits_for_workers_says_so_and_starts_when_they_come(cluster, tmp_path):
+    client = cluster.start_client("submit", line_job(tmp_path, resources={"workers": 2}))
+    waiting = next_event(client, "waiting")
+    assert waiting["reason"] == "it needs 2 workers, and the cluster has 0"
+    for command in (["status", waiting["job_id"]], ["logs", waiting["job_id"]], ["list"]):
+        assert waiting["reason"] in cluster.muster(*command).stdout
+    cluster.add_workers(2)
+    assert next_event(client, "finished")["state"] == "succeeded"
+    assert client.wait(TIMEOUT) == 0
+
+
+def test_jobs_run_side_by_side_and_queue_when_the_workers_are_busy(cluster, tmp_path):
+    cluster.add_workers(3)
+    pair = cluster.detach(endless_job(tmp_path, workers=2))
+    single = cluster.detach(endless_job(tmp_path))
+    queued = cluster.detach(line_job(tmp_path, resources={"workers": {"min": 1, "max": 3}}))
+    cluster.wait_until_training(pair)
+    cluster.wait_until_training(single)
+    assert states(cluster) == ["running", "running", "queued"]
+    assert [w["job_id"] for w in cluster.muster("workers", "--json").lines] == [pair, pair, single]
+    assert "is still running" in cluster.muster("download", pair, "--out", tmp_path, code=2).stderr
+
+    assert cluster.muster("cancel", pair).stdout == f"job {pair} cancelled\n"
+    assert cluster.muster("wait", pair, "--json", code=4).finished["state"] == "cancelled"
+    assert cluster.muster("wait", queued, "--json").finished["workers"] == 2
+    assert states(cluster) == ["cancelled", "running", "succeeded"]
+    assert "had already succeeded" in cluster.muster("cancel", queued).stdout
+    assert all(w.metrics()["muster_worker_restarts_total",] == 0 for w in cluster.workers)
+
+
+def test_logs_and_download_give_what_submit_did(pool, tmp_path):
+    job = line_job(tmp_path, train={"epochs": 2500})
+    followed = pool.submit(job, {}, "--out", tmp_path / "followed")
+    job_id = followed.finished["job_id"]
+    assert [line["seq"] for line in followed.lines] == list(range(1, len(followed.lines) + 1))
+    assert pool.muster("logs", job_id[:5], "--json").stdout == followed.stdout
+    pool.muster("download", job_id[:5], "--out", tmp_path / "downloaded")
+    files = [
+        {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+        for name in ("followed", "downloaded")
+    ]
+    assert files[0] == files[1]
+    assert len(files[0]) == 5
+
+
+def test_a_dry_run_prints_the_resolved_job_and_queues_nothing(cluster, tmp_path):
+    job = line_job(tmp_path, train={"optimizer": "adamw"})
+    flags = ["--dry-run", "--set", "train.optimizer.lr=1e-2"]
+    spec = yaml.safe_load(cluster.muster("submit", job, *flags).stdout)
+    assert spec == cluster.submit(job, {}, *flags).lines[0]["spec"]
+    assert spec["train"] == {
+        "loss": "mse",
+        "epochs": 10,
+        "batch_size": 64,
+        "optimizer": {"type": "adamw", "lr": 0.01, "weight_decay": 0.01},
+        "seed": 0,
+    }
+    assert spec["model"] == {"type": "mlp", "hidden": [64, 64], "activation": "relu", "dropout": 0}
+    assert states(cluster) == []
+
+
+def test_a_client_that_stops_reading_holds_up_nothing_and_loses_nothing(cluster, tmp_path):
+    cluster.add_workers()
+    client = cluster.start_client("submit", line_job(tmp_path, train={"epochs": 20_000}))
+    wait_for(lambda: states(cluster) == ["succeeded"], "the job to end")
+    assert client.poll() is None, "it is stuck on its full pipe"
+    events = map(json.loads, client.stdout)
+    assert [e["epoch"] for e in events if e["event"] == "epoch"] == list(range(1, 20_001))
+
+
+def test_ctrl_c_on_submit_leaves_the_job_running(cluster, tmp_path):
+    cluster.add_workers()
+    client = cluster.start_client("submit", endless_job(tmp_path))
+    job_id = next_event(client, "epoch")["job_id"]
+    client.send_signal(signal.SIGINT)
+    assert f"muster logs {job_id} --follow" in client.communicate(timeout=TIMEOUT)[1]
+    step = cluster.status(job_id)["step"]
+    wait_for(lambda: cluster.status(job_id)["step"] > step, "more steps")
+
+
+def test_a_client_killed_during_its_upload_makes_no_job(cluster, tmp_path):
+    client = cluster.start_client("submit", write_job(tmp_path, data={"train": "-", "target": "y"}))
+    client.stdin.write(line_rows(400_000))
+    client.stdin.flush()
+    wait_for(lambda: any((cluster.folder / "state/blobs").iterdir()), "a stored block")
+    client.kill()
+    client.wait(TIMEOUT)
+    assert states(cluster) == []
+
+
+@pytest.mark.parametrize(
+    ("blow", "cause"),
+    [(signal.SIGKILL, "its connection closed"), (signal.SIGSTOP, "it was silent for 5s")],
+    ids=["killed", "frozen"],
+)
+def test_a_lost_worker_fails_its_job_by_name_and_comes_back(cluster, tmp_path, blow, cause):
+    victim = cluster.add_workers(2)
+    job_id = cluster.detach(endless_job(tmp_path, workers=2))
+    cluster.wait_until_training(job_id)
+    child = victim.child()
+    child.send_signal(blow)
+    error = cluster.muster("wait", job_id, "--json", code=1).finished["error"]
+    # A process killed between two heartbeats has no call open, and is found by its silence.
+    causes = {cause, "it was silent for 5s"}
+    assert error.removeprefix(f"worker {victim.name} was lost: ") in causes
+    if blow == signal.SIGSTOP:
+        child.resume()
+    else:
+        victim.logged(r"was killed by signal 9 .*replacing it")
+    assert cluster.submit(line_job(tmp_path), {"resources.workers": 2}).finished["workers"] == 2
+
+
+def test_a_child_that_cannot_leave_a_hung_step_is_replaced(cluster, tmp_path):
+    worker = cluster.add_workers(fault="hang 20 3")
+    job_id = cluster.detach(line_job(tmp_path, 20))
+    worker.logged("fault fired")
+    hung = worker.child()
+    following = cluster.detach(line_job(tmp_path, 21))
+    cluster.muster("cancel", job_id)
+    wait_for(lambda: is_gone(hung), "the hung child to end")
+    assert cluster.muster("wait", following, "--json").finished["state"] == "succeeded"
+    assert worker.metrics()["muster_worker_restarts_total",] == 1
+
+
+@pytest.mark.parametrize("blow", [signal.SIGTERM, signal.SIGKILL], ids=["TERM", "KILL"])
+def test_a_workers_child_ends_with_it(cluster, blow):
+    worker = cluster.add_workers()
+    child = psutil.Process(worker.child().pid)
+    worker.process.send_signal(blow)
+    assert worker.process.wait(TIMEOUT) == (0 if blow == signal.SIGTERM else -blow)
+    wait_for(lambda: is_gone(child), "the child to end")
+    wait_for(lambda: cluster.muster("workers").stdout == "no workers\n", "the worker to be dropped")
+
+
+def test_a_killed_coordinator_keeps_its_jobs_and_events(cluster, tmp_path):
+    cluster.add_workers()
+    done = cluster.submit(line_job(tmp_path))
+    client = cluster.start_client("submit", endless_job(tmp_path))
+    running = next_event(client, "epoch")["job_id"]
+    queued = cluster.detach(line_job(tmp_path))
+    cluster.coordinator.process.kill()
+    cluster.coordinator.process.wait(TIMEOUT)
+    assert "cannot reach the coordinator" in client.communicate(timeout=TIMEOUT)[1]
+    assert client.returncode == 3
+
+    cluster.start_coordinator()
+    replay = cluster.muster("logs", done.finished["job_id"], "--json", "--out", tmp_path / "out")
+    assert replay.stdout == done.stdout
+    assert (tmp_path / "out/model.pt").exists()
+    assert cluster.status(running)["reason"] == "the coordinator stopped while the job was running"
+    again = cluster.muster("wait", queued, "--json")
+    assert again.finished["weights_sha256"] == done.finished["weights_sha256"]
+
+
+def test_a_state_folder_of_a_newer_format_is_refused(cluster):
+    assert cluster.coordinator.stop() == 0
+    state = cluster.folder / "state"
+    with closing(sqlite3.connect(state / "muster.db")) as database:
+        database.execute("PRAGMA user_version = 99")
+    arguments = [BUILD / "bin/muster-coordinator", "--listen", "127.0.0.1:0", "--state-dir", state]
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT)
+    assert done.returncode == 2
+    assert "it has format 99, and this Muster reads up to 1" in done.stderr
+
+
+def test_metrics_and_logs_account_for_a_job(cluster, tmp_path):
+    cluster.add_workers(2)
+    run = cluster.submit(line_job(tmp_path, 21, resources={"workers": 2}))
+    job_id = run.finished["job_id"]
+    metrics = cluster.coordinator.metrics()
+    assert metrics["muster_workers",] == 2
+    assert (metrics["muster_jobs", "succeeded"], metrics["muster_jobs", "running"]) == (1, 0)
+    assert metrics["muster_samples_total", job_id] == 210
+    assert metrics["muster_train_loss", job_id] == pytest.approx(run.epochs[-1]["train_loss"])
+    for stage, seconds in run.finished["seconds"].items():
+        assert metrics["muster_stage_seconds_total", stage] >= seconds * 0.999
+    shares = sorted(worker.metrics()["muster_worker_samples_total",] for worker in cluster.workers)
+    assert shares == [100, 110]
+    for worker in cluster.workers:
+        for server in (worker, cluster.coordinator):
+            assert f"job={job_id} worker={worker.name} " in server.log.read_text()
+        assert "[Gloo]" not in worker.log.read_text()
+
+
+def test_health_checks_and_reflection_answer_a_stock_client(pool):
+    def grpcurl(verb, *flags):
+        command = ["grpcurl", "-plaintext", *flags, pool.address, verb]
+        return subprocess.check_output(command, text=True, timeout=TIMEOUT)
+
+    assert "muster.v1.ClientService" in grpcurl("list").split()
+    assert len(json.loads(grpcurl("muster.v1.ClientService/ListWorkers"))["workers"]) == 4
+    for service in ("", "muster.v1.WorkerService"):
+        answer = grpcurl("grpc.health.v1.Health/Check", "-d", json.dumps({"service": service}))
+        assert json.loads(answer) == {"status": "SERVING"}
+
+
+def test_a_name_stays_text(pool, tmp_path):
+    name = "a\x1b[31m\nb'); --"
+    job_id = pool.submit(line_job(tmp_path, name=name)).finished["job_id"]
+    assert pool.status(job_id)["name"] == name
+    for command in (["list"], ["status", job_id], ["logs", job_id]):
+        assert r"a\x1b[31m\x0ab'); --" in pool.muster(*command).stdout

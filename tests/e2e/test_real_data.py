@@ -1,0 +1,69 @@
+"""The example jobs, on the published datasets."""
+
+import pytest
+from harness import ROOT, muster, sets
+
+IONOSPHERE = ROOT / "examples/ionosphere.yaml"
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3])
+def test_ionosphere_uses_every_row_in_all_500_epochs_from_a_file_and_a_pipe(data, pool, workers):
+    from_file = pool.submit(IONOSPHERE, {"resources.workers": workers})
+    from_pipe = pool.submit(
+        IONOSPHERE,
+        {"resources.workers": workers, "data.train": "-"},
+        stdin=(data / "ionosphere.csv").read_text(),
+    )
+    for run in (from_file, from_pipe):
+        assert [
+            (e["epoch"], e["num_samples"], e["batch_count"], e["ledger"], e["workers"], e["lr"])
+            for e in run.epochs
+        ] == [(n + 1, 351, 6, "ok", workers, 0.001 / 2 ** (n // 100)) for n in range(500)]
+        assert run.epochs[-1]["train_loss"] < 0.01
+    assert from_file.finished["weights_sha256"] == from_pipe.finished["weights_sha256"]
+
+
+def test_steps_per_epoch_gives_every_epoch_200_batches(data, pool):
+    epochs = pool.submit(IONOSPHERE, {"train.steps_per_epoch": 200}).epochs
+    assert [(e["batch_count"], e["ledger"]) for e in epochs] == [(200, "ok")] * 500
+    assert sum(e["num_samples"] for e in epochs) == 100_000 // 6 * 351 + 4 * 64
+    assert epochs[-1]["passes_completed"] == 100_000 // 6
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_losses_agree_on_one_two_and_three_workers_and_both_engines(pool, dropout):
+    def losses(workers, engine="fused"):
+        job = {"train.epochs": 10, "model.dropout": dropout, "data.validation.fraction": 0.2}
+        run = pool.submit(IONOSPHERE, job | {"resources": {"workers": workers, "engine": engine}})
+        assert (run.finished["workers"], run.finished["engine"]) == (workers, engine)
+        return [e[name] for e in run.epochs for name in ("train_loss", "val_loss")]
+
+    alone = losses(1)
+    assert len(alone) == 20
+    for other in (losses(2), losses(3), losses(1, "torch"), losses(2, "torch")):
+        assert other == pytest.approx(alone, abs=1e-4)
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize(
+    "resources", [{"workers": 3}, {"threads": 2}, {"engine": "torch"}], ids=str
+)
+def test_the_same_job_twice_gives_the_same_weights(tmp_path, resources):
+    def weights(seed):
+        job = {"train.epochs": 5, "model": {"hidden": [200, 200], "dropout": 0.2}}
+        flags = sets(job | {"train.seed": seed, "resources": resources})
+        run = muster("run", IONOSPHERE, "--json", "--out", tmp_path, *flags)
+        return run.finished["weights_sha256"]
+
+    assert weights(0) == weights(0) != weights(1)
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize(
+    ("name", "samples", "accuracy"), [("covertype", 50_000, 0.85), ("digits", 1797, 0.96)]
+)
+def test_reaches_the_reference_accuracy(tmp_path, name, samples, accuracy):
+    run = muster("run", ROOT / f"examples/{name}.yaml", "--json", "--out", tmp_path)
+    assert run.finished["test"]["num_samples"] == samples
+    assert run.finished["test"]["accuracy"] >= accuracy
