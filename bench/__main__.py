@@ -1,4 +1,4 @@
-"""Runs Muster and its peers in turn, at equal threads, and prints the ratios beside their targets."""
+"""Runs Muster and its peers in turn, at equal threads, and prints ratios and their targets."""
 
 import argparse
 import re

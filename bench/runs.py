@@ -46,7 +46,7 @@ def json_lines(*command: object) -> tuple[list[Any], float]:
 
 
 def flops_per_sample(card: dict[str, Any]) -> int:
-    """Of a step's matrix products. One-hot inputs are looked up, not multiplied, so count nothing."""
+    """Of a step's matrix products. One-hot inputs are only looked up, so count nothing."""
     numbers = sum("categories" not in column for column in card["columns"])
     first, *rest = widths = [*card["spec"]["model"]["hidden"], len(card["classes"])]
     later = sum(inputs * outputs for inputs, outputs in zip(widths, rest, strict=False))
@@ -89,6 +89,6 @@ def peer(module: str, job: Job, processes: int = 1) -> Run:
 
 
 def fma_peak() -> tuple[str, float]:
-    """The instruction set, and the floating-point operations a second that one core can do in it."""
+    """The instruction set, and one core's peak in it, in floating-point operations a second."""
     (result,), _ = json_lines(BUILD / "tools/muster-fma-peak")
     return result["kernels"], result["flops"]

@@ -28,7 +28,9 @@ def main() -> None:
     for _ in range(job.epochs):
         order = torch.randperm(len(job.x))[rank::size]
         share = job.batch_size // size
-        batches = list(zip(job.x[order].split(share), job.y[order].split(share), strict=True))
+        batches = list(
+            zip(torch.split(job.x[order], share), torch.split(job.y[order], share), strict=True)
+        )
         total = torch.zeros(())
         for x, y in batches:
             optimizer.zero_grad()

@@ -10,7 +10,7 @@ namespace {
 
 // Around the edges of vectors, tiles, cache lines, padded strides and chunks of rows.
 constexpr std::array kWidths = {1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 48, 63, 65, 100, 128, 131};
-constexpr std::array kRows = {1, 2, 5, 6, 7, 13, 31, 64, 127, 131, 132, 133, 257, 300};
+constexpr std::array kRows = {1, 2, 5, 6, 7, 13, 31, 64, 65, 66, 67, 133, 257, 300};
 
 class ParityTest : public testing::TestWithParam<size_t> {
  protected:

@@ -18,7 +18,7 @@ namespace muster {
 class FusedNetwork {
  public:
   // Rows that go through the layers together, few enough for their activations to stay in cache.
-  static constexpr int kChunkRows = 132;
+  static constexpr int kChunkRows = 66;
 
   // One thread's activations.
   struct Scratch {
