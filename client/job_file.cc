@@ -33,7 +33,7 @@ YAML::Node LongForm(const std::string& key, const YAML::Node& node, const std::s
   return map;
 }
 
-absl::Status Override(const std::string& flag, YAML::Node root, KeyOrigins& origins) {
+absl::Status Override(const std::string& flag, const YAML::Node& root, KeyOrigins& origins) {
   const size_t equals = flag.find('=');
   if (equals == 0 || equals == std::string::npos) {
     return Invalid("--set ", flag, ": expected KEY=VALUE, as in train.epochs=5");

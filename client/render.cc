@@ -98,9 +98,9 @@ std::string FinishedText(const std::string& job_id, const v1::Finished& finished
 }
 
 // Scalars and lists are written as JSON, which YAML takes as it is.
-void AppendYaml(const Json& map, int depth, std::string& text) {
+void AppendYaml(const Json& map, size_t depth, std::string& text) {
   for (const auto& [key, value] : map.items()) {
-    absl::StrAppend(&text, std::string(2 * size_t(depth), ' '), key, ":",
+    absl::StrAppend(&text, std::string(2 * depth, ' '), key, ":",
                     value.is_object() ? "" : " " + Dump(value), "\n");
     if (value.is_object()) AppendYaml(value, depth + 1, text);
   }

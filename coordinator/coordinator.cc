@@ -302,7 +302,7 @@ absl::Status Coordinator::Await(const std::function<bool()>& ready, absl::Durati
 absl::StatusOr<Coordinator::Member> Coordinator::FindMember(uint64_t token,
                                                             const v1::Group& group) {
   if (Active* job = jobs_.FindActive(group.job_id());
-      job && SameGroup(GroupOf(job->job()), group)) {
+      job != nullptr && SameGroup(GroupOf(job->job()), group)) {
     const std::vector<uint64_t>& members = job->group.members;
     if (const auto found = std::ranges::find(members, token); found != members.end()) {
       return Member{job, static_cast<int>(found - members.begin())};

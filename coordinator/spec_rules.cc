@@ -204,7 +204,7 @@ void ResolveResources(v1::ResourceSpec& resources, Rules& rules) {
   rules.Between("resources.workers.max", workers.max(), workers.min(), kMaxWorkers);
   if (!resources.has_device()) resources.set_device("cpu");
   rules.Require(resources.device() == "cpu", "resources.device",
-                "this build trains on \"cpu\" only, not on \"", resources.device(), "\"");
+                "this build trains on the cpu only, not on \"", resources.device(), "\"");
   if (resources.has_threads()) {
     rules.Between("resources.threads", resources.threads(), 1, kMaxThreads);
   }

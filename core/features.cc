@@ -17,7 +17,9 @@ absl::Status BadCell(uint64_t id, const Feature& feature, const Parts&... parts)
 
 int Schema::numbers() const {
   int count = 0;
-  for (const Feature& f : features) count += f.categorical() ? 0 : (f.flag_missing ? 2 : 1);
+  for (const Feature& feature : features) {
+    if (!feature.categorical()) count += feature.flag_missing ? 2 : 1;
+  }
   return count;
 }
 

@@ -25,7 +25,11 @@ struct Census {
   explicit Census(Cells cells) {
     for (const std::string_view cell : cells) {
       if (IsMissing(cell)) continue;
-      ++(ParseNumber(cell) ? numbers : (IsNumberWithCommas(cell) ? with_commas : words));
+      if (ParseNumber(cell)) {
+        ++numbers;
+      } else {
+        ++(IsNumberWithCommas(cell) ? with_commas : words);
+      }
     }
   }
 

@@ -163,7 +163,7 @@ TEST(GlooTest, AMemberThatLeavesFailsTheOthersCallAndLeavesItsValues) {
 }
 
 TEST(GlooTest, AWaitForASilentMemberCanBeStopped) {
-  std::stop_source stop;
+  const std::stop_source stop;
   auto group = Connect(2, stop.get_token());
   std::vector<double> values = {1};
   auto waiting = std::async(std::launch::async, [&] { return group[0]->Sum(values); });

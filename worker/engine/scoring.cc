@@ -72,9 +72,9 @@ void Scorer::AddClass(std::span<const float> logits, int label, double weight) {
 
 void Scorer::AddNumber(double output, double target, double weight) {
   const double error = std::abs(output - target);
-  const double huber = error < 1 ? error * error / 2 : error - 0.5;
-  sums_[kLoss] +=
-      weight * (loss_ == Loss::kMse ? error * error : (loss_ == Loss::kMae ? error : huber));
+  double loss = loss_ == Loss::kMse ? error * error : error;
+  if (loss_ == Loss::kHuber) loss = error < 1 ? error * error / 2 : error - 0.5;
+  sums_[kLoss] += weight * loss;
   sums_[kAbsoluteError] += weight * error;
   sums_[kSquaredError] += weight * error * error;
   sums_[kTarget] += weight * target;

@@ -157,7 +157,7 @@ class TorchEngine : public Engine {
   at::Tensor Drop(const at::Tensor& x, const DropoutMask& mask, const uint64_t* ids) const {
     const at::Tensor factors = at::empty(x.sizes(), at::kFloat);
     auto* factor = factors.data_ptr<float>();
-    const int64_t units = x.size(1);
+    const auto units = static_cast<uint32_t>(x.size(1));
     for (const uint64_t id : std::span(ids, x.size(0))) {
       for (uint32_t unit = 0; unit < units; ++unit) *factor++ = mask.Factor(id, unit);
     }

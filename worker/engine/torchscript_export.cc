@@ -60,8 +60,8 @@ void AddAttribute(torch::jit::Module& module, const std::string& name, const c10
 }
 
 void AddSchema(torch::jit::Module& module, const Schema& schema) {
-  c10::List<std::string> columns;
-  c10::Dict<std::string, c10::List<std::string>> categories;
+  const c10::List<std::string> columns;  // These two are handles, so const ones can be filled.
+  const c10::Dict<std::string, c10::List<std::string>> categories;
   std::vector<int64_t> number_columns;
   std::vector<int64_t> flag_columns;
   std::vector<int64_t> category_columns;

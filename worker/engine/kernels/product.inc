@@ -1,5 +1,7 @@
 // The matrix product. Part of kernels.cc.
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): std::array would drop a vector's attributes.
+
 // A tile of c stays in registers while k runs: 12 of AVX2's 16, or 24 of AVX-512's 32.
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
@@ -16,10 +18,9 @@ HWY_INLINE void ForTile(const Visit& visit) {
 
 template <int kRows, int kVectors, bool kTransposed>
 HWY_INLINE void MultiplyTile(const Product& p, int64_t row, int64_t column) {
-  const auto place = [&](Matrix m, int r, int v) HWY_ATTR {
-    return m.Row(row + r) + column + v * kLanes;
-  };
-  Vector sums[kRows][kVectors];  // NOLINT(modernize-avoid-c-arrays): std::array drops attributes.
+  const auto place = [&](Matrix m, int r, int v)
+                         HWY_ATTR { return m.Row(row + r) + column + v * kLanes; };
+  Vector sums[kRows][kVectors];
   const auto set_each = [&](const auto& value) HWY_ATTR {
     ForTile<kRows, kVectors>([&](int r, int v) HWY_ATTR { sums[r][v] = value(r, v); });
   };
@@ -70,7 +71,8 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, int64_t column) {
 // Computes a panel of c's columns from `row` down. Its part of b stays in the first-level cache.
 template <int kRows, int kVectors, bool kTransposed>
 HWY_FLATTEN void MultiplyPanel(const Product& p, int64_t row, int64_t column) {
-  for (; row + kRows <= p.m; row += kRows) MultiplyTile<kRows, kVectors, kTransposed>(p, row, column);
+  for (; row + kRows <= p.m; row += kRows)
+    MultiplyTile<kRows, kVectors, kTransposed>(p, row, column);
   if constexpr (kRows > 1) {
     if (row < p.m) MultiplyPanel<kRows - 1, kVectors, kTransposed>(p, row, column);
   }
@@ -96,7 +98,7 @@ HWY_FLATTEN double SpinFma(int64_t rounds) {
   // Volatile, so that the compiler can neither work the sums out nor drop them.
   volatile float opaque = 0.5F;
   const Vector half = hn::Set(kTag, opaque);
-  Vector sums[kTileRows][kTileVectors];  // NOLINT(modernize-avoid-c-arrays)
+  Vector sums[kTileRows][kTileVectors];
   const auto each = [](const auto& visit) HWY_ATTR { ForTile<kTileRows, kTileVectors>(visit); };
   each([&](int r, int v) HWY_ATTR { sums[r][v] = hn::Set(kTag, opaque); });
   for (int64_t round = 0; round < rounds; ++round) {
@@ -105,3 +107,5 @@ HWY_FLATTEN double SpinFma(int64_t rounds) {
   each([&](int r, int v) HWY_ATTR { opaque = hn::ReduceSum(kTag, sums[r][v]); });
   return 2.0 * kTileRows * kTileVectors * kLanes * static_cast<double>(rounds);
 }
+
+// NOLINTEND(modernize-avoid-c-arrays)
