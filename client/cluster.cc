@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "core/stopwatch.h"
 #include "core/wire/blob_client.h"
 #include "core/wire/rpc.h"
 #include "muster/v1/client_service.grpc.pb.h"
@@ -14,6 +15,8 @@ using Stub = v1::ClientService::Stub;
 
 constexpr absl::Duration kConnectTimeout = absl::Seconds(4);
 constexpr absl::Duration kCallTimeout = absl::Seconds(30);
+constexpr absl::Duration kReconnectLimit = absl::Seconds(10);
+constexpr absl::Duration kReconnectPause = absl::Milliseconds(200);
 // For calls as long as the data or the job. Keepalive pings find a coordinator that has gone.
 constexpr absl::Duration kNoTimeout = absl::InfiniteDuration();
 
@@ -132,14 +135,23 @@ absl::Status Cluster::ReadEvents(
   v1::ReadEventsRequest request;
   request.set_job_id(job_id);
   request.set_follow(follow);
-  CallContext context(kNoTimeout);
-  const auto reader = link_->stub.ReadEvents(&context, request);
-  absl::Status taken;
-  for (v1::ReadEventsResponse response; taken.ok() && reader->Read(&response);)
-    taken = take(response);
-  if (!taken.ok()) context.TryCancel();
-  taken.Update(link_->Explain(FromRpc(reader->Finish())));
-  return taken;
+  for (Stopwatch lost;; absl::SleepFor(kReconnectPause)) {
+    CallContext context(kNoTimeout);
+    const auto reader = link_->stub.ReadEvents(&context, request);
+    absl::Status taken;
+    bool connected = false;
+    for (v1::ReadEventsResponse news; taken.ok() && reader->Read(&news); connected = true) {
+      if (!news.events().empty()) request.set_after(news.events().rbegin()->seq());
+      taken = take(news);
+    }
+    if (!taken.ok()) context.TryCancel();
+    const absl::Status ended = FromRpc(reader->Finish());
+    MUSTER_RETURN_IF_ERROR(taken);
+    if (connected) lost.Lap();
+    if (!absl::IsUnavailable(ended) || absl::Seconds(lost.Seconds()) > kReconnectLimit) {
+      return link_->Explain(ended);
+    }
+  }
 }
 
 absl::StatusOr<v1::ListWorkersResponse> Cluster::ListWorkers() {

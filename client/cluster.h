@@ -28,7 +28,8 @@ class Cluster {
   absl::StatusOr<v1::ListJobsResponse> ListJobs();
   absl::StatusOr<v1::Job> GetJob(const std::string& job_id);
   absl::StatusOr<v1::Job> CancelJob(const std::string& job_id);
-  // Stops early if `take` fails.
+  // Gives `take` each event once, and stops early if that fails. When the connection breaks, as it
+  // does while this process is suspended, it tries for a while to go on from where it was.
   absl::Status ReadEvents(const std::string& job_id, bool follow,
                           const std::function<absl::Status(const v1::ReadEventsResponse&)>& take);
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers();

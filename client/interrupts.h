@@ -8,7 +8,7 @@ namespace muster {
 // starts. With no OnInterrupt in force, a signal ends the process with 128 plus its number.
 void CatchInterrupts();
 
-// While it lives, the next stop signal calls `handler` instead, on that thread. The one after that
+// While it lives, the next stop signal calls `handler` instead, on a new thread. The one after that
 // ends the process, even if the handler is still running.
 class OnInterrupt {
  public:

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <sstream>
 #include <utility>
 
 #include "absl/strings/str_split.h"
 #include "client/sources/cells.h"
 #include "core/wire/files.h"
+#include "yaml-cpp/emitfromevents.h"
 #include "yaml-cpp/yaml.h"
 
 namespace muster {
@@ -16,9 +18,17 @@ namespace {
 absl::StatusOr<YAML::Node> ParseYaml(const std::string& text, const std::string& name) {
   if (!IsUtf8(text)) return Invalid(name, ": this is not UTF-8 text");
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
-    if (documents.size() > 1) return Invalid(name, ": holds several YAML documents; a job is one");
-    return documents.empty() ? YAML::Node() : documents.front();
+    // LoadAll would be the way to find a second document, but a stray comma makes it loop for ever.
+    std::istringstream stream(text);
+    std::ostringstream sink;
+    YAML::Parser parser(stream);
+    YAML::Emitter emitter(sink);
+    YAML::EmitFromEvents skip(emitter);
+    if (parser.HandleNextDocument(skip) && parser.HandleNextDocument(skip)) {
+      return Invalid(
+          name, ": there is more after the first YAML value: a second document, or a stray comma");
+    }
+    return YAML::Load(text);
   } catch (const YAML::Exception& error) {
     return Invalid(name, ":", error.mark.line + 1, ": this is not YAML: ", error.msg);
   }
@@ -40,8 +50,8 @@ absl::Status Override(const std::string& flag, const YAML::Node& root, KeyOrigin
   }
   const std::string key = flag.substr(0, equals);
   const std::string text = flag.substr(equals + 1);
-  // On its own, a dash would be YAML for a list, and a glob's star the start of an alias.
-  const bool verbatim = text == kStandardInput || text.starts_with('*');
+  // YAML would take a lone dash or delimiter for syntax, and a glob's star for an alias.
+  const bool verbatim = text.size() == 1 || text.starts_with('*');
   MUSTER_ASSIGN_OR_RETURN(const YAML::Node value,
                           verbatim ? YAML::Node(text) : ParseYaml(text, "--set " + key));
   origins.NoteFlag(key);

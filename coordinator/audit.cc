@@ -58,6 +58,9 @@ absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const v1::Epo
                     step_plan.PassOf(steps.end));
   }
   if (record.has_final_pass()) {
+    if (stats.epoch() < step_plan.epochs() && !plan.spec().train().has_early_stopping()) {
+      return Mismatch("the workers stopped at ", epoch, " of ", step_plan.epochs());
+    }
     MUSTER_RETURN_IF_ERROR(
         Compare(absl::StrCat("the unfinished pass ", pass + 1, ", in ", epoch, ","),
                 record.final_pass(), PartialPass(plan, pass, step_plan.BatchOf(steps.end).begin)));

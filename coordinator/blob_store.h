@@ -4,7 +4,6 @@
 #include <string>
 
 #include "core/status.h"
-#include "core/wire/block_format.h"
 
 namespace muster {
 
@@ -17,10 +16,6 @@ class BlobStore {
   absl::StatusOr<std::string> Put(std::string_view bytes) const;
   // Returns bytes that match `digest`.
   absl::StatusOr<std::string> Get(const std::string& digest) const;
-
-  FetchBlob Fetcher() const {
-    return [this](const std::string& digest) { return Get(digest); };
-  }
 
  private:
   std::filesystem::path folder_;

@@ -61,13 +61,19 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(
   return coordinator;
 }
 
-absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJobRequest& request) {
+absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJobRequest& request,
+                                                             const Gone& gone) {
   if (request.kind() != v1::JOB_KIND_TRAIN) {
     return absl::UnimplementedError("this coordinator runs jobs of kind JOB_KIND_TRAIN only");
   }
   if (request.request_id().empty() && !request.dry_run()) return Invalid("request_id is required");
   const Stopwatch preparing;
-  MUSTER_ASSIGN_OR_RETURN(const PreparedJob prepared, PrepareJob(request.spec(), blobs_.Fetcher()));
+  // Nobody would learn the id of a job whose client has gone.
+  const auto fetch = [&](const std::string& digest) -> absl::StatusOr<std::string> {
+    if (gone()) return absl::CancelledError("the client went away");
+    return blobs_.Get(digest);
+  };
+  MUSTER_ASSIGN_OR_RETURN(const PreparedJob prepared, PrepareJob(request.spec(), fetch));
   v1::SubmitJobResponse response;
   *response.mutable_spec() = prepared.plan.spec();
   response.mutable_notices()->Assign(prepared.notices.begin(), prepared.notices.end());
@@ -121,6 +127,8 @@ absl::Status Coordinator::ReadEvents(
   std::string job_id = request.job_id();
   int64_t cursor = request.after();
   v1::ReadEventsResponse response;
+  response.set_step(
+      -1);  // So that the first answer comes at once, and shows that the call is good.
   for (bool more = true; more;) {
     {
       const absl::MutexLock lock(mutex_);
@@ -227,7 +235,6 @@ absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& 
         job, absl::StrCat("on worker ", job.job().workers(member.rank), ", ", request.error())));
   } else if (request.has_result()) {
     job.group.results[member.rank] = request.result();
-    if (job.group.results.size() == job.group.members.size()) MUSTER_RETURN_IF_ERROR(Conclude(job));
   }
   Reconcile();
   return v1::ReportResponse();
@@ -362,16 +369,20 @@ void Coordinator::Drop(uint64_t token, std::string_view why) {
 }
 
 void Coordinator::Reconcile() {
-  absl::Status status = FailBrokenGroups();
+  absl::Status status = EndSettledJobs();
   status.Update(StartQueuedJobs());
   if (!status.ok()) Log().Error(status.message());
   changed_.SignalAll();
 }
 
-absl::Status Coordinator::FailBrokenGroups() {
+absl::Status Coordinator::EndSettledJobs() {
   for (auto next = jobs_.active().begin(); next != jobs_.active().end();) {
     Active& job = *next++;
-    if (job.group.broken) MUSTER_RETURN_IF_ERROR(Fail(job, *job.group.broken));
+    if (job.group.broken) {
+      MUSTER_RETURN_IF_ERROR(Fail(job, *job.group.broken));
+    } else if (!job.group.results.empty() && job.group.results.size() == job.group.members.size()) {
+      MUSTER_RETURN_IF_ERROR(Conclude(job));
+    }
   }
   return absl::OkStatus();
 }

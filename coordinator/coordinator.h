@@ -31,7 +31,8 @@ class Coordinator {
 
   const BlobStore& blobs() const { return blobs_; }
 
-  absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request);
+  absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request,
+                                                  const Gone& gone);
   absl::StatusOr<v1::ListJobsResponse> ListJobs();
   absl::StatusOr<v1::GetJobResponse> GetJob(const v1::GetJobRequest& request);
   absl::StatusOr<v1::CancelJobResponse> CancelJob(const v1::CancelJobRequest& request);
@@ -81,7 +82,7 @@ class Coordinator {
   // Brings jobs and workers into line, and wakes those who wait. Called after every change, and on
   // every tick, which retries what could not be stored.
   void Reconcile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status FailBrokenGroups() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status EndSettledJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status StartQueuedJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const BlobStore blobs_;

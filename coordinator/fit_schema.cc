@@ -5,8 +5,10 @@
 #include <limits>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "coordinator/spec_rules.h"
 #include "core/wording.h"
 
@@ -131,6 +133,7 @@ absl::StatusOr<bool> IsClassification(const Survey& target, const v1::DataSpec& 
                    target.vocabulary.Sorted().front(), "\", but regression needs numbers");
   }
   if (data.has_task()) return data.task() == "classification";
+  if (target.feature.is_text) return true;
   const Vocabulary& values = target.vocabulary;
   if (values.AllNumbers([](double value) { return value == 0 || value == 1; })) return true;
   if (values.size() <= kFewValues &&
@@ -192,6 +195,19 @@ void NoteGaps(const Schema& schema, std::vector<std::string>& notices) {
       named.size() < columns.size() ? ", ..." : "", ") are filled with the mean, and flagged"));
 }
 
+// "Yes", "yes" and "yes." are more likely one category typed three ways than three.
+void NoteLookAlikes(const Feature& feature, std::vector<std::string>& notices) {
+  absl::flat_hash_map<std::string, std::string_view> spellings;
+  for (const std::string& name : feature.categories) {
+    const auto [first, added] =
+        spellings.emplace(absl::AsciiStrToLower(absl::StripSuffix(name, ".")), name);
+    if (added) continue;
+    notices.push_back(absl::StrCat("column \"", feature.column, "\" has both \"", first->second,
+                                   "\" and \"", name, "\", which count as different"));
+    return;
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Schema> FitSchema(const v1::DataSpec& data, const FetchBlob& fetch,
@@ -221,6 +237,8 @@ absl::StatusOr<Schema> FitSchema(const v1::DataSpec& data, const FetchBlob& fetc
     MUSTER_ASSIGN_OR_RETURN(schema.features.emplace_back(), FitFeature(survey, data));
   }
   NoteGaps(schema, notices);
+  NoteLookAlikes(schema.target, notices);
+  for (const Feature& feature : schema.features) NoteLookAlikes(feature, notices);
   return schema;
 }
 

@@ -13,6 +13,7 @@
 #include "arrow/ipc/reader.h"
 #include "arrow/record_batch.h"
 #include "arrow/util/utf8.h"
+#include "core/wire/block_format.h"
 
 namespace muster {
 namespace {

@@ -13,6 +13,7 @@ namespace muster {
 namespace {
 
 constexpr int64_t kMaxParameters = 250'000'000;
+constexpr size_t kMaxSchemaBytes = size_t{16} << 20;
 
 v1::Split SplitOf(const std::string& dataset, int64_t rows, uint64_t key, Range ranks) {
   v1::Split split;
@@ -93,6 +94,18 @@ absl::Status CheckModelSize(const v1::ModelSpec& model, const Schema& schema) {
   return Invalid("model.hidden: gives ", parameters, " parameters; the limit is ", kMaxParameters);
 }
 
+// The schema has to reach the workers in one message.
+absl::Status CheckSchemaSize(const v1::Schema& schema) {
+  if (schema.ByteSizeLong() <= kMaxSchemaBytes) return absl::OkStatus();
+  const v1::Feature* largest = &schema.target();
+  for (const v1::Feature& feature : schema.features()) {
+    if (feature.ByteSizeLong() > largest->ByteSizeLong()) largest = &feature;
+  }
+  return Invalid("data.train: the categories' names take over ", kMaxSchemaBytes >> 20,
+                 " MiB, most of all in column \"", largest->column(),
+                 "\". If it is free text, add it to data.ignore.");
+}
+
 // Checks every row of the split against the schema, and works out the ledger of a pass.
 absl::Status AuditSplit(const FetchBlob& fetch, const Schema& schema, v1::Split& split) {
   Ledger ledger;
@@ -120,6 +133,7 @@ absl::StatusOr<PreparedJob> PrepareJob(const v1::JobSpec& spec, const FetchBlob&
                                                          FromMessage(plan.train()), job.notices));
   MUSTER_RETURN_IF_ERROR(CheckModelSize(plan.spec().model(), schema));
   *plan.mutable_schema() = ToMessage(schema);
+  MUSTER_RETURN_IF_ERROR(CheckSchemaSize(plan.schema()));
   const bool classification = schema.target.categorical();
   data.set_task(classification ? "classification" : "regression");
   if (!spec.train().has_loss()) {

@@ -86,9 +86,9 @@ class ClientAdapter final : public v1::ClientService::Service {
     return Answer(Drain(*reader), response);
   }
 
-  grpc::Status SubmitJob(Context* /*context*/, const v1::SubmitJobRequest* request,
+  grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request,
                          v1::SubmitJobResponse* response) override {
-    return Answer(coordinator_.SubmitJob(*request), response);
+    return Answer(coordinator_.SubmitJob(*request, GoneOf(context)), response);
   }
 
   grpc::Status ListJobs(Context* /*context*/, const v1::ListJobsRequest* /*request*/,

@@ -9,7 +9,7 @@
 namespace muster {
 namespace {
 
-// These keep a job's step and sample counts within 64 bits, and a batch's weight exact in float32.
+// These keep a job's step count well within 64 bits, and a batch's weight exact in float32.
 constexpr int64_t kMaxEpochs = 10'000'000;
 constexpr int64_t kMaxStepsPerEpoch = 10'000'000;
 constexpr int64_t kMaxBatch = int64_t{1} << 24;

@@ -54,9 +54,12 @@ find_installer() {
 
 # Makes $tools/NAME match env/NAME.yml. The copy of that file marks a finished install.
 ensure_environment() {
-  local spec=$root/env/$1.yml prefix=$tools/$1 packages
+  local spec=$root/env/$1.yml prefix=$tools/$1 log=$tools/install-$1.log packages
   cmp -s "$spec" "$prefix/muster.yml" && return
   [[ $(uname -sm) == "Linux x86_64" ]] || die "the pinned toolchain is for Linux on x86-64"
+  # The log marks a folder that an earlier install made, finished or not.
+  [[ ! -e $prefix || -e $log ]] ||
+    die "$prefix is in the way; set MUSTER_TOOLS_DIR to a folder of Muster's own"
   find_installer
   say "installing env/$1.yml into $prefix"
   mapfile -t packages < <(sed -n 's/^  - //p' "$spec")
@@ -64,9 +67,9 @@ ensure_environment() {
   mkdir -p "$tools"
   # The three installers agree on this form, but not on how they read an environment file.
   if ! "$installer" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
-    "${packages[@]}" >"$tools/$1.log" 2>&1; then
-    tail -n 30 "$tools/$1.log" >&2
-    die "could not install env/$1.yml; the whole log is $tools/$1.log"
+    "${packages[@]}" >"$log" 2>&1; then
+    tail -n 30 "$log" >&2
+    die "could not install env/$1.yml; the whole log is $log"
   fi
   cp "$spec" "$prefix/muster.yml"
 }

@@ -69,7 +69,10 @@ std::string EncodeBlock(const Block& block) {
 }
 
 absl::StatusOr<v1::Manifest> FetchManifest(const FetchBlob& fetch, const std::string& dataset) {
-  return FetchMessage<v1::Manifest>(fetch, dataset);
+  MUSTER_ASSIGN_OR_RETURN(v1::Manifest manifest, FetchMessage<v1::Manifest>(fetch, dataset));
+  if (manifest.rows() < 1 || manifest.columns().empty())
+    return Invalid("blob ", dataset, " is not a dataset");
+  return manifest;
 }
 
 std::vector<std::string> ColumnNames(

@@ -65,7 +65,7 @@ class CoordinatorTest : public testing::Test {
     request_.set_request_id(absl::StrCat(++requests_));
     spec().mutable_resources()->mutable_workers()->set_min(workers);
     spec().mutable_resources()->mutable_workers()->set_max(workers);
-    return Must(coordinator_->SubmitJob(request_)).job().job_id();
+    return Must(coordinator_->SubmitJob(request_, NeverGone)).job().job_id();
   }
 
   uint64_t AddWorker() {
@@ -134,8 +134,14 @@ class CoordinatorTest : public testing::Test {
 
 TEST_F(CoordinatorTest, ARetriedSubmitMakesOneJob) {
   const std::string id = Submit();
-  EXPECT_EQ(Must(coordinator_->SubmitJob(request_)).job().job_id(), id);
+  EXPECT_EQ(Must(coordinator_->SubmitJob(request_, NeverGone)).job().job_id(), id);
   EXPECT_EQ(Must(coordinator_->ListJobs()).jobs_size(), 1);
+}
+
+TEST_F(CoordinatorTest, AClientThatLeavesWhileItsJobIsPreparedMakesNone) {
+  request_.set_request_id("1");
+  EXPECT_TRUE(absl::IsCancelled(coordinator_->SubmitJob(request_, [] { return true; }).status()));
+  EXPECT_EQ(Must(coordinator_->ListJobs()).jobs_size(), 0);
 }
 
 TEST_F(CoordinatorTest, PublishesEachEpochOnceAndEndsWhenEveryMemberHas) {
@@ -186,6 +192,9 @@ TEST_F(CoordinatorTest, FailsAJobWithAMissingPassOrEpoch) {
   id = Submit();
   Report(worker, {WholeEpoch(1, false)}, "early");
   EXPECT_EQ(State(id), "failed: the record of the last epoch is missing");
+  id = Submit();
+  Report(worker, {WholeEpoch(1, true)}, "short");
+  EXPECT_EQ(State(id), "failed: ledger mismatch: the workers stopped at epoch 1 of 2");
 }
 
 TEST_F(CoordinatorTest, ChecksAFinalPartialPass) {

@@ -5,6 +5,7 @@
 #include "arrow/ipc/writer.h"
 #include "arrow/json/from_string.h"
 #include "arrow/record_batch.h"
+#include "core/wire/block_format.h"
 #include "core/wire/files.h"
 #include "tests/expect.h"
 
@@ -46,9 +47,9 @@ class IngestTest : public testing::Test {
   }
 
   absl::StatusOr<std::vector<Block>> Blocks(const std::string& dataset) const {
-    MUSTER_ASSIGN_OR_RETURN(const v1::Manifest manifest, FetchManifest(blobs_.Fetcher(), dataset));
+    MUSTER_ASSIGN_OR_RETURN(const v1::Manifest manifest, FetchManifest(fetch_, dataset));
     std::vector<Block> blocks;
-    MUSTER_RETURN_IF_ERROR(ForEachBlock(blobs_.Fetcher(), manifest,
+    MUSTER_RETURN_IF_ERROR(ForEachBlock(fetch_, manifest,
                                         Split(manifest.rows(), 0, {0, manifest.rows()}),
                                         [&](const Block& block, auto /*ids*/) {
                                           blocks.push_back(block);
@@ -59,6 +60,7 @@ class IngestTest : public testing::Test {
 
   TemporaryFolder folder_;
   BlobStore blobs_ = Must(BlobStore::Open(folder_.path()));
+  FetchBlob fetch_ = [this](const std::string& digest) { return blobs_.Get(digest); };
 };
 
 TEST_F(IngestTest, TheSameRowsGiveTheSameDatasetHoweverTheyArrive) {
@@ -90,15 +92,18 @@ TEST_F(IngestTest, RefusesATypeThatItCannotHoldByName) {
 TEST_F(IngestTest, ADamagedBlockIsNoticedAndASecondUploadMendsIt) {
   const std::string stream = Stream(6, 2, arrow::float64());
   const std::string dataset = Must(Dataset(stream));
-  const std::string block = Must(FetchManifest(blobs_.Fetcher(), dataset)).blocks(0);
+  const std::string block = Must(FetchManifest(fetch_, dataset)).blocks(0);
   Must(WriteFile(folder_.path() / block, "rot"));
   EXPECT_TRUE(FailsWith(Blocks(dataset), "is damaged"));
   Must(Dataset(stream));
   EXPECT_EQ(Must(Blocks(dataset)).size(), 1);
 }
 
-TEST_F(IngestTest, RefusesANewerFormatAndANameThatIsNoDigest) {
+TEST_F(IngestTest, RefusesAnEmptyManifestANewerFormatAndANameThatIsNoDigest) {
   v1::Manifest manifest;
+  manifest.set_format_version(kDatasetFormatVersion);
+  EXPECT_TRUE(
+      FailsWith(Blocks(Must(blobs_.Put(manifest.SerializeAsString()))), "is not a dataset"));
   manifest.set_format_version(kDatasetFormatVersion + 1);
   EXPECT_TRUE(FailsWith(Blocks(Must(blobs_.Put(manifest.SerializeAsString()))), "reads up to 1"));
   EXPECT_TRUE(FailsWith(Blocks("../muster.db"), "is not a SHA-256 digest"));

@@ -72,6 +72,15 @@ def test_bad_data_is_refused_before_training(pool, tmp_path, rows, message):
 
 
 @pytest.mark.parametrize(
+    ("count", "length", "message"),
+    [(10_001, 1, "has over 10000 categories"), (2000, 9000, 'most of all in column "x"')],
+)
+def test_free_text_is_not_taken_for_categories(pool, tmp_path, count, length, message):
+    rows = "x,y\n" + "".join(f"{'w' * length}{row},{row}.5\n" for row in range(count))
+    assert message in refusal(pool, tmp_path, rows=rows)
+
+
+@pytest.mark.parametrize(
     ("test", "message"),
     [("x,y\n1,c\n", 'row 1, column "y": the label "c"'), ("z,y\n1,a\n", 'there is no column "x"')],
 )
@@ -87,6 +96,7 @@ def test_a_test_set_must_fit_the_training_set(pool, tmp_path, test, message):
         (["--set", "train.epoch=3"], '--set train.epoch: unknown key "train.epoch"; did you mean'),
         (["--set", "trian.epochs=3"], '--set trian.epochs: unknown key "trian"; did you mean'),
         (["--set", "train.epochs=-1"], "--set train.epochs: train.epochs: must be at least 1"),
+        (["--set", "model.hidden=[3],[3]"], "--set model.hidden: there is more after"),
         (["--set", "epochs"], "expected KEY=VALUE"),
         (["--out", "rows.csv/out"], "rows.csv is not a folder"),
         (["--detach", "--out", "out"], "excludes"),
@@ -95,6 +105,14 @@ def test_a_test_set_must_fit_the_training_set(pool, tmp_path, test, message):
 )
 def test_a_bad_flag_is_named(pool, tmp_path, flags, message):
     assert message in refusal(pool, tmp_path, flags=flags)
+
+
+def test_gaps_and_look_alike_labels_get_a_notice(pool, tmp_path):
+    (tmp_path / "job.yaml").write_text(HEAD)
+    (tmp_path / "rows.csv").write_text("x,y\n1,yes\nNA,Yes.\n3,no\n")
+    gaps, labels = pool.submit(tmp_path / "job.yaml", {}, "--dry-run").lines[0]["notices"]
+    assert 'missing numbers in 1 column ("x")' in gaps
+    assert 'column "y" has both "Yes." and "yes"' in labels
 
 
 def test_a_missing_job_file_or_job_is_named(pool, tmp_path):

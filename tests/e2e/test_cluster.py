@@ -164,20 +164,30 @@ def test_a_killed_coordinator_keeps_its_jobs_and_events(cluster, tmp_path):
     cluster.add_workers()
     done = cluster.submit(line_job(tmp_path))
     client = cluster.start_client("submit", endless_job(tmp_path))
-    running = next_event(client, "epoch")["job_id"]
+    first = next_event(client, "epoch")
+    running = first["job_id"]
     queued = cluster.detach(line_job(tmp_path))
     cluster.coordinator.process.kill()
     cluster.coordinator.process.wait(TIMEOUT)
-    assert "cannot reach the coordinator" in client.communicate(timeout=TIMEOUT)[1]
-    assert client.returncode == 3
-
     cluster.start_coordinator()
+
+    rest = [json.loads(line) for line in client.stdout]
+    assert rest == cluster.muster("logs", running, "--json").lines[first["seq"] :]
+    assert client.wait(TIMEOUT) == 1
     replay = cluster.muster("logs", done.finished["job_id"], "--json", "--out", tmp_path / "out")
     assert replay.stdout == done.stdout
     assert (tmp_path / "out/model.pt").exists()
     assert cluster.status(running)["reason"] == "the coordinator stopped while the job was running"
     again = cluster.muster("wait", queued, "--json")
     assert again.finished["weights_sha256"] == done.finished["weights_sha256"]
+
+
+def test_a_following_client_gives_up_on_a_coordinator_that_stays_away(cluster, tmp_path):
+    client = cluster.start_client("submit", line_job(tmp_path))
+    next_event(client, "waiting")
+    assert cluster.coordinator.stop() == 0
+    assert "cannot reach the coordinator" in client.communicate(timeout=TIMEOUT)[1]
+    assert client.returncode == 3
 
 
 def test_a_state_folder_of_a_newer_format_is_refused(cluster):

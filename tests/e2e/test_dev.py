@@ -74,3 +74,9 @@ def test_runs_no_download_that_is_cut_or_missing(setup, tmp_path, releases, serv
     assert done.returncode == 1
     assert message in done.stderr
     assert list((tmp_path / "tools/bin").iterdir()) == []
+
+
+def test_deletes_no_folder_that_it_did_not_make(setup, tmp_path):
+    (tmp_path / "tools/build/mine").mkdir(parents=True)
+    assert "is in the way" in setup().stderr
+    assert (tmp_path / "tools/build/mine").exists()

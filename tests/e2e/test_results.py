@@ -159,6 +159,14 @@ def test_the_folder_describes_the_job_and_its_weights(train_and_apply, tmp_path)
         module(torch.zeros(1, 2))
 
 
+def test_model_pt_knows_fractional_categories_in_float32(pool, tmp_path):
+    (tmp_path / "rows.csv").write_text("dose,y\n0.1,a\n0.2,b\n")
+    job = write_job(tmp_path, data={"train": "rows.csv", "target": "y", "categorical": ["dose"]})
+    pool.submit(job, {}, "--out", tmp_path)
+    inputs = torch.jit.load(tmp_path / "model.pt").inputs(torch.tensor([[0.2], [0.1], [0.3]]))
+    assert inputs.tolist() == [[0, 1], [1, 0], [0, 0]]
+
+
 def test_scalers_see_the_training_rows_alone(pool, tmp_path):
     # Any four of 1, 2, 4, 8 and 16 have a sum of their own, and it is not 31.
     (tmp_path / "rows.csv").write_text("x,y\n1,.5\n2,.5\n4,.5\n8,.5\n16,.5\n")

@@ -132,6 +132,22 @@ TEST_P(ParityTest, SeveralThreadsMatchTheReferenceAndRepeatExactly) {
   }
 }
 
+TEST_P(ParityTest, UpdatesAreBitForBitThoseOfTheBaselineSoThatMixedReplicasAgree) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const EngineConfig config = RandomConfig();
+    std::vector<Tensors> weights;
+    for (const Kernels* set : {&kernels(), &SupportedKernels().back()}) {
+      const auto engine = Must(MakeFusedEngine(config, *set));
+      for (int step = 1; step <= 3; ++step) {
+        Must(engine->Import(Slot::kGradients, InitialWeights(config.model, step)));
+        Must(engine->Apply({step, 0.01, 3}));
+      }
+      weights.push_back(Must(engine->Export(Slot::kWeights)));
+    }
+    ASSERT_TRUE(weights[0] == weights[1]) << "trial " << trial;
+  }
+}
+
 TEST_P(ParityTest, SaturatedUnitsAndHugeLogitsMatch) {
   for (const Activation activation :
        {Activation::kRelu, Activation::kTanh, Activation::kSigmoid, Activation::kGelu}) {

@@ -72,6 +72,13 @@ TEST(TrainerTest, RecordsTheUnfinishedPassInTheLastEpochOnly) {
   EXPECT_EQ(epochs[1].final_pass.value_or(Ledger()).count, 4);
 }
 
+TEST(TrainerTest, ALastUpdateThatOverflowsFailsTheJob) {
+  TestJob job{.train = Targets({1e10F}), .schedule = {.lr = 1e30}};
+  EXPECT_TRUE(FailsWith(job.Run().result, "the update is not finite at step 1"));
+  job.validation = job.train;
+  EXPECT_TRUE(FailsWith(job.Run().result, "the validation loss is not finite at step 1"));
+}
+
 TEST(ScheduleTest, StepHalvesTheRateEachEpochAndTheOptimizerUsesIt) {
   TestJob job = SmallJob(4);
   job.engine.model.loss = Loss::kMae;  // Each step then moves the bias by the rate.

@@ -70,7 +70,7 @@ TEST_F(OutboxTest, ARefusalReachesTheTrainer) {
 class BlockCacheTest : public testing::Test {
  protected:
   // Returns whether the blob had to be fetched.
-  bool Misses(const std::string& bytes) const {
+  bool Misses(const std::string& bytes) {
     bool fetched = false;
     const auto fetch = [&](const std::string& /*digest*/) {
       fetched = true;

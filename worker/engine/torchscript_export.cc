@@ -27,7 +27,10 @@ def inputs(self, features: Tensor) -> Tensor:
     numbers = raw.index_select(1, self.number_columns)
     scaled = (torch.where(numbers.isnan(), self.fills, numbers) - self.centers) / self.scales
     flags = raw.index_select(1, self.flag_columns).isnan()
-    one_hots = raw.index_select(1, self.category_columns) == self.category_values
+    categories = self.category_values
+    if features.is_floating_point():
+        categories = categories.to(features.dtype).double()
+    one_hots = raw.index_select(1, self.category_columns) == categories
     return torch.cat([scaled.float(), flags.float(), one_hots.float()], 1)
 )";
 

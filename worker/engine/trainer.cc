@@ -1,10 +1,12 @@
 #include "worker/engine/trainer.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
 
+#include "core/features.h"
 #include "core/sample_order.h"
 #include "core/stopwatch.h"
 
@@ -37,6 +39,7 @@ absl::StatusOr<FitResult> Trainer::Fit() {
           record.validation,
           parts_.scorer.Score(parts_.engine, *parts_.validation, parts_.group, parts_.stop));
       result_.validate_seconds += validating.Seconds();
+      if (!std::isfinite(record.validation->loss)) return NotFinite("validation loss", steps_);
     }
     schedule_.EndEpoch(record.validation ? record.validation->loss : record.train_loss);
     MUSTER_ASSIGN_OR_RETURN(const bool stop_early, Judge(record));
@@ -49,7 +52,12 @@ absl::StatusOr<FitResult> Trainer::Fit() {
     MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, best_weights_));
   }
   result_.fit_seconds = whole.Seconds() - result_.validate_seconds;
-  return result_;
+  // A bad update shows in the next step's loss, but the last has no next.
+  MUSTER_ASSIGN_OR_RETURN(result_.weights, parts_.engine.Export(Slot::kWeights));
+  for (const NamedTensor& tensor : result_.weights) {
+    if (!std::ranges::all_of(tensor.values, FitsFloat)) return NotFinite("update", steps_);
+  }
+  return std::move(result_);
 }
 
 absl::StatusOr<EpochRecord> Trainer::TrainEpoch(int64_t epoch) {
@@ -73,7 +81,8 @@ absl::StatusOr<EpochRecord> Trainer::TrainEpoch(int64_t epoch) {
     if (plan.PassOf(step + 1) != plan.PassOf(step)) {
       AppendPass(record.passes, std::exchange(pass_ledger_, {}));
     }
-    parts_.observer.OnStep(step + 1, batch_.rows());
+    steps_ = step + 1;
+    parts_.observer.OnStep(steps_, batch_.rows());
   }
   record.train_loss = loss / weight;
   record.seconds = stopwatch.Seconds();
@@ -118,8 +127,7 @@ absl::StatusOr<bool> Trainer::Judge(const EpochRecord& record) {
   }
   // The best weights are those of the lowest loss, even if it fell by less than min_delta.
   const double loss = record.validation->loss;
-  if (!result_.validation || loss < result_.validation->loss ||
-      std::isnan(result_.validation->loss)) {
+  if (!result_.validation || loss < result_.validation->loss) {
     MUSTER_ASSIGN_OR_RETURN(best_weights_, parts_.engine.Export(Slot::kWeights));
     result_.best_epoch = record.epoch;
     result_.validation = record.validation;

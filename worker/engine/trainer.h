@@ -58,7 +58,8 @@ class FitObserver {
 struct FitResult {
   int64_t epochs = 0;
   std::optional<int64_t> best_epoch;  // With early stopping.
-  std::optional<Scores> validation;   // Of the weights that the engine is left with.
+  Tensors weights;                    // Those that the engine is left with.
+  std::optional<Scores> validation;   // Of those weights.
   double fit_seconds = 0;             // From the first step to the last, less validation.
   double validate_seconds = 0;
 };
@@ -101,7 +102,8 @@ class Trainer {
 
   Schedule schedule_;
   Ledger pass_ledger_;
-  int64_t updates_ = 0;
+  int64_t steps_ = 0;
+  int64_t updates_ = 0;  // Fewer, if some batches were wholly masked.
   Patience patience_;
   Tensors best_weights_;
   FitResult result_;

@@ -18,6 +18,16 @@ constexpr absl::Duration kRetryPause = absl::Milliseconds(100);
 // Shorter than the coordinator's patience, because no heartbeat is sent meanwhile.
 constexpr std::chrono::seconds kStopLimit(3);
 
+// A job must never wait for a member that has quietly given up. If this process ends instead, by an
+// exception too, the coordinator sees the worker go.
+void RunMemberOrExit(const MemberContext& context, const v1::Assignment& assignment,
+                     const std::stop_token& stop) noexcept {
+  const absl::Status reported = RunMember(context, assignment, stop);
+  if (reported.ok()) return;
+  context.log.Error(absl::StrCat("cannot report, so ending this process: ", reported.message()));
+  _exit(kExitJobFailed);
+}
+
 class LinkAgent : public Agent {
  public:
   LinkAgent(AgentOptions options, BlockCache cache)
@@ -87,7 +97,7 @@ class LinkAgent : public Agent {
     busy_ = true;
     JobLog().Info(absl::StrCat("starting as rank ", assignment.rank(), " of ", assignment.size()));
     job_ = std::async(
-        std::launch::async, RunMember,
+        std::launch::async, RunMemberOrExit,
         MemberContext{options_, client_, cache_, progress_, registration_.token(), JobLog()},
         assignment, job_stop_.get_token());
   }
@@ -108,7 +118,7 @@ class LinkAgent : public Agent {
   Log JobLog() const { return Log().Job(group_.job_id()).Worker(registration_.worker()); }
 
   const AgentOptions options_;
-  const BlockCache cache_;
+  BlockCache cache_;
   WorkerClient client_;
   Progress progress_;
   std::atomic<bool> connected_;

@@ -23,8 +23,7 @@ absl::StatusOr<BlockCache> BlockCache::Open(const fs::path& folder, uint64_t max
   return cache;
 }
 
-absl::StatusOr<std::string> BlockCache::Get(const std::string& digest,
-                                            const FetchBlob& fetch) const {
+absl::StatusOr<std::string> BlockCache::Get(const std::string& digest, const FetchBlob& fetch) {
   if (folder_.empty() || !IsDigest(digest)) return fetch(digest);
   const fs::path path = folder_ / digest;
   if (auto held = ReadFile(path); held.ok() && Digest(*held) == digest) {
@@ -41,7 +40,13 @@ absl::StatusOr<std::string> BlockCache::Get(const std::string& digest,
   return bytes;
 }
 
-void BlockCache::MakeRoom(uint64_t bytes) const {
+void BlockCache::MakeRoom(uint64_t bytes) {
+  if (bytes <= room_) {
+    room_ -= bytes;
+    return;
+  }
+  room_ = std::min(max_bytes_ / 32, max_bytes_ - bytes);
+  bytes += room_;
   std::vector<std::tuple<fs::file_time_type, uint64_t, fs::path>> files;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_, error)) {

@@ -77,7 +77,7 @@ class Member : public FitObserver {
             },
             stop) {}
 
-  void Run() {
+  absl::Status Run() {
     absl::Status status;
     v1::ReportRequest last;
     try {
@@ -89,13 +89,12 @@ class Member : public FitObserver {
       group_.reset();  // Lets peers that wait for this member fail too.
       Pause(kBlameDelay, stop_);
     }
-    if (!stop_.stop_requested()) {
-      if (!status.ok()) last.set_error(status.message());
-      status.Update(outbox_.Close(std::move(last)));
-    }
+    if (stop_.stop_requested()) return absl::OkStatus();
+    if (!status.ok()) last.set_error(status.message());
+    if (!status.ok() && !absl::IsAborted(status)) context_.log.Warning("failed: " + last.error());
+    const absl::Status sent = outbox_.Close(std::move(last));
     // The coordinator may end the job, and so stop this member, before its last report returns.
-    if (status.ok() || stop_.stop_requested() || absl::IsAborted(status)) return;
-    context_.log.Warning(absl::StrCat("failed: ", status.message()));
+    return stop_.stop_requested() || absl::IsAborted(sent) ? absl::OkStatus() : sent;
   }
 
   void OnStep(int64_t step, int64_t samples) override {
@@ -139,7 +138,7 @@ class Member : public FitObserver {
       *result.mutable_test() = ToMessage(scores.ledger);
       seconds.set_test(stage.Lap());
     }
-    MUSTER_RETURN_IF_ERROR(Export(config, *engine, result));
+    MUSTER_RETURN_IF_ERROR(Export(config, fit.weights, result));
     seconds.set_export_(stage.Lap());
     return absl::OkStatus();
   }
@@ -172,7 +171,8 @@ class Member : public FitObserver {
   // Null for a split that the job does not have.
   absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, const Schema& schema) {
     if (split.dataset().empty()) return nullptr;
-    const auto fetch = [this](const std::string& digest) {
+    const auto fetch = [this](const std::string& digest) -> absl::StatusOr<std::string> {
+      if (stop_.stop_requested()) return absl::CancelledError("stopped");
       return context_.cache.Get(digest, [this](const std::string& missed) {
         return context_.client.GetBlob(missed, stop_);
       });
@@ -189,8 +189,7 @@ class Member : public FitObserver {
 
   // Every member names its weights, so that the coordinator can compare them. Rank 0 sends the
   // files.
-  absl::Status Export(const JobConfig& config, const Engine& engine, v1::MemberResult& result) {
-    MUSTER_ASSIGN_OR_RETURN(const Tensors weights, engine.Export(Slot::kWeights));
+  absl::Status Export(const JobConfig& config, const Tensors& weights, v1::MemberResult& result) {
     const std::string safetensors = ToSafetensors(weights);
     const std::string digest = Digest(safetensors);
     result.mutable_finished()->set_weights_sha256(digest);
@@ -221,9 +220,9 @@ class Member : public FitObserver {
 
 }  // namespace
 
-void RunMember(const MemberContext& context, const v1::Assignment& assignment,
-               const std::stop_token& stop) {
-  Member(context, assignment, stop).Run();
+absl::Status RunMember(const MemberContext& context, const v1::Assignment& assignment,
+                       const std::stop_token& stop) {
+  return Member(context, assignment, stop).Run();
 }
 
 }  // namespace muster

@@ -23,7 +23,7 @@ struct Progress {
 struct MemberContext {
   const AgentOptions& options;
   WorkerClient& client;
-  const BlockCache& cache;
+  BlockCache& cache;
   Progress& progress;
   uint64_t token;
   Log log;
@@ -31,8 +31,8 @@ struct MemberContext {
 
 // Plays one worker's part in a job: joins the group, loads the data, trains, tests, exports, and
 // reports the result or the error. Returns when the coordinator has it, or when `stop` is
-// requested.
-void RunMember(const MemberContext& context, const v1::Assignment& assignment,
-               const std::stop_token& stop);
+// requested; fails only if the coordinator could not be told.
+absl::Status RunMember(const MemberContext& context, const v1::Assignment& assignment,
+                       const std::stop_token& stop);
 
 }  // namespace muster

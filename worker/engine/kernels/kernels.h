@@ -101,7 +101,7 @@ struct Kernels {
 
   // Adds `from` to `to` and clears it.
   void (*drain)(float* from, float* to, int64_t size);
-  // This and `optimize` give the same bits on every instruction set with fused multiply-add, so
+  // This and `optimize` give the same bits on every instruction set, so
   // replicas on different processors stay identical.
   double (*sum_of_squares)(const float* values, int64_t size);
   // Steps on the gradients times `gradient_scale`, and clears them.

@@ -1,5 +1,9 @@
 // Kernels over the flat buffers. Part of kernels.cc.
 
+// c + ab and c - ab, never fused, so that they round alike on every instruction set.
+HWY_INLINE Vector PlusProduct(Vector a, Vector b, Vector c) { return hn::Add(c, hn::Mul(a, b)); }
+HWY_INLINE Vector LessProduct(Vector a, Vector b, Vector c) { return hn::Sub(c, hn::Mul(a, b)); }
+
 void Drain(float* from, float* to, int64_t size) {
   for (int64_t i = 0; i < size; i += kLanes) {
     hn::Store(hn::Add(hn::Load(kTag, to + i), hn::Load(kTag, from + i)), kTag, to + i);
@@ -19,7 +23,7 @@ double SumOfSquares(const float* values, int64_t size) {
     for (int64_t i = begin; i < std::min(size, begin + kRun); i += kLineFloats) {
       for (int v = 0; v < kVectors; ++v) {
         const Vector value = hn::Load(kTag, values + i + v * kLanes);
-        sums[v] = hn::MulAdd(value, value, sums[v]);
+        sums[v] = PlusProduct(value, value, sums[v]);
       }
     }
     std::array<float, kLineFloats> partial{};
@@ -41,7 +45,7 @@ HWY_INLINE void StepEach(const Stretch& s, float gradient_scale, double decay, c
     const Vector weight = hn::Load(kTag, s.weights + i);
     const Vector gradient = hn::Mul(hn::Load(kTag, s.gradients + i), scales);
     hn::Store(hn::Zero(kTag), kTag, s.gradients + i);
-    hn::Store(step(i, weight, hn::MulAdd(decays, weight, gradient)), kTag, s.weights + i);
+    hn::Store(step(i, weight, PlusProduct(decays, weight, gradient)), kTag, s.weights + i);
   }
 }
 
@@ -53,10 +57,10 @@ void Optimize(const OptimizerConfig& optimizer, const Update& update, float grad
     const Vector momentum = Splat(optimizer.momentum);
     StepEach(s, gradient_scale, optimizer.weight_decay,
              [&](int64_t i, Vector weight, Vector gradient) HWY_ATTR {
-               if (optimizer.momentum == 0) return hn::NegMulAdd(lr, gradient, weight);
-               gradient = hn::MulAdd(momentum, hn::Load(kTag, s.first_moment + i), gradient);
+               if (optimizer.momentum == 0) return LessProduct(lr, gradient, weight);
+               gradient = PlusProduct(momentum, hn::Load(kTag, s.first_moment + i), gradient);
                hn::Store(gradient, kTag, s.first_moment + i);
-               return hn::NegMulAdd(lr, gradient, weight);
+               return LessProduct(lr, gradient, weight);
              });
     return;
   }
@@ -72,14 +76,14 @@ void Optimize(const OptimizerConfig& optimizer, const Update& update, float grad
   const Vector shrink = Splat(decoupled ? 1 - update.lr * optimizer.weight_decay : 1);
   StepEach(s, gradient_scale, decoupled ? 0 : optimizer.weight_decay,
            [&](int64_t i, Vector weight, Vector gradient) HWY_ATTR {
-             const Vector first = hn::MulAdd(Splat(kBeta1), hn::Load(kTag, s.first_moment + i),
-                                             hn::Mul(Splat(1 - kBeta1), gradient));
+             const Vector first = PlusProduct(Splat(kBeta1), hn::Load(kTag, s.first_moment + i),
+                                              hn::Mul(Splat(1 - kBeta1), gradient));
              const Vector second =
-                 hn::MulAdd(Splat(kBeta2), hn::Load(kTag, s.second_moment + i),
-                            hn::Mul(hn::Mul(Splat(1 - kBeta2), gradient), gradient));
+                 PlusProduct(Splat(kBeta2), hn::Load(kTag, s.second_moment + i),
+                             hn::Mul(hn::Mul(Splat(1 - kBeta2), gradient), gradient));
              hn::Store(first, kTag, s.first_moment + i);
              hn::Store(second, kTag, s.second_moment + i);
-             return hn::NegMulAdd(size, hn::Div(first, hn::Add(hn::Sqrt(second), epsilon)),
-                                  hn::Mul(weight, shrink));
+             return LessProduct(size, hn::Div(first, hn::Add(hn::Sqrt(second), epsilon)),
+                                hn::Mul(weight, shrink));
            });
 }
