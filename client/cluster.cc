@@ -24,13 +24,13 @@ constexpr absl::Duration kNoTimeout = absl::InfiniteDuration();
 
 struct Cluster::Link {
   std::string address;
+  std::string advice;
   std::shared_ptr<grpc::Channel> channel = Connect(address);
   Stub stub{channel};
 
   absl::Status Unreachable(std::string_view why) const {
-    return absl::UnavailableError(absl::StrCat(
-        "cannot reach the coordinator at ", address, ": ", why,
-        ". Check that muster-coordinator runs there, or set --address or MUSTER_ADDRESS."));
+    return absl::UnavailableError(
+        absl::StrCat("cannot reach the coordinator at ", address, ": ", why, ". ", advice));
   }
 
   absl::Status Explain(const absl::Status& status) const {
@@ -79,7 +79,8 @@ struct Cluster::Link {
   }
 };
 
-Cluster::Cluster(std::string address) : link_(new Link{.address = std::move(address)}) {}
+Cluster::Cluster(std::string address, std::string advice)
+    : link_(new Link{.address = std::move(address), .advice = std::move(advice)}) {}
 Cluster::~Cluster() = default;
 
 absl::Status Cluster::WaitUntilReachable(absl::Duration timeout) {

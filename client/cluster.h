@@ -14,7 +14,11 @@ namespace muster {
 // fault is UNAVAILABLE, and names the address.
 class Cluster {
  public:
-  explicit Cluster(std::string address);
+  // `advice` ends the error for a coordinator that cannot be reached.
+  explicit Cluster(
+      std::string address,
+      std::string advice =
+          "Check that muster-coordinator runs there, or set --address or MUSTER_ADDRESS.");
   ~Cluster();
 
   absl::Status WaitUntilReachable(absl::Duration timeout);

@@ -62,16 +62,20 @@ absl::StatusOr<v1::Job> ReadJob(Cluster& cluster, const std::string& job_id, boo
       Tell("moved earlier results to " + previous->string());
   }
   EventPrinter printer(EventPrinter::StyleFor(json, follow && shown == Shown::kAll));
-  const auto take = [&](const v1::ReadEventsResponse& news) {
+  bool printing = true;
+  const auto take = [&](const v1::ReadEventsResponse& news) -> absl::Status {
     if (folder) MUSTER_RETURN_IF_ERROR(folder->Append(news));
     v1::ReadEventsResponse part;
     part.set_step(news.step());
     for (const v1::Event& event : news.events()) {
       if (IsShown(event, shown)) *part.add_events() = event;
     }
-    // Results are still worth saving when nobody reads the output.
-    const absl::Status printed = printer.Take(part);
-    return folder ? absl::OkStatus() : printed;
+    absl::Status printed = printing ? printer.Take(part) : absl::OkStatus();
+    if (printed.ok() || !folder) return printed;
+    // The results are still worth saving.
+    printing = false;
+    Tell(absl::StrCat(printed.message(), "; still saving the job's results in ", out));
+    return absl::OkStatus();
   };
   MUSTER_RETURN_IF_ERROR(cluster.ReadEvents(job_id, follow, take));
   MUSTER_ASSIGN_OR_RETURN(v1::Job job, cluster.GetJob(job_id));
@@ -127,7 +131,11 @@ absl::StatusOr<int> RunCommand(const Arguments& arguments) {
   const std::string& job_id = submitted.job().job_id();
 
   on_interrupt.reset();
-  const OnInterrupt cancel([&](int /*signal*/) { cluster.CancelJob(job_id).IgnoreError(); });
+  const OnInterrupt cancel([&](int /*signal*/) {
+    std::fputc('\n', stderr);
+    Tell("cancelling the job; press Ctrl-C again to quit at once");
+    cluster.CancelJob(job_id).IgnoreError();
+  });
   return FollowJob(
       cluster, job_id, Shown::kAll, arguments.json,
       arguments.out.empty() ? absl::StrCat(kDefaultResults, "/", job_id) : arguments.out);

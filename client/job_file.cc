@@ -30,7 +30,11 @@ absl::StatusOr<YAML::Node> ParseYaml(const std::string& text, const std::string&
     }
     return YAML::Load(text);
   } catch (const YAML::Exception& error) {
-    return Invalid(name, ":", error.mark.line + 1, ": this is not YAML: ", error.msg);
+    return Invalid(name, ":", error.mark.line + 1, ": this is not YAML: ", error.msg,
+                   error.msg == YAML::ErrorMsg::BLOCK_ENTRY ||
+                           error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)
+                       ? R"(. A lone "-", or a value that begins with "*", needs quotes.)"
+                       : "");
   }
 }
 
@@ -45,8 +49,9 @@ YAML::Node LongForm(const std::string& key, const YAML::Node& node, const std::s
 
 absl::Status Override(const std::string& flag, const YAML::Node& root, KeyOrigins& origins) {
   const size_t equals = flag.find('=');
-  if (equals == 0 || equals == std::string::npos) {
-    return Invalid("--set ", flag, ": expected KEY=VALUE, as in train.epochs=5");
+  if (equals == 0 || equals == std::string::npos || equals + 1 == flag.size()) {
+    return Invalid("--set ", flag,
+                   ": expected KEY=VALUE, as in train.epochs=5; the value null unsets a key");
   }
   const std::string key = flag.substr(0, equals);
   const std::string text = flag.substr(equals + 1);
@@ -185,6 +190,11 @@ class JobReader {
     absl::StatusOr<std::vector<std::string>> files = FindFiles(typed ? "" : folder_, *pattern);
     if (typed && !files.ok()) {
       if (auto beside = FindFiles(folder_, *pattern); beside.ok()) files = std::move(beside);
+    }
+    if (double share = 0;
+        !files.ok() && absl::SimpleAtod(*pattern, &share) && key != "data.train") {
+      return Refuse(key,
+                    absl::StrCat("to hold out a share of the rows, write {fraction: ", share, "}"));
     }
     if (!files.ok()) return Refuse(key, files.status().message());
     for (const std::string& file : *files) {

@@ -1,3 +1,6 @@
+#include <cstdlib>
+#include <iostream>
+
 #include "CLI/CLI.hpp"
 #include "client/commands.h"
 #include "core/wire/address.h"
@@ -10,7 +13,7 @@ namespace {
 class CommandLine {
  public:
   CommandLine() {
-    app_.require_subcommand(1);
+    app_.require_subcommand(0, 1);  // With none required, an unknown one is named in the error.
     app_.footer(
         "Exit codes: 0 done, 1 the job failed, 2 bad usage or input, 3 the cluster is "
         "unreachable or refused, 4 cancelled.");
@@ -41,6 +44,10 @@ class CommandLine {
 
   int Run(int argc, char** argv) {
     if (const auto code = ParseCommandLine(app_, argc, argv)) return *code;
+    if (command_ == nullptr) {
+      std::cerr << app_.help();
+      return kExitBadInput;
+    }
     if (const char* address = std::getenv("MUSTER_ADDRESS"); arguments_.address.empty()) {
       arguments_.address = address != nullptr && *address != 0 ? address : kDefaultAddress;
     }

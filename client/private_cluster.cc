@@ -62,7 +62,8 @@ absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(bool verbo
       {"--listen", self->address_, "--state-dir", folder, "--remove-state-dir-on-exit"}, SIGTERM));
   MUSTER_RETURN_IF_ERROR(
       self->WaitUntil([&] { return access((folder / kSocket).c_str(), F_OK) == 0; }));
-  self->cluster_ = std::make_unique<Cluster>(self->address_);
+  self->cluster_ = std::make_unique<Cluster>(self->address_,
+                                             "It was this command's own; --verbose shows its log.");
   MUSTER_RETURN_IF_ERROR(self->cluster_->WaitUntilReachable(kStartTimeout));
   return self;
 }

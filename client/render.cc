@@ -131,9 +131,13 @@ std::string EventText(const v1::Event& event, int64_t epochs) {
   if (event.has_finished()) return FinishedText(event.job_id(), event.finished());
   if (!event.has_started()) return "";
   const v1::Started& started = event.started();
-  return Line("training on ", Count(started.workers(), "worker"), " (", started.engine(),
-              " engine, ", started.device(), "): ", Count(started.num_samples(), "sample"), ", ",
-              Count(started.epochs(), "epoch"), ", ", Count(started.steps(), "step"));
+  return Line(started.task(),
+              started.has_classes() ? absl::StrCat(" into ", started.classes(), " classes") : "",
+              " from ", Count(started.features(), "feature"), " and ",
+              Count(started.num_samples(), "sample")) +
+         Line("training on ", Count(started.workers(), "worker"), " (", started.engine(),
+              " engine, ", started.device(), "): ", Count(started.epochs(), "epoch"), ", ",
+              Count(started.steps(), "step"));
 }
 
 std::string JobText(const v1::Job& job) {

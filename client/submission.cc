@@ -57,8 +57,12 @@ absl::StatusOr<Submission> Submission::Open(JobFile job) {
 ColumnHint Submission::HintForTraining(const std::string& column) const {
   const v1::DataSpec& data = job_.spec.data();
   const auto in = [&](const auto& names) { return std::ranges::count(names, column) > 0; };
-  if (column == data.target())
-    return data.classes().empty() ? ColumnHint::kInfer : ColumnHint::kLabels;
+  if (column == data.target()) {
+    if (!data.classes().empty()) return ColumnHint::kLabels;
+    const bool classes =
+        data.task() == "classification" || job_.spec.train().loss() == "cross_entropy";
+    return classes ? ColumnHint::kClasses : ColumnHint::kInfer;
+  }
   if (in(data.ignore()) || (!data.features().empty() && !in(data.features())))
     return ColumnHint::kUnused;
   return in(data.categorical()) ? ColumnHint::kLabels : ColumnHint::kInfer;

@@ -55,7 +55,9 @@ std::string KeyOrigins::Where(std::string_view key) const {
 
 absl::Status KeyOrigins::Locate(const absl::Status& status) const {
   if (!absl::IsInvalidArgument(status)) return status;
-  return At(Where(status.message().substr(0, status.message().find(':'))), status);
+  const std::string_view key = status.message().substr(0, status.message().find(':'));
+  if (FlagOf(key) == key) return Invalid("--set ", status.message());
+  return At(Where(key), status);
 }
 
 absl::Status YamlReader::Mismatch(const std::string& key, std::string_view expected,

@@ -5,10 +5,7 @@
 #include <limits>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "coordinator/spec_rules.h"
 #include "core/wording.h"
 
@@ -182,37 +179,10 @@ absl::StatusOr<Feature> FitTarget(const Survey& target, const v1::DataSpec& data
   return feature;
 }
 
-void NoteGaps(const Schema& schema, std::vector<std::string>& notices) {
-  constexpr size_t kMostNamed = 5;
-  std::vector<std::string> columns;
-  for (const Feature& feature : schema.features) {
-    if (feature.flag_missing) columns.push_back(absl::StrCat("\"", feature.column, "\""));
-  }
-  if (columns.empty()) return;
-  const auto named = std::span(columns).first(std::min(columns.size(), kMostNamed));
-  notices.push_back(absl::StrCat(
-      "missing numbers in ", Count(std::ssize(columns), "column"), " (", absl::StrJoin(named, ", "),
-      named.size() < columns.size() ? ", ..." : "", ") are filled with the mean, and flagged"));
-}
-
-// "Yes", "yes" and "yes." are more likely one category typed three ways than three.
-void NoteLookAlikes(const Feature& feature, std::vector<std::string>& notices) {
-  absl::flat_hash_map<std::string, std::string_view> spellings;
-  for (const std::string& name : feature.categories) {
-    const auto [first, added] =
-        spellings.emplace(absl::AsciiStrToLower(absl::StripSuffix(name, ".")), name);
-    if (added) continue;
-    notices.push_back(absl::StrCat("column \"", feature.column, "\" has both \"", first->second,
-                                   "\" and \"", name, "\", which count as different"));
-    return;
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<Schema> FitSchema(const v1::DataSpec& data, const FetchBlob& fetch,
-                                 const v1::Manifest& manifest, const Split& train,
-                                 std::vector<std::string>& notices) {
+                                 const v1::Manifest& manifest, const Split& train) {
   MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                           SelectFeatures(data, ColumnNames(manifest.columns())));
   std::vector<Survey> features;
@@ -236,9 +206,6 @@ absl::StatusOr<Schema> FitSchema(const v1::DataSpec& data, const FetchBlob& fetc
   for (const Survey& survey : features) {
     MUSTER_ASSIGN_OR_RETURN(schema.features.emplace_back(), FitFeature(survey, data));
   }
-  NoteGaps(schema, notices);
-  NoteLookAlikes(schema.target, notices);
-  for (const Feature& feature : schema.features) NoteLookAlikes(feature, notices);
   return schema;
 }
 

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "core/features.h"
 #include "core/wire/block_format.h"
 #include "muster/v1/spec.pb.h"
@@ -13,7 +10,6 @@ namespace muster {
 // gives it: the schema's target has categories just when the task is classification. Classes come
 // from the whole dataset, so that a split cannot hide a rare one.
 absl::StatusOr<Schema> FitSchema(const v1::DataSpec& data, const FetchBlob& fetch,
-                                 const v1::Manifest& manifest, const Split& train,
-                                 std::vector<std::string>& notices);
+                                 const v1::Manifest& manifest, const Split& train);
 
 }  // namespace muster

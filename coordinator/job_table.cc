@@ -147,6 +147,10 @@ absl::Status JobTable::Start(Active& job, const std::vector<std::string>& worker
   started.set_num_samples(job.plan->train().ledger().count());
   started.set_epochs(running.epochs());
   started.set_steps(running.steps());
+  const v1::Schema& schema = job.plan->schema();
+  started.set_task(job.plan->spec().data().task());
+  started.set_features(schema.features_size());
+  if (!schema.target().categories().empty()) started.set_classes(schema.target().categories_size());
   return Commit(job, std::move(next), {event});
 }
 

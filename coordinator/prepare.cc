@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "coordinator/fit_schema.h"
+#include "coordinator/schema_notices.h"
 #include "coordinator/spec_rules.h"
 #include "core/hash.h"
 #include "core/wire/messages.h"
@@ -129,8 +130,9 @@ absl::StatusOr<PreparedJob> PrepareJob(const v1::JobSpec& spec, const FetchBlob&
   MUSTER_RETURN_IF_ERROR(DeriveSplits(fetch, manifest->rows(), plan));
   MUSTER_RETURN_IF_ERROR(CheckSteps(plan, job.notices));
 
-  MUSTER_ASSIGN_OR_RETURN(const Schema schema, FitSchema(data, fetch, *manifest,
-                                                         FromMessage(plan.train()), job.notices));
+  MUSTER_ASSIGN_OR_RETURN(const Schema schema,
+                          FitSchema(data, fetch, *manifest, FromMessage(plan.train())));
+  NoteSuspectColumns(schema, data, FromMessage(plan.train()).size(), job.notices);
   MUSTER_RETURN_IF_ERROR(CheckModelSize(plan.spec().model(), schema));
   *plan.mutable_schema() = ToMessage(schema);
   MUSTER_RETURN_IF_ERROR(CheckSchemaSize(plan.schema()));

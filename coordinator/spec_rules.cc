@@ -53,7 +53,7 @@ class Rules {
 
   // For a key that would be accepted and then ignored.
   void OnlyFor(std::string_view key, bool set, bool applies, std::string_view what) {
-    Require(!set || applies, key, "applies only to ", what, "; remove it");
+    Require(!set || applies, key, "applies only to ", what, "; remove it, or set it to null");
   }
 
   const absl::Status& status() const { return status_; }

@@ -54,6 +54,29 @@ char DetectDelimiter(std::string_view text) {
   return best;
 }
 
+// Arrow lets a field go on after its closing quote, so two stray quotes would swallow the rows
+// between them. Returns the offset of a quote that opens such a field, if `rows` has one.
+std::optional<size_t> FindRunawayQuote(std::string_view rows, char delimiter) {
+  constexpr size_t kNone = std::string_view::npos;
+  const auto is_edge = [delimiter](char byte) {
+    return byte == delimiter || byte == '\n' || byte == '\r';
+  };
+  for (size_t open = rows.find('"'); open != kNone; open = rows.find('"', open + 1)) {
+    if (open > 0 && !is_edge(rows[open - 1])) continue;  // Inside a field, a quote is only text.
+    size_t close = rows.find('"', open + 1);
+    while (close != kNone && rows.substr(close).starts_with("\"\""))
+      close = rows.find('"', close + 2);
+    if (close == kNone) return open;
+    const size_t next = rows.find_first_not_of(' ', close + 1);
+    if (next != kNone && !is_edge(rows[next]) &&
+        rows.substr(open, close - open).find_first_of("\r\n") != kNone) {
+      return open;
+    }
+    open = close;
+  }
+  return std::nullopt;
+}
+
 absl::Status CheckIsText(std::string_view start) {
   using namespace std::string_view_literals;  // NOLINT(google-build-using-namespace)
   static constexpr std::array<std::pair<std::string_view, const char*>, 7> kSignatures = {{
@@ -144,6 +167,10 @@ absl::Status CsvFile::Parse() {
   }
   // Arrow also fails when the first row is not whole yet, which Advance sees as no progress.
   if (!status.ok() && columns_ > 0) return Invalid(WhereOffset(0), ": ", status.message());
+  if (const auto quote = FindRunawayQuote(std::string_view(text_).substr(0, parsed_), delimiter_)) {
+    return Invalid(WhereOffset(*quote),
+                   ": a quote opens in this row, and closes in the middle of a later one");
+  }
   if (rows() > 0) columns_ = parser_->num_cols();
   return absl::OkStatus();
 }

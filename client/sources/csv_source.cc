@@ -37,6 +37,26 @@ struct Census {
   bool MostlyNumbers() const { return numbers + with_commas >= words; }
 };
 
+bool SpellsANumberTwoWays(Cells cells) {
+  absl::flat_hash_map<double, std::string_view> spellings;
+  return std::ranges::any_of(cells, [&](std::string_view cell) {
+    const std::optional<double> number = ParseNumber(cell);
+    return number && spellings.try_emplace(*number, cell).first->second != cell;
+  });
+}
+
+// Narrows a hint down to kNumber, kText or kUnused, given the column's first values.
+ColumnHint Settle(ColumnHint hint, Cells cells) {
+  if (hint == ColumnHint::kNumber || hint == ColumnHint::kText || hint == ColumnHint::kUnused)
+    return hint;
+  const Census census(cells);
+  const bool numbers =
+      hint == ColumnHint::kLabels ? census.words + census.with_commas == 0 : census.MostlyNumbers();
+  return numbers && (hint == ColumnHint::kInfer || !SpellsANumberTwoWays(cells))
+             ? ColumnHint::kNumber
+             : ColumnHint::kText;
+}
+
 // The first row is a header if, in most columns of numbers, it holds a word. With no such column,
 // it is one unless its values come again further down.
 bool HasHeader(const CsvFile& file) {
@@ -69,14 +89,8 @@ class CsvSource : public Source {
     MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> names, OpenNextFile());
     arrow::FieldVector fields;
     for (int column = 0; const std::string& name : names) {
-      ColumnHint hint = hints(name);
-      if (hint == ColumnHint::kInfer || hint == ColumnHint::kLabels) {
-        const std::vector<std::string_view> cells = file_->Cells(column);
-        const Census census(Cells(cells).subspan(first_row_));
-        const bool numbers = hint == ColumnHint::kInfer ? census.MostlyNumbers()
-                                                        : census.words + census.with_commas == 0;
-        hint = numbers ? ColumnHint::kNumber : ColumnHint::kText;
-      }
+      const std::vector<std::string_view> cells = file_->Cells(column);
+      const ColumnHint hint = Settle(hints(name), Cells(cells).subspan(first_row_));
       types_.push_back(hint);
       fields.push_back(
           arrow::field(name, hint == ColumnHint::kNumber ? arrow::float64() : arrow::utf8()));

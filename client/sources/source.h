@@ -27,8 +27,9 @@ struct SourceSpec {
 
 // How to read a column of a source that has no types of its own.
 enum class ColumnHint : uint8_t {
-  kInfer,   // Numbers if most of its first values are; a word among them is then an error.
-  kLabels,  // Numbers only if all of its first values are.
+  kInfer,    // Numbers if most of its first values are; a word among them is then an error.
+  kClasses,  // The same, but text if that would merge two spellings, such as 1.1 and 1.10.
+  kLabels,   // As kClasses, but text if any of its first values is a word.
   kNumber,
   kText,
   kUnused,  // Comes out as missing text, whatever it holds.

@@ -80,6 +80,13 @@ TEST_F(CsvSourceTest, AStrayWordIsAnErrorAtItsLineAndNotACategory) {
   EXPECT_EQ(Must(Read({text})).back(), "'?0.2' 'c'");
 }
 
+TEST_F(CsvSourceTest, LabelsThatDifferOnlyAsTextStayApart) {
+  for (const ColumnHint hint : {ColumnHint::kLabels, ColumnHint::kClasses}) {
+    hint_ = hint;
+    EXPECT_EQ(Must(Read({"v,n\n1.1,01\n1.10,02\n"})), (Rows{"v n", "'1.1' 1", "'1.10' 2"}));
+  }
+}
+
 TEST_F(CsvSourceTest, DecimalCommasAreRefusedAndNotTakenForCategories) {
   EXPECT_TRUE(FailsWith(Read({"x;y\n1,5;a\n2,5;b\n"}), "0.csv:2: column \"x\" holds numbers"));
   EXPECT_TRUE(FailsWith(Read({"1,5;a\n2,5;b\n"}), "0.csv:1: column \"c1\" holds numbers"));
@@ -90,6 +97,7 @@ TEST_F(CsvSourceTest, SaysWhereAndWhatForABrokenFile) {
       FailsWith(Read({"x,y\n1,2\n\n3\n"}), "0.csv:4: this row has 1 field, but the first has 2"));
   EXPECT_TRUE(FailsWith(Read({"x,y\n1,2,3\n"}), "0.csv:2: this row has 3 fields"));
   EXPECT_TRUE(FailsWith(Read({"x,y\n1,a\n2,\"b\n3,c\n"}), "0.csv:3: a quote opens"));
+  EXPECT_TRUE(FailsWith(Read({"x,y\n1,5\" a\n2,\"b\n3,c\n4,\"d\n"}), "0.csv:3: a quote opens"));
   EXPECT_TRUE(FailsWith(Read({"x,y\n1,caf\xE9\n"}), "0.csv:2: column \"y\" is not UTF-8"));
   EXPECT_TRUE(FailsWith(Read({"x,x\n1,2\n"}), "0.csv:1: columns 1 and 2 are both named \"x\""));
   EXPECT_TRUE(FailsWith(Read({"\x1F\x8B\x08"}), "gzip"));

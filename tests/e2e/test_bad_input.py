@@ -4,7 +4,7 @@ import socket
 import subprocess
 
 import pytest
-from harness import BUILD, TIMEOUT, line_job, muster
+from harness import BUILD, TIMEOUT, csv_text, line_job, muster
 
 HEAD = "data:\n  train: rows.csv\n  target: y\n"
 ROWS = "x,y\n1,0.5\n2,1.5\n3,2.5\n"
@@ -26,6 +26,7 @@ def refusal(pool, folder, job=HEAD, rows=ROWS, flags=()):
         ("  target: x", '4: "data.target" is given twice'),
         ("train: {epochs: many}", '4: train.epochs: expected a whole number, but got "many"'),
         ("train:\n  epochs: 0", "5: train.epochs: must be at least 1, not 0"),
+        ("  test: -", '4: this is not YAML: illegal block entry. A lone "-"'),
         ("train: [1", "4: this is not YAML"),
         ("model: {type: linear, dropout: 0.1}", "4: model.dropout: applies only to type: mlp"),
         ("model: {hidden: []}", "4: model.hidden: expected at least one value"),
@@ -95,8 +96,10 @@ def test_a_test_set_must_fit_the_training_set(pool, tmp_path, test, message):
     [
         (["--set", "train.epoch=3"], '--set train.epoch: unknown key "train.epoch"; did you mean'),
         (["--set", "trian.epochs=3"], '--set trian.epochs: unknown key "trian"; did you mean'),
-        (["--set", "train.epochs=-1"], "--set train.epochs: train.epochs: must be at least 1"),
+        (["--set", "train.epochs=-1"], "--set train.epochs: must be at least 1"),
         (["--set", "model.hidden=[3],[3]"], "--set model.hidden: there is more after"),
+        (["--set", "train.epochs="], "expected KEY=VALUE"),
+        (["--set", "data.test=0.2"], "write {fraction: 0.2}"),
         (["--set", "epochs"], "expected KEY=VALUE"),
         (["--out", "rows.csv/out"], "rows.csv is not a folder"),
         (["--detach", "--out", "out"], "excludes"),
@@ -113,6 +116,19 @@ def test_gaps_and_look_alike_labels_get_a_notice(pool, tmp_path):
     gaps, labels = pool.submit(tmp_path / "job.yaml", {}, "--dry-run").lines[0]["notices"]
     assert 'missing numbers in 1 column ("x")' in gaps
     assert 'column "y" has both "Yes." and "yes"' in labels
+
+
+@pytest.mark.parametrize(
+    ("spelling", "notice"),
+    [("${}.50", 'column "x" looks like numbers, but'), ("id{}", 'column "x" has 30 categories in')],
+)
+def test_amounts_and_ids_that_become_categories_get_a_notice(pool, tmp_path, spelling, notice):
+    (tmp_path / "job.yaml").write_text(HEAD)
+    (tmp_path / "rows.csv").write_text(
+        csv_text("xy", [(spelling.format(n), n % 2) for n in range(30)])
+    )
+    (got,) = pool.submit(tmp_path / "job.yaml", {}, "--dry-run").lines[0]["notices"]
+    assert notice in got
 
 
 def test_a_missing_job_file_or_job_is_named(pool, tmp_path):

@@ -101,7 +101,9 @@ def test_model_pt_gives_musters_class_scores_from_unscaled_features(train_and_ap
 def test_model_pt_gives_musters_amounts_in_the_datas_units(
     train_and_apply, tmp_path, loss, function, scale
 ):
-    run, test, _, outputs = train_and_apply("amount", "linear", data={"scale": scale}, loss=loss)
+    run, test, _, outputs = train_and_apply(
+        "amount", "linear", data={"scale": scale}, loss=loss, epochs=60
+    )
     seen = pd.read_csv(tmp_path / "train.csv").amount
     unit = seen.std(ddof=0) if scale == "standard" else seen.max() - seen.min()
     truth = torch.tensor(test.amount.to_numpy())
@@ -116,7 +118,8 @@ def test_model_pt_gives_musters_amounts_in_the_datas_units(
         },
         rel=1e-5,
     )
-    assert run.finished["test"]["r2"] > 0.8
+    # The noise has a deviation of 10. Nothing was learned about the unseen colour.
+    assert errors[torch.tensor((test.colour != "unseen").to_numpy())].square().mean().sqrt() < 12
 
 
 def test_early_stopping_saves_the_weights_of_the_best_epoch(train_and_apply):
@@ -155,6 +158,7 @@ def test_the_folder_describes_the_job_and_its_weights(train_and_apply, tmp_path)
     assert [(float(row["train_loss"]), float(row["val_accuracy"])) for row in rows] == [
         (epoch["train_loss"], epoch["validation"]["accuracy"]) for epoch in run.epochs
     ]
+    assert module.encode("colour", [" red", "blue", ""]).tolist() == [1, 0, -1]
     with pytest.raises(torch.jit.Error, match="a column for each"):
         module(torch.zeros(1, 2))
 

@@ -16,7 +16,8 @@ constexpr std::string_view kMethods = R"(
 def encode(self, column: str, values: List[str]) -> Tensor:
     categories = self.categories[column]
     indexes = torch.zeros([len(values)]).double()
-    for row, name in enumerate(values):
+    for row, value in enumerate(values):
+        name = value.strip()
         indexes[row] = categories.index(name) if name in categories else -1
     return indexes
 
