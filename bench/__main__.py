@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from bench.runs import DATA, Job, Run, fma_peak, muster, peer
+from bench.runs import DATA, Job, Run, fma_peak, muster, peer, side_by_side
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,13 @@ def scaling(rounds: int) -> Iterator[Ratio]:
         rounds,
         one_worker=lambda: muster(job),
         two_workers=lambda: muster(job, workers=2),
+        two_jobs=lambda: side_by_side(job),
         torchrun_ddp=lambda: peer("tight_loop", job, processes=2),
     )
     yield Ratio("two workers, over one", race.speedup("two_workers", "one_worker"), 1.6)
+    yield Ratio(
+        "two separate jobs (the machine's own limit)", race.speedup("two_jobs", "one_worker")
+    )
     yield Ratio("two workers, over DDP on two", race.speedup("two_workers", "torchrun_ddp"), 1)
 
 
@@ -102,7 +106,7 @@ def main() -> None:
     benchmarks = {function.__name__: function for function in (ionosphere, covertype, scaling)}
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", choices=list(benchmarks), help="default: all")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each program (default: 3)")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each program (default: 5)")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")

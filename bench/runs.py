@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,13 @@ def muster(job: Job, workers: int = 1, threads: int = 1) -> Run:
     return Run(
         finished["seconds"]["fit"], whole, finished["steps"], last_epoch["train_loss"], flops
     )
+
+
+def side_by_side(job: Job) -> Run:
+    """Two one-worker jobs at once, counted as one of half the time. They exchange nothing."""
+    with ThreadPoolExecutor(2) as pool:
+        slower = max(pool.map(muster, [job, job]), key=lambda run: run.fit)
+    return replace(slower, fit=slower.fit / 2)
 
 
 def peer(module: str, job: Job, processes: int = 1) -> Run:
