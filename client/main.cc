@@ -1,10 +1,14 @@
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
+#include <string>
+#include <vector>
 
 #include "CLI/CLI.hpp"
 #include "client/commands.h"
 #include "core/wire/address.h"
 #include "core/wire/command_line.h"
+#include "core/wording.h"
 
 namespace muster {
 namespace {
@@ -13,7 +17,7 @@ namespace {
 class CommandLine {
  public:
   CommandLine() {
-    app_.require_subcommand(0, 1);  // With none required, an unknown one is named in the error.
+    app_.require_subcommand(0, 1);
     app_.footer(
         "Exit codes: 0 done, 1 the job failed, 2 bad usage or input, 3 the cluster is "
         "unreachable or refused, 4 cancelled.");
@@ -43,6 +47,11 @@ class CommandLine {
   }
 
   int Run(int argc, char** argv) {
+    if (argc > 1 && argv[1][0] != '-' && std::ranges::count(names_, argv[1]) == 0) {
+      std::cerr << "muster: unknown command \"" << Printable(argv[1]) << '"'
+                << Suggest(argv[1], names_) << '\n';
+      return kExitBadInput;
+    }
     if (const auto code = ParseCommandLine(app_, argc, argv)) return *code;
     if (command_ == nullptr) {
       std::cerr << app_.help();
@@ -71,6 +80,7 @@ class CommandLine {
 
   CLI::App& Add(const char* name, const char* description, Command command) {
     CLI::App& app = *app_.add_subcommand(name, description);
+    names_.emplace_back(name);
     app.callback([this, command] { command_ = command; });
     AddJson(app);
     return app;
@@ -96,6 +106,7 @@ class CommandLine {
   }
 
   CLI::App app_{"Trains Torch models on a cluster, with every sample once per epoch.", "muster"};
+  std::vector<std::string> names_;
   Arguments arguments_;
   Command command_ = nullptr;
 };

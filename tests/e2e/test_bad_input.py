@@ -131,6 +131,10 @@ def test_amounts_and_ids_that_become_categories_get_a_notice(pool, tmp_path, spe
     assert notice in got
 
 
+def test_an_unknown_command_gets_the_nearest():
+    assert 'unknown command "lst"; did you mean "list"?' in muster("lst", code=2).stderr
+
+
 def test_a_missing_job_file_or_job_is_named(pool, tmp_path):
     assert "gone.yaml: No such file" in muster("run", "gone.yaml", code=2, cwd=tmp_path).stderr
     assert 'there is no job "000"' in pool.muster("status", "000", code=2).stderr
