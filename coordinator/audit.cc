@@ -1,5 +1,7 @@
 #include "coordinator/audit.h"
 
+#include <utility>
+
 #include "core/sample_order.h"
 #include "core/wire/messages.h"
 #include "core/wording.h"
@@ -36,8 +38,7 @@ Ledger PartialPass(const v1::JobPlan& plan, int64_t pass, int64_t count) {
   return ledger;
 }
 
-}  // namespace
-
+// Returns the epoch's stats, ready to publish.
 absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const v1::EpochRecord& record) {
   v1::EpochStats stats = record.stats();
   const StepPlan step_plan = StepsOf(plan);
@@ -80,8 +81,26 @@ absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const v1::Epo
   return stats;
 }
 
-absl::Status AuditResult(const v1::JobPlan& plan, const v1::MemberResult& result) {
-  return Compare("the test", result.test(), FromMessage(plan.test().ledger()));
+}  // namespace
+
+Audited AuditReport(const v1::JobPlan& plan, const v1::ReportRequest& report, int64_t published) {
+  Audited audited;
+  for (const v1::EpochRecord& record : report.epochs()) {
+    if (record.stats().epoch() <= published) continue;  // Every member sends every epoch.
+    absl::StatusOr<v1::EpochStats> stats =
+        record.stats().epoch() == ++published
+            ? AuditEpoch(plan, record)
+            : absl::DataLossError(absl::StrCat("the record of epoch ", published, " is missing"));
+    audited.verdict = stats.status();
+    if (!stats.ok()) return audited;
+    audited.epochs.push_back(*std::move(stats));
+    audited.reached_last_epoch = record.has_final_pass();
+  }
+  if (report.has_result()) {
+    audited.verdict =
+        Compare("the test", report.result().test(), FromMessage(plan.test().ledger()));
+  }
+  return audited;
 }
 
 }  // namespace muster

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <vector>
+
 #include "core/status.h"
 #include "muster/v1/worker_service.pb.h"
 
@@ -7,9 +10,14 @@
 // for failing the job.
 namespace muster {
 
-// Returns the epoch's stats, ready to publish.
-absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const v1::EpochRecord& record);
+// The epochs of a report that pass their audit, up to the first that does not.
+struct Audited {
+  std::vector<v1::EpochStats> epochs;
+  bool reached_last_epoch = false;
+  absl::Status verdict;
+};
 
-absl::Status AuditResult(const v1::JobPlan& plan, const v1::MemberResult& result);
+// Skips the epochs up to `published`.
+Audited AuditReport(const v1::JobPlan& plan, const v1::ReportRequest& report, int64_t published);
 
 }  // namespace muster

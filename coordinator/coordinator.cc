@@ -26,30 +26,6 @@ v1::Group GroupOf(const v1::Job& job) {
   return group;
 }
 
-// The epochs of a report that pass their audit, up to the first that does not.
-struct Audited {
-  std::vector<v1::EpochStats> epochs;
-  bool reached_last_epoch = false;
-  absl::Status verdict;
-};
-
-Audited AuditReport(const v1::JobPlan& plan, const v1::ReportRequest& report, int64_t published) {
-  Audited audited;
-  for (const v1::EpochRecord& record : report.epochs()) {
-    if (record.stats().epoch() <= published) continue;  // Every member sends every epoch.
-    absl::StatusOr<v1::EpochStats> stats =
-        record.stats().epoch() == ++published
-            ? AuditEpoch(plan, record)
-            : absl::DataLossError(absl::StrCat("the record of epoch ", published, " is missing"));
-    audited.verdict = stats.status();
-    if (!stats.ok()) return audited;
-    audited.epochs.push_back(*std::move(stats));
-    audited.reached_last_epoch = record.has_final_pass();
-  }
-  if (report.has_result()) audited.verdict = AuditResult(plan, report.result());
-  return audited;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(
