@@ -2,50 +2,12 @@
 
 import argparse
 import re
-import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 
-from bench.runs import DATA, Job, Run, fma_peak, muster, peer, side_by_side
-
-
-@dataclass(frozen=True)
-class Ratio:
-    what: str
-    values: list[float]  # One for each round.
-    target: float | None = None
-
-    def __str__(self) -> str:
-        value = median(self.values)
-        line = f"  {self.what:<46}{value:7.2f}  ({min(self.values):.2f} to {max(self.values):.2f})"
-        if self.target is None:
-            return line
-        return f"{line:<76}target {self.target:<5g}{'met' if value >= self.target else 'MISSED'}"
-
-
-class Race:
-    """Runs each contestant once a round, so that a noisy spell falls on all of them."""
-
-    def __init__(self, title: str, rounds: int, **contestants: Callable[[], Run]) -> None:
-        print(f"\n{title}", flush=True)
-        self.runs: dict[str, list[Run]] = {name: [] for name in contestants}
-        for _ in range(rounds):
-            for name, run in contestants.items():
-                self.runs[name].append(run())
-        if len({run.steps for runs in self.runs.values() for run in runs}) != 1:
-            sys.exit(f"the contestants did not take the same number of steps: {self.runs}")
-        for name, runs in self.runs.items():
-            step = median(run.fit / run.steps for run in runs) * 1e6
-            whole = median(run.whole for run in runs)
-            print(
-                f"  {name:<14}{step:9,.1f} us a step{whole:8.2f} s in all   loss {runs[0].loss:.4f}"
-            )
-
-    def speedup(self, of: str, over: str, time: str = "fit") -> list[float]:
-        pairs = zip(self.runs[of], self.runs[over], strict=True)
-        return [getattr(other, time) / getattr(own, time) for own, other in pairs]
+from bench.large_data import first_step, large_table, whole_run
+from bench.race import Race, Ratio
+from bench.runs import DATA, Job, fma_peak, muster, peer, side_by_side
 
 
 def processor() -> str:
@@ -103,7 +65,8 @@ def scaling(rounds: int) -> Iterator[Ratio]:
 
 
 def main() -> None:
-    benchmarks = {function.__name__: function for function in (ionosphere, covertype, scaling)}
+    functions = (ionosphere, covertype, scaling, first_step, whole_run, large_table)
+    benchmarks = {function.__name__: function for function in functions}
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", choices=list(benchmarks), help="default: all")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each program (default: 5)")

@@ -89,26 +89,31 @@ absl::Status Cluster::WaitUntilReachable(absl::Duration timeout) {
   return link_->Unreachable("no answer in " + absl::FormatDuration(timeout));
 }
 
-absl::Status Cluster::CheckJob(const v1::CheckJobRequest& request) {
-  return link_->Ask(&Stub::CheckJob, request).status();
+absl::StatusOr<v1::CheckJobResponse> Cluster::CheckJob(const v1::CheckJobRequest& request) {
+  return link_->Ask(&Stub::CheckJob, request);
+}
+
+absl::StatusOr<v1::FindUploadResponse> Cluster::FindUpload(const std::string& fingerprint) {
+  v1::FindUploadRequest request;
+  request.set_fingerprint(fingerprint);
+  return link_->Ask(&Stub::FindUpload, request);
 }
 
 absl::StatusOr<v1::IngestResponse> Cluster::Ingest(
-    const std::function<absl::StatusOr<std::string>()>& next) {
+    const std::function<absl::Status(const Send&)>& write) {
   CallContext context(kNoTimeout);
   v1::IngestResponse response;
   const auto writer = link_->stub.Ingest(&context, &response);
-  v1::IngestRequest request;
-  do {
-    absl::StatusOr<std::string> bytes = next();
-    if (!bytes.ok()) {
-      context.TryCancel();
-      std::ignore = writer->Finish();
-      return bytes.status();
-    }
-    request.set_complete(bytes->empty());
-    request.set_arrow_ipc(*std::move(bytes));
-  } while (writer->Write(request) && !request.complete());  // If a write fails, Finish says why.
+  bool refused = false;  // Finish then says why.
+  const absl::Status written = write([&](const v1::IngestRequest& request) {
+    refused = !writer->Write(request);
+    return refused ? absl::AbortedError("the upload was refused") : absl::OkStatus();
+  });
+  if (!written.ok() && !refused) {
+    context.TryCancel();
+    std::ignore = writer->Finish();
+    return written;
+  }
   writer->WritesDone();
   MUSTER_RETURN_IF_ERROR(link_->Explain(FromRpc(writer->Finish())));
   return response;
@@ -128,6 +133,12 @@ absl::StatusOr<v1::Job> Cluster::GetJob(const std::string& job_id) {
 
 absl::StatusOr<v1::Job> Cluster::CancelJob(const std::string& job_id) {
   return link_->AskAbout(&Stub::CancelJob, job_id);
+}
+
+absl::StatusOr<v1::RemoveJobResponse> Cluster::RemoveJob(const std::string& job_id) {
+  v1::RemoveJobRequest request;
+  request.set_job_id(job_id);
+  return link_->Ask(&Stub::RemoveJob, request);
 }
 
 absl::Status Cluster::ReadEvents(
@@ -163,6 +174,10 @@ absl::StatusOr<std::string> Cluster::GetBlob(const std::string& digest) {
   absl::StatusOr<std::string> bytes = muster::GetBlob(link_->channel, digest);
   MUSTER_RETURN_IF_ERROR(link_->Explain(bytes.status()));
   return bytes;
+}
+
+absl::Status Cluster::PutBlob(std::string_view bytes) {
+  return link_->Explain(muster::PutBlob(link_->channel, bytes).status());
 }
 
 }  // namespace muster

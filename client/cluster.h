@@ -23,21 +23,23 @@ class Cluster {
 
   absl::Status WaitUntilReachable(absl::Duration timeout);
 
-  absl::Status CheckJob(const v1::CheckJobRequest& request);
-  // Sends what `next` returns until that is empty. If `next` fails, so does this, and there is no
-  // dataset.
-  absl::StatusOr<v1::IngestResponse> Ingest(
-      const std::function<absl::StatusOr<std::string>()>& next);
+  absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request);
+  absl::StatusOr<v1::FindUploadResponse> FindUpload(const std::string& fingerprint);
+  // `write` sends the requests. If it fails by itself, so does this, and there is no dataset.
+  using Send = std::function<absl::Status(const v1::IngestRequest&)>;
+  absl::StatusOr<v1::IngestResponse> Ingest(const std::function<absl::Status(const Send&)>& write);
   absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request);
   absl::StatusOr<v1::ListJobsResponse> ListJobs();
   absl::StatusOr<v1::Job> GetJob(const std::string& job_id);
   absl::StatusOr<v1::Job> CancelJob(const std::string& job_id);
+  absl::StatusOr<v1::RemoveJobResponse> RemoveJob(const std::string& job_id);
   // Gives `take` each event once, and stops early if that fails. When the connection breaks, as it
   // does while this process is suspended, it tries for a while to go on from where it was.
   absl::Status ReadEvents(const std::string& job_id, bool follow,
                           const std::function<absl::Status(const v1::ReadEventsResponse&)>& take);
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers();
   absl::StatusOr<std::string> GetBlob(const std::string& digest);
+  absl::Status PutBlob(std::string_view bytes);
 
  private:
   struct Link;

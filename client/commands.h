@@ -10,9 +10,15 @@ namespace muster {
 // What the command line gave. Each command reads its own part; docs/commands.md describes them.
 struct Arguments {
   std::string address;
+  bool address_given = false;  // By the flag.
   bool json = false;
   std::string job_file;
   std::string job_id;
+  std::vector<std::string> job_ids;
+  std::string model;
+  std::vector<std::string> data;
+  std::vector<std::string> keep;
+  std::string out_file;
   std::string out;  // Empty if not given.
   std::vector<std::string> overrides;
   bool dry_run = false;
@@ -26,11 +32,15 @@ using Command = absl::StatusOr<int> (*)(const Arguments&);
 
 absl::StatusOr<int> RunCommand(const Arguments& arguments);
 absl::StatusOr<int> SubmitCommand(const Arguments& arguments);
+absl::StatusOr<int> EvaluateCommand(const Arguments& arguments);
+absl::StatusOr<int> PredictCommand(const Arguments& arguments);
+absl::StatusOr<int> InspectCommand(const Arguments& arguments);
 absl::StatusOr<int> ListCommand(const Arguments& arguments);
 absl::StatusOr<int> StatusCommand(const Arguments& arguments);
 absl::StatusOr<int> LogsCommand(const Arguments& arguments);
 absl::StatusOr<int> WaitCommand(const Arguments& arguments);
 absl::StatusOr<int> CancelCommand(const Arguments& arguments);
+absl::StatusOr<int> RemoveCommand(const Arguments& arguments);
 absl::StatusOr<int> DownloadCommand(const Arguments& arguments);
 absl::StatusOr<int> WorkersCommand(const Arguments& arguments);
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "client/sources/source.h"
+#include "client/sources/source_spec.h"
 #include "client/yaml_message.h"
 #include "muster/v1/spec.pb.h"
 
@@ -18,10 +18,17 @@ struct JobFile {
   std::optional<SourceSpec> train;
   std::optional<SourceSpec> validation;
   std::optional<SourceSpec> test;
+  bool test_from_flag = false;
+
+  // Puts --data in the place of data.test.
+  void UseForTest(SourceSpec source);
 };
 
 // `overrides` are KEY=VALUE, with the value in YAML. It fails if a source names no file.
 absl::StatusOr<JobFile> ReadJobFile(const std::string& path,
                                     std::span<const std::string> overrides);
+
+// The keys that may be set for a job that applies a trained model.
+absl::StatusOr<JobFile> ReadModelUse(std::span<const std::string> overrides);
 
 }  // namespace muster

@@ -13,6 +13,8 @@
 namespace muster {
 namespace {
 
+constexpr const char* kSourceHelp = "Files or globs, - for standard input, or a map in YAML";
+
 // Declares the commands, and notes which is chosen and with what.
 class CommandLine {
  public:
@@ -27,13 +29,29 @@ class CommandLine {
     CLI::App& run =
         AddSubmitting("run", "Train a job on a private cluster on this machine", RunCommand);
     AddOut(run)->description("Where to save the results [muster-results/ID]");
-    run.add_flag("-v,--verbose", arguments_.verbose, "Show the coordinator's and workers' logs");
+    AddVerbose(run);
 
     CLI::App& submit =
         AddSubmitting("submit", "Send a job to the cluster and follow it", SubmitCommand);
     AddAddress(submit);
     submit.add_flag("-d,--detach", arguments_.detach, "Return once the job is queued")
         ->excludes(AddOut(submit));
+
+    Add("inspect", "Show how a source is read", InspectCommand)
+        .add_option("SOURCE", arguments_.data, kSourceHelp)
+        ->required();
+    AddOut(AddApplying("evaluate", "Score a model on a source", EvaluateCommand))
+        ->description("Where to save the events");
+    CLI::App& predict = AddApplying(
+        "predict", "Write a model's prediction for each row of a source", PredictCommand);
+    predict
+        .add_option("-o,--out", arguments_.out_file,
+                    "A .csv or .parquet file, or - for standard output")
+        ->type_name("FILE")
+        ->required();
+    predict.add_option("--keep", arguments_.keep, "Columns of the source to copy into the output")
+        ->type_name("COLUMN,...")
+        ->delimiter(',');
 
     AddAddress(Add("list", "List the cluster's jobs", ListCommand));
     AddForJob("status", "Show where a job stands", StatusCommand);
@@ -42,6 +60,11 @@ class CommandLine {
     AddOut(logs);
     AddForJob("wait", "Wait for a job to end, and exit with its code", WaitCommand);
     AddForJob("cancel", "Stop a queued or running job", CancelCommand);
+    CLI::App& remove =
+        Add("rm", "Forget jobs that have ended, and free their space", RemoveCommand);
+    remove.add_option("ID", arguments_.job_ids, "The jobs' ids, or unique prefixes of them")
+        ->required();
+    AddAddress(remove);
     AddOut(AddForJob("download", "Save a finished job's results", DownloadCommand))->required();
     AddAddress(Add("workers", "List the cluster's workers", WorkersCommand));
   }
@@ -57,6 +80,7 @@ class CommandLine {
       std::cerr << app_.help();
       return kExitBadInput;
     }
+    arguments_.address_given = !arguments_.address.empty();
     if (const char* address = std::getenv("MUSTER_ADDRESS"); arguments_.address.empty()) {
       arguments_.address = address != nullptr && *address != 0 ? address : kDefaultAddress;
     }
@@ -70,6 +94,16 @@ class CommandLine {
     app.add_option(
         "--address", arguments_.address,
         absl::StrCat("The coordinator's HOST:PORT [MUSTER_ADDRESS, or ", kDefaultAddress, "]"));
+  }
+
+  void AddVerbose(CLI::App& app) {
+    app.add_flag("-v,--verbose", arguments_.verbose, "Show the private cluster's logs");
+  }
+
+  void AddSet(CLI::App& app, const char* description) {
+    app.add_option("--set", arguments_.overrides, description)
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
   }
 
   CLI::Option* AddOut(CLI::App& app) {
@@ -89,12 +123,21 @@ class CommandLine {
   CLI::App& AddSubmitting(const char* name, const char* description, Command command) {
     CLI::App& app = Add(name, description, command);
     app.add_option("JOB", arguments_.job_file, "The job file, in YAML")->required();
-    app.add_option("--set", arguments_.overrides,
-                   "Override a key of the job file, as in train.epochs=5")
-        ->type_name("KEY=VALUE")
-        ->allow_extra_args(false);
+    AddSet(app, "Override a key of the job file, as in train.epochs=5");
     app.add_flag("--dry-run", arguments_.dry_run,
                  "Read the data and print the resolved job, without training");
+    return app;
+  }
+
+  CLI::App& AddApplying(const char* name, const char* description, Command command) {
+    CLI::App& app = Add(name, description, command);
+    app.add_option("MODEL", arguments_.model,
+                   "A job's id, or a results folder, which needs no cluster")
+        ->required();
+    app.add_option("--data", arguments_.data, kSourceHelp)->type_name("SOURCE");
+    AddSet(app, "Set name, data.labels or resources, as in resources.workers=2");
+    AddAddress(app);
+    AddVerbose(app);
     return app;
   }
 

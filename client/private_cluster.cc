@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <ranges>
@@ -35,6 +36,22 @@ absl::StatusOr<fs::path> MakeTemporaryFolder() {
   return path;
 }
 
+// The settings that the cluster's libraries read. The rest of the environment may hold passwords.
+std::vector<char*> ClusterEnvironment() {
+  constexpr std::array<std::string_view, 20> kPrefixes = {
+      "PATH=", "HOME=",  "TMPDIR=", "LANG=",  "LC_",     "TZ=",   "LD_",
+      "OMP_",  "GOMP_",  "KMP_",    "MKL_",   "CUDA_",   "NCCL_", "GLOO_",
+      "GRPC_", "TORCH_", "ATEN_",   "ARROW_", "MALLOC_", "ASAN_"};
+  std::vector<char*> settings;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view setting = *entry;
+    if (std::ranges::any_of(kPrefixes, [&](auto prefix) { return setting.starts_with(prefix); }))
+      settings.push_back(*entry);
+  }
+  settings.push_back(nullptr);
+  return settings;
+}
+
 }  // namespace
 
 PrivateCluster::PrivateCluster(fs::path folder, bool verbose)
@@ -57,9 +74,10 @@ absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(bool verbo
   AdoptOrphans();  // So that the workers' children can be waited for.
   MUSTER_ASSIGN_OR_RETURN(const fs::path folder, MakeTemporaryFolder());
   std::unique_ptr<PrivateCluster> self(new PrivateCluster(folder, verbose));
-  MUSTER_RETURN_IF_ERROR(self->Spawn(
-      "muster-coordinator",
-      {"--listen", self->address_, "--state-dir", folder, "--remove-state-dir-on-exit"}, SIGTERM));
+  MUSTER_RETURN_IF_ERROR(self->Spawn("muster-coordinator",
+                                     {"--listen", self->address_, "--state-dir", folder,
+                                      "--remove-state-dir-on-exit", "--dataset-size", "1000TB"},
+                                     SIGTERM));
   MUSTER_RETURN_IF_ERROR(
       self->WaitUntil([&] { return access((folder / kSocket).c_str(), F_OK) == 0; }));
   self->cluster_ = std::make_unique<Cluster>(self->address_,
@@ -94,13 +112,15 @@ absl::Status PrivateCluster::Spawn(const std::string& program, std::vector<std::
                                    int orphan_signal) {
   const std::string path = ProgramFolder() / program;
   if (access(path.c_str(), X_OK) != 0) {
-    return absl::UnavailableError(absl::StrCat("muster run needs ", path, ", which is missing"));
+    return absl::UnavailableError(
+        absl::StrCat("a private cluster needs ", path, ", which is missing"));
   }
   arguments.insert(arguments.begin(), {path, "--metrics-listen", "off"});
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
   argv.push_back(nullptr);
+  const std::vector<char*> environment = ClusterEnvironment();
   MUSTER_ASSIGN_OR_RETURN(const File null, File::Open("/dev/null", O_RDWR));
   MUSTER_ASSIGN_OR_RETURN(const File log,
                           File::Open(folder_ / kLog, O_WRONLY | O_CREAT | O_APPEND));
@@ -114,7 +134,7 @@ absl::Status PrivateCluster::Spawn(const std::string& program, std::vector<std::
     dup2(null.descriptor(), STDIN_FILENO);
     dup2(null.descriptor(), STDOUT_FILENO);
     if (!verbose_) dup2(log.descriptor(), STDERR_FILENO);
-    execv(argv[0], argv.data());
+    execve(argv[0], argv.data(), environment.data());
     _exit(127);
   }
   processes_.push_back(child);

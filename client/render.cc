@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/time.h"
 #include "core/wire/json.h"
 #include "core/wire/messages.h"
@@ -20,26 +21,6 @@ using Row = std::vector<std::string>;
 template <typename... Parts>
 std::string Line(const Parts&... parts) {
   return Printable(absl::StrCat(parts...)) + "\n";
-}
-
-std::string Table(std::vector<Row> rows) {
-  const auto width_of = [](const std::string& cell) -> size_t {
-    return std::ranges::count_if(cell, [](char byte) { return (byte & 0xC0) != 0x80; });
-  };
-  std::vector<size_t> widths;
-  for (Row& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t c = 0; c < row.size(); ++c) {
-      row[c] = Printable(row[c]);
-      widths[c] = std::max(widths[c], width_of(row[c]));
-    }
-  }
-  std::string text;
-  for (Row& row : rows) {
-    for (size_t c = 0; c < row.size(); ++c) row[c].append(widths[c] - width_of(row[c]), ' ');
-    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(absl::StrJoin(row, "  ")), "\n");
-  }
-  return text;
 }
 
 std::string Figure(double number) { return absl::StrFormat("%#.4g", number); }
@@ -60,12 +41,29 @@ std::string ScoresText(const v1::Scores& scores) {
   return text;
 }
 
+// Nothing for more classes than a terminal has room for.
+void AppendConfusion(const v1::Scores& scores, std::vector<Row>& rows) {
+  constexpr int kMostClasses = 12;
+  if (scores.confusion().empty() || scores.classes_size() > kMostClasses) return;
+  std::vector<Row> matrix = {{"true \\ predicted"}};
+  for (int c = 0; c < scores.classes_size() && c < scores.confusion_size(); ++c) {
+    matrix.front().push_back(scores.classes(c));
+    matrix.push_back({scores.classes(c)});
+    for (const int64_t count : scores.confusion(c).values())
+      matrix.back().push_back(absl::StrCat(count));
+  }
+  const std::string text = AlignedTable(matrix);
+  for (const std::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty()))
+    rows.push_back({"", std::string(line)});
+}
+
 std::vector<Row> ResultRows(const v1::Finished& finished) {
   std::vector<Row> rows;
   if (finished.has_best_epoch())
     rows.push_back({"kept", absl::StrCat("the weights of epoch ", finished.best_epoch())});
   if (finished.has_validation()) rows.push_back({"validation", ScoresText(finished.validation())});
   if (finished.has_test()) rows.push_back({"test", ScoresText(finished.test())});
+  AppendConfusion(finished.test(), rows);
   std::vector<std::string> stages;
   const Json seconds = ToJson(finished.seconds());
   for (const auto& [stage, time] : seconds.items()) {
@@ -91,22 +89,44 @@ std::string EpochText(const v1::EpochStats& stats, int64_t epochs) {
 std::string FinishedText(const std::string& job_id, const v1::Finished& finished) {
   std::vector<Row> rows = ResultRows(finished);
   for (Row& row : rows) row.insert(row.begin(), "");
-  return Line("job ", job_id, " ", NameOf(finished.state()), " after ",
-              Count(finished.epochs(), "epoch"),
+  return Line("job ", job_id, " ", NameOf(finished.state()),
+              finished.epochs() > 0 ? " after " + Count(finished.epochs(), "epoch") : "",
               finished.has_error() ? ": " + finished.error() : "") +
-         Table(rows);
+         AlignedTable(rows);
 }
 
 // Scalars and lists are written as JSON, which YAML takes as it is.
 void AppendYaml(const Json& map, size_t depth, std::string& text) {
   for (const auto& [key, value] : map.items()) {
-    absl::StrAppend(&text, std::string(2 * depth, ' '), key, ":",
-                    value.is_object() ? "" : " " + Dump(value), "\n");
-    if (value.is_object()) AppendYaml(value, depth + 1, text);
+    // The keys of these two are users' text.
+    const bool nested = value.is_object() && key != "labels" && key != "class_weights";
+    absl::StrAppend(&text, std::string(2 * depth, ' '), key, ":", nested ? "" : " " + Dump(value),
+                    "\n");
+    if (nested) AppendYaml(value, depth + 1, text);
   }
 }
 
 }  // namespace
+
+std::string AlignedTable(std::vector<Row> rows) {
+  const auto width_of = [](const std::string& cell) -> size_t {
+    return std::ranges::count_if(cell, [](char byte) { return (byte & 0xC0) != 0x80; });
+  };
+  std::vector<size_t> widths;
+  for (Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t c = 0; c < row.size(); ++c) {
+      row[c] = Printable(row[c]);
+      widths[c] = std::max(widths[c], width_of(row[c]));
+    }
+  }
+  std::string text;
+  for (Row& row : rows) {
+    for (size_t c = 0; c < row.size(); ++c) row[c].append(widths[c] - width_of(row[c]), ' ');
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(absl::StrJoin(row, "  ")), "\n");
+  }
+  return text;
+}
 
 std::string EventJson(const v1::Event& event) {
   const auto* field = v1::Event::descriptor()->FindFieldByNumber(event.event_case());
@@ -131,13 +151,17 @@ std::string EventText(const v1::Event& event, int64_t epochs) {
   if (event.has_finished()) return FinishedText(event.job_id(), event.finished());
   if (!event.has_started()) return "";
   const v1::Started& started = event.started();
+  std::string_view activity = started.kind() == v1::JOB_KIND_PREDICT ? "predicting" : "training";
+  if (started.kind() == v1::JOB_KIND_EVALUATE) activity = "evaluating";
   return Line(started.task(),
               started.has_classes() ? absl::StrCat(" into ", started.classes(), " classes") : "",
               " from ", Count(started.features(), "feature"), " and ",
               Count(started.num_samples(), "sample")) +
-         Line("training on ", Count(started.workers(), "worker"), " (", started.engine(),
-              " engine, ", started.device(), "): ", Count(started.epochs(), "epoch"), ", ",
-              Count(started.steps(), "step"));
+         Line(activity, " on ", Count(started.workers(), "worker"), " (", started.engine(),
+              " engine, ", started.device(), ")",
+              started.steps() == 0 ? ""
+                                   : absl::StrCat(": ", Count(started.epochs(), "epoch"), ", ",
+                                                  Count(started.steps(), "step")));
 }
 
 std::string JobText(const v1::Job& job) {
@@ -145,14 +169,16 @@ std::string JobText(const v1::Job& job) {
       {"job", job.job_id()},
       {"name", job.name()},
       {"state", NameOf(job.state()) + (job.has_reason() ? ": " + job.reason() : "")},
-      {"submitted", LocalTime(job.submitted_at())},
-      {"progress", absl::StrCat("epoch ", job.epoch(), "/", job.epochs(), ", step ", job.step(),
-                                "/", job.steps())}};
+      {"submitted", LocalTime(job.submitted_at())}};
+  rows.push_back(job.kind() == v1::JOB_KIND_TRAIN
+                     ? Row{"progress", absl::StrCat("epoch ", job.epoch(), "/", job.epochs(),
+                                                    ", step ", job.step(), "/", job.steps())}
+                     : Row{"kind", NameOf(job.kind())});
   if (!job.workers().empty()) rows.push_back({"workers", absl::StrJoin(job.workers(), ", ")});
   if (job.has_train_loss()) rows.push_back({"train_loss", Figure(job.train_loss())});
   if (job.has_val_loss()) rows.push_back({"val_loss", Figure(job.val_loss())});
   if (job.has_result()) std::ranges::move(ResultRows(job.result()), std::back_inserter(rows));
-  return Table(rows);
+  return AlignedTable(rows);
 }
 
 std::string JobsTable(const v1::ListJobsResponse& jobs) {
@@ -160,11 +186,12 @@ std::string JobsTable(const v1::ListJobsResponse& jobs) {
   std::vector<Row> rows = {{"JOB", "NAME", "STATE", "EPOCH", "TRAIN_LOSS", "SUBMITTED", "NOTE"}};
   for (const v1::Job& job : jobs.jobs()) {
     rows.push_back({job.job_id(), job.name(), NameOf(job.state()),
-                    absl::StrCat(job.epoch(), "/", job.epochs()),
+                    job.kind() == v1::JOB_KIND_TRAIN ? absl::StrCat(job.epoch(), "/", job.epochs())
+                                                     : NameOf(job.kind()),
                     job.has_train_loss() ? Figure(job.train_loss()) : "-",
                     LocalTime(job.submitted_at()), job.reason()});
   }
-  return Table(rows);
+  return AlignedTable(rows);
 }
 
 std::string WorkersTable(const v1::ListWorkersResponse& workers) {
@@ -174,7 +201,7 @@ std::string WorkersTable(const v1::ListWorkersResponse& workers) {
     rows.push_back({worker.worker(), worker.device(), absl::StrCat(worker.threads()),
                     NameOf(worker.state()), worker.job_id()});
   }
-  return Table(rows);
+  return AlignedTable(rows);
 }
 
 std::string DryRunJson(const v1::SubmitJobResponse& response) {

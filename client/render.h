@@ -10,6 +10,9 @@
 // printable.
 namespace muster {
 
+// Cells in columns.
+std::string AlignedTable(std::vector<std::vector<std::string>> rows);
+
 // One line of JSON, with the kind of event under "event" and its fields beside that.
 std::string EventJson(const v1::Event& event);
 std::string JsonLine(const google::protobuf::Message& message);

@@ -4,116 +4,152 @@
 #include <utility>
 
 #include "absl/random/random.h"
-#include "arrow/buffer.h"
-#include "arrow/ipc/writer.h"
-#include "arrow/record_batch.h"
-#include "arrow/type.h"
+#include "client/upload.h"
 #include "core/stopwatch.h"
 
 namespace muster {
 namespace {
 
-// A source as the messages of an Arrow IPC stream: its schema, its batches, and the end marker.
-class IpcStream {
- public:
-  explicit IpcStream(Source& source) : source_(source) {}
-
-  // Empty after the last.
-  absl::StatusOr<std::string> Next() {
-    if (ended_) return "";
-    if (!std::exchange(begun_, true)) return Bytes(arrow::ipc::SerializeSchema(*source_.schema()));
-    MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<arrow::RecordBatch> batch, source_.Next());
-    ended_ = batch == nullptr;
-    if (ended_) return std::string("\xFF\xFF\xFF\xFF\0\0\0\0", 8);
-    return Bytes(arrow::ipc::SerializeRecordBatch(*batch, arrow::ipc::IpcWriteOptions::Defaults()));
-  }
-
- private:
-  static absl::StatusOr<std::string> Bytes(
-      const arrow::Result<std::shared_ptr<arrow::Buffer>>& buffer) {
-    if (!buffer.ok()) return absl::InternalError(buffer.status().message());
-    return (*buffer)->ToString();
-  }
-
-  Source& source_;
-  bool begun_ = false;
-  bool ended_ = false;
-};
+// For a column that had `type` in training. Numbers that are categories may be joined by words.
+ColumnHint HintLike(v1::ColumnType type, bool categorical) {
+  if (type == v1::COLUMN_TYPE_TEXT) return ColumnHint::kText;
+  if (type == v1::COLUMN_TYPE_NUMBER)
+    return categorical ? ColumnHint::kLabels : ColumnHint::kNumber;
+  if (type == v1::COLUMN_TYPE_TIME) return ColumnHint::kTime;
+  return type == v1::COLUMN_TYPE_LIST ? ColumnHint::kInfer : ColumnHint::kUnused;
+}
 
 }  // namespace
 
-absl::StatusOr<Submission> Submission::Open(JobFile job) {
-  Submission submission(std::move(job));
-  if (const std::optional<SourceSpec>& train = submission.job_.train) {
+absl::StatusOr<Submission> Submission::Open(v1::JobKind kind, JobFile job,
+                                            std::optional<v1::TrainedModel> model) {
+  Submission submission;
+  submission.kind_ = kind;
+  submission.job_ = std::move(job);
+  submission.model_ = std::move(model);
+  // If the job names none, Check says so.
+  if (const auto& source = submission.model_ ? submission.job_.test : submission.job_.train) {
     const Stopwatch opening;
-    MUSTER_ASSIGN_OR_RETURN(submission.train_, OpenSource(*train, [&](const std::string& column) {
-                              return submission.HintForTraining(column);
-                            }));
+    MUSTER_ASSIGN_OR_RETURN(submission.first_, Source::Open(*source));
     submission.ingest_seconds_ = opening.Seconds();
   }
   return submission;
 }
 
-ColumnHint Submission::HintForTraining(const std::string& column) const {
+Submission::HintMap Submission::HintsForTraining() const {
   const v1::DataSpec& data = job_.spec.data();
-  const auto in = [&](const auto& names) { return std::ranges::count(names, column) > 0; };
-  if (column == data.target()) {
-    if (!data.classes().empty()) return ColumnHint::kLabels;
-    const bool classes =
-        data.task() == "classification" || job_.spec.train().loss() == "cross_entropy";
-    return classes ? ColumnHint::kClasses : ColumnHint::kInfer;
+  HintMap hints;
+  for (const std::string& name : features_) hints[name] = ColumnHint::kInfer;
+  for (const v1::DataPart* part : {&data.validation(), &data.test()}) {
+    if (part->has_by())
+      hints.emplace(part->by(), part->has_after() ? ColumnHint::kInfer : ColumnHint::kLabels);
   }
-  if (in(data.ignore()) || (!data.features().empty() && !in(data.features())))
-    return ColumnHint::kUnused;
-  return in(data.categorical()) ? ColumnHint::kLabels : ColumnHint::kInfer;
+  for (const std::string& name : data.categorical()) hints[name] = ColumnHint::kLabels;
+  if (data.has_weight()) hints[data.weight()] = ColumnHint::kNumber;
+  ColumnHint& target = hints[data.target()] = ColumnHint::kInfer;
+  if (data.task() == "classification") target = ColumnHint::kClasses;
+  if (!data.classes().empty() || !data.labels().empty()) target = ColumnHint::kLabels;
+  return hints;
 }
 
-ColumnHint Submission::HintForHeldOut(const std::string& column) const {
-  const std::shared_ptr<arrow::Field> field = train_->schema()->GetFieldByName(column);
-  if (field == nullptr || HintForTraining(column) == ColumnHint::kUnused)
-    return ColumnHint::kUnused;
-  return field->type()->id() == arrow::Type::STRING ? ColumnHint::kText : ColumnHint::kNumber;
+Submission::HintMap Submission::HintsLike(const v1::IngestResponse& training) const {
+  const v1::DataSpec& data = job_.spec.data();
+  const HintMap used = HintsForTraining();
+  HintMap hints;
+  for (const v1::Column& column : training.columns()) {
+    const auto hint = used.find(column.name());
+    const bool splits_only = column.name() != data.target() && column.name() != data.weight() &&
+                             std::ranges::count(features_, column.name()) == 0;
+    if (hint != used.end() && !splits_only)
+      hints[column.name()] = HintLike(column.type(), hint->second == ColumnHint::kLabels);
+  }
+  return hints;
 }
 
-absl::Status Submission::Check(Cluster& cluster) const {
+Submission::HintMap Submission::HintsFor(const v1::TrainedModel& model) const {
+  HintMap hints;
+  for (const v1::Feature& feature : model.schema().features()) {
+    hints[feature.column()] = HintLike(feature.type(), !feature.categories().empty());
+  }
+  if (kind_ == v1::JOB_KIND_PREDICT) return hints;
+  const v1::Feature& target = model.schema().target();
+  hints[target.column()] = HintLike(target.type(), !target.categories().empty());
+  if (model.spec().data().has_weight()) hints[model.spec().data().weight()] = ColumnHint::kNumber;
+  return hints;
+}
+
+absl::Status Submission::Locate(const absl::Status& status) const {
+  constexpr std::string_view kTest = "data.test: ";
+  if (job_.test_from_flag && status.message().starts_with(kTest)) {
+    return {status.code(), absl::StrCat("--data: ", status.message().substr(kTest.size()))};
+  }
+  return job_.origins.Locate(status);
+}
+
+absl::Status Submission::Check(Cluster& cluster) {
   v1::CheckJobRequest request;
   *request.mutable_spec() = job_.spec;
-  if (train_ != nullptr) {
-    for (const std::string& name : train_->schema()->field_names()) request.add_columns(name);
+  if (model_) {
+    *request.mutable_model() = *model_;
+  } else if (first_ != nullptr) {
+    request.mutable_columns()->Assign(first_->names().begin(), first_->names().end());
   }
-  return job_.origins.Locate(cluster.CheckJob(request));
-}
-
-absl::Status Submission::Upload(Cluster& cluster) {
-  const Stopwatch uploading;
-  v1::DataSpec& data = *job_.spec.mutable_data();
-  MUSTER_RETURN_IF_ERROR(UploadPart(cluster, "data.train", *train_, *data.mutable_train()));
-  const auto upload = [&](const std::string& key, const SourceSpec& spec, v1::DataPart& part) {
-    MUSTER_ASSIGN_OR_RETURN(
-        const std::unique_ptr<Source> source,
-        OpenSource(spec, [this](const std::string& column) { return HintForHeldOut(column); }));
-    return UploadPart(cluster, key, *source, part);
-  };
-  if (job_.validation) {
-    MUSTER_RETURN_IF_ERROR(upload("data.validation", *job_.validation, *data.mutable_validation()));
+  const absl::StatusOr<v1::CheckJobResponse> checked = cluster.CheckJob(request);
+  MUSTER_RETURN_IF_ERROR(Locate(checked.status()));
+  features_.assign(checked->features().begin(), checked->features().end());
+  if (!model_) {
+    if (checked->has_task()) job_.spec.mutable_data()->set_task(checked->task());
+    return absl::OkStatus();
   }
-  if (job_.test) MUSTER_RETURN_IF_ERROR(upload("data.test", *job_.test, *data.mutable_test()));
-  ingest_seconds_ += uploading.Seconds();
+  const std::vector<std::string>& names = first_->names();
+  for (const auto& [name, hint] : HintsFor(*model_)) {
+    if (name == model_->spec().data().weight() || std::ranges::count(names, name) > 0) continue;
+    return Invalid(first_->description().name, ": ", NoSuchColumn(name, names));
+  }
   return absl::OkStatus();
 }
 
-absl::Status Submission::UploadPart(Cluster& cluster, const std::string& key, Source& source,
-                                    v1::DataPart& part) const {
-  IpcStream stream(source);
-  absl::Status read;
-  const absl::StatusOr<v1::IngestResponse> dataset = cluster.Ingest([&] {
-    absl::StatusOr<std::string> bytes = stream.Next();
-    read = bytes.status();
-    return bytes;
-  });
-  MUSTER_RETURN_IF_ERROR(read);  // It names its own file and line.
-  MUSTER_RETURN_IF_ERROR(job_.origins.Locate(At(key, dataset.status())));
-  part.set_dataset(dataset->dataset());
+absl::Status Submission::SendData(Cluster& cluster, bool reuse, KeptColumns* kept) {
+  const Stopwatch uploading;
+  HintMap hints = model_ ? HintsFor(*model_) : HintsForTraining();
+  const auto hint_of = [&](const std::string& name) {
+    return hints.contains(name) ? hints.at(name) : ColumnHint::kUnused;
+  };
+  const auto send = [&](Upload upload, Source& source,
+                        v1::DataPart& part) -> absl::StatusOr<v1::IngestResponse> {
+    upload.hints = hint_of;
+    upload.reuse = reuse;
+    upload.locate = [this](const absl::Status& status) { return Locate(status); };
+    MUSTER_ASSIGN_OR_RETURN(v1::IngestResponse dataset, upload.Run(cluster, source));
+    part.set_dataset(dataset.dataset());
+    notices_.insert(notices_.end(), dataset.notices().begin(), dataset.notices().end());
+    return dataset;
+  };
+
+  v1::DataSpec& data = *job_.spec.mutable_data();
+  if (!model_) {
+    MUSTER_ASSIGN_OR_RETURN(
+        const v1::IngestResponse training,
+        send({.key = "data.train", .categorical = features_}, *first_, *data.mutable_train()));
+    first_.reset();
+    hints = HintsLike(training);
+  }
+  if (job_.validation) {
+    MUSTER_ASSIGN_OR_RETURN(const auto source, Source::Open(*job_.validation));
+    MUSTER_RETURN_IF_ERROR(
+        send({.key = "data.validation"}, *source, *data.mutable_validation()).status());
+  }
+  if (job_.test) {
+    if (first_ == nullptr) {
+      MUSTER_ASSIGN_OR_RETURN(first_, Source::Open(*job_.test));
+    }
+    Upload upload{.key = job_.test_from_flag ? "--data" : "data.test"};
+    if (kept != nullptr) upload.kept = kept->names();
+    upload.keep = [kept](const Chunk& chunk) { return kept->Append(chunk); };
+    MUSTER_RETURN_IF_ERROR(send(std::move(upload), *first_, *data.mutable_test()).status());
+    first_.reset();
+  }
+  ingest_seconds_ += uploading.Seconds();
   return absl::OkStatus();
 }
 
@@ -122,12 +158,14 @@ absl::StatusOr<v1::SubmitJobResponse> Submission::Submit(Cluster& cluster, bool 
   v1::SubmitJobRequest request;
   request.set_request_id(absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random)), "-",
                                       absl::Hex(absl::Uniform<uint64_t>(random))));
-  request.set_kind(v1::JOB_KIND_TRAIN);
+  request.set_kind(kind_);
   *request.mutable_spec() = job_.spec;
+  if (model_) *request.mutable_model() = *model_;
   request.set_dry_run(dry_run);
   request.set_ingest_seconds(ingest_seconds_);
+  request.mutable_notices()->Assign(notices_.begin(), notices_.end());
   absl::StatusOr<v1::SubmitJobResponse> response = cluster.SubmitJob(request);
-  MUSTER_RETURN_IF_ERROR(job_.origins.Locate(response.status()));
+  MUSTER_RETURN_IF_ERROR(Locate(response.status()));
   return response;
 }
 

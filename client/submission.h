@@ -1,37 +1,49 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 
 #include "client/cluster.h"
 #include "client/job_file.h"
+#include "client/kept_columns.h"
+#include "client/sources/source.h"
 
 namespace muster {
 
-// Takes a job from its file to the coordinator's queue. The steps go in the order below, which
-// finds each kind of mistake before any slower work is done. Errors say where in the job or the
-// data they are.
+// Takes a job to the coordinator's queue. The steps go in the order below, which finds each kind of
+// mistake before any slower work is done. Errors say where in the job or the data they are.
 class Submission {
  public:
-  // Opens the training source. It needs no cluster.
-  static absl::StatusOr<Submission> Open(JobFile job);
+  // Opens the job's first source. It needs no cluster. With a model, `job` has only what
+  // SubmitJobRequest then takes.
+  static absl::StatusOr<Submission> Open(v1::JobKind kind, JobFile job,
+                                         std::optional<v1::TrainedModel> model = {});
 
   const v1::JobSpec& spec() const { return job_.spec; }
 
-  absl::Status Check(Cluster& cluster) const;
-  // Drains every source.
-  absl::Status Upload(Cluster& cluster);
+  absl::Status Check(Cluster& cluster);
+  // Drains every source. `reuse` is as in Upload, and `kept` gets its columns of the test source.
+  absl::Status SendData(Cluster& cluster, bool reuse, KeptColumns* kept = nullptr);
   absl::StatusOr<v1::SubmitJobResponse> Submit(Cluster& cluster, bool dry_run) const;
 
  private:
-  explicit Submission(JobFile job) : job_(std::move(job)) {}
+  // Columns that are not in it are unused.
+  using HintMap = std::map<std::string, ColumnHint>;
 
-  ColumnHint HintForTraining(const std::string& column) const;
-  ColumnHint HintForHeldOut(const std::string& column) const;
-  absl::Status UploadPart(Cluster& cluster, const std::string& key, Source& source,
-                          v1::DataPart& part) const;
+  Submission() = default;
 
-  JobFile job_;
-  std::unique_ptr<Source> train_;  // Null if the job names none, which Check reports.
+  HintMap HintsForTraining() const;
+  HintMap HintsLike(const v1::IngestResponse& training) const;
+  HintMap HintsFor(const v1::TrainedModel& model) const;
+  absl::Status Locate(const absl::Status& status) const;
+
+  v1::JobKind kind_ = v1::JOB_KIND_TRAIN;
+  JobFile job_{.origins = KeyOrigins("")};
+  std::optional<v1::TrainedModel> model_;
+  std::unique_ptr<Source> first_;  // The training source, or with a model, the test source.
+  std::vector<std::string> features_;
+  std::vector<std::string> notices_;
   double ingest_seconds_ = 0;
 };
 

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <sstream>
 #include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "client/sources/cells.h"
 #include "core/wording.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
+#include "yaml-cpp/emitfromevents.h"
 #include "yaml-cpp/yaml.h"
 
 namespace muster {
@@ -32,6 +35,29 @@ std::optional<int64_t> ParseInteger(const std::string& text) {
 
 }  // namespace
 
+absl::StatusOr<YAML::Node> ParseYaml(const std::string& text, const std::string& name) {
+  if (!IsUtf8(text)) return Invalid(name, ": this is not UTF-8 text");
+  try {
+    // LoadAll would be the way to find a second document, but a stray comma makes it loop for ever.
+    std::istringstream stream(text);
+    std::ostringstream sink;
+    YAML::Parser parser(stream);
+    YAML::Emitter emitter(sink);
+    YAML::EmitFromEvents skip(emitter);
+    if (parser.HandleNextDocument(skip) && parser.HandleNextDocument(skip)) {
+      return Invalid(
+          name, ": there is more after the first YAML value: a second document, or a stray comma");
+    }
+    return YAML::Load(text);
+  } catch (const YAML::Exception& error) {
+    return Invalid(name, ":", error.mark.line + 1, ": this is not YAML: ", error.msg,
+                   error.msg == YAML::ErrorMsg::BLOCK_ENTRY ||
+                           error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)
+                       ? R"(. A lone "-", or a value that begins with "*", needs quotes.)"
+                       : "");
+  }
+}
+
 std::optional<std::string> KeyOrigins::FlagOf(std::string_view key) const {
   for (const std::string& flag : flags_) {
     if (key == flag || key.starts_with(flag + ".")) return flag;
@@ -42,7 +68,7 @@ std::optional<std::string> KeyOrigins::FlagOf(std::string_view key) const {
 std::string KeyOrigins::Where(std::string_view key) const {
   if (const std::optional<std::string> flag = FlagOf(key)) return "--set " + *flag;
   for (std::string_view parent = key;; parent = parent.substr(0, parent.rfind('.'))) {
-    if (const auto found = lines_.find(parent); found != lines_.end()) {
+    if (const auto found = lines_.find(parent); found != lines_.end() && !file_.empty()) {
       return absl::StrCat(file_, ":", found->second);
     }
     // A parent that only a flag brought into being.
@@ -57,7 +83,12 @@ absl::Status KeyOrigins::Locate(const absl::Status& status) const {
   if (!absl::IsInvalidArgument(status)) return status;
   const std::string_view key = status.message().substr(0, status.message().find(':'));
   if (FlagOf(key) == key) return Invalid("--set ", status.message());
-  return At(Where(key), status);
+  return Place(key, status.message());
+}
+
+absl::Status KeyOrigins::Place(std::string_view key, std::string_view message) const {
+  const std::string where = Where(key);
+  return Invalid(where, where.empty() ? "" : ": ", message);
 }
 
 absl::Status YamlReader::Mismatch(const std::string& key, std::string_view expected,
@@ -65,8 +96,8 @@ absl::Status YamlReader::Mismatch(const std::string& key, std::string_view expec
   std::string got = node.IsScalar() ? absl::StrCat("\"", node.Scalar(), "\"") : "nothing";
   if (node.IsSequence()) got = node.size() == 0 ? "an empty list" : "a list";
   if (node.IsMap()) got = "a map";
-  return Invalid(origins_.Where(key), ": ", key, key.empty() ? "" : ": ", "expected ", expected,
-                 ", but got ", got);
+  return origins_.Place(
+      key, absl::StrCat(key, key.empty() ? "" : ": ", "expected ", expected, ", but got ", got));
 }
 
 absl::Status YamlReader::ForEachEntry(
@@ -80,10 +111,10 @@ absl::Status YamlReader::ForEachEntry(
     const std::string path = key.empty() ? name : absl::StrCat(key, ".", name);
     if (!entry.first.Mark().is_null()) origins_.NoteLine(path, entry.first.Mark().line + 1);
     if (std::ranges::count(names, name) == 0) {
-      return Invalid(origins_.Where(path), ": unknown key \"", path, "\"", Suggest(name, names));
+      return origins_.Place(path, absl::StrCat("unknown key \"", path, "\"", Suggest(name, names)));
     }
     if (!seen.insert(name).second) {
-      return Invalid(origins_.Where(path), ": \"", path, "\" is given twice");
+      return origins_.Place(path, absl::StrCat("\"", path, "\" is given twice"));
     }
     if (!entry.second.IsNull()) MUSTER_RETURN_IF_ERROR(visit(name, path, entry.second));
   }
@@ -101,6 +132,9 @@ absl::Status YamlReader::ReadMessage(const std::string& key, const YAML::Node& n
   names.reserve(descriptor.field_count());
   for (int i = 0; i < descriptor.field_count(); ++i)
     names.emplace_back(descriptor.field(i)->name());
+  // Fields that the client fills in itself.
+  std::erase(names, "balance_classes");
+  std::erase(names, "dataset");
   return ForEachEntry(
       key, node, names,
       [&](const std::string& name, const std::string& path, const YAML::Node& value) {
@@ -114,6 +148,7 @@ absl::Status YamlReader::ReadField(const std::string& key, const YAML::Node& nod
   const bool text = field->cpp_type() == FieldDescriptor::CPPTYPE_STRING;
   if (!text && !field->is_repeated() && node.IsScalar() && node.Scalar() == "none")
     return absl::OkStatus();
+  if (field->is_map()) return ReadMap(key, node, message, field);
   if (field->cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE) {
     return ReadMessage(key, node, *message.GetReflection()->MutableMessage(&message, field));
   }
@@ -124,6 +159,21 @@ absl::Status YamlReader::ReadField(const std::string& key, const YAML::Node& nod
     return Mismatch(key, "at least one value", node);
   }
   for (const YAML::Node& item : node) MUSTER_RETURN_IF_ERROR(ReadScalar(key, item, message, field));
+  return absl::OkStatus();
+}
+
+absl::Status YamlReader::ReadMap(const std::string& key, const YAML::Node& node, Message& message,
+                                 const FieldDescriptor* field) const {
+  if (!node.IsMap()) return Mismatch(key, "a map", node);
+  std::set<std::string> seen;
+  for (const auto& entry : node) {
+    Message& pair = *message.GetReflection()->AddMessage(&message, field);
+    MUSTER_RETURN_IF_ERROR(ReadScalar(key, entry.first, pair, field->message_type()->map_key()));
+    MUSTER_RETURN_IF_ERROR(ReadScalar(key, entry.second, pair, field->message_type()->map_value()));
+    if (!seen.insert(entry.first.Scalar()).second) {
+      return origins_.Place(key, absl::StrCat(key, ": lists \"", entry.first.Scalar(), "\" twice"));
+    }
+  }
   return absl::OkStatus();
 }
 

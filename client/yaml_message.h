@@ -19,9 +19,13 @@ class FieldDescriptor;
 
 namespace muster {
 
+// One document. Errors begin with `name`.
+absl::StatusOr<YAML::Node> ParseYaml(const std::string& text, const std::string& name);
+
 // Where each key of a job was given: a line of the file, or a --set flag. Keys are dotted paths.
 class KeyOrigins {
  public:
+  // `file` is empty for YAML on the command line.
   explicit KeyOrigins(std::string file) : file_(std::move(file)) {}
 
   void NoteLine(const std::string& key, int line) { lines_[key] = line; }
@@ -35,6 +39,8 @@ class KeyOrigins {
 
   // Puts the place before an error that begins with a key, as the coordinator's do.
   absl::Status Locate(const absl::Status& status) const;
+  // The same for any message about `key`.
+  absl::Status Place(std::string_view key, std::string_view message) const;
 
  private:
   std::string file_;
@@ -71,6 +77,9 @@ class YamlReader {
   absl::Status ReadField(const std::string& key, const YAML::Node& node,
                          google::protobuf::Message& message,
                          const google::protobuf::FieldDescriptor* field);
+  absl::Status ReadMap(const std::string& key, const YAML::Node& node,
+                       google::protobuf::Message& message,
+                       const google::protobuf::FieldDescriptor* field) const;
   absl::Status ReadScalar(const std::string& key, const YAML::Node& node,
                           google::protobuf::Message& message,
                           const google::protobuf::FieldDescriptor* field) const;

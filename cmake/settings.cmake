@@ -30,6 +30,12 @@ function(muster_configure target)
   endif()
 endfunction()
 
+# For the few hot files of a target that is not HOT.
+function(muster_hot_sources)
+  set_source_files_properties(${ARGN} PROPERTIES
+    COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
 # muster_library(NAME [HOT] [PRECOMPILED HEADERS_TARGET] SOURCES ... DEPS ... PRIVATE_DEPS ...)
 function(muster_library target)
   add_library(${target} STATIC)

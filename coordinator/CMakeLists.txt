@@ -1,7 +1,12 @@
 muster_library(muster_coordinator PRECOMPILED muster_rpc_headers
-  SOURCES audit.cc blob_store.cc coordinator.cc fit_schema.cc ingest.cc job_metrics.cc job_table.cc
-          placement.cc prepare.cc roster.cc schema_notices.cc server.cc spec_rules.cc state_store.cc
+  SOURCES audit.cc coordinator.cc job_metrics.cc job_table.cc placement.cc roster.cc server.cc
+          prepare/column_rules.cc prepare/fit_features.cc prepare/fit_target.cc prepare/holdout.cc
+          prepare/prepare.cc prepare/row_checks.cc prepare/schema_notices.cc prepare/spec_rules.cc
+          prepare/vocabulary.cc
+          storage/blob_store.cc storage/dataset_store.cc storage/ingest.cc storage/state_store.cc
+          storage/stored_dataset.cc
   DEPS muster_serving muster_wire absl::random_random absl::synchronization
-  PRIVATE_DEPS Arrow::arrow_shared SQLite3::SQLite3 gRPC::grpc++_reflection)
+  PRIVATE_DEPS muster_arrow SQLite3::SQLite3 gRPC::grpc++_reflection)
+muster_hot_sources(storage/ingest.cc)
 
 muster_program(muster-coordinator bin PRECOMPILED muster_rpc_headers SOURCES main.cc DEPS muster_coordinator CLI11::CLI11)

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/lanes.h"
 #include "core/sample_order.h"
 #include "core/wire/messages.h"
 #include "core/wording.h"
@@ -26,20 +27,53 @@ absl::Status Compare(std::string_view what, const v1::Ledger& reported, const Le
   return absl::OkStatus();
 }
 
+// Adds the samples of a window that come before the place `end` in its lane.
+void AddWindow(const Dataset& dataset, const Selection& rows, const Lanes::Window& window,
+               int64_t end, Ledger& ledger) {
+  const Permutation places = window.Places();
+  int64_t index = 0;
+  for (const Lanes::Piece& piece : window.pieces) {
+    const std::vector<uint64_t> ids = rows.Members(dataset.RowsOf(piece.run));
+    for (int64_t i = piece.samples.begin; i < piece.samples.end; ++i, ++index) {
+      if (window.offsets.end <= end || window.offsets.begin + places(index) < end)
+        ledger.Add(ids[i]);
+    }
+  }
+}
+
 // The ledger of the first `count` samples of a pass.
-Ledger PartialPass(const v1::JobPlan& plan, int64_t pass, int64_t count) {
+absl::StatusOr<Ledger> PartialPass(const v1::JobPlan& plan, const FetchBlob& fetch, int64_t pass,
+                                   int64_t count) {
   Ledger ledger;
   if (count == 0) return ledger;
-  const std::vector<uint64_t> ids =
-      FromMessage(plan.train()).Members({0, plan.train().dataset_rows()});
-  const SampleOrder order(std::ssize(ids), plan.spec().data().shuffle(), plan.spec().train().seed(),
-                          pass);
-  for (int64_t position = 0; position < count; ++position) ledger.Add(ids[order[position]]);
+  MUSTER_ASSIGN_OR_RETURN(const Dataset dataset, Dataset::Fetch(fetch, plan.train().dataset()));
+  MUSTER_ASSIGN_OR_RETURN(const Selection rows, dataset.FetchSelection(fetch, plan.train()));
+  const int64_t seed = plan.spec().train().seed();
+  if (!plan.spec().data().shuffle()) {
+    for (int64_t block = 0; ledger.count < count; ++block) {
+      const std::vector<uint64_t> ids = rows.Members(dataset.RowsOf(block));
+      ledger.Add(std::span(ids).first(std::min(std::ssize(ids), count - ledger.count)));
+    }
+  } else if (plan.train().streamed()) {
+    const Lanes lanes(dataset.RunSizes(rows), seed);
+    for (int lane = 0; lane < Lanes::kLanes; ++lane) {
+      const int64_t end = Lanes::Before(count, lane);
+      for (const Lanes::Window& window : lanes.Windows(pass, lane)) {
+        if (window.offsets.begin < end) AddWindow(dataset, rows, window, end, ledger);
+      }
+    }
+  } else {
+    const std::vector<uint64_t> ids = rows.Members({0, dataset.rows()});
+    const SampleOrder order(std::ssize(ids), /*shuffle=*/true, seed, pass);
+    for (int64_t position = 0; position < count; ++position) ledger.Add(ids[order[position]]);
+  }
   return ledger;
 }
 
 // Returns the epoch's stats, ready to publish.
-absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const v1::EpochRecord& record) {
+absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const FetchBlob& fetch,
+                                          const v1::EpochRecord& record) {
+  if (plan.kind() != v1::JOB_KIND_TRAIN) return Mismatch("the job has no epochs");
   v1::EpochStats stats = record.stats();
   const StepPlan step_plan = StepsOf(plan);
   const std::string epoch = absl::StrCat("epoch ", stats.epoch());
@@ -62,9 +96,11 @@ absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const v1::Epo
     if (stats.epoch() < step_plan.epochs() && !plan.spec().train().has_early_stopping()) {
       return Mismatch("the workers stopped at ", epoch, " of ", step_plan.epochs());
     }
+    MUSTER_ASSIGN_OR_RETURN(const Ledger expected,
+                            PartialPass(plan, fetch, pass, step_plan.BatchOf(steps.end).begin));
     MUSTER_RETURN_IF_ERROR(
         Compare(absl::StrCat("the unfinished pass ", pass + 1, ", in ", epoch, ","),
-                record.final_pass(), PartialPass(plan, pass, step_plan.BatchOf(steps.end).begin)));
+                record.final_pass(), expected));
   }
   const int64_t samples = step_plan.SamplesBefore(steps.end) - step_plan.SamplesBefore(steps.begin);
   if (stats.num_samples() != samples || stats.batch_count() != steps.size()) {
@@ -83,13 +119,14 @@ absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const v1::Epo
 
 }  // namespace
 
-Audited AuditReport(const v1::JobPlan& plan, const v1::ReportRequest& report, int64_t published) {
+Audited AuditReport(const v1::JobPlan& plan, const FetchBlob& fetch,
+                    const v1::ReportRequest& report, int64_t published) {
   Audited audited;
   for (const v1::EpochRecord& record : report.epochs()) {
     if (record.stats().epoch() <= published) continue;  // Every member sends every epoch.
     absl::StatusOr<v1::EpochStats> stats =
         record.stats().epoch() == ++published
-            ? AuditEpoch(plan, record)
+            ? AuditEpoch(plan, fetch, record)
             : absl::DataLossError(absl::StrCat("the record of epoch ", published, " is missing"));
     audited.verdict = stats.status();
     if (!stats.ok()) return audited;
@@ -97,8 +134,8 @@ Audited AuditReport(const v1::JobPlan& plan, const v1::ReportRequest& report, in
     audited.reached_last_epoch = record.has_final_pass();
   }
   if (report.has_result()) {
-    audited.verdict =
-        Compare("the test", report.result().test(), FromMessage(plan.test().ledger()));
+    audited.verdict = Compare(plan.kind() == v1::JOB_KIND_PREDICT ? "the prediction" : "the test",
+                              report.result().test(), FromMessage(plan.test().ledger()));
   }
   return audited;
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/status.h"
+#include "core/wire/dataset.h"
 #include "muster/v1/worker_service.pb.h"
 
 // Checks what workers report against what the plan says they must have used. An error is the reason
@@ -18,6 +19,7 @@ struct Audited {
 };
 
 // Skips the epochs up to `published`.
-Audited AuditReport(const v1::JobPlan& plan, const v1::ReportRequest& report, int64_t published);
+Audited AuditReport(const v1::JobPlan& plan, const FetchBlob& fetch,
+                    const v1::ReportRequest& report, int64_t published);
 
 }  // namespace muster

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "coordinator/audit.h"
 #include "coordinator/placement.h"
-#include "coordinator/prepare.h"
+#include "coordinator/prepare/prepare.h"
 #include "core/stopwatch.h"
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
@@ -28,41 +29,52 @@ v1::Group GroupOf(const v1::Job& job) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(
-    const std::filesystem::path& folder) {
+absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const std::filesystem::path& folder,
+                                                               const StorageOptions& options) {
   MUSTER_ASSIGN_OR_RETURN(JobTable jobs, JobTable::Open(folder));
-  MUSTER_ASSIGN_OR_RETURN(BlobStore blobs, BlobStore::Open(folder / "blobs"));
-  std::unique_ptr<Coordinator> coordinator(new Coordinator(std::move(blobs), std::move(jobs)));
+  MUSTER_ASSIGN_OR_RETURN(auto blobs, BlobStore::Open(folder / "blobs"));
+  MUSTER_ASSIGN_OR_RETURN(auto datasets, DatasetStore::Open(folder / "datasets", options));
+  for (Active& job : jobs.active()) {
+    for (const std::string& digest : job.stored.uses()) job.pins.push_back(datasets->Hold(digest));
+  }
+  std::unique_ptr<Coordinator> coordinator(
+      new Coordinator(std::move(blobs), std::move(datasets), std::move(jobs)));
   coordinator->Tick(absl::ZeroDuration());
   return coordinator;
 }
 
+absl::StatusOr<std::string> Coordinator::GetBlob(const std::string& digest) {
+  absl::StatusOr<std::string> manifest = datasets_->Manifest(digest);
+  return absl::IsNotFound(manifest.status()) ? blobs_->Get(digest) : manifest;
+}
+
 absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJobRequest& request,
                                                              const Gone& gone) {
-  if (request.kind() != v1::JOB_KIND_TRAIN) {
-    return absl::UnimplementedError("this coordinator runs jobs of kind JOB_KIND_TRAIN only");
-  }
   if (request.request_id().empty() && !request.dry_run()) return Invalid("request_id is required");
   const Stopwatch preparing;
-  // Nobody would learn the id of a job whose client has gone.
-  const auto fetch = [&](const std::string& digest) -> absl::StatusOr<std::string> {
-    if (gone()) return absl::CancelledError("the client went away");
-    return blobs_.Get(digest);
-  };
-  MUSTER_ASSIGN_OR_RETURN(const PreparedJob prepared, PrepareJob(request.spec(), fetch));
+  // Preparing stops if the client goes, because nobody would learn the job's id.
+  MUSTER_ASSIGN_OR_RETURN(const PreparedJob prepared, PrepareJob(request, *datasets_, gone));
   v1::SubmitJobResponse response;
   *response.mutable_spec() = prepared.plan.spec();
   response.mutable_notices()->Assign(prepared.notices.begin(), prepared.notices.end());
   if (request.dry_run()) return response;
 
+  std::vector<std::string> claimed;
+  for (const std::string& blob : prepared.blobs) {
+    MUSTER_ASSIGN_OR_RETURN(claimed.emplace_back(), blobs_->Put(blob));
+  }
   v1::StageSeconds seconds;
   seconds.set_ingest(request.ingest_seconds());
   seconds.set_prepare(preparing.Seconds());
   const absl::MutexLock lock(mutex_);
+  if (request.has_model() && !blobs_->Has(claimed.emplace_back(request.model().weights()))) {
+    return absl::NotFoundError("the coordinator does not hold the model's weights");
+  }
   MUSTER_ASSIGN_OR_RETURN(const auto earlier, jobs_.store().JobOfRequest(request.request_id()));
   MUSTER_ASSIGN_OR_RETURN(
       const v1::Job job,
       earlier ? earlier->job() : jobs_.Add(request.request_id(), prepared, seconds));
+  for (const std::string& digest : claimed) blobs_->Settle(digest);
   Reconcile();
   MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(job.job_id()));
   return response;
@@ -87,13 +99,32 @@ absl::StatusOr<v1::CancelJobResponse> Coordinator::CancelJob(const v1::CancelJob
   const absl::MutexLock lock(mutex_);
   MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job_id()));
   if (Active* active = jobs_.FindActive(job.job_id())) {
-    v1::Finished finished;
-    finished.set_state(v1::JOB_STATE_CANCELLED);
-    MUSTER_RETURN_IF_ERROR(jobs_.Finish(*active, finished));
+    v1::MemberResult result;
+    result.mutable_finished()->set_state(v1::JOB_STATE_CANCELLED);
+    MUSTER_RETURN_IF_ERROR(jobs_.Finish(*active, result));
     Reconcile();
   }
   v1::CancelJobResponse response;
   MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(job.job_id()));
+  return response;
+}
+
+absl::StatusOr<v1::RemoveJobResponse> Coordinator::RemoveJob(const v1::RemoveJobRequest& request) {
+  const absl::MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job_id()));
+  if (!IsOver(job.state())) {
+    return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()),
+                   "; run \"muster cancel ", job.job_id(), "\" first");
+  }
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> released, jobs_.Remove(job.job_id()));
+  MUSTER_ASSIGN_OR_RETURN(const auto named, jobs_.Uses());
+  int64_t freed = blobs_->Sweep(named, absl::Now());
+  for (const std::string& digest : released) {
+    if (!named.contains(digest)) freed += datasets_->Remove(digest);
+  }
+  v1::RemoveJobResponse response;
+  response.set_job_id(job.job_id());
+  response.set_freed_bytes(freed);
   return response;
 }
 
@@ -194,7 +225,8 @@ absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& 
     plan = member.job->plan;
     published = member.job->job().epoch();
   }
-  Audited audited = AuditReport(*plan, request, published);  // It may take a while.
+  const FetchBlob fetch = [this](const std::string& digest) { return GetBlob(digest); };
+  Audited audited = AuditReport(*plan, fetch, request, published);  // It may take a while.
 
   const absl::MutexLock lock(mutex_);
   MUSTER_ASSIGN_OR_RETURN(const Member member, FindMember(request.token(), request.group()));
@@ -268,6 +300,9 @@ std::vector<Metric> Coordinator::CollectMetrics() {
   metrics.push_back({"muster_idle_workers",
                      "Live workers without a job.",
                      {{.value = static_cast<double>(idle)}}});
+  metrics.push_back({"muster_dataset_bytes",
+                     "The size of the stored datasets, and of those that are arriving.",
+                     {{.value = static_cast<double>(datasets_->bytes())}}});
   return metrics;
 }
 
@@ -309,24 +344,33 @@ v1::HeartbeatResponse Coordinator::Assignment(uint64_t token) {
 
 // Ends a job whose members have all sent their results.
 absl::Status Coordinator::Conclude(Active& job) {
-  if (!job.group.reached_last_epoch) return Fail(job, "the record of the last epoch is missing");
-  const v1::MemberResult& first = job.group.results.at(0);
+  if (job.plan->kind() == v1::JOB_KIND_TRAIN && !job.group.reached_last_epoch) {
+    return Fail(job, "the record of the last epoch is missing");
+  }
+  v1::MemberResult all = job.group.results.at(0);
+  v1::Finished& finished = *all.mutable_finished();
   for (const auto& [rank, result] : job.group.results) {
-    if (result.finished().weights_sha256() != first.finished().weights_sha256()) {
+    if (result.finished().weights_sha256() != finished.weights_sha256()) {
       return Fail(job, absl::StrCat("workers ", job.job().workers(0), " and ",
                                     job.job().workers(rank), " ended with different weights"));
     }
+    if (rank > 0) all.mutable_predictions()->MergeFrom(result.predictions());
+    if (result.finished().data_wait_seconds() > finished.data_wait_seconds()) {
+      finished.set_data_wait_seconds(result.finished().data_wait_seconds());
+    }
   }
-  v1::Finished finished = first.finished();
   finished.set_state(v1::JOB_STATE_SUCCEEDED);
-  return jobs_.Finish(job, finished, first.artifacts());
+  MUSTER_RETURN_IF_ERROR(jobs_.Finish(job, all));
+  for (const v1::Artifact& artifact : all.artifacts()) blobs_->Settle(artifact.digest());
+  for (const std::string& digest : all.predictions()) blobs_->Settle(digest);
+  return absl::OkStatus();
 }
 
 absl::Status Coordinator::Fail(Active& job, std::string_view error) {
-  v1::Finished finished;
-  finished.set_state(v1::JOB_STATE_FAILED);
-  finished.set_error(error);
-  return jobs_.Finish(job, finished);
+  v1::MemberResult result;
+  result.mutable_finished()->set_state(v1::JOB_STATE_FAILED);
+  result.mutable_finished()->set_error(error);
+  return jobs_.Finish(job, result);
 }
 
 void Coordinator::Drop(uint64_t token, std::string_view why) {

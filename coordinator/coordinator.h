@@ -8,9 +8,9 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
-#include "coordinator/blob_store.h"
 #include "coordinator/job_table.h"
 #include "coordinator/roster.h"
+#include "coordinator/storage/blob_store.h"
 #include "muster/v1/client_service.pb.h"
 #include "muster/v1/worker_service.pb.h"
 
@@ -27,15 +27,20 @@ class Coordinator {
 
   // Queued jobs in `folder` stay queued. Running ones fail, because their workers' state is
   // unknown.
-  static absl::StatusOr<std::unique_ptr<Coordinator>> Open(const std::filesystem::path& folder);
+  static absl::StatusOr<std::unique_ptr<Coordinator>> Open(const std::filesystem::path& folder,
+                                                           const StorageOptions& options = {});
 
-  const BlobStore& blobs() const { return blobs_; }
+  BlobStore& blobs() { return *blobs_; }
+  DatasetStore& datasets() { return *datasets_; }
+  // A blob, or a dataset's manifest.
+  absl::StatusOr<std::string> GetBlob(const std::string& digest);
 
   absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request,
                                                   const Gone& gone);
   absl::StatusOr<v1::ListJobsResponse> ListJobs();
   absl::StatusOr<v1::GetJobResponse> GetJob(const v1::GetJobRequest& request);
   absl::StatusOr<v1::CancelJobResponse> CancelJob(const v1::CancelJobRequest& request);
+  absl::StatusOr<v1::RemoveJobResponse> RemoveJob(const v1::RemoveJobRequest& request);
   // Calls `send`, without the lock, until it returns false or there is no more to send.
   absl::Status ReadEvents(const v1::ReadEventsRequest& request, const Gone& gone,
                           const std::function<bool(const v1::ReadEventsResponse&)>& send);
@@ -65,7 +70,9 @@ class Coordinator {
     int rank;
   };
 
-  Coordinator(BlobStore blobs, JobTable jobs) : blobs_(std::move(blobs)), jobs_(std::move(jobs)) {}
+  Coordinator(std::unique_ptr<BlobStore> blobs, std::unique_ptr<DatasetStore> datasets,
+              JobTable jobs)
+      : blobs_(std::move(blobs)), datasets_(std::move(datasets)), jobs_(std::move(jobs)) {}
 
   // Waits until `ready`, or for `limit`.
   absl::Status Await(const std::function<bool()>& ready, absl::Duration limit, const Gone& gone)
@@ -85,7 +92,8 @@ class Coordinator {
   absl::Status EndSettledJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status StartQueuedJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const BlobStore blobs_;
+  const std::unique_ptr<BlobStore> blobs_;
+  const std::unique_ptr<DatasetStore> datasets_;
   absl::Mutex mutex_;
   absl::CondVar changed_;
   JobTable jobs_ ABSL_GUARDED_BY(mutex_);

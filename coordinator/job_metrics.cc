@@ -32,6 +32,12 @@ void JobMetrics::Observe(const v1::StoredJob& before, const v1::StoredJob& after
   }
 }
 
+void JobMetrics::Forget(const v1::Job& job) {
+  --jobs_[job.state()];
+  progress_.erase(job.job_id());
+  std::erase(ended_, job.job_id());
+}
+
 std::vector<Metric> JobMetrics::Collect() const {
   Metric jobs{"muster_jobs", "Jobs in each state."};
   for (int number = v1::JOB_STATE_QUEUED; number <= v1::JobState_MAX; ++number) {

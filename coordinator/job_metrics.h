@@ -24,6 +24,8 @@ class JobMetrics {
   void Observe(const v1::StoredJob& before, const v1::StoredJob& after,
                std::span<const v1::Event> events);
 
+  void Forget(const v1::Job& job);
+
   std::vector<Metric> Collect() const;
 
  private:

@@ -104,16 +104,23 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   job.set_kind(prepared.plan.kind());
   job.set_state(v1::JOB_STATE_QUEUED);
   job.set_submitted_at(UnixSeconds());
-  const StepPlan steps = StepsOf(prepared.plan);
-  job.set_epochs(steps.epochs());
-  job.set_steps(steps.steps());
+  const v1::JobPlan& plan = prepared.plan;
+  if (plan.kind() == v1::JOB_KIND_TRAIN) {
+    job.set_epochs(StepsOf(plan).epochs());
+    job.set_steps(StepsOf(plan).steps());
+  }
+  for (const v1::Split* split : {&plan.train(), &plan.validation(), &plan.test()}) {
+    if (!split->dataset().empty()) next.add_uses(split->dataset());
+    if (!split->selection().empty()) next.add_uses(split->selection());
+  }
+  if (!plan.weights().empty()) next.add_uses(plan.weights());
 
   std::vector<v1::Event> events(1);
   events[0].mutable_submitted()->set_name(job.name());
   for (const std::string& notice : prepared.notices) {
     events.emplace_back().mutable_notice()->set_message(notice);
   }
-  Active active{.plan = std::make_shared<v1::JobPlan>(prepared.plan)};
+  Active active{.plan = std::make_shared<v1::JobPlan>(plan), .pins = prepared.pins};
   const StateStore::Submission submission{request_id, prepared.plan};
   MUSTER_RETURN_IF_ERROR(Commit(active, std::move(next), std::move(events), &submission));
   return active_.emplace_back(std::move(active)).job();
@@ -144,7 +151,9 @@ absl::Status JobTable::Start(Active& job, const std::vector<std::string>& worker
   *started.mutable_members() = running.workers();
   started.set_engine(job.plan->spec().resources().engine());
   started.set_device(job.plan->spec().resources().device());
-  started.set_num_samples(job.plan->train().ledger().count());
+  started.set_kind(running.kind());
+  const bool trains = running.kind() == v1::JOB_KIND_TRAIN;
+  started.set_num_samples((trains ? job.plan->train() : job.plan->test()).ledger().count());
   started.set_epochs(running.epochs());
   started.set_steps(running.steps());
   const v1::Schema& schema = job.plan->schema();
@@ -170,8 +179,8 @@ absl::Status JobTable::AddEpochs(Active& job, std::span<const v1::EpochStats> ep
   return Commit(job, std::move(next), std::move(events));
 }
 
-absl::Status JobTable::Finish(Active& job, v1::Finished finished,
-                              const google::protobuf::RepeatedPtrField<v1::Artifact>& artifacts) {
+absl::Status JobTable::Finish(Active& job, v1::MemberResult result) {
+  v1::Finished& finished = *result.mutable_finished();
   v1::StoredJob next = job.stored;
   EndQueueStage(next);
   // The workers' own preparing adds to the coordinator's; their other times replace its estimates.
@@ -188,13 +197,31 @@ absl::Status JobTable::Finish(Active& job, v1::Finished finished,
   over.clear_reason();
   if (finished.has_error()) over.set_reason(finished.error());
   *over.mutable_result() = finished;
-  *over.mutable_artifacts() = artifacts;
+  *over.mutable_artifacts() = result.artifacts();
+  *over.mutable_predictions() = result.predictions();
+  for (const v1::Artifact& artifact : result.artifacts()) next.add_uses(artifact.digest());
+  next.mutable_uses()->MergeFrom(result.predictions());
 
   v1::Event event;
   *event.mutable_finished() = std::move(finished);
   MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), {event}));
   active_.remove_if([&job](const Active& active) { return &active == &job; });
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> JobTable::Remove(const std::string& job_id) {
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::StoredJob> jobs, store_->Jobs(job_id));
+  MUSTER_RETURN_IF_ERROR(store_->Delete(job_id));
+  metrics_.Forget(jobs.at(0).job());
+  Log().Job(job_id).Info("removed");
+  return std::vector(jobs[0].uses().begin(), jobs[0].uses().end());
+}
+
+absl::StatusOr<absl::flat_hash_set<std::string>> JobTable::Uses() {
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::StoredJob> jobs, store_->Jobs());
+  absl::flat_hash_set<std::string> uses;
+  for (const v1::StoredJob& job : jobs) uses.insert(job.uses().begin(), job.uses().end());
+  return uses;
 }
 
 absl::Status JobTable::Commit(Active& job, v1::StoredJob next, std::vector<v1::Event> events,

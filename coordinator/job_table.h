@@ -7,10 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/random/random.h"
 #include "coordinator/job_metrics.h"
-#include "coordinator/prepare.h"
-#include "coordinator/state_store.h"
+#include "coordinator/prepare/prepare.h"
+#include "coordinator/storage/state_store.h"
 #include "muster/v1/worker_service.pb.h"
 
 namespace muster {
@@ -33,6 +34,7 @@ class JobTable {
   struct Active {
     v1::StoredJob stored;
     std::shared_ptr<const v1::JobPlan> plan;
+    std::vector<DatasetStore::Pin> pins;
     Group group;
 
     const v1::Job& job() const { return stored.job(); }
@@ -55,9 +57,12 @@ class JobTable {
   absl::Status Wait(Active& job, const std::string& reason);
   absl::Status Start(Active& job, const std::vector<std::string>& workers);
   absl::Status AddEpochs(Active& job, std::span<const v1::EpochStats> epochs);
-  // `finished` needs only what the table does not know: its state, and what the workers said.
-  absl::Status Finish(Active& job, v1::Finished finished,
-                      const google::protobuf::RepeatedPtrField<v1::Artifact>& artifacts = {});
+  // `result` needs only what the table does not know: its state, and what the workers said.
+  absl::Status Finish(Active& job, v1::MemberResult result);
+  // Forgets a job that has ended, and returns the digests that it named.
+  absl::StatusOr<std::vector<std::string>> Remove(const std::string& job_id);
+  // The digests of all the datasets and blobs that jobs name.
+  absl::StatusOr<absl::flat_hash_set<std::string>> Uses();
 
  private:
   // Every change passes through here.

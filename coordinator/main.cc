@@ -1,3 +1,4 @@
+#include <csignal>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -21,6 +22,7 @@ struct Options {
   std::string metrics_listen = "127.0.0.1:7471";
   std::string state_dir;
   std::string log_level = "info";
+  StorageOptions storage;
   bool remove_state = false;
 };
 
@@ -38,8 +40,11 @@ absl::Status Serve(const Options& options, Coordinator& coordinator) {
   return absl::OkStatus();
 }
 
-absl::Status Run(const Options& options) {
-  MUSTER_ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Open(options.state_dir));
+absl::Status Run(Options options) {
+  if (options.remove_state) options.storage.durability = Durability::kUnsynced;
+  std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is a failed write, like a full disk.
+  MUSTER_ASSIGN_OR_RETURN(const auto coordinator,
+                          Coordinator::Open(options.state_dir, options.storage));
   absl::Status status = Serve(options, *coordinator);
   std::error_code ignored;
   if (options.remove_state) std::filesystem::remove_all(options.state_dir, ignored);
@@ -59,6 +64,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11's
   app.add_option("--state-dir", options.state_dir,
                  "Where jobs, events, datasets and models are kept")
       ->required();
+  app.add_option("--dataset-size", options.storage.dataset_bytes,
+                 "The most that stored datasets take, as in 100GB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
   muster::AddLogLevelOption(app, options.log_level);
   // For the private cluster, whose client may be killed before it can tidy up. Not shown in the
   // help.

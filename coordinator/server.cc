@@ -3,8 +3,8 @@
 #include <chrono>
 #include <utility>
 
-#include "coordinator/ingest.h"
-#include "coordinator/spec_rules.h"
+#include "coordinator/prepare/prepare.h"
+#include "coordinator/storage/ingest.h"
 #include "core/wire/address.h"
 #include "core/wire/digest.h"
 #include "core/wire/rpc.h"
@@ -38,7 +38,7 @@ Coordinator::Gone GoneOf(Context* context) {
 
 class BlobAdapter final : public v1::BlobService::Service {
  public:
-  explicit BlobAdapter(const BlobStore& blobs) : blobs_(blobs) {}
+  explicit BlobAdapter(Coordinator& coordinator) : coordinator_(coordinator) {}
 
   grpc::Status PutBlob(Context* /*context*/, grpc::ServerReader<v1::PutBlobRequest>* reader,
                        v1::PutBlobResponse* /*response*/) override {
@@ -50,12 +50,12 @@ class BlobAdapter final : public v1::BlobService::Service {
       if (bytes.size() > kMaxBlobBytes) return ToRpc(Invalid("the blob is over 2 GiB"));
     }
     if (Digest(bytes) != digest) return ToRpc(Invalid("the blob does not match its digest"));
-    return ToRpc(blobs_.Put(bytes).status());
+    return ToRpc(coordinator_.blobs().Put(bytes).status());
   }
 
   grpc::Status GetBlob(Context* /*context*/, const v1::GetBlobRequest* request,
                        grpc::ServerWriter<v1::GetBlobResponse>* writer) override {
-    const absl::StatusOr<std::string> bytes = blobs_.Get(request->digest());
+    const absl::StatusOr<std::string> bytes = coordinator_.GetBlob(request->digest());
     if (!bytes.ok()) return ToRpc(bytes.status());
     v1::GetBlobResponse response;
     for (size_t sent = 0; sent < bytes->size(); sent += kChunkBytes) {
@@ -65,8 +65,20 @@ class BlobAdapter final : public v1::BlobService::Service {
     return grpc::Status::OK;
   }
 
+  grpc::Status GetBlock(Context* /*context*/, const v1::GetBlockRequest* request,
+                        v1::GetBlockResponse* response) override {
+    if (request->bytes() < 0 || request->bytes() > kMaxMessageBytes || request->offset() < 0 ||
+        request->offset() > INT64_MAX - kMaxMessageBytes) {
+      return ToRpc(Invalid("no block has this offset and size"));
+    }
+    return Answer(
+        coordinator_.datasets().Read(request->dataset(),
+                                     {request->offset(), request->offset() + request->bytes()}),
+        response->mutable_block());
+  }
+
  private:
-  const BlobStore& blobs_;
+  Coordinator& coordinator_;
 };
 
 class ClientAdapter final : public v1::ClientService::Service {
@@ -74,11 +86,16 @@ class ClientAdapter final : public v1::ClientService::Service {
   explicit ClientAdapter(Coordinator& coordinator) : coordinator_(coordinator) {}
 
   grpc::Status CheckJob(Context* /*context*/, const v1::CheckJobRequest* request,
-                        v1::CheckJobResponse* /*response*/) override {
-    const absl::StatusOr<v1::JobSpec> spec = ResolveSpec(request->spec());
-    if (!spec.ok() || request->columns().empty()) return ToRpc(spec.status());
-    const std::vector<std::string> columns(request->columns().begin(), request->columns().end());
-    return ToRpc(SelectFeatures(spec->data(), columns).status());
+                        v1::CheckJobResponse* response) override {
+    return Answer(muster::CheckJob(*request), response);
+  }
+
+  grpc::Status FindUpload(Context* /*context*/, const v1::FindUploadRequest* request,
+                          v1::FindUploadResponse* response) override {
+    if (auto upload = coordinator_.datasets().Recall(request->fingerprint())) {
+      *response->mutable_upload() = *std::move(upload);
+    }
+    return grpc::Status::OK;
   }
 
   grpc::Status Ingest(Context* /*context*/, grpc::ServerReader<v1::IngestRequest>* reader,
@@ -106,6 +123,11 @@ class ClientAdapter final : public v1::ClientService::Service {
     return Answer(coordinator_.CancelJob(*request), response);
   }
 
+  grpc::Status RemoveJob(Context* /*context*/, const v1::RemoveJobRequest* request,
+                         v1::RemoveJobResponse* response) override {
+    return Answer(coordinator_.RemoveJob(*request), response);
+  }
+
   grpc::Status ReadEvents(Context* context, const v1::ReadEventsRequest* request,
                           grpc::ServerWriter<v1::ReadEventsResponse>* writer) override {
     return ToRpc(coordinator_.ReadEvents(
@@ -120,16 +142,14 @@ class ClientAdapter final : public v1::ClientService::Service {
 
  private:
   absl::StatusOr<v1::IngestResponse> Drain(grpc::ServerReader<v1::IngestRequest>& reader) {
-    muster::Ingest ingest(coordinator_.blobs());
-    for (v1::IngestRequest request; !request.complete();) {
+    muster::Ingest ingest(coordinator_.datasets());
+    while (true) {
+      v1::IngestRequest request;
       if (!reader.Read(&request)) return Invalid("the upload stopped before it was complete");
-      MUSTER_RETURN_IF_ERROR(ingest.Consume(std::move(*request.mutable_arrow_ipc())));
+      MUSTER_ASSIGN_OR_RETURN(std::optional<v1::IngestResponse> done,
+                              ingest.Take(std::move(request)));
+      if (done) return *std::move(done);
     }
-    MUSTER_ASSIGN_OR_RETURN(const muster::Ingest::Dataset dataset, ingest.Finish());
-    v1::IngestResponse response;
-    response.set_dataset(dataset.id);
-    response.set_rows(dataset.rows);
-    return response;
   }
 
   Coordinator& coordinator_;
@@ -172,7 +192,7 @@ class GrpcServer final : public Server {
  public:
   explicit GrpcServer(Coordinator& coordinator)
       : coordinator_(coordinator),
-        blobs_(coordinator.blobs()),
+        blobs_(coordinator),
         clients_(coordinator),
         workers_(coordinator) {}
 

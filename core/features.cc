@@ -2,81 +2,103 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
+
+#include "core/wording.h"
 
 namespace muster {
 namespace {
 
 template <typename... Parts>
-absl::Status BadCell(uint64_t id, const Feature& feature, const Parts&... parts) {
-  return Invalid("row ", id + 1, ", column \"", feature.column, "\": ", parts...);
+absl::Status BadCell(uint64_t id, const std::string& column, const Parts&... parts) {
+  return Invalid("row ", id + 1, ", column \"", column, "\": ", parts...);
+}
+
+// Each source spells booleans its own way.
+constexpr std::array<std::array<std::string_view, 3>, 2> kBooleans = {
+    {{"false", "False", "FALSE"}, {"true", "True", "TRUE"}}};
+
+absl::Status CheckType(const Feature& feature, const Column& column) {
+  if (column.type == ColumnType::kNone) return absl::OkStatus();
+  if (feature.categorical() && column.type != ColumnType::kList) return absl::OkStatus();
+  if (column.type != feature.type) {
+    return Invalid("column \"", column.name, "\" must hold ", Contents(feature.type),
+                   ", as it does in the training data, but holds ", Contents(column.type));
+  }
+  if (column.width == feature.width) return absl::OkStatus();
+  return Invalid("column \"", column.name, "\" holds lists of ", Count(column.width, "number"),
+                 ", but in the training data they have ", feature.width);
 }
 
 }  // namespace
 
-int Schema::numbers() const {
-  int count = 0;
-  for (const Feature& feature : features) {
-    if (!feature.categorical()) count += feature.flag_missing ? 2 : 1;
-  }
-  return count;
-}
-
-int Schema::categorical_columns() const {
-  return static_cast<int>(std::ranges::count_if(features, &Feature::categorical));
-}
-
-int Schema::categories() const {
-  size_t count = 0;
-  for (const Feature& feature : features) count += feature.categories.size();
-  return static_cast<int>(count);
-}
-
-std::string CategoryName(double value) {
-  // Left to itself, to_chars would spell 100000 as 1e+05.
-  if (std::abs(value) < 0x1p53 && value == std::floor(value)) {
-    return absl::StrCat(static_cast<int64_t>(value));
-  }
-  std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
-}
-
 absl::StatusOr<FeatureEncoder::Binding> FeatureEncoder::Bind(const Feature& feature,
-                                                             std::span<const std::string> columns) {
-  const auto found = std::ranges::find(columns, feature.column);
-  if (found == columns.end()) return Invalid("there is no column \"", feature.column, "\"");
-  Binding binding{.feature = &feature, .column = static_cast<size_t>(found - columns.begin())};
+                                                             std::span<const Column> columns,
+                                                             const Places& places) {
+  const auto found = places.find(feature.column);
+  if (found == places.end()) {
+    std::vector<std::string> names;
+    for (const Column& column : columns) names.push_back(column.name);
+    return Invalid(NoSuchColumn(feature.column, names));
+  }
+  MUSTER_RETURN_IF_ERROR(CheckType(feature, columns[found->second]));
+  used_[found->second] = true;
+  Binding binding{.feature = &feature, .column = found->second};
   for (int32_t index = 0; const std::string& name : feature.categories) {
-    if (feature.is_text) {
-      binding.index_of_word[name] = index;
-    } else if (double number = 0;
-               std::from_chars(name.data(), name.data() + name.size(), number).ec == std::errc()) {
-      binding.index_of_number[number] = index;
+    binding.index_of_word[name] = index;
+    if (const auto number = CategoryNumber(name)) binding.index_of_number.emplace(*number, index);
+    for (const auto& spellings : kBooleans) {
+      if (std::ranges::count(spellings, name) == 0) continue;
+      for (const std::string_view other : spellings) binding.index_of_word.emplace(other, index);
     }
     ++index;
   }
   return binding;
 }
 
-absl::StatusOr<FeatureEncoder> FeatureEncoder::Create(const Schema& schema,
-                                                      std::span<const std::string> columns) {
-  FeatureEncoder encoder;
-  encoder.schema_ = &schema;
-  for (const Feature& feature : schema.features) {
-    MUSTER_ASSIGN_OR_RETURN(encoder.features_.emplace_back(), Bind(feature, columns));
+void FeatureEncoder::Binding::Rename(const std::map<std::string, std::string>& labels) {
+  const auto classes = index_of_word;  // A label is renamed once, so that two can swap.
+  for (const auto& [label, name] : labels) {
+    const auto found = classes.find(name);
+    const int32_t index = found == classes.end() ? -1 : found->second;
+    index_of_word[label] = index;
+    if (const std::optional<double> number = CategoryNumber(label))
+      index_of_number[*number] = index;
   }
-  MUSTER_ASSIGN_OR_RETURN(encoder.target_, Bind(schema.target, columns));
+}
+
+absl::StatusOr<FeatureEncoder> FeatureEncoder::Create(const Schema& schema,
+                                                      const Supervision& supervision,
+                                                      std::span<const Column> columns) {
+  FeatureEncoder encoder;
+  encoder.shape_ = schema.Shape();
+  encoder.used_.resize(columns.size());
+  Places places;
+  for (const Column& column : columns) places.emplace(column.name, places.size());
+  for (const Feature& feature : schema.features) {
+    MUSTER_ASSIGN_OR_RETURN(encoder.features_.emplace_back(),
+                            encoder.Bind(feature, columns, places));
+  }
+  if (!supervision.targets) return encoder;
+
+  MUSTER_ASSIGN_OR_RETURN(Binding target, encoder.Bind(schema.target, columns, places));
+  target.Rename(supervision.labels);
+  encoder.target_ = std::move(target);
+  encoder.class_weights_ = supervision.class_weights;
+  if (const auto found = places.find(supervision.weight); found != places.end()) {
+    const Column& column = columns[found->second];
+    if (column.type != ColumnType::kNumber) {
+      return Invalid("column \"", column.name, "\" gives the samples' weights, so it must hold ",
+                     "numbers, but it holds ", Contents(column.type));
+    }
+    encoder.weight_name_ = column.name;
+    encoder.weight_ = found->second;
+    encoder.used_[found->second] = true;
+  }
   return encoder;
 }
 
-absl::Status FeatureEncoder::Binding::CheckType(const Block& block) const {
-  if (block.columns[column].is_text() == feature->is_text) return absl::OkStatus();
-  return Invalid("column \"", feature->column, "\" must hold ",
-                 feature->is_text ? "text" : "numbers", ", as it does in the training data");
-}
-
-// Each row's index among the feature's categories, or -1.
+// Each row's index among the feature's slots, or -1.
 std::vector<int32_t> FeatureEncoder::Binding::Categories(const Block& block,
                                                          std::span<const uint64_t> ids) const {
   const auto find = [](const auto& index_of, const auto& value) {
@@ -88,7 +110,7 @@ std::vector<int32_t> FeatureEncoder::Binding::Categories(const Block& block,
   index_of_code.reserve(values.words.size());
   for (const std::string& word : values.words) index_of_code.push_back(find(index_of_word, word));
 
-  std::vector<int32_t> indexes(ids.size(), -1);
+  std::vector<int32_t> indexes(ids.size(), feature->flag_missing ? feature->slots() - 1 : -1);
   for (size_t i = 0; i < ids.size(); ++i) {
     const size_t row = ids[i] - block.rows.begin;
     if (values.IsMissing(row)) continue;
@@ -98,81 +120,130 @@ std::vector<int32_t> FeatureEncoder::Binding::Categories(const Block& block,
   return indexes;
 }
 
-absl::Status FeatureEncoder::Binding::Scale(const Block& block, std::span<const uint64_t> ids,
-                                            float* out, size_t stride) const {
+FeatureEncoder::Values FeatureEncoder::Binding::Numbers(const Block& block) const {
   const std::vector<double>& numbers = block.columns[column].numbers;
-  for (size_t i = 0; i < ids.size(); ++i) {
-    const double value = numbers[ids[i] - block.rows.begin];
-    const double scaled =
-        ((std::isnan(value) ? feature->fill : value) - feature->center) / feature->scale;
-    if (!std::isnan(value) && !(FitsFloat(value) && FitsFloat(scaled))) {
-      return BadCell(ids[i], *feature, value, " is too large for float32",
+  // A column without a type has one gap in each row, whatever the feature's width.
+  const size_t width = numbers.size() / block.rows.size();
+  return {numbers.data() + std::min<size_t>(feature->element, width - 1), width,
+          static_cast<uint64_t>(block.rows.begin)};
+}
+
+// Also sets the flags, if the feature has them, `flags` places after the numbers.
+absl::Status FeatureEncoder::Binding::Scale(const Block& block, std::span<const uint64_t> ids,
+                                            float* out, size_t stride, size_t flags) const {
+  const Values values = Numbers(block);
+  const double factor = feature->scale == 0 ? 0 : 1 / feature->scale;
+  const double center = feature->center;
+  const double fill = feature->fill;
+  const bool flagged = feature->flag_missing;
+  for (const uint64_t id : ids) {
+    const double value = values[id];
+    const bool missing = std::isnan(value);
+    const double scaled = ((missing ? fill : value) - center) * factor;
+    if (!(FitsFloat(value) && FitsFloat(scaled)) && !missing) {
+      return BadCell(id, feature->column, value, " is too large for float32",
                      FitsFloat(value) ? " once scaled" : "", ". Fix or remove the row.");
     }
-    out[i * stride] = static_cast<float>(scaled);
+    *out = static_cast<float>(scaled);
+    if (flagged) out[flags] = missing ? 1 : 0;
+    out += stride;
   }
   return absl::OkStatus();
 }
 
 absl::Status FeatureEncoder::EncodeTargets(const Block& block, std::span<const uint64_t> ids,
                                            std::vector<float>& out) const {
-  MUSTER_RETURN_IF_ERROR(target_.CheckType(block));
-  const Feature& target = schema_->target;
-  const BlockColumn& column = block.columns[target_.column];
+  out.assign(ids.size(), 0);
+  if (!target_) return absl::OkStatus();
+  const Feature& target = *target_->feature;
+  const BlockColumn& column = block.columns[target_->column];
   for (const uint64_t id : ids) {
     if (column.IsMissing(id - block.rows.begin)) {
-      return BadCell(id, target, "the target is missing. Fix or remove the row.");
+      return BadCell(id, target.column, "the target is missing");
     }
   }
-  out.resize(ids.size());
-  if (!target.categorical()) return target_.Scale(block, ids, out.data(), 1);
+  if (!target.categorical()) return target_->Scale(block, ids, out.data(), 1, 0);
 
-  const std::vector<int32_t> classes = target_.Categories(block, ids);
+  const std::vector<int32_t> classes = target_->Categories(block, ids);
   for (size_t i = 0; i < ids.size(); ++i) {
     if (classes[i] < 0) {
-      const size_t row = ids[i] - block.rows.begin;
-      return BadCell(
-          ids[i], target, "the label \"",
-          column.is_text() ? column.words[column.codes[row]] : CategoryName(column.numbers[row]),
-          "\" is not one of the job's classes. Fix the label, or list all in data.classes.");
+      const std::string label = CategoryAt(column, ids[i] - block.rows.begin);
+      return BadCell(ids[i], target.column, "the label \"", label,
+                     "\" is not one of the job's classes. Fix it, or rename it in data.labels",
+                     Suggest(label, target.categories));
     }
     out[i] = static_cast<float>(classes[i]);
   }
   return absl::OkStatus();
 }
 
+absl::Status FeatureEncoder::EncodeWeights(const Block& block, EncodedRows& out) const {
+  out.weights.clear();
+  if (!weight_ && class_weights_.empty()) return absl::OkStatus();
+  for (size_t i = 0; i < out.ids.size(); ++i) {
+    double weight = weight_ ? block.columns[*weight_].numbers[out.ids[i] - block.rows.begin] : 1;
+    if (!IsWeight(weight)) {
+      return BadCell(out.ids[i], weight_name_, "a weight must be from 0 to ", kMaxWeight,
+                     ", and this is ", std::isnan(weight) ? "missing" : absl::StrCat(weight));
+    }
+    if (!class_weights_.empty()) weight *= class_weights_[static_cast<size_t>(out.targets[i])];
+    out.weights.push_back(static_cast<float>(weight));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status FeatureEncoder::Encode(const Block& block, std::span<const uint64_t> ids,
                                     EncodedRows& out) const {
-  const size_t number_stride = schema_->numbers();
-  const size_t category_stride = schema_->categorical_columns();
+  const size_t category_stride = shape_.categorical_columns();
   out.ids.assign(ids.begin(), ids.end());
-  out.numbers.resize(ids.size() * number_stride);
+  out.numbers.resize(ids.size() * shape_.numbers);
   out.categories.resize(ids.size() * category_stride);
-  float* number = out.numbers.data();
-  float* flag = number + (features_.size() - category_stride);
-  int32_t* category = out.categories.data();
-
-  int32_t run_start = 0;
+  size_t number = 0;
+  size_t flag = features_.size() - category_stride;
+  // For the one-hot columns and for the embedded ones, the next place in a row and the next slot.
+  std::array<int32_t, 2> places = {0, shape_.one_hot_columns};
+  std::array<int32_t, 2> slots = {0, 0};
   for (const Binding& binding : features_) {
-    MUSTER_RETURN_IF_ERROR(binding.CheckType(block));
-    if (binding.feature->categorical()) {
-      const std::vector<int32_t> indexes = binding.Categories(block, ids);
-      for (size_t i = 0; i < ids.size(); ++i) {
-        category[i * category_stride] = indexes[i] < 0 ? -1 : run_start + indexes[i];
-      }
-      ++category;
-      run_start += static_cast<int32_t>(binding.feature->categories.size());
+    const Feature& feature = *binding.feature;
+    if (!feature.categorical()) {
+      MUSTER_RETURN_IF_ERROR(
+          binding.Scale(block, ids, &out.numbers[number], shape_.numbers, flag - number));
+      ++number;
+      if (feature.flag_missing) ++flag;
       continue;
     }
-    MUSTER_RETURN_IF_ERROR(binding.Scale(block, ids, number++, number_stride));
-    if (!binding.feature->flag_missing) continue;
+    const size_t kind = feature.embedded ? 1 : 0;
+    const std::vector<int32_t> indexes = binding.Categories(block, ids);
     for (size_t i = 0; i < ids.size(); ++i) {
-      const bool missing = block.columns[binding.column].IsMissing(ids[i] - block.rows.begin);
-      flag[i * number_stride] = missing ? 1 : 0;
+      out.categories[i * category_stride + places.at(kind)] =
+          indexes[i] < 0 ? -1 : slots.at(kind) + indexes[i];
     }
-    ++flag;
+    ++places.at(kind);
+    slots.at(kind) += feature.slots();
   }
-  return EncodeTargets(block, ids, out.targets);
+  MUSTER_RETURN_IF_ERROR(EncodeTargets(block, ids, out.targets));
+  return EncodeWeights(block, out);
+}
+
+void FeatureEncoder::ForEachUnseen(const Block& block, std::span<const uint64_t> ids,
+                                   const Unseen& visit) const {
+  for (const Binding& binding : features_) {
+    const Feature& feature = *binding.feature;
+    const BlockColumn& column = block.columns[binding.column];
+    if (!feature.categorical()) {
+      const Values values = binding.Numbers(block);
+      for (size_t i = 0; !feature.flag_missing && i < ids.size(); ++i) {
+        if (std::isnan(values[ids[i]])) visit(feature, std::nullopt);
+      }
+      continue;
+    }
+    const std::vector<int32_t> indexes = binding.Categories(block, ids);
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (indexes[i] >= 0) continue;
+      const size_t row = ids[i] - block.rows.begin;
+      visit(feature, column.IsMissing(row) ? std::nullopt : std::optional(CategoryAt(column, row)));
+    }
+  }
 }
 
 }  // namespace muster

@@ -1,90 +1,101 @@
 #pragma once
 
-#include <cmath>
 #include <cstdint>
-#include <limits>
+#include <functional>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "core/block.h"
+#include "core/schema.h"
 #include "core/status.h"
 
 namespace muster {
 
-// How one column becomes model inputs, or the target.
-struct Feature {
-  std::string column;
-  bool is_text = false;
-  std::vector<std::string> categories;  // Empty for a numeric feature.
-  double center = 0;
-  double scale = 1;
-  double fill = 0;            // Stands in for a missing number, before scaling.
-  bool flag_missing = false;  // Adds an input that is 1 where the number was missing.
-
-  bool categorical() const { return !categories.empty(); }
-};
-
-// A model's inputs are the scaled numbers, then their missing flags, then one one-hot run for each
-// categorical feature, each in the order of `features`. An unknown or missing category is all
-// zeros.
-struct Schema {
-  std::vector<Feature> features;
-  Feature target;
-
-  int numbers() const;              // Scaled numbers and flags.
-  int categorical_columns() const;  // One-hot runs.
-  int categories() const;           // Their total length.
-  int outputs() const {
-    return target.categorical() ? static_cast<int>(target.categories.size()) : 1;
-  }
-};
-
-inline bool FitsFloat(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
-
-// The name of a category that a column holds as a number: its shortest exact spelling.
-std::string CategoryName(double value);
-
-// Samples ready for a model, row by row. One-hot runs are kept as the index of their 1.
+// Samples ready for a model, row by row.
 struct EncodedRows {
   std::vector<uint64_t> ids;
   std::vector<float> numbers;
-  std::vector<int32_t> categories;  // Counted across all the runs; -1 for none.
-  std::vector<float> targets;       // A scaled number, or a class's index.
+  // The slots of the one-hot columns, counted across all their runs, then those of the embedded
+  // columns, counted likewise. -1 is a category that training never saw.
+  std::vector<int32_t> categories;
+  std::vector<float> targets;  // A scaled number, or a class's index.
+  std::vector<float> weights;  // Empty if all are 1.
 };
 
-// Applies a schema to the blocks of one dataset.
+// Small enough for a batch's weights, times a class's, to add up in float32.
+inline constexpr double kMaxWeight = 1e12;
+
+inline bool IsWeight(double weight) { return weight >= 0 && weight <= kMaxWeight; }
+
+// What a stage needs of the columns that are not features.
+struct Supervision {
+  bool targets = true;                        // Without, every target is 0.
+  std::map<std::string, std::string> labels;  // Renames labels to classes.
+  std::string weight;                         // A column. If there is none such, all are 1.
+  std::vector<double> class_weights;          // For each class, or empty.
+};
+
+// Applies a schema to the blocks of one dataset. Any thread may call it.
 class FeatureEncoder {
  public:
-  // `columns` names the dataset's columns. `schema` must outlive the encoder.
-  static absl::StatusOr<FeatureEncoder> Create(const Schema& schema,
-                                               std::span<const std::string> columns);
+  // `columns` are the dataset's. `schema` must outlive the encoder.
+  static absl::StatusOr<FeatureEncoder> Create(const Schema& schema, const Supervision& supervision,
+                                               std::span<const Column> columns);
+
+  // For each of the dataset's columns, whether Encode reads it.
+  const std::vector<bool>& used() const { return used_; }
 
   // Sets `out` to the rows `ids` of `block`, of which there is at least one. An error names the
   // row, counted from 1, and the column.
   absl::Status Encode(const Block& block, std::span<const uint64_t> ids, EncodedRows& out) const;
 
+  // Calls `visit` for each value in those rows of a kind that training did not have: a new
+  // category, with its name, or a gap, with nothing.
+  using Unseen = std::function<void(const Feature&, const std::optional<std::string>&)>;
+  void ForEachUnseen(const Block& block, std::span<const uint64_t> ids, const Unseen& visit) const;
+
  private:
+  // One element of a numeric column of a block, by sample id.
+  struct Values {
+    const double* first;
+    size_t stride;
+    uint64_t first_id;
+
+    double operator[](uint64_t id) const { return first[(id - first_id) * stride]; }
+  };
+
   struct Binding {
-    const Feature* feature;
-    size_t column;
+    const Feature* feature = nullptr;
+    size_t column = 0;
     absl::flat_hash_map<std::string, int32_t> index_of_word;
     absl::flat_hash_map<double, int32_t> index_of_number;
 
-    absl::Status CheckType(const Block& block) const;
     std::vector<int32_t> Categories(const Block& block, std::span<const uint64_t> ids) const;
-    absl::Status Scale(const Block& block, std::span<const uint64_t> ids, float* out,
-                       size_t stride) const;
+    Values Numbers(const Block& block) const;
+    absl::Status Scale(const Block& block, std::span<const uint64_t> ids, float* out, size_t stride,
+                       size_t flags) const;
+    void Rename(const std::map<std::string, std::string>& labels);
   };
 
-  static absl::StatusOr<Binding> Bind(const Feature& feature, std::span<const std::string> columns);
+  using Places = absl::flat_hash_map<std::string_view, size_t>;
+
+  absl::StatusOr<Binding> Bind(const Feature& feature, std::span<const Column> columns,
+                               const Places& places);
   absl::Status EncodeTargets(const Block& block, std::span<const uint64_t> ids,
                              std::vector<float>& out) const;
+  absl::Status EncodeWeights(const Block& block, EncodedRows& out) const;
 
-  const Schema* schema_ = nullptr;
+  InputShape shape_;
   std::vector<Binding> features_;
-  Binding target_{};
+  std::optional<Binding> target_;
+  std::string weight_name_;
+  std::optional<size_t> weight_;
+  std::vector<double> class_weights_;
+  std::vector<bool> used_;
 };
 
 }  // namespace muster

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
 namespace muster {
@@ -45,6 +46,35 @@ std::string Suggest(std::string_view name, std::span<const std::string> choices)
                       listed.size() < choices.size()
                           ? absl::StrCat(" and ", choices.size() - listed.size(), " more")
                           : "");
+}
+
+std::string NoSuchColumn(std::string_view name, std::span<const std::string> columns) {
+  const std::string lack = absl::StrCat("there is no column \"", name, "\"");
+  if (columns.front() != "c1" || columns.back() != absl::StrCat("c", columns.size())) {
+    return lack + Suggest(name, columns);
+  }
+  return absl::StrCat(lack, "; the data was read as having no header, so its columns are c1 to ",
+                      columns.back(), ". If it has one, set header: true.");
+}
+
+std::string NamedColumns(std::span<const std::string> names) {
+  const auto shown = names.first(std::min<size_t>(names.size(), 5));
+  return absl::StrCat(Count(std::ssize(names), "column"), " (\"", absl::StrJoin(shown, "\", \""),
+                      shown.size() < names.size() ? "\", ...)" : "\")");
+}
+
+std::string ByteSize(double bytes) {
+  for (const char* unit : {"B", "kB", "MB", "GB"}) {
+    if (bytes < 999.5) return absl::StrFormat("%.3g %s", bytes, unit);
+    bytes /= 1000;
+  }
+  return absl::StrFormat("%.1f TB", bytes);
+}
+
+std::string Quoted(std::string_view text) {
+  size_t shown = std::min<size_t>(text.size(), 60);
+  while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) --shown;  // In UTF-8.
+  return absl::StrCat("\"", text.substr(0, shown), shown < text.size() ? "...\"" : "\"");
 }
 
 std::string Printable(std::string_view text) {

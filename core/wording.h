@@ -15,6 +15,18 @@ std::string Count(int64_t count, std::string_view noun);
 // and otherwise the first few of them.
 std::string Suggest(std::string_view name, std::span<const std::string> choices);
 
+// Says that `columns`, of which there is at least one, lack `name`, and what may be meant.
+std::string NoSuchColumn(std::string_view name, std::span<const std::string> columns);
+
+// `2 columns ("a", "b")`, naming only the first few.
+std::string NamedColumns(std::span<const std::string> names);
+
+// "950 B", "12.3 kB", "4.56 GB".
+std::string ByteSize(double bytes);
+
+// `text` in quotes, cut short if it is long.
+std::string Quoted(std::string_view text);
+
 // `text` with its control characters spelled out, so that it stays text in a log or a terminal.
 std::string Printable(std::string_view text);
 

@@ -13,6 +13,12 @@ dependencies:
   - libprotobuf=6.33.5
   - libabseil=20260107.1
   - libarrow=24.0.0
+  - libparquet=24.0.0
+  - libpq=18.6
+  - simdjson=4.6.11
+  - fast_float=8.1.0
+  - libutf8proc=2.11.3
+  - libiconv=1.18
   - libsqlite=3.54.1
   - libhwy=1.4.0
   - openssl=3.6.5
@@ -24,3 +30,4 @@ dependencies:
   - nlohmann_json=3.12.0
   - gtest=1.17.0
   - gmock=1.17.0
+  - rapidcheck=2023.4.13

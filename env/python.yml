@@ -7,6 +7,9 @@ dependencies:
   - lightning=2.6.6
   - numpy=2.5.4
   - pandas=3.0.6
+  - pyarrow=24.0.0
+  - scikit-learn=1.9.1
+  - postgresql=18.6
   - safetensors=0.8.0
   - pyyaml=6.0.3
   - psutil=7.2.2

@@ -12,17 +12,25 @@ function(muster_test target)
 endfunction()
 
 muster_test(core-test
-  SOURCES core/features_test.cc core/samples_test.cc
+  SOURCES core/features_test.cc core/lanes_test.cc core/samples_test.cc
   DEPS muster_core)
 muster_test(engine-test
-  SOURCES engine/allocation_test.cc engine/group_test.cc engine/parity_test.cc engine/trainer_test.cc
+  SOURCES engine/allocation_test.cc engine/group_test.cc engine/parity_test.cc
+          engine/streaming_test.cc engine/trainer_test.cc
   DEPS muster_engine_torch)
 
 if(NOT MUSTER_ENGINE_ONLY)
   muster_test(coordinator-test
     SOURCES coordinator/coordinator_test.cc coordinator/ingest_test.cc coordinator/placement_test.cc
     DEPS muster_coordinator Arrow::arrow_shared)
-  muster_test(client-test SOURCES client/csv_source_test.cc DEPS muster_sources)
+  find_package(rapidcheck CONFIG REQUIRED)
+  muster_test(client-test
+    SOURCES client/csv_test.cc client/property_test.cc client/values_test.cc fuzz/source_fuzzer.cc
+    DEPS muster_sources nlohmann_json::nlohmann_json rapidcheck)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    muster_program(muster-source-fuzzer tests SOURCES fuzz/source_fuzzer.cc DEPS muster_sources)
+    target_link_options(muster-source-fuzzer PRIVATE -fsanitize=fuzzer)
+  endif()
   muster_test(worker-test SOURCES worker/link_test.cc DEPS muster_worker)
   # For the end-to-end tests, which pytest runs.
   muster_program(muster-faulty-worker tests SOURCES worker/faulty_worker.cc DEPS muster_worker)

@@ -33,16 +33,21 @@ class Classifier(lightning.LightningModule):
         return [optimizer], [schedule]
 
 
-def main() -> None:
-    job = workload.from_command_line()
-    lightning.Trainer(
+def quiet_trainer(epochs: int) -> lightning.Trainer:
+    return lightning.Trainer(
         accelerator="cpu",
-        max_epochs=job.epochs,
+        max_epochs=epochs,
         logger=False,
         enable_checkpointing=False,
         enable_model_summary=False,
         enable_progress_bar=False,
-    ).fit(Classifier(job), DataLoader(TensorDataset(job.x, job.y), job.batch_size, shuffle=True))
+    )
+
+
+def main() -> None:
+    job = workload.from_command_line()
+    batches = DataLoader(TensorDataset(job.x, job.y), job.batch_size, shuffle=True)
+    quiet_trainer(job.epochs).fit(Classifier(job), batches)
 
 
 if __name__ == "__main__":

@@ -26,15 +26,26 @@ class Workload:
         return adam, torch.optim.lr_scheduler.StepLR(adam, 100, self.lr_gamma)
 
 
+def use_one_thread() -> None:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    torch.manual_seed(0)
+
+
+def perceptron(widths: list[int]) -> nn.Module:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers[:-1])
+
+
 def from_command_line() -> Workload:
     parser = argparse.ArgumentParser()
     parser.add_argument("dataset", choices=["ionosphere", "covertype"])
     parser.add_argument("epochs", type=int)
     parser.add_argument("batch_size", type=int)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    torch.manual_seed(0)
+    use_one_thread()
 
     data = Path(os.environ["MUSTER_DATA_DIR"])
     if arguments.dataset == "ionosphere":
@@ -49,10 +60,7 @@ def from_command_line() -> Workload:
     table[numbers] = (table[numbers] - table[numbers].mean()) / table[numbers].std().replace(0, 1)
     x = torch.tensor(pd.get_dummies(table, columns=categorical).to_numpy("float32")).contiguous()
 
-    layers: list[nn.Module] = []
-    for inputs, outputs in pairwise([x.shape[1], *hidden, len(classes)]):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
-    model = nn.Sequential(*layers[:-1])
+    model = perceptron([x.shape[1], *hidden, len(classes)])
     return Workload(
         x, torch.tensor(labels), model, arguments.epochs, arguments.batch_size, lr_gamma
     )

@@ -2,43 +2,151 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
+#include <cstdlib>
+#include <memory>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "arrow/util/utf8.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "core/block.h"
+#include "core/dates.h"
+#include "fast_float/fast_float.h"
+#include "simdjson.h"
+#include "utf8proc.h"
 
 namespace muster {
+namespace {
 
-bool IsUtf8(std::string_view text) {
-  arrow::util::InitializeUTF8();
-  return arrow::util::ValidateUTF8(text);
-}
+constexpr std::string_view kNoBreakSpace = "\u00A0";
 
-bool IsMissing(std::string_view cell) {
-  static constexpr std::array<std::string_view, 10> kSpellings = {
-      "", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"};
-  return std::ranges::find(kSpellings, cell) != kSpellings.end();
-}
-
-std::optional<double> ParseNumber(std::string_view cell) {
+std::optional<double> ParsePlain(std::string_view cell, char decimal) {
+  const fast_float::parse_options options(
+      fast_float::chars_format::general | fast_float::chars_format::allow_leading_plus, decimal);
   double number = 0;
-  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), number);
-  const bool plain = error == std::errc() && end == cell.data() + cell.size();
-  // The slower parser also takes a plus sign, and values out of range. Hex is left as text.
-  if (!plain &&
-      (cell.find_first_of("xX") != std::string_view::npos || !absl::SimpleAtod(cell, &number))) {
+  const char* end = cell.data() + cell.size();
+  const auto result = fast_float::from_chars_advanced(cell.data(), end, number, options);
+  if (result.ptr != end || result.ec == std::errc::invalid_argument || std::isnan(number))
     return std::nullopt;
-  }
-  return std::isnan(number) ? std::nullopt : std::optional(number);
+  return number;
 }
 
-bool IsNumberWithCommas(std::string_view cell) {
-  if (cell.starts_with('-') || cell.starts_with('+')) cell.remove_prefix(1);
-  return !cell.empty() && absl::ascii_isdigit(cell.back()) &&
-         cell.find(',') != std::string_view::npos &&
-         cell.find_first_not_of("0123456789,.eE+-") == std::string_view::npos;
+// Moves the digits at the start of `rest` to `plain`, and returns how many there were.
+size_t TakeDigits(std::string_view& rest, std::string& plain) {
+  const size_t count = std::ranges::find_if_not(rest, absl::ascii_isdigit) - rest.begin();
+  plain += rest.substr(0, count);
+  rest.remove_prefix(count);
+  return count;
+}
+
+std::optional<double> ParseGrouped(std::string_view rest, char decimal) {
+  std::string plain;
+  if (absl::ConsumePrefix(&rest, "-") || absl::ConsumePrefix(&rest, "\u2212")) {
+    plain = "-";
+  } else {
+    absl::ConsumePrefix(&rest, "+");
+  }
+  const bool zero_first = rest.starts_with('0');
+  size_t group = TakeDigits(rest, plain);
+  if (group == 0) return std::nullopt;
+  const std::array<std::string_view, 7> marks = {
+      decimal == '.' ? "," : ".", " ", "'", kNoBreakSpace, "\u202F", "\u2009", "\u2019"};
+  const auto* mark =
+      std::ranges::find_if(marks, [&](std::string_view each) { return rest.starts_with(each); });
+  if (mark != marks.end()) {
+    if (zero_first || group > 3) return std::nullopt;
+    while (absl::ConsumePrefix(&rest, *mark)) {
+      group = TakeDigits(rest, plain);
+      // India puts commas between pairs of digits, but for the last three.
+      const bool pair = group == 2 && *mark == "," && rest.starts_with(',');
+      if (group != 3 && !pair) return std::nullopt;
+    }
+  }
+  return ParsePlain(plain.append(rest), decimal);
+}
+
+}  // namespace
+
+std::string_view TrimSlowly(std::string_view cell) {
+  do {
+    cell = absl::StripAsciiWhitespace(cell);
+  } while (absl::ConsumePrefix(&cell, kNoBreakSpace) || absl::ConsumeSuffix(&cell, kNoBreakSpace));
+  return cell;
+}
+
+bool IsAscii(std::string_view text) {
+  unsigned char any = 0;
+  for (const unsigned char byte : text) any |= byte;
+  return any < 0x80;
+}
+
+bool IsUtf8(std::string_view text) { return simdjson::validate_utf8(text); }
+
+std::string ValidUtf8(std::string text) {
+  for (ptrdiff_t at = 0; at < std::ssize(text);) {
+    int32_t code = 0;
+    const auto size =
+        utf8proc_iterate(reinterpret_cast<const uint8_t*>(&text[at]), std::ssize(text) - at, &code);
+    if (size < 1) text[at] = '?';
+    at += size < 1 ? 1 : size;
+  }
+  return text;
+}
+
+std::string Composed(std::string_view text) {
+  uint8_t* bytes = nullptr;
+  const auto size = utf8proc_map(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text),
+                                 &bytes, UTF8PROC_COMPOSE);
+  const std::unique_ptr<uint8_t, decltype(&std::free)> owner(bytes, &std::free);
+  return size < 0 ? std::string(text) : std::string(bytes, bytes + size);
+}
+
+bool IsMissingText(std::string_view cell) {
+  static constexpr std::array<std::string_view, 13> kSpellings = {
+      "", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"};
+  return cell.size() <= 4 && std::ranges::find(kSpellings, cell) != kSpellings.end();
+}
+
+bool IsMissingValue(std::string_view cell) {
+  static constexpr std::array<std::string_view, 16> kSpellings = {
+      "-",    "--",  ".",   "..",   "\u2013", "\u2014", "na",   "n/a",
+      "n.a.", "#na", "nan", "-nan", "nil",    "none",   "null", "missing"};
+  return IsMissingText(cell) || std::ranges::any_of(kSpellings, [&](std::string_view spelling) {
+           return cell.size() == spelling.size() && absl::EqualsIgnoreCase(cell, spelling);
+         });
+}
+
+std::optional<double> ParseNumber(std::string_view cell, char decimal) {
+  const std::optional<double> number = ParsePlain(cell, decimal);
+  return number ? number : ParseGrouped(cell, decimal);
+}
+
+bool IsNumber(std::string_view cell) { return ParseNumber(cell, '.') || ParseNumber(cell, ','); }
+
+bool ParseList(std::string_view cell, std::vector<double>& numbers) {
+  constexpr std::string_view kBetween = "[]{}, \t\r\n";
+  if (!(cell.starts_with('[') && cell.ends_with(']')) &&
+      !(cell.starts_with('{') && cell.ends_with('}')))
+    return false;
+  const size_t before = numbers.size();
+  for (size_t begin = 0;
+       (begin = cell.find_first_not_of(kBetween, begin)) != std::string_view::npos;) {
+    const std::string_view item = cell.substr(begin, cell.find_first_of(kBetween, begin) - begin);
+    const std::optional<double> number = ParsePlain(item, '.');
+    if (!number && !IsMissingValue(item)) return false;
+    numbers.push_back(number.value_or(kMissingNumber));
+    begin += item.size();
+  }
+  // Brackets around nothing but gaps are more likely a unit, such as "[-]".
+  return std::ranges::any_of(std::span(numbers).subspan(before),
+                             [](double n) { return !std::isnan(n); }) ||
+         numbers.size() > before + 1;
+}
+
+bool IsValue(std::string_view cell) {
+  std::vector<double> list;
+  return IsNumber(cell) || ParseDate(cell, DayOrder::kDayFirst) ||
+         ParseDate(cell, DayOrder::kMonthFirst) || ParseList(cell, list);
 }
 
 }  // namespace muster

@@ -1,44 +1,174 @@
 #include "client/sources/source.h"
 
-#include <glob.h>
-
 #include <algorithm>
-#include <filesystem>
+#include <utility>
 
-#include "absl/strings/str_replace.h"
-#include "client/sources/csv_source.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
+#include "core/limits.h"
 
 namespace muster {
+namespace {
 
-namespace fs = std::filesystem;
-
-absl::StatusOr<std::unique_ptr<Source>> OpenSource(const SourceSpec& spec,
-                                                   const ColumnHints& hints) {
-  return OpenCsvSource(spec, hints);
+absl::StatusOr<std::vector<std::string>> NamesOf(const Table::Description& table) {
+  if (table.columns.empty() || table.columns.size() > kMaxColumns) {
+    return Invalid("there are ", table.columns.size(), " columns; Muster takes 1 to ", kMaxColumns);
+  }
+  std::vector<std::string> names;
+  absl::flat_hash_map<std::string, size_t> numbers;
+  for (const std::string& given : table.columns) {
+    if (!IsUtf8(given))
+      return Invalid("the header is not UTF-8. If it is in another encoding, set encoding.");
+    const size_t number = names.size() + 1;
+    const std::string& name =
+        names.emplace_back(given.empty() ? absl::StrCat("c", number) : Composed(Trim(given)));
+    if (const auto [first, added] = numbers.try_emplace(name, number); !added) {
+      return Invalid("columns ", first->second, " and ", number, " are both named ", Quoted(name),
+                     ". Rename one",
+                     table.delimiter != 0 ? ", or if this is no header, set header: false." : ".");
+    }
+  }
+  return names;
 }
 
-absl::StatusOr<std::vector<std::string>> FindFiles(const std::string& folder,
-                                                   const std::string& pattern) {
-  const std::string path = fs::path(folder) / pattern;
-  std::error_code error;
-  if (fs::is_directory(path, error)) {
-    return Invalid(path, " is a folder; name its files, as in \"",
-                   (fs::path(pattern) / "*.csv").string(), "\"");
+template <typename T>
+void DropRows(const std::vector<bool>& dropped, std::vector<T>& values) {
+  const size_t width = values.size() / dropped.size();
+  size_t kept = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!dropped[i / width]) values[kept++] = values[i];
   }
-  if (fs::exists(path, error)) return std::vector{path};
-  if (error) return Invalid(path, ": ", error.message());
-  if (pattern.find_first_of("*?[") == std::string::npos) return Invalid("there is no file ", path);
+  values.resize(kept);
+}
 
-  const fs::path literal =
-      absl::StrReplaceAll(folder, {{"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"\\", "\\\\"}});
-  glob_t matches{};
-  glob((literal / pattern).c_str(), GLOB_NOSORT, nullptr, &matches);
-  std::vector<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
-  globfree(&matches);
-  std::erase_if(paths, [&](const std::string& match) { return fs::is_directory(match, error); });
-  if (paths.empty()) return Invalid("no file matches ", path);
-  std::ranges::sort(paths);  // By bytes, so that the rows' order does not depend on the locale.
-  return paths;
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Source>> Source::Open(SourceSpec spec) {
+  std::unique_ptr<Source> source(new Source(std::move(spec)));
+  MUSTER_ASSIGN_OR_RETURN(source->names_, source->OpenNextTable());
+  source->first_ = source->table_->description();
+  return source;
+}
+
+absl::StatusOr<std::vector<std::string>> Source::OpenNextTable() {
+  if (!spec_.paths.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(table_,
+                            OpenFileTable(spec_.paths[tables_opened_++], spec_, shared_.notes));
+  } else {
+    MUSTER_ASSIGN_OR_RETURN(
+        table_, spec_.sqlite.empty() ? OpenPostgresTable(spec_) : OpenSqliteTable(spec_));
+  }
+  const Table::Description& table = table_->description();
+  if (table.delimiter == 0 &&
+      (spec_.delimiter || spec_.header || spec_.skip_rows || spec_.skip_footer)) {
+    return Invalid(table.name,
+                   ": delimiter, header, skip_rows and skip_footer apply only to CSV, and this is ",
+                   table.dialect.front().second);
+  }
+  absl::StatusOr<std::vector<std::string>> names = NamesOf(table);
+  MUSTER_RETURN_IF_ERROR(At(table.name, names.status()));
+  return names;
+}
+
+absl::Status Source::Start(const ColumnHints& hints, const std::vector<std::string>& kept) {
+  for (const auto& [option, list] : {std::pair("text", &spec_.text), std::pair("--keep", &kept)}) {
+    for (const std::string& name : *list) {
+      const auto found = std::ranges::find(names_, name);
+      if (found == names_.end())
+        return Invalid(first_.name, ": ", option, ": ", NoSuchColumn(name, names_));
+      if (list == &kept) kept_.push_back(found - names_.begin());
+    }
+  }
+  readers_.reserve(names_.size());
+  for (const std::string& name : names_) {
+    const ColumnHint hint = hints(name);
+    const bool text = hint != ColumnHint::kUnused && std::ranges::count(spec_.text, name) > 0;
+    readers_.emplace_back(name, text ? ColumnHint::kText : hint, shared_);
+  }
+  chunk_.columns.resize(names_.size());
+  chunk_.values.resize(names_.size());
+  chunk_.kept.resize(kept_.size());
+  return Match(names_);
+}
+
+absl::Status Source::Match(const std::vector<std::string>& names) {
+  absl::flat_hash_map<std::string_view, int> places;
+  for (const std::string& name : names) places.emplace(name, places.size());
+  const std::string& here = table_->description().name;
+  std::vector<bool> wanted(names.size());
+  places_.clear();
+  for (ColumnReader& reader : readers_) {
+    const auto place = places.extract(reader.column().name);
+    if (place.empty()) {
+      return Invalid(
+          here, ": there is no column \"", reader.column().name, "\", which ", first_.name, " has",
+          table_->description().header_unsure ? ". This file seems to have no header." : "");
+    }
+    places_.push_back(place.mapped());
+    wanted[place.mapped()] = reader.used();
+    reader.Begin(*table_, place.mapped());
+  }
+  for (const std::string& name : names) {
+    if (places.contains(name))
+      return Invalid(here, ": there is a column \"", name, "\", which ", first_.name, " lacks");
+  }
+  for (const size_t column : kept_) wanted[places_[column]] = true;
+  return table_->Want(wanted);
+}
+
+absl::StatusOr<const Chunk*> Source::Next() {
+  while (true) {
+    MUSTER_ASSIGN_OR_RETURN(const int64_t rows, table_->Advance());
+    if (rows > 0) {
+      MUSTER_RETURN_IF_ERROR(ReadChunk(rows));
+      any_rows_ |= chunk_.rows > 0;
+      if (chunk_.rows > 0) return &chunk_;
+    } else if (tables_opened_ < spec_.paths.size()) {
+      MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> names, OpenNextTable());
+      MUSTER_RETURN_IF_ERROR(Match(names));
+    } else if (any_rows_) {
+      return nullptr;
+    } else {
+      const std::vector<std::string> notices = Notices();
+      return Invalid(table_->description().name, ": there are no rows", notices.empty() ? "" : "; ",
+                     absl::StrJoin(notices, "; "));
+    }
+  }
+}
+
+absl::Status Source::ReadChunk(int64_t rows) {
+  shared_.bad_rows.assign(rows, false);
+  const int64_t bad_before = bad_rows();
+  for (size_t c = 0; c < readers_.size(); ++c) {
+    MUSTER_RETURN_IF_ERROR(readers_[c].Read(chunk_.values[c]));
+    chunk_.columns[c] = readers_[c].column();
+  }
+  for (size_t k = 0; k < kept_.size(); ++k)
+    MUSTER_RETURN_IF_ERROR(table_->Cells(places_[kept_[k]], chunk_.kept[k]));
+  chunk_.rows = rows - (bad_rows() - bad_before);
+  if (chunk_.rows < rows) DropBadRows();
+  return absl::OkStatus();
+}
+
+void Source::DropBadRows() {
+  for (ColumnValues& values : chunk_.values) {
+    DropRows(shared_.bad_rows, values.numbers);
+    DropRows(shared_.bad_rows, values.texts);
+  }
+  for (std::vector<std::string_view>& cells : chunk_.kept) DropRows(shared_.bad_rows, cells);
+}
+
+Table::Dialect Source::Dialect() const {
+  Table::Dialect dialect = first_.dialect;
+  if (shared_.conventions.has_decimal_commas()) dialect.emplace_back("decimal", "comma");
+  return dialect;
+}
+
+std::optional<double> Source::Progress() const {
+  const std::optional<double> own = table_->Progress();
+  if (!own) return std::nullopt;
+  return (static_cast<double>(tables_opened_) - 1 + std::min(1.0, *own)) /
+         static_cast<double>(spec_.paths.size());
 }
 
 }  // namespace muster

@@ -1,59 +1,71 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "core/status.h"
-
-namespace arrow {
-class RecordBatch;
-class Schema;
-}  // namespace arrow
+#include "client/sources/column_reader.h"
 
 namespace muster {
 
-inline constexpr std::string_view kStandardInput = "-";
-
-// Where rows come from, as a job file says it. What is absent is detected.
-struct SourceSpec {
-  std::vector<std::string> paths;  // Files, in order, or just kStandardInput.
-  std::optional<char> delimiter;
-  std::optional<bool> header;
-};
-
-// How to read a column of a source that has no types of its own.
-enum class ColumnHint : uint8_t {
-  kInfer,    // Numbers if most of its first values are; a word among them is then an error.
-  kClasses,  // The same, but text if that would merge two spellings, such as 1.1 and 1.10.
-  kLabels,   // As kClasses, but text if any of its first values is a word.
-  kNumber,
-  kText,
-  kUnused,  // Comes out as missing text, whatever it holds.
-};
 using ColumnHints = std::function<ColumnHint(const std::string& column)>;
 
-// An iterator of rows, which is read once. Errors say where in the source they are.
-class Source {
- public:
-  virtual ~Source() = default;
-
-  virtual std::shared_ptr<arrow::Schema> schema() const = 0;
-
-  // Null at the end.
-  virtual absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> Next() = 0;
+// Consecutive rows of a source.
+struct Chunk {
+  int64_t rows = 0;
+  std::vector<Column> columns;  // A column is of kNone until it has had a value.
+  std::vector<ColumnValues> values;
+  std::vector<std::vector<std::string_view>> kept;  // As they are written in the source.
 };
 
-// Reads just enough to know the schema.
-absl::StatusOr<std::unique_ptr<Source>> OpenSource(const SourceSpec& spec,
-                                                   const ColumnHints& hints);
+// An iterator of typed rows, which is read once. Its files are matched by column name. Errors say
+// where in the source they are.
+class Source {
+ public:
+  // Reads just enough to know the columns' names.
+  static absl::StatusOr<std::unique_ptr<Source>> Open(SourceSpec spec);
 
-// The file that `pattern` names, or else those that it matches as a glob, sorted. A relative
-// pattern starts in `folder`.
-absl::StatusOr<std::vector<std::string>> FindFiles(const std::string& folder,
-                                                   const std::string& pattern);
+  const SourceSpec& spec() const { return spec_; }
+  const std::vector<std::string>& names() const { return names_; }
+  // Of its first file.
+  const Table::Description& description() const { return first_; }
+
+  // How its first file is read, as far as that is known yet.
+  Table::Dialect Dialect() const;
+
+  // Call once, before Next. Each chunk will also have the cells of the `kept` columns.
+  absl::Status Start(const ColumnHints& hints, const std::vector<std::string>& kept = {});
+  // Null at the end, before which there is a row. Valid until the next call.
+  absl::StatusOr<const Chunk*> Next();
+
+  // From 0 to 1, if the source's size is known.
+  std::optional<double> Progress() const;
+  // All of them, once the source is drained.
+  std::vector<std::string> Notices() const { return shared_.notes.All(); }
+  int64_t bad_rows() const { return shared_.notes.bad_rows(); }
+
+ private:
+  explicit Source(SourceSpec spec) : spec_(std::move(spec)) {}
+
+  // Returns its columns' names.
+  absl::StatusOr<std::vector<std::string>> OpenNextTable();
+  absl::Status Match(const std::vector<std::string>& names);
+  absl::Status ReadChunk(int64_t rows);
+  void DropBadRows();
+
+  const SourceSpec spec_;
+  ColumnReader::Shared shared_{spec_};
+  Table::Description first_;
+  std::vector<std::string> names_;
+  std::vector<ColumnReader> readers_;
+  std::vector<size_t> kept_;  // Among `names_`.
+
+  size_t tables_opened_ = 0;
+  std::unique_ptr<Table> table_;
+  std::vector<int> places_;  // Of `names_` in the table.
+  Chunk chunk_;
+  bool any_rows_ = false;
+};
 
 }  // namespace muster

@@ -1,9 +1,14 @@
+muster_library(muster_files SOURCES files.cc DEPS muster_core)
+
 muster_library(muster_wire PRECOMPILED muster_rpc_headers
-  SOURCES blob_client.cc block_format.cc digest.cc files.cc json.cc messages.cc rpc.cc
+  SOURCES blob_client.cc dataset.cc digest.cc json.cc messages.cc model_card.cc rpc.cc
           stop_signals.cc
-  DEPS muster_core muster_proto nlohmann_json::nlohmann_json
+  DEPS muster_files muster_proto nlohmann_json::nlohmann_json
   PRIVATE_DEPS OpenSSL::Crypto)
 target_compile_definitions(muster_wire PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
+
+# What the client and the coordinator share.
+muster_library(muster_arrow SOURCES arrow_stream.cc DEPS muster_core Arrow::arrow_shared)
 
 # What the coordinator and the worker share as servers.
 muster_library(muster_serving

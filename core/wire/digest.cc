@@ -1,16 +1,33 @@
 #include "core/wire/digest.h"
 
 #include <array>
+#include <new>
 
 #include "absl/strings/escaping.h"
+#include "openssl/evp.h"
 #include "openssl/sha.h"
 
 namespace muster {
 
-std::string Digest(std::string_view bytes) {
+Digester::Digester() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  if (context_ == nullptr || EVP_DigestInit(context_.get(), EVP_sha256()) != 1)
+    throw std::bad_alloc();
+}
+
+void Digester::Add(std::string_view bytes) {
+  EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size());
+}
+
+std::string Digester::Finish() {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), hash.data());
+  EVP_DigestFinal(context_.get(), hash.data(), nullptr);
   return absl::BytesToHexString({reinterpret_cast<const char*>(hash.data()), hash.size()});
+}
+
+std::string Digest(std::string_view bytes) {
+  Digester digester;
+  digester.Add(bytes);
+  return digester.Finish();
 }
 
 bool IsDigest(std::string_view text) {

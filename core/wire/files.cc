@@ -14,10 +14,6 @@ absl::Status SystemError(int number, const std::string& name) {
   return absl::ErrnoToStatus(number, name);
 }
 
-absl::Status Sync(const File& file) {
-  return fsync(file.descriptor()) == 0 ? absl::OkStatus() : SystemError(errno, file.name());
-}
-
 }  // namespace
 
 absl::StatusOr<File> File::Open(const std::filesystem::path& path, int flags) {
@@ -65,31 +61,69 @@ absl::Status File::Write(std::string_view bytes) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
+absl::StatusOr<std::string> File::ReadAt(int64_t offset, size_t count) const {
+  std::string bytes(count, 0);
+  for (size_t filled = 0; filled < count;) {
+    const ssize_t got = pread(descriptor_, bytes.data() + filled, count - filled,
+                              offset + static_cast<int64_t>(filled));
+    if (got == 0) return absl::DataLossError(name_ + " is cut short");
+    if (got > 0) {
+      filled += got;
+    } else if (errno != EINTR) {
+      return SystemError(errno, name_);
+    }
+  }
+  return bytes;
+}
+
+absl::Status File::Sync() const {
+  return fsync(descriptor_) == 0 ? absl::OkStatus() : SystemError(errno, name_);
+}
+
+absl::StatusOr<DraftFile> DraftFile::Open(const std::filesystem::path& path) {
+  static std::atomic<int64_t> drafts;
+  const std::string draft = absl::StrCat(path.string(), ".", getpid(), "-", ++drafts, ".part");
+  const int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor < 0) return SystemError(errno, path);
+  return DraftFile(File(descriptor, path), draft, path);
+}
+
+DraftFile::~DraftFile() {
+  if (!draft_.empty()) unlink(draft_.c_str());
+}
+
+absl::Status DraftFile::Commit(Durability durability) {
+  const bool synced = durability == Durability::kSynced;
+  if (synced) MUSTER_RETURN_IF_ERROR(file_.Sync());
+  if (rename(draft_.c_str(), path_.c_str()) != 0) return SystemError(errno, path_);
+  draft_.clear();
+  if (!synced) return absl::OkStatus();
+  return SyncFolder(path_.has_parent_path() ? path_.parent_path() : ".");
+}
+
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t max_bytes) {
   constexpr size_t kPiece = size_t{1} << 18;
   MUSTER_ASSIGN_OR_RETURN(File file, File::Open(path, O_RDONLY));
   std::string bytes;
   for (size_t got = kPiece; got == kPiece;) {
     MUSTER_ASSIGN_OR_RETURN(got, file.Read(kPiece, bytes));
+    if (bytes.size() > max_bytes) {
+      return Invalid(path.string(), ": the file is over the limit of ", max_bytes >> 20, " MiB");
+    }
   }
   return bytes;
 }
 
-absl::Status WriteFile(const std::filesystem::path& path, std::string_view bytes) {
-  static std::atomic<int64_t> writes;
-  const std::string draft = absl::StrCat(path.string(), ".", getpid(), "-", ++writes, ".part");
-  const auto write = [&] {
-    MUSTER_ASSIGN_OR_RETURN(File file, File::Open(draft, O_WRONLY | O_CREAT | O_TRUNC));
-    MUSTER_RETURN_IF_ERROR(file.Write(bytes));
-    MUSTER_RETURN_IF_ERROR(Sync(file));
-    if (rename(draft.c_str(), path.c_str()) != 0) return SystemError(errno, path);
-    MUSTER_ASSIGN_OR_RETURN(
-        const File folder, File::Open(path.has_parent_path() ? path.parent_path() : ".", O_RDONLY));
-    return Sync(folder);
-  };
-  absl::Status status = write();
-  if (!status.ok()) unlink(draft.c_str());
-  return status;
+absl::Status WriteFile(const std::filesystem::path& path, std::string_view bytes,
+                       Durability durability) {
+  MUSTER_ASSIGN_OR_RETURN(DraftFile draft, DraftFile::Open(path));
+  MUSTER_RETURN_IF_ERROR(draft.file().Write(bytes));
+  return draft.Commit(durability);
+}
+
+absl::Status SyncFolder(const std::filesystem::path& path) {
+  MUSTER_ASSIGN_OR_RETURN(const File folder, File::Open(path, O_RDONLY));
+  return folder.Sync();
 }
 
 absl::Status MakeFolder(const std::filesystem::path& path) {

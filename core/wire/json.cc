@@ -1,13 +1,17 @@
 #include "core/wire/json.h"
 
+#include <map>
+
 #include "core/wire/messages.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
+#include "google/protobuf/util/json_util.h"
 #include "nlohmann/json.hpp"
 
 namespace muster {
 namespace {
 
+using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::Reflection;
@@ -44,23 +48,59 @@ Json ValueOf(const Message& message, const FieldDescriptor* field, int index) {
   return nullptr;
 }
 
+Json ListOf(const Message& message, const FieldDescriptor* field) {
+  Json list = Json::array();
+  for (int index = 0; index < message.GetReflection()->FieldSize(message, field); ++index) {
+    list.push_back(ValueOf(message, field, index));
+  }
+  if (!field->is_map()) return list;
+  std::map<std::string, Json> sorted;
+  for (Json& entry : list) sorted[entry.value("key", "")] = entry["value"];
+  return sorted;
+}
+
+// Gives enums the names by which Protobuf knows them.
+void RestoreEnums(Json& json, const Descriptor& descriptor) {
+  if (json.is_array()) {
+    for (Json& item : json) RestoreEnums(item, descriptor);
+  }
+  for (int i = 0; json.is_object() && i < descriptor.field_count(); ++i) {
+    const FieldDescriptor& field = *descriptor.field(i);
+    const auto value = json.find(field.name());
+    if (value == json.end() || field.is_map()) continue;
+    if (field.message_type() != nullptr) RestoreEnums(*value, *field.message_type());
+    for (int v = 0; field.enum_type() != nullptr && v < field.enum_type()->value_count(); ++v) {
+      const auto* choice = field.enum_type()->value(v);
+      if (*value == NameOf(choice)) *value = choice->number();
+    }
+  }
+}
+
 }  // namespace
 
 Json ToJson(const Message& message) {
   const Reflection& reflection = *message.GetReflection();
+  const Descriptor& descriptor = *message.GetDescriptor();
+  if (descriptor.field_count() == 1 && descriptor.field(0)->name() == "values") {
+    return ListOf(message, descriptor.field(0));
+  }
   Json json = Json::object();
-  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
-    const FieldDescriptor* field = message.GetDescriptor()->field(i);
+  for (int i = 0; i < descriptor.field_count(); ++i) {
+    const FieldDescriptor* field = descriptor.field(i);
     const std::string name(field->name());
     if (field->is_repeated()) {
-      for (int index = 0; index < reflection.FieldSize(message, field); ++index) {
-        json[name].push_back(ValueOf(message, field, index));
-      }
+      if (reflection.FieldSize(message, field) > 0) json[name] = ListOf(message, field);
     } else if (!field->has_presence() || reflection.HasField(message, field)) {
       json[name] = ValueOf(message, field, 0);
     }
   }
   return json;
+}
+
+absl::Status FromJson(Json json, Message& message) {
+  RestoreEnums(json, *message.GetDescriptor());
+  const absl::Status status = google::protobuf::util::JsonStringToMessage(Dump(json), &message);
+  return status.ok() ? status : Invalid(status.message());
 }
 
 std::string Dump(const Json& json, int indent) {

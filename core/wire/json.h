@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/status.h"
 #include "nlohmann/json_fwd.hpp"
 
 namespace google::protobuf {
@@ -14,8 +15,11 @@ using Json = nlohmann::ordered_json;
 
 // A message as users see it. Unlike Protobuf's own JSON, 64-bit integers are numbers, NaN is null,
 // JOB_STATE_FAILED is "failed", and fields keep the order of the .proto file. Unset optional fields
-// and empty lists are left out.
+// and empty lists are left out. A message with just a list of `values` is that list.
 Json ToJson(const google::protobuf::Message& message);
+
+// The other way, for messages without NaN or bare lists. An unknown field is an error.
+absl::Status FromJson(Json json, google::protobuf::Message& message);
 
 // Never throws: bytes that are not UTF-8 become U+FFFD. A negative indent gives one line.
 std::string Dump(const Json& json, int indent = -1);

@@ -8,20 +8,28 @@ namespace {
 v1::Feature ToMessage(const Feature& feature) {
   v1::Feature message;
   message.set_column(feature.column);
-  message.set_type(feature.is_text ? v1::COLUMN_TYPE_TEXT : v1::COLUMN_TYPE_NUMBER);
+  message.set_type(static_cast<v1::ColumnType>(feature.type));
+  if (feature.type == ColumnType::kList) {
+    message.set_element(feature.element);
+    message.set_width(feature.width);
+  }
   message.mutable_categories()->Assign(feature.categories.begin(), feature.categories.end());
+  if (feature.embedded) message.set_embedded(true);
+  message.set_flag_missing(feature.flag_missing);
   if (feature.categorical()) return message;
   message.set_center(feature.center);
   message.set_scale(feature.scale);
   message.set_fill(feature.fill);
-  message.set_flag_missing(feature.flag_missing);
   return message;
 }
 
 Feature FromMessage(const v1::Feature& message) {
   return {.column = message.column(),
-          .is_text = message.type() == v1::COLUMN_TYPE_TEXT,
+          .type = static_cast<ColumnType>(message.type()),
+          .element = message.element(),
+          .width = message.has_width() ? message.width() : 1,
           .categories = {message.categories().begin(), message.categories().end()},
+          .embedded = message.embedded(),
           .center = message.center(),
           .scale = message.has_scale() ? message.scale() : 1,
           .fill = message.fill(),
@@ -54,13 +62,22 @@ Schema FromMessage(const v1::Schema& message) {
   return schema;
 }
 
-Split FromMessage(const v1::Split& message) {
-  return {message.dataset_rows(), message.key(), {message.begin(), message.end()}};
+Supervision SupervisionOf(const v1::JobPlan& plan, bool training) {
+  const v1::DataSpec& data = plan.spec().data();
+  Supervision supervision{.targets = plan.kind() != v1::JOB_KIND_PREDICT,
+                          .labels = {data.labels().begin(), data.labels().end()},
+                          .weight = data.weight()};
+  if (!training || data.class_weights().empty()) return supervision;
+  for (const std::string& name : plan.schema().target().categories()) {
+    const auto found = data.class_weights().find(name);
+    supervision.class_weights.push_back(found == data.class_weights().end() ? 1 : found->second);
+  }
+  return supervision;
 }
 
 StepPlan StepsOf(const v1::JobPlan& plan) {
   const v1::TrainSpec& train = plan.spec().train();
-  StepPlan::Options options{.samples = plan.train().end() - plan.train().begin(),
+  StepPlan::Options options{.samples = plan.train().ledger().count(),
                             .batch_size = train.batch_size(),
                             .epochs = train.epochs(),
                             .repeat = plan.spec().data().repeat()};

@@ -2,7 +2,6 @@
 
 #include "core/features.h"
 #include "core/ledger.h"
-#include "core/split.h"
 #include "core/step_plan.h"
 #include "muster/v1/job.pb.h"
 
@@ -15,8 +14,10 @@ Ledger FromMessage(const v1::Ledger& message);
 v1::Schema ToMessage(const Schema& schema);
 Schema FromMessage(const v1::Schema& message);
 
-Split FromMessage(const v1::Split& message);
+// Class weights apply only in `training`.
+Supervision SupervisionOf(const v1::JobPlan& plan, bool training);
 
+// Of a training job.
 StepPlan StepsOf(const v1::JobPlan& plan);
 
 bool IsOver(v1::JobState state);

@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "core/sample_order.h"
+#include "core/wire/dataset.h"
+#include "core/wire/digest.h"
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
 #include "tests/expect.h"
@@ -48,12 +50,16 @@ class CoordinatorTest : public testing::Test {
       manifest.add_columns()->set_name(name);
       manifest.mutable_columns()->rbegin()->set_type(v1::COLUMN_TYPE_NUMBER);
     }
-    const BlobStore& blobs = coordinator_->blobs();
-    manifest.add_blocks(
-        Must(blobs.Put(EncodeBlock({{0, kRows}, {{.numbers = values}, {.numbers = values}}}))));
+    const std::string block = EncodeBlock({{0, kRows}, {{.numbers = values}, {.numbers = values}}});
+    v1::BlockEntry& entry = *manifest.add_blocks();
+    entry.set_digest(Digest(block));
+    entry.set_rows(kRows);
+    entry.set_bytes(static_cast<int>(block.size()));
+    const auto draft = Must(coordinator_->datasets().NewDraft());
+    Must(draft->Append(block));
     request_.set_kind(v1::JOB_KIND_TRAIN);
     spec().mutable_data()->mutable_train()->set_dataset(
-        Must(blobs.Put(manifest.SerializeAsString())));
+        Must(draft->Commit(manifest.SerializeAsString())));
     spec().mutable_data()->set_target("y");
     spec().mutable_train()->set_batch_size(4);
     spec().mutable_train()->set_epochs(2);

@@ -1,11 +1,12 @@
-#include "coordinator/ingest.h"
+#include "coordinator/storage/ingest.h"
 
 #include "arrow/buffer.h"
 #include "arrow/io/memory.h"
 #include "arrow/ipc/writer.h"
 #include "arrow/json/from_string.h"
 #include "arrow/record_batch.h"
-#include "core/wire/block_format.h"
+#include "coordinator/storage/stored_dataset.h"
+#include "core/wire/digest.h"
 #include "core/wire/files.h"
 #include "tests/expect.h"
 
@@ -38,29 +39,33 @@ std::string Stream(int rows, int batch_rows, const std::shared_ptr<arrow::DataTy
 class IngestTest : public testing::Test {
  protected:
   absl::StatusOr<std::string> Dataset(const std::string& stream, size_t piece = 1 << 20) const {
-    Ingest ingest(blobs_);
+    Ingest ingest(*store_);
+    v1::IngestRequest request;
     for (size_t at = 0; at < stream.size(); at += piece) {
-      MUSTER_RETURN_IF_ERROR(ingest.Consume(stream.substr(at, piece)));
+      request.set_arrow_ipc(stream.substr(at, piece));
+      MUSTER_RETURN_IF_ERROR(ingest.Take(request).status());
     }
-    MUSTER_ASSIGN_OR_RETURN(const Ingest::Dataset dataset, ingest.Finish());
-    return dataset.id;
+    request.Clear();
+    request.set_complete(true);
+    request.set_fingerprint(Digest(stream));
+    MUSTER_ASSIGN_OR_RETURN(const auto response, ingest.Take(request));
+    return response.value_or(v1::IngestResponse()).dataset();
   }
 
-  absl::StatusOr<std::vector<Block>> Blocks(const std::string& dataset) const {
-    MUSTER_ASSIGN_OR_RETURN(const v1::Manifest manifest, FetchManifest(fetch_, dataset));
+  absl::StatusOr<std::vector<Block>> Blocks(const std::string& id) const {
+    MUSTER_ASSIGN_OR_RETURN(StoredDataset dataset,
+                            StoredDataset::Open(*store_, id, [] { return false; }));
     std::vector<Block> blocks;
-    MUSTER_RETURN_IF_ERROR(ForEachBlock(fetch_, manifest,
-                                        Split(manifest.rows(), 0, {0, manifest.rows()}),
-                                        [&](const Block& block, auto /*ids*/) {
-                                          blocks.push_back(block);
-                                          return absl::OkStatus();
-                                        }));
+    MUSTER_RETURN_IF_ERROR(dataset.ForEachBlock(Selection::All(dataset.rows()), {true, true},
+                                                [&](const Block& block, auto /*ids*/) {
+                                                  blocks.push_back(block);
+                                                  return absl::OkStatus();
+                                                }));
     return blocks;
   }
 
   TemporaryFolder folder_;
-  BlobStore blobs_ = Must(BlobStore::Open(folder_.path()));
-  FetchBlob fetch_ = [this](const std::string& digest) { return blobs_.Get(digest); };
+  std::unique_ptr<DatasetStore> store_ = Must(DatasetStore::Open(folder_.path(), {}));
 };
 
 TEST_F(IngestTest, TheSameRowsGiveTheSameDatasetHoweverTheyArrive) {
@@ -69,10 +74,10 @@ TEST_F(IngestTest, TheSameRowsGiveTheSameDatasetHoweverTheyArrive) {
   EXPECT_NE(Must(Dataset(Stream(139'999, 999, arrow::int8()))), dataset);
 
   const std::vector<Block> blocks = Must(Blocks(dataset));
-  ASSERT_EQ(blocks.size(), 2);
+  ASSERT_EQ(blocks.size(), 5);
   EXPECT_TRUE(blocks[0].columns[0].IsMissing(0) && blocks[0].columns[1].IsMissing(0));
-  const BlockColumn& words = blocks[1].columns[1];
-  EXPECT_EQ(blocks[1].columns[0].numbers.back(), 139'999 % 100);
+  const BlockColumn& words = blocks[4].columns[1];
+  EXPECT_EQ(blocks[4].columns[0].numbers.back(), 139'999 % 100);
   EXPECT_EQ(words.words.at(words.codes.back()), absl::StrCat("w", 139'999 % 7));
 }
 
@@ -92,20 +97,39 @@ TEST_F(IngestTest, RefusesATypeThatItCannotHoldByName) {
 TEST_F(IngestTest, ADamagedBlockIsNoticedAndASecondUploadMendsIt) {
   const std::string stream = Stream(6, 2, arrow::float64());
   const std::string dataset = Must(Dataset(stream));
-  const std::string block = Must(FetchManifest(fetch_, dataset)).blocks(0);
-  Must(WriteFile(folder_.path() / block, "rot"));
+  std::string bytes = Must(ReadFile(folder_.path() / dataset / "blocks"));
+  bytes.back() ^= 1;
+  Must(WriteFile(folder_.path() / dataset / "blocks", bytes));
+  EXPECT_TRUE(store_->Recall(Digest(stream)).has_value());
   EXPECT_TRUE(FailsWith(Blocks(dataset), "is damaged"));
+  EXPECT_FALSE(store_->Recall(Digest(stream)).has_value());
   Must(Dataset(stream));
   EXPECT_EQ(Must(Blocks(dataset)).size(), 1);
 }
 
+TEST_F(IngestTest, AFullStoreDropsTheLeastRecentlyUsedButNothingInUse) {
+  const auto upload = [this](int rows) { return Dataset(Stream(rows, rows, arrow::float64())); };
+  store_ = Must(DatasetStore::Open(folder_.path(), {.dataset_bytes = 12'000}));
+  const std::string oldest = Must(upload(1000));
+  const std::string newer = Must(upload(1001));
+  EXPECT_TRUE(FailsWith(upload(1002), "does not fit in the coordinator's --dataset-size"))
+      << "both await their jobs";
+  const DatasetStore::Pin pin = store_->Hold(oldest);
+  store_->Hold(newer);
+  Must(upload(1002));
+  EXPECT_TRUE(Blocks(oldest).ok());
+  EXPECT_TRUE(FailsWith(Blocks(newer), "holds no dataset"));
+}
+
 TEST_F(IngestTest, RefusesAnEmptyManifestANewerFormatAndANameThatIsNoDigest) {
   v1::Manifest manifest;
+  const auto store = [&] {
+    return Must(Must(store_->NewDraft())->Commit(manifest.SerializeAsString()));
+  };
   manifest.set_format_version(kDatasetFormatVersion);
-  EXPECT_TRUE(
-      FailsWith(Blocks(Must(blobs_.Put(manifest.SerializeAsString()))), "is not a dataset"));
+  EXPECT_TRUE(FailsWith(Blocks(store()), "is not a dataset"));
   manifest.set_format_version(kDatasetFormatVersion + 1);
-  EXPECT_TRUE(FailsWith(Blocks(Must(blobs_.Put(manifest.SerializeAsString()))), "reads up to 1"));
+  EXPECT_TRUE(FailsWith(Blocks(store()), "reads up to 1"));
   EXPECT_TRUE(FailsWith(Blocks("../muster.db"), "is not a SHA-256 digest"));
 }
 

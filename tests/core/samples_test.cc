@@ -8,7 +8,7 @@
 
 #include "core/ledger.h"
 #include "core/sample_order.h"
-#include "core/split.h"
+#include "core/selection.h"
 #include "core/step_plan.h"
 #include "gtest/gtest.h"
 
@@ -72,19 +72,14 @@ TEST(SampleOrderTest, MixesRowsThatAreSortedByLabel) {
   }
 }
 
-TEST(SplitTest, DisjointRanksPartTheRows) {
-  std::vector<uint64_t> all;
-  for (const Range ranks : {Range{0, 35}, Range{35, 105}, Range{105, 351}}) {
-    const Split split(351, 7, ranks);
-    std::vector<uint64_t> members = split.Members({0, 200});
-    std::ranges::copy(split.Members({200, 351}), std::back_inserter(members));
-    EXPECT_EQ(std::ssize(members), ranks.size());
-    EXPECT_GT(members.back() - members.front(), 280) << "a split is scattered over the rows";
-    std::ranges::copy(members, std::back_inserter(all));
-  }
-  std::ranges::sort(all);
-  EXPECT_TRUE(
-      std::ranges::equal(all, Ascending(351), [](auto a, auto b) { return std::cmp_equal(a, b); }));
+TEST(SelectionTest, CountsAndListsItsRowsAcrossWordsAndSurvivesStorage) {
+  Selection rows = Selection::All(130);
+  for (const uint64_t id : {0, 63, 64, 129}) rows.Remove(id);
+  const Selection stored = Selection::FromBits(130, rows.bits()).value_or(Selection::None(130));
+  EXPECT_EQ(stored.size(), 126);
+  EXPECT_EQ(stored.Members({61, 67}), (std::vector<uint64_t>{61, 62, 65, 66}));
+  EXPECT_EQ(stored.Sum(), LedgerOf(rows.Members({0, 130})));
+  EXPECT_FALSE(Selection::FromBits(200, rows.bits()).has_value());
 }
 
 TEST(StepPlanTest, AnEpochIsOnePassWithAShortLastBatch) {

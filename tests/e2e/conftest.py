@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 from harness import DATA, Cluster
+from postgres import Postgres
 
 
 @pytest.fixture
@@ -17,6 +18,12 @@ def pool(tmp_path_factory):
     """A cluster of four workers, for tests that leave it as they found it."""
     with closing(Cluster(tmp_path_factory.mktemp("pool"))) as started:
         started.add_workers(4)
+        yield started
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(Postgres()) as started:
         yield started
 
 

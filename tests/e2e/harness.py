@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import pyarrow as pa
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -51,6 +52,13 @@ def line_rows(count):
     return csv_text(["x", "y"], [(x, 2 * x + 0.5) for x in range(count)])
 
 
+def ipc_stream(table, batch_rows):
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table, batch_rows)
+    return sink.getvalue().to_pybytes()
+
+
 def line_job(folder, rows=20, *, data=None, **sections):
     (folder / "line.csv").write_text(line_rows(rows))
     return write_job(folder, data={"train": "line.csv", "target": "y", **(data or {})}, **sections)
@@ -90,11 +98,18 @@ def command(*args):
 
 def muster(*args, stdin="", code=0, **options):
     """Runs the client to its end, and checks its exit code."""
+    piped = stdin.encode() if isinstance(stdin, str) else stdin
     done = subprocess.run(
-        command(*args), input=stdin, capture_output=True, text=True, timeout=TIMEOUT, **options
+        command(*args), input=piped, capture_output=True, timeout=TIMEOUT, **options
     )
-    assert done.returncode == code, done.stderr + done.stdout[-2000:]
-    return Outcome(done.returncode, done.stdout, done.stderr)
+    outcome = Outcome(done.returncode, done.stdout.decode(), done.stderr.decode())
+    assert outcome.code == code, outcome.stderr + outcome.stdout[-2000:]
+    return outcome
+
+
+def inspect(source):
+    text = json.dumps(source) if isinstance(source, dict) else source
+    return muster("inspect", text, "--json").lines[0]
 
 
 def sets(overrides):
@@ -147,8 +162,8 @@ class Cluster:
         self.address = "127.0.0.1:0"
         self.start_coordinator()
 
-    def start_coordinator(self):
-        arguments = ["--listen", self.address, "--state-dir", self.folder / "state"]
+    def start_coordinator(self, *flags):
+        arguments = ["--listen", self.address, "--state-dir", self.folder / "state", *flags]
         log = self.folder / "coordinator.log"
         self.coordinator = Server([BUILD / "bin/muster-coordinator", *arguments], log)
         self.address = self.coordinator.logged(r"listening on (\S+)")

@@ -45,6 +45,12 @@ def refusal(pool, folder, job=HEAD, rows=ROWS, flags=()):
         ("  test: [rows.csv, '*.csv']", "4: data.test: names rows.csv twice"),
         ("  test: ${MUSTER_UNSET}/a", "4: data.test: the environment variable MUSTER_UNSET is not"),
         ("  test: {fraction: 0.9}", "4: data.test: leaves none of the 3 rows to train on"),
+        ("  test: {path: rows.csv, decimal: x}", '4: data.test.decimal: expected "." or ","'),
+        ("  test: {sqlite: rows.csv}", "4: data.test: needs a query"),
+        ("  test: {path: rows.csv, fraction: 0.1}", "4: data.test: is either a source or a split"),
+        ("  test: {after: 2024}", '4: data.test.after: needs "by"'),
+        ("  class_weights: even", "4: data.class_weights: expected balanced, or a map"),
+        ("  weight: w", '4: data.weight: there is no column "w"'),
         ("  test: '-'\n  validation: '-'", "5: data.validation: standard input can be read only"),
     ],
 )
@@ -55,7 +61,7 @@ def test_a_bad_job_file_is_refused_at_its_line(pool, tmp_path, rest, message):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("x,y\n1,0.5\n2\n", "rows.csv:3: this row has 1 field, but the first has 2"),
+        ("x,y\n1,0.5\n2\n", "rows.csv:3: this row has 1 field, but the table has 2"),
         ("", "rows.csv: there are no rows"),
         ("x,y\n", "rows.csv: there are no rows"),
         ("x,z\n1,2\n", 'job.yaml:3: data.target: there is no column "y"'),
@@ -63,7 +69,7 @@ def test_a_bad_job_file_is_refused_at_its_line(pool, tmp_path, rest, message):
         (ROWS + "?0.2,1\n", 'rows.csv:5: column "x" holds numbers, but this row has "?0.2"'),
         (ROWS + "1e40,1\n", 'job.yaml:2: data.train: row 4, column "x": 1e+40 is too large'),
         (ROWS + "1,-inf\n", 'row 4, column "y": -inf is too large'),
-        (ROWS + "1,\n", 'row 4, column "y": the target is missing'),
+        ("x,y\n1,\n2,NA\n", 'the target, "y", has no values'),
         ("x,y\n1,1\n2,2\n3,7\n", "Set data.task to classification or regression"),
         ("x,y\n1,a\n2,a\n", 'has the one class "a"'),
     ],
@@ -74,7 +80,7 @@ def test_bad_data_is_refused_before_training(pool, tmp_path, rows, message):
 
 @pytest.mark.parametrize(
     ("count", "length", "message"),
-    [(10_001, 1, "has over 10000 categories"), (2000, 9000, 'most of all in column "x"')],
+    [(100_001, 1, "has over 100000 categories"), (2000, 9000, 'limit of 16 MiB in column "x"')],
 )
 def test_free_text_is_not_taken_for_categories(pool, tmp_path, count, length, message):
     rows = "x,y\n" + "".join(f"{'w' * length}{row},{row}.5\n" for row in range(count))

@@ -61,9 +61,22 @@ def test_the_same_job_twice_gives_the_same_weights(tmp_path, resources):
 
 @pytest.mark.usefixtures("data")
 @pytest.mark.parametrize(
-    ("name", "samples", "accuracy"), [("covertype", 50_000, 0.85), ("digits", 1797, 0.96)]
+    ("name", "samples", "accuracy"),
+    [
+        ("covertype", 50_000, 0.85),
+        ("digits", 1797, 0.96),
+        ("adult", 16_281, 0.85),
+        ("penguins", 86, 0.95),
+    ],
 )
 def test_reaches_the_reference_accuracy(tmp_path, name, samples, accuracy):
     run = muster("run", ROOT / f"examples/{name}.yaml", "--json", "--out", tmp_path)
     assert run.finished["test"]["num_samples"] == samples
     assert run.finished["test"]["accuracy"] >= accuracy
+
+
+@pytest.mark.usefixtures("data")
+def test_adults_test_labels_are_named_unless_they_are_mapped(pool):
+    stderr = pool.submit(ROOT / "examples/adult.yaml", {"data.labels": "null"}, code=2).stderr
+    assert 'the label "<=50K." is not one of the job\'s classes' in stderr
+    assert "data.labels" in stderr

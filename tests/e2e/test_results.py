@@ -78,7 +78,10 @@ def test_model_pt_gives_musters_class_scores_from_unscaled_features(train_and_ap
         / ((predicted == c).sum() + (labels == c).sum())
         for c in range(3)
     ]
-    assert run.finished["test"] == pytest.approx(
+    scores = {
+        name: run.finished["test"][name] for name in ("num_samples", "loss", "accuracy", "f1")
+    }
+    assert scores == pytest.approx(
         {
             "num_samples": 301,
             "loss": functional.cross_entropy(logits, labels).item(),
@@ -131,7 +134,8 @@ def test_early_stopping_saves_the_weights_of_the_best_epoch(train_and_apply):
     labels = torch.tensor([module.classes.index(label) for label in test.label])
     loss = functional.cross_entropy(logits, labels).item()
     assert loss == pytest.approx(best["val_loss"], rel=1e-5)
-    assert run.finished["validation"] == run.finished["test"] == best["validation"]
+    assert run.finished["validation"] == run.finished["test"]
+    assert best["validation"].items() < run.finished["test"].items()
 
 
 def test_the_folder_describes_the_job_and_its_weights(train_and_apply, tmp_path):
@@ -158,7 +162,7 @@ def test_the_folder_describes_the_job_and_its_weights(train_and_apply, tmp_path)
     assert [(float(row["train_loss"]), float(row["val_accuracy"])) for row in rows] == [
         (epoch["train_loss"], epoch["validation"]["accuracy"]) for epoch in run.epochs
     ]
-    assert module.encode("colour", [" red", "blue", ""]).tolist() == [1, 0, -1]
+    assert module.encode("colour", [" red", "blue", "green"]).tolist() == [1, 0, -1]
     with pytest.raises(torch.jit.Error, match="a column for each"):
         module(torch.zeros(1, 2))
 

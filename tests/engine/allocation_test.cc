@@ -36,8 +36,7 @@ class StepAllocations : public FitObserver {
  public:
   static int64_t Of(const EngineConfig& config, bool fused) {
     std::mt19937 random(1);
-    RowSamples samples({}, 0);
-    samples.Append(RandomRows(config.model, 39 * 300 + 7, random));
+    RowSamples samples(config.model.inputs, RandomRows(config.model, 39 * 300 + 7, random));
     const auto engine = MakeEngine(config, fused);
     SoloCollective solo;
     Scorer scorer(config.model, 1);
@@ -62,9 +61,11 @@ class StepAllocations : public FitObserver {
 };
 
 TEST(AllocationTest, AFusedStepAllocatesNothing) {
-  EngineConfig config{.model = {.numbers = 10,
-                                .categorical_columns = 2,
-                                .categories = 44,
+  EngineConfig config{.model = {.inputs = {.numbers = 10,
+                                           .one_hot_columns = 2,
+                                           .one_hot_slots = 44,
+                                           .embedded_columns = 2,
+                                           .embedded_slots = 301},
                                 .hidden = {128, 128},
                                 .outputs = 7,
                                 .dropout = 0.1F,

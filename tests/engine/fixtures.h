@@ -18,15 +18,20 @@ namespace muster {
 // Rows that fit `model`. About one category in ten is unknown.
 inline EncodedRows RandomRows(const ModelConfig& model, int count, std::mt19937& random) {
   std::normal_distribution<float> normal;
-  const int run = model.categories / std::max(1, model.categorical_columns);
+  const InputShape& shape = model.inputs;
   EncodedRows rows;
-  for (int row = 0; row < count; ++row) {
-    rows.ids.push_back(1000 + 7 * row);
-    for (int i = 0; i < model.numbers; ++i) rows.numbers.push_back(normal(random));
-    for (int i = 0; i < model.categorical_columns; ++i) {
+  const auto add_categories = [&](int columns, int slots) {
+    for (int i = 0; i < columns; ++i) {
+      const int run = slots / columns;
       rows.categories.push_back(random() % 10 == 0 ? -1
                                                    : i * run + static_cast<int>(random() % run));
     }
+  };
+  for (int row = 0; row < count; ++row) {
+    rows.ids.push_back(1000 + 7 * row);
+    for (int i = 0; i < shape.numbers; ++i) rows.numbers.push_back(normal(random));
+    add_categories(shape.one_hot_columns, shape.one_hot_slots);
+    add_categories(shape.embedded_columns, shape.embedded_slots);
     rows.targets.push_back(model.loss == Loss::kCrossEntropy
                                ? static_cast<float>(random() % model.outputs)
                                : 2 * normal(random));
@@ -41,10 +46,17 @@ inline EncodedRows Targets(const std::vector<float>& targets) {
   return rows;
 }
 
+// As much of it as RowSamples needs.
+inline InputShape ShapeOf(const EncodedRows& rows) {
+  const size_t count = std::max<size_t>(1, rows.ids.size());
+  return {.numbers = static_cast<int>(rows.numbers.size() / count),
+          .one_hot_columns = static_cast<int>(rows.categories.size() / count)};
+}
+
 // Masks the samples whose target is NaN, and notes the ids that it hands out.
 class TestSamples : public RowSamples {
  public:
-  explicit TestSamples(const EncodedRows& rows) : RowSamples({}, 0) { Append(rows); }
+  explicit TestSamples(const EncodedRows& rows) : RowSamples(ShapeOf(rows), rows) {}
 
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
     MUSTER_RETURN_IF_ERROR(RowSamples::Gather(indexes, batch));
@@ -65,7 +77,8 @@ inline std::unique_ptr<Engine> MakeEngine(const EngineConfig& config, bool fused
 
 // A whole job for one member, without a coordinator.
 struct TestJob {
-  EngineConfig engine = {.model = {.numbers = 1}, .optimizer = {.type = Optimizer::kSgd}};
+  EngineConfig engine = {.model = {.inputs = {.numbers = 1}},
+                         .optimizer = {.type = Optimizer::kSgd}};
   bool fused = true;
   bool start_at_zero = true;
   EncodedRows train;
@@ -120,8 +133,13 @@ struct TestJob {
 
 // Whether each tensor of `got` is within `tolerance` of `want`'s, relative to its largest value.
 inline testing::AssertionResult Near(const Tensors& got, const Tensors& want, double tolerance) {
+  // A tensor of one value may be a sum that cancels, and so be nothing but rounding.
+  double floor = 1e-30;
+  for (const NamedTensor& tensor : want) {
+    for (const float value : tensor.values) floor = std::max(floor, 1e-3 * std::abs(value));
+  }
   for (size_t t = 0; t < want.size(); ++t) {
-    double largest = 1e-30;
+    double largest = want[t].values.size() == 1 ? floor : 1e-30;
     for (const float value : want[t].values) largest = std::max<double>(largest, std::abs(value));
     for (size_t i = 0; i < want[t].values.size(); ++i) {
       if (std::abs(got.at(t).values.at(i) - want[t].values[i]) <= tolerance * largest) continue;

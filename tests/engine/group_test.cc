@@ -74,7 +74,7 @@ class GroupTest : public testing::TestWithParam<bool> {
   }
 
   static TestJob Classifier(int rows) {
-    TestJob job{.engine = {.model = {.numbers = 5,
+    TestJob job{.engine = {.model = {.inputs = {.numbers = 5},
                                      .hidden = {9},
                                      .outputs = 3,
                                      .dropout = 0.3F,
@@ -101,6 +101,8 @@ TEST_P(GroupTest, FourWorkersWithShortOrEmptySlicesGetOneWorkersWeightsAndScores
     EXPECT_EQ(got.ledger, want.ledger);
     EXPECT_EQ(got.accuracy, want.accuracy);
     EXPECT_EQ(got.f1, want.f1);
+    EXPECT_EQ(got.auc, want.auc);
+    EXPECT_EQ(got.confusion, want.confusion);
     EXPECT_NEAR(got.loss, want.loss, 1e-6);
   }
 }

@@ -22,9 +22,12 @@ class ParityTest : public testing::TestWithParam<size_t> {
   EngineConfig RandomConfig() {
     EngineConfig config{.seed = random_(), .threads = 1 + Below(3)};
     ModelConfig& model = config.model;
-    model.categorical_columns = Below(3);
-    model.categories = model.categorical_columns * Width();
-    model.numbers = model.categories > 0 && Below(4) == 0 ? 0 : Width();
+    InputShape& shape = model.inputs;
+    shape.one_hot_columns = Below(3);
+    shape.one_hot_slots = shape.one_hot_columns * Width();
+    shape.embedded_columns = Below(2) * (1 + Below(9));
+    shape.embedded_slots = shape.embedded_columns * Width();
+    shape.numbers = shape.categorical_columns() > 0 && Below(4) == 0 ? 0 : Width();
     for (int layers = Below(4); layers > 0; --layers) model.hidden.push_back(Width());
     model.activation = static_cast<Activation>(Below(2) == 0 ? 0 : Below(4));
     model.dropout = Below(2) == 0 ? 0 : 0.3F;
@@ -106,9 +109,11 @@ TEST_P(ParityTest, UpdatesMatchOnRandomShapes) {
 
 TEST_P(ParityTest, SeveralThreadsMatchTheReferenceAndRepeatExactly) {
   for (const int threads : {2, 3, 5}) {
-    const EngineConfig config{.model = {.numbers = 70,
-                                        .categorical_columns = 1,
-                                        .categories = 9,
+    const EngineConfig config{.model = {.inputs = {.numbers = 70,
+                                                   .one_hot_columns = 1,
+                                                   .one_hot_slots = 9,
+                                                   .embedded_columns = 2,
+                                                   .embedded_slots = 301},
                                         .hidden = {200, 131, 50},
                                         .outputs = 7,
                                         .activation = Activation::kTanh,
@@ -151,7 +156,7 @@ TEST_P(ParityTest, UpdatesAreBitForBitThoseOfTheBaselineSoThatMixedReplicasAgree
 TEST_P(ParityTest, SaturatedUnitsAndHugeLogitsMatch) {
   for (const Activation activation :
        {Activation::kRelu, Activation::kTanh, Activation::kSigmoid, Activation::kGelu}) {
-    const EngineConfig config{.model = {.numbers = 4,
+    const EngineConfig config{.model = {.inputs = {.numbers = 4},
                                         .hidden = {20},
                                         .outputs = 3,
                                         .activation = activation,
@@ -166,7 +171,7 @@ TEST_P(ParityTest, SaturatedUnitsAndHugeLogitsMatch) {
 TEST_P(ParityTest, ANanInputReachesTheLoss) {
   for (const Activation activation :
        {Activation::kRelu, Activation::kTanh, Activation::kSigmoid, Activation::kGelu}) {
-    const EngineConfig config{.model = {.numbers = 2,
+    const EngineConfig config{.model = {.inputs = {.numbers = 2},
                                         .hidden = {4},
                                         .outputs = 3,
                                         .activation = activation,
@@ -211,7 +216,7 @@ TEST(DropoutTest, DropsTheAskedShareAfreshForEachSamplePassAndLayer) {
 }
 
 TEST(DeviceTest, ADeviceThatIsNotThereIsAnError) {
-  const EngineConfig config{.model = {.numbers = 1}, .device = "cuda:99"};
+  const EngineConfig config{.model = {.inputs = {.numbers = 1}}, .device = "cuda:99"};
   EXPECT_TRUE(FailsWith(MakeFusedEngine(config, SupportedKernels().front()), "not on \"cuda:99\""));
   EXPECT_TRUE(FailsWith(MakeTorchEngine(config), "CUDA"));
 }

@@ -28,6 +28,7 @@ class FaultySamples : public Samples {
       : honest_(std::move(honest)), fault_(std::move(fault)) {}
 
   int64_t size() const override { return honest_->size(); }
+  void BeginPass(int64_t pass) override { honest_->BeginPass(pass); }
 
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
     if (size() != fault_.samples || ++batches_ != fault_.batch)

@@ -1,7 +1,7 @@
 # The loop and the fused engine. Nothing here includes a Torch header.
 muster_library(muster_engine HOT
-  SOURCES fused_engine.cc fused_network.cc kernels/kernels.cc model.cc row_samples.cc
-          schedule.cc scoring.cc trainer.cc
+  SOURCES auc.cc fused_engine.cc fused_network.cc kernels/kernels.cc model.cc row_samples.cc
+          schedule.cc scoring.cc streamed_samples.cc trainer.cc
   DEPS muster_core
   PRIVATE_DEPS hwy::hwy OpenMP::OpenMP_CXX)
 

@@ -72,6 +72,11 @@ class Samples {
   // Fills `batch` with the samples at `indexes`. Its ids come from the data, never from `indexes`,
   // so that the ledger records what was really used.
   virtual absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) = 0;
+
+  // Called before a training pass's first Gather.
+  virtual void BeginPass(int64_t /*pass*/) {}
+  // The seconds for which Gather has waited for data.
+  virtual double waited() const { return 0; }
 };
 
 using SamplesDecorator = std::function<std::unique_ptr<Samples>(std::unique_ptr<Samples>)>;

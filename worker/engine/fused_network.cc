@@ -1,11 +1,13 @@
 #include "worker/engine/fused_network.h"
 
 #include <algorithm>
-#include <ranges>
+#include <array>
 #include <utility>
 
 namespace muster {
 namespace {
+
+static_assert(kEmbeddingSize % kLineFloats == 0);
 
 int WholeLines(int floats) { return (floats + kLineFloats - 1) / kLineFloats * kLineFloats; }
 
@@ -20,22 +22,28 @@ int64_t Stride(int width) {
 FusedNetwork::FusedNetwork(ModelConfig model, const Kernels& kernels)
     : model_(std::move(model)), kernels_(kernels) {
   const std::vector<int> widths = model_.Widths();
+  const int embedded = model_.inputs.embedded_inputs();
   int64_t transposed_size = 0;
   for (size_t l = 0; l + 1 < widths.size(); ++l) {
     const Layer& layer =
         layers_.emplace_back(Layer{.inputs = widths[l],
-                                   .dense_inputs = l == 0 ? model_.numbers : widths[l],
+                                   .first_dense = l == 0 ? embedded : 0,
+                                   .dense_inputs = l == 0 ? model_.inputs.numbers : widths[l],
+                                   .passing = l == 0 ? embedded : WholeLines(widths[l]),
                                    .outputs = widths[l + 1],
                                    .stride = Stride(widths[l + 1]),
                                    .offset = flat_size_});
     flat_size_ += (1 + (l == 0 ? layer.inputs : WholeLines(layer.inputs))) * layer.stride;
-    work_per_row_ += int64_t{layer.dense_inputs} * layer.outputs;
-    if (l > 0) transposed_size += WholeLines(layer.outputs) * Stride(layer.inputs);
+    work_per_row_ += int64_t{layer.first_dense + layer.dense_inputs} * layer.outputs;
+    if (layer.passing > 0) transposed_size += WholeLines(layer.outputs) * Stride(layer.passing);
   }
+  embeddings_ = flat_size_;
+  flat_size_ += int64_t{model_.inputs.embedded_slots} * kEmbeddingSize;
   transposed_ = FloatBuffer(transposed_size);
   float* next = transposed_.data();
-  for (Layer& layer : layers_ | std::views::drop(1)) {
-    layer.transposed = {next, Stride(layer.inputs)};
+  for (Layer& layer : layers_) {
+    if (layer.passing == 0) continue;
+    layer.transposed = {next, Stride(layer.passing)};
     next = layer.transposed.Row(WholeLines(layer.outputs));
   }
 }
@@ -43,7 +51,8 @@ FusedNetwork::FusedNetwork(ModelConfig model, const Kernels& kernels)
 FusedNetwork::Scratch FusedNetwork::MakeScratch() const {
   // ReLU's slope can be read off its value.
   const bool keeps_slopes = model_.activation != Activation::kRelu;
-  int64_t size = 0;
+  const int64_t embedded_stride = Stride(model_.inputs.embedded_inputs());
+  int64_t size = kChunkRows * embedded_stride;
   for (const Layer& layer : layers_) size += kChunkRows * layer.stride * (keeps_slopes ? 2 : 1);
   Scratch scratch{.memory = FloatBuffer(size)};
   float* next = scratch.memory.data();
@@ -54,6 +63,7 @@ FusedNetwork::Scratch FusedNetwork::MakeScratch() const {
     scratch.layers.push_back(
         {.width = layer.outputs, .values = take(), .slopes = keeps_slopes ? take() : Matrix()});
   }
+  scratch.embedded = {next, embedded_stride};
   return scratch;
 }
 
@@ -67,6 +77,8 @@ void FusedNetwork::Zip(TensorsType& tensors, float* flat, const Visit& visit) co
       visit(tensors[2 * l + 1].values[out], layer.Bias(flat)[out]);
     }
   }
+  for (int64_t i = embeddings_; i < flat_size_; ++i)
+    visit(tensors.back().values[i - embeddings_], flat[i]);
 }
 
 Tensors FusedNetwork::Unpack(float* flat) const {
@@ -81,7 +93,7 @@ void FusedNetwork::Pack(const Tensors& tensors, float* flat) const {
 
 Range FusedNetwork::FlatPart(int part, int parts) const {
   const auto band_start = [this](int64_t position) {
-    if (position == flat_size_) return position;
+    if (position >= embeddings_) return position / kLineFloats * kLineFloats;
     const Layer& layer =
         *std::prev(std::ranges::upper_bound(layers_, position, {}, &Layer::offset));
     const int64_t first = layer.offset + layer.stride;
@@ -93,10 +105,11 @@ Range FusedNetwork::FlatPart(int part, int parts) const {
 }
 
 void FusedNetwork::Refresh(float* weights, Range part) {
-  for (const Layer& layer : layers_ | std::views::drop(1)) {
+  for (const Layer& layer : layers_) {
+    if (layer.passing == 0) continue;
     const auto row_at = [&](int64_t position) {
-      return static_cast<int>(std::clamp<int64_t>((position - layer.offset) / layer.stride - 1, 0,
-                                                  WholeLines(layer.inputs)));
+      return static_cast<int>(
+          std::clamp<int64_t>((position - layer.offset) / layer.stride - 1, 0, layer.passing));
     };
     const int begin = row_at(part.begin);
     kernels_.transpose({layer.Weights(weights).Row(begin), layer.stride}, row_at(part.end) - begin,
@@ -110,8 +123,70 @@ Lookup FusedNetwork::OneHots(float* flat, const ModelInputs& inputs, int rows) c
   return {.rows = rows,
           .width = first.outputs,
           .indexes = inputs.categories,
-          .indexes_per_row = model_.categorical_columns,
-          .table = {first.Weights(flat).Row(first.dense_inputs), first.stride}};
+          .indexes_per_row = model_.inputs.one_hot_columns,
+          .indexes_stride = model_.inputs.categorical_columns(),
+          .table = {first.DenseWeights(flat).Row(first.dense_inputs), first.stride}};
+}
+
+Lookup FusedNetwork::Embeddings(float* flat, const ModelInputs& inputs, int rows,
+                                int column) const {
+  return {.rows = rows,
+          .width = kEmbeddingSize,
+          .indexes = inputs.categories + model_.inputs.one_hot_columns + column,
+          .indexes_per_row = 1,
+          .indexes_stride = model_.inputs.categorical_columns(),
+          .table = {flat + embeddings_, kEmbeddingSize}};
+}
+
+void FusedNetwork::ForwardCategories(float* weights, const ModelInputs& inputs, int rows,
+                                     Scratch& scratch) const {
+  alignas(64) static constexpr std::array<float, kEmbeddingSize> kZeros{};
+  const Layer& first = layers_.front();
+  const Matrix values = scratch.layers.front().values;
+  kernels_.gather_rows(OneHots(weights, inputs, rows), first.Bias(weights), values);
+  if (first.first_dense == 0) return;
+  Matrix place = scratch.embedded;
+  for (int column = 0; column < model_.inputs.embedded_columns;
+       ++column, place.data += kEmbeddingSize) {
+    kernels_.gather_rows(Embeddings(weights, inputs, rows, column), kZeros.data(), place);
+  }
+  kernels_.multiply({.m = rows,
+                     .n = first.outputs,
+                     .k = first.first_dense,
+                     .a = scratch.embedded.data,
+                     .a_stride = scratch.embedded.stride,
+                     .b = first.Weights(weights),
+                     .c = values,
+                     .start = values});
+}
+
+void FusedNetwork::BackwardCategories(const ModelInputs& inputs, int rows, Scratch& scratch,
+                                      float* gradients) const {
+  const Layer& first = layers_.front();
+  const Matrix deltas = scratch.layers.front().values;
+  kernels_.scatter_rows(OneHots(gradients, inputs, rows), deltas);
+  if (first.first_dense == 0) return;
+  kernels_.multiply({.m = first.first_dense,
+                     .n = first.outputs,
+                     .k = rows,
+                     .a = scratch.embedded.data,
+                     .a_stride = scratch.embedded.stride,
+                     .a_transposed = true,
+                     .b = deltas,
+                     .c = first.Weights(gradients),
+                     .start = first.Weights(gradients)});
+  kernels_.multiply({.m = rows,
+                     .n = first.first_dense,
+                     .k = first.outputs,
+                     .a = deltas.data,
+                     .a_stride = deltas.stride,
+                     .b = first.transposed,
+                     .c = scratch.embedded});
+  Matrix place = scratch.embedded;
+  for (int column = 0; column < model_.inputs.embedded_columns;
+       ++column, place.data += kEmbeddingSize) {
+    kernels_.scatter_rows(Embeddings(gradients, inputs, rows, column), place);
+  }
 }
 
 void FusedNetwork::Forward(float* weights, const ModelInputs& inputs, int rows,
@@ -126,13 +201,13 @@ void FusedNetwork::Forward(float* weights, const ModelInputs& inputs, int rows,
                     .n = layer.outputs,
                     .k = layer.dense_inputs,
                     .a = l == 0 ? inputs.numbers : scratch.layers[l - 1].values.data,
-                    .a_stride = l == 0 ? model_.numbers : layers_[l - 1].stride,
-                    .b = layer.Weights(weights),
+                    .a_stride = l == 0 ? layer.dense_inputs : layers_[l - 1].stride,
+                    .b = layer.DenseWeights(weights),
                     .c = units.values,
                     .start = {layer.Bias(weights), 0},
                     .finish = hidden && relu ? Product::Finish::kRelu : Product::Finish::kNone};
     if (layer.dense_inputs < layer.inputs) {
-      kernels_.gather_rows(OneHots(weights, inputs, rows), layer.Bias(weights), units.values);
+      ForwardCategories(weights, inputs, rows, scratch);
       product.start = units.values;
     }
     kernels_.multiply(product);
@@ -167,13 +242,13 @@ double FusedNetwork::Accumulate(float* weights, const ModelInputs& inputs, int r
                        .n = layer.outputs,
                        .k = rows,
                        .a = l == 0 ? inputs.numbers : scratch.layers[l - 1].values.data,
-                       .a_stride = l == 0 ? model_.numbers : layers_[l - 1].stride,
+                       .a_stride = l == 0 ? layer.dense_inputs : layers_[l - 1].stride,
                        .a_transposed = true,
                        .b = deltas,
-                       .c = layer.Weights(gradients),
-                       .start = layer.Weights(gradients)});
+                       .c = layer.DenseWeights(gradients),
+                       .start = layer.DenseWeights(gradients)});
     if (l == 0) {
-      kernels_.scatter_rows(OneHots(gradients, inputs, rows), deltas);
+      BackwardCategories(inputs, rows, scratch, gradients);
       break;
     }
     const Units& below = scratch.layers[l - 1];

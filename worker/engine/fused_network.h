@@ -13,8 +13,9 @@ namespace muster {
 // The forward and backward pass of a multilayer perceptron over flat buffers.
 //
 // A flat buffer holds, for each layer, its bias and then its weights with a row per input, all
-// padded with zeros. The layout is the same on every instruction set, so replicas can add their
-// gradients as they are. Threads may share a network, each with its own Scratch.
+// padded with zeros, and after the layers the embeddings. The layout is the same on every
+// instruction set, so replicas can add their gradients as they are. Threads may share a network,
+// each with its own Scratch.
 class FusedNetwork {
  public:
   // Rows that go through the layers together, few enough for their activations to stay in cache.
@@ -24,6 +25,7 @@ class FusedNetwork {
   struct Scratch {
     FloatBuffer memory;
     std::vector<Units> layers;
+    Matrix embedded;  // The first layer's inputs that are embeddings.
   };
 
   FusedNetwork(ModelConfig model, const Kernels& kernels);
@@ -55,17 +57,26 @@ class FusedNetwork {
  private:
   struct Layer {
     int inputs;
-    int dense_inputs;  // The rest are one-hot.
+    int first_dense;   // Those before are embeddings,
+    int dense_inputs;  // and those after these are one-hot.
+    int passing;       // The first inputs, padded, to which it passes a gradient back.
     int outputs;
     int64_t stride;
     int64_t offset;     // Of the bias, in a flat buffer.
-    Matrix transposed;  // Absent in the first layer, which passes no gradient back.
+    Matrix transposed;  // Of the passing inputs' weights.
 
     float* Bias(float* flat) const { return flat + offset; }
     Matrix Weights(float* flat) const { return {flat + offset + stride, stride}; }
+    Matrix DenseWeights(float* flat) const { return {Weights(flat).Row(first_dense), stride}; }
   };
 
   Lookup OneHots(float* flat, const ModelInputs& inputs, int rows) const;
+  Lookup Embeddings(float* flat, const ModelInputs& inputs, int rows, int column) const;
+  // Sets the first layer's values to its bias plus what the categories add.
+  void ForwardCategories(float* weights, const ModelInputs& inputs, int rows,
+                         Scratch& scratch) const;
+  void BackwardCategories(const ModelInputs& inputs, int rows, Scratch& scratch,
+                          float* gradients) const;
   // Applies dropout only if `dropout_key` is given.
   void Forward(float* weights, const ModelInputs& inputs, int rows, const uint64_t* dropout_key,
                Scratch& scratch) const;
@@ -76,6 +87,7 @@ class FusedNetwork {
   ModelConfig model_;
   const Kernels& kernels_;
   std::vector<Layer> layers_;
+  int64_t embeddings_ = 0;  // Their offset in a flat buffer.
   int64_t flat_size_ = 0;
   int64_t work_per_row_ = 0;
   FloatBuffer transposed_;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/schema.h"
 #include "core/status.h"
 #include "worker/engine/batch.h"
 
@@ -15,11 +16,7 @@ enum class Loss : uint8_t { kCrossEntropy, kMse, kMae, kHuber };
 // A multilayer perceptron; without hidden layers, a linear model. Each hidden layer is a linear
 // map, the activation, and then dropout.
 struct ModelConfig {
-  // The inputs, as in Schema.
-  int numbers = 0;
-  int categorical_columns = 0;
-  int categories = 0;
-
+  InputShape inputs;
   std::vector<int> hidden;
   int outputs = 1;  // Logits for cross-entropy; otherwise 1.
   Activation activation = Activation::kRelu;
@@ -39,7 +36,8 @@ struct NamedTensor {
 };
 
 // One tensor per parameter, laid out and ordered as in torch.nn.Linear: layers.0.weight
-// [outputs, inputs], layers.0.bias [outputs], layers.1.weight, and so on.
+// [outputs, inputs], layers.0.bias [outputs], layers.1.weight, and so on. If there are
+// embedded columns, embeddings.weight [slots, kEmbeddingSize] comes last.
 using Tensors = std::vector<NamedTensor>;
 
 // The model's parameters, all zero.
@@ -48,7 +46,8 @@ Tensors ZeroTensors(const ModelConfig& model);
 // Fails unless `tensors` has the names and shapes of the model's parameters.
 absl::Status CheckShapes(const ModelConfig& model, const Tensors& tensors);
 
-// Uniform within 1/sqrt(inputs) of zero, as torch.nn.Linear starts.
+// Uniform within 1/sqrt(inputs) of zero, as torch.nn.Linear starts. Embeddings start near zero,
+// where a category that training never saw is.
 Tensors InitialWeights(const ModelConfig& model, uint64_t seed);
 
 // A batch's arrays, checked against a model. Borrows from the batch.
@@ -63,8 +62,8 @@ struct ModelInputs {
 
   // The same from row `row` on.
   ModelInputs From(const ModelConfig& model, int64_t row) const {
-    return {ids + row, weights + row, numbers + row * model.numbers,
-            categories + row * model.categorical_columns, targets + row};
+    return {ids + row, weights + row, numbers + row * model.inputs.numbers,
+            categories + row * model.inputs.categorical_columns(), targets + row};
   }
 };
 

@@ -1,46 +1,78 @@
 #include "worker/engine/row_samples.h"
 
+#include <numeric>
+
 namespace muster {
 namespace {
 
 template <typename T>
-void GatherRows(const std::vector<T>& table, int width, std::span<const int64_t> indexes, T* out) {
-  for (const int64_t index : indexes) {
-    // A plain loop: rows are short, and a call to memcpy would cost more than the copy.
-    for (int i = 0; i < width; ++i) *out++ = table[index * width + i];
-  }
+T* Resized(std::vector<T>& values, int64_t size) {
+  values.resize(size);
+  return values.data();
 }
 
 }  // namespace
 
-RowSamples::RowSamples(const Schema& schema, int64_t rows) {
-  rows_.ids.reserve(rows);
-  rows_.numbers.reserve(rows * schema.numbers());
-  rows_.categories.reserve(rows * schema.categorical_columns());
-  rows_.targets.reserve(rows);
+std::vector<int64_t> Runs::Starts() const {
+  std::vector<int64_t> starts(sizes.size() + 1);
+  std::partial_sum(sizes.begin(), sizes.end(), starts.begin() + 1);
+  return starts;
 }
 
-void RowSamples::Append(const EncodedRows& rows) {
-  const auto append = [](auto& to, const auto& from) {
-    to.insert(to.end(), from.begin(), from.end());
-  };
-  append(rows_.ids, rows.ids);
-  append(rows_.numbers, rows.numbers);
-  append(rows_.categories, rows.categories);
-  append(rows_.targets, rows.targets);
+std::vector<int64_t> Runs::Covering(Range share) const {
+  const std::vector<int64_t> starts = Starts();
+  std::vector<int64_t> runs;
+  for (int64_t run = 0; run < std::ssize(sizes); ++run) {
+    if (std::max(share.begin, starts[run]) < std::min(share.end, starts[run + 1])) {
+      runs.push_back(run);
+    }
+  }
+  return runs;
+}
+
+RowCopier::RowCopier(const InputShape& shape, int64_t rows, Batch& to)
+    : numbers_width_(shape.numbers),
+      categories_width_(shape.categorical_columns()),
+      ids_(Resized(to.ids, rows)),
+      weights_(Resized(to.weights, rows)),
+      targets_(to.Reserve<float>(kTargetArray, 1).data()),
+      numbers_(to.Reserve<float>(kNumbersArray, numbers_width_).data()),
+      categories_(to.Reserve<int32_t>(kCategoriesArray, categories_width_).data()) {}
+
+RowCopier::RowCopier(const InputShape& shape, int64_t rows, EncodedRows& to)
+    : numbers_width_(shape.numbers),
+      categories_width_(shape.categorical_columns()),
+      ids_(Resized(to.ids, rows)),
+      weights_(Resized(to.weights, rows)),
+      targets_(Resized(to.targets, rows)),
+      numbers_(Resized(to.numbers, rows * numbers_width_)),
+      categories_(Resized(to.categories, rows * categories_width_)) {}
+
+absl::StatusOr<std::unique_ptr<Samples>> RowSamples::Load(const Runs& runs, Range share) {
+  auto samples = std::make_unique<RowSamples>(runs.shape, EncodedRows());
+  const std::vector<int64_t> starts = runs.Starts();
+  samples->size_ = starts.back();
+  samples->first_ = share.begin;
+  const RowCopier copier(runs.shape, share.size(), samples->rows_);
+  EncodedRows rows;
+  for (const int64_t run : runs.Covering(share)) {
+    MUSTER_RETURN_IF_ERROR(runs.read(run, rows));
+    const int64_t end = std::min(share.end, starts[run + 1]);
+    for (int64_t index = std::max(share.begin, starts[run]); index < end; ++index) {
+      copier.Copy(rows, index - starts[run], index - share.begin);
+    }
+  }
+  // Each array that a sample is in costs a cache miss.
+  std::vector<float>& weights = samples->rows_.weights;
+  if (std::ranges::count(weights, 1) == share.size()) weights = std::vector<float>();
+  return samples;
 }
 
 absl::Status RowSamples::Gather(std::span<const int64_t> indexes, Batch& batch) {
-  batch.ids.resize(indexes.size());
-  batch.weights.assign(indexes.size(), 1);
-  GatherRows(rows_.ids, 1, indexes, batch.ids.data());
-  const auto gather = [&]<typename T>(std::string_view name, const std::vector<T>& table) {
-    const int width = static_cast<int>(std::ssize(table) / size());
-    GatherRows(table, width, indexes, batch.Reserve<T>(name, width).data());
-  };
-  gather(kNumbersArray, rows_.numbers);
-  gather(kCategoriesArray, rows_.categories);
-  gather(kTargetArray, rows_.targets);
+  const RowCopier copier(shape_, std::ssize(indexes), batch);
+  for (int64_t place = 0; const int64_t index : indexes) {
+    copier.Copy(rows_, index - first_, place++);
+  }
   return absl::OkStatus();
 }
 

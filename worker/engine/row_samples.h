@@ -1,23 +1,74 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+
 #include "core/features.h"
 #include "worker/engine/batch.h"
 
 namespace muster {
 
-// Table rows held in memory, each a sample of weight 1.
+// A split as it is stored: in runs, each of which is read whole.
+struct Runs {
+  InputShape shape;
+  std::vector<int64_t> sizes;  // A run may be empty.
+  // Never called for an empty run, and by one thread at a time.
+  std::function<absl::Status(int64_t run, EncodedRows& rows)> read;
+
+  // The index of each run's first sample, and then the number of samples.
+  std::vector<int64_t> Starts() const;
+  // The runs that hold the samples of `share`, in order.
+  std::vector<int64_t> Covering(Range share) const;
+};
+
+// Copies table rows to their places in a batch or a window, which it sizes.
+class RowCopier {
+ public:
+  RowCopier(const InputShape& shape, int64_t rows, Batch& to);
+  RowCopier(const InputShape& shape, int64_t rows, EncodedRows& to);
+
+  void Copy(const EncodedRows& from, int64_t row, int64_t place) const {
+    ids_[place] = from.ids[row];
+    weights_[place] = from.weights.empty() ? 1 : from.weights[row];
+    targets_[place] = from.targets[row];
+    CopyValues(from.numbers.data() + row * numbers_width_, numbers_width_,
+               numbers_ + place * numbers_width_);
+    CopyValues(from.categories.data() + row * categories_width_, categories_width_,
+               categories_ + place * categories_width_);
+  }
+
+ private:
+  // A plain loop: rows are short, and a call to memcpy would cost more than the copy.
+  template <typename T>
+  static void CopyValues(const T* from, int count, T* to) {
+    for (int i = 0; i < count; ++i) to[i] = from[i];
+  }
+
+  int numbers_width_;
+  int categories_width_;
+  uint64_t* ids_;
+  float* weights_;
+  float* targets_;
+  float* numbers_;
+  int32_t* categories_;
+};
+
+// Table rows held in memory, in any order.
 class RowSamples : public Samples {
  public:
-  // Makes room for `rows` rows of `schema`.
-  RowSamples(const Schema& schema, int64_t rows);
+  RowSamples(const InputShape& shape, EncodedRows rows)
+      : shape_(shape), rows_(std::move(rows)), size_(std::ssize(rows_.ids)) {}
+  // Reads no more of a split than it takes to give out the samples of `share`.
+  static absl::StatusOr<std::unique_ptr<Samples>> Load(const Runs& runs, Range share);
 
-  void Append(const EncodedRows& rows);
-
-  int64_t size() const override { return std::ssize(rows_.ids); }
+  int64_t size() const override { return size_; }
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override;
 
  private:
+  InputShape shape_;
   EncodedRows rows_;
+  int64_t size_;
+  int64_t first_ = 0;  // The index of the first row held.
 };
 
 }  // namespace muster

@@ -1,6 +1,7 @@
 #include "worker/engine/safetensors.h"
 
 #include <bit>
+#include <cstring>
 #include <span>
 
 #include "nlohmann/json.hpp"
@@ -35,6 +36,34 @@ std::string ToSafetensors(const Tensors& tensors) {
   file += header;
   for (const NamedTensor& tensor : tensors) AppendBytes(std::span(tensor.values), file);
   return file;
+}
+
+absl::Status ReadSafetensors(std::string_view file, Tensors& tensors) {
+  uint64_t header_size = 0;
+  file.copy(reinterpret_cast<char*>(&header_size), sizeof header_size);
+  file.remove_prefix(std::min(file.size(), sizeof header_size));
+  auto index =
+      nlohmann::json::parse(file.substr(0, header_size), nullptr, /*allow_exceptions=*/false);
+  if (!index.is_object() || header_size > file.size())
+    return Invalid("the weights are not a safetensors file");
+  file.remove_prefix(header_size);
+  index.erase("__metadata__");
+  if (index.size() != tensors.size()) {
+    return Invalid("the weights have ", index.size(), " tensors, and the model ", tensors.size());
+  }
+  for (NamedTensor& tensor : tensors) {
+    nlohmann::json& entry = index[tensor.name];
+    const size_t bytes = tensor.values.size() * sizeof(float);
+    const bool described = entry.is_object() && entry["dtype"] == "F32" &&
+                           entry["shape"] == tensor.shape && entry["data_offsets"].is_array() &&
+                           entry["data_offsets"][0].is_number_unsigned();
+    const size_t offset = described ? entry["data_offsets"][0].get<size_t>() : SIZE_MAX;
+    if (offset > file.size() || bytes > file.size() - offset) {
+      return Invalid("the weights have no float32 ", tensor.name, " of the model's shape");
+    }
+    std::memcpy(tensor.values.data(), file.data() + offset, bytes);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace muster

@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
-#include "core/step_plan.h"
+#include "core/softmax.h"
 
 namespace muster {
 namespace {
 
-constexpr int64_t kBatchRows = 1024;
+constexpr int kMostConfusedClasses = 100;
 
 // Places in the sums, after the ledger's limbs. Each class then has two: the weight of its right
-// predictions, and that of its samples plus that of its predictions.
+// predictions, and that of its samples plus that of its predictions. The confusion matrix
+// comes last.
 enum Sum : uint8_t {
   kWeight = Ledger::kLimbs,
   kLoss,
@@ -31,43 +31,46 @@ size_t Mentions(size_t label) { return Hits(label) + 1; }
 
 absl::StatusOr<Scores> Scorer::Score(Engine& engine, Samples& samples, Collective& group,
                                      const std::stop_token& stop) {
-  sums_.assign(Hits(outputs_per_row_), 0);
-  Ledger ledger;
-  const Range share = Range{0, samples.size()}.Part(group.rank(), group.size());
-  for (int64_t begin = share.begin; begin < share.end; begin += kBatchRows) {
-    if (stop.stop_requested()) return absl::CancelledError("stopped");
-    indexes_.resize(std::min(kBatchRows, share.end - begin));
-    std::iota(indexes_.begin(), indexes_.end(), begin);
-    MUSTER_RETURN_IF_ERROR(samples.Gather(indexes_, batch_));
-    MUSTER_RETURN_IF_ERROR(engine.Predict(batch_, outputs_));
-    MUSTER_ASSIGN_OR_RETURN(const float* targets, batch_.Find<float>(kTargetArray, 1));
-    ledger.Add(batch_.ids);
-    for (int64_t row = 0; row < batch_.rows(); ++row) {
-      const double weight = batch_.weights[row];
+  const bool classes = loss_ == Loss::kCrossEntropy;
+  const Range share = ShareOf(samples.size(), group);
+  sums_.assign(Hits(outputs_per_row_) + Confused() * Confused(), 0);
+  probabilities_.resize(outputs_per_row_);
+  if (classes) auc_.Reset(outputs_per_row_, samples.size(), share);
+  const auto add = [&](const Batch& batch, std::span<const float> outputs) -> absl::Status {
+    MUSTER_ASSIGN_OR_RETURN(const float* targets, batch.Find<float>(kTargetArray, 1));
+    for (int64_t row = 0; row < batch.rows(); ++row) {
+      const double weight = batch.weights[row];
       if (weight == 0) continue;
       sums_[kWeight] += weight;
-      if (loss_ == Loss::kCrossEntropy) {
-        AddClass(std::span(outputs_).subspan(row * outputs_per_row_, outputs_per_row_),
+      if (classes) {
+        AddClass(outputs.subspan(row * outputs_per_row_, outputs_per_row_),
                  static_cast<int>(targets[row]), weight);
       } else {
-        AddNumber(outputs_[row], targets[row], weight);
+        AddNumber(outputs[row], targets[row], weight);
       }
     }
-  }
+    return absl::OkStatus();
+  };
+  MUSTER_ASSIGN_OR_RETURN(const Ledger ledger, inference_.Run(engine, samples, share, stop, add));
   ledger.ToLimbs(std::span(sums_).first<Ledger::kLimbs>());
   MUSTER_RETURN_IF_ERROR(group.Sum(sums_));
+  if (classes) MUSTER_RETURN_IF_ERROR(group.Sum(auc_.sums()));
   return Summarize();
 }
 
+size_t Scorer::Confused() const {
+  return loss_ == Loss::kCrossEntropy && outputs_per_row_ <= kMostConfusedClasses ? outputs_per_row_
+                                                                                  : 0;
+}
+
 void Scorer::AddClass(std::span<const float> logits, int label, double weight) {
-  const auto most = std::ranges::max_element(logits);
-  double total = 0;
-  for (const double logit : logits) total += std::exp(logit - *most);
-  sums_[kLoss] += weight * (std::log(total) + *most - logits[label]);
-  const auto predicted = most - logits.begin();
+  sums_[kLoss] += weight * (Softmax(logits, probabilities_) - logits[label]);
+  auc_.Add(probabilities_, label, weight);
+  const int predicted = LikeliestClass(logits);
   if (predicted == label) sums_[Hits(label)] += weight;
   sums_[Mentions(label)] += weight;
   sums_[Mentions(predicted)] += weight;
+  if (Confused() > 0) ++sums_[Hits(outputs_per_row_) + label * Confused() + predicted];
 }
 
 void Scorer::AddNumber(double output, double target, double weight) {
@@ -97,6 +100,9 @@ Scores Scorer::Summarize() const {
     }
     scores.accuracy = hits / weight;
     scores.f1 = f1 / classes;
+    scores.auc = auc_.Value();
+    for (const double count : std::span(sums_).subspan(Hits(outputs_per_row_)))
+      scores.confusion.push_back(static_cast<int64_t>(count));
     return scores;
   }
   scores.mae = target_scale_ * sums_[kAbsoluteError] / weight;

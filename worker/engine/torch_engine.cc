@@ -11,6 +11,7 @@
 #include "ATen/ops/_fused_sgd.h"
 #include "ATen/ops/cat.h"
 #include "ATen/ops/cross_entropy_loss.h"
+#include "ATen/ops/embedding.h"
 #include "ATen/ops/empty.h"
 #include "ATen/ops/from_blob.h"
 #include "ATen/ops/gelu.h"
@@ -135,16 +136,22 @@ class TorchEngine : public Engine {
     }
   }
 
-  // The numbers, with the one-hot runs written out after them.
+  // The embeddings, the numbers, and the one-hot runs written out.
   at::Tensor DenseInputs(const ModelInputs& inputs, int64_t rows) const {
-    const ModelConfig& model = config_.model;
-    at::Tensor numbers = Borrow(inputs.numbers, {rows, model.numbers}).to(device_);
-    if (model.categorical_columns == 0) return numbers;
+    const InputShape& shape = config_.model.inputs;
+    at::Tensor numbers = Borrow(inputs.numbers, {rows, shape.numbers}).to(device_);
+    if (shape.categorical_columns() == 0) return numbers;
+    const at::Tensor slots =
+        Borrow(inputs.categories, {rows, shape.categorical_columns()}).to(device_, at::kLong);
     // An index of -1 lands in a spare first column.
-    const at::Tensor places =
-        Borrow(inputs.categories, {rows, model.categorical_columns}).to(device_, at::kLong).add(1);
-    const at::Tensor runs = at::zeros({rows, model.categories + 1}, device_).scatter_(1, places, 1);
-    return at::cat({numbers, runs.narrow(1, 1, model.categories)}, 1);
+    const at::Tensor runs = at::zeros({rows, shape.one_hot_slots + 1}, device_)
+                                .scatter_(1, slots.narrow(1, 0, shape.one_hot_columns).add(1), 1)
+                                .narrow(1, 1, shape.one_hot_slots);
+    if (shape.embedded_columns == 0) return at::cat({numbers, runs}, 1);
+    const at::Tensor chosen = slots.narrow(1, shape.one_hot_columns, shape.embedded_columns);
+    const at::Tensor embedded =
+        at::embedding(parameters_.back(), chosen.clamp_min(0)).mul(chosen.ge(0).unsqueeze(2));
+    return at::cat({embedded.flatten(1), numbers, runs}, 1);
   }
 
   at::Tensor Activate(const at::Tensor& x) const {

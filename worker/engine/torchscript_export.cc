@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "ATen/ops/tensor.h"
-#include "absl/strings/numbers.h"
 #include "torch/csrc/jit/api/module.h"
 #include "worker/engine/torch_guard.h"
 
@@ -14,25 +13,42 @@ namespace {
 // Users' names reach the module as attributes only, never as source text.
 constexpr std::string_view kMethods = R"(
 def encode(self, column: str, values: List[str]) -> Tensor:
-    categories = self.categories[column]
-    indexes = torch.zeros([len(values)]).double()
-    for row, value in enumerate(values):
-        name = value.strip()
-        indexes[row] = categories.index(name) if name in categories else -1
-    return indexes
+    index_of = {"": float("nan")}
+    for index, name in enumerate(self.categories[column]):
+        index_of[name] = float(index)
+    indexes = [index_of.get(value.strip(), -1.0) for value in values]
+    return torch.tensor(indexes, dtype=self.fills.dtype)
+
+def as_given(self, categories: Tensor, features: Tensor) -> Tensor:
+    return categories.to(features.dtype).double() if features.is_floating_point() else categories
 
 def inputs(self, features: Tensor) -> Tensor:
     fits = features.dim() == 2 and features.size(1) == len(self.columns)
     assert fits, "expected a row per sample and a column for each of model.columns"
     raw = features.double()
     numbers = raw.index_select(1, self.number_columns)
-    scaled = (torch.where(numbers.isnan(), self.fills, numbers) - self.centers) / self.scales
+    scaled = (torch.where(numbers.isnan(), self.fills, numbers) - self.centers) * self.factors
     flags = raw.index_select(1, self.flag_columns).isnan()
-    categories = self.category_values
-    if features.is_floating_point():
-        categories = categories.to(features.dtype).double()
-    one_hots = raw.index_select(1, self.category_columns) == categories
+    values = raw.index_select(1, self.category_columns)
+    categories = self.as_given(self.category_values, features)
+    one_hots = (values == categories) | (values.isnan() & categories.isnan())
     return torch.cat([scaled.float(), flags.float(), one_hots.float()], 1)
+)";
+
+// A column's slots are its sorted categories, and then NaN if it has one for missing values.
+constexpr std::string_view kEmbed = R"(
+def embed(self, features: Tensor) -> Tensor:
+    parts = []
+    for i, column in enumerate(self.embedded_columns):
+        first = self.embedded_starts[i]
+        slots = self.as_given(self.embedded_values[first:self.embedded_starts[i + 1]], features)
+        values = features[:, column].double().contiguous()
+        last = slots.size(0) - 1
+        places = torch.searchsorted(slots[~slots.isnan()], values).clamp(max=last)
+        places = places.masked_fill(values.isnan(), last)
+        known = (slots[places] == values) | (slots[places].isnan() & values.isnan())
+        parts.append(self.embeddings_weight[first + places] * known.unsqueeze(1))
+    return torch.cat(parts, 1)
 )";
 
 std::string ForwardSource(const ModelConfig& model) {
@@ -41,8 +57,11 @@ std::string ForwardSource(const ModelConfig& model) {
   if (model.activation == Activation::kSigmoid) activation = "sigmoid";
   if (model.activation == Activation::kGelu) activation = "gelu";
 
-  std::string source = "def forward(self, features: Tensor) -> Tensor:\n";
+  const bool embeds = model.inputs.embedded_columns > 0;
+  std::string source(embeds ? kEmbed : "");
+  source += "def forward(self, features: Tensor) -> Tensor:\n";
   source += "    x = self.inputs(features)\n";
+  if (embeds) source += "    x = torch.cat([self.embed(features), x], 1)\n";
   for (size_t layer = 0; layer <= model.hidden.size(); ++layer) {
     if (layer > 0) absl::StrAppend(&source, "    x = torch.", activation, "(x)\n");
     absl::StrAppend(&source, "    x = torch.linear(x, self.layers_", layer, "_weight, self.layers_",
@@ -63,34 +82,57 @@ void AddAttribute(torch::jit::Module& module, const std::string& name, const c10
   module.register_attribute(name, value.type(), value);
 }
 
+// What a caller gives for each slot: a text's index, a number itself, or NaN for a missing value.
+std::vector<double> SlotValues(const Feature& feature) {
+  std::vector<double> values;
+  for (const std::string& name : feature.categories) {
+    values.push_back(feature.type == ColumnType::kText
+                         ? static_cast<double>(values.size())
+                         : CategoryNumber(name).value_or(kMissingNumber));
+  }
+  values.resize(feature.slots(), kMissingNumber);
+  return values;
+}
+
 void AddSchema(torch::jit::Module& module, const Schema& schema) {
-  const c10::List<std::string> columns;  // These two are handles, so const ones can be filled.
+  const c10::List<std::string> columns;  // These are handles, so const ones can be filled.
   const c10::Dict<std::string, c10::List<std::string>> categories;
+  const c10::List<int64_t> embedded_columns;
+  const c10::List<int64_t> embedded_starts({0});
   std::vector<int64_t> number_columns;
   std::vector<int64_t> flag_columns;
   std::vector<int64_t> category_columns;
   std::vector<double> fills;
   std::vector<double> centers;
-  std::vector<double> scales;
+  std::vector<double> factors;
   std::vector<double> category_values;
+  std::vector<double> embedded_values;
   for (const Feature& feature : schema.features) {
     const auto column = static_cast<int64_t>(columns.size());
-    columns.push_back(feature.column);
-    if (feature.is_text)
+    columns.push_back(feature.type == ColumnType::kList
+                          ? absl::StrCat(feature.column, "[", feature.element, "]")
+                          : feature.column);
+    if (feature.type == ColumnType::kText) {
       categories.insert(feature.column, c10::List<std::string>(feature.categories));
-    for (int index = 0; const std::string& name : feature.categories) {
-      double value = index++;
-      if (!feature.is_text) TORCH_CHECK(absl::SimpleAtod(name, &value), name, " is not a number");
-      category_columns.push_back(column);
-      category_values.push_back(value);
     }
-    if (feature.categorical()) continue;
-    number_columns.push_back(column);
-    fills.push_back(feature.fill);
-    centers.push_back(feature.center);
-    scales.push_back(feature.scale);
-    if (feature.flag_missing) flag_columns.push_back(column);
+    if (feature.embedded) {
+      std::ranges::copy(SlotValues(feature), std::back_inserter(embedded_values));
+      embedded_columns.push_back(column);
+      embedded_starts.push_back(std::ssize(embedded_values));
+    } else if (feature.categorical()) {
+      std::ranges::copy(SlotValues(feature), std::back_inserter(category_values));
+      category_columns.resize(category_values.size(), column);
+    } else {
+      number_columns.push_back(column);
+      fills.push_back(feature.fill);
+      centers.push_back(feature.center);
+      factors.push_back(feature.scale == 0 ? 0 : 1 / feature.scale);
+      if (feature.flag_missing) flag_columns.push_back(column);
+    }
   }
+  AddAttribute(module, "embedded_columns", embedded_columns);
+  AddAttribute(module, "embedded_starts", embedded_starts);
+  AddBuffer(module, "embedded_values", embedded_values);
   AddAttribute(module, "columns", columns);
   AddAttribute(module, "categories", categories);
   AddAttribute(module, "classes", c10::List<std::string>(schema.target.categories));
@@ -101,7 +143,7 @@ void AddSchema(torch::jit::Module& module, const Schema& schema) {
   AddBuffer(module, "category_columns", category_columns);
   AddBuffer(module, "fills", fills);
   AddBuffer(module, "centers", centers);
-  AddBuffer(module, "scales", scales);
+  AddBuffer(module, "factors", factors);
   AddBuffer(module, "category_values", category_values);
 }
 

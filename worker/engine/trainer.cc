@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/features.h"
+#include "core/lanes.h"
 #include "core/sample_order.h"
 #include "core/stopwatch.h"
 
@@ -52,6 +53,7 @@ absl::StatusOr<FitResult> Trainer::Fit() {
     MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, best_weights_));
   }
   result_.fit_seconds = whole.Seconds() - result_.validate_seconds;
+  result_.wait_seconds = parts_.train.waited();
   // A bad update shows in the next step's loss, but the last has no next.
   MUSTER_ASSIGN_OR_RETURN(result_.weights, parts_.engine.Export(Slot::kWeights));
   for (const NamedTensor& tensor : result_.weights) {
@@ -113,8 +115,19 @@ absl::StatusOr<Trainer::Tally> Trainer::Step(int64_t step, double lr) {
 
 absl::Status Trainer::GatherSlice(int64_t step) {
   const StepPlan& plan = config_.plan;
+  const Range batch = plan.BatchOf(step);
+  const Collective& group = parts_.group;
+  if (batch.begin == 0) parts_.train.BeginPass(plan.PassOf(step));
+  if (config_.by_lanes) {
+    indexes_.clear();
+    for (int64_t position = batch.begin; position < batch.end; ++position) {
+      const auto lane = static_cast<int>(position % Lanes::kLanes);
+      if (Lanes::OwnerOf(lane, group.size()) == group.rank()) indexes_.push_back(position);
+    }
+    return parts_.train.Gather(indexes_, batch_);
+  }
   const SampleOrder order(plan.samples(), config_.shuffle, config_.seed, plan.PassOf(step));
-  const Range slice = plan.BatchOf(step).Part(parts_.group.rank(), parts_.group.size());
+  const Range slice = batch.Part(group.rank(), group.size());
   indexes_.resize(slice.size());
   for (int64_t i = 0; i < slice.size(); ++i) indexes_[i] = order[slice.begin + i];
   return parts_.train.Gather(indexes_, batch_);

@@ -24,6 +24,7 @@ struct FitConfig {
   bool shuffle = true;
   ScheduleConfig schedule;
   std::optional<EarlyStopping> early_stopping;  // Needs validation samples.
+  bool by_lanes = false;  // The training samples come from StreamByLanes, which shuffles them.
 };
 
 // Consecutive passes with the same ledger.
@@ -62,6 +63,7 @@ struct FitResult {
   std::optional<Scores> validation;   // Of those weights.
   double fit_seconds = 0;             // From the first step to the last, less validation.
   double validate_seconds = 0;
+  double wait_seconds = 0;  // The part of fit_seconds that went on waiting for data.
 };
 
 // One member's training loop. Every decision comes from reduced values, so members stay in step

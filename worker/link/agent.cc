@@ -60,7 +60,9 @@ class LinkAgent : public Agent {
             metric("muster_worker_busy", "1 while the worker holds a job.", busy_),
             metric("muster_worker_steps_total", "Steps taken part in.", progress_.steps_total),
             metric("muster_worker_samples_total", "Samples that this worker has trained on.",
-                   progress_.samples_total)};
+                   progress_.samples_total),
+            metric("muster_worker_fetched_bytes_total",
+                   "Bytes of datasets fetched from the coordinator.", client_.fetched_bytes())};
   }
 
  private:

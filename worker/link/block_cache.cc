@@ -32,15 +32,16 @@ absl::StatusOr<std::string> BlockCache::Get(const std::string& digest, const Fet
     return held;
   }
   MUSTER_ASSIGN_OR_RETURN(std::string bytes, fetch(digest));
-  if (bytes.size() > max_bytes_) return bytes;
+  if (!Fits(bytes.size())) return bytes;
   MakeRoom(bytes.size());
-  if (const absl::Status kept = WriteFile(path, bytes); !kept.ok()) {
+  if (const absl::Status kept = WriteFile(path, bytes, Durability::kUnsynced); !kept.ok()) {
     Log().Warning(absl::StrCat("could not cache a block: ", kept.message()));
   }
   return bytes;
 }
 
 void BlockCache::MakeRoom(uint64_t bytes) {
+  const std::scoped_lock lock(*room_mutex_);
   if (bytes <= room_) {
     room_ -= bytes;
     return;

@@ -18,9 +18,7 @@ absl::Status Choose(const std::string& name, const std::map<std::string, T>& cho
 }
 
 absl::Status ConfigureModel(const v1::JobSpec& spec, const Schema& schema, ModelConfig& model) {
-  model = {.numbers = schema.numbers(),
-           .categorical_columns = schema.categorical_columns(),
-           .categories = schema.categories(),
+  model = {.inputs = schema.Shape(),
            .hidden = {spec.model().hidden().begin(), spec.model().hidden().end()},
            .outputs = schema.outputs(),
            .dropout = static_cast<float>(spec.model().dropout())};
@@ -79,16 +77,25 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
       .schema = FromMessage(plan.schema()),
       .engine = {.seed = seed,
                  .device = device,
-                 .threads = spec.resources().has_threads() ? spec.resources().threads() : threads},
-      .fit = {.plan = StepsOf(plan), .seed = seed, .shuffle = spec.data().shuffle()}};
+                 .threads = spec.resources().has_threads() ? spec.resources().threads() : threads}};
   MUSTER_RETURN_IF_ERROR(ConfigureModel(spec, config.schema, config.engine.model));
   MUSTER_RETURN_IF_ERROR(ConfigureOptimizer(spec.train(), config.engine.optimizer));
-  MUSTER_RETURN_IF_ERROR(ConfigureSchedule(spec.train(), config.fit.schedule));
+
   MUSTER_RETURN_IF_ERROR(
       Choose(spec.resources().engine(), {{"fused", true}, {"torch", false}}, config.fused));
+  if (plan.kind() == v1::JOB_KIND_EVALUATE || plan.kind() == v1::JOB_KIND_PREDICT) return config;
+  if (plan.kind() != v1::JOB_KIND_TRAIN)
+    return absl::UnimplementedError("the job is of a kind that this version lacks");
+
+  const bool shuffle = spec.data().shuffle();
+  FitConfig& fit = config.fit.emplace(FitConfig{.plan = StepsOf(plan),
+                                                .seed = seed,
+                                                .shuffle = shuffle,
+                                                .by_lanes = shuffle && plan.train().streamed()});
+  MUSTER_RETURN_IF_ERROR(ConfigureSchedule(spec.train(), fit.schedule));
   if (spec.train().has_early_stopping()) {
     const v1::EarlyStoppingSpec& stopping = spec.train().early_stopping();
-    config.fit.early_stopping = {stopping.patience(), stopping.min_delta()};
+    fit.early_stopping = {stopping.patience(), stopping.min_delta()};
   }
   return config;
 }

@@ -11,7 +11,7 @@ namespace muster {
 struct JobConfig {
   Schema schema;
   EngineConfig engine;
-  FitConfig fit;
+  std::optional<FitConfig> fit;  // Only for training.
   bool fused = true;
 };
 

@@ -8,17 +8,19 @@
 #include "core/stopwatch.h"
 #include "core/wire/digest.h"
 #include "core/wire/messages.h"
+#include "core/wire/model_card.h"
 #include "worker/engine/fused_engine.h"
 #include "worker/engine/gloo_collective.h"
-#include "worker/engine/row_samples.h"
 #include "worker/engine/safetensors.h"
+#include "worker/engine/streamed_samples.h"
 #include "worker/engine/torch_engine.h"
 #include "worker/engine/torchscript_export.h"
 #include "worker/link/job_config.h"
 #include "worker/link/local_address.h"
-#include "worker/link/model_card.h"
 #include "worker/link/outbox.h"
+#include "worker/link/predict_share.h"
 #include "worker/link/records.h"
+#include "worker/link/split_reader.h"
 
 namespace muster {
 namespace {
@@ -70,6 +72,7 @@ class Member : public FitObserver {
         assignment_(assignment),
         plan_(assignment.plan()),
         stop_(stop),
+        reader_{context.client, context.cache, stop, assignment.size()},
         outbox_(
             [this](v1::ReportRequest report) {
               return context_.client.Report(
@@ -109,38 +112,55 @@ class Member : public FitObserver {
   absl::Status Work(v1::MemberResult& result) {
     v1::Finished& finished = *result.mutable_finished();
     v1::StageSeconds& seconds = *finished.mutable_seconds();
-    Stopwatch stage;
     MUSTER_ASSIGN_OR_RETURN(const JobConfig config,
                             ConfigureJob(plan_, context_.options.device, context_.options.threads));
     MUSTER_ASSIGN_OR_RETURN(group_, JoinGroup());
     MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, MakeEngine(config, finished));
-    MUSTER_ASSIGN_OR_RETURN(const auto train, Load(plan_.train(), config.schema));
-    MUSTER_ASSIGN_OR_RETURN(const auto validation, Load(plan_.validation(), config.schema));
-    MUSTER_ASSIGN_OR_RETURN(const auto test, Load(plan_.test(), config.schema));
+    if (!plan_.weights().empty()) MUSTER_RETURN_IF_ERROR(LoadWeights(config, *engine));
+    MUSTER_ASSIGN_OR_RETURN(const auto test, LoadHeldOut(plan_.test(), config.schema));
+    seconds.set_prepare(stage_.Lap());
+
+    if (plan_.kind() == v1::JOB_KIND_PREDICT) {
+      MUSTER_RETURN_IF_ERROR(PredictShare(*engine, *test, *group_, context_.client, stop_, result));
+      seconds.set_predict(stage_.Lap());
+      return absl::OkStatus();
+    }
+    Scorer scorer(config.engine.model, config.schema.target.scale);
+    if (config.fit) {
+      MUSTER_ASSIGN_OR_RETURN(const Tensors weights,
+                              Train(config, *config.fit, *engine, scorer, finished));
+      MUSTER_RETURN_IF_ERROR(Export(config, weights, result));
+      seconds.set_export_(stage_.Lap());
+    }
+    if (test == nullptr) return absl::OkStatus();
+    MUSTER_ASSIGN_OR_RETURN(const Scores scores, scorer.Score(*engine, *test, *group_, stop_));
+    *finished.mutable_test() = ToMessage(scores, config.schema.target);
+    *result.mutable_test() = ToMessage(scores.ledger);
+    seconds.set_test(stage_.Lap());
+    return absl::OkStatus();
+  }
+
+  // Returns the weights that the engine is left with.
+  absl::StatusOr<Tensors> Train(const JobConfig& config, const FitConfig& fit, Engine& engine,
+                                Scorer& scorer, v1::Finished& finished) {
+    v1::StageSeconds& seconds = *finished.mutable_seconds();
+    MUSTER_ASSIGN_OR_RETURN(const auto train, LoadTraining(config.schema, fit));
+    MUSTER_ASSIGN_OR_RETURN(const auto validation, LoadHeldOut(plan_.validation(), config.schema));
     std::array<double, 1> barrier{};  // So that no member counts another's loading as training.
     MUSTER_RETURN_IF_ERROR(group_->Sum(barrier));
-    seconds.set_prepare(stage.Lap());
+    seconds.set_prepare(seconds.prepare() + stage_.Lap());
 
-    Scorer scorer(config.engine.model, config.schema.target.scale);
-    Trainer trainer(config.fit, {*engine, *group_, *train, validation.get(), scorer, *this, stop_});
-    MUSTER_ASSIGN_OR_RETURN(const FitResult fit, trainer.Fit());
-    seconds.set_fit(fit.fit_seconds);
-    if (fit.best_epoch) finished.set_best_epoch(*fit.best_epoch);
-    if (fit.validation) {
-      seconds.set_validate(fit.validate_seconds);
-      *finished.mutable_validation() = ToMessage(*fit.validation);
+    Trainer trainer(fit, {engine, *group_, *train, validation.get(), scorer, *this, stop_});
+    MUSTER_ASSIGN_OR_RETURN(FitResult result, trainer.Fit());
+    seconds.set_fit(result.fit_seconds);
+    finished.set_data_wait_seconds(result.wait_seconds);
+    if (result.best_epoch) finished.set_best_epoch(*result.best_epoch);
+    if (result.validation) {
+      seconds.set_validate(result.validate_seconds);
+      *finished.mutable_validation() = ToMessage(*result.validation, config.schema.target);
     }
-    stage.Lap();
-
-    if (test != nullptr) {
-      MUSTER_ASSIGN_OR_RETURN(const Scores scores, scorer.Score(*engine, *test, *group_, stop_));
-      *finished.mutable_test() = ToMessage(scores);
-      *result.mutable_test() = ToMessage(scores.ledger);
-      seconds.set_test(stage.Lap());
-    }
-    MUSTER_RETURN_IF_ERROR(Export(config, fit.weights, result));
-    seconds.set_export_(stage.Lap());
-    return absl::OkStatus();
+    stage_.Lap();
+    return std::move(result.weights);
   }
 
   absl::StatusOr<std::unique_ptr<Collective>> JoinGroup() {
@@ -168,23 +188,43 @@ class Member : public FitObserver {
     return MakeFusedEngine(config.engine, kernels);
   }
 
+  absl::Status LoadWeights(const JobConfig& config, Engine& engine) const {
+    MUSTER_ASSIGN_OR_RETURN(const std::string bytes, reader_.Blob(plan_.weights()));
+    Tensors weights = ZeroTensors(config.engine.model);
+    MUSTER_RETURN_IF_ERROR(ReadSafetensors(bytes, weights));
+    return engine.Import(Slot::kWeights, weights);
+  }
+
+  absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const Schema& schema,
+                                                        const FitConfig& fit) {
+    MUSTER_ASSIGN_OR_RETURN(
+        Runs runs, reader_.Open(plan_.train(), schema, SupervisionOf(plan_, /*training=*/true)));
+    if (!fit.by_lanes) return Load(plan_.train(), std::move(runs), {0, fit.plan.samples()});
+    return Decorated(
+        StreamByLanes(std::move(runs), {.seed = fit.seed,
+                                        .passes = fit.plan.PassOf(fit.plan.steps() - 1) + 1,
+                                        .rank = group_->rank(),
+                                        .size = group_->size()}));
+  }
+
   // Null for a split that the job does not have.
-  absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, const Schema& schema) {
+  absl::StatusOr<std::unique_ptr<Samples>> LoadHeldOut(const v1::Split& split,
+                                                       const Schema& schema) {
     if (split.dataset().empty()) return nullptr;
-    const auto fetch = [this](const std::string& digest) -> absl::StatusOr<std::string> {
-      if (stop_.stop_requested()) return absl::CancelledError("stopped");
-      return context_.cache.Get(digest, [this](const std::string& missed) {
-        return context_.client.GetBlob(missed, stop_);
-      });
-    };
-    auto samples = std::make_unique<RowSamples>(schema, split.ledger().count());
-    MUSTER_RETURN_IF_ERROR(
-        EncodeSplit(fetch, split, schema, [&](const EncodedRows& rows) { samples->Append(rows); }));
-    if (samples->size() != split.ledger().count()) {
-      return absl::DataLossError("the data does not hold the rows that the job's plan counts");
-    }
-    if (context_.options.decorate) return context_.options.decorate(std::move(samples));
-    return samples;
+    MUSTER_ASSIGN_OR_RETURN(Runs runs,
+                            reader_.Open(split, schema, SupervisionOf(plan_, /*training=*/false)));
+    return Load(split, std::move(runs), ShareOf(split.ledger().count(), *group_));
+  }
+
+  absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, Runs runs, Range share) {
+    if (split.streamed()) return Decorated(StreamInOrder(std::move(runs), share));
+    MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Samples> samples, RowSamples::Load(runs, share));
+    return Decorated(std::move(samples));
+  }
+
+  std::unique_ptr<Samples> Decorated(std::unique_ptr<Samples> samples) const {
+    return context_.options.decorate ? context_.options.decorate(std::move(samples))
+                                     : std::move(samples);
   }
 
   // Every member names its weights, so that the coordinator can compare them. Rank 0 sends the
@@ -202,8 +242,11 @@ class Member : public FitObserver {
       return absl::OkStatus();
     };
     MUSTER_RETURN_IF_ERROR(send("model.safetensors", safetensors));
-    MUSTER_RETURN_IF_ERROR(
-        send("model.json", ModelCard(assignment_.group().job_id(), plan_, digest)));
+    v1::TrainedModel model;
+    *model.mutable_spec() = plan_.spec();
+    *model.mutable_schema() = plan_.schema();
+    model.set_weights(digest);
+    MUSTER_RETURN_IF_ERROR(send("model.json", ModelCard(assignment_.group().job_id(), model)));
     MUSTER_ASSIGN_OR_RETURN(const std::string script,
                             ToTorchScript(config.schema, config.engine.model, weights));
     return send("model.pt", script);
@@ -213,6 +256,8 @@ class Member : public FitObserver {
   const v1::Assignment& assignment_;
   const v1::JobPlan& plan_;
   std::stop_token stop_;
+  SplitReader reader_;
+  Stopwatch stage_;
   // Outlives the report of an error, so that peers do not take it for a lost connection.
   std::unique_ptr<Collective> group_;
   Outbox outbox_;

@@ -29,7 +29,7 @@ struct MemberContext {
   Log log;
 };
 
-// Plays one worker's part in a job: joins the group, loads the data, trains, tests, exports, and
+// Plays one worker's part in a job: joins the group, loads the data, does the job's work, and
 // reports the result or the error. Returns when the coordinator has it, or when `stop` is
 // requested; fails only if the coordinator could not be told.
 absl::Status RunMember(const MemberContext& context, const v1::Assignment& assignment,

@@ -4,15 +4,31 @@
 
 namespace muster {
 
-v1::Scores ToMessage(const Scores& scores) {
+namespace {
+
+v1::Scores Figures(const Scores& scores) {
   v1::Scores message;
   message.set_num_samples(scores.ledger.count);
   message.set_loss(scores.loss);
   if (scores.accuracy) message.set_accuracy(*scores.accuracy);
   if (scores.f1) message.set_f1(*scores.f1);
+  if (scores.auc) message.set_auc(*scores.auc);
   if (scores.mae) message.set_mae(*scores.mae);
   if (scores.rmse) message.set_rmse(*scores.rmse);
   if (scores.r2) message.set_r2(*scores.r2);
+  return message;
+}
+
+}  // namespace
+
+v1::Scores ToMessage(const Scores& scores, const Feature& target) {
+  v1::Scores message = Figures(scores);
+  if (scores.confusion.empty()) return message;
+  const auto classes = std::ssize(target.categories);
+  message.mutable_classes()->Assign(target.categories.begin(), target.categories.end());
+  for (auto row = scores.confusion.begin(); row != scores.confusion.end(); row += classes) {
+    message.add_confusion()->mutable_values()->Assign(row, row + classes);
+  }
   return message;
 }
 
@@ -28,7 +44,7 @@ v1::EpochRecord ToMessage(const EpochRecord& record) {
   stats.set_seconds(record.seconds);
   if (record.validation) {
     stats.set_val_loss(record.validation->loss);
-    *stats.mutable_validation() = ToMessage(*record.validation);
+    *stats.mutable_validation() = Figures(*record.validation);
     *message.mutable_validation() = ToMessage(record.validation->ledger);
   }
   for (const PassRun& run : record.passes) {

@@ -6,7 +6,8 @@
 // The engine's records, as messages.
 namespace muster {
 
-v1::Scores ToMessage(const Scores& scores);
+// With the confusion matrix, if there is one. An epoch's record leaves that out.
+v1::Scores ToMessage(const Scores& scores, const Feature& target);
 v1::EpochRecord ToMessage(const EpochRecord& record);
 
 }  // namespace muster

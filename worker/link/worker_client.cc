@@ -5,6 +5,7 @@
 
 #include "core/wire/blob_client.h"
 #include "core/wire/rpc.h"
+#include "muster/v1/blob_service.grpc.pb.h"
 #include "muster/v1/worker_service.grpc.pb.h"
 
 namespace muster {
@@ -39,6 +40,7 @@ bool Pause(absl::Duration time, const std::stop_token& stop) {
 
 struct WorkerClient::Channels {
   std::shared_ptr<grpc::Channel> bulk_channel;
+  v1::BlobService::Stub blobs{bulk_channel};
   Stub bulk;
   Stub heartbeats;
 
@@ -85,6 +87,20 @@ absl::StatusOr<std::string> WorkerClient::GetKey(const v1::GetKeyRequest& reques
 absl::StatusOr<std::string> WorkerClient::GetBlob(const std::string& digest,
                                                   const std::stop_token& stop) {
   return Retry(stop, [&] { return muster::GetBlob(channels_->bulk_channel, digest, stop); });
+}
+
+absl::StatusOr<std::string> WorkerClient::GetBlock(const std::string& dataset, Range bytes,
+                                                   const std::stop_token& stop) {
+  v1::GetBlockRequest request;
+  request.set_dataset(dataset);
+  request.set_offset(bytes.begin);
+  request.set_bytes(bytes.size());
+  MUSTER_ASSIGN_OR_RETURN(v1::GetBlockResponse response, Retry(stop, [&] {
+                            return Call(channels_->blobs, &v1::BlobService::Stub::GetBlock, request,
+                                        CallContext(kCallTimeout, stop));
+                          }));
+  fetched_bytes_ += bytes.size();
+  return std::move(*response.mutable_block());
 }
 
 absl::StatusOr<std::string> WorkerClient::PutBlob(std::string_view bytes,

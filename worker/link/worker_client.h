@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <stop_token>
 #include <string>
 
 #include "absl/time/time.h"
 #include "core/status.h"
+#include "core/step_plan.h"
 #include "muster/v1/worker_service.pb.h"
 
 namespace muster {
@@ -30,10 +32,16 @@ class WorkerClient {
   absl::StatusOr<std::string> GetKey(const v1::GetKeyRequest& request, const std::stop_token& stop);
   absl::StatusOr<std::string> GetBlob(const std::string& digest, const std::stop_token& stop);
   absl::StatusOr<std::string> PutBlob(std::string_view bytes, const std::stop_token& stop);
+  absl::StatusOr<std::string> GetBlock(const std::string& dataset, Range bytes,
+                                       const std::stop_token& stop);
+
+  // Of the blocks that GetBlock has returned.
+  const std::atomic<int64_t>& fetched_bytes() const { return fetched_bytes_; }
 
  private:
   struct Channels;
   std::unique_ptr<Channels> channels_;
+  std::atomic<int64_t> fetched_bytes_;
 };
 
 // Sleeps, unless `stop` is requested first. Returns whether it slept the whole time.

@@ -45,12 +45,13 @@ struct Product {
   float gate_scale = 1;
 };
 
-// One-hot inputs, as the rows of a table that they select. An index of -1 selects nothing.
+// Categories, as the rows of a table that they select. An index of -1 selects nothing.
 struct Lookup {
   int rows = 0;
   int width = 0;
   const int32_t* indexes = nullptr;
   int indexes_per_row = 0;
+  int64_t indexes_stride = 0;
   Matrix table;
 };
 

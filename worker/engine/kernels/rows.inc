@@ -7,8 +7,8 @@ HWY_INLINE void AddRow(const float* a, const float* b, int width, float* out) {
 }
 
 void GatherRows(const Lookup& lookup, const float* bias, Matrix out) {
-  const int32_t* index = lookup.indexes;
   for (int row = 0; row < lookup.rows; ++row) {
+    const int32_t* index = lookup.indexes + row * lookup.indexes_stride;
     const float* sum = bias;
     for (int i = 0; i < lookup.indexes_per_row; ++i, ++index) {
       if (*index < 0) continue;
@@ -23,8 +23,8 @@ void GatherRows(const Lookup& lookup, const float* bias, Matrix out) {
 }
 
 void ScatterRows(const Lookup& lookup, Matrix deltas) {
-  const int32_t* index = lookup.indexes;
   for (int row = 0; row < lookup.rows; ++row) {
+    const int32_t* index = lookup.indexes + row * lookup.indexes_stride;
     for (int i = 0; i < lookup.indexes_per_row; ++i, ++index) {
       if (*index < 0) continue;
       float* selected = lookup.table.Row(*index);

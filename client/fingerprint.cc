@@ -1,0 +1,55 @@
+#include "client/fingerprint.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "core/wire/digest.h"
+#include "core/wire/files.h"
+
+namespace muster {
+
+std::string FileStamps(const SourceSpec& spec) {
+  std::string stamps;
+  for (const std::string& path : spec.paths) {
+    struct stat facts{};
+    if (path == kStandardInput || stat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode))
+      return "";
+    absl::StrAppend(&stamps, facts.st_ino, " ", facts.st_size, " ", facts.st_ctim.tv_sec, " ",
+                    facts.st_ctim.tv_nsec, ";");
+  }
+  return stamps;
+}
+
+absl::StatusOr<Fingerprint> Fingerprint::Of(const Source& source, const ColumnHints& hints,
+                                            absl::FunctionRef<void(double)> report) {
+  namespace fs = std::filesystem;
+  const SourceSpec& spec = source.spec();
+  Fingerprint fingerprint{.stamps = FileStamps(spec)};
+  if (fingerprint.stamps.empty()) return fingerprint;
+
+  Digester all;
+  all.Add(absl::StrCat(MUSTER_VERSION, " ", spec.OptionsKey(), ";"));
+  for (const std::string& name : source.names())
+    all.Add(absl::StrCat(static_cast<int>(hints(name))));
+  std::error_code ignored;
+  double total = 1;
+  for (const std::string& path : spec.paths)
+    total += static_cast<double>(fs::file_size(path, ignored));
+  double done = 0;
+  std::string bytes;
+  for (const std::string& path : spec.paths) {
+    MUSTER_ASSIGN_OR_RETURN(File file, File::Open(path, O_RDONLY));
+    Digester contents;
+    do {
+      bytes.clear();
+      MUSTER_RETURN_IF_ERROR(file.Read(size_t{1} << 18, bytes).status());
+      contents.Add(bytes);
+      report((done += static_cast<double>(bytes.size())) / total);
+    } while (!bytes.empty());
+    all.Add(Digest(fs::weakly_canonical(path, ignored).string()) + contents.Finish());
+  }
+  fingerprint.digest = all.Finish();
+  return fingerprint;
+}
+
+}  // namespace muster

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "client/cluster.h"
+
+namespace muster {
+
+// Which of a job's events a command prints.
+enum class Shown : uint8_t {
+  kAll,
+  kQueueing,
+  kOutcome,
+  kAsides,  // Only notices and waits, on standard error, which leaves standard output free.
+};
+
+struct Viewing {
+  Shown shown = Shown::kAll;
+  bool json = false;
+  std::string out;  // The results folder, if there is to be one.
+};
+
+// Prints a job's events, saves them and its model, and returns the job.
+absl::StatusOr<v1::Job> ReadJob(Cluster& cluster, const std::string& job_id, bool follow,
+                                const Viewing& viewing);
+
+// The same up to the job's end. It makes sure that the cause of a failure is seen.
+absl::StatusOr<v1::Job> FollowJob(Cluster& cluster, const std::string& job_id,
+                                  const Viewing& viewing);
+
+absl::StatusOr<int> ExitCodeOf(const absl::StatusOr<v1::Job>& job);
+
+}  // namespace muster

@@ -1,0 +1,150 @@
+// The commands that start a job.
+
+#include <filesystem>
+#include <utility>
+
+#include "client/commands.h"
+#include "client/event_printer.h"
+#include "client/launch.h"
+#include "client/predictions_file.h"
+#include "client/render.h"
+#include "client/results_folder.h"
+#include "client/saved_model.h"
+#include "client/source_yaml.h"
+#include "client/terminal.h"
+#include "core/wire/exit_codes.h"
+#include "core/wire/messages.h"
+
+namespace muster {
+namespace {
+
+namespace fs = std::filesystem;
+
+// `default_folder` gets a results folder named after the job, unless there is --out.
+absl::StatusOr<int> Train(const Arguments& arguments, Launch& launch,
+                          const std::string& default_folder) {
+  MUSTER_ASSIGN_OR_RETURN(JobFile job, ReadJobFile(arguments.job_file, arguments.overrides));
+  MUSTER_ASSIGN_OR_RETURN(Submission submission,
+                          Submission::Open(v1::JOB_KIND_TRAIN, std::move(job)));
+  MUSTER_RETURN_IF_ERROR(launch.Check(submission));
+  MUSTER_ASSIGN_OR_RETURN(const auto submitted, launch.Submit(submission, arguments.dry_run));
+  const std::string& job_id = submitted.job().job_id();
+  if (arguments.dry_run) {
+    MUSTER_RETURN_IF_ERROR(Print(arguments.json ? DryRunJson(submitted) : DryRunYaml(submitted)));
+    return kExitDone;
+  }
+  if (arguments.detach) {
+    MUSTER_RETURN_IF_ERROR(
+        ReadJob(launch.cluster(), job_id, /*follow=*/false, {Shown::kQueueing, arguments.json})
+            .status());
+    return kExitDone;
+  }
+  Viewing viewing{.json = arguments.json, .out = arguments.out};
+  if (viewing.out.empty() && !default_folder.empty()) viewing.out = default_folder + "/" + job_id;
+  return ExitCodeOf(launch.Follow(job_id, viewing));
+}
+
+// What MODEL and the flags of `evaluate` and `predict` come to.
+struct Application {
+  std::unique_ptr<Launch> launch;
+  JobFile job;
+  std::optional<SavedModel> saved;  // Absent for an untrained job file.
+
+  static absl::StatusOr<Application> Of(const Arguments& arguments, v1::JobKind kind) {
+    std::error_code ignored;
+    const std::string& model = arguments.model;
+    const bool local = fs::exists(model, ignored);
+    const bool untrained = local && !fs::is_directory(model, ignored);
+    if (!local && model.find_first_of("/.") != std::string::npos)
+      return Invalid("there is no results folder ", model);
+    if (untrained && (kind == v1::JOB_KIND_PREDICT || fs::path(model).stem() == "model")) {
+      return Invalid(model, " is a file; give a job id or a results folder");
+    }
+    std::optional<SourceSpec> data;
+    if (!arguments.data.empty()) {
+      MUSTER_ASSIGN_OR_RETURN(data, ReadSourceArguments("--data", arguments.data));
+    }
+    MUSTER_ASSIGN_OR_RETURN(JobFile job, untrained ? ReadJobFile(model, arguments.overrides)
+                                                   : ReadModelUse(arguments.overrides));
+    if (data) job.UseForTest(*std::move(data));
+    if (!job.spec.data().has_test())
+      return Invalid("--data is required: the rows to apply the model to");
+
+    Application application{local && !arguments.address_given
+                                ? std::make_unique<Launch>(Launch::Private{arguments.verbose})
+                                : std::make_unique<Launch>(arguments.address),
+                            std::move(job)};
+    if (untrained) return application;
+    MUSTER_ASSIGN_OR_RETURN(application.saved,
+                            local ? SavedModel::FromFolder(model)
+                                  : SavedModel::FromJob(application.launch->cluster(), model));
+    return application;
+  }
+
+  // Returns the job's id.
+  absl::StatusOr<std::string> Submit(v1::JobKind kind, KeptColumns* kept) const {
+    MUSTER_ASSIGN_OR_RETURN(
+        Submission submission,
+        Submission::Open(kind, job, saved ? std::optional(saved->model) : std::nullopt));
+    MUSTER_RETURN_IF_ERROR(launch->Check(submission));
+    if (saved && !saved->weights.empty())
+      MUSTER_RETURN_IF_ERROR(launch->cluster().PutBlob(saved->weights));
+    MUSTER_ASSIGN_OR_RETURN(const auto submitted,
+                            launch->Submit(submission, /*dry_run=*/false, kept));
+    return submitted.job().job_id();
+  }
+};
+
+}  // namespace
+
+absl::StatusOr<int> RunCommand(const Arguments& arguments) {
+  const std::string default_folder = "muster-results";
+  if (arguments.out.empty() && !arguments.dry_run)
+    MUSTER_RETURN_IF_ERROR(ResultsFolder::Check(default_folder));
+  Launch launch(Launch::Private{arguments.verbose});
+  return Train(arguments, launch, default_folder);
+}
+
+absl::StatusOr<int> SubmitCommand(const Arguments& arguments) {
+  Launch launch(arguments.address);
+  return Train(arguments, launch, "");
+}
+
+absl::StatusOr<int> EvaluateCommand(const Arguments& arguments) {
+  if (std::error_code ignored;
+      !arguments.out.empty() && fs::exists(fs::path(arguments.out) / "model.json", ignored)) {
+    return Invalid("--out: ", arguments.out, " holds a model; name another folder for the scores");
+  }
+  MUSTER_ASSIGN_OR_RETURN(const Application application,
+                          Application::Of(arguments, v1::JOB_KIND_EVALUATE));
+  MUSTER_ASSIGN_OR_RETURN(const std::string job_id,
+                          application.Submit(v1::JOB_KIND_EVALUATE, nullptr));
+  return ExitCodeOf(
+      application.launch->Follow(job_id, {.json = arguments.json, .out = arguments.out}));
+}
+
+absl::StatusOr<int> PredictCommand(const Arguments& arguments) {
+  const bool piped = arguments.out_file == kStandardInput;
+  if (piped && arguments.json) return Invalid("--json and --out - both need standard output");
+  MUSTER_ASSIGN_OR_RETURN(const Application application,
+                          Application::Of(arguments, v1::JOB_KIND_PREDICT));
+  // NOLINTBEGIN(bugprone-unchecked-optional-access): a prediction has both.
+  PredictionsFile file{arguments.out_file, FromMessage(application.saved->model.schema()).target,
+                       KeptColumns(arguments.keep)};
+  MUSTER_RETURN_IF_ERROR(file.Check(*application.job.test));
+  // NOLINTEND(bugprone-unchecked-optional-access)
+  MUSTER_ASSIGN_OR_RETURN(const std::string job_id,
+                          application.Submit(v1::JOB_KIND_PREDICT, &file.kept));
+  // Nobody else could put the kept columns back.
+  MUSTER_ASSIGN_OR_RETURN(
+      const v1::Job job,
+      application.launch->Follow(job_id, {piped ? Shown::kAsides : Shown::kAll, arguments.json},
+                                 /*may_go_on=*/false));
+  if (job.state() != v1::JOB_STATE_SUCCEEDED) return ExitCodeOf(job);
+  MUSTER_ASSIGN_OR_RETURN(const int64_t rows, file.Save(application.launch->cluster(), job));
+  if (!piped && !arguments.json)
+    Tell(absl::StrCat(Count(rows, "prediction"), " saved in ", file.path));
+  return kExitDone;
+}
+
+}  // namespace muster

@@ -1,0 +1,48 @@
+#include "client/launch.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "client/terminal.h"
+#include "core/wire/exit_codes.h"
+
+namespace muster {
+
+Launch::Launch(Private options)
+    : verbose_(options.verbose),
+      on_interrupt_(std::in_place, [](int /*signal*/) { _Exit(kExitCancelled); }) {}
+
+absl::Status Launch::Check(Submission& submission) {
+  if (shared_ == nullptr) {
+    MUSTER_ASSIGN_OR_RETURN(private_, PrivateCluster::Start(verbose_));
+  }
+  return submission.Check(cluster());
+}
+
+absl::StatusOr<v1::SubmitJobResponse> Launch::Submit(Submission& submission, bool dry_run,
+                                                     KeptColumns* kept) {
+  const bool needs_workers = private_ != nullptr && !dry_run;
+  // They load LibTorch while the data goes up.
+  if (needs_workers) MUSTER_RETURN_IF_ERROR(private_->StartWorkers(submission.spec().resources()));
+  MUSTER_RETURN_IF_ERROR(submission.SendData(cluster(), /*reuse=*/private_ == nullptr, kept));
+  if (needs_workers) MUSTER_RETURN_IF_ERROR(private_->WaitForWorkers());
+  return submission.Submit(cluster(), dry_run);
+}
+
+absl::StatusOr<v1::Job> Launch::Follow(const std::string& job_id, const Viewing& viewing,
+                                       bool may_go_on) {
+  on_interrupt_.reset();
+  const OnInterrupt interrupt([&](int signal) {
+    std::fputc('\n', stderr);
+    if (private_ == nullptr && may_go_on) {
+      Tell(absl::StrCat("job ", job_id, " goes on. Follow it with \"muster logs ", job_id,
+                        " --follow\", or stop it with \"muster cancel ", job_id, "\"."));
+      ExitBySignal(signal);
+    }
+    Tell("cancelling the job; press Ctrl-C again to quit at once");
+    cluster().CancelJob(job_id).IgnoreError();
+  });
+  return FollowJob(cluster(), job_id, viewing);
+}
+
+}  // namespace muster

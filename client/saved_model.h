@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "client/cluster.h"
+
+namespace muster {
+
+// A model that a job has trained.
+struct SavedModel {
+  v1::TrainedModel model;
+  std::string weights;  // Empty if the cluster holds them.
+
+  static absl::StatusOr<SavedModel> FromFolder(const std::string& folder);
+  static absl::StatusOr<SavedModel> FromJob(Cluster& cluster, const std::string& job_id);
+};
+
+}  // namespace muster

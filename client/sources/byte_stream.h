@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/status.h"
+
+namespace arrow::io {
+class InputStream;
+}
+
+namespace muster {
+
+// The bytes of a file or of standard input, unpacked if they are gzip or zstd. It reads forwards
+// only. Errors begin with its name.
+class ByteStream {
+ public:
+  static absl::StatusOr<ByteStream> Open(const std::string& path);
+
+  const std::string& name() const { return name_; }
+  const std::string& compression() const { return compression_; }  // Empty for none.
+  // Whether its path could be opened again and read in any order.
+  bool is_plain_file() const;
+  std::optional<double> Progress() const;
+
+  // The next `count` bytes or more, or all that are left. They stay unread.
+  absl::StatusOr<std::string_view> Peek(size_t count);
+  // Appends about `count` bytes to `out`, and returns whether there may be more.
+  absl::StatusOr<bool> Read(size_t count, std::string& out);
+
+ private:
+  class Raw;
+
+  absl::StatusOr<bool> ReadOn(size_t count, std::string& out);
+
+  std::string name_;
+  std::string compression_;
+  std::shared_ptr<Raw> raw_;
+  std::shared_ptr<arrow::io::InputStream> unpacked_;
+  std::shared_ptr<void> codec_;
+  std::string peeked_;
+};
+
+}  // namespace muster

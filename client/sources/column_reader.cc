@@ -1,0 +1,277 @@
+#include "client/sources/column_reader.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "core/limits.h"
+
+namespace muster {
+namespace {
+
+ColumnType TypeOf(ColumnHint hint) {
+  if (hint == ColumnHint::kNumber) return ColumnType::kNumber;
+  if (hint == ColumnHint::kText) return ColumnType::kText;
+  return hint == ColumnHint::kTime ? ColumnType::kTime : ColumnType::kNone;
+}
+
+// What kinds of value a column's first cells hold.
+struct Census {
+  // Enough to tell, and spread over the chunk.
+  static constexpr size_t kMostCells = 512;
+
+  int64_t numbers = 0;
+  int64_t dates = 0;
+  int64_t lists = 0;
+  int64_t words = 0;
+  absl::flat_hash_set<std::string_view> distinct_words;
+  std::vector<double> first_list;
+  std::string_view zero_led;
+
+  Census(CellSpan cells, const Conventions& conventions) {
+    std::vector<double> list;
+    for (size_t row = 0; row < cells.size(); row += 1 + cells.size() / kMostCells) {
+      const std::string_view cell = cells[row];
+      list.clear();
+      if (IsMissingValue(cell)) continue;
+      const bool formatted = conventions.FitsDateFormat(cell);
+      if (!formatted && IsNumber(cell)) {
+        ++numbers;
+        if (double plain = 0;
+            cell.size() > 2 && cell.front() == '0' && ParseShortInteger(cell, plain))
+          zero_led = cell;
+      } else if (ParseList(cell, list)) {
+        if (lists++ == 0) first_list = list;
+      } else if (formatted || IsValue(cell)) {
+        ++dates;
+      } else {
+        ++words;
+        distinct_words.insert(cell);
+      }
+    }
+  }
+
+  // A few stray words leave a column what it mostly is, so that they are refused by their rows.
+  ColumnType Type() const {
+    const int64_t most = std::max({numbers, dates, lists});
+    const bool codes = distinct_words.size() >= 10 && 10 * words >= most;
+    if (most == 0 || most < words || codes) return ColumnType::kText;
+    if (most == numbers) return ColumnType::kNumber;
+    return most == dates ? ColumnType::kTime : ColumnType::kList;
+  }
+};
+
+}  // namespace
+
+ColumnReader::ColumnReader(std::string name, ColumnHint hint, Shared& shared)
+    : column_{std::move(name), TypeOf(hint)}, hint_(hint), shared_(shared) {
+  for (const std::string& spelling : shared.spec.missing.value_or(std::vector<std::string>())) {
+    if (const auto number = ParseNumber(spelling, shared.spec.decimal.value_or('.')))
+      missing_numbers_.push_back(*number);
+  }
+}
+
+void ColumnReader::Begin(Table& table, int place) {
+  table_ = &table;
+  place_ = place;
+  decimal_.reset();
+  order_.reset();
+}
+
+bool ColumnReader::IsMissing(std::string_view cell, bool in_text) const {
+  const auto& listed = shared_.spec.missing;
+  if (cell.empty() || (listed && std::ranges::find(*listed, cell) != listed->end())) return true;
+  if (!in_text) return IsMissingValue(cell);
+  // A format that has nulls needs no spellings for them.
+  return IsMissingText(cell) && !listed && table_->DeclaredType(place_) != ColumnType::kText;
+}
+
+absl::Status ColumnReader::Read(ColumnValues& out) {
+  if (!used()) return absl::OkStatus();
+  const ColumnType declared = table_->DeclaredType(place_);
+  const bool labels = hint_ == ColumnHint::kLabels || hint_ == ColumnHint::kClasses ||
+                      column_.type == ColumnType::kText;
+  if (declared == ColumnType::kList ||
+      (declared != ColumnType::kNone && declared != ColumnType::kText && !labels)) {
+    MUSTER_RETURN_IF_ERROR(ReadDeclared(declared, out.numbers));
+  } else {
+    MUSTER_RETURN_IF_ERROR(table_->Cells(place_, cells_));
+    if (column_.type == ColumnType::kNone) Settle();
+    if (column_.type == ColumnType::kText) return ReadTexts(out.texts);
+    if (column_.type == ColumnType::kTime) return ReadTimes(out.numbers);
+    if (column_.type == ColumnType::kList) MUSTER_RETURN_IF_ERROR(ReadLists(out.numbers));
+    if (column_.type == ColumnType::kNumber) MUSTER_RETURN_IF_ERROR(ReadNumbers(out.numbers));
+  }
+  for (const double missing : missing_numbers_)
+    std::ranges::replace(out.numbers, missing, kMissingNumber);
+  return absl::OkStatus();
+}
+
+void ColumnReader::Settle() {
+  std::vector<std::string_view> present;
+  std::ranges::copy_if(cells_, std::back_inserter(present), [this](std::string_view cell) {
+    return !IsMissing(cell, /*in_text=*/true);
+  });
+  if (present.empty()) return;
+  if (!std::ranges::all_of(present, IsMissingValue)) std::erase_if(present, IsMissingValue);
+  const Census census(present, shared_.conventions);
+  ColumnType type = census.Type();
+  const bool declared_text = table_->DeclaredType(place_) == ColumnType::kText;
+  if (declared_text && (type == ColumnType::kNumber || census.words > 0)) type = ColumnType::kText;
+  if (hint_ == ColumnHint::kLabels || hint_ == ColumnHint::kClasses) {
+    if (type != ColumnType::kNumber || !AreSoundLabels()) type = ColumnType::kText;
+  } else if (type == ColumnType::kNumber && !census.zero_led.empty()) {
+    shared_.notes.Add("zeros " + column_.name, [&] {
+      return absl::StrCat("column \"", column_.name, "\" was read as numbers, though ",
+                          Quoted(census.zero_led),
+                          " begins with a zero. If it holds codes, list it in data.categorical.");
+    });
+  }
+  column_.type = type;
+  if (type == ColumnType::kList) column_.width = static_cast<int>(census.first_list.size());
+}
+
+// Whether no two of the labels would become one number.
+bool ColumnReader::AreSoundLabels() const {
+  absl::flat_hash_map<double, std::string_view> spellings;
+  return std::ranges::all_of(cells_, [&](std::string_view cell) {
+    if (IsMissing(cell, /*in_text=*/true)) return true;
+    std::optional<double> number = ParseNumber(cell, '.');
+    if (!number) number = ParseNumber(cell, ',');
+    if (!number) return hint_ == ColumnHint::kClasses;
+    return std::abs(*number) < 0x1p53 && spellings.try_emplace(*number, cell).first->second == cell;
+  });
+}
+
+absl::Status ColumnReader::ReadDeclared(ColumnType type, std::vector<double>& numbers) {
+  MUSTER_ASSIGN_OR_RETURN(const int width, table_->Numbers(place_, numbers));
+  if (std::ranges::all_of(numbers, [](double number) { return std::isnan(number); }) &&
+      column_.type != ColumnType::kText) {
+    numbers.assign(column_.type == ColumnType::kNone ? 0 : shared_.bad_rows.size() * column_.width,
+                   kMissingNumber);
+    return absl::OkStatus();
+  }
+  if (column_.type == ColumnType::kNone) column_ = {column_.name, type, width};
+  if (column_.type == type && column_.width == width) return absl::OkStatus();
+  const auto contents = [](ColumnType of, int count) {
+    return absl::StrCat(Contents(of),
+                        of == ColumnType::kList ? " of " + Count(count, "number") : "");
+  };
+  return Invalid(table_->Where(0), ": from here on column \"", column_.name, "\" holds ",
+                 contents(type, width), ", but it must hold ",
+                 contents(column_.type, column_.width), ", as it does elsewhere");
+}
+
+absl::Status ColumnReader::ReadNumbers(std::vector<double>& numbers) {
+  numbers.resize(cells_.size());
+  bool asked = false;
+  for (size_t row = 0; row < cells_.size(); ++row) {
+    if (ParseShortInteger(cells_[row], numbers[row])) continue;
+    if (!decimal_ && cells_[row].find_first_of(".,") != std::string_view::npos &&
+        !std::exchange(asked, true)) {
+      MUSTER_ASSIGN_OR_RETURN(decimal_, shared_.conventions.DecimalMark(*table_, place_, cells_));
+    }
+    const std::optional<double> number = ParseNumber(cells_[row], decimal_.value_or('.'));
+    numbers[row] = number.value_or(kMissingNumber);
+    if (!number) MUSTER_RETURN_IF_ERROR(Misfit(row));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ColumnReader::ReadTimes(std::vector<double>& numbers) {
+  if (!order_) {
+    MUSTER_ASSIGN_OR_RETURN(order_, shared_.conventions.OrderOfDates(*table_, place_, cells_));
+  }
+  numbers.assign(cells_.size(), kMissingNumber);
+  for (size_t row = 0; row < cells_.size(); ++row) {
+    if (IsMissing(cells_[row], /*in_text=*/true)) continue;
+    const std::optional<Date> date =
+        shared_.conventions.ReadDate(cells_[row], order_.value_or(DayOrder::kDayFirst));
+    if (!date) {
+      MUSTER_RETURN_IF_ERROR(Misfit(row));
+      continue;
+    }
+    numbers[row] = static_cast<double>(date->micros) / kMicrosPerSecond;
+    if (!date->short_year || std::exchange(noted_short_year_, true)) continue;
+    shared_.notes.Add("years " + column_.name, [&] {
+      return absl::StrCat("column \"", column_.name,
+                          "\" has years of two digits, which are taken as 1969 to 2068: ",
+                          Quoted(cells_[row]), " is ", DateText(numbers[row]));
+    });
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ColumnReader::ReadLists(std::vector<double>& numbers) {
+  if (column_.width > kMaxRowValues) {
+    return Invalid(table_->Where(0), ": column \"", column_.name, "\" has a list of ",
+                   column_.width, " numbers; the limit is ", kMaxRowValues);
+  }
+  numbers.clear();
+  for (size_t row = 0; row < cells_.size(); ++row) {
+    const size_t end = (row + 1) * column_.width;
+    if (ParseList(cells_[row], numbers) && numbers.size() == end) continue;
+    numbers.resize(row * column_.width);
+    numbers.resize(end, kMissingNumber);
+    if (cells_[row] != "[]" && cells_[row] != "{}") MUSTER_RETURN_IF_ERROR(Misfit(row));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ColumnReader::ReadTexts(std::vector<std::string_view>& texts) {
+  texts = cells_;
+  composed_.clear();
+  for (size_t row = 0; row < texts.size(); ++row) {
+    std::string_view& text = texts[row];
+    if (IsMissing(text, /*in_text=*/true)) text = {};
+    if (IsAscii(text)) continue;
+    if (IsUtf8(text)) {
+      text = composed_.emplace_back(Composed(text));
+    } else {
+      MUSTER_RETURN_IF_ERROR(BadRow(
+          row, [] { return std::string("is not UTF-8 here"); },
+          " If the file is in another encoding, set encoding."));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ColumnReader::Misfit(size_t row) {
+  if (IsMissing(cells_[row], /*in_text=*/false)) return absl::OkStatus();
+  std::string advice = absl::StrCat(
+      " If it marks a gap, list it in missing; if the column holds labels, set text: [\"",
+      column_.name, "\"].");
+  if (column_.type == ColumnType::kTime)
+    advice = " If the dates have a form of their own, set date_format.";
+  if (column_.type == ColumnType::kNumber && IsNumber(cells_[row])) {
+    advice =
+        absl::StrCat(" The column's decimal mark is \"", std::string(1, decimal_.value_or('.')),
+                     "\"; if that is wrong, set decimal.");
+  }
+  if (row == 0 && table_->description().header_unsure)
+    advice = " If it is a header, set header: true.";
+  return BadRow(
+      row,
+      [&] {
+        return absl::StrCat(
+            "holds ", Contents(column_.type),
+            column_.type == ColumnType::kList ? " of " + Count(column_.width, "number") : "",
+            ", but this row has ", Quoted(cells_[row]));
+      },
+      advice);
+}
+
+absl::Status ColumnReader::BadRow(size_t row, Notes::Message problem, std::string_view advice) {
+  if (shared_.bad_rows[row]) return absl::OkStatus();
+  shared_.bad_rows[row] = true;
+  return shared_.notes.BadRow(
+      [&] {
+        return absl::StrCat(table_->Where(static_cast<int64_t>(row)), ": column \"", column_.name,
+                            "\" ", problem());
+      },
+      advice);
+}
+
+}  // namespace muster

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/sources/conventions.h"
+
+namespace muster {
+
+// What a job knows of a column before it is read.
+enum class ColumnHint : uint8_t {
+  kInfer,    // Numbers, dates or lists if most of its first values are; else text.
+  kClasses,  // The same, but text if numbers would merge two spellings, such as 1.1 and 1.10.
+  kLabels,   // As kClasses, but text if any of its first values is not a number.
+  kNumber,
+  kText,
+  kTime,
+  kUnused,  // Not read. It comes out with no values.
+};
+
+// One column of a chunk. Which of the two it fills depends on its type, and kNone fills neither.
+struct ColumnValues {
+  std::vector<double> numbers;          // Row by row. NaN is a missing value.
+  std::vector<std::string_view> texts;  // An empty one is missing.
+};
+
+// Turns one column's cells into values, through all the files of a source. The first chunk that has
+// a value settles the type, and a later value of another type makes its row bad.
+class ColumnReader {
+ public:
+  // What the readers of a source share.
+  struct Shared {
+    const SourceSpec& spec;
+    Notes notes{spec.skip_bad_rows};
+    Conventions conventions{spec, notes};
+    std::vector<bool> bad_rows;  // Of the chunk.
+  };
+
+  ColumnReader(std::string name, ColumnHint hint, Shared& shared);
+
+  const Column& column() const { return column_; }
+  bool used() const { return hint_ != ColumnHint::kUnused; }
+
+  // The next chunk is of another file, in which this is the column `place`.
+  void Begin(Table& table, int place);
+  // Texts are valid until the next call, and until the table advances.
+  absl::Status Read(ColumnValues& out);
+
+ private:
+  bool IsMissing(std::string_view cell, bool in_text) const;
+  void Settle();
+  bool AreSoundLabels() const;
+  absl::Status ReadDeclared(ColumnType type, std::vector<double>& numbers);
+  absl::Status ReadNumbers(std::vector<double>& numbers);
+  absl::Status ReadTimes(std::vector<double>& numbers);
+  absl::Status ReadLists(std::vector<double>& numbers);
+  absl::Status ReadTexts(std::vector<std::string_view>& texts);
+  // For a cell that is not of the column's type. It passes if it is a gap.
+  absl::Status Misfit(size_t row);
+  absl::Status BadRow(size_t row, Notes::Message problem, std::string_view advice);
+
+  Column column_;
+  ColumnHint hint_;
+  Shared& shared_;
+  std::vector<double> missing_numbers_;
+
+  Table* table_ = nullptr;
+  int place_ = 0;
+  std::optional<char> decimal_;
+  std::optional<DayOrder> order_;
+  bool noted_short_year_ = false;
+  std::vector<std::string_view> cells_;
+  std::deque<std::string> composed_;
+};
+
+}  // namespace muster

@@ -1,0 +1,143 @@
+#include "client/sources/conventions.h"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "absl/strings/ascii.h"
+
+namespace muster {
+namespace {
+
+// How a column's cells bear on a choice between two readings.
+struct Evidence {
+  int64_t only_yes = 0;
+  int64_t only_no = 0;
+  int64_t neither = 0;
+  std::optional<int64_t> doubtful_row;  // The first that has both, and they differ.
+
+  std::optional<bool> Verdict() const {
+    return only_yes + only_no == 0 ? std::nullopt : std::optional(only_yes > only_no);
+  }
+};
+
+template <typename Read>
+Evidence Weigh(CellSpan cells, const Read& read) {
+  constexpr int64_t kEnough = 200;
+  Evidence evidence;
+  for (int64_t row = 0; row < std::ssize(cells) && evidence.only_yes + evidence.only_no < kEnough;
+       ++row) {
+    if (double plain = 0; ParseShortInteger(cells[row], plain)) continue;
+    const auto yes = read(cells[row], true);
+    const auto no = read(cells[row], false);
+    if (yes && no) {
+      if (yes != no && !evidence.doubtful_row) evidence.doubtful_row = row;
+    } else if (yes || no) {
+      ++(yes ? evidence.only_yes : evidence.only_no);
+    } else if (!IsMissingValue(cells[row])) {
+      ++evidence.neither;
+    }
+  }
+  return evidence;
+}
+
+// Brings `known` up to date, and returns the reading for `own`, if there is one.
+template <typename Read>
+std::optional<bool> Decide(const Evidence& own, Table& table, const Read& read,
+                           std::optional<bool>& known) {
+  if (own.Verdict()) return known = own.Verdict();
+  if (!own.doubtful_row) return std::nullopt;
+  std::vector<std::string_view> cells;
+  for (int column = 0; !known && column < std::ssize(table.description().columns); ++column) {
+    if (!table.Cells(column, cells).ok()) continue;
+    if (const Evidence other = Weigh(cells, read); other.neither == 0) known = other.Verdict();
+  }
+  return known;
+}
+
+std::optional<double> ReadNumber(std::string_view cell, bool comma) {
+  return ParseNumber(cell, comma ? ',' : '.');
+}
+
+DayOrder OrderOf(bool day_first) { return day_first ? DayOrder::kDayFirst : DayOrder::kMonthFirst; }
+
+std::optional<int64_t> ReadDay(std::string_view cell, bool day_first) {
+  const std::optional<Date> date = ParseDate(cell, OrderOf(day_first));
+  return date ? std::optional(date->micros) : std::nullopt;
+}
+
+std::optional<Date> ParseByFormat(std::string_view cell, const std::string& format) {
+  if (format.empty()) return std::nullopt;
+  const std::string text(cell);
+  std::tm parts{.tm_mday = 1, .tm_year = 70};
+  const char* end = strptime(text.c_str(), format.c_str(), &parts);
+  if (end != text.c_str() + text.size()) return std::nullopt;
+  const int64_t zone = parts.tm_gmtoff;
+  const int day = parts.tm_mday;
+  const int64_t seconds = timegm(&parts) - zone;
+  if (parts.tm_mday != day) return std::nullopt;  // Such as 31 February.
+  // strptime takes short fields, and so would find a date in many a plain number.
+  std::array<char, 64> again{};
+  std::strftime(again.data(), again.size(), format.c_str(), &parts);
+  if (std::ranges::all_of(text, absl::ascii_isdigit) && text != again.data()) return std::nullopt;
+  return Date{.micros = seconds * kMicrosPerSecond};
+}
+
+std::string Subject(const Table& table, int column, CellSpan cells, int64_t row) {
+  return absl::StrCat(table.Where(row), ": in column \"", table.description().columns[column],
+                      "\", ", Quoted(cells[row]));
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<char>> Conventions::DecimalMark(Table& table, int column,
+                                                             CellSpan cells) {
+  if (spec_.decimal) return spec_.decimal;
+  const Evidence own = Weigh(cells, ReadNumber);
+  const char delimiter = table.description().delimiter;
+  const bool dotted =
+      own.doubtful_row && cells[*own.doubtful_row].find('.') != std::string_view::npos;
+  if (delimiter == 0 && dotted && !own.Verdict()) return '.';  // A program wrote it.
+  if (const std::optional<bool> comma = Decide(own, table, ReadNumber, comma_))
+    return *comma ? ',' : '.';
+  if (!own.doubtful_row) return std::nullopt;
+
+  if (delimiter == ',' && dotted) return '.';
+  const auto subject = [&] { return Subject(table, column, cells, *own.doubtful_row); };
+  if (delimiter == ',' || (dotted && delimiter != ';')) {
+    notes_.Add("decimal", [&] {
+      return subject() +
+             " was read with a point as the decimal mark; if that is wrong, set decimal: \",\"";
+    });
+    return '.';
+  }
+  return Invalid(subject(),
+                 " may have a decimal mark or a thousands mark, and no other value tells. Set "
+                 "decimal: \",\" or decimal: \".\".");
+}
+
+absl::StatusOr<std::optional<DayOrder>> Conventions::OrderOfDates(Table& table, int column,
+                                                                  CellSpan cells) {
+  const std::string& format = spec_.date_format;
+  if (!format.empty())
+    return OrderOf(std::min(format.find("%d"), format.find("%e")) < format.find("%m"));
+  const Evidence own = Weigh(cells, ReadDay);
+  if (const std::optional<bool> day_first = Decide(own, table, ReadDay, day_first_))
+    return OrderOf(*day_first);
+  if (!own.doubtful_row) return std::nullopt;
+  return Invalid(
+      Subject(table, column, cells, *own.doubtful_row),
+      " may have the day or the month first, and no date near it tells. Set date_format, as in "
+      "\"%d/%m/%Y\" or \"%m/%d/%Y\".");
+}
+
+std::optional<Date> Conventions::ReadDate(std::string_view cell, DayOrder order) const {
+  const std::optional<Date> date = ParseByFormat(cell, spec_.date_format);
+  return date ? date : ParseDate(cell, order);
+}
+
+bool Conventions::FitsDateFormat(std::string_view cell) const {
+  return ParseByFormat(cell, spec_.date_format).has_value();
+}
+
+}  // namespace muster

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/sources/csv_text.h"
+#include "client/sources/source_spec.h"
+
+// Finds the table in a CSV file, from its first and last rows. docs/sources.md gives the rules.
+namespace muster {
+
+struct CsvLayout {
+  char delimiter = ',';
+  int fields = 1;            // In most rows.
+  int width = 1;             // The same, less those at the end that have no name and no value.
+  std::vector<bool> valued;  // For each field, whether it mostly holds numbers, dates or lists.
+  std::vector<Record> titles;
+  std::optional<Record> header;
+  std::optional<Record> units;  // A second header row.
+  size_t data_begin = 0;
+};
+
+// `text` is the start of a file, and the table begins no earlier than `begin`. Records borrow from
+// it.
+CsvLayout FindLayout(std::string_view text, size_t begin, const SourceSpec& spec);
+
+// How many of a file's `last` records are not part of the table: notes, totals and blank lines.
+size_t FooterSize(const std::vector<Record>& last, const CsvLayout& layout);
+
+}  // namespace muster

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+// CSV text where Arrow's parser cannot be used: before the delimiter is known, and for the habits
+// that it does not know. A delimiter of ' ' stands for any run of spaces and tabs.
+namespace muster {
+
+// One row of a file, which may be several lines.
+struct Record {
+  size_t begin = 0;
+  size_t end = 0;                       // After its line break.
+  std::vector<std::string_view> cells;  // Trimmed and unquoted. A doubled quote stays doubled.
+
+  int size() const { return static_cast<int>(cells.size()); }
+  int Filled() const;
+  // Up to the last cell that is not empty.
+  int Width() const;
+};
+
+// Up to `most` whole records from `begin` on.
+std::vector<Record> SplitRecords(std::string_view text, size_t begin, char delimiter, size_t most);
+
+// What Tidy turns runs of spaces into.
+inline constexpr char kSpacesMark = '\x1F';
+
+struct Tidied {
+  // Arrow lets a field go on after its closing quote, so two stray quotes would swallow the rows
+  // between them. This is the first of such a pair.
+  std::optional<size_t> runaway_quote;
+  size_t last_quoted_break = 0;  // Every line break after it ends a row.
+};
+
+// Rewrites rows in place so that Arrow splits them as SplitRecords does: a quote moves ahead of the
+// padding before it, and a run of spaces that is a delimiter gets a kSpacesMark. The last row may
+// be cut short, and be tidied again once it is whole.
+Tidied Tidy(std::span<char> rows, char delimiter);
+
+}  // namespace muster

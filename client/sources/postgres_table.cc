@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "client/sources/grid_table.h"
+#include "libpq-fe.h"
+
+namespace muster {
+namespace {
+
+// From the server's pg_type.
+constexpr Oid kBoolean = 16;
+constexpr std::array<Oid, 5> kTexts = {18, 19, 25, 1042, 1043};
+
+// Dates in one form, floats that read back exactly, and a table's rows from its start.
+constexpr const char* kSetUp =
+    "BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3; "
+    "SET LOCAL synchronize_seqscans = off";
+
+// libpq's errors quote what they cannot parse, and take part of an unescaped password for the host.
+absl::Status CheckUrl(const std::string& url) {
+  char* error = nullptr;
+  PQconninfoOption* options = PQconninfoParse(url.c_str(), &error);
+  const bool parsed = options != nullptr;
+  PQconninfoFree(options);
+  PQfreemem(error);
+  const size_t start = url.find("://");
+  const size_t at = url.rfind('@');
+  // An @ among the parameters, after the ?, is in order.
+  const bool unescaped = start != std::string::npos && at != std::string::npos &&
+                         at < url.find('?') && url.find_first_of("@/", start + 3) < at;
+  if (parsed && !unescaped) return absl::OkStatus();
+  return Invalid(
+      "postgres: expected a URL such as postgresql://user@host:5432/database. In a password, write "
+      "@ as "
+      "%40, / as %2F and % as %25, or leave it out and set PGPASSWORD.");
+}
+
+// Streams a query's rows in chunked mode, in which libpq holds a few at a time.
+class PostgresTable : public GridTable {
+ public:
+  absl::Status Open(const SourceSpec& spec) {
+    constexpr int kRowsAtATime = 32;
+    description_.name = "postgres";
+    description_.dialect = {{"format", "postgres"}};
+    MUSTER_RETURN_IF_ERROR(CheckUrl(spec.postgres));
+    // The URL overrides what comes before it. Keepalives find a server that has vanished.
+    const std::array<const char*, 8> keys = {
+        "connect_timeout",           "keepalives_idle", "keepalives_interval", "keepalives_count",
+        "fallback_application_name", "dbname",          "client_encoding",     nullptr};
+    const std::array<const char*, 8> values = {
+        "10", "30", "5", "6", "muster", spec.postgres.c_str(), "UTF8", nullptr};
+    link_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
+    PGconn* link = link_.get();
+    if (PQstatus(link) != CONNECTION_OK) return Failure("cannot connect");
+    PQsetNoticeProcessor(link, [](void* /*argument*/, const char* /*message*/) {}, nullptr);
+
+    result_.reset(PQexec(link, kSetUp));
+    if (PQresultStatus(result_.get()) != PGRES_COMMAND_OK ||
+        PQsendQueryParams(link, spec.query.c_str(), 0, nullptr, nullptr, nullptr, nullptr, 0) ==
+            0 ||
+        PQsetChunkedRowsMode(link, kRowsAtATime) == 0) {
+      return Failure("the query failed");
+    }
+    MUSTER_RETURN_IF_ERROR(Receive());
+    for (int c = 0; c < PQnfields(result_.get()); ++c) {
+      description_.columns.emplace_back(PQfname(result_.get(), c));
+      types_.push_back(PQftype(result_.get(), c));
+    }
+    return ReadChunk();
+  }
+
+  ColumnType DeclaredType(int column) const override {
+    return std::ranges::count(kTexts, types_[column]) > 0 ? ColumnType::kText : ColumnType::kNone;
+  }
+
+ private:
+  absl::Status Failure(std::string_view what) const {
+    const std::vector<std::string_view> words =
+        absl::StrSplit(PQerrorMessage(link_.get()), absl::ByAnyChar(" \t\n^"), absl::SkipEmpty());
+    return Invalid(description_.name, ": ", what, ": ", absl::StrJoin(words, " "));
+  }
+
+  absl::Status Receive() {
+    result_.reset(PQgetResult(link_.get()));
+    next_ = 0;
+    const ExecStatusType status = PQresultStatus(result_.get());
+    if (status == PGRES_TUPLES_CHUNK || status == PGRES_TUPLES_OK) return absl::OkStatus();
+    if (status != PGRES_FATAL_ERROR)
+      return Invalid("postgres: the query must be one statement that returns rows, such as SELECT");
+    return Failure(rows_ == 0 ? "the query failed"
+                              : "the query failed after " + Count(rows_, "row"));
+  }
+
+  absl::StatusOr<std::optional<int64_t>> ReadRow() override {
+    while (next_ == PQntuples(result_.get())) {
+      // Only this says that the server has sent every row.
+      if (PQresultStatus(result_.get()) == PGRES_TUPLES_OK) return std::nullopt;
+      MUSTER_RETURN_IF_ERROR(Receive());
+    }
+    for (int c = 0; c < std::ssize(types_); ++c) {
+      std::string_view cell(PQgetvalue(result_.get(), next_, c),
+                            PQgetlength(result_.get(), next_, c));
+      if (types_[c] == kBoolean && !cell.empty()) cell = cell == "t" ? "true" : "false";
+      Put(c, cell);
+    }
+    ++next_;
+    return ++rows_;
+  }
+
+  std::unique_ptr<PGconn, decltype(&PQfinish)> link_{nullptr, PQfinish};
+  std::unique_ptr<PGresult, decltype(&PQclear)> result_{nullptr, PQclear};
+  std::vector<Oid> types_;
+  int next_ = 0;  // In `result_`.
+  int64_t rows_ = 0;
+};
+
+}  // namespace
+
+TableOr OpenPostgresTable(const SourceSpec& spec) {
+  auto table = std::make_unique<PostgresTable>();
+  MUSTER_RETURN_IF_ERROR(table->Open(spec));
+  return table;
+}
+
+}  // namespace muster

@@ -1,0 +1,52 @@
+#include "client/sources/source_spec.h"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_replace.h"
+
+namespace muster {
+
+namespace fs = std::filesystem;
+
+std::string SourceSpec::OptionsKey() const {
+  std::string key =
+      absl::StrCat(int{delimiter.value_or(0)}, " ", header.has_value(), header.value_or(false), " ",
+                   skip_rows.value_or(-1), " ", skip_footer.value_or(-1), " ",
+                   int{decimal.value_or(0)}, " ", missing.has_value(), skip_bad_rows);
+  for (const auto& texts :
+       {std::vector{encoding, date_format}, missing.value_or(std::vector<std::string>()), text}) {
+    absl::StrAppend(&key, ";");
+    for (const std::string& each : texts) absl::StrAppend(&key, each.size(), ":", each);
+  }
+  return key;
+}
+
+absl::StatusOr<std::vector<std::string>> FindFiles(const std::string& folder,
+                                                   const std::string& pattern) {
+  const std::string path = fs::path(folder) / pattern;
+  std::error_code error;
+  if (fs::is_directory(path, error)) {
+    return Invalid(path, " is a folder; name its files, as in \"",
+                   (fs::path(pattern) / "*.csv").string(), "\" or \"",
+                   (fs::path(pattern) / "*.parquet").string(), "\"");
+  }
+  if (fs::exists(path, error)) return std::vector{path};
+  if (error) return Invalid(path, ": ", error.message());
+  if (pattern.find_first_of("*?[") == std::string::npos) return Invalid("there is no file ", path);
+
+  const fs::path literal =
+      absl::StrReplaceAll(folder, {{"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"\\", "\\\\"}});
+  glob_t matches{};
+  glob((literal / pattern).c_str(), GLOB_NOSORT, nullptr, &matches);
+  std::vector<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  globfree(&matches);
+  std::erase_if(paths, [&](const std::string& match) { return fs::is_directory(match, error); });
+  if (paths.empty()) return Invalid("no file matches ", path);
+  std::ranges::sort(paths);  // By bytes, so that the rows' order does not depend on the locale.
+  return paths;
+}
+
+}  // namespace muster

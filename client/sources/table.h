@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "client/sources/notes.h"
+#include "client/sources/source_spec.h"
+#include "core/block.h"
+
+namespace muster {
+
+// One file or query as named columns of cells, read once, a chunk of rows at a time. What the cells
+// mean is left to ColumnReader, so that it is the same for every format. Errors say where they are.
+class Table {
+ public:
+  // As in {"format", "csv"}. A value may be empty.
+  using Dialect = std::vector<std::pair<std::string, std::string>>;
+
+  struct Description {
+    std::string name;  // For messages.
+    std::vector<std::string> columns;
+    Dialect dialect;
+    char delimiter = 0;          // For CSV.
+    bool header_unsure = false;  // The first row was only guessed to be data.
+  };
+
+  virtual ~Table() = default;
+
+  const Description& description() const { return description_; }
+
+  // Called before Advance. A table may skip the other columns.
+  virtual absl::Status Want(const std::vector<bool>& /*columns*/) { return absl::OkStatus(); }
+  // Moves on to the next chunk, and returns its number of rows: 0 at the end.
+  virtual absl::StatusOr<int64_t> Advance() = 0;
+
+  // One column of the chunk as trimmed text, which is empty for a null. Valid until Advance.
+  virtual absl::Status Cells(int column, std::vector<std::string_view>& cells) = 0;
+  // The type that the format gives a column, or kNone.
+  virtual ColumnType DeclaredType(int /*column*/) const { return ColumnType::kNone; }
+  // A quicker way to a column that is declared as numbers, times or lists. It returns the width,
+  // which is 0 if no row has a list.
+  virtual absl::StatusOr<int> Numbers(int /*column*/, std::vector<double>& /*numbers*/) {
+    return absl::UnimplementedError("the format has only text");
+  }
+
+  // "a.csv:12" or "a.parquet, row 11", for a row of the chunk. It may be slow.
+  virtual std::string Where(int64_t row) const = 0;
+  // How much of the input has been read, from 0 to 1, if its size is known.
+  virtual std::optional<double> Progress() const { return std::nullopt; }
+
+ protected:
+  Description description_;  // NOLINT(readability-identifier-naming)
+};
+
+using TableOr = absl::StatusOr<std::unique_ptr<Table>>;
+
+// These read just enough to know the columns. A table borrows `spec` and `notes`.
+TableOr OpenFileTable(const std::string& path, const SourceSpec& spec, Notes& notes);
+TableOr OpenSqliteTable(const SourceSpec& spec);
+TableOr OpenPostgresTable(const SourceSpec& spec);
+
+}  // namespace muster

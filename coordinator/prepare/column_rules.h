@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/status.h"
+#include "muster/v1/spec.pb.h"
+
+namespace muster {
+
+// Checks the columns that `data` names against the training source's, and returns the features.
+// Every error begins with the key at fault.
+absl::StatusOr<std::vector<std::string>> SelectFeatures(const v1::DataSpec& data,
+                                                        std::span<const std::string> columns);
+
+}  // namespace muster

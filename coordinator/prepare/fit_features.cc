@@ -1,0 +1,187 @@
+#include "coordinator/prepare/fit_features.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "coordinator/prepare/vocabulary.h"
+#include "core/limits.h"
+#include "core/moments.h"
+#include "core/wording.h"
+
+namespace muster {
+namespace {
+
+// With more categories than this, one-hot inputs give the first layer too much to learn.
+constexpr size_t kMostOneHot = 100;
+// Fewer numbers than this may count upwards by chance or by design.
+constexpr int64_t kLeastIds = 30;
+
+bool IsNamedLikeAnId(const std::string& name) {
+  const std::string lower = absl::AsciiStrToLower(name);
+  return lower == "id" || lower.ends_with("_id") || lower.ends_with(" id") ||
+         name.ends_with("Id") || name.ends_with("ID");
+}
+
+// What one pass learns about a column.
+class Survey {
+ public:
+  Survey(const Dataset& dataset, const std::string& name, bool categorical)
+      : place_(dataset.PlaceOf(name)),
+        column_(dataset.columns()[place_]),
+        categorical_(categorical || column_.type == ColumnType::kText),
+        moments_(categorical_ ? 0 : column_.width),
+        whole_(column_.type == ColumnType::kNumber) {}
+
+  size_t place() const { return place_; }
+  const Column& column() const { return column_; }
+  const Vocabulary& vocabulary() const { return vocabulary_; }
+
+  void Add(const Block& block, std::span<const uint64_t> ids, std::vector<double>& scratch) {
+    if (categorical_) return vocabulary_.Add(block, place_, ids);
+    const std::vector<double>& all = block.columns[place_].numbers;
+    for (int element = 0; element < column_.width; ++element) {
+      std::span<const double> numbers = all;
+      if (ids.size() < all.size()) {
+        scratch.resize(ids.size());
+        for (size_t i = 0; i < ids.size(); ++i) {
+          scratch[i] = all[(ids[i] - block.rows.begin) * column_.width + element];
+        }
+        numbers = scratch;
+      }
+      moments_[element].Add(numbers);
+      if (whole_) Follow(numbers);
+    }
+  }
+
+  bool HasValues() const {
+    return vocabulary_.size() > 0 || std::ranges::any_of(moments_, [](const Moments& moments) {
+             return moments.count + moments.too_large > 0;
+           });
+  }
+
+  bool HasLargeValues() const {
+    return std::ranges::any_of(moments_, [](const Moments& each) { return each.too_large > 0; });
+  }
+
+  // Whole numbers that count the rows, in order or not, or that say that they are ids.
+  bool LooksLikeAnId(int64_t dataset_rows) const {
+    if (categorical_ || !whole_ || moments_.front().count < kLeastIds) return false;
+    const double span = moments_.front().most - moments_.front().least + 1;
+    return ascending_ || span == static_cast<double>(dataset_rows) ||
+           (IsNamedLikeAnId(column_.name) && span > kLeastIds);
+  }
+
+  void AppendFeatures(const std::string& scale, std::vector<Feature>& features) const {
+    const Feature base{.column = column_.name, .type = column_.type, .width = column_.width};
+    if (categorical_) {
+      Feature& feature = features.emplace_back(base);
+      feature.categories = vocabulary_.Sorted();
+      feature.embedded = feature.categories.size() > kMostOneHot;
+      feature.flag_missing = vocabulary_.missing() > 0;
+    }
+    for (int element = 0; const Moments& moments : moments_) {
+      Feature& feature = features.emplace_back(base);
+      feature.element = element++;
+      feature.fill = moments.mean;
+      feature.flag_missing = moments.missing > 0;
+      if (scale == "none") continue;
+      const bool standard = scale == "standard" || moments.count == 0;
+      const double spread = standard ? moments.Deviation() : moments.most - moments.least;
+      feature.center = standard ? moments.mean : moments.least;
+      feature.scale = moments.most > moments.least && std::isnormal(spread) ? spread : 0;
+    }
+  }
+
+ private:
+  // A sample is enough to tell whole numbers, unless they may be a count.
+  void Follow(std::span<const double> numbers) {
+    for (const double number :
+         ascending_ ? numbers : numbers.first(std::min(numbers.size(), size_t{8}))) {
+      whole_ &= number == std::floor(number);
+      ascending_ &= number > std::exchange(last_, number);
+    }
+  }
+
+  size_t place_;
+  Column column_;
+  bool categorical_;
+  Vocabulary vocabulary_{kMaxCategories};
+  std::vector<Moments> moments_;  // For each element.
+  bool whole_;
+  bool ascending_ = true;
+  double last_ = -std::numeric_limits<double>::infinity();
+};
+
+// The schema has to reach the workers in one message.
+absl::Status CheckVocabularies(const std::vector<Survey>& surveys) {
+  size_t bytes = 0;
+  for (const Survey& survey : surveys) {
+    bytes += survey.vocabulary().bytes();
+    if (!survey.vocabulary().overflowed()) continue;
+    return Invalid("data.train: column \"", survey.column().name, "\" has over ", kMaxCategories,
+                   " categories. If it is an id or free text, add it to data.ignore.");
+  }
+  if (bytes <= kMaxSchemaBytes) return absl::OkStatus();
+  const auto largest = std::ranges::max_element(
+      surveys, {}, [](const Survey& survey) { return survey.vocabulary().bytes(); });
+  return Invalid("data.train: the categories' names pass their limit of ", kMaxSchemaBytes >> 20,
+                 " MiB in column \"", largest->column().name,
+                 "\". If it is free text, add it to data.ignore.");
+}
+
+}  // namespace
+
+absl::StatusOr<FittedSchema> FitFeatures(const v1::DataSpec& data,
+                                         const std::vector<std::string>& columns,
+                                         const Feature& target, StoredDataset& dataset,
+                                         const Selection& train,
+                                         std::vector<std::string>& notices) {
+  const absl::flat_hash_set<std::string> listed(data.categorical().begin(),
+                                                data.categorical().end());
+  std::vector<Survey> surveys;
+  for (const std::string& name : columns) {
+    const Survey& survey = surveys.emplace_back(dataset, name, listed.contains(name));
+    if (listed.contains(name) && survey.column().type == ColumnType::kList) {
+      return Invalid("data.categorical: column \"", name, "\" holds lists");
+    }
+  }
+  if (!target.categorical()) surveys.emplace_back(dataset, target.column, false);
+  std::vector<bool> wanted(dataset.columns().size());
+  for (const Survey& survey : surveys) wanted[survey.place()] = true;
+  std::vector<double> scratch;
+  MUSTER_RETURN_IF_ERROR(dataset.ForEachBlock(train, wanted, [&](const Block& block, auto ids) {
+    for (Survey& survey : surveys) survey.Add(block, ids, scratch);
+    return CheckVocabularies(surveys);
+  }));
+
+  FittedSchema fitted{.schema = {.target = target},
+                      .has_large_values = std::ranges::any_of(surveys, &Survey::HasLargeValues)};
+  std::vector<Feature>& features = fitted.schema.features;
+  if (!target.categorical()) {
+    surveys.back().AppendFeatures(data.scale(), features);
+    surveys.pop_back();
+    fitted.schema.target = std::exchange(features, {}).front();
+    if (fitted.schema.target.scale == 0) fitted.schema.target.scale = 1;
+  }
+  std::vector<std::string> empty;
+  for (const Survey& survey : surveys) {
+    if (!survey.HasValues()) {
+      empty.push_back(survey.column().name);
+      continue;
+    }
+    survey.AppendFeatures(data.scale(), features);
+    if (!survey.LooksLikeAnId(dataset.rows())) continue;
+    notices.push_back(absl::StrCat("column \"", survey.column().name,
+                                   "\" looks like an id or a row number. If it is one, add it to "
+                                   "data.ignore."));
+  }
+  if (features.empty()) return Invalid("data.train: no feature has a value in any training row");
+  if (!empty.empty()) {
+    notices.push_back(
+        absl::StrCat("left out ", NamedColumns(empty), " with no value in any training row"));
+  }
+  return fitted;
+}
+
+}  // namespace muster

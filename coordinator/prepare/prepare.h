@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "coordinator/storage/stored_dataset.h"
+#include "muster/v1/client_service.pb.h"
+
+namespace muster {
+
+struct PreparedJob {
+  v1::JobPlan plan;
+  std::vector<std::string> notices;
+  std::vector<std::string> blobs;  // That the plan names, still to be stored.
+  std::vector<DatasetStore::Pin> pins;
+};
+
+// Finds what is wrong with a job before its data is sent.
+absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request);
+
+// Turns a request into a plan: resolves its spec, derives the splits, fits the schema, and checks
+// every row, so that a job that is accepted has no bad row to meet. An error begins with the key at
+// fault.
+absl::StatusOr<PreparedJob> PrepareJob(const v1::SubmitJobRequest& request, DatasetStore& datasets,
+                                       const StoredDataset::Gone& gone);
+
+}  // namespace muster

@@ -1,0 +1,274 @@
+#include "coordinator/prepare/spec_rules.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/features.h"
+#include "core/limits.h"
+#include "core/wording.h"
+
+namespace muster {
+namespace {
+
+// These keep a job's step count well within 64 bits, and a batch's weight exact in float32.
+constexpr int64_t kMaxEpochs = 10'000'000;
+constexpr int64_t kMaxStepsPerEpoch = 10'000'000;
+constexpr int64_t kMaxBatch = int64_t{1} << 24;
+constexpr int64_t kMaxCount = int64_t{1} << 50;
+constexpr int kMaxWidth = 65'536;
+constexpr int kMaxLayers = 256;
+constexpr int kMaxThreads = 1024;
+constexpr size_t kMaxNameBytes = 200;
+
+// Gathers checks, and keeps the first that fails.
+class Rules {
+ public:
+  template <typename... Parts>
+  void Require(bool holds, std::string_view key, const Parts&... otherwise) {
+    if (!holds) status_.Update(Invalid(key, ": ", otherwise...));
+  }
+
+  void OneOf(std::string_view key, const std::string& value,
+             const std::vector<std::string>& choices) {
+    Require(std::ranges::count(choices, value) > 0, key, "unknown value \"", value, "\"",
+            Suggest(value, choices));
+  }
+
+  void Between(std::string_view key, int64_t value, int64_t least, int64_t most) {
+    Require(value >= least, key, "must be at least ", least, ", not ", value);
+    Require(value <= most, key, "must be at most ", most, ", not ", value);
+  }
+
+  void Positive(std::string_view key, double value) {
+    Require(value > 0 && std::isfinite(value), key, "must be above 0, not ", value);
+  }
+
+  void NotNegative(std::string_view key, double value) {
+    Require(value >= 0 && std::isfinite(value), key, "must be 0 or more, not ", value);
+  }
+
+  void BelowOne(std::string_view key, double value) {
+    Require(value >= 0 && value < 1, key, "must be at least 0 and below 1, not ", value);
+  }
+
+  // For a key that would be accepted and then ignored.
+  void OnlyFor(std::string_view key, bool set, bool applies, std::string_view what) {
+    Require(!set || applies, key, "applies only to ", what, "; remove it, or set it to null");
+  }
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  absl::Status status_;
+};
+
+void CheckHeldOut(const std::string& key, const v1::DataPart& part, Rules& rules) {
+  rules.Require(part.origin_case() != v1::DataPart::ORIGIN_NOT_SET, key,
+                "needs a source, a fraction, or a time to start after");
+  rules.Require(!part.has_fraction() || (part.fraction() > 0 && part.fraction() < 1),
+                key + ".fraction", "must be above 0 and below 1, not ", part.fraction());
+  rules.Require(!part.has_after() || part.has_by(), key + ".after",
+                "needs \"by\": the column that holds the rows' times");
+  rules.OnlyFor(key + ".by", part.has_by(), !part.has_dataset(), "a split of the training rows");
+}
+
+void ResolveData(v1::DataSpec& data, Rules& rules) {
+  rules.Require(data.train().has_dataset(), "data.train",
+                "is required: the file, glob or \"-\" that holds the training rows");
+  rules.Require(data.has_target(), "data.target", "is required: the column to predict");
+  rules.OnlyFor("data.train.by", data.train().has_by(), false, "a held-out split");
+  if (data.has_validation()) CheckHeldOut("data.validation", data.validation(), rules);
+  if (data.has_test()) CheckHeldOut("data.test", data.test(), rules);
+  for (const auto& [name, weight] : data.class_weights()) {
+    rules.Require(IsWeight(weight), "data.class_weights", "the weight of \"", name,
+                  "\" must be from 0 to ", kMaxWeight, ", not ", weight);
+  }
+  rules.Require(data.features().empty() || data.ignore().empty(), "data.ignore",
+                "cannot be used with data.features, which already leaves the other columns out");
+  if (data.has_task()) rules.OneOf("data.task", data.task(), {"classification", "regression"});
+  if (!data.has_scale()) data.set_scale("standard");
+  rules.OneOf("data.scale", data.scale(), {"standard", "minmax", "none"});
+  if (!data.has_shuffle()) data.set_shuffle(true);
+  if (!data.has_repeat()) data.set_repeat(true);
+}
+
+void ResolveModel(v1::ModelSpec& model, Rules& rules) {
+  if (!model.has_type()) model.set_type("mlp");
+  rules.OneOf("model.type", model.type(), {"linear", "mlp"});
+  const bool mlp = model.type() == "mlp";
+  rules.OnlyFor("model.hidden", !model.hidden().empty(), mlp, "type: mlp");
+  rules.OnlyFor("model.activation", model.has_activation(), mlp, "type: mlp");
+  rules.OnlyFor("model.dropout", model.has_dropout(), mlp, "type: mlp");
+  if (!mlp) return;
+  if (model.hidden().empty()) model.mutable_hidden()->Resize(2, 64);
+  rules.Require(model.hidden_size() <= kMaxLayers, "model.hidden", "has over ", kMaxLayers,
+                " layers");
+  for (const int width : model.hidden()) rules.Between("model.hidden", width, 1, kMaxWidth);
+  if (!model.has_activation()) model.set_activation("relu");
+  rules.OneOf("model.activation", model.activation(), {"relu", "gelu", "tanh", "sigmoid"});
+  if (!model.has_dropout()) model.set_dropout(0);
+  rules.BelowOne("model.dropout", static_cast<float>(model.dropout()));
+}
+
+void ResolveOptimizer(v1::OptimizerSpec& optimizer, Rules& rules) {
+  if (!optimizer.has_type()) optimizer.set_type("adam");
+  rules.OneOf("train.optimizer.type", optimizer.type(), {"sgd", "adam", "adamw"});
+  if (!optimizer.has_lr()) optimizer.set_lr(0.001);
+  rules.NotNegative("train.optimizer.lr", optimizer.lr());
+  const bool sgd = optimizer.type() == "sgd";
+  rules.OnlyFor("train.optimizer.momentum", optimizer.has_momentum(), sgd, "type: sgd");
+  if (sgd && !optimizer.has_momentum()) optimizer.set_momentum(0);
+  rules.BelowOne("train.optimizer.momentum", optimizer.momentum());
+  if (!optimizer.has_weight_decay()) {
+    optimizer.set_weight_decay(optimizer.type() == "adamw" ? 0.01 : 0);
+  }
+  rules.NotNegative("train.optimizer.weight_decay", optimizer.weight_decay());
+}
+
+void ResolveScheduler(v1::SchedulerSpec& scheduler, double lr, Rules& rules) {
+  rules.Require(scheduler.has_type(), "train.scheduler.type",
+                "is required: step, cosine or plateau");
+  rules.OneOf("train.scheduler.type", scheduler.type(), {"step", "cosine", "plateau"});
+  if (!scheduler.has_per()) scheduler.set_per("epoch");
+  rules.OneOf("train.scheduler.per", scheduler.per(), {"epoch", "step"});
+  const bool step = scheduler.type() == "step";
+  const bool plateau = scheduler.type() == "plateau";
+  rules.OnlyFor("train.scheduler.every", scheduler.has_every(), step, "type: step");
+  rules.OnlyFor("train.scheduler.gamma", scheduler.has_gamma(), step || plateau,
+                "type: step or plateau");
+  rules.OnlyFor("train.scheduler.patience", scheduler.has_patience(), plateau, "type: plateau");
+  rules.OnlyFor("train.scheduler.min_delta", scheduler.has_min_delta(), plateau, "type: plateau");
+  if (step) {
+    if (!scheduler.has_every()) scheduler.set_every(1);
+    rules.Between("train.scheduler.every", scheduler.every(), 1, kMaxCount);
+  }
+  if (step || plateau) {
+    if (!scheduler.has_gamma()) scheduler.set_gamma(0.5);
+    rules.Require(scheduler.gamma() > 0 && scheduler.gamma() <= 1, "train.scheduler.gamma",
+                  "must be above 0 and at most 1, not ", scheduler.gamma());
+  }
+  if (plateau) {
+    if (!scheduler.has_patience()) scheduler.set_patience(10);
+    rules.Between("train.scheduler.patience", scheduler.patience(), 0, kMaxCount);
+    if (!scheduler.has_min_delta()) scheduler.set_min_delta(0);
+    rules.NotNegative("train.scheduler.min_delta", scheduler.min_delta());
+  }
+  if (!scheduler.has_min_lr()) scheduler.set_min_lr(0);
+  rules.Require(scheduler.min_lr() >= 0 && scheduler.min_lr() <= lr, "train.scheduler.min_lr",
+                "must be between 0 and the optimizer's lr of ", lr, ", not ", scheduler.min_lr());
+}
+
+void ResolveEarlyStopping(v1::EarlyStoppingSpec& stopping, const v1::DataSpec& data, Rules& rules) {
+  rules.Require(data.has_validation(), "train.early_stopping",
+                "watches the validation loss; add data.validation, such as {fraction: 0.1}");
+  if (!stopping.has_patience()) stopping.set_patience(5);
+  rules.Between("train.early_stopping.patience", stopping.patience(), 1, kMaxCount);
+  if (!stopping.has_min_delta()) stopping.set_min_delta(0);
+  rules.NotNegative("train.early_stopping.min_delta", stopping.min_delta());
+}
+
+void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) {
+  if (!train.has_epochs()) train.set_epochs(data.repeat() ? 10 : 1);
+  rules.Between("train.epochs", train.epochs(), 1, kMaxEpochs);
+  if (train.has_steps_per_epoch()) {
+    rules.Between("train.steps_per_epoch", train.steps_per_epoch(), 1, kMaxStepsPerEpoch);
+  } else {
+    rules.Require(data.repeat() || train.epochs() == 1, "train.epochs", "asks for ", train.epochs(),
+                  " epochs, but with data.repeat: false there is one pass, which fills 1. "
+                  "Set data.repeat: true, or train.epochs: 1.");
+  }
+  if (train.has_max_steps()) rules.Between("train.max_steps", train.max_steps(), 1, kMaxCount);
+  if (!train.has_batch_size()) train.set_batch_size(64);
+  rules.Between("train.batch_size", train.batch_size(), 1, kMaxBatch);
+  ResolveOptimizer(*train.mutable_optimizer(), rules);
+  if (train.has_scheduler()) {
+    ResolveScheduler(*train.mutable_scheduler(), train.optimizer().lr(), rules);
+  }
+  if (train.has_clip_norm()) rules.Positive("train.clip_norm", train.clip_norm());
+  if (train.has_early_stopping())
+    ResolveEarlyStopping(*train.mutable_early_stopping(), data, rules);
+  if (!train.has_seed()) train.set_seed(0);
+}
+
+// A loss, or a key about classes, settles the task.
+void ResolveTask(v1::DataSpec& data, const v1::TrainSpec& train, Rules& rules) {
+  if (train.has_loss()) {
+    rules.OneOf("train.loss", train.loss(), {"cross_entropy", "mse", "mae", "huber"});
+    const std::string task = train.loss() == "cross_entropy" ? "classification" : "regression";
+    if (!data.has_task()) data.set_task(task);
+    rules.Require(data.task() == task, "train.loss", train.loss(), " is for ", task,
+                  ", but data.task is ", data.task());
+  }
+  for (const auto& [key, set] :
+       {std::pair("data.classes", !data.classes().empty()),
+        std::pair("data.labels", !data.labels().empty()),
+        std::pair("data.class_weights", !data.class_weights().empty() || data.balance_classes())}) {
+    if (set && !data.has_task()) data.set_task("classification");
+    rules.OnlyFor(key, set, data.task() == "classification", "classification");
+  }
+}
+
+void ResolveResources(v1::ResourceSpec& resources, Rules& rules) {
+  v1::WorkerRange& workers = *resources.mutable_workers();
+  if (!workers.has_max()) workers.set_max(workers.has_min() ? kMaxWorkers : 1);
+  if (!workers.has_min()) workers.set_min(1);
+  rules.Between("resources.workers", workers.min(), 1, kMaxWorkers);
+  rules.Between("resources.workers.max", workers.max(), workers.min(), kMaxWorkers);
+  if (!resources.has_device()) resources.set_device("cpu");
+  rules.Require(resources.device() == "cpu", "resources.device",
+                "this build trains on the cpu only, not on \"", resources.device(), "\"");
+  if (resources.has_threads()) {
+    rules.Between("resources.threads", resources.threads(), 1, kMaxThreads);
+  }
+  if (!resources.has_engine()) resources.set_engine("fused");
+  rules.OneOf("resources.engine", resources.engine(), {"fused", "torch"});
+}
+
+bool IsSound(const v1::Feature& feature) {
+  const int width = feature.has_width() ? feature.width() : 1;
+  return feature.element() >= 0 && feature.element() < width && feature.scale() >= 0 &&
+         std::isfinite(feature.scale() + feature.center() + feature.fill()) &&
+         (feature.type() == v1::COLUMN_TYPE_TEXT ? !feature.categories().empty()
+                                                 : feature.type() != v1::COLUMN_TYPE_UNSPECIFIED);
+}
+
+}  // namespace
+
+absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
+  if (spec.ByteSizeLong() > kMaxSpecBytes) {
+    return Invalid("data: the spec is over the limit of ", kMaxSpecBytes >> 20, " MiB");
+  }
+  Rules rules;
+  rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
+  ResolveData(*spec.mutable_data(), rules);
+  ResolveModel(*spec.mutable_model(), rules);
+  ResolveTrain(*spec.mutable_train(), spec.data(), rules);
+  ResolveTask(*spec.mutable_data(), spec.train(), rules);
+  ResolveResources(*spec.mutable_resources(), rules);
+  MUSTER_RETURN_IF_ERROR(rules.status());
+  return spec;
+}
+
+absl::StatusOr<v1::JobSpec> ResolveUse(const v1::JobSpec& use, const v1::TrainedModel& model) {
+  v1::JobSpec spec = model.spec();
+  if (use.has_name()) spec.set_name(use.name());
+  *spec.mutable_resources() = use.resources();
+  v1::DataSpec& data = *spec.mutable_data();
+  *data.mutable_test() = use.data().test();
+  for (const auto& [label, name] : use.data().labels()) (*data.mutable_labels())[label] = name;
+  MUSTER_ASSIGN_OR_RETURN(spec, ResolveSpec(std::move(spec)));
+  spec.mutable_data()->clear_train();
+  spec.mutable_data()->clear_validation();
+
+  const v1::Schema& schema = model.schema();
+  const bool classes = !schema.target().categories().empty();
+  const bool sound = !schema.features().empty() && spec.train().has_loss() &&
+                     classes == (spec.data().task() == "classification") &&
+                     schema.ByteSizeLong() <= 2 * kMaxSchemaBytes && IsSound(schema.target()) &&
+                     !schema.target().has_width() &&
+                     std::ranges::all_of(schema.features(), IsSound);
+  if (!sound) return Invalid("model: its columns and target do not describe a model");
+  return spec;
+}
+
+}  // namespace muster

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "core/status.h"
+
+namespace muster {
+
+// Immutable blobs, a file each, named by their digests. Any thread may call it.
+class BlobStore {
+ public:
+  // How long a blob is safe from Sweep while no job names it yet.
+  static constexpr absl::Duration kClaimTime = absl::Hours(24);
+
+  static absl::StatusOr<std::unique_ptr<BlobStore>> Open(const std::filesystem::path& folder);
+
+  // Returns the digest once the bytes are safely on disk, and claims the blob.
+  absl::StatusOr<std::string> Put(std::string_view bytes);
+  // Returns bytes that match `digest`.
+  absl::StatusOr<std::string> Get(const std::string& digest) const;
+  bool Has(const std::string& digest) const;
+
+  // Ends one claim, now that a job names the blob.
+  void Settle(const std::string& digest);
+  // Deletes what is neither `named` nor claimed, and returns how many bytes that was.
+  int64_t Sweep(const absl::flat_hash_set<std::string>& named, absl::Time now);
+
+ private:
+  struct Claim {
+    int count = 0;
+    absl::Time until;
+  };
+
+  explicit BlobStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  const std::filesystem::path folder_;
+  absl::Mutex mutex_;
+  absl::flat_hash_map<std::string, Claim> claims_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace muster

@@ -1,0 +1,333 @@
+#include "coordinator/storage/ingest.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/hash/hash.h"
+#include "arrow/array/array_binary.h"
+#include "arrow/array/array_nested.h"
+#include "arrow/array/array_primitive.h"
+#include "arrow/record_batch.h"
+#include "arrow/util/utf8.h"
+#include "core/limits.h"
+#include "core/wire/arrow_stream.h"
+#include "core/wire/dataset.h"
+#include "core/wire/digest.h"
+
+namespace muster {
+namespace {
+
+using arrow::Type;
+
+// A block is also a run of the sample order, so these are small. Changing one changes dataset ids.
+constexpr int64_t kValuesPerBlock = int64_t{1} << 16;
+constexpr int64_t kTextPerBlock = int64_t{1} << 20;
+constexpr int kMaxBlocks = 1 << 20;
+
+template <typename Array>
+void AppendNumbers(const arrow::Array& array, Range rows, std::vector<double>& numbers) {
+  const auto& values = static_cast<const Array&>(array);
+  if constexpr (std::is_same_v<Array, arrow::BooleanArray>) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) numbers.push_back(values.Value(row));
+  } else {
+    numbers.insert(numbers.end(), values.raw_values() + rows.begin, values.raw_values() + rows.end);
+  }
+  for (int64_t row = rows.begin; values.null_count() > 0 && row < rows.end; ++row) {
+    if (values.IsNull(row)) numbers[numbers.size() - (rows.end - row)] = kMissingNumber;
+  }
+}
+
+void AppendTimes(const arrow::Array& array, Range rows, std::vector<double>& numbers) {
+  AppendNumbers<arrow::TimestampArray>(array, rows, numbers);
+  const auto unit = static_cast<const arrow::TimestampType&>(*array.type()).unit();
+  const double per_second = std::pow(1000, static_cast<int>(unit));
+  for (double& time : std::span(numbers).last(rows.size())) time /= per_second;
+}
+
+using Appender = void (*)(const arrow::Array&, Range, std::vector<double>&);
+
+// Null unless the type is a number.
+Appender NumberAppender(Type::type type) {
+  static const absl::flat_hash_map<Type::type, Appender> kAppenders = {
+      {Type::BOOL, AppendNumbers<arrow::BooleanArray>},
+      {Type::INT8, AppendNumbers<arrow::Int8Array>},
+      {Type::INT16, AppendNumbers<arrow::Int16Array>},
+      {Type::INT32, AppendNumbers<arrow::Int32Array>},
+      {Type::INT64, AppendNumbers<arrow::Int64Array>},
+      {Type::UINT8, AppendNumbers<arrow::UInt8Array>},
+      {Type::UINT16, AppendNumbers<arrow::UInt16Array>},
+      {Type::UINT32, AppendNumbers<arrow::UInt32Array>},
+      {Type::UINT64, AppendNumbers<arrow::UInt64Array>},
+      {Type::FLOAT, AppendNumbers<arrow::FloatArray>},
+      {Type::DOUBLE, AppendNumbers<arrow::DoubleArray>}};
+  const auto found = kAppenders.find(type);
+  return found == kAppenders.end() ? nullptr : found->second;
+}
+
+void AppendLists(const arrow::Array& array, Range rows, std::vector<double>& numbers) {
+  const auto& lists = static_cast<const arrow::FixedSizeListArray&>(array);
+  const Appender append = NumberAppender(lists.values()->type_id());
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    if (lists.IsNull(row)) {
+      numbers.resize(numbers.size() + lists.value_length(), kMissingNumber);
+    } else {
+      append(*lists.values(), {lists.value_offset(row), lists.value_offset(row + 1)}, numbers);
+    }
+  }
+}
+
+// Calls `visit` with the array as its own kind of text.
+template <typename Visit>
+auto AsText(const arrow::Array& array, const Visit& visit) {
+  return array.type_id() == Type::STRING
+             ? visit(static_cast<const arrow::StringArray&>(array))
+             : visit(static_cast<const arrow::LargeStringArray&>(array));
+}
+
+int64_t TextBytes(const arrow::RecordBatch& batch, Range rows) {
+  int64_t bytes = 0;
+  for (const auto& array : batch.columns()) {
+    if (!arrow::is_string(array->type_id())) continue;
+    bytes += AsText(*array, [&](const auto& texts) -> int64_t {
+      return texts.value_offset(rows.end) - texts.value_offset(rows.begin);
+    });
+  }
+  return bytes;
+}
+
+absl::StatusOr<Column> ColumnOf(const arrow::Field& field) {
+  if (!arrow::util::ValidateUTF8(field.name())) return Invalid("a column's name is not UTF-8");
+  const Type::type type = field.type()->id();
+  if (type == Type::NA) return Column{field.name()};
+  if (type == Type::TIMESTAMP) return Column{field.name(), ColumnType::kTime};
+  if (arrow::is_string(type)) return Column{field.name(), ColumnType::kText};
+  if (NumberAppender(type) != nullptr) return Column{field.name(), ColumnType::kNumber};
+  if (type == Type::FIXED_SIZE_LIST) {
+    const auto& list = static_cast<const arrow::FixedSizeListType&>(*field.type());
+    if (list.list_size() > 0 && NumberAppender(list.value_type()->id()) != nullptr) {
+      return Column{field.name(), ColumnType::kList, list.list_size()};
+    }
+  }
+  return Invalid("column \"", field.name(), "\" has the type ", field.type()->ToString(),
+                 "; send numbers, booleans, UTF-8, timestamps or fixed-size lists of numbers");
+}
+
+// One column of the block that is being filled.
+struct ColumnCutter {
+  Column column;
+  absl::flat_hash_map<std::string, int32_t> codes;
+  // The hashes of its texts so far, if their number is limited.
+  std::optional<absl::flat_hash_set<size_t>> distinct;
+
+  void Pad(int64_t rows, BlockColumn& values) const {
+    if (column.type == ColumnType::kText) {
+      values.codes.resize(rows, BlockColumn::kMissing);
+    } else if (column.type != ColumnType::kNone) {
+      values.numbers.resize(rows * column.width, kMissingNumber);
+    }
+  }
+
+  void Append(const arrow::Array& array, Range rows, BlockColumn& values) {
+    if (array.type_id() == Type::NA) return;  // Pad sees to it.
+    if (column.type == ColumnType::kTime) return AppendTimes(array, rows, values.numbers);
+    if (column.type == ColumnType::kList) return AppendLists(array, rows, values.numbers);
+    if (column.type == ColumnType::kNumber) {
+      return NumberAppender(array.type_id())(array, rows, values.numbers);
+    }
+    AsText(array, [&](const auto& texts) {
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        if (texts.IsNull(row)) {
+          values.codes.push_back(BlockColumn::kMissing);
+          continue;
+        }
+        const auto [entry, added] = codes.try_emplace(texts.GetView(row), codes.size());
+        if (added) values.words.push_back(entry->first);
+        values.codes.push_back(entry->second);
+      }
+    });
+  }
+};
+
+}  // namespace
+
+class Ingest::Cutter {
+ public:
+  explicit Cutter(DatasetStore& store) : store_(store) {
+    manifest_.set_format_version(kDatasetFormatVersion);
+    arrow::util::InitializeUTF8();
+  }
+
+  absl::Status Consume(v1::IngestRequest& request) {
+    if (draft_ == nullptr) {
+      MUSTER_ASSIGN_OR_RETURN(draft_, store_.NewDraft());
+      categorical_.insert(request.categorical().begin(), request.categorical().end());
+    } else if (request.new_stream()) {
+      MUSTER_RETURN_IF_ERROR(stream_->CheckEnded());
+      stream_ = std::make_unique<ArrowStream>();
+      has_schema_ = false;
+    }
+    MUSTER_RETURN_IF_ERROR(stream_->Consume(std::move(*request.mutable_arrow_ipc())));
+    while (true) {
+      MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<arrow::RecordBatch> batch, stream_->Pop());
+      if (batch == nullptr) return absl::OkStatus();
+      if (!std::exchange(has_schema_, true)) MUSTER_RETURN_IF_ERROR(Adopt(*batch->schema()));
+      MUSTER_RETURN_IF_ERROR(Append(*batch));
+    }
+  }
+
+  absl::StatusOr<v1::IngestResponse> Finish(const v1::IngestRequest& last) {
+    MUSTER_RETURN_IF_ERROR(stream_->CheckEnded());
+    if (block_.rows.end == 0) return Invalid("there are no rows");
+    MUSTER_RETURN_IF_ERROR(StoreBlock());
+    manifest_.set_rows(block_.rows.end);
+    for (const ColumnCutter& cutter : cutters_) *manifest_.add_columns() = ToMessage(cutter.column);
+    v1::IngestResponse response;
+    MUSTER_ASSIGN_OR_RETURN(*response.mutable_dataset(),
+                            draft_->Commit(manifest_.SerializeAsString()));
+    response.set_rows(manifest_.rows());
+    *response.mutable_columns() = manifest_.columns();
+    *response.mutable_notices() = last.notices();
+    if (!last.fingerprint().empty()) {
+      MUSTER_RETURN_IF_ERROR(store_.Remember(last.fingerprint(), response));
+    }
+    return response;
+  }
+
+ private:
+  absl::Status NameColumns(const arrow::Schema& schema) {
+    if (schema.num_fields() == 0 || schema.num_fields() > kMaxColumns) {
+      return Invalid("there are ", schema.num_fields(), " columns; Muster takes 1 to ",
+                     kMaxColumns);
+    }
+    absl::flat_hash_set<std::string> names;
+    for (const std::string& name : schema.field_names()) {
+      if (!names.insert(name).second) return Invalid("two columns are named \"", name, "\"");
+      ColumnCutter& cutter = cutters_.emplace_back(ColumnCutter{.column = {name}});
+      if (categorical_.contains(name)) cutter.distinct.emplace();
+    }
+    block_.columns.resize(cutters_.size());
+    return absl::OkStatus();
+  }
+
+  // Takes the types of a stream's columns.
+  absl::Status Adopt(const arrow::Schema& schema) {
+    if (cutters_.empty()) MUSTER_RETURN_IF_ERROR(NameColumns(schema));
+    const auto name_of = [](const ColumnCutter& cutter) { return cutter.column.name; };
+    if (!std::ranges::equal(schema.field_names(), cutters_, {}, {}, name_of)) {
+      return Invalid("a new stream has other columns than the first");
+    }
+    int64_t values = 0;
+    for (int c = 0; ColumnCutter& cutter : cutters_) {
+      MUSTER_ASSIGN_OR_RETURN(const Column column, ColumnOf(*schema.field(c++)));
+      if (cutter.column.type == ColumnType::kNone) {
+        if (column.width > 1) MUSTER_RETURN_IF_ERROR(StoreBlock());  // It may be too long now.
+        cutter.column = column;
+      } else if (column.type != ColumnType::kNone &&
+                 (column.type != cutter.column.type || column.width != cutter.column.width)) {
+        return Invalid("column \"", column.name, "\" changes its type in a new stream");
+      }
+      values += cutter.column.width;
+    }
+    if (values > kMaxRowValues) {
+      return Invalid("a row has ", values, " values; the limit is ", kMaxRowValues);
+    }
+    block_rows_ = kValuesPerBlock / values;
+    return absl::OkStatus();
+  }
+
+  absl::Status Append(const arrow::RecordBatch& batch) {
+    if (batch.num_rows() > kMaxRows - block_.rows.end) {
+      return Invalid("there are over ", kMaxRows, " rows, which is the limit");
+    }
+    for (Range rows; rows.end < batch.num_rows();) {
+      rows = {rows.end, std::min(batch.num_rows(), rows.end + block_rows_ - block_.rows.size())};
+      // A block also ends with the row that brings its text to the limit.
+      const auto ends = std::views::iota(rows.begin + 1, rows.end);
+      rows.end = *std::ranges::partition_point(ends, [&](int64_t end) {
+        return text_bytes_ + TextBytes(batch, {rows.begin, end}) < kTextPerBlock;
+      });
+      if (std::cmp_greater(TextBytes(batch, {rows.end - 1, rows.end}), kMaxRowBytes)) {
+        return Invalid("row ", block_.rows.end + rows.size(), " is over ", kMaxRowBytes >> 20,
+                       " MiB long");
+      }
+      text_bytes_ += TextBytes(batch, rows);
+      for (int c = 0; c < batch.num_columns(); ++c) {
+        cutters_[c].Pad(block_.rows.size(), block_.columns[c]);
+        cutters_[c].Append(*batch.columns()[c], rows, block_.columns[c]);
+      }
+      block_.rows.end += rows.size();
+      if (block_.rows.size() == block_rows_ || text_bytes_ >= kTextPerBlock) {
+        MUSTER_RETURN_IF_ERROR(StoreBlock());
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CountCategories(ColumnCutter& cutter, const BlockColumn& values) {
+    if (!cutter.distinct) return absl::OkStatus();
+    for (const std::string& word : values.words) {
+      if (cutter.distinct->insert(absl::HashOf(word)).second) category_bytes_ += word.size() + 2;
+    }
+    if (cutter.distinct->size() > kMaxCategories) {
+      return Invalid("column \"", cutter.column.name, "\" has over ", kMaxCategories,
+                     " categories. If it is an id or free text, add it to data.ignore.");
+    }
+    if (category_bytes_ <= kMaxSchemaBytes) return absl::OkStatus();
+    return Invalid("the categories' names pass their limit of ", kMaxSchemaBytes >> 20,
+                   " MiB in column \"", cutter.column.name,
+                   "\". If it is free text, add it to data.ignore.");
+  }
+
+  absl::Status StoreBlock() {
+    if (block_.rows.size() == 0) return absl::OkStatus();
+    if (manifest_.blocks_size() == kMaxBlocks) {
+      return Invalid("the data takes over ", kMaxBlocks, " blocks, which is the limit");
+    }
+    for (size_t c = 0; c < cutters_.size(); ++c) {
+      cutters_[c].Pad(block_.rows.size(), block_.columns[c]);
+      MUSTER_RETURN_IF_ERROR(CountCategories(cutters_[c], block_.columns[c]));
+    }
+    const std::string bytes = EncodeBlock(block_);
+    MUSTER_RETURN_IF_ERROR(draft_->Append(bytes));
+    v1::BlockEntry& entry = *manifest_.add_blocks();
+    entry.set_digest(Digest(bytes));
+    entry.set_rows(static_cast<int32_t>(block_.rows.size()));
+    entry.set_bytes(static_cast<int32_t>(bytes.size()));
+
+    block_.rows.begin = block_.rows.end;
+    text_bytes_ = 0;
+    for (ColumnCutter& cutter : cutters_) cutter.codes.clear();
+    for (BlockColumn& values : block_.columns) {
+      values.numbers.clear();
+      values.codes.clear();
+      values.words.clear();
+    }
+    return absl::OkStatus();
+  }
+
+  DatasetStore& store_;
+  std::unique_ptr<DatasetStore::Draft> draft_;
+  std::unique_ptr<ArrowStream> stream_ = std::make_unique<ArrowStream>();
+  bool has_schema_ = false;  // Of the current stream.
+  absl::flat_hash_set<std::string> categorical_;
+  size_t category_bytes_ = 0;
+  v1::Manifest manifest_;
+  std::vector<ColumnCutter> cutters_;
+  int64_t block_rows_ = 0;
+  Block block_;
+  int64_t text_bytes_ = 0;  // In the block.
+};
+
+Ingest::Ingest(DatasetStore& store) : cutter_(std::make_unique<Cutter>(store)) {}
+Ingest::~Ingest() = default;
+
+absl::StatusOr<std::optional<v1::IngestResponse>> Ingest::Take(v1::IngestRequest request) {
+  MUSTER_RETURN_IF_ERROR(cutter_->Consume(request));
+  if (!request.complete()) return std::nullopt;
+  return cutter_->Finish(request);
+}
+
+}  // namespace muster

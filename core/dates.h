@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Dates and times as people write them. One without a zone is taken as UTC.
+namespace muster {
+
+inline constexpr int64_t kMicrosPerSecond = 1'000'000;
+
+// How to read 01/02/2024.
+enum class DayOrder : uint8_t { kDayFirst, kMonthFirst };
+
+struct Date {
+  int64_t micros = 0;  // Since the Unix epoch.
+  // Where the month or the day that it names ends. With a time of day, the next microsecond.
+  int64_t end_micros = 0;
+  bool short_year = false;  // Two digits, taken as 1969 to 2068.
+};
+
+// Reads ISO 8601 and its looser kin (2024/1/5), numeric dates with the year last, and English month
+// names, each with an optional time and zone. Dates with dots always have the day first.
+std::optional<Date> ParseDate(std::string_view text, DayOrder order);
+
+// "2024-01-05", or with a time, "2024-01-05T10:30:00Z".
+std::string DateText(double seconds);
+
+}  // namespace muster

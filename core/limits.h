@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The limits on input that more than one program enforces. docs/limits.md lists them all.
+namespace muster {
+
+inline constexpr size_t kMaxSpecBytes = size_t{1} << 20;
+inline constexpr size_t kMaxRowBytes = size_t{8} << 20;
+inline constexpr size_t kMaxArrowBatchBytes = size_t{1} << 30;
+inline constexpr int kMaxColumns = 20'000;
+inline constexpr int kMaxRowValues = 65'536;  // A list counts its length.
+inline constexpr int64_t kMaxRows = int64_t{1} << 31;
+
+inline constexpr size_t kMaxCategories = 100'000;  // In a column.
+inline constexpr size_t kMaxClasses = 10'000;
+inline constexpr size_t kMaxSchemaBytes = size_t{16} << 20;
+
+}  // namespace muster

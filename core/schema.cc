@@ -1,0 +1,46 @@
+#include "core/schema.h"
+
+#include <array>
+#include <charconv>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+
+namespace muster {
+
+InputShape Schema::Shape() const {
+  InputShape shape;
+  for (const Feature& feature : features) {
+    if (!feature.categorical()) {
+      shape.numbers += feature.flag_missing ? 2 : 1;
+    } else if (feature.embedded) {
+      ++shape.embedded_columns;
+      shape.embedded_slots += feature.slots();
+    } else {
+      ++shape.one_hot_columns;
+      shape.one_hot_slots += feature.slots();
+    }
+  }
+  return shape;
+}
+
+std::string CategoryName(double value) {
+  // Left to itself, to_chars would spell 100000 as 1e+05.
+  if (std::abs(value) < 0x1p53 && value == std::floor(value)) {
+    return absl::StrCat(static_cast<int64_t>(value));
+  }
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+std::optional<double> CategoryNumber(std::string_view name) {
+  double number = 0;
+  if (!absl::SimpleAtod(name, &number) || std::isnan(number)) return std::nullopt;
+  return number;
+}
+
+std::string CategoryAt(const BlockColumn& column, size_t row) {
+  return column.is_text() ? column.words[column.codes[row]] : CategoryName(column.numbers[row]);
+}
+
+}  // namespace muster

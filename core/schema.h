@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/block.h"
+
+namespace muster {
+
+// The length of a category's embedding.
+inline constexpr int kEmbeddingSize = 16;
+
+// How one column, or one element of a list, becomes model inputs or the target.
+struct Feature {
+  std::string column;
+  ColumnType type = ColumnType::kNumber;
+  int element = 0;
+  int width = 1;
+  std::vector<std::string> categories;  // Empty for a numeric feature.
+  bool embedded = false;
+  double center = 0;
+  double scale = 1;  // 0 for a constant, which is fed as 0 whatever it turns into later.
+  double fill = 0;   // Stands in for a missing number, before scaling.
+  // Adds an input that is 1 where the number was missing, or a last category for missing values.
+  bool flag_missing = false;
+
+  bool categorical() const { return !categories.empty(); }
+  // The length of its one-hot run, or its rows in the table of embeddings.
+  int slots() const { return static_cast<int>(categories.size()) + (flag_missing ? 1 : 0); }
+};
+
+// How many inputs of each kind a model has. In order they are the embeddings, the scaled numbers,
+// their missing flags and the one-hot runs, each in the order of the features. A category that
+// training never saw has a slot of its own: all zeros, which favours none of the others.
+struct InputShape {
+  int numbers = 0;  // With their flags.
+  int one_hot_columns = 0;
+  int one_hot_slots = 0;
+  int embedded_columns = 0;
+  int embedded_slots = 0;
+
+  int categorical_columns() const { return one_hot_columns + embedded_columns; }
+  int embedded_inputs() const { return embedded_columns * kEmbeddingSize; }
+  int inputs() const { return embedded_inputs() + numbers + one_hot_slots; }
+};
+
+struct Schema {
+  std::vector<Feature> features;
+  Feature target;
+
+  InputShape Shape() const;
+  int outputs() const {
+    return target.categorical() ? static_cast<int>(target.categories.size()) : 1;
+  }
+};
+
+inline bool FitsFloat(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
+
+// The name of a category that a column holds as a number: its shortest exact spelling.
+std::string CategoryName(double value);
+
+// The number that a category's name spells, if it spells one.
+std::optional<double> CategoryNumber(std::string_view name);
+
+// The name of the value in a row of a column, which must have one.
+std::string CategoryAt(const BlockColumn& column, size_t row);
+
+}  // namespace muster

@@ -1,0 +1,143 @@
+#include "core/wire/dataset.h"
+
+#include <algorithm>
+
+#include "core/limits.h"
+#include "core/packing.h"
+#include "core/wire/digest.h"
+
+namespace muster {
+namespace {
+
+template <typename Message>
+absl::StatusOr<Message> Parse(std::string_view bytes, const std::string& digest) {
+  Message message;
+  if (!message.ParseFromString(bytes) || message.format_version() == 0) {
+    return Invalid("blob ", digest, " is not part of a dataset");
+  }
+  if (message.format_version() > kDatasetFormatVersion) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("blob ", digest, " has dataset format ", message.format_version(),
+                     ", and this Muster reads up to ", kDatasetFormatVersion));
+  }
+  return message;
+}
+
+bool DecodeColumn(const v1::BlockColumn& message, const Column& column, size_t rows,
+                  BlockColumn& out) {
+  if (column.type != ColumnType::kText) {
+    return UnpackNumbers(message.values(), rows * column.width, out.numbers);
+  }
+  out.words.assign(message.words().begin(), message.words().end());
+  return UnpackCodes(message.values(), rows, out.words.size(), out.codes);
+}
+
+}  // namespace
+
+absl::StatusOr<Dataset> Dataset::Fetch(const FetchBlob& fetch, const std::string& id) {
+  MUSTER_ASSIGN_OR_RETURN(const std::string bytes, fetch(id));
+  MUSTER_ASSIGN_OR_RETURN(v1::Manifest manifest, Parse<v1::Manifest>(bytes, id));
+  Dataset dataset;
+  dataset.id_ = id;
+  bool sound = !manifest.columns().empty() && !manifest.blocks().empty();
+  for (const v1::Column& message : manifest.columns()) {
+    const Column& column = dataset.columns_.emplace_back(FromMessage(message));
+    sound &= column.width >= 1 && column.width <= kMaxRowValues;
+  }
+  for (v1::BlockEntry& block : *manifest.mutable_blocks()) {
+    sound &= block.rows() > 0 && block.bytes() > 0;
+    dataset.digests_.push_back(std::move(*block.mutable_digest()));
+    dataset.first_rows_.push_back(dataset.first_rows_.back() + block.rows());
+    dataset.offsets_.push_back(dataset.offsets_.back() + block.bytes());
+  }
+  if (!sound || dataset.rows() != manifest.rows() || dataset.rows() > kMaxRows) {
+    return Invalid("blob ", id, " is not a dataset");
+  }
+  return dataset;
+}
+
+std::vector<std::string> Dataset::ColumnNames() const {
+  std::vector<std::string> names;
+  names.reserve(columns_.size());
+  for (const Column& column : columns_) names.push_back(column.name);
+  return names;
+}
+
+size_t Dataset::PlaceOf(std::string_view column) const {
+  return std::ranges::find(columns_, column, &Column::name) - columns_.begin();
+}
+
+absl::Status Dataset::Verify(int64_t block, std::string_view bytes) const {
+  if (Digest(bytes) == digests_[block]) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat("the block at row ", first_rows_[block] + 1,
+                                          " of dataset ", id_,
+                                          " is damaged; submit the job again"));
+}
+
+absl::Status Dataset::Decode(int64_t block, std::string_view bytes, const std::vector<bool>& wanted,
+                             Block& out) const {
+  MUSTER_ASSIGN_OR_RETURN(const v1::Block message, Parse<v1::Block>(bytes, digests_[block]));
+  out.rows = RowsOf(block);
+  out.columns.resize(columns_.size());
+  bool fits = message.first_row() == out.rows.begin && message.rows() == out.rows.size() &&
+              message.columns_size() == std::ssize(columns_);
+  for (int c = 0; fits && c < message.columns_size(); ++c) {
+    if (wanted[c])
+      fits = DecodeColumn(message.columns(c), columns_[c], message.rows(), out.columns[c]);
+  }
+  if (fits) return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrCat("the block at row ", out.rows.begin + 1, " does not fit its manifest"));
+}
+
+absl::StatusOr<Selection> Dataset::FetchSelection(const FetchBlob& fetch,
+                                                  const v1::Split& split) const {
+  if (split.selection().empty()) return Selection::All(rows());
+  MUSTER_ASSIGN_OR_RETURN(const std::string bytes, fetch(split.selection()));
+  MUSTER_ASSIGN_OR_RETURN(const auto message, Parse<v1::Selection>(bytes, split.selection()));
+  std::optional<Selection> selection = Selection::FromBits(rows(), message.bits());
+  if (!selection) return absl::DataLossError("the split's rows do not fit its dataset");
+  return *std::move(selection);
+}
+
+std::vector<int64_t> Dataset::RunSizes(const Selection& selection) const {
+  std::vector<int64_t> sizes(blocks());
+  for (int64_t block = 0; block < blocks(); ++block) sizes[block] = selection.Count(RowsOf(block));
+  return sizes;
+}
+
+std::string EncodeBlock(const Block& block) {
+  v1::Block message;
+  message.set_format_version(kDatasetFormatVersion);
+  message.set_first_row(block.rows.begin);
+  message.set_rows(block.rows.size());
+  for (const BlockColumn& column : block.columns) {
+    v1::BlockColumn& out = *message.add_columns();
+    out.set_values(column.is_text() ? PackCodes(column.codes) : PackNumbers(column.numbers));
+    out.mutable_words()->Assign(column.words.begin(), column.words.end());
+  }
+  return message.SerializeAsString();
+}
+
+std::string EncodeSelection(const Selection& selection) {
+  v1::Selection message;
+  message.set_format_version(kDatasetFormatVersion);
+  message.set_bits(selection.bits());
+  return message.SerializeAsString();
+}
+
+v1::Column ToMessage(const Column& column) {
+  v1::Column message;
+  message.set_name(column.name);
+  message.set_type(static_cast<v1::ColumnType>(column.type));
+  if (column.type == ColumnType::kList) message.set_width(column.width);
+  return message;
+}
+
+Column FromMessage(const v1::Column& message) {
+  return {.name = message.name(),
+          .type = static_cast<ColumnType>(message.type()),
+          .width = message.has_width() ? message.width() : 1};
+}
+
+}  // namespace muster

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/block.h"
+#include "core/selection.h"
+#include "core/status.h"
+#include "muster/v1/data.pb.h"
+
+// The stored form of a dataset, and of a selection of its rows.
+namespace muster {
+
+inline constexpr uint32_t kDatasetFormatVersion = 1;
+
+// Returns a blob's bytes, checked against its digest.
+using FetchBlob = std::function<absl::StatusOr<std::string>(const std::string& digest)>;
+
+// A dataset's manifest: what and where its blocks are. Any thread may call it.
+class Dataset {
+ public:
+  static absl::StatusOr<Dataset> Fetch(const FetchBlob& fetch, const std::string& id);
+
+  const std::string& id() const { return id_; }
+  const std::vector<Column>& columns() const { return columns_; }
+  std::vector<std::string> ColumnNames() const;
+  // The place of a column, which must exist.
+  size_t PlaceOf(std::string_view column) const;
+
+  int64_t rows() const { return first_rows_.back(); }
+  int64_t blocks() const { return std::ssize(digests_); }
+  Range RowsOf(int64_t block) const { return {first_rows_[block], first_rows_[block + 1]}; }
+  // Among the bytes of all the blocks.
+  Range BytesOf(int64_t block) const { return {offsets_[block], offsets_[block + 1]}; }
+  const std::string& DigestOf(int64_t block) const { return digests_[block]; }
+
+  // Fails unless `bytes` are those of the block.
+  absl::Status Verify(int64_t block, std::string_view bytes) const;
+  // Leaves the columns that are not `wanted` empty. It reuses the memory of `out`.
+  absl::Status Decode(int64_t block, std::string_view bytes, const std::vector<bool>& wanted,
+                      Block& out) const;
+
+  // The rows of a split of this dataset.
+  absl::StatusOr<Selection> FetchSelection(const FetchBlob& fetch, const v1::Split& split) const;
+  // How many rows of `selection` each block holds.
+  std::vector<int64_t> RunSizes(const Selection& selection) const;
+
+ private:
+  std::string id_;
+  std::vector<Column> columns_;
+  std::vector<std::string> digests_;
+  std::vector<int64_t> first_rows_ = {0};
+  std::vector<int64_t> offsets_ = {0};
+};
+
+std::string EncodeBlock(const Block& block);
+std::string EncodeSelection(const Selection& selection);
+
+v1::Column ToMessage(const Column& column);
+Column FromMessage(const v1::Column& message);
+
+}  // namespace muster

@@ -1,0 +1,46 @@
+#include "core/wire/model_card.h"
+
+#include "core/wire/json.h"
+#include "nlohmann/json.hpp"
+
+namespace muster {
+namespace {
+
+constexpr int kFormatVersion = 1;
+
+}  // namespace
+
+std::string ModelCard(const std::string& job_id, const v1::TrainedModel& model) {
+  Json schema = ToJson(model.schema());
+  Json card = {{"format_version", kFormatVersion},  {"job_id", job_id},
+               {"weights_sha256", model.weights()}, {"spec", ToJson(model.spec())},
+               {"columns", schema["features"]},     {"target", schema["target"]}};
+  if (schema["target"].contains("categories")) {
+    card["classes"] = schema["target"]["categories"];
+    card["target"].erase("categories");
+  }
+  return Dump(card, 2) + "\n";
+}
+
+absl::StatusOr<v1::TrainedModel> ParseModelCard(const std::string& text) {
+  Json card = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!card.is_object() || !card["format_version"].is_number_integer() ||
+      !card["target"].is_object()) {
+    return Invalid("this is not the description of a Muster model");
+  }
+  if (card["format_version"] > kFormatVersion) {
+    return Invalid("it has format ", Dump(card["format_version"]), ", and this Muster reads up to ",
+                   kFormatVersion, ". Use a newer Muster.");
+  }
+  Json json = Json::object();
+  json["schema"]["features"] = card["columns"];
+  json["schema"]["target"] = card["target"];
+  if (card.contains("classes")) json["schema"]["target"]["categories"] = card["classes"];
+  json["spec"] = card["spec"];
+  json["weights"] = card["weights_sha256"];
+  v1::TrainedModel model;
+  MUSTER_RETURN_IF_ERROR(FromJson(json, model));
+  return model;
+}
+
+}  // namespace muster

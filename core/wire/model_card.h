@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "core/status.h"
+#include "muster/v1/job.pb.h"
+
+// model.json, which docs/results.md describes.
+namespace muster {
+
+std::string ModelCard(const std::string& job_id, const v1::TrainedModel& model);
+
+absl::StatusOr<v1::TrainedModel> ParseModelCard(const std::string& text);
+
+}  // namespace muster

@@ -1,0 +1,109 @@
+// Samples that are read ahead instead of held.
+
+#include <set>
+
+#include "core/lanes.h"
+#include "tests/engine/fixtures.h"
+#include "worker/engine/streamed_samples.h"
+
+namespace muster {
+namespace {
+
+class StreamingTest : public testing::Test {
+ protected:
+  static constexpr int kRuns = 1500;
+  static constexpr int kRunRows = 11;
+
+  // Each sample's one number is its id. `read_` gets the runs, once the samples are gone.
+  Runs MakeRuns() {
+    return {{.numbers = 1},
+            std::vector<int64_t>(kRuns, kRunRows),
+            [this](int64_t run, EncodedRows& rows) {
+              read_.insert(run);
+              rows = {.targets = std::vector<float>(kRunRows)};
+              for (int64_t id = run * kRunRows; id < (run + 1) * kRunRows; ++id) {
+                rows.ids.push_back(id);
+                rows.numbers.push_back(static_cast<float>(id));
+              }
+              return run == broken_run_ ? absl::DataLossError("rot") : absl::OkStatus();
+            }};
+  }
+
+  // Sets the ids at the positions of two passes that one member has.
+  void ReadLanes(int rank, int size, std::vector<uint64_t>& order) {
+    const auto samples = StreamByLanes(MakeRuns(), {.passes = 2, .rank = rank, .size = size});
+    order.resize(2 * samples->size());
+    Batch batch;
+    for (int64_t at = 0; at < std::ssize(order); ++at) {
+      const int64_t position = at % samples->size();
+      samples->BeginPass(at / samples->size());
+      if (Lanes::OwnerOf(static_cast<int>(position % Lanes::kLanes), size) != rank) continue;
+      Must(samples->Gather({&position, 1}, batch));
+      order[at] = batch.ids[0];
+      ASSERT_EQ(*Must(batch.Find<float>(kNumbersArray, 1)), order[at]);
+    }
+  }
+
+  std::set<int64_t> read_;
+  int64_t broken_run_ = -1;
+};
+
+TEST_F(StreamingTest, AnyNumberOfMembersGetTheSameOrderAndEachReadsOnlyItsShare) {
+  std::vector<uint64_t> alone;
+  ReadLanes(0, 1, alone);
+  EXPECT_EQ(std::set(alone.begin(), alone.begin() + std::ssize(alone) / 2).size(),
+            kRuns * kRunRows);
+  for (const int size : {2, 3}) {
+    std::vector<uint64_t> together;
+    for (int rank = 0; rank < size; ++rank) {
+      read_.clear();
+      ReadLanes(rank, size, together);
+      EXPECT_LT(read_.size(), 1.1 * kRuns / size);
+    }
+    EXPECT_EQ(together, alone);
+  }
+}
+
+TEST_F(StreamingTest, AShareInOrderRepeatsAndTouchesNoOtherRun) {
+  const Range share{20, 500};
+  std::vector<int64_t> indexes(share.size());
+  std::iota(indexes.begin(), indexes.end(), share.begin);
+  for (const auto& samples :
+       std::array{Must(RowSamples::Load(MakeRuns(), share)), StreamInOrder(MakeRuns(), share)}) {
+    for (int pass = 0; pass < 2; ++pass) {
+      Batch batch;
+      Must(samples->Gather(indexes, batch));
+      EXPECT_EQ(batch.ids, std::vector<uint64_t>(indexes.begin(), indexes.end()));
+    }
+  }
+  EXPECT_EQ(std::pair(*read_.begin(), *read_.rbegin()), std::pair(int64_t{1}, int64_t{45}));
+}
+
+TEST_F(StreamingTest, AReadErrorReachesTheCaller) {
+  broken_run_ = 1;
+  Batch batch;
+  EXPECT_TRUE(FailsWith(
+      StreamInOrder(MakeRuns(), {0, 30})->Gather(std::vector<int64_t>{0, 29}, batch), "rot"));
+}
+
+TEST(AucTest, HistogramsAgreeWithExactRanks) {
+  std::mt19937 random(1);
+  std::normal_distribution<double> noise;
+  constexpr int64_t kSamples = 50'000;
+  AreaUnderCurve exact;
+  AreaUnderCurve binned;
+  exact.Reset(2, kSamples, {0, kSamples});
+  binned.Reset(2, AreaUnderCurve::kMostExactScores + 1, {0, kSamples});
+  for (int sample = 0; sample < kSamples; ++sample) {
+    const int label = sample % 2;
+    const double second = 1 / (1 + std::exp(-label - noise(random)));
+    for (AreaUnderCurve* auc : {&exact, &binned})
+      auc->Add(std::array{1 - second, second}, label, 1 + sample % 3);
+  }
+  EXPECT_NEAR(exact.Value(), std::erfc(-0.5) / 2, 0.01);  // Normals one deviation apart.
+  EXPECT_NEAR(binned.Value(), exact.Value(), 1e-6);
+  EXPECT_NE(binned.sums().size(), exact.sums().size());
+}
+
+}  // namespace
+}  // namespace muster

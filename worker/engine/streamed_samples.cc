@@ -1,0 +1,145 @@
+#include "worker/engine/streamed_samples.h"
+
+#include <array>
+#include <deque>
+#include <utility>
+
+#include "core/lanes.h"
+#include "core/read_ahead.h"
+
+namespace muster {
+namespace {
+
+// Consecutive samples of a split or of a lane.
+struct Stretch {
+  int64_t pass = -1;
+  int lane = 0;
+  Range places;
+  EncodedRows rows;
+
+  bool Holds(int64_t place) const { return place >= places.begin && place < places.end; }
+};
+
+class OrderedSamples : public Samples {
+ public:
+  OrderedSamples(Runs runs, Range share)
+      : runs_(std::move(runs)),
+        starts_(runs_.Starts()),
+        cycle_(runs_.Covering(share)),
+        reader_(kRunsAhead, [this] { return ReadNext(); }) {}
+
+  int64_t size() const override { return starts_.back(); }
+  double waited() const override { return reader_.waited(); }
+
+  absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
+    const RowCopier copier(runs_.shape, std::ssize(indexes), batch);
+    for (int64_t place = 0; const int64_t index : indexes) {
+      while (!held_.Holds(index)) {
+        MUSTER_ASSIGN_OR_RETURN(held_, reader_.Next());
+      }
+      copier.Copy(held_.rows, index - held_.places.begin, place++);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static constexpr size_t kRunsAhead = 16;
+
+  absl::StatusOr<std::optional<Stretch>> ReadNext() {
+    if (cycle_.empty()) return std::nullopt;
+    const int64_t run = cycle_[read_++ % cycle_.size()];
+    Stretch stretch{.places = {starts_[run], starts_[run + 1]}};
+    MUSTER_RETURN_IF_ERROR(runs_.read(run, stretch.rows));
+    return stretch;
+  }
+
+  const Runs runs_;
+  const std::vector<int64_t> starts_;
+  const std::vector<int64_t> cycle_;
+  size_t read_ = 0;  // The reader's.
+  Stretch held_;
+  ReadAhead<Stretch> reader_;
+};
+
+class LaneSamples : public Samples {
+ public:
+  LaneSamples(Runs runs, const LaneShare& share)
+      : runs_(std::move(runs)),
+        share_(share),
+        lanes_(runs_.sizes, share.seed),
+        size_(runs_.Starts().back()),
+        // The lanes' windows run out together, so each needs its next one ready.
+        reader_((Lanes::kLanes + share.size - 1) / share.size, [this] { return ReadNext(); }) {}
+
+  int64_t size() const override { return size_; }
+  double waited() const override { return reader_.waited(); }
+  void BeginPass(int64_t pass) override { pass_ = pass; }
+
+  absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
+    const RowCopier copier(runs_.shape, std::ssize(indexes), batch);
+    for (int64_t place = 0; const int64_t position : indexes) {
+      const Stretch& window = held_[position % Lanes::kLanes];
+      const int64_t offset = position / Lanes::kLanes;
+      while (window.pass != pass_ || !window.Holds(offset)) {
+        MUSTER_ASSIGN_OR_RETURN(Stretch next, reader_.Next());
+        held_[next.lane] = std::move(next);
+      }
+      copier.Copy(window.rows, offset - window.places.begin, place++);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // Lists this member's windows of the next pass, in the order in which they are first needed.
+  void PlanPass() {
+    for (int lane = 0; lane < Lanes::kLanes; ++lane) {
+      if (Lanes::OwnerOf(lane, share_.size) != share_.rank) continue;
+      std::ranges::move(lanes_.Windows(planned_passes_, lane), std::back_inserter(planned_));
+    }
+    std::ranges::sort(planned_, {}, &Lanes::Window::first_position);
+    ++planned_passes_;
+  }
+
+  // Rows are put in their shuffled places here, so that the training thread reads them in order.
+  absl::StatusOr<std::optional<Stretch>> ReadNext() {
+    if (planned_.empty() && planned_passes_ < share_.passes) PlanPass();
+    if (planned_.empty()) return std::nullopt;
+    const Lanes::Window window = std::move(planned_.front());
+    planned_.pop_front();
+    Stretch stretch{planned_passes_ - 1, window.lane, window.offsets};
+    const RowCopier copier(runs_.shape, window.offsets.size(), stretch.rows);
+    const Permutation places = window.Places();
+    for (int64_t index = 0; const Lanes::Piece& piece : window.pieces) {
+      MUSTER_RETURN_IF_ERROR(runs_.read(piece.run, run_));
+      for (int64_t row = piece.samples.begin; row < piece.samples.end; ++row) {
+        copier.Copy(run_, row, places(index++));
+      }
+    }
+    return stretch;
+  }
+
+  const Runs runs_;
+  const LaneShare share_;
+  const Lanes lanes_;
+  const int64_t size_;
+  // The reader's.
+  int64_t planned_passes_ = 0;
+  std::deque<Lanes::Window> planned_;
+  EncodedRows run_;
+  // The caller's.
+  int64_t pass_ = 0;
+  std::array<Stretch, Lanes::kLanes> held_;
+  ReadAhead<Stretch> reader_;
+};
+
+}  // namespace
+
+std::unique_ptr<Samples> StreamInOrder(Runs runs, Range share) {
+  return std::make_unique<OrderedSamples>(std::move(runs), share);
+}
+
+std::unique_ptr<Samples> StreamByLanes(Runs runs, const LaneShare& share) {
+  return std::make_unique<LaneSamples>(std::move(runs), share);
+}
+
+}  // namespace muster
