@@ -8,6 +8,7 @@
 #include "client/render.h"
 #include "client/results_folder.h"
 #include "client/terminal.h"
+#include "core/process.h"
 #include "core/wire/address.h"
 #include "core/wire/exit_codes.h"
 #include "core/wire/messages.h"
@@ -96,6 +97,7 @@ absl::StatusOr<int> WorkersCommand(const Arguments& arguments) {
 
 int Execute(Command command, const Arguments& arguments) {
   CatchInterrupts();
+  KeepFreedMemory();
   std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is a failed write, like a full disk.
   const auto run = [&]() -> absl::StatusOr<int> {
     MUSTER_RETURN_IF_ERROR(At("--address", CheckAddress(arguments.address)));

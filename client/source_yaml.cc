@@ -77,8 +77,8 @@ absl::Status SourceYaml::ReadOption(const std::string& name, const std::string& 
     return files.size() == 1 ? absl::OkStatus() : Refuse(key, "must name one file");
   }
   if (name == "missing" || name == "text") {
-    MUSTER_ASSIGN_OR_RETURN(name == "text" ? source.text : source.missing.emplace(),
-                            ReadList(key, node));
+    std::vector<std::string>& list = name == "text" ? source.text : source.missing.emplace();
+    MUSTER_ASSIGN_OR_RETURN(list, ReadList(key, node));
     return absl::OkStatus();
   }
   for (const auto& [option, text] :

@@ -5,19 +5,57 @@
 #include "client/chunk_encoder.h"
 #include "client/fingerprint.h"
 #include "client/terminal.h"
+#include "core/read_ahead.h"
 
 namespace muster {
 namespace {
 
-absl::Status Drain(const Upload& upload, Source& source, const std::string& activity,
-                   absl::FunctionRef<absl::Status(const Chunk&)> take) {
-  ReadingProgress progress(activity + upload.key);
-  for (int64_t rows = 0;;) {
-    MUSTER_ASSIGN_OR_RETURN(const Chunk* chunk, source.Next());
-    if (chunk == nullptr) return absl::OkStatus();
-    if (!upload.kept.empty()) MUSTER_RETURN_IF_ERROR(upload.keep(*chunk));
-    MUSTER_RETURN_IF_ERROR(take(*chunk));
-    progress.Show(rows += chunk->rows, source.Progress());
+// Takes chunks from a source, with their kept columns, and shows how far it is.
+class Reading {
+ public:
+  Reading(const Upload& upload, Source& source, const std::string& activity)
+      : upload_(upload), source_(source), progress_(activity + " " + upload.key) {}
+
+  // Null at the end.
+  absl::StatusOr<const Chunk*> Next() {
+    MUSTER_ASSIGN_OR_RETURN(const Chunk* chunk, source_.Next());
+    if (chunk == nullptr) return chunk;
+    if (!upload_.kept.empty()) MUSTER_RETURN_IF_ERROR(upload_.keep(*chunk));
+    progress_.Show(rows_ += chunk->rows, source_.Progress());
+    return chunk;
+  }
+
+  absl::Status Drain() {
+    while (true) {
+      MUSTER_ASSIGN_OR_RETURN(const Chunk* chunk, Next());
+      if (chunk == nullptr) return absl::OkStatus();
+    }
+  }
+
+ private:
+  const Upload& upload_;
+  Source& source_;
+  ReadingProgress progress_;
+  int64_t rows_ = 0;
+};
+
+// A thread parses on while this one waits for the coordinator.
+absl::Status SendRows(Reading reading, const Cluster::Send& send) {
+  using Requests = ChunkEncoder::Requests;
+  constexpr size_t kChunksAhead = 8;
+  ChunkEncoder encoder;
+  // No requests stand for the end.
+  bool ended = false;
+  ReadAhead<Requests> parser(kChunksAhead, [&]() -> absl::StatusOr<std::optional<Requests>> {
+    if (ended) return std::nullopt;
+    MUSTER_ASSIGN_OR_RETURN(const Chunk* chunk, reading.Next());
+    ended = chunk == nullptr;
+    return ended ? Requests() : encoder.Encode(*chunk);
+  });
+  while (true) {
+    MUSTER_ASSIGN_OR_RETURN(const Requests requests, parser.Next());
+    if (requests.empty()) return absl::OkStatus();
+    for (const v1::IngestRequest& request : requests) MUSTER_RETURN_IF_ERROR(send(request));
   }
 }
 
@@ -26,12 +64,7 @@ absl::Status Send(const Upload& upload, Source& source, const Fingerprint& finge
   v1::IngestRequest first;
   first.mutable_categorical()->Assign(upload.categorical.begin(), upload.categorical.end());
   MUSTER_RETURN_IF_ERROR(send(first));
-  ChunkEncoder encoder;
-  MUSTER_RETURN_IF_ERROR(Drain(upload, source, "uploading ", [&](const Chunk& chunk) {
-    MUSTER_ASSIGN_OR_RETURN(const ChunkEncoder::Requests requests, encoder.Encode(chunk));
-    for (const v1::IngestRequest& request : requests) MUSTER_RETURN_IF_ERROR(send(request));
-    return absl::OkStatus();
-  }));
+  MUSTER_RETURN_IF_ERROR(SendRows(Reading(upload, source, "uploading"), send));
   v1::IngestRequest last = ChunkEncoder::End();
   last.set_complete(true);
   // Rows that were read from changing files are not those that the digest stands for.
@@ -56,9 +89,7 @@ absl::StatusOr<v1::IngestResponse> Upload::Run(Cluster& cluster, Source& source)
                             cluster.FindUpload(fingerprint.digest));
     if (found.has_upload()) {
       Tell(key + " has not changed since it was last sent, so it is not sent again");
-      if (!kept.empty())
-        MUSTER_RETURN_IF_ERROR(
-            Drain(*this, source, "reading ", [](const Chunk&) { return absl::OkStatus(); }));
+      if (!kept.empty()) MUSTER_RETURN_IF_ERROR(Reading(*this, source, "reading").Drain());
       return found.upload();
     }
   }

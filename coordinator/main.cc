@@ -7,6 +7,7 @@
 #include "CLI/CLI.hpp"
 #include "coordinator/coordinator.h"
 #include "coordinator/server.h"
+#include "core/process.h"
 #include "core/wire/address.h"
 #include "core/wire/command_line.h"
 #include "core/wire/logging.h"
@@ -41,6 +42,7 @@ absl::Status Serve(const Options& options, Coordinator& coordinator) {
 }
 
 absl::Status Run(Options options) {
+  KeepFreedMemory();
   if (options.remove_state) options.storage.durability = Durability::kUnsynced;
   std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is a failed write, like a full disk.
   MUSTER_ASSIGN_OR_RETURN(const auto coordinator,

@@ -1,5 +1,6 @@
 #include "core/process.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -49,6 +50,11 @@ int UsableCores() {
 void PreferThroughput() {
   const sched_param no_priority = {};
   sched_setscheduler(0, SCHED_BATCH, &no_priority);  // If it is refused, training is only slower.
+}
+
+void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
 std::filesystem::path ProgramFolder() {

@@ -30,6 +30,10 @@ int UsableCores();
 // otherwise do that to each other, which makes a small all-reduce several times slower.
 void PreferThroughput();
 
+// Has the allocator keep freed memory, up to a point. Buffers of a megabyte or so come and go with
+// each block of data, and would otherwise be faulted in afresh each time.
+void KeepFreedMemory();
+
 // The folder that holds the running program.
 std::filesystem::path ProgramFolder();
 

@@ -20,15 +20,17 @@ namespace {
 
 constexpr std::string_view kNoBreakSpace = "\u00A0";
 
-std::optional<double> ParsePlain(std::string_view cell, char decimal) {
+bool ParsePlain(std::string_view cell, char decimal, double& number) {
   const fast_float::parse_options options(
       fast_float::chars_format::general | fast_float::chars_format::allow_leading_plus, decimal);
-  double number = 0;
   const char* end = cell.data() + cell.size();
   const auto result = fast_float::from_chars_advanced(cell.data(), end, number, options);
-  if (result.ptr != end || result.ec == std::errc::invalid_argument || std::isnan(number))
-    return std::nullopt;
-  return number;
+  return result.ptr == end && result.ec != std::errc::invalid_argument && !std::isnan(number);
+}
+
+std::optional<double> ParsePlain(std::string_view cell, char decimal) {
+  double number = 0;
+  return ParsePlain(cell, decimal, number) ? std::optional(number) : std::nullopt;
 }
 
 // Moves the digits at the start of `rest` to `plain`, and returns how many there were.
@@ -119,6 +121,15 @@ bool IsMissingValue(std::string_view cell) {
 std::optional<double> ParseNumber(std::string_view cell, char decimal) {
   const std::optional<double> number = ParsePlain(cell, decimal);
   return number ? number : ParseGrouped(cell, decimal);
+}
+
+[[gnu::flatten]] size_t ParsePlainNumbers(CellSpan cells, std::optional<char> decimal,
+                                          double* numbers) {
+  size_t row = 0;
+  while (row < cells.size() && ParseShortInteger(cells[row], numbers[row])) ++row;
+  if (!decimal) return row;
+  while (row < cells.size() && ParsePlain(cells[row], *decimal, numbers[row])) ++row;
+  return row;
 }
 
 bool IsNumber(std::string_view cell) { return ParseNumber(cell, '.') || ParseNumber(cell, ','); }

@@ -17,6 +17,8 @@ std::string_view TrimSlowly(std::string_view cell);
 // Without spaces, line breaks and no-break spaces at its ends. The functions below expect that.
 inline std::string_view Trim(std::string_view cell) {
   const auto is_plain = [](char byte) { return static_cast<signed char>(byte) > ' '; };
+  // Most padding is one space or tab after the delimiter.
+  if (!cell.empty() && (cell.front() == ' ' || cell.front() == '\t')) cell.remove_prefix(1);
   return cell.empty() || (is_plain(cell.front()) && is_plain(cell.back())) ? cell
                                                                            : TrimSlowly(cell);
 }
@@ -48,6 +50,9 @@ inline bool ParseShortInteger(std::string_view cell, double& number) {
 // `decimal` is '.' or ','. The other, a space or an apostrophe may part thousands. A number beyond
 // double's range becomes an infinity, which is refused later with its row.
 std::optional<double> ParseNumber(std::string_view cell, char decimal);
+// Parses cells for as long as they are whole numbers or, given `decimal`, any without thousands
+// marks. Returns how many that was.
+size_t ParsePlainNumbers(CellSpan cells, std::optional<char> decimal, double* numbers);
 // With either decimal mark.
 bool IsNumber(std::string_view cell);
 

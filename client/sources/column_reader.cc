@@ -168,7 +168,8 @@ absl::Status ColumnReader::ReadNumbers(std::vector<double>& numbers) {
   numbers.resize(cells_.size());
   bool asked = false;
   for (size_t row = 0; row < cells_.size(); ++row) {
-    if (ParseShortInteger(cells_[row], numbers[row])) continue;
+    row += ParsePlainNumbers(CellSpan(cells_).subspan(row), decimal_, &numbers[row]);
+    if (row == cells_.size()) break;
     if (!decimal_ && cells_[row].find_first_of(".,") != std::string_view::npos &&
         !std::exchange(asked, true)) {
       MUSTER_ASSIGN_OR_RETURN(decimal_, shared_.conventions.DecimalMark(*table_, place_, cells_));

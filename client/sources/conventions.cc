@@ -23,7 +23,7 @@ struct Evidence {
 
 template <typename Read>
 Evidence Weigh(CellSpan cells, const Read& read) {
-  constexpr int64_t kEnough = 200;
+  constexpr int64_t kEnough = 50;
   Evidence evidence;
   for (int64_t row = 0; row < std::ssize(cells) && evidence.only_yes + evidence.only_no < kEnough;
        ++row) {

@@ -33,6 +33,14 @@ std::pair<int, double> UsualSize(const Records& records) {
   return {usual, counts[usual] / std::max(1.0, static_cast<double>(rows))};
 }
 
+// Whether a cell has another delimiter in it, or a number and then a space.
+bool LooksUnsplit(std::string_view cell) {
+  const size_t space = cell.find(' ');
+  const bool spaced = space != std::string_view::npos &&
+                      (cell[space + 1] == ' ' || IsNumber(cell.substr(0, space)));
+  return (spaced || cell.find_first_of(";\t|,") != std::string_view::npos) && !IsValue(cell);
+}
+
 // High if the rows agree in size, and no other delimiter is left over in their cells.
 double Fitness(const Records& records, char delimiter) {
   const auto [size, share] = UsualSize(records);
@@ -41,11 +49,10 @@ double Fitness(const Records& records, char delimiter) {
   double clean = 0;
   for (const Record& record : records) {
     for (size_t c = 0; record.size() == size && c < record.cells.size(); ++c, ++cells) {
-      const std::string_view cell = record.cells[c];
-      clean += cell.find_first_of(";\t|,") == std::string_view::npos || IsValue(cell) ? 1 : 0;
+      clean += LooksUnsplit(record.cells[c]) ? 0 : 1;
     }
   }
-  return share * (0.5 + clean / cells) * (delimiter == ' ' ? 0.6 : 1);
+  return share * (0.5 + clean / cells) * (delimiter == ' ' ? 0.9 : 1);
 }
 
 // Whether it is one name above values such as "1,5" or "2024-01-05 10:30".

@@ -7,11 +7,18 @@
 #include <cerrno>
 #include <system_error>
 
+#include "absl/strings/resize_and_overwrite.h"
+
 namespace muster {
 namespace {
 
 absl::Status SystemError(int number, const std::string& name) {
   return absl::ErrnoToStatus(number, name);
+}
+
+// Without zeroing the bytes that are about to be read into.
+void Grow(std::string& bytes, size_t size) {
+  absl::StringResizeAndOverwrite(bytes, size, [](char* /*data*/, size_t all) { return all; });
 }
 
 }  // namespace
@@ -34,7 +41,7 @@ File::~File() {
 
 absl::StatusOr<size_t> File::Read(size_t count, std::string& out) {
   const size_t start = out.size();
-  out.resize(start + count);
+  Grow(out, start + count);
   size_t filled = 0;
   while (filled < count) {
     const ssize_t got = read(descriptor_, out.data() + start + filled, count - filled);
@@ -62,7 +69,8 @@ absl::Status File::Write(std::string_view bytes) {
 }
 
 absl::StatusOr<std::string> File::ReadAt(int64_t offset, size_t count) const {
-  std::string bytes(count, 0);
+  std::string bytes;
+  Grow(bytes, count);
   for (size_t filled = 0; filled < count;) {
     const ssize_t got = pread(descriptor_, bytes.data() + filled, count - filled,
                               offset + static_cast<int64_t>(filled));

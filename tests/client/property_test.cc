@@ -33,7 +33,8 @@ struct Style {
 
   std::string Line(std::vector<std::string> cells) const {
     for (std::string& cell : cells) {
-      const bool plain = cell.find_first_of(delimiter + "\"\n") == std::string::npos &&
+      const bool plain = cell.find_first_of(delimiter + (delimiter == "   " ? "\"\n\t" : "\"\n")) ==
+                             std::string::npos &&
                          (!cell.empty() || delimiter != "   ");
       if (quote_all || !plain) cell = "\"" + absl::StrReplaceAll(cell, {{"\"", "\"\""}}) + "\"";
     }

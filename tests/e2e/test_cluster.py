@@ -106,6 +106,11 @@ def test_ctrl_c_on_submit_leaves_the_job_running(cluster, tmp_path):
     wait_for(lambda: cluster.status(job_id)["step"] > step, "more steps")
 
 
+@pytest.mark.parametrize(
+    ("blow", "cause"),
+    [(signal.SIGKILL, "its connection closed"), (signal.SIGSTOP, "it was silent for 5s")],
+    ids=["killed", "frozen"],
+)
 def test_a_lost_worker_fails_its_job_by_name_and_comes_back(cluster, tmp_path, blow, cause):
     victim = cluster.add_workers(2)
     job_id = cluster.detach(endless_job(tmp_path, workers=2))
