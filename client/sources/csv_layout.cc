@@ -149,7 +149,11 @@ class HeaderSearch {
 
   bool IsUnits(const Record& record) const {
     const auto [values, words] = Tally(record);
-    return Fits(record) && values == 0 && words > 1;
+    const auto is_rule = [](std::string_view cell) {
+      return cell.find_first_not_of('-') == std::string_view::npos;
+    };
+    return Fits(record) && values == 0 &&
+           (words > 1 || (!IsBlank(record) && std::ranges::all_of(record.cells, is_rule)));
   }
 
  private:

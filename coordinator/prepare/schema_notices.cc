@@ -40,7 +40,8 @@ Notice LookAlikes(const Feature& feature) {
     double number = 0;
     const std::string plain = absl::SimpleAtod(name, &number)
                                   ? CategoryName(number)
-                                  : absl::AsciiStrToLower(absl::StripSuffix(name, "."));
+                                  : absl::AsciiStrToLower(absl::StrReplaceAll(
+                                        absl::StripSuffix(name, "."), {{"\u00A0", " "}}));
     if (const auto [first, added] = spellings.emplace(plain, name); !added) {
       return absl::StrCat("has both \"", first->second, "\" and \"", name,
                           "\", which count as different");

@@ -32,6 +32,7 @@ TEST_F(CsvTest, SaysWhatItSkipsAroundAndWithinTheTable) {
            {"Sales,,\nExported,2024-01-05,\n,,\nx,y,z\n1,2,a\n3,4,b\n",
             "0.csv:1: skipped 2 lines above"},
            {"x,y,z\nmm,kg,\n1,2,a\n3,4,b\n", "0.csv:2: skipped \"mm,kg,\" as a second header row"},
+           {"x,y,z\n-,---,\n1,2,a\n3,4,b\n", "0.csv:2: skipped \"-,---,\" as a second header row"},
            {"x,y,z\n1,2,a\n3,4,b\n\nSource: us, 2024\n",
             "0.csv:5: skipped 1 line below the table, from \"Source: us, 2024\""},
            {"x,y,z\n1,2,a\n3,4,b\nTotal,6,\n", "0.csv:4: skipped 1 line below"},
