@@ -105,7 +105,7 @@ absl::StatusOr<v1::IngestResponse> Cluster::Ingest(
   v1::IngestResponse response;
   const auto writer = link_->stub.Ingest(&context, &response);
   bool refused = false;  // Finish then says why.
-  const absl::Status written = write([&](const v1::IngestRequest& request) {
+  absl::Status written = write([&](const v1::IngestRequest& request) {
     refused = !writer->Write(request);
     return refused ? absl::AbortedError("the upload was refused") : absl::OkStatus();
   });

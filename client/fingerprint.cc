@@ -1,31 +1,17 @@
 #include "client/fingerprint.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "core/wire/digest.h"
 #include "core/wire/files.h"
 
 namespace muster {
 
-std::string FileStamps(const SourceSpec& spec) {
-  std::string stamps;
-  for (const std::string& path : spec.paths) {
-    struct stat facts{};
-    if (path == kStandardInput || stat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode))
-      return "";
-    absl::StrAppend(&stamps, facts.st_ino, " ", facts.st_size, " ", facts.st_ctim.tv_sec, " ",
-                    facts.st_ctim.tv_nsec, ";");
-  }
-  return stamps;
-}
-
-absl::StatusOr<Fingerprint> Fingerprint::Of(const Source& source, const ColumnHints& hints,
-                                            absl::FunctionRef<void(double)> report) {
+absl::StatusOr<std::string> Fingerprint(const Source& source, const ColumnHints& hints,
+                                        absl::FunctionRef<void(double)> report) {
   namespace fs = std::filesystem;
   const SourceSpec& spec = source.spec();
-  Fingerprint fingerprint{.stamps = FileStamps(spec)};
-  if (fingerprint.stamps.empty()) return fingerprint;
+  if (source.stamps().empty()) return "";
 
   Digester all;
   all.Add(absl::StrCat(MUSTER_VERSION, " ", spec.OptionsKey(), ";"));
@@ -48,8 +34,7 @@ absl::StatusOr<Fingerprint> Fingerprint::Of(const Source& source, const ColumnHi
     } while (!bytes.empty());
     all.Add(Digest(fs::weakly_canonical(path, ignored).string()) + contents.Finish());
   }
-  fingerprint.digest = all.Finish();
-  return fingerprint;
+  return all.Finish();
 }
 
 }  // namespace muster

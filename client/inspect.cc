@@ -76,8 +76,11 @@ class ColumnSummary {
 };
 
 absl::StatusOr<Json> Inspect(Source& source) {
-  MUSTER_RETURN_IF_ERROR(
-      source.Start([](const std::string& /*column*/) { return ColumnHint::kInfer; }));
+  const std::vector<std::string>& unreadable = source.description().unreadable;
+  const auto hint = [&](const std::string& name) {
+    return std::ranges::count(unreadable, name) > 0 ? ColumnHint::kUnused : ColumnHint::kInfer;
+  };
+  MUSTER_RETURN_IF_ERROR(source.Start(hint));
   std::vector<ColumnSummary> summaries(source.names().size());
   ReadingProgress progress("reading");
   int64_t rows = 0;
@@ -89,12 +92,19 @@ absl::StatusOr<Json> Inspect(Source& source) {
     progress.Show(rows += chunk->rows, source.Progress());
   }
   Json report = {{"rows", rows}, {"columns", Json::array()}};
-  for (const ColumnSummary& summary : summaries) report["columns"].push_back(summary.ToJson(rows));
+  for (size_t c = 0; c < summaries.size(); ++c) {
+    if (hint(source.names()[c]) != ColumnHint::kUnused)
+      report["columns"].push_back(summaries[c].ToJson(rows));
+  }
   if (!source.spec().paths.empty()) report["files"] = source.spec().paths.size();
   for (const auto& [name, value] : source.Dialect()) {
     if (!value.empty()) report["dialect"][name] = value;
   }
   report["notices"] = source.Notices();
+  if (!unreadable.empty())
+    report["notices"].push_back(
+        "left out " + NamedColumns(unreadable) +
+        " of a type that Muster cannot read; a job must ignore such columns");
   return report;
 }
 

@@ -104,6 +104,10 @@ class JobReader {
           sources_.Read(key, node,
                         std::span(split_keys).first(key == "data.train" ? 0 : split_keys.size())));
       part.set_dataset("");
+      if (key == "data.train" && out->missing) {
+        part.add_missing("");
+        part.mutable_missing()->Add(out->missing->begin(), out->missing->end());
+      }
       return absl::OkStatus();
     }
     if (std::ranges::any_of(SourceYaml::OptionNames(), has)) {

@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <charconv>
+#include <cmath>
 #include <filesystem>
 #include <utility>
 
-#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 
 namespace muster {
 namespace {
@@ -21,18 +23,25 @@ bool Parses(std::string_view text, Number& number) {
   return error == std::errc() && end == text.data() + text.size();
 }
 
+// Whether `text` is how a program would write `number`, and so is no code such as 007 or 1.10.
+bool Spells(double number, std::string_view text) {
+  absl::ConsumeSuffix(&text, ".0");
+  std::array<char, 400> plain{};
+  const auto format = text.find('e') == std::string_view::npos ? std::chars_format::fixed
+                                                               : std::chars_format::scientific;
+  const char* end = std::to_chars(plain.data(), plain.data() + plain.size(), number, format).ptr;
+  return text == std::string_view(plain.data(), end);
+}
+
 }  // namespace
 
 void TextType::Observe(std::string_view text) {
   if (text.empty() || !numbers) return;
-  const std::string_view digits = text.substr(text.front() == '-' ? 1 : 0);
   int64_t integer = 0;
   double number = 0;
-  const bool code = digits.size() > 1 && digits[0] == '0' && absl::ascii_isdigit(digits[1]);
-  numbers = !code && !digits.empty() && absl::ascii_isdigit(digits[0]) && Parses(text, number);
-  integers &= numbers && Parses(text, integer);
-  long_integers |= digits.size() > 15 && std::ranges::all_of(digits, absl::ascii_isdigit);
-  numbers &= integers || !long_integers;
+  integers &= Parses(text, integer) && absl::StrCat(integer) == text;
+  exact &= Parses(text, number) && std::isfinite(number) && Spells(number, text);
+  numbers = integers || exact;
 }
 
 absl::Status KeptColumns::Append(const Chunk& chunk) {

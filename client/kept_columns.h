@@ -13,7 +13,7 @@ namespace muster {
 struct TextType {
   bool integers = true;
   bool numbers = true;
-  bool long_integers = false;  // Which a double would round.
+  bool exact = true;  // As doubles.
 
   void Observe(std::string_view text);
 };

@@ -43,7 +43,7 @@ std::vector<char*> ClusterEnvironment() {
       "OMP_",  "GOMP_",  "KMP_",    "MKL_",   "CUDA_",   "NCCL_", "GLOO_",
       "GRPC_", "TORCH_", "ATEN_",   "ARROW_", "MALLOC_", "ASAN_"};
   std::vector<char*> settings;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
+  for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string_view setting = *entry;
     if (std::ranges::any_of(kPrefixes, [&](auto prefix) { return setting.starts_with(prefix); }))
       settings.push_back(*entry);

@@ -191,7 +191,13 @@ absl::Status SourceYaml::Refuse(const std::string& key, std::string_view why) co
 
 absl::StatusOr<SourceSpec> ReadSourceArguments(const std::string& key,
                                                const std::vector<std::string>& arguments) {
-  YAML::Node node(arguments);
+  // The command line's parser takes a list in brackets apart, but leaves its items' quotes.
+  YAML::Node node(YAML::NodeType::Sequence);
+  for (const std::string& item : arguments) {
+    const bool quoted =
+        item.size() > 2 && item.front() == item.back() && item.find_first_of("\"'") == 0;
+    node.push_back(quoted ? item.substr(1, item.size() - 2) : item);
+  }
   const std::string& first = arguments.front();
   std::error_code error;
   if (arguments.size() == 1 && first.find_first_of("{[") == 0 &&

@@ -27,6 +27,14 @@ absl::StatusOr<Submission> Submission::Open(v1::JobKind kind, JobFile job,
   submission.kind_ = kind;
   submission.job_ = std::move(job);
   submission.model_ = std::move(model);
+  const auto& missing = (submission.model_ ? submission.model_->spec() : submission.job_.spec)
+                            .data()
+                            .train()
+                            .missing();
+  for (std::optional<SourceSpec>* source : {&submission.job_.validation, &submission.job_.test}) {
+    if (*source && !(*source)->missing && !missing.empty())
+      (*source)->missing.emplace(missing.begin(), missing.end());
+  }
   // If the job names none, Check says so.
   if (const auto& source = submission.model_ ? submission.job_.test : submission.job_.train) {
     const Stopwatch opening;
@@ -61,7 +69,8 @@ Submission::HintMap Submission::HintsLike(const v1::IngestResponse& training) co
     const bool splits_only = column.name() != data.target() && column.name() != data.weight() &&
                              std::ranges::count(features_, column.name()) == 0;
     if (hint != used.end() && !splits_only)
-      hints[column.name()] = HintLike(column.type(), hint->second == ColumnHint::kLabels);
+      hints[column.name()] = HintLike(column.type(), hint->second == ColumnHint::kLabels ||
+                                                         hint->second == ColumnHint::kClasses);
   }
   return hints;
 }

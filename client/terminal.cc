@@ -14,7 +14,7 @@ namespace {
 // Hides what follows "://user:" up to the last "@", and what follows "password=".
 std::string WithoutPasswords(std::string text) {
   const size_t colon = text.find(':', std::min(text.find("://"), text.size()) + 3);
-  if (const size_t at = text.rfind('@'); at != std::string::npos && colon < at)
+  if (const size_t at = text.rfind('@'); at != std::string::npos && colon < text.find('@'))
     text.replace(colon + 1, at - colon - 1, "***");
   constexpr std::string_view kKey = "password=";
   if (const size_t key = text.find(kKey); key != std::string::npos)

@@ -59,7 +59,7 @@ absl::Status SendRows(Reading reading, const Cluster::Send& send) {
   }
 }
 
-absl::Status Send(const Upload& upload, Source& source, const Fingerprint& fingerprint,
+absl::Status Send(const Upload& upload, Source& source, const std::string& fingerprint,
                   const Cluster::Send& send) {
   v1::IngestRequest first;
   first.mutable_categorical()->Assign(upload.categorical.begin(), upload.categorical.end());
@@ -68,7 +68,7 @@ absl::Status Send(const Upload& upload, Source& source, const Fingerprint& finge
   v1::IngestRequest last = ChunkEncoder::End();
   last.set_complete(true);
   // Rows that were read from changing files are not those that the digest stands for.
-  if (FileStamps(source.spec()) == fingerprint.stamps) last.set_fingerprint(fingerprint.digest);
+  if (source.spec().FileStamps() == source.stamps()) last.set_fingerprint(fingerprint);
   for (const std::string& notice : source.Notices()) last.add_notices(ValidUtf8(notice));
   return send(last);
 }
@@ -77,16 +77,14 @@ absl::Status Send(const Upload& upload, Source& source, const Fingerprint& finge
 
 absl::StatusOr<v1::IngestResponse> Upload::Run(Cluster& cluster, Source& source) const {
   MUSTER_RETURN_IF_ERROR(source.Start(hints, kept));
-  Fingerprint fingerprint;
+  std::string fingerprint;
   if (reuse) {
     ReadingProgress progress("checking " + key);
-    MUSTER_ASSIGN_OR_RETURN(fingerprint, Fingerprint::Of(source, hints, [&](double share) {
-                              progress.Show(0, share);
-                            }));
+    MUSTER_ASSIGN_OR_RETURN(
+        fingerprint, Fingerprint(source, hints, [&](double share) { progress.Show(0, share); }));
   }
-  if (!fingerprint.digest.empty()) {
-    MUSTER_ASSIGN_OR_RETURN(const v1::FindUploadResponse found,
-                            cluster.FindUpload(fingerprint.digest));
+  if (!fingerprint.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(const v1::FindUploadResponse found, cluster.FindUpload(fingerprint));
     if (found.has_upload()) {
       Tell(key + " has not changed since it was last sent, so it is not sent again");
       if (!kept.empty()) MUSTER_RETURN_IF_ERROR(Reading(*this, source, "reading").Drain());

@@ -135,6 +135,7 @@ absl::Status YamlReader::ReadMessage(const std::string& key, const YAML::Node& n
   // Fields that the client fills in itself.
   std::erase(names, "balance_classes");
   std::erase(names, "dataset");
+  std::erase(names, "missing");
   return ForEachEntry(
       key, node, names,
       [&](const std::string& name, const std::string& path, const YAML::Node& value) {

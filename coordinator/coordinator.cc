@@ -45,7 +45,8 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const std::filesy
 
 absl::StatusOr<std::string> Coordinator::GetBlob(const std::string& digest) {
   absl::StatusOr<std::string> manifest = datasets_->Manifest(digest);
-  return absl::IsNotFound(manifest.status()) ? blobs_->Get(digest) : manifest;
+  if (absl::IsNotFound(manifest.status())) return blobs_->Get(digest);
+  return manifest;
 }
 
 absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJobRequest& request,
@@ -272,6 +273,7 @@ absl::StatusOr<v1::GetKeyResponse> Coordinator::GetKey(const v1::GetKeyRequest& 
 }
 
 void Coordinator::Tick(absl::Duration elapsed) {
+  datasets_->Sweep();
   const absl::MutexLock lock(mutex_);
   std::vector<uint64_t> silent;
   for (Roster::Worker& worker : roster_.workers()) {

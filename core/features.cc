@@ -62,6 +62,9 @@ void FeatureEncoder::Binding::Rename(const std::map<std::string, std::string>& l
     const auto found = classes.find(name);
     const int32_t index = found == classes.end() ? -1 : found->second;
     index_of_word[label] = index;
+    for (const auto& spellings : kBooleans) {
+      if (std::ranges::count(spellings, label) > 0) index_of_word[spellings.front()] = index;
+    }
     if (const std::optional<double> number = CategoryNumber(label))
       index_of_number[*number] = index;
   }

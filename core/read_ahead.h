@@ -57,13 +57,14 @@ class ReadAhead {
   void Run(const std::stop_token& stop) {
     for (bool more = true; more && !stop.stop_requested();) {
       absl::StatusOr<std::optional<T>> made = Make();
-      std::optional<T> item = made.ok() ? *std::move(made) : std::nullopt;
+      const absl::Status status = made.status();
+      std::optional<T> item = std::move(made).value_or(std::nullopt);
       std::unique_lock lock(mutex_);
       more = item.has_value();
       if (item) {
         items_.push_back(*std::move(item));
       } else {
-        end_ = made.ok() ? absl::OutOfRangeError("read past the end of the data") : made.status();
+        end_ = status.ok() ? absl::OutOfRangeError("read past the end of the data") : status;
       }
       changed_.notify_all();
       changed_.wait(lock, stop, [&] { return !more || items_.size() < depth_; });

@@ -51,7 +51,10 @@ std::string Suggest(std::string_view name, std::span<const std::string> choices)
 std::string NoSuchColumn(std::string_view name, std::span<const std::string> columns) {
   const std::string lack = absl::StrCat("there is no column \"", name, "\"");
   if (columns.front() != "c1" || columns.back() != absl::StrCat("c", columns.size())) {
-    return lack + Suggest(name, columns);
+    const bool numbered = name.size() > 1 && name.front() == 'c' &&
+                          std::ranges::all_of(name.substr(1), absl::ascii_isdigit);
+    return lack + Suggest(name, columns) +
+           (numbered ? " (if the data has no header, set header: false)" : "");
   }
   return absl::StrCat(lack, "; the data was read as having no header, so its columns are c1 to ",
                       columns.back(), ". If it has one, set header: true.");

@@ -139,12 +139,15 @@ class ParquetTable : public IndexedTable {
   }
 
  private:
-  // Long texts count as many.
+  // Texts count as many, since the file may hold a long one just once for many rows.
   int64_t ValuesInARow() const {
     if (metadata_->num_row_groups() == 0) return 1;
     const auto group = metadata_->RowGroup(0);
     int64_t values = 0;
-    for (int c = 0; c < group->num_columns(); ++c) values += group->ColumnChunk(c)->num_values();
+    for (int c = 0; c < group->num_columns(); ++c) {
+      const auto chunk = group->ColumnChunk(c);
+      values += chunk->num_values() * (chunk->type() == parquet::Type::BYTE_ARRAY ? 256 : 1);
+    }
     return 1 +
            std::max(values, group->total_byte_size() / 8) / std::max<int64_t>(1, group->num_rows());
   }

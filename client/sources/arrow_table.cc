@@ -2,13 +2,16 @@
 
 #include <cmath>
 
+#include "absl/strings/str_join.h"
 #include "arrow/array.h"
+#include "arrow/array/builder_binary.h"
 #include "arrow/compute/cast.h"
 #include "arrow/extension_type.h"
 #include "arrow/record_batch.h"
 #include "arrow/util/byte_size.h"
 #include "client/sources/cells.h"
 #include "core/limits.h"
+#include "core/schema.h"
 #include "core/wire/arrow_stream.h"
 
 namespace muster {
@@ -17,11 +20,11 @@ namespace {
 using arrow::Type;
 using ArrayOr = absl::StatusOr<std::shared_ptr<arrow::Array>>;
 
-const arrow::DataType& Underlying(const arrow::DataType& type) {
-  if (type.id() == Type::EXTENSION)
-    return Underlying(*static_cast<const arrow::ExtensionType&>(type).storage_type());
-  if (type.id() == Type::DICTIONARY)
-    return Underlying(*static_cast<const arrow::DictionaryType&>(type).value_type());
+std::shared_ptr<arrow::DataType> Underlying(const std::shared_ptr<arrow::DataType>& type) {
+  if (type->id() == Type::EXTENSION)
+    return Underlying(static_cast<const arrow::ExtensionType&>(*type).storage_type());
+  if (type->id() == Type::DICTIONARY)
+    return Underlying(static_cast<const arrow::DictionaryType&>(*type).value_type());
   return type;
 }
 
@@ -30,14 +33,29 @@ bool IsList(Type::type type) {
 }
 
 // A decimal goes by way of its text, which gives the same number as in a CSV file.
-ColumnType TypeOf(const arrow::DataType& given) {
-  const Type::type type = Underlying(given).id();
+ColumnType TypeOf(const std::shared_ptr<arrow::DataType>& given) {
+  const Type::type type = Underlying(given)->id();
   if (arrow::is_integer(type) || arrow::is_floating(type) || type == Type::DURATION)
     return ColumnType::kNumber;
   if (type == Type::TIMESTAMP || type == Type::DATE32 || type == Type::DATE64)
     return ColumnType::kTime;
   if (IsList(type)) return ColumnType::kList;
   return arrow::is_decimal(type) ? ColumnType::kNone : ColumnType::kText;
+}
+
+bool IsReadable(const std::shared_ptr<arrow::DataType>& given, bool in_list = false) {
+  const std::shared_ptr<arrow::DataType> type = Underlying(given);
+  if (IsList(type->id())) return IsReadable(type->field(0)->type(), /*in_list=*/true);
+  if (in_list)
+    return TypeOf(type) != ColumnType::kText || type->id() == Type::BOOL || type->id() == Type::NA;
+  return !arrow::is_nested(type->id());
+}
+
+// About how many numbers each row of a column takes once its null lists are written out.
+int64_t WidthOf(const arrow::Array& column) {
+  if (!IsList(column.type_id())) return 1;
+  return 1 + arrow::util::ReferencedBufferSize(column).ValueOr(0) / 4 /
+                 std::max<int64_t>(1, column.length() - column.null_count());
 }
 
 ArrayOr Cast(const arrow::Array& array, const std::shared_ptr<arrow::DataType>& type) {
@@ -77,19 +95,24 @@ void ArrowTable::Describe(const std::string& name, const std::string& format,
   description_.name = name;
   description_.columns = schema.field_names();
   description_.dialect = {{"format", format}};
-  for (const auto& field : schema.fields()) types_.push_back(TypeOf(*field->type()));
+  for (const auto& field : schema.fields()) {
+    types_.push_back(TypeOf(field->type()));
+    if (!IsReadable(field->type())) description_.unreadable.push_back(field->name());
+  }
 }
 
 absl::StatusOr<int64_t> ArrowTable::Advance() {
   constexpr int64_t kChunkBytes = 2 << 20;
-  constexpr int64_t kChunkCells = 1 << 18;
   while (rest_ == nullptr || rest_->num_rows() == 0) {
     MUSTER_ASSIGN_OR_RETURN(rest_, NextBatch());
     if (rest_ == nullptr) return 0;
   }
+  int64_t values = 1;
+  for (const auto& column : rest_->columns()) values += WidthOf(*column);
   const int64_t bytes = arrow::util::ReferencedBufferSize(*rest_).ValueOr(0);
-  const int64_t rows = std::max<int64_t>(1, std::min(kChunkBytes / (1 + bytes / rest_->num_rows()),
-                                                     kChunkCells / (1 + rest_->num_columns())));
+  const int64_t rows = std::max<int64_t>(
+      1,
+      std::min({most_rows_, kChunkBytes / (1 + bytes / rest_->num_rows()), kChunkValues / values}));
   chunk_ = rest_->Slice(0, rows);
   rest_ = rest_->Slice(chunk_->num_rows());
   rows_ = {rows_.end, rows_.end + chunk_->num_rows()};
@@ -121,7 +144,8 @@ absl::Status ArrowTable::Unreadable(int column) const {
 absl::Status ArrowTable::Cells(int column, std::vector<std::string_view>& cells) {
   if (texts_[column] == nullptr) {
     MUSTER_ASSIGN_OR_RETURN(const auto array, Plain(column));
-    const ArrayOr cast = Cast(*array, arrow::large_utf8());
+    const ArrayOr cast =
+        IsList(array->type_id()) ? ListTexts(column) : Cast(*array, arrow::large_utf8());
     if (!cast.ok()) return Unreadable(column);
     texts_[column] = *cast;
   }
@@ -130,6 +154,20 @@ absl::Status ArrowTable::Cells(int column, std::vector<std::string_view>& cells)
   for (int64_t row = 0; row < texts.length(); ++row)
     cells[row] = texts.IsNull(row) ? "" : Trim(texts.GetView(row));
   return absl::OkStatus();
+}
+
+ArrayOr ArrowTable::ListTexts(int column) {
+  std::vector<double> numbers;
+  MUSTER_ASSIGN_OR_RETURN(const int width, Numbers(column, numbers));
+  arrow::LargeStringBuilder texts;
+  for (int64_t row = 0; row < rows_.size(); ++row) {
+    const auto list = std::span(numbers).subspan(row * width, width);
+    const auto append = [](std::string* out, double number) { *out += CategoryName(number); };
+    const bool null = std::ranges::all_of(list, [](double number) { return std::isnan(number); });
+    MUSTER_RETURN_IF_ERROR(
+        FromArrow(texts.Append(null ? "" : "[" + absl::StrJoin(list, ", ", append) + "]")));
+  }
+  return FromArrowResult(texts.Finish());
 }
 
 absl::StatusOr<int> ArrowTable::Numbers(int column, std::vector<double>& numbers) {
@@ -153,9 +191,7 @@ absl::StatusOr<int> ArrowTable::Lists(int column, std::shared_ptr<arrow::Array> 
     values = level.values();
   }
   std::vector<double> flat;
-  if (TypeOf(*values->type()) == ColumnType::kText && values->type_id() != Type::BOOL &&
-      values->type_id() != Type::NA)
-    return Unreadable(column);
+  if (!IsReadable(lists->type())) return Unreadable(column);
   if (!ToNumbers(values->Slice(starts.front(), starts.back() - starts.front()), flat).ok())
     return Unreadable(column);
 

@@ -31,6 +31,7 @@ class ArrowTable : public Table {
   absl::StatusOr<std::shared_ptr<arrow::Array>> Plain(int column) const;
   absl::StatusOr<int> Lists(int column, std::shared_ptr<arrow::Array> lists,
                             std::vector<double>& numbers) const;
+  absl::StatusOr<std::shared_ptr<arrow::Array>> ListTexts(int column);
   absl::Status Unreadable(int column) const;
 
   std::vector<ColumnType> types_;

@@ -30,6 +30,7 @@ absl::StatusOr<File> OpenInput(const std::string& path) {
 }  // namespace
 
 // The file as it is stored, with the bytes that told its compression put back.
+// NOLINTNEXTLINE(misc-multiple-inheritance): it counts the bases of Arrow's class.
 class ByteStream::Raw : public arrow::io::InputStream {
  public:
   Raw(File file, std::string start) : file_(std::move(file)), start_(std::move(start)) {

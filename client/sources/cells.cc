@@ -24,7 +24,7 @@ bool ParsePlain(std::string_view cell, char decimal, double& number) {
   const fast_float::parse_options options(
       fast_float::chars_format::general | fast_float::chars_format::allow_leading_plus, decimal);
   const char* end = cell.data() + cell.size();
-  const auto result = fast_float::from_chars_advanced(cell.data(), end, number, options);
+  const auto result = fast_float::from_chars_advanced(end - cell.size(), end, number, options);
   return result.ptr == end && result.ec != std::errc::invalid_argument && !std::isnan(number);
 }
 
@@ -72,7 +72,8 @@ std::optional<double> ParseGrouped(std::string_view rest, char decimal) {
 std::string_view TrimSlowly(std::string_view cell) {
   do {
     cell = absl::StripAsciiWhitespace(cell);
-  } while (absl::ConsumePrefix(&cell, kNoBreakSpace) || absl::ConsumeSuffix(&cell, kNoBreakSpace));
+  } while (absl::ConsumePrefix(&cell, kNoBreakSpace) || absl::ConsumeSuffix(&cell, kNoBreakSpace) ||
+           absl::ConsumePrefix(&cell, "\uFEFF"));
   return cell;
 }
 

@@ -14,7 +14,8 @@ using CellSpan = std::span<const std::string_view>;
 
 std::string_view TrimSlowly(std::string_view cell);
 
-// Without spaces, line breaks and no-break spaces at its ends. The functions below expect that.
+// Without spaces of any kind, line breaks or a byte order mark at its ends. The functions below
+// expect that.
 inline std::string_view Trim(std::string_view cell) {
   const auto is_plain = [](char byte) { return static_cast<signed char>(byte) > ' '; };
   // Most padding is one space or tab after the delimiter.
@@ -62,5 +63,6 @@ bool ParseList(std::string_view cell, std::vector<double>& numbers);
 
 // Whether it is a number, a date or a list, and so no column's name.
 bool IsValue(std::string_view cell);
+inline bool IsWord(std::string_view cell) { return !IsMissingValue(cell) && !IsValue(cell); }
 
 }  // namespace muster

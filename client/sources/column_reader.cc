@@ -4,8 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "core/limits.h"
 
 namespace muster {
@@ -16,6 +15,8 @@ ColumnType TypeOf(ColumnHint hint) {
   if (hint == ColumnHint::kText) return ColumnType::kText;
   return hint == ColumnHint::kTime ? ColumnType::kTime : ColumnType::kNone;
 }
+
+bool IsLetters(std::string_view cell) { return std::ranges::all_of(cell, absl::ascii_isalpha); }
 
 // What kinds of value a column's first cells hold.
 struct Census {
@@ -84,6 +85,7 @@ bool ColumnReader::IsMissing(std::string_view cell, bool in_text) const {
   const auto& listed = shared_.spec.missing;
   if (cell.empty() || (listed && std::ranges::find(*listed, cell) != listed->end())) return true;
   if (!in_text) return IsMissingValue(cell);
+  if (!early_gaps_.empty() && early_gaps_.contains(cell)) return true;
   // A format that has nulls needs no spellings for them.
   return IsMissingText(cell) && !listed && table_->DeclaredType(place_) != ColumnType::kText;
 }
@@ -91,58 +93,105 @@ bool ColumnReader::IsMissing(std::string_view cell, bool in_text) const {
 absl::Status ColumnReader::Read(ColumnValues& out) {
   if (!used()) return absl::OkStatus();
   const ColumnType declared = table_->DeclaredType(place_);
-  const bool labels = hint_ == ColumnHint::kLabels || hint_ == ColumnHint::kClasses ||
-                      column_.type == ColumnType::kText;
-  if (declared == ColumnType::kList ||
-      (declared != ColumnType::kNone && declared != ColumnType::kText && !labels)) {
-    MUSTER_RETURN_IF_ERROR(ReadDeclared(declared, out.numbers));
-  } else {
-    MUSTER_RETURN_IF_ERROR(table_->Cells(place_, cells_));
-    if (column_.type == ColumnType::kNone) Settle();
-    if (column_.type == ColumnType::kText) return ReadTexts(out.texts);
-    if (column_.type == ColumnType::kTime) return ReadTimes(out.numbers);
-    if (column_.type == ColumnType::kList) MUSTER_RETURN_IF_ERROR(ReadLists(out.numbers));
-    if (column_.type == ColumnType::kNumber) MUSTER_RETURN_IF_ERROR(ReadNumbers(out.numbers));
-  }
+  const bool as_written = HoldsLabels() || column_.type == ColumnType::kText;
+  const bool quick =
+      declared == ColumnType::kList ||
+      (declared != ColumnType::kNone && declared != ColumnType::kText && !as_written);
+  MUSTER_RETURN_IF_ERROR(quick ? ReadDeclared(declared, out.numbers) : ReadCells(out));
   for (const double missing : missing_numbers_)
     std::ranges::replace(out.numbers, missing, kMissingNumber);
   return absl::OkStatus();
 }
 
-void ColumnReader::Settle() {
+absl::Status ColumnReader::ReadCells(ColumnValues& out) {
+  MUSTER_RETURN_IF_ERROR(table_->Cells(place_, cells_));
+  if (column_.type == ColumnType::kNone || lone_word_) MUSTER_RETURN_IF_ERROR(Settle());
+  if (column_.type == ColumnType::kNone) return absl::OkStatus();
+  if (column_.type == ColumnType::kText) return ReadTexts(out.texts);
+  if (column_.type == ColumnType::kTime) return ReadTimes(out.numbers);
+  if (column_.type == ColumnType::kList) return ReadLists(out.numbers);
+  MUSTER_RETURN_IF_ERROR(ReadNumbers(out.numbers));
+  return HoldsLabels() ? CheckLabels(out.numbers) : absl::OkStatus();
+}
+
+absl::Status ColumnReader::Settle() {
+  constexpr size_t kFewValues = 5;
   std::vector<std::string_view> present;
   std::ranges::copy_if(cells_, std::back_inserter(present), [this](std::string_view cell) {
     return !IsMissing(cell, /*in_text=*/true);
   });
-  if (present.empty()) return;
-  if (!std::ranges::all_of(present, IsMissingValue)) std::erase_if(present, IsMissingValue);
+  if (present.empty()) return absl::OkStatus();
+  const bool declared_text = table_->DeclaredType(place_) == ColumnType::kText;
+  if (!std::ranges::all_of(present, IsMissingValue)) {
+    std::erase_if(present, IsMissingValue);
+  } else if (column_.type == ColumnType::kNone && !declared_text && !HoldsLabels() &&
+             std::ranges::none_of(present, IsLetters)) {
+    early_gaps_.insert(present.begin(), present.end());  // Such as "-", which settles nothing.
+    return absl::OkStatus();
+  }
   const Census census(present, shared_.conventions);
   ColumnType type = census.Type();
-  const bool declared_text = table_->DeclaredType(place_) == ColumnType::kText;
   if (declared_text && (type == ColumnType::kNumber || census.words > 0)) type = ColumnType::kText;
-  if (hint_ == ColumnHint::kLabels || hint_ == ColumnHint::kClasses) {
-    if (type != ColumnType::kNumber || !AreSoundLabels()) type = ColumnType::kText;
-  } else if (type == ColumnType::kNumber && !census.zero_led.empty()) {
-    shared_.notes.Add("zeros " + column_.name, [&] {
-      return absl::StrCat("column \"", column_.name, "\" was read as numbers, though ",
-                          Quoted(census.zero_led),
-                          " begins with a zero. If it holds codes, list it in data.categorical.");
-    });
+  if (HoldsLabels() && (type != ColumnType::kNumber || !AreSoundLabels())) type = ColumnType::kText;
+  if (const std::optional<std::string> lone = std::exchange(lone_word_, std::nullopt)) {
+    if (type == ColumnType::kText) return absl::OkStatus();
+    return Invalid(
+        table_->description().name, ": column \"", column_.name, "\" holds ", Contents(type),
+        ", but before them it has ", Quoted(*lone),
+        ". If that marks a gap, list it in missing; if the column holds labels, set text: [\"",
+        column_.name, "\"].");
   }
   column_.type = type;
   if (type == ColumnType::kList) column_.width = static_cast<int>(census.first_list.size());
+  if (HoldsLabels() || declared_text) return absl::OkStatus();
+
+  if (type == ColumnType::kText && present.size() < kFewValues && cells_.size() > 100 * kFewValues)
+    lone_word_ = present.front();
+  const auto note = [&](const auto&... parts) {
+    shared_.notes.Add("type " + column_.name, [&] {
+      return absl::StrCat("column \"", column_.name, "\" was read as ", parts...);
+    });
+  };
+  if (type == ColumnType::kNumber && !census.zero_led.empty()) {
+    note("numbers, though ", Quoted(census.zero_led),
+         " begins with a zero. If it holds codes, list it in data.categorical.");
+  } else if (type == ColumnType::kText && census.numbers >= 10 &&
+             census.distinct_words.size() == 1) {
+    note("text, because it mostly has ", Quoted(*census.distinct_words.begin()),
+         " among its numbers. If that marks a gap, list it in missing.");
+  }
+  return absl::OkStatus();
 }
 
-// Whether no two of the labels would become one number.
-bool ColumnReader::AreSoundLabels() const {
-  absl::flat_hash_map<double, std::string_view> spellings;
+// Notes a label's spelling, and returns whether its number stands for no other.
+bool ColumnReader::KeepsApart(double number, std::string_view cell) {
+  if (std::abs(number) >= 0x1p53) return false;
+  if (cell.ends_with(".0") || cell.ends_with(",0"))
+    cell.remove_suffix(2);                              // As pandas writes integers with gaps.
+  if (spellings_.size() > kMaxCategories) return true;  // The coordinator refuses so many.
+  const std::string& first = spellings_.try_emplace(number, cell).first->second;
+  return std::ranges::equal(first, cell, [](char a, char b) {
+    return a == b || (a == ',' && b == '.') || (a == '.' && b == ',');
+  });
+}
+
+bool ColumnReader::AreSoundLabels() {
   return std::ranges::all_of(cells_, [&](std::string_view cell) {
     if (IsMissing(cell, /*in_text=*/true)) return true;
     std::optional<double> number = ParseNumber(cell, '.');
     if (!number) number = ParseNumber(cell, ',');
-    if (!number) return hint_ == ColumnHint::kClasses;
-    return std::abs(*number) < 0x1p53 && spellings.try_emplace(*number, cell).first->second == cell;
+    return number ? KeepsApart(*number, cell) : hint_ == ColumnHint::kClasses;
   });
+}
+
+absl::Status ColumnReader::CheckLabels(std::span<const double> numbers) {
+  for (size_t row = 0; row < numbers.size(); ++row) {
+    if (std::isnan(numbers[row]) || KeepsApart(numbers[row], cells_[row])) continue;
+    return Invalid(table_->Where(static_cast<int64_t>(row)), ": column \"", column_.name,
+                   "\" has held numbers so far, but as a number ", Quoted(cells_[row]),
+                   " could not be told from another label. Set text: [\"", column_.name, "\"].");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ColumnReader::ReadDeclared(ColumnType type, std::vector<double>& numbers) {
@@ -227,6 +276,8 @@ absl::Status ColumnReader::ReadTexts(std::vector<std::string_view>& texts) {
   for (size_t row = 0; row < texts.size(); ++row) {
     std::string_view& text = texts[row];
     if (IsMissing(text, /*in_text=*/true)) text = {};
+    if (text == "True" || text == "TRUE") text = "true";
+    if (text == "False" || text == "FALSE") text = "false";
     if (IsAscii(text)) continue;
     if (IsUtf8(text)) {
       text = composed_.emplace_back(Composed(text));

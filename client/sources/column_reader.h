@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "client/sources/conventions.h"
 
 namespace muster {
@@ -50,8 +52,12 @@ class ColumnReader {
 
  private:
   bool IsMissing(std::string_view cell, bool in_text) const;
-  void Settle();
-  bool AreSoundLabels() const;
+  bool HoldsLabels() const { return hint_ == ColumnHint::kLabels || hint_ == ColumnHint::kClasses; }
+  absl::Status Settle();
+  bool KeepsApart(double number, std::string_view cell);
+  bool AreSoundLabels();
+  absl::Status CheckLabels(std::span<const double> numbers);
+  absl::Status ReadCells(ColumnValues& out);
   absl::Status ReadDeclared(ColumnType type, std::vector<double>& numbers);
   absl::Status ReadNumbers(std::vector<double>& numbers);
   absl::Status ReadTimes(std::vector<double>& numbers);
@@ -65,6 +71,10 @@ class ColumnReader {
   ColumnHint hint_;
   Shared& shared_;
   std::vector<double> missing_numbers_;
+  absl::flat_hash_set<std::string>
+      early_gaps_;  // Spellings that were taken for gaps before there was a type.
+  std::optional<std::string> lone_word_;  // Until later values bear out a type that rests on it.
+  absl::flat_hash_map<double, std::string> spellings_;  // Of labels that are numbers.
 
   Table* table_ = nullptr;
   int place_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 
@@ -14,6 +15,7 @@ struct Evidence {
   int64_t only_yes = 0;
   int64_t only_no = 0;
   int64_t neither = 0;
+  int64_t doubtful = 0;
   std::optional<int64_t> doubtful_row;  // The first that has both, and they differ.
 
   std::optional<bool> Verdict() const {
@@ -31,7 +33,7 @@ Evidence Weigh(CellSpan cells, const Read& read) {
     const auto yes = read(cells[row], true);
     const auto no = read(cells[row], false);
     if (yes && no) {
-      if (yes != no && !evidence.doubtful_row) evidence.doubtful_row = row;
+      if (yes != no && evidence.doubtful++ == 0) evidence.doubtful_row = row;
     } else if (yes || no) {
       ++(yes ? evidence.only_yes : evidence.only_no);
     } else if (!IsMissingValue(cells[row])) {
@@ -41,18 +43,25 @@ Evidence Weigh(CellSpan cells, const Read& read) {
   return evidence;
 }
 
-// Brings `known` up to date, and returns the reading for `own`, if there is one.
+// Brings `clues` up to date, and returns the reading for `own`, if there is one.
 template <typename Read>
 std::optional<bool> Decide(const Evidence& own, Table& table, const Read& read,
-                           std::optional<bool>& known) {
-  if (own.Verdict()) return known = own.Verdict();
-  if (!own.doubtful_row) return std::nullopt;
+                           Conventions::Clues& clues) {
+  // A few values among many that are doubtful may be strays, so the other columns have a say.
+  if (own.doubtful <= 10 * (own.only_yes + own.only_no))
+    return own.Verdict() ? clues.earlier = own.Verdict() : std::nullopt;
   std::vector<std::string_view> cells;
-  for (int column = 0; !known && column < std::ssize(table.description().columns); ++column) {
+  for (int column = 0; !clues.surveyed && column < std::ssize(table.description().columns);
+       ++column) {
     if (!table.Cells(column, cells).ok()) continue;
-    if (const Evidence other = Weigh(cells, read); other.neither == 0) known = other.Verdict();
+    const Evidence other = Weigh(cells, read);
+    if (other.neither == 0 && other.Verdict())
+      (other.Verdict() == true ? clues.any_yes : clues.any_no) = true;
   }
-  return known;
+  clues.surveyed = true;
+  if (clues.any_yes && clues.any_no) return std::nullopt;
+  if (clues.any_yes || clues.any_no) clues.earlier = clues.any_yes;
+  return own.Verdict() ? own.Verdict() : clues.earlier;
 }
 
 std::optional<double> ReadNumber(std::string_view cell, bool comma) {
@@ -90,30 +99,48 @@ std::string Subject(const Table& table, int column, CellSpan cells, int64_t row)
 
 }  // namespace
 
+void Conventions::BeginChunk(const Table& table) {
+  const bool alike =
+      std::exchange(delimiter_, table.description().delimiter) == table.description().delimiter;
+  for (Clues* clues : {&comma_, &day_first_})
+    *clues = {.earlier = alike ? clues->earlier : std::nullopt};
+}
+
 absl::StatusOr<std::optional<char>> Conventions::DecimalMark(Table& table, int column,
                                                              CellSpan cells) {
   if (spec_.decimal) return spec_.decimal;
   const Evidence own = Weigh(cells, ReadNumber);
-  const char delimiter = table.description().delimiter;
-  const bool dotted =
-      own.doubtful_row && cells[*own.doubtful_row].find('.') != std::string_view::npos;
-  if (delimiter == 0 && dotted && !own.Verdict()) return '.';  // A program wrote it.
-  if (const std::optional<bool> comma = Decide(own, table, ReadNumber, comma_))
-    return *comma ? ',' : '.';
+  const bool dotted = !own.Verdict() && own.doubtful_row &&
+                      cells[*own.doubtful_row].find('.') != std::string_view::npos;
+  if (delimiter_ == 0 && dotted) return '.';  // A program wrote it.
+  const std::optional<bool> comma = Decide(own, table, ReadNumber, comma_);
+  if (comma == false) return '.';
+  if (comma == true && delimiter_ != ',') return ',';
+  // Between commas, decimal commas are rare, and "1,2" may as well be two codes.
+  const std::string& name = table.description().columns[column];
+  if (comma == true && !dotted) {
+    notes_.Add("commas", [&] {
+      return absl::StrCat(table.description().name, ": column \"", name,
+                          "\" was read with decimal commas; if it holds codes, list it in text");
+    });
+    return ',';
+  }
   if (!own.doubtful_row) return std::nullopt;
 
-  if (delimiter == ',' && dotted) return '.';
   const auto subject = [&] { return Subject(table, column, cells, *own.doubtful_row); };
-  if (delimiter == ',' || (dotted && delimiter != ';')) {
+  if (comma || comma_.any_yes || (delimiter_ != ',' && (delimiter_ == ';' || !dotted))) {
+    return Invalid(
+        subject(),
+        " may have a decimal mark or a thousands mark, and the other values do not settle which. ",
+        R"(Set decimal: "," or decimal: ".".)");
+  }
+  if (delimiter_ != ',' || !dotted) {
     notes_.Add("decimal", [&] {
       return subject() +
-             " was read with a point as the decimal mark; if that is wrong, set decimal: \",\"";
+             R"( was read with a point as the decimal mark; if that is wrong, set decimal: ",")";
     });
-    return '.';
   }
-  return Invalid(subject(),
-                 " may have a decimal mark or a thousands mark, and no other value tells. Set "
-                 "decimal: \",\" or decimal: \".\".");
+  return '.';
 }
 
 absl::StatusOr<std::optional<DayOrder>> Conventions::OrderOfDates(Table& table, int column,

@@ -123,12 +123,28 @@ class CsvTable : public Table {
       });
     }
     if (!layout_.header) return;
+    const std::string where = WhereOffset(layout_.header->begin);
+    if (layout_.row_names) {
+      notes_.Add("row names", [&] {
+        return where +
+               ": the header is one name short, so the first column was taken to have none, and is "
+               "c1";
+      });
+    }
+    if (layout_.header_doubtful && !spec_.header) {
+      notes_.Add("header", [&] {
+        return absl::StrCat(where, ": took ", Show(*layout_.header),
+                            " for the header; if it is a row, set header: false");
+      });
+    }
     for (const std::string_view name : layout_.header->cells)
       names_.push_back(absl::StrReplaceAll(name, {{"\"\"", "\""}}));
   }
 
   std::string Show(const Record& record) const {
-    return Quoted(Trim(std::string_view(text_).substr(record.begin, record.end - record.begin)));
+    std::string line = text_.substr(record.begin, record.end - record.begin);
+    std::ranges::replace(line, kSpacesMark, ' ');
+    return Quoted(Trim(line));
   }
 
   void NoteSkipped(const std::vector<Record>& records, const std::string& where,
@@ -231,6 +247,7 @@ class CsvTable : public Table {
     arrow::csv::ParseOptions options;
     options.delimiter = Mark();
     options.newlines_in_values = true;
+    options.ignore_empty_lines = layout_.fields > 1;  // With one column, they are its gaps.
     options.invalid_row_handler = [&ragged](const arrow::csv::InvalidRow& row) {
       ragged.push_back(row);
       return arrow::csv::InvalidRowResult::Skip;
@@ -240,10 +257,11 @@ class CsvTable : public Table {
 
   absl::Status Parse() {
     // A row takes a byte for each field or more, and Arrow reserves memory by this number.
-    const size_t most_rows =
-        std::min<size_t>(arrow::csv::kMaxParserNumRows, 1 + text_.size() / layout_.fields);
+    const size_t most_rows = std::min<size_t>(most_rows_, 1 + text_.size() / layout_.fields);
     std::string_view text = text_;
-    if (more_) text.remove_suffix(std::min(text.size(), kFooterBytes));
+    if (more_)
+      text =
+          text.substr(0, text.rfind('\n', text.size() - std::min(text.size(), kFooterBytes)) + 1);
     Ragged ragged;
     parser_ = MakeParser(ragged, static_cast<int32_t>(most_rows));
     uint32_t parsed = 0;
@@ -344,7 +362,8 @@ class CsvTable : public Table {
   void ChooseRows() {
     rows_.resize(parser_->num_rows());
     std::iota(rows_.begin(), rows_.end(), 0);
-    Skip(RowsOf([](int /*field*/) { return std::string_view(); }), "an empty row");
+    if (layout_.fields > 1)
+      Skip(RowsOf([](int /*field*/) { return std::string_view(); }), "an empty row");
     if (!layout_.header || std::ranges::all_of(names_, IsValue)) return;
     names_.resize(layout_.fields);
     Skip(RowsOf([this](int field) -> std::string_view { return names_[field]; }),

@@ -10,14 +10,14 @@ namespace {
 constexpr size_t kNone = std::string_view::npos;
 
 bool IsBreak(char byte) { return byte == '\n' || byte == '\r'; }
-bool IsBlank(char byte) { return byte == ' ' || byte == '\t' || byte == kSpacesMark; }
+bool IsSpace(char byte) { return byte == ' ' || byte == '\t' || byte == kSpacesMark; }
 
 bool EndsCell(char byte, char delimiter) {
-  return IsBreak(byte) || (delimiter == ' ' ? IsBlank(byte) : byte == delimiter);
+  return IsBreak(byte) || (delimiter == ' ' ? IsSpace(byte) : byte == delimiter);
 }
 
 bool IsPadding(char byte, char delimiter) {
-  return delimiter == ' ' ? IsBlank(byte) : (byte == ' ' || byte == '\t') && byte != delimiter;
+  return delimiter == ' ' ? IsSpace(byte) : (byte == ' ' || byte == '\t') && byte != delimiter;
 }
 
 size_t SkipPadding(std::string_view text, size_t at, char delimiter) {
@@ -49,7 +49,7 @@ size_t TakeCell(std::string_view text, size_t at, char delimiter, Record& record
 void MarkSpaces(std::span<char> rows, size_t begin, size_t end) {
   const std::string_view text(rows.data(), rows.size());
   for (size_t at = begin; at < end; ++at) {
-    if (!IsBlank(text[at])) continue;
+    if (!IsSpace(text[at])) continue;
     const size_t next = SkipPadding(text, at, ' ');
     if (at > 0 && !IsBreak(text[at - 1]) && next < text.size() && !IsBreak(text[next]))
       rows[at] = kSpacesMark;
@@ -69,6 +69,12 @@ int Record::Width() const {
   return width;
 }
 
+bool IsProse(const Record& record) {
+  const std::string_view first = record.cells.front();
+  return record.Width() == 1 && (first.find(": ") != kNone || first.starts_with("* ") ||
+                                 first.starts_with("# ") || std::ranges::count(first, ' ') >= 4);
+}
+
 std::vector<Record> SplitRecords(std::string_view text, size_t begin, char delimiter, size_t most) {
   std::vector<Record> records;
   while (records.size() < most) {
@@ -78,7 +84,7 @@ std::vector<Record> SplitRecords(std::string_view text, size_t begin, char delim
       at = TakeCell(text, SkipPadding(text, at, delimiter), delimiter, record);
       if (at == kNone) return records;
     } while (!IsBreak(text[at++]));
-    if (delimiter == ' ' && record.size() > 1 && IsBlank(text[at - 2])) record.cells.pop_back();
+    if (delimiter == ' ' && record.size() > 1 && IsSpace(text[at - 2])) record.cells.pop_back();
     begin = record.end = at + (text.substr(at - 1).starts_with("\r\n") ? 1 : 0);
     records.push_back(std::move(record));
   }

@@ -22,6 +22,12 @@ struct Record {
   int Width() const;
 };
 
+using Records = std::vector<Record>;
+
+inline bool IsBlank(const Record& record) { return record.Filled() == 0; }
+// Whether it is one cell that reads like a title or a note, such as "Source: the census".
+bool IsProse(const Record& record);
+
 // Up to `most` whole records from `begin` on.
 std::vector<Record> SplitRecords(std::string_view text, size_t begin, char delimiter, size_t most);
 

@@ -36,7 +36,8 @@ TableOr OpenFileTable(const std::string& path, const SourceSpec& spec, Notes& no
   if (start.starts_with("\xFF\xFF\xFF\xFF")) return OpenArrowStreamTable(std::move(bytes));
   if (const bool parquet = start.starts_with("PAR1\x15");
       parquet || start.starts_with("ARROW1\0"sv)) {
-    if (bytes.is_plain_file()) return parquet ? OpenParquetTable(path) : OpenArrowFileTable(path);
+    if (bytes.is_plain_file())
+      return WithPartitions(path, parquet ? OpenParquetTable(path) : OpenArrowFileTable(path));
     return Invalid(bytes.name(), ": ", parquet ? "Parquet" : "an Arrow file",
                    " is read from its end, so it cannot be piped or compressed. Name the file "
                    "itself, or send an Arrow IPC stream.");

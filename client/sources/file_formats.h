@@ -14,4 +14,7 @@ TableOr OpenArrowStreamTable(ByteStream bytes);
 TableOr OpenArrowFileTable(const std::string& path);
 TableOr OpenParquetTable(const std::string& path);
 
+// Adds the columns that the folders just above a file give it, as in "sales/year=2024/0.parquet".
+TableOr WithPartitions(const std::string& path, TableOr table);
+
 }  // namespace muster

@@ -37,7 +37,8 @@ class GridTable : public Table {
     text_.clear();
     positions_.clear();
     for (std::vector<Range>& column : columns_) column.clear();
-    while (!ended_ && text_.size() + positions_.size() * columns_.size() < kChunkBytes) {
+    while (!ended_ && std::ssize(positions_) < most_rows_ &&
+           text_.size() + positions_.size() * columns_.size() < kChunkBytes) {
       const size_t before = text_.size();
       MUSTER_ASSIGN_OR_RETURN(const std::optional<int64_t> position, ReadRow());
       ended_ = !position;

@@ -20,7 +20,7 @@ std::string WithNullForNan(std::string_view line) {
       at += 2;
       continue;
     }
-    quoted ^= line[at] == '"';
+    if (line[at] == '"') quoted = !quoted;
     json += line[at];
     if (line[at] == '\\' && at + 1 < line.size()) json += line[++at];
   }

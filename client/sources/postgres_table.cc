@@ -22,18 +22,19 @@ constexpr const char* kSetUp =
 absl::Status CheckUrl(const std::string& url) {
   char* error = nullptr;
   PQconninfoOption* options = PQconninfoParse(url.c_str(), &error);
-  const bool parsed = options != nullptr;
+  bool sound = options != nullptr;
+  for (const PQconninfoOption* option = options; sound && option->keyword != nullptr; ++option) {
+    const std::string_view key = option->keyword;
+    const std::string_view value = option->val == nullptr ? "" : option->val;
+    sound = (key != "host" && key != "port" && key != "dbname") ||
+            value.find('@') == std::string_view::npos;
+  }
   PQconninfoFree(options);
   PQfreemem(error);
-  const size_t start = url.find("://");
-  const size_t at = url.rfind('@');
-  // An @ among the parameters, after the ?, is in order.
-  const bool unescaped = start != std::string::npos && at != std::string::npos &&
-                         at < url.find('?') && url.find_first_of("@/", start + 3) < at;
-  if (parsed && !unescaped) return absl::OkStatus();
+  if (sound) return absl::OkStatus();
   return Invalid(
-      "postgres: expected a URL such as postgresql://user@host:5432/database. In a password, write "
-      "@ as "
+      "postgres: expected a URL such as postgresql://user@host/database, with no driver after a + "
+      "and no parameter that libpq lacks. In a password, write @ as "
       "%40, / as %2F and % as %25, or leave it out and set PGPASSWORD.");
 }
 

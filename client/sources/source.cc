@@ -118,6 +118,7 @@ absl::Status Source::Match(const std::vector<std::string>& names) {
 
 absl::StatusOr<const Chunk*> Source::Next() {
   while (true) {
+    table_->LimitChunks(most_rows_);
     MUSTER_ASSIGN_OR_RETURN(const int64_t rows, table_->Advance());
     if (rows > 0) {
       MUSTER_RETURN_IF_ERROR(ReadChunk(rows));
@@ -138,11 +139,15 @@ absl::StatusOr<const Chunk*> Source::Next() {
 
 absl::Status Source::ReadChunk(int64_t rows) {
   shared_.bad_rows.assign(rows, false);
+  shared_.conventions.BeginChunk(*table_);
   const int64_t bad_before = bad_rows();
   for (size_t c = 0; c < readers_.size(); ++c) {
     MUSTER_RETURN_IF_ERROR(readers_[c].Read(chunk_.values[c]));
     chunk_.columns[c] = readers_[c].column();
   }
+  int64_t values = 0;
+  for (const Column& column : chunk_.columns) values += column.width;
+  most_rows_ = kChunkValues / values;
   for (size_t k = 0; k < kept_.size(); ++k)
     MUSTER_RETURN_IF_ERROR(table_->Cells(places_[kept_[k]], chunk_.kept[k]));
   chunk_.rows = rows - (bad_rows() - bad_before);

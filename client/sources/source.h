@@ -28,6 +28,8 @@ class Source {
 
   const SourceSpec& spec() const { return spec_; }
   const std::vector<std::string>& names() const { return names_; }
+  // From before any of it was read.
+  const std::string& stamps() const { return stamps_; }
   // Of its first file.
   const Table::Description& description() const { return first_; }
 
@@ -55,6 +57,7 @@ class Source {
   void DropBadRows();
 
   const SourceSpec spec_;
+  const std::string stamps_ = spec_.FileStamps();
   ColumnReader::Shared shared_{spec_};
   Table::Description first_;
   std::vector<std::string> names_;
@@ -65,6 +68,7 @@ class Source {
   std::unique_ptr<Table> table_;
   std::vector<int> places_;  // Of `names_` in the table.
   Chunk chunk_;
+  int64_t most_rows_ = kChunkValues;
   bool any_rows_ = false;
 };
 

@@ -1,10 +1,12 @@
 #include "client/sources/source_spec.h"
 
 #include <glob.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 
 namespace muster {
@@ -13,15 +15,27 @@ namespace fs = std::filesystem;
 
 std::string SourceSpec::OptionsKey() const {
   std::string key =
-      absl::StrCat(int{delimiter.value_or(0)}, " ", header.has_value(), header.value_or(false), " ",
-                   skip_rows.value_or(-1), " ", skip_footer.value_or(-1), " ",
-                   int{decimal.value_or(0)}, " ", missing.has_value(), skip_bad_rows);
+      absl::StrFormat("%d %v %v %d %d %d %v %v", delimiter.value_or(0), header.has_value(),
+                      header.value_or(false), skip_rows.value_or(-1), skip_footer.value_or(-1),
+                      decimal.value_or(0), missing.has_value(), skip_bad_rows);
   for (const auto& texts :
        {std::vector{encoding, date_format}, missing.value_or(std::vector<std::string>()), text}) {
     absl::StrAppend(&key, ";");
     for (const std::string& each : texts) absl::StrAppend(&key, each.size(), ":", each);
   }
   return key;
+}
+
+std::string SourceSpec::FileStamps() const {
+  std::string stamps;
+  for (const std::string& path : paths) {
+    struct stat facts{};
+    if (path == kStandardInput || stat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode))
+      return "";
+    absl::StrAppend(&stamps, facts.st_ino, " ", facts.st_size, " ", facts.st_ctim.tv_sec, " ",
+                    facts.st_ctim.tv_nsec, ";");
+  }
+  return stamps;
 }
 
 absl::StatusOr<std::vector<std::string>> FindFiles(const std::string& folder,

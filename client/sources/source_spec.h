@@ -34,6 +34,8 @@ struct SourceSpec {
 
   // Differs for any two specs that would read the same files differently.
   std::string OptionsKey() const;
+  // The files' sizes and times of change. Empty unless the source is just regular files.
+  std::string FileStamps() const;
 };
 
 // The file that `pattern` names, or else those that it matches as a glob, sorted. A relative

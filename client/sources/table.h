@@ -24,8 +24,9 @@ class Table {
     std::string name;  // For messages.
     std::vector<std::string> columns;
     Dialect dialect;
-    char delimiter = 0;          // For CSV.
-    bool header_unsure = false;  // The first row was only guessed to be data.
+    std::vector<std::string> unreadable;  // Columns of a type that Muster has no use for.
+    char delimiter = 0;                   // For CSV.
+    bool header_unsure = false;           // The first row was only guessed to be data.
   };
 
   virtual ~Table() = default;
@@ -34,6 +35,8 @@ class Table {
 
   // Called before Advance. A table may skip the other columns.
   virtual absl::Status Want(const std::vector<bool>& /*columns*/) { return absl::OkStatus(); }
+  // Keeps later chunks short, where lists would make long ones large.
+  void LimitChunks(int64_t rows) { most_rows_ = std::clamp<int64_t>(rows, 1, kMostRows); }
   // Moves on to the next chunk, and returns its number of rows: 0 at the end.
   virtual absl::StatusOr<int64_t> Advance() = 0;
 
@@ -53,10 +56,16 @@ class Table {
   virtual std::optional<double> Progress() const { return std::nullopt; }
 
  protected:
-  Description description_;  // NOLINT(readability-identifier-naming)
+  static constexpr int64_t kMostRows = 100'000;
+
+  Description description_;
+  int64_t most_rows_ = kMostRows;
 };
 
 using TableOr = absl::StatusOr<std::unique_ptr<Table>>;
+
+// The numbers that a chunk should stay within.
+inline constexpr int64_t kChunkValues = 1 << 20;
 
 // These read just enough to know the columns. A table borrows `spec` and `notes`.
 TableOr OpenFileTable(const std::string& path, const SourceSpec& spec, Notes& notes);

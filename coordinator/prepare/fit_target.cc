@@ -34,8 +34,10 @@ absl::StatusOr<bool> IsClassification(const Feature& target, const Vocabulary& v
   return false;
 }
 
-// In a column of numbers, 1.0 and 1 are one label.
+// In a column of numbers, 1.0 and 1 are one label. Sources give booleans in lower case.
 std::string Spelling(const Feature& target, const std::string& name) {
+  if (name == "True" || name == "TRUE") return "true";
+  if (name == "False" || name == "FALSE") return "false";
   const std::optional<double> number = CategoryNumber(name);
   return number && target.type != ColumnType::kText ? CategoryName(*number) : name;
 }

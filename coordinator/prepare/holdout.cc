@@ -27,6 +27,7 @@ void Move(uint64_t id, Selection& from, Selection& to) {
 std::vector<int64_t> Quotas(const std::vector<int64_t>& sizes, int64_t wanted) {
   const int64_t total = std::reduce(sizes.begin(), sizes.end());
   std::vector<int64_t> quotas;
+  quotas.reserve(sizes.size());
   for (const int64_t size : sizes) quotas.push_back(size * wanted / total);
   for (int64_t left = wanted - std::reduce(quotas.begin(), quotas.end()); left > 0; --left) {
     const auto claim = [&](size_t c) {
@@ -55,6 +56,7 @@ absl::Status TakeByClass(const Holdout& holdout, int64_t wanted, uint64_t key, S
   MUSTER_RETURN_IF_ERROR(for_each_row([&](uint64_t /*id*/, size_t c) { ++sizes[c]; }));
   const std::vector<int64_t> quotas = Quotas(sizes, wanted);
   std::vector<Permutation> ranks;
+  ranks.reserve(sizes.size());
   for (const int64_t size : sizes) ranks.emplace_back(size, Draw(key, ranks.size()));
   std::vector<int64_t> seen(sizes.size());
   return for_each_row([&](uint64_t id, size_t c) {
@@ -115,7 +117,7 @@ absl::Status TakeByGroup(const Holdout& holdout, const std::string& column, int6
 absl::StatusOr<double> FirstAfter(const std::string& text, const Column& column) {
   if (column.type == ColumnType::kNumber) {
     if (const auto number = CategoryNumber(text)) return std::nextafter(*number, HUGE_VAL);
-    return Invalid("column \"", column.name, "\" holds numbers, so \"after\" must be one too");
+    return Invalid("column \"", column.name, R"(" holds numbers, so "after" must be one too)");
   }
   if (column.type != ColumnType::kTime) {
     return Invalid("column \"", column.name, "\" holds ", Contents(column.type),

@@ -38,7 +38,7 @@ Notice LookAlikes(const Feature& feature) {
   absl::flat_hash_map<std::string, std::string_view> spellings;
   for (const std::string& name : feature.categories) {
     double number = 0;
-    const std::string plain = absl::SimpleAtod(name, &number)
+    const std::string plain = absl::SimpleAtod(name, &number) && std::abs(number) < 0x1p53
                                   ? CategoryName(number)
                                   : absl::AsciiStrToLower(absl::StrReplaceAll(
                                         absl::StripSuffix(name, "."), {{"\u00A0", " "}}));

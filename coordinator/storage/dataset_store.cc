@@ -152,6 +152,7 @@ DatasetStore::Pin DatasetStore::Hold(const std::string& id) {
   if (found == entries_.end()) return nullptr;
   Entry& entry = found->second;
   entry.Claim();
+  entry.unwanted = false;
   entry.claims = std::max(0, entry.claims - 2);  // This one, and the upload's.
   std::error_code ignored;
   fs::last_write_time(folder_ / id, fs::file_time_type::clock::now(), ignored);
@@ -191,7 +192,17 @@ void DatasetStore::ForgetUploads(const std::string& id) {
 int64_t DatasetStore::Remove(const std::string& id) {
   const absl::MutexLock lock(mutex_);
   const auto entry = entries_.find(id);
-  return entry == entries_.end() || entry->second.InUse() ? 0 : Erase(entry);
+  if (entry == entries_.end()) return 0;
+  entry->second.unwanted = true;
+  return entry->second.InUse() ? 0 : Erase(entry);
+}
+
+void DatasetStore::Sweep() {
+  const absl::MutexLock lock(mutex_);
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto entry = next++;
+    if (entry->second.unwanted && !entry->second.InUse()) Erase(entry);
+  }
 }
 
 uint64_t DatasetStore::bytes() const {

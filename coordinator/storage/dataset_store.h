@@ -72,8 +72,9 @@ class DatasetStore {
   // For a damaged dataset: its files will be sent again, which mends it.
   void ForgetUploads(const std::string& id);
 
-  // Unless it is pinned or claimed. Returns the bytes freed.
+  // Returns the bytes freed. A dataset that is in use goes in a later Sweep, unless a job takes it.
   int64_t Remove(const std::string& id);
+  void Sweep();
 
   uint64_t bytes() const;
 
@@ -82,6 +83,7 @@ class DatasetStore {
     uint64_t bytes = 0;
     absl::Time used;
     int claims = 0;
+    bool unwanted = false;
     std::weak_ptr<const void> pin;
 
     bool InUse() const;

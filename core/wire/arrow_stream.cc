@@ -35,6 +35,9 @@ struct ArrowStream::Decoder {
   std::shared_ptr<Collector> collector = std::make_shared<Collector>();
   arrow::ipc::StreamDecoder arrow{collector};
 
+  std::shared_ptr<arrow::Buffer> input = arrow::Buffer::FromString("");
+  int64_t taken = 0;  // Of the input.
+
   bool ended() const { return arrow.next_required_size() == 0; }
 };
 
@@ -42,9 +45,17 @@ ArrowStream::ArrowStream() : decoder_(std::make_unique<Decoder>()) {}
 ArrowStream::~ArrowStream() = default;
 
 absl::Status ArrowStream::Consume(std::string bytes) {
-  const std::shared_ptr<arrow::Buffer> buffer = arrow::Buffer::FromString(std::move(bytes));
+  bytes.insert(0, std::string_view(*decoder_->input).substr(std::exchange(decoder_->taken, 0)));
+  decoder_->input = arrow::Buffer::FromString(std::move(bytes));
+  return Decode();
+}
+
+// Only up to the next batch, since a few compressed bytes may hold many.
+absl::Status ArrowStream::Decode() {
+  const std::shared_ptr<arrow::Buffer>& buffer = decoder_->input;
+  int64_t& taken = decoder_->taken;
   // No more than it asks for at a time, because it would ignore what follows the end marker.
-  for (int64_t taken = 0; taken < buffer->size();) {
+  while (taken < buffer->size() && decoder_->collector->batches.empty()) {
     const int64_t wanted = decoder_->arrow.next_required_size();
     if (wanted <= 0) return Invalid(kBad, ": it goes on after its end");
     if (std::cmp_greater(wanted, kMaxArrowBatchBytes)) {
@@ -62,6 +73,7 @@ absl::Status ArrowStream::Consume(std::string bytes) {
 std::shared_ptr<arrow::Schema> ArrowStream::schema() const { return decoder_->arrow.schema(); }
 
 absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> ArrowStream::Pop() {
+  MUSTER_RETURN_IF_ERROR(Decode());
   auto& batches = decoder_->collector->batches;
   if (batches.empty()) return nullptr;
   std::shared_ptr<arrow::RecordBatch> batch = std::move(batches.front());

@@ -40,6 +40,9 @@ class ArrowStream {
 
  private:
   struct Decoder;
+
+  absl::Status Decode();
+
   std::unique_ptr<Decoder> decoder_;
 };
 

@@ -70,9 +70,42 @@ TEST_F(CsvTest, NamesTheColumnsOfAFileWithoutAHeader) {
 TEST_F(CsvTest, TakesYearsOrACountForAHeader) {
   EXPECT_EQ(Must(Read({"k,2021,2022,2023\na,5,1,2\n"})).front(), "k 2021 2022 2023");
   EXPECT_EQ(Must(Read({",0,1,2,3,4,5\n0,5,1,2,7,7,7\n"})).front(), "c1 0 1 2 3 4 5");
+  EXPECT_EQ(Must(Read({"0,1,2,label\n0.5,0.25,0.1,a\n"})).front(), "0 1 2 label");
+  EXPECT_THAT(notices_, HasSubstr("if it is a row, set header: false"));
+  EXPECT_EQ(Must(Read({"1,2,3,a\n5,1,2,b\n"})).size(), 3);
+}
+
+TEST_F(CsvTest, ReadsWhatOtherProgramsWrite) {
+  for (const char* text :
+       {"# made by me\n# run 3\n# x y\n1 2\n3 4\n5 6\n",
+        " x | y \n---+---\n 1 | 2\n 3 | 4\n 5 | 6\n(3 rows)\n\n",
+        "x,y\n1,2\n\xEF\xBB\xBFx,y\n3,4\n5,6\n", "x,y\n1,2\n3,4\n5,6\nMean,4\nTotal,12\n"}) {
+    EXPECT_EQ(Must(Read({text})), (Rows{"x y", "1 2", "3 4", "5 6"})) << text;
+  }
+  EXPECT_EQ(Must(Read({"label,pixels\n0,70 80 0 72\n1,5 6 7 8\n"})).back(), "1 '5 6 7 8'");
+  EXPECT_EQ(Must(Read({"tags,b\na|b|c,0.5\nd|e|f,1\n"})).back(), "'d|e|f' 1");
+  EXPECT_EQ(Must(Read({"Sales report,,\n,,\na,1,2\nb,3,4\nSource: us,,\n"})),
+            (Rows{"c1 c2 c3", "'a' 1 2", "'b' 3 4"}));
+}
+
+TEST_F(CsvTest, AHeaderThatIsOneShortShiftsNoName) {
+  EXPECT_EQ(Must(Read({"x y\nr1 1 2\nr2 3 4\nr3 5 6\n"})).front(), "c1 x y");
+  EXPECT_THAT(notices_, HasSubstr("the header is one name short"));
+  spec_.header = true;
+  EXPECT_TRUE(FailsWith(Read({"x,y\n7,1,2\n7,3,4\n7,5,6\n"}),
+                        "0.csv:2: this row has 3 fields, but the table has 2"));
+}
+
+TEST_F(CsvTest, AFirstRowWithAStrayWordIsNeitherAHeaderNorUnits) {
+  EXPECT_TRUE(
+      FailsWith(Read({"oops,1,a\n0,0,a\n1,1,b\n"}), "0.csv:1: column \"c1\" holds numbers"));
+  EXPECT_TRUE(FailsWith(Read({"x,y,k\n<0.1,<0.1,c\n1,1,a\n2,2,b\n"}),
+                        "0.csv:2: column \"x\" holds numbers"));
 }
 
 TEST_F(CsvTest, ReadsOneColumn) {
+  EXPECT_EQ(Must(Read({"Full name\nAnn Lee\nBob Ray\n"})).back(), "'Bob Ray'");
+  EXPECT_EQ(Must(Read({"x\r\n1\r\n\r\n3\r\n\"\"\r\n\r\n"})), (Rows{"x", "1", "-", "3", "-"}));
   EXPECT_EQ(Must(Read({"x\n1,5\n2,25\n"})), (Rows{"x", "1.5", "2.25"}));
   EXPECT_EQ(Must(Read({"when\n2024-01-05 10:30\n"})), (Rows{"when", "2024-01-05T10:30:00Z"}));
 }

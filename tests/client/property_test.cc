@@ -86,7 +86,7 @@ Sample RandomSample() {
   std::vector<ColumnType> types = {ColumnType::kNumber};
   for (int more = 1 + Below(5); more > 0; --more)
     types.push_back(static_cast<ColumnType>(1 + Below(3)));
-  std::rotate(types.begin(), types.begin() + Below(2), types.end());
+  std::ranges::rotate(types, types.begin() + Below(2));
   std::vector<std::string> names(types.size());
   for (size_t c = 0; c < types.size(); ++c) names[c] = absl::StrCat("name_", c);
   Sample sample{.expected = {absl::StrJoin(names, " ")}, .csv = OneOf({"", "\xEF\xBB\xBF"})};

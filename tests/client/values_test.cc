@@ -63,6 +63,33 @@ TEST_F(ValuesTest, AMarkThatCouldBeEitherIsSettledByOtherValuesOrByTheUser) {
   EXPECT_EQ(Must(Read({"x;y\n1,234;1\n"})).back(), "1.234 1");
 }
 
+TEST_F(ValuesTest, ADecimalCommaSpreadsNeitherToOtherDialectsNorFromOneStrayValue) {
+  EXPECT_EQ(Must(Read({"x;y\n1,5;1\n", "x,y\n2.125,1\n"})).back(), "2.125 1");
+  EXPECT_EQ(Must(Read({"x;y\n1,5;1\n", "x;y\n2.125;1\n"})).back(), "2125 1");
+  EXPECT_TRUE(FailsWith(Read({"x,y\n3.141,\"1,5\"\n"}), "\"3.141\" may have"));
+  EXPECT_TRUE(FailsWith(Read({"x,y\n" + Times(100, "\"1,000\",0.5\n") + "\"12,50\",1.5\n"}),
+                        "\"1,000\" may have"));
+}
+
+TEST_F(ValuesTest, ASparseColumnsFirstValueDoesNotMakeLaterNumbersCategories) {
+  const std::string gaps = Times(400'000, ",1\n");
+  EXPECT_EQ(Must(Read({"x,y\n-,1\n" + gaps + "5,1\n"})).back(), "5 1");
+  EXPECT_TRUE(FailsWith(Read({"x,y\noops,1\n" + gaps + "5,1\n"}),
+                        "holds numbers, but before them it has \"oops\""));
+}
+
+TEST_F(ValuesTest, LabelsThatWouldMergeLateInASourceAreRefused) {
+  hint_ = ColumnHint::kClasses;
+  EXPECT_EQ(Must(Read({"v,n\n1,1\n", "v,n\n1.0,1\n"})).back(), "1 1");
+  for (const char* late : {"v,n\n1.10,1\n", "v,n\n9007199254740993,1\n"}) {
+    EXPECT_TRUE(FailsWith(Read({"v,n\n1.1,1\n", late}), "could not be told from another label"));
+  }
+}
+
+TEST_F(ValuesTest, BooleansHaveOneSpelling) {
+  EXPECT_EQ(Must(Read({"b,n\nTrue,1\nFALSE,1\n"})), (Rows{"b n", "'true' 1", "'false' 1"}));
+}
+
 TEST_F(ValuesTest, ReadsTheUsualSpellingsOfADate) {
   for (const char* date : {"2024-03-25", "2024/3/25", "25.03.2024", "3/25/2024", "25/03/2024",
                            "25 Mar 2024", "March 25, 2024", "25-Mar-24", "2024-03-25T00:00:00Z",

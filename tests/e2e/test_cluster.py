@@ -15,10 +15,8 @@ from harness import (
     endless_job,
     is_gone,
     line_job,
-    line_rows,
     next_event,
     wait_for,
-    write_job,
 )
 
 

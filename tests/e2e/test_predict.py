@@ -208,3 +208,26 @@ def test_mistakes_are_refused_before_anything_is_written(line_model, tmp_path):
         "holds a model"
         in muster("evaluate", line_model, "--data", "-", "--out", line_model, code=2).stderr
     )
+
+
+def test_the_training_sources_missing_values_hold_for_test_and_predict(pool, tmp_path):
+    (tmp_path / "rows.csv").write_text(
+        "x,y\n" + "".join(f"{n % 9 or -999},{n % 9}.5\n" for n in range(900))
+    )
+    data = {"train": {"path": "rows.csv", "missing": [-999]}, "test": "rows.csv", "target": "y"}
+    run = pool.submit(write_job(tmp_path, data=data), {}, "--out", tmp_path / "model")
+    assert run.finished["test"]["r2"] > 0.9
+    out = muster(
+        "predict", tmp_path / "model", "--data", "-", "--out", "-", stdin="x\n-999\n\nNA\n"
+    )
+    _, *predictions = out.stdout.split()
+    assert predictions == predictions[:1] * 3
+
+
+def test_kept_columns_become_numbers_only_where_nothing_is_lost(line_model, tmp_path):
+    columns = {"x": [1.0, 2.5], "code": ["1.10", "1.1"], "id": [2**60 + 1, 2], "v": [[1, 2], None]}
+    pd.DataFrame(columns).to_parquet(tmp_path / "in.parquet")
+    flags = ["--data", "in.parquet", "--out", "out.parquet", "--keep", ",".join(columns)]
+    muster("predict", line_model, *flags, cwd=tmp_path)
+    out = pq.read_table(tmp_path / "out.parquet", columns=list(columns)).to_pydict()
+    assert out == columns | {"v": ["[1, 2]", None]}

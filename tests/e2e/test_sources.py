@@ -56,12 +56,24 @@ def test_ionosphere_gives_the_same_weights_from_every_source(data, pool, postgre
 TYPED = [
     {"name": "n", "type": "number", "missing": 1, "min": -1, "max": 2.5, "mean": 0.75},
     {"name": "price", "type": "number", "missing": 1, "min": 0.1, "max": 0.3, "mean": 0.2},
-    {"name": "day", "type": "time", "missing": 1, "min": "2024-01-02", "max": "2024-01-04", "mean": "2024-01-03"},
-    {"name": "at", "type": "time", "missing": 2, **dict.fromkeys(["min", "max", "mean"], "2024-01-02T08:00:00.5Z")},
+    {
+        "name": "day",
+        "type": "time",
+        "missing": 1,
+        "min": "2024-01-02",
+        "max": "2024-01-04",
+        "mean": "2024-01-03",
+    },
+    {
+        "name": "at",
+        "type": "time",
+        "missing": 2,
+        **dict.fromkeys(["min", "max", "mean"], "2024-01-02T08:00:00.5Z"),
+    },
     {"name": "land", "type": "text", "missing": 1, "min": "007", "max": "NA", "distinct": 2},
     {"name": "ok", "type": "text", "missing": 1, "min": "false", "max": "true", "distinct": 2},
     {"name": "v", "type": "list", "missing": 1, "width": 4, "min": 1, "max": 7, "mean": 4},
-]  # fmt: skip
+]
 
 
 def test_postgres_and_parquet_types_are_read_alike(postgres, tmp_path):
@@ -137,6 +149,7 @@ def test_a_password_reaches_no_server_log_or_result(cluster, postgres, tmp_path)
         {"data.train.postgres": postgres.url.replace("muster:", "other:")},
         {"data.train.postgres": postgres.url.replace(PASSWORD, f"x@{PASSWORD}")},
         {"data.train.postgres": postgres.url.replace(PASSWORD, f"%zz{PASSWORD}")},
+        {"data.train.postgres": postgres.url.replace(PASSWORD, f"a?b@127.0.0.1:{PASSWORD}")},
         {"data.train": postgres.url},
         {"data.train.header": postgres.url},
     ]:
@@ -217,3 +230,15 @@ def test_every_real_file_is_read_as_pandas_reads_it_when_told_how(data):
                     values.min(),
                     values.max(),
                 )
+
+
+def test_the_folders_of_partitioned_parquet_are_columns(tmp_path):
+    table = pd.DataFrame({"x": [1, 2, 3], "land": ["a b", None, "c"], "year": [2023, 2024, 2024]})
+    table.assign(odd=[{"a": 1}] * 3).to_parquet(tmp_path, partition_cols=["land", "year"])
+    report = inspect(tmp_path / "*/*/*.parquet")
+    assert [(c["name"], c["missing"], c["min"], c["max"]) for c in report["columns"]] == [
+        ("x", 0, 1, 3),
+        ("land", 1, "a b", "c"),
+        ("year", 0, 2023, 2024),
+    ]
+    assert 'left out 1 column ("odd")' in report["notices"][0]

@@ -85,6 +85,7 @@ void AddAttribute(torch::jit::Module& module, const std::string& name, const c10
 // What a caller gives for each slot: a text's index, a number itself, or NaN for a missing value.
 std::vector<double> SlotValues(const Feature& feature) {
   std::vector<double> values;
+  values.reserve(feature.slots());
   for (const std::string& name : feature.categories) {
     values.push_back(feature.type == ColumnType::kText
                          ? static_cast<double>(values.size())

@@ -1,0 +1,63 @@
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "client/sources/cells.h"
+#include "client/sources/csv_layout.h"
+
+namespace muster {
+namespace {
+
+std::string_view FirstFilled(const Record& record) {
+  return *std::ranges::find_if_not(record.cells, &std::string_view::empty);
+}
+
+bool IsTotal(const Record& record, const Records& neighbours) {
+  static constexpr std::array<std::string_view, 11> kNames = {
+      "total",  "totals", "grand total", "sum",  "summe",  "gesamt",
+      "totale", "totaal", "subtotal",    "mean", "average"};
+  std::string name = absl::AsciiStrToLower(FirstFilled(record));
+  if (name.ends_with(':')) name.pop_back();
+  // If other rows have it too, it is a category.
+  const auto has_it = [&](const Record& other) {
+    return !IsBlank(other) && FirstFilled(other) == FirstFilled(record);
+  };
+  return std::ranges::count(kNames, name) > 0 && std::ranges::count_if(neighbours, has_it) == 1;
+}
+
+// Whether it has the table's size, and a value where the table has values.
+bool IsRow(const Record& record, const CsvLayout& layout) {
+  if (record.size() != layout.fields) return false;
+  for (int c = 0; c < layout.fields; ++c) {
+    if (layout.valued[c] && IsValue(record.cells[c])) return true;
+  }
+  return std::ranges::count(layout.valued, true) == 0 && 2 * record.Filled() > layout.fields;
+}
+
+// A row that is merely cut short, or full of gaps, must not pass for a note.
+bool IsNote(const Record& record, bool after_gap, const CsvLayout& layout) {
+  const std::string_view first = record.cells.front();
+  if (layout.fields == 1 || !IsWord(first) || IsRow(record, layout)) return false;
+  if (record.size() == 1 || after_gap || IsProse(record)) return true;
+  if (record.size() == layout.fields)
+    return layout.valued.front() && 2 * record.Filled() <= layout.fields;
+  return first.starts_with('#') || (layout.valued.front() && record.size() < layout.fields);
+}
+
+}  // namespace
+
+size_t FooterSize(const std::vector<Record>& last, const CsvLayout& layout) {
+  size_t rows = last.size();
+  for (; rows > 0; --rows) {
+    const Record& record = last[rows - 1];
+    // With one column, "" is a row whose value is missing.
+    if (layout.fields == 1 && record.end - record.begin > 2 && IsBlank(record)) break;
+    size_t above = rows - 1;
+    while (above > 0 && !IsBlank(last[above]) && !IsRow(last[above], layout)) --above;
+    const bool after_gap = IsBlank(last[above]);
+    if (!IsBlank(record) && !IsTotal(record, last) && !IsNote(record, after_gap, layout)) break;
+  }
+  return last.size() - rows;
+}
+
+}  // namespace muster
