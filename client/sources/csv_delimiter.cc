@@ -14,8 +14,9 @@ constexpr std::string_view kDelimiters = ";\t|, ";
 // Whether a cell has another delimiter in it, or a number and then a space.
 bool LooksUnsplit(std::string_view cell) {
   const size_t space = cell.find(' ');
-  const bool spaced = space != std::string_view::npos &&
-                      (cell[space + 1] == ' ' || IsNumber(cell.substr(0, space)));
+  const bool spaced =
+      space != std::string_view::npos &&
+      (cell.find("  ") != std::string_view::npos || IsNumber(cell.substr(0, space)));
   return (spaced || cell.find_first_of(";\t|,") != std::string_view::npos) && !IsValue(cell);
 }
 
@@ -35,10 +36,13 @@ double Fitness(const Records& records, char delimiter) {
   const double fitness = share * (0.5 + clean / cells);
   if (delimiter == ' ') return values ? 0.9 * fitness : 0;  // Words alone are more likely prose.
   // A header that fits every row outweighs whatever their cells hold.
-  const Record& first = records.front();
-  const bool header = share > 0.9 && first.size() == size &&
-                      std::ranges::all_of(first.cells, IsWord) &&
-                      std::ranges::none_of(first.cells, LooksUnsplit);
+  const auto first = std::ranges::find(records, size, &Record::size);
+  const auto misfits = std::count_if(first, records.end(), [&](const Record& record) {
+    return record.size() != size && !IsBlank(record);
+  });
+  const bool header = misfits <= 1 + (records.end() - first) / 12 &&
+                      std::ranges::all_of(first->cells, IsWord) &&
+                      std::ranges::none_of(first->cells, LooksUnsplit);
   return fitness + (header ? 1 : 0);
 }
 

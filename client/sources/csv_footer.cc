@@ -34,6 +34,14 @@ bool IsRow(const Record& record, const CsvLayout& layout) {
   return std::ranges::count(layout.valued, true) == 0 && 2 * record.Filled() > layout.fields;
 }
 
+// Whether it has a word where the table has values.
+bool HasMisfit(const Record& record, const CsvLayout& layout) {
+  for (int c = 0; c < std::min(record.size(), layout.fields); ++c) {
+    if (layout.valued[c] && IsWord(record.cells[c])) return true;
+  }
+  return false;
+}
+
 // A row that is merely cut short, or full of gaps, must not pass for a note.
 bool IsNote(const Record& record, bool after_gap, const CsvLayout& layout) {
   const std::string_view first = record.cells.front();
@@ -54,7 +62,9 @@ size_t FooterSize(const std::vector<Record>& last, const CsvLayout& layout) {
     if (layout.fields == 1 && record.end - record.begin > 2 && IsBlank(record)) break;
     size_t above = rows - 1;
     while (above > 0 && !IsBlank(last[above]) && !IsRow(last[above], layout)) --above;
-    const bool after_gap = IsBlank(last[above]);
+    // A spreadsheet that pads a note pads the gap too, so a padded line after a bare gap is a row.
+    const bool padded = record.size() == layout.fields && !HasMisfit(record, layout);
+    const bool after_gap = IsBlank(last[above]) && (last[above].size() > 1 || !padded);
     if (!IsBlank(record) && !IsTotal(record, last) && !IsNote(record, after_gap, layout)) break;
   }
   return last.size() - rows;

@@ -96,7 +96,9 @@ class HeaderSearch {
       const auto [values, words] = Tally(record);
       // One word may be a stray in a row of data, whose texts then come again.
       if (CountsUp(r) || (words > 0 && words >= values && (words > 1 || !Recurs(r)))) {
-        const int fullness = record.Filled() + (gap && values == 0 && words > 1 ? 1 : 0);
+        // Between spaces, any title has several cells.
+        const bool names = values == 0 && (words > 1 || layout_.delimiter == ' ');
+        const int fullness = record.Filled() + (gap && names ? 1 : 0);
         if (best == kNoHeader || fullness > records_[best].Filled()) best = r;
         gap = false;
       } else if (values + words > 0) {
