@@ -15,6 +15,9 @@ struct Runs {
   // Never called for an empty run, and by one thread at a time.
   std::function<absl::Status(int64_t run, EncodedRows& rows)> read;
 
+  // Says which run will be read after those already announced, so that it can be on its way.
+  std::function<void(int64_t run)> announce = [](int64_t /*run*/) {};
+
   // The index of each run's first sample, and then the number of samples.
   std::vector<int64_t> Starts() const;
   // The runs that hold the samples of `share`, in order.

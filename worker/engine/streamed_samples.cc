@@ -44,9 +44,12 @@ class OrderedSamples : public Samples {
 
  private:
   static constexpr size_t kRunsAhead = 16;
+  static constexpr size_t kRunsOnTheirWay = 4;
 
   absl::StatusOr<std::optional<Stretch>> ReadNext() {
     if (cycle_.empty()) return std::nullopt;
+    while (announced_ < read_ + kRunsOnTheirWay)
+      runs_.announce(cycle_[announced_++ % cycle_.size()]);
     const int64_t run = cycle_[read_++ % cycle_.size()];
     Stretch stretch{.places = {starts_[run], starts_[run + 1]}};
     MUSTER_RETURN_IF_ERROR(runs_.read(run, stretch.rows));
@@ -56,7 +59,10 @@ class OrderedSamples : public Samples {
   const Runs runs_;
   const std::vector<int64_t> starts_;
   const std::vector<int64_t> cycle_;
-  size_t read_ = 0;  // The reader's.
+  // The reader's.
+  size_t announced_ = 0;
+  size_t read_ = 0;
+  // The caller's.
   Stretch held_;
   ReadAhead<Stretch> reader_;
 };
@@ -109,6 +115,7 @@ class LaneSamples : public Samples {
     Stretch stretch{planned_passes_ - 1, window.lane, window.offsets};
     const RowCopier copier(runs_.shape, window.offsets.size(), stretch.rows);
     const Permutation places = window.Places();
+    for (const Lanes::Piece& piece : window.pieces) runs_.announce(piece.run);
     for (int64_t index = 0; const Lanes::Piece& piece : window.pieces) {
       MUSTER_RETURN_IF_ERROR(runs_.read(piece.run, run_));
       for (int64_t row = piece.samples.begin; row < piece.samples.end; ++row) {

@@ -1,5 +1,7 @@
 #include "worker/link/split_reader.h"
 
+#include <future>
+#include <map>
 #include <memory>
 #include <numeric>
 
@@ -15,6 +17,8 @@ struct OpenSplit {
   FeatureEncoder encoder;
   bool cached;
   Block block;
+  // Last, so that these end before the rest goes.
+  std::multimap<int64_t, std::future<absl::StatusOr<std::string>>> arriving;
 
   absl::StatusOr<std::string> Fetch(int64_t run) const {
     MUSTER_ASSIGN_OR_RETURN(
@@ -23,11 +27,16 @@ struct OpenSplit {
     return bytes;
   }
 
+  absl::StatusOr<std::string> Get(int64_t run) const {
+    const auto fetch = [&](const std::string& /*digest*/) { return Fetch(run); };
+    return cached ? reader.cache.Get(dataset.DigestOf(run), fetch) : Fetch(run);
+  }
+
   absl::Status Read(int64_t run, EncodedRows& out) {
     if (reader.stop.stop_requested()) return absl::CancelledError("stopped");
-    const auto fetch = [&](const std::string& /*digest*/) { return Fetch(run); };
+    auto announced = arriving.extract(run);
     MUSTER_ASSIGN_OR_RETURN(const std::string bytes,
-                            cached ? reader.cache.Get(dataset.DigestOf(run), fetch) : Fetch(run));
+                            announced ? announced.mapped().get() : Get(run));
     MUSTER_RETURN_IF_ERROR(dataset.Decode(run, bytes, encoder.used(), block));
     return encoder.Encode(block, rows.Members(block.rows), out);
   }
@@ -56,6 +65,9 @@ absl::StatusOr<Runs> SplitReader::Open(const v1::Split& split, const Schema& sch
   const auto open = std::make_shared<OpenSplit>(*this, std::move(dataset), std::move(rows),
                                                 std::move(encoder), cached);
   runs.read = [open](int64_t run, EncodedRows& out) { return open->Read(run, out); };
+  runs.announce = [open](int64_t run) {
+    open->arriving.emplace(run, std::async(std::launch::async, &OpenSplit::Get, open.get(), run));
+  };
   return runs;
 }
 
