@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <utility>
 
 #include "arrow/buffer.h"
@@ -18,6 +19,7 @@ namespace muster {
 namespace {
 
 constexpr std::string_view kPipeName = "<stdin>";
+constexpr int64_t kLeastReadAhead = 2 << 20;
 
 absl::StatusOr<File> OpenInput(const std::string& path) {
   if (path != kStandardInput) return File::Open(path, O_RDONLY);
@@ -61,7 +63,7 @@ class ByteStream::Raw : public arrow::io::InputStream {
     std::copy_n(bytes->data(), bytes->size(), static_cast<uint8_t*>(out));
     return bytes->size();
   }
-  arrow::Result<int64_t> Tell() const override { return position_; }
+  arrow::Result<int64_t> Tell() const override { return position_.load(); }
   arrow::Status Close() override { return arrow::Status::OK(); }
   bool closed() const override { return false; }
 
@@ -69,7 +71,7 @@ class ByteStream::Raw : public arrow::io::InputStream {
   File file_;
   std::string start_;
   int64_t size_ = 0;
-  int64_t position_ = 0;
+  std::atomic<int64_t> position_ = 0;
 };
 
 absl::StatusOr<ByteStream> ByteStream::Open(const std::string& path) {
@@ -81,16 +83,31 @@ absl::StatusOr<ByteStream> ByteStream::Open(const std::string& path) {
   ByteStream stream;
   stream.name_ = file.name();
   stream.raw_ = std::make_shared<Raw>(std::move(file), std::move(start));
-  if (!gzip && !zstd) return stream;
+  if (gzip || zstd) MUSTER_RETURN_IF_ERROR(stream.Unpack(gzip));
+  // Never for a pipe, where the thread might wait for ever.
+  if (stream.raw_->size() > kLeastReadAhead) stream.StartReadingAhead();
+  return stream;
+}
 
-  stream.compression_ = gzip ? "gzip" : "zstd";
+void ByteStream::StartReadingAhead() {
+  constexpr size_t kPieces = 16;
+  ahead_ = std::make_shared<ReadAhead<std::string>>(
+      kPieces, [plain = *this]() mutable -> absl::StatusOr<std::optional<std::string>> {
+        std::string piece;
+        MUSTER_RETURN_IF_ERROR(plain.ReadOn(size_t{1} << 18, piece).status());
+        return piece;
+      });
+}
+
+absl::Status ByteStream::Unpack(bool gzip) {
+  compression_ = gzip ? "gzip" : "zstd";
   MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<arrow::util::Codec> codec,
                           FromArrowResult(arrow::util::Codec::Create(
                               gzip ? arrow::Compression::GZIP : arrow::Compression::ZSTD)));
-  stream.codec_ = codec;
-  MUSTER_ASSIGN_OR_RETURN(stream.unpacked_, FromArrowResult(arrow::io::CompressedInputStream::Make(
-                                                codec.get(), stream.raw_)));
-  return stream;
+  codec_ = codec;
+  MUSTER_ASSIGN_OR_RETURN(
+      unpacked_, FromArrowResult(arrow::io::CompressedInputStream::Make(codec.get(), raw_)));
+  return absl::OkStatus();
 }
 
 bool ByteStream::is_plain_file() const {
@@ -113,6 +130,14 @@ absl::StatusOr<bool> ByteStream::Read(size_t count, std::string& out) {
 }
 
 absl::StatusOr<bool> ByteStream::ReadOn(size_t count, std::string& out) {
+  if (ahead_ != nullptr) {
+    for (const size_t enough = out.size() + count; !ended_ && out.size() < enough;) {
+      MUSTER_ASSIGN_OR_RETURN(const std::string piece, ahead_->Next());
+      ended_ = piece.empty();
+      out += piece;
+    }
+    return !ended_;
+  }
   if (unpacked_ == nullptr) {
     MUSTER_ASSIGN_OR_RETURN(const size_t got, raw_->Append(count, out));
     return got == count;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "core/read_ahead.h"
 #include "core/status.h"
 
 namespace arrow::io {
@@ -32,6 +33,8 @@ class ByteStream {
  private:
   class Raw;
 
+  absl::Status Unpack(bool gzip);
+  void StartReadingAhead();
   absl::StatusOr<bool> ReadOn(size_t count, std::string& out);
 
   std::string name_;
@@ -40,6 +43,9 @@ class ByteStream {
   std::shared_ptr<arrow::io::InputStream> unpacked_;
   std::shared_ptr<void> codec_;
   std::string peeked_;
+  // For a large file: reads and unpacks while the caller parses. An empty piece is the end.
+  std::shared_ptr<ReadAhead<std::string>> ahead_;
+  bool ended_ = false;
 };
 
 }  // namespace muster
