@@ -133,16 +133,18 @@ struct TestJob {
 
 // Whether each tensor of `got` is within `tolerance` of `want`'s, relative to its largest value.
 inline testing::AssertionResult Near(const Tensors& got, const Tensors& want, double tolerance) {
-  // A tensor of one value may be a sum that cancels, and so be nothing but rounding.
-  double floor = 1e-30;
+  // A sum that cancels keeps the float32 rounding of its larger terms.
+  double noise = 0;
   for (const NamedTensor& tensor : want) {
-    for (const float value : tensor.values) floor = std::max(floor, 1e-3 * std::abs(value));
+    for (const float value : tensor.values) noise = std::max(noise, 1e-6 * std::abs(value));
   }
   for (size_t t = 0; t < want.size(); ++t) {
-    double largest = want[t].values.size() == 1 ? floor : 1e-30;
+    double largest = 1e-30;
     for (const float value : want[t].values) largest = std::max<double>(largest, std::abs(value));
     for (size_t i = 0; i < want[t].values.size(); ++i) {
-      if (std::abs(got.at(t).values.at(i) - want[t].values[i]) <= tolerance * largest) continue;
+      if (std::abs(got.at(t).values.at(i) - want[t].values[i]) <=
+          std::max(tolerance * largest, noise))
+        continue;
       return testing::AssertionFailure() << want[t].name << "[" << i << "] is " << got[t].values[i]
                                          << ", not " << want[t].values[i];
     }
