@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,10 @@ struct Arguments {
   std::vector<std::string> job_ids;
   std::string model;
   std::vector<std::string> data;
+  std::vector<std::string> history;
+  std::optional<int64_t> last;
+  std::optional<std::string> after;
+  std::optional<int64_t> stride;
   std::vector<std::string> keep;
   std::string out_file;
   std::string out;  // Empty if not given.

@@ -13,7 +13,6 @@
 #include "client/source_yaml.h"
 #include "client/terminal.h"
 #include "core/wire/exit_codes.h"
-#include "core/wire/messages.h"
 
 namespace muster {
 namespace {
@@ -69,6 +68,16 @@ struct Application {
     if (data) job.UseForTest(*std::move(data));
     if (!job.spec.data().has_test())
       return Invalid("--data is required: the rows to apply the model to");
+    v1::DataPart& test = *job.spec.mutable_data()->mutable_test();
+    if (arguments.last) test.set_last(*arguments.last);
+    if (arguments.after) test.set_after(*arguments.after);
+    if (arguments.stride) test.set_stride(*arguments.stride);
+    if (!arguments.history.empty()) {
+      if (untrained) return Invalid("--history: a job file's history is its data.train");
+      MUSTER_ASSIGN_OR_RETURN(SourceSpec history,
+                              ReadSourceArguments("--history", arguments.history));
+      job.UseForHistory(std::move(history));
+    }
 
     Application application{local && !arguments.address_given
                                 ? std::make_unique<Launch>(Launch::Private{arguments.verbose})
@@ -129,12 +138,20 @@ absl::StatusOr<int> PredictCommand(const Arguments& arguments) {
   MUSTER_ASSIGN_OR_RETURN(const Application application,
                           Application::Of(arguments, v1::JOB_KIND_PREDICT));
   // NOLINTBEGIN(bugprone-unchecked-optional-access): a prediction has both.
-  PredictionsFile file{arguments.out_file, FromMessage(application.saved->model.schema()).target,
-                       KeptColumns(arguments.keep)};
+  v1::TrainedModel model = application.saved->model;
+  if (model.schema().has_series() && !arguments.keep.empty()) {
+    return Invalid("--keep: a forecast has no row of the source to keep columns of");
+  }
+  if (const auto& levels = application.job.spec.model().quantiles(); !levels.empty()) {
+    *model.mutable_spec()->mutable_model()->mutable_quantiles() = levels;
+  }
+  KeptColumns kept(arguments.keep);
+  const PredictionsFile file{arguments.out_file, PredictionRows::For(model, kept)};
   MUSTER_RETURN_IF_ERROR(file.Check(*application.job.test));
+  if (application.job.train) MUSTER_RETURN_IF_ERROR(file.Check(*application.job.train));
   // NOLINTEND(bugprone-unchecked-optional-access)
   MUSTER_ASSIGN_OR_RETURN(const std::string job_id,
-                          application.Submit(v1::JOB_KIND_PREDICT, &file.kept));
+                          application.Submit(v1::JOB_KIND_PREDICT, &kept));
   // Nobody else could put the kept columns back.
   MUSTER_ASSIGN_OR_RETURN(
       const v1::Job job,

@@ -1,6 +1,7 @@
 #include "client/job_file.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <utility>
 
@@ -18,7 +19,8 @@ namespace {
 YAML::Node LongForm(const std::string& key, const YAML::Node& node, const std::string& name) {
   YAML::Node map(YAML::NodeType::Map);
   if (node.IsNull() || node.Scalar() == "none" || key == "resources.workers" ||
-      name == "fraction" || name == "after" || name == "sqlite" || name == "postgres")
+      name == "fraction" || name == "after" || name == "last" || name == "sqlite" ||
+      name == "postgres")
     return map;
   map[key.starts_with("data.") ? "path" : "type"] = node;
   return map;
@@ -32,8 +34,8 @@ absl::Status Override(const std::string& flag, const YAML::Node& root, KeyOrigin
   }
   const std::string key = flag.substr(0, equals);
   const std::string text = flag.substr(equals + 1);
-  // YAML would take a lone dash or delimiter for syntax, and a glob's star for an alias.
-  const bool verbatim = text.size() == 1 || text.starts_with('*');
+  // YAML would take a lone dash or delimiter for syntax, a glob's star for an alias, and so on.
+  const bool verbatim = text.size() == 1 || text.find_first_of("*@#") == 0;
   MUSTER_ASSIGN_OR_RETURN(const YAML::Node value,
                           verbatim ? YAML::Node(text) : ParseYaml(text, "--set " + key));
   origins.NoteFlag(key);
@@ -66,6 +68,15 @@ class JobReader {
   std::optional<absl::Status> ReadSpecial(const std::string& key, const YAML::Node& node) {
     if (key.starts_with("resources.") && node.Scalar() == "auto") return absl::OkStatus();
     if (key == "resources.workers" && !node.IsMap()) return ReadWorkers(key, node);
+    // These two must be told from absent keys, for which a model may have defaults.
+    if (key == "train.scheduler" && node.Scalar() == "none") {
+      job_.spec.mutable_train()->mutable_scheduler()->set_type("none");
+      return absl::OkStatus();
+    }
+    if (key == "train.clip_norm" && node.Scalar() == "none") {
+      job_.spec.mutable_train()->set_clip_norm(HUGE_VAL);
+      return absl::OkStatus();
+    }
     if (!key.starts_with("data.")) return std::nullopt;
     v1::DataSpec& data = *job_.spec.mutable_data();
     if (key == "data.class_weights" && !node.IsMap()) {
@@ -94,11 +105,11 @@ class JobReader {
 
   absl::Status ReadPart(const std::string& key, const YAML::Node& node, v1::DataPart& part,
                         std::optional<SourceSpec>& out) {
-    const std::vector<std::string> split_keys = {"fraction", "after", "by"};
+    const std::vector<std::string> split_keys = {"fraction", "after", "by", "last", "stride"};
     const auto has = [&](const std::string& name) {
       return node.IsMap() && node[name] && !node[name].IsNull();
     };
-    if (key == "data.train" || std::ranges::none_of(split_keys, has)) {
+    if (key == "data.train" || std::ranges::none_of(std::span(split_keys).first(4), has)) {
       MUSTER_ASSIGN_OR_RETURN(
           out,
           sources_.Read(key, node,
@@ -108,7 +119,10 @@ class JobReader {
         part.add_missing("");
         part.mutable_missing()->Add(out->missing->begin(), out->missing->end());
       }
-      return absl::OkStatus();
+      if (!has("stride")) return absl::OkStatus();
+      YAML::Node own(YAML::NodeType::Map);
+      own["stride"] = node["stride"];
+      return yaml_.ReadMessage(key, own, part);
     }
     if (std::ranges::any_of(SourceYaml::OptionNames(), has)) {
       return Refuse(key, "is either a source or a split of the training rows, not both");
@@ -149,9 +163,11 @@ absl::StatusOr<JobFile> ReadModelUse(std::span<const std::string> overrides) {
   JobFile job{.origins = KeyOrigins("")};
   for (const std::string& flag : overrides) {
     const std::string key = flag.substr(0, flag.find('='));
-    if (key != "name" && key != "data.labels" && !key.starts_with("resources")) {
+    if (key != "name" && key != "data.labels" && key != "model.paths" && key != "model.quantiles" &&
+        !key.starts_with("resources")) {
       return Invalid("--set ", key,
-                     ": with a trained model, only name, data.labels and resources can be set");
+                     ": with a trained model, only name, data.labels, model.paths, model.quantiles "
+                     "and resources can be set");
     }
     MUSTER_RETURN_IF_ERROR(Override(flag, root, job.origins));
   }
@@ -164,6 +180,12 @@ void JobFile::UseForTest(SourceSpec source) {
   test_from_flag = true;
   spec.mutable_data()->clear_test();
   spec.mutable_data()->mutable_test()->set_dataset("");
+}
+
+void JobFile::UseForHistory(SourceSpec source) {
+  train = std::move(source);
+  train_from_flag = true;
+  spec.mutable_data()->mutable_train()->set_dataset("");
 }
 
 }  // namespace muster

@@ -19,9 +19,12 @@ struct JobFile {
   std::optional<SourceSpec> validation;
   std::optional<SourceSpec> test;
   bool test_from_flag = false;
+  bool train_from_flag = false;
 
   // Puts --data in the place of data.test.
   void UseForTest(SourceSpec source);
+  // Puts --history in the place of data.train.
+  void UseForHistory(SourceSpec source);
 };
 
 // `overrides` are KEY=VALUE, with the value in YAML. It fails if a source names no file.

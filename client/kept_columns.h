@@ -13,7 +13,8 @@ namespace muster {
 struct TextType {
   bool integers = true;
   bool numbers = true;
-  bool exact = true;  // As doubles.
+  bool exact = true;   // As doubles.
+  bool times = false;  // Never observed, only declared.
 
   void Observe(std::string_view text);
 };

@@ -40,10 +40,21 @@ class CommandLine {
     Add("inspect", "Show how a source is read", InspectCommand)
         .add_option("SOURCE", arguments_.data, kSourceHelp)
         ->required();
-    AddOut(AddApplying("evaluate", "Score a model on a source", EvaluateCommand))
-        ->description("Where to save the events");
+    CLI::App& evaluate = AddApplying("evaluate", "Score a model on a source", EvaluateCommand);
+    AddOut(evaluate)->description("Where to save the events");
+    evaluate
+        .add_option("--last", arguments_.last, "Backtest only the last N points of each series")
+        ->type_name("N");
+    evaluate.add_option("--after", arguments_.after, "Backtest only the points after this time")
+        ->type_name("DATE")
+        ->excludes("--last");
+    evaluate
+        .add_option("--stride", arguments_.stride,
+                    "Points from one forecast to the next [the prediction length]")
+        ->type_name("N");
     CLI::App& predict = AddApplying(
-        "predict", "Write a model's prediction for each row of a source", PredictCommand);
+        "predict", "Write a prediction for each row of a source, or a forecast for each series",
+        PredictCommand);
     predict
         .add_option("-o,--out", arguments_.out_file,
                     "A .csv or .parquet file, or - for standard output")
@@ -135,7 +146,11 @@ class CommandLine {
                    "A job's id, or a results folder, which needs no cluster")
         ->required();
     app.add_option("--data", arguments_.data, kSourceHelp)->type_name("SOURCE");
-    AddSet(app, "Set name, data.labels or resources, as in resources.workers=2");
+    app.add_option("--history", arguments_.history, "The series that --data continues")
+        ->type_name("SOURCE");
+    AddSet(app,
+           "Set name, data.labels, model.paths, model.quantiles or resources, as in "
+           "resources.workers=2");
     AddAddress(app);
     AddVerbose(app);
     return app;

@@ -7,6 +7,7 @@
 #include "arrow/table.h"
 #include "arrow/table_builder.h"
 #include "client/row_writer.h"
+#include "core/dates.h"
 #include "core/wire/arrow_stream.h"
 #include "parquet/arrow/writer.h"
 
@@ -15,14 +16,19 @@ namespace {
 
 arrow::Status AppendText(const std::string& text, arrow::ArrayBuilder& column,
                          const TextType& type) {
+  if (const std::optional<Date> date =
+          type.times ? ParseDate(text, DayOrder::kDayFirst) : std::nullopt) {
+    return static_cast<arrow::TimestampBuilder&>(column).Append(date->micros);
+  }
   if (int64_t integer = 0; type.integers && absl::SimpleAtoi(text, &integer)) {
     return static_cast<arrow::Int64Builder&>(column).Append(integer);
   }
   if (double number = 0; type.numbers && absl::SimpleAtod(text, &number)) {
     return static_cast<arrow::DoubleBuilder&>(column).Append(number);
   }
-  return text.empty() || type.numbers ? column.AppendNull()
-                                      : static_cast<arrow::StringBuilder&>(column).Append(text);
+  return text.empty() || type.numbers || type.times
+             ? column.AppendNull()
+             : static_cast<arrow::StringBuilder&>(column).Append(text);
 }
 
 class ParquetWriter : public RowWriter {
@@ -35,7 +41,9 @@ class ParquetWriter : public RowWriter {
     for (size_t c = 0; c < names.size(); ++c) {
       const TextType type = c < types_.size() ? types_[c] : TextType{.integers = false};
       const auto number = type.integers ? arrow::int64() : arrow::float64();
-      fields.push_back(arrow::field(names[c], type.numbers ? number : arrow::utf8()));
+      const auto other =
+          type.times ? arrow::timestamp(arrow::TimeUnit::MICRO, "UTC") : arrow::utf8();
+      fields.push_back(arrow::field(names[c], type.numbers ? number : other));
     }
     const auto schema = arrow::schema(std::move(fields));
     return Attempt([&] {

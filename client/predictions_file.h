@@ -1,11 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <string>
-#include <vector>
 
 #include "client/cluster.h"
-#include "client/kept_columns.h"
-#include "core/schema.h"
+#include "client/prediction_rows.h"
 
 namespace muster {
 
@@ -13,13 +12,12 @@ namespace muster {
 // or standard output for "-".
 struct PredictionsFile {
   std::string path;
-  Feature target;
-  KeptColumns kept;
+  std::unique_ptr<PredictionRows> rows;
 
   // Finds what would go wrong, before any work is done. It creates nothing.
   absl::Status Check(const SourceSpec& input) const;
   // Fetches a job's outputs, a part at a time, and returns the number of rows.
-  absl::StatusOr<int64_t> Save(Cluster& cluster, const v1::Job& job);
+  absl::StatusOr<int64_t> Save(Cluster& cluster, const v1::Job& job) const;
 };
 
 }  // namespace muster

@@ -30,13 +30,42 @@ std::string LocalTime(double unix_seconds) {
                           absl::LocalTimeZone());
 }
 
+std::string ScoreText(double score) { return std::isnan(score) ? "undefined" : Figure(score); }
+
+void AppendTable(const std::vector<Row>& table, std::vector<Row>& rows) {
+  const std::string text = AlignedTable(table);
+  for (const std::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty()))
+    rows.push_back({"", std::string(line)});
+}
+
+// A table that sets the model beside the forecasts that need none.
+void AppendBacktest(const v1::Scores& scores, std::vector<Row>& rows) {
+  if (!scores.has_naive()) return;
+  const auto row = [](const char* name, const auto& of) {
+    return Row{name, ScoreText(of.mean_wql()), ScoreText(of.nd()), ScoreText(of.mase()),
+               ScoreText(of.mape())};
+  };
+  AppendTable({{"", "mean_wql", "nd", "mase", "mape"},
+               row("model", scores),
+               row("naive", scores.naive()),
+               row("seasonal naive", scores.seasonal_naive())},
+              rows);
+  if (scores.mape_left_out() + scores.mase_left_out() == 0) return;
+  rows.push_back(
+      {"", absl::StrCat("mape leaves out ", Count(scores.mape_left_out(), "zero"), ", and mase ",
+                        scores.mase_left_out(), " series with a flat past")});
+}
+
 std::string ScoresText(const v1::Scores& scores) {
+  if (scores.has_naive()) {
+    return absl::StrCat(Count(scores.num_samples(), "window"), ", ",
+                        Count(scores.points(), "point"), ", loss ", ScoreText(scores.loss()));
+  }
   std::string text = Count(scores.num_samples(), "sample");
   const Json fields = ToJson(scores);
   for (const auto& [name, value] : fields.items()) {
     if (!value.is_number_float()) continue;
-    const double score = value;
-    absl::StrAppend(&text, ", ", name, " ", std::isnan(score) ? "undefined" : Figure(score));
+    absl::StrAppend(&text, ", ", name, " ", ScoreText(value));
   }
   return text;
 }
@@ -52,9 +81,7 @@ void AppendConfusion(const v1::Scores& scores, std::vector<Row>& rows) {
     for (const int64_t count : scores.confusion(c).values())
       matrix.back().push_back(absl::StrCat(count));
   }
-  const std::string text = AlignedTable(matrix);
-  for (const std::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty()))
-    rows.push_back({"", std::string(line)});
+  AppendTable(matrix, rows);
 }
 
 std::vector<Row> ResultRows(const v1::Finished& finished) {
@@ -62,7 +89,9 @@ std::vector<Row> ResultRows(const v1::Finished& finished) {
   if (finished.has_best_epoch())
     rows.push_back({"kept", absl::StrCat("the weights of epoch ", finished.best_epoch())});
   if (finished.has_validation()) rows.push_back({"validation", ScoresText(finished.validation())});
+  AppendBacktest(finished.validation(), rows);
   if (finished.has_test()) rows.push_back({"test", ScoresText(finished.test())});
+  AppendBacktest(finished.test(), rows);
   AppendConfusion(finished.test(), rows);
   std::vector<std::string> stages;
   const Json seconds = ToJson(finished.seconds());
@@ -84,6 +113,20 @@ std::string EpochText(const v1::EpochStats& stats, int64_t epochs) {
   }
   return Line(text, absl::StrFormat("  lr %.3g", stats.lr()), "  samples ", stats.num_samples(),
               "  batches ", stats.batch_count(), "  ledger ", NameOf(stats.ledger()));
+}
+
+std::string TaskText(const v1::Started& started) {
+  if (started.has_series()) {
+    const v1::SeriesSummary& series = started.series();
+    return Line("forecast of ", series.count(), " series (", Count(series.points(), "point"),
+                series.has_frequency() ? " of " + series.frequency() : "", ") from ",
+                Count(started.features(), "covariate"), " and ",
+                Count(started.num_samples(), "window"));
+  }
+  return Line(started.task(),
+              started.has_classes() ? absl::StrCat(" into ", started.classes(), " classes") : "",
+              " from ", Count(started.features(), "feature"), " and ",
+              Count(started.num_samples(), "sample"));
 }
 
 std::string FinishedText(const std::string& job_id, const v1::Finished& finished) {
@@ -153,15 +196,12 @@ std::string EventText(const v1::Event& event, int64_t epochs) {
   const v1::Started& started = event.started();
   std::string_view activity = started.kind() == v1::JOB_KIND_PREDICT ? "predicting" : "training";
   if (started.kind() == v1::JOB_KIND_EVALUATE) activity = "evaluating";
-  return Line(started.task(),
-              started.has_classes() ? absl::StrCat(" into ", started.classes(), " classes") : "",
-              " from ", Count(started.features(), "feature"), " and ",
-              Count(started.num_samples(), "sample")) +
-         Line(activity, " on ", Count(started.workers(), "worker"), " (", started.engine(),
-              " engine, ", started.device(), ")",
-              started.steps() == 0 ? ""
-                                   : absl::StrCat(": ", Count(started.epochs(), "epoch"), ", ",
-                                                  Count(started.steps(), "step")));
+  return TaskText(started) + Line(activity, " on ", Count(started.workers(), "worker"), " (",
+                                  started.engine(), " engine, ", started.device(), ")",
+                                  started.steps() == 0
+                                      ? ""
+                                      : absl::StrCat(": ", Count(started.epochs(), "epoch"), ", ",
+                                                     Count(started.steps(), "step")));
 }
 
 std::string JobText(const v1::Job& job) {

@@ -4,8 +4,11 @@
 #include <utility>
 
 #include "absl/random/random.h"
+#include "absl/strings/strip.h"
+#include "client/series_hints.h"
 #include "client/upload.h"
 #include "core/stopwatch.h"
+#include "core/wire/series.h"
 
 namespace muster {
 namespace {
@@ -27,13 +30,14 @@ absl::StatusOr<Submission> Submission::Open(v1::JobKind kind, JobFile job,
   submission.kind_ = kind;
   submission.job_ = std::move(job);
   submission.model_ = std::move(model);
-  const auto& missing = (submission.model_ ? submission.model_->spec() : submission.job_.spec)
-                            .data()
-                            .train()
-                            .missing();
-  for (std::optional<SourceSpec>* source : {&submission.job_.validation, &submission.job_.test}) {
-    if (*source && !(*source)->missing && !missing.empty())
+  const v1::DataSpec& data = submission.Trained().data();
+  const auto& missing = data.train().missing();
+  for (auto* source :
+       {&submission.job_.train, &submission.job_.validation, &submission.job_.test}) {
+    if (!*source) continue;
+    if (!(*source)->missing && !missing.empty())
       (*source)->missing.emplace(missing.begin(), missing.end());
+    if (IsForecast(submission.Trained())) AddFileColumns(data, **source);
   }
   // If the job names none, Check says so.
   if (const auto& source = submission.model_ ? submission.job_.test : submission.job_.train) {
@@ -47,6 +51,10 @@ absl::StatusOr<Submission> Submission::Open(v1::JobKind kind, JobFile job,
 Submission::HintMap Submission::HintsForTraining() const {
   const v1::DataSpec& data = job_.spec.data();
   HintMap hints;
+  if (IsForecast(job_.spec)) {
+    for (const std::string& name : features_) hints[name] = SeriesHint(data, name);
+    return hints;
+  }
   for (const std::string& name : features_) hints[name] = ColumnHint::kInfer;
   for (const v1::DataPart* part : {&data.validation(), &data.test()}) {
     if (part->has_by())
@@ -80,6 +88,13 @@ Submission::HintMap Submission::HintsFor(const v1::TrainedModel& model) const {
   for (const v1::Feature& feature : model.schema().features()) {
     hints[feature.column()] = HintLike(feature.type(), !feature.categories().empty());
   }
+  if (const v1::DataSpec& data = model.spec().data(); data.has_series()) {
+    const v1::SeriesSpec& series = data.series();
+    if (data.has_target()) hints[data.target()] = SeriesHint(data, data.target());
+    if (series.has_id()) hints[series.id()] = SeriesHint(data, series.id());
+    if (HasTimeColumn(series)) hints[series.time()] = SeriesHint(data, series.time());
+    return hints;
+  }
   if (kind_ == v1::JOB_KIND_PREDICT) return hints;
   const v1::Feature& target = model.schema().target();
   hints[target.column()] = HintLike(target.type(), !target.categories().empty());
@@ -88,9 +103,13 @@ Submission::HintMap Submission::HintsFor(const v1::TrainedModel& model) const {
 }
 
 absl::Status Submission::Locate(const absl::Status& status) const {
-  constexpr std::string_view kTest = "data.test: ";
-  if (job_.test_from_flag && status.message().starts_with(kTest)) {
-    return {status.code(), absl::StrCat("--data: ", status.message().substr(kTest.size()))};
+  for (const auto& [key, flag, given] :
+       {std::tuple("data.test: ", "--data: ", job_.test_from_flag),
+        std::tuple("data.test.", "--", job_.test_from_flag),
+        std::tuple("data.train: ", "--history: ", job_.train_from_flag)}) {
+    if (std::string_view rest = status.message(); given && absl::ConsumePrefix(&rest, key)) {
+      return {status.code(), absl::StrCat(flag, rest)};
+    }
   }
   return job_.origins.Locate(status);
 }
@@ -122,7 +141,8 @@ absl::Status Submission::SendData(Cluster& cluster, bool reuse, KeptColumns* kep
   const Stopwatch uploading;
   HintMap hints = model_ ? HintsFor(*model_) : HintsForTraining();
   const auto hint_of = [&](const std::string& name) {
-    return hints.contains(name) ? hints.at(name) : ColumnHint::kUnused;
+    if (hints.contains(name)) return hints.at(name);
+    return IsForecast(Trained()) ? SeriesHint(Trained().data(), name) : ColumnHint::kUnused;
   };
   const auto send = [&](Upload upload, Source& source,
                         v1::DataPart& part) -> absl::StatusOr<v1::IngestResponse> {
@@ -142,6 +162,9 @@ absl::Status Submission::SendData(Cluster& cluster, bool reuse, KeptColumns* kep
         send({.key = "data.train", .categorical = features_}, *first_, *data.mutable_train()));
     first_.reset();
     hints = HintsLike(training);
+  } else if (job_.train) {
+    MUSTER_ASSIGN_OR_RETURN(const auto source, Source::Open(*job_.train));
+    MUSTER_RETURN_IF_ERROR(send({.key = "--history"}, *source, *data.mutable_train()).status());
   }
   if (job_.validation) {
     MUSTER_ASSIGN_OR_RETURN(const auto source, Source::Open(*job_.validation));

@@ -28,10 +28,13 @@ class Submission {
   absl::StatusOr<v1::SubmitJobResponse> Submit(Cluster& cluster, bool dry_run) const;
 
  private:
-  // Columns that are not in it are unused.
+  // Columns that are not in it are unused, or for series have their SeriesHint.
   using HintMap = std::map<std::string, ColumnHint>;
 
   Submission() = default;
+
+  // The spec that says how the data is read.
+  const v1::JobSpec& Trained() const { return model_ ? model_->spec() : job_.spec; }
 
   HintMap HintsForTraining() const;
   HintMap HintsLike(const v1::IngestResponse& training) const;

@@ -54,7 +54,10 @@ absl::StatusOr<YAML::Node> ParseYaml(const std::string& text, const std::string&
                    error.msg == YAML::ErrorMsg::BLOCK_ENTRY ||
                            error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)
                        ? R"(. A lone "-", or a value that begins with "*", needs quotes.)"
-                       : "");
+                       : "",
+                   text.find(": @") == std::string::npos
+                       ? ""
+                       : R"(. A value that begins with "@" needs quotes.)");
   }
 }
 
@@ -156,7 +159,8 @@ absl::Status YamlReader::ReadField(const std::string& key, const YAML::Node& nod
   if (!field->is_repeated() || !node.IsSequence()) return ReadScalar(key, node, message, field);
   // An empty list would read as an absent key, which is harmless only where the default is empty
   // too.
-  if (node.size() == 0 && key != "data.ignore" && key != "data.categorical") {
+  if (node.size() == 0 && key != "data.ignore" && key != "data.categorical" &&
+      key != "data.static" && !key.ends_with("_covariates")) {
     return Mismatch(key, "at least one value", node);
   }
   for (const YAML::Node& item : node) MUSTER_RETURN_IF_ERROR(ReadScalar(key, item, message, field));

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "coordinator/series/verdict.h"
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
 
@@ -112,6 +113,12 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   for (const v1::Split* split : {&plan.train(), &plan.validation(), &plan.test()}) {
     if (!split->dataset().empty()) next.add_uses(split->dataset());
     if (!split->selection().empty()) next.add_uses(split->selection());
+    if (!split->series().empty()) next.add_uses(split->series());
+  }
+  // A forecast's splits have datasets of their own.
+  const v1::DataSpec& data = plan.spec().data();
+  for (const v1::DataPart* part : {&data.train(), &data.validation(), &data.test()}) {
+    if (plan.has_series() && part->has_dataset()) next.add_uses(part->dataset());
   }
   if (!plan.weights().empty()) next.add_uses(plan.weights());
 
@@ -160,6 +167,7 @@ absl::Status JobTable::Start(Active& job, const std::vector<std::string>& worker
   started.set_task(job.plan->spec().data().task());
   started.set_features(schema.features_size());
   if (!schema.target().categories().empty()) started.set_classes(schema.target().categories_size());
+  if (job.plan->has_series()) *started.mutable_series() = job.plan->series();
   return Commit(job, std::move(next), {event});
 }
 
@@ -202,9 +210,12 @@ absl::Status JobTable::Finish(Active& job, v1::MemberResult result) {
   for (const v1::Artifact& artifact : result.artifacts()) next.add_uses(artifact.digest());
   next.mutable_uses()->MergeFrom(result.predictions());
 
-  v1::Event event;
-  *event.mutable_finished() = std::move(finished);
-  MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), {event}));
+  std::vector<v1::Event> events;
+  for (const std::string& notice : LossesToBaselines(finished)) {
+    events.emplace_back().mutable_notice()->set_message(notice);
+  }
+  *events.emplace_back().mutable_finished() = std::move(finished);
+  MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), std::move(events)));
   active_.remove_if([&job](const Active& active) { return &active == &job; });
   return absl::OkStatus();
 }

@@ -215,6 +215,14 @@ std::optional<Date> ParseDate(std::string_view text, DayOrder order) {
   return date;
 }
 
+std::optional<double> MomentAfter(const std::string& text) {
+  const std::string full = text.size() == 4 ? text + "-12" : text;  // A year.
+  const std::optional<Date> date = ParseDate(full, DayOrder::kDayFirst);
+  const std::optional<Date> other = ParseDate(full, DayOrder::kMonthFirst);
+  if (!date || !other || date->micros != other->micros) return std::nullopt;
+  return static_cast<double>(date->end_micros) / kMicrosPerSecond;
+}
+
 std::string DateText(double seconds) {
   const absl::Time time = absl::FromUnixMicros(std::llround(seconds * kMicrosPerSecond));
   return absl::FormatTime(std::fmod(seconds, 86'400) == 0 ? "%E4Y-%m-%d" : "%E4Y-%m-%dT%H:%M:%E*SZ",

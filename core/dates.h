@@ -24,6 +24,10 @@ struct Date {
 // names, each with an optional time and zone. Dates with dots always have the day first.
 std::optional<Date> ParseDate(std::string_view text, DayOrder order);
 
+// The first moment, in seconds, that is after all of a year, a month, a day or a time. Nothing
+// unless `text` has just one reading.
+std::optional<double> MomentAfter(const std::string& text);
+
 // "2024-01-05", or with a time, "2024-01-05T10:30:00Z".
 std::string DateText(double seconds);
 

@@ -14,6 +14,7 @@ inline constexpr int kMaxRowValues = 65'536;  // A list counts its length.
 inline constexpr int64_t kMaxRows = int64_t{1} << 31;
 
 inline constexpr size_t kMaxCategories = 100'000;  // In a column.
+inline constexpr int64_t kMaxParameters = 250'000'000;
 inline constexpr size_t kMaxClasses = 10'000;
 inline constexpr size_t kMaxSchemaBytes = size_t{16} << 20;
 

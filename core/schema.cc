@@ -24,6 +24,16 @@ InputShape Schema::Shape() const {
   return shape;
 }
 
+void FitNumbers(const Moments& moments, std::string_view scale, Feature& feature) {
+  feature.fill = moments.mean;
+  feature.flag_missing = moments.missing > 0;
+  if (scale == "none") return;
+  const bool standard = scale == "standard" || moments.count == 0;
+  const double spread = standard ? moments.Deviation() : moments.most - moments.least;
+  feature.center = standard ? moments.mean : moments.least;
+  feature.scale = moments.most > moments.least && std::isnormal(spread) ? spread : 0;
+}
+
 std::string CategoryName(double value) {
   // Left to itself, to_chars would spell 100000 as 1e+05.
   if (std::abs(value) < 0x1p53 && value == std::floor(value)) {

@@ -7,11 +7,15 @@
 #include <vector>
 
 #include "core/block.h"
+#include "core/moments.h"
 
 namespace muster {
 
 // The length of a category's embedding.
 inline constexpr int kEmbeddingSize = 16;
+
+// With more categories than this, one-hot inputs give the first layer too much to learn.
+inline constexpr size_t kMostOneHot = 100;
 
 // How one column, or one element of a list, becomes model inputs or the target.
 struct Feature {
@@ -30,6 +34,14 @@ struct Feature {
   bool categorical() const { return !categories.empty(); }
   // The length of its one-hot run, or its rows in the table of embeddings.
   int slots() const { return static_cast<int>(categories.size()) + (flag_missing ? 1 : 0); }
+  // The slot of a category's index, or of NaN for a missing one. -1 if it has none.
+  int SlotOf(float index) const {
+    if (!std::isnan(index)) return static_cast<int>(index);
+    return flag_missing ? slots() - 1 : -1;
+  }
+  float Scaled(double number) const {
+    return scale == 0 ? 0 : static_cast<float>((number - center) / scale);
+  }
 };
 
 // How many inputs of each kind a model has. In order they are the embeddings, the scaled numbers,
@@ -58,6 +70,10 @@ struct Schema {
 };
 
 inline bool FitsFloat(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
+
+// Fits a numeric feature's scaler and filling to the moments of its training values. `scale` is
+// the job's data.scale.
+void FitNumbers(const Moments& moments, std::string_view scale, Feature& feature);
 
 // The name of a category that a column holds as a number: its shortest exact spelling.
 std::string CategoryName(double value);

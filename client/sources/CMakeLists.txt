@@ -1,7 +1,8 @@
 muster_library(muster_sources
-  SOURCES arrow_formats.cc arrow_table.cc byte_stream.cc cells.cc column_reader.cc conventions.cc
+  SOURCES arrow_formats.cc arrow_table.cc byte_stream.cc cells.cc column_reader.cc
+          constant_columns.cc conventions.cc
           csv_delimiter.cc csv_footer.cc csv_layout.cc csv_table.cc csv_text.cc file_formats.cc
-          json_table.cc partitioned_table.cc postgres_table.cc
+          json_table.cc postgres_table.cc
           source.cc source_spec.cc sqlite_table.cc text_stream.cc
   DEPS muster_arrow muster_files
   PRIVATE_DEPS absl::flat_hash_set FastFloat::fast_float Iconv::Iconv Parquet::parquet_shared

@@ -93,6 +93,11 @@ bool ColumnReader::IsMissing(std::string_view cell, bool in_text) const {
 absl::Status ColumnReader::Read(ColumnValues& out) {
   if (!used()) return absl::OkStatus();
   const ColumnType declared = table_->DeclaredType(place_);
+  if (hint_ == ColumnHint::kIfTime && declared != ColumnType::kNone &&
+      declared != ColumnType::kText && declared != ColumnType::kTime) {
+    hint_ = ColumnHint::kUnused;
+    return absl::OkStatus();
+  }
   const bool as_written = HoldsLabels() || column_.type == ColumnType::kText;
   const bool quick =
       declared == ColumnType::kList ||
@@ -133,6 +138,10 @@ absl::Status ColumnReader::Settle() {
   ColumnType type = census.Type();
   if (declared_text && (type == ColumnType::kNumber || census.words > 0)) type = ColumnType::kText;
   if (HoldsLabels() && (type != ColumnType::kNumber || !AreSoundLabels())) type = ColumnType::kText;
+  if (hint_ == ColumnHint::kIfTime && type != ColumnType::kTime) {
+    hint_ = ColumnHint::kUnused;
+    return absl::OkStatus();
+  }
   if (const std::optional<std::string> lone = std::exchange(lone_word_, std::nullopt)) {
     if (type == ColumnType::kText) return absl::OkStatus();
     return Invalid(

@@ -19,6 +19,7 @@ enum class ColumnHint : uint8_t {
   kNumber,
   kText,
   kTime,
+  kIfTime,  // As kTime if its first values are dates, and otherwise as kUnused.
   kUnused,  // Not read. It comes out with no values.
 };
 

@@ -53,7 +53,8 @@ absl::StatusOr<std::unique_ptr<Source>> Source::Open(SourceSpec spec) {
 absl::StatusOr<std::vector<std::string>> Source::OpenNextTable() {
   if (!spec_.paths.empty()) {
     MUSTER_ASSIGN_OR_RETURN(table_,
-                            OpenFileTable(spec_.paths[tables_opened_++], spec_, shared_.notes));
+                            OpenFileTable(spec_.paths[tables_opened_], spec_, shared_.notes));
+    table_ = WithFileColumns(spec_, tables_opened_++, std::move(table_));
   } else {
     MUSTER_ASSIGN_OR_RETURN(
         table_, spec_.sqlite.empty() ? OpenPostgresTable(spec_) : OpenSqliteTable(spec_));

@@ -18,8 +18,13 @@ std::string SourceSpec::OptionsKey() const {
       absl::StrFormat("%d %v %v %d %d %d %v %v", delimiter.value_or(0), header.has_value(),
                       header.value_or(false), skip_rows.value_or(-1), skip_footer.value_or(-1),
                       decimal.value_or(0), missing.has_value(), skip_bad_rows);
-  for (const auto& texts :
-       {std::vector{encoding, date_format}, missing.value_or(std::vector<std::string>()), text}) {
+  std::vector lists = {std::vector{encoding, date_format},
+                       missing.value_or(std::vector<std::string>()), text};
+  for (const FileColumn& column : file_columns) {
+    lists.push_back({column.name});
+    lists.push_back(column.values);
+  }
+  for (const auto& texts : lists) {
     absl::StrAppend(&key, ";");
     for (const std::string& each : texts) absl::StrAppend(&key, each.size(), ":", each);
   }

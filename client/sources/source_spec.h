@@ -32,6 +32,13 @@ struct SourceSpec {
   std::vector<std::string> text;  // Columns.
   bool skip_bad_rows = false;
 
+  // Columns that a job adds, with a value for each of `paths`.
+  struct FileColumn {
+    std::string name;
+    std::vector<std::string> values;
+  };
+  std::vector<FileColumn> file_columns;
+
   // Differs for any two specs that would read the same files differently.
   std::string OptionsKey() const;
   // The files' sizes and times of change. Empty unless the source is just regular files.

@@ -72,4 +72,8 @@ TableOr OpenFileTable(const std::string& path, const SourceSpec& spec, Notes& no
 TableOr OpenSqliteTable(const SourceSpec& spec);
 TableOr OpenPostgresTable(const SourceSpec& spec);
 
+// Adds the spec's `file_columns` to the table of one of its paths.
+std::unique_ptr<Table> WithFileColumns(const SourceSpec& spec, size_t file,
+                                       std::unique_ptr<Table> table);
+
 }  // namespace muster

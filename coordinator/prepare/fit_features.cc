@@ -12,8 +12,6 @@
 namespace muster {
 namespace {
 
-// With more categories than this, one-hot inputs give the first layer too much to learn.
-constexpr size_t kMostOneHot = 100;
 // Fewer numbers than this may count upwards by chance or by design.
 constexpr int64_t kLeastIds = 30;
 
@@ -83,13 +81,7 @@ class Survey {
     for (int element = 0; const Moments& moments : moments_) {
       Feature& feature = features.emplace_back(base);
       feature.element = element++;
-      feature.fill = moments.mean;
-      feature.flag_missing = moments.missing > 0;
-      if (scale == "none") continue;
-      const bool standard = scale == "standard" || moments.count == 0;
-      const double spread = standard ? moments.Deviation() : moments.most - moments.least;
-      feature.center = standard ? moments.mean : moments.least;
-      feature.scale = moments.most > moments.least && std::isnormal(spread) ? spread : 0;
+      FitNumbers(moments, scale, feature);
     }
   }
 

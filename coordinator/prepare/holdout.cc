@@ -113,25 +113,6 @@ absl::Status TakeByGroup(const Holdout& holdout, const std::string& column, int6
   });
 }
 
-// The least value of a column of this type that is after `text`.
-absl::StatusOr<double> FirstAfter(const std::string& text, const Column& column) {
-  if (column.type == ColumnType::kNumber) {
-    if (const auto number = CategoryNumber(text)) return std::nextafter(*number, HUGE_VAL);
-    return Invalid("column \"", column.name, R"(" holds numbers, so "after" must be one too)");
-  }
-  if (column.type != ColumnType::kTime) {
-    return Invalid("column \"", column.name, "\" holds ", Contents(column.type),
-                   ", not dates or numbers");
-  }
-  const std::string full = text.size() == 4 ? text + "-12" : text;  // A year.
-  const std::optional<Date> date = ParseDate(full, DayOrder::kDayFirst);
-  const std::optional<Date> other = ParseDate(full, DayOrder::kMonthFirst);
-  if (!date || !other || date->micros != other->micros) {
-    return Invalid("\"", text, "\" is not a date such as 2024-01-31 or 2024-01-31T12:00");
-  }
-  return static_cast<double>(date->end_micros) / kMicrosPerSecond;
-}
-
 absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, Selection& taken) {
   const Column& column = holdout.dataset.columns()[holdout.dataset.PlaceOf(part.by())];
   MUSTER_ASSIGN_OR_RETURN(const double first, FirstAfter(part.after(), column));
@@ -151,6 +132,19 @@ absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, Select
 }
 
 }  // namespace
+
+absl::StatusOr<double> FirstAfter(const std::string& text, const Column& column) {
+  if (column.type == ColumnType::kNumber) {
+    if (const auto number = CategoryNumber(text)) return std::nextafter(*number, HUGE_VAL);
+    return Invalid("column \"", column.name, R"(" holds numbers, so "after" must be one too)");
+  }
+  if (column.type != ColumnType::kTime) {
+    return Invalid("column \"", column.name, "\" holds ", Contents(column.type),
+                   ", not dates or numbers");
+  }
+  if (const std::optional<double> moment = MomentAfter(text)) return *moment;
+  return Invalid("\"", text, "\" is not a date such as 2024-01-31 or 2024-01-31T12:00");
+}
 
 absl::StatusOr<Selection> Holdout::Take(const std::string& key, const v1::DataPart& part,
                                         uint64_t random_key) const {

@@ -9,6 +9,9 @@
 
 namespace muster {
 
+// The least value of a column of this type that is after `text`.
+absl::StatusOr<double> FirstAfter(const std::string& text, const Column& column);
+
 // Takes held-out splits from the rows of the training dataset. It borrows all that it is given.
 struct Holdout {
   const v1::DataSpec& data;

@@ -10,21 +10,25 @@
 #include "coordinator/prepare/row_checks.h"
 #include "coordinator/prepare/schema_notices.h"
 #include "coordinator/prepare/spec_rules.h"
+#include "coordinator/series/plan_series.h"
+#include "coordinator/series/series_rules.h"
 #include "core/hash.h"
+#include "core/limits.h"
 #include "core/wire/digest.h"
 #include "core/wire/messages.h"
+#include "core/wire/series.h"
 #include "core/wording.h"
 
 namespace muster {
 namespace {
 
-constexpr int64_t kMaxParameters = 250'000'000;
 // The most that a worker holds of the training rows and of the others, encoded. The first decides
 // which order a job's samples come in, so changing it changes results.
 constexpr int64_t kHeldTrainingBytes = int64_t{256} << 20;
 constexpr int64_t kHeldScoringBytes = int64_t{64} << 20;
-// Fewer rows than this are not worth another worker's start.
+// Fewer rows than this, or steps of forecasts' paths, are not worth another worker's start.
 constexpr int64_t kRowsPerScoringWorker = 50'000;
+constexpr int64_t kStepsPerScoringWorker = 250'000;
 
 absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notices) {
   const v1::TrainSpec& train = plan.spec().train();
@@ -67,6 +71,16 @@ absl::Status CheckModelSize(const v1::ModelSpec& model, const Schema& schema) {
   return Invalid("model.hidden: gives ", parameters, " parameters; the limit is ", kMaxParameters);
 }
 
+int32_t ScoringWorkers(const v1::JobPlan& plan) {
+  const v1::ModelSpec& model = plan.spec().model();
+  const int64_t samples = plan.test().ledger().count();
+  const int64_t steps =
+      model.context_length() + int64_t{model.prediction_length()} * std::max(1, model.paths());
+  const int64_t more = plan.schema().has_series() ? samples * steps / kStepsPerScoringWorker
+                                                  : samples / kRowsPerScoringWorker;
+  return static_cast<int32_t>(std::min<int64_t>({kMaxWorkers, samples, 1 + more}));
+}
+
 class Planner {
  public:
   Planner(DatasetStore& datasets, const StoredDataset::Gone& gone)
@@ -84,12 +98,10 @@ class Planner {
       schema_ = FromMessage(plan_.schema());
     } else {
       MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_spec(), ResolveSpec(request.spec()));
-      MUSTER_RETURN_IF_ERROR(PlanTraining());
     }
-    MUSTER_RETURN_IF_ERROR(CheckModelSize(plan_.spec().model(), schema_));
-    for (const Part& part : Parts()) {
-      if (part.spec.has_dataset()) MUSTER_RETURN_IF_ERROR(At(part.key, PlanSource(part)));
-    }
+    MUSTER_RETURN_IF_ERROR(IsForecast(plan_.spec())
+                               ? PlanSeries(datasets_, gone_, request.dry_run(), job_)
+                               : PlanTable());
     if (kind == v1::JOB_KIND_TRAIN) {
       MUSTER_RETURN_IF_ERROR(CheckSteps(plan_, job_.notices));
       return std::move(job_);
@@ -98,9 +110,7 @@ class Planner {
       job_.notices.emplace_back("the model is untrained: these scores are of its first weights");
     }
     if (!request.spec().resources().has_workers()) {
-      plan_.mutable_spec()->mutable_resources()->mutable_workers()->set_max(
-          static_cast<int32_t>(std::min<int64_t>(
-              kMaxWorkers, 1 + plan_.test().ledger().count() / kRowsPerScoringWorker)));
+      plan_.mutable_spec()->mutable_resources()->mutable_workers()->set_max(ScoringWorkers(plan_));
     }
     plan_.clear_train();
     plan_.clear_validation();
@@ -159,6 +169,15 @@ class Planner {
     const int64_t row_bytes = 16 + int64_t{4} * (shape.numbers + shape.categorical_columns());
     split.set_streamed(split.ledger().count() * row_bytes > held_bytes);
     return split;
+  }
+
+  absl::Status PlanTable() {
+    if (!plan_.has_schema()) MUSTER_RETURN_IF_ERROR(PlanTraining());
+    MUSTER_RETURN_IF_ERROR(CheckModelSize(plan_.spec().model(), schema_));
+    for (const Part& part : Parts()) {
+      if (part.spec.has_dataset()) MUSTER_RETURN_IF_ERROR(At(part.key, PlanSource(part)));
+    }
+    return absl::OkStatus();
   }
 
   // Fits the schema, and plans the splits of the training dataset.
@@ -240,7 +259,8 @@ absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request
   MUSTER_ASSIGN_OR_RETURN(const v1::JobSpec spec, ResolveSpec(request.spec()));
   if (spec.data().has_task()) response.set_task(spec.data().task());
   if (columns.empty()) return response;
-  MUSTER_ASSIGN_OR_RETURN(const auto features, SelectFeatures(spec.data(), columns));
+  const auto select = IsForecast(spec) ? SelectAttributes : SelectFeatures;
+  MUSTER_ASSIGN_OR_RETURN(const auto features, select(spec.data(), columns));
   response.mutable_features()->Assign(features.begin(), features.end());
   return response;
 }

@@ -1,10 +1,14 @@
 #include "coordinator/prepare/spec_rules.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "coordinator/prepare/rules.h"
+#include "coordinator/series/series_rules.h"
 #include "core/features.h"
 #include "core/limits.h"
+#include "core/wire/series.h"
 #include "core/wording.h"
 
 namespace muster {
@@ -20,72 +24,48 @@ constexpr int kMaxLayers = 256;
 constexpr int kMaxThreads = 1024;
 constexpr size_t kMaxNameBytes = 200;
 
-// Gathers checks, and keeps the first that fails.
-class Rules {
- public:
-  template <typename... Parts>
-  void Require(bool holds, std::string_view key, const Parts&... otherwise) {
-    if (!holds) status_.Update(Invalid(key, ": ", otherwise...));
-  }
-
-  void OneOf(std::string_view key, const std::string& value,
-             const std::vector<std::string>& choices) {
-    Require(std::ranges::count(choices, value) > 0, key, "unknown value \"", value, "\"",
-            Suggest(value, choices));
-  }
-
-  void Between(std::string_view key, int64_t value, int64_t least, int64_t most) {
-    Require(value >= least, key, "must be at least ", least, ", not ", value);
-    Require(value <= most, key, "must be at most ", most, ", not ", value);
-  }
-
-  void Positive(std::string_view key, double value) {
-    Require(value > 0 && std::isfinite(value), key, "must be above 0, not ", value);
-  }
-
-  void NotNegative(std::string_view key, double value) {
-    Require(value >= 0 && std::isfinite(value), key, "must be 0 or more, not ", value);
-  }
-
-  void BelowOne(std::string_view key, double value) {
-    Require(value >= 0 && value < 1, key, "must be at least 0 and below 1, not ", value);
-  }
-
-  // For a key that would be accepted and then ignored.
-  void OnlyFor(std::string_view key, bool set, bool applies, std::string_view what) {
-    Require(!set || applies, key, "applies only to ", what, "; remove it, or set it to null");
-  }
-
-  const absl::Status& status() const { return status_; }
-
- private:
-  absl::Status status_;
-};
-
-void CheckHeldOut(const std::string& key, const v1::DataPart& part, Rules& rules) {
-  rules.Require(part.origin_case() != v1::DataPart::ORIGIN_NOT_SET, key,
-                "needs a source, a fraction, or a time to start after");
+// With `narrows`, a dataset may also have `after` or `last`.
+void CheckHeldOut(const std::string& key, const v1::DataPart& part, bool series, bool narrows,
+                  Rules& rules) {
+  const auto splits =
+      std::ranges::count(std::array{part.has_fraction(), part.has_after(), part.has_last()}, true);
+  rules.Require(splits > 0 || part.has_dataset(), key,
+                series ? "needs a source, a number of last points, or a time to start after"
+                       : "needs a source, a fraction, or a time to start after");
+  rules.OnlyFor(key + ".last", part.has_last(), series, "series");
+  rules.OnlyFor(key + ".stride", part.has_stride(), series, "series");
+  rules.OnlyFor(key + ".by", part.has_by(), !series, "tables");
+  rules.Require(splits <= 1, key, "takes just one of fraction, after and last");
+  rules.Require(splits == 0 || !part.has_dataset() || (series && narrows), key,
+                "is either a source or a split of the training rows, not both");
+  if (part.has_last()) rules.Between(key + ".last", part.last(), 1, kMaxCount);
+  if (part.has_stride()) rules.Between(key + ".stride", part.stride(), 1, kMaxCount);
   rules.Require(!part.has_fraction() || (part.fraction() > 0 && part.fraction() < 1),
                 key + ".fraction", "must be above 0 and below 1, not ", part.fraction());
-  rules.Require(!part.has_after() || part.has_by(), key + ".after",
+  rules.Require(!part.has_after() || part.has_by() || series, key + ".after",
                 "needs \"by\": the column that holds the rows' times");
   rules.OnlyFor(key + ".by", part.has_by(), !part.has_dataset(), "a split of the training rows");
 }
 
-void ResolveData(v1::DataSpec& data, Rules& rules) {
+void ResolveData(v1::DataSpec& data, bool series, Rules& rules) {
   rules.Require(data.train().has_dataset(), "data.train",
                 "is required: the file, glob or \"-\" that holds the training rows");
-  rules.Require(data.has_target(), "data.target", "is required: the column to predict");
-  rules.OnlyFor("data.train.by", data.train().has_by(), false, "a held-out split");
-  if (data.has_validation()) CheckHeldOut("data.validation", data.validation(), rules);
-  if (data.has_test()) CheckHeldOut("data.test", data.test(), rules);
+  rules.Require(data.has_target() || series, "data.target", "is required: the column to predict");
+  const v1::DataPart& train = data.train();
+  rules.Require(!train.has_by() && !train.has_fraction() && !train.has_after() &&
+                    !train.has_last() && !train.has_stride(),
+                "data.train", "is a source, and takes no key of a held-out split");
+  if (data.has_validation())
+    CheckHeldOut("data.validation", data.validation(), series, /*narrows=*/false, rules);
+  if (data.has_test()) CheckHeldOut("data.test", data.test(), series, /*narrows=*/true, rules);
   for (const auto& [name, weight] : data.class_weights()) {
     rules.Require(IsWeight(weight), "data.class_weights", "the weight of \"", name,
                   "\" must be from 0 to ", kMaxWeight, ", not ", weight);
   }
   rules.Require(data.features().empty() || data.ignore().empty(), "data.ignore",
                 "cannot be used with data.features, which already leaves the other columns out");
-  if (data.has_task()) rules.OneOf("data.task", data.task(), {"classification", "regression"});
+  if (data.has_task())
+    rules.OneOf("data.task", data.task(), {"classification", "regression", "forecast"});
   if (!data.has_scale()) data.set_scale("standard");
   rules.OneOf("data.scale", data.scale(), {"standard", "minmax", "none"});
   if (!data.has_shuffle()) data.set_shuffle(true);
@@ -94,7 +74,7 @@ void ResolveData(v1::DataSpec& data, Rules& rules) {
 
 void ResolveModel(v1::ModelSpec& model, Rules& rules) {
   if (!model.has_type()) model.set_type("mlp");
-  rules.OneOf("model.type", model.type(), {"linear", "mlp"});
+  rules.OneOf("model.type", model.type(), {"linear", "mlp", "rnn", "deepar"});
   const bool mlp = model.type() == "mlp";
   rules.OnlyFor("model.hidden", !model.hidden().empty(), mlp, "type: mlp");
   rules.OnlyFor("model.activation", model.has_activation(), mlp, "type: mlp");
@@ -128,7 +108,14 @@ void ResolveOptimizer(v1::OptimizerSpec& optimizer, Rules& rules) {
 void ResolveScheduler(v1::SchedulerSpec& scheduler, double lr, Rules& rules) {
   rules.Require(scheduler.has_type(), "train.scheduler.type",
                 "is required: step, cosine or plateau");
-  rules.OneOf("train.scheduler.type", scheduler.type(), {"step", "cosine", "plateau"});
+  rules.OneOf("train.scheduler.type", scheduler.type(), {"step", "cosine", "plateau", "none"});
+  if (scheduler.type() == "none") {
+    v1::SchedulerSpec bare;
+    bare.set_type("none");
+    rules.Require(scheduler.ByteSizeLong() == bare.ByteSizeLong(), "train.scheduler",
+                  "of type none takes no other key");
+    return;
+  }
   if (!scheduler.has_per()) scheduler.set_per("epoch");
   rules.OneOf("train.scheduler.per", scheduler.per(), {"epoch", "step"});
   const bool step = scheduler.type() == "step";
@@ -184,6 +171,7 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
   if (train.has_scheduler()) {
     ResolveScheduler(*train.mutable_scheduler(), train.optimizer().lr(), rules);
   }
+  if (train.clip_norm() == HUGE_VAL) train.clear_clip_norm();
   if (train.has_clip_norm()) rules.Positive("train.clip_norm", train.clip_norm());
   if (train.has_early_stopping())
     ResolveEarlyStopping(*train.mutable_early_stopping(), data, rules);
@@ -192,7 +180,7 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
 
 // A loss, or a key about classes, settles the task.
 void ResolveTask(v1::DataSpec& data, const v1::TrainSpec& train, Rules& rules) {
-  if (train.has_loss()) {
+  if (train.has_loss() && data.task() != "forecast") {
     rules.OneOf("train.loss", train.loss(), {"cross_entropy", "mse", "mae", "huber"});
     const std::string task = train.loss() == "cross_entropy" ? "classification" : "regression";
     if (!data.has_task()) data.set_task(task);
@@ -240,8 +228,14 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   }
   Rules rules;
   rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
-  ResolveData(*spec.mutable_data(), rules);
-  ResolveModel(*spec.mutable_model(), rules);
+  const bool series = IsForecast(spec);
+  ResolveData(*spec.mutable_data(), series, rules);
+  if (series) {
+    ResolveForecast(spec, rules);
+  } else {
+    ResolveModel(*spec.mutable_model(), rules);
+    RefuseForecastKeys(spec, rules);
+  }
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
   ResolveTask(*spec.mutable_data(), spec.train(), rules);
   ResolveResources(*spec.mutable_resources(), rules);
@@ -256,13 +250,27 @@ absl::StatusOr<v1::JobSpec> ResolveUse(const v1::JobSpec& use, const v1::Trained
   v1::DataSpec& data = *spec.mutable_data();
   *data.mutable_test() = use.data().test();
   for (const auto& [label, name] : use.data().labels()) (*data.mutable_labels())[label] = name;
+  spec.mutable_model()->MergeFrom(use.model());
+  if (!use.model().quantiles().empty())
+    *spec.mutable_model()->mutable_quantiles() = use.model().quantiles();
+  v1::ModelSpec others = use.model();
+  others.clear_paths();
+  others.clear_quantiles();
+  if (others.ByteSizeLong() > 0)
+    return Invalid("model: of a trained one, only paths and quantiles can be set");
+  const bool series = IsForecast(spec);
+  if (use.data().has_train() && !series)
+    return Invalid("data.train: a history is only for a forecaster");
   MUSTER_ASSIGN_OR_RETURN(spec, ResolveSpec(std::move(spec)));
   spec.mutable_data()->clear_train();
+  if (use.data().has_train()) *spec.mutable_data()->mutable_train() = use.data().train();
   spec.mutable_data()->clear_validation();
 
   const v1::Schema& schema = model.schema();
   const bool classes = !schema.target().categories().empty();
-  const bool sound = !schema.features().empty() && spec.train().has_loss() &&
+  const bool sound = series == schema.has_series() &&
+                     (series ? DescribesForecaster(spec, schema)
+                             : !schema.features().empty() && spec.train().has_loss()) &&
                      classes == (spec.data().task() == "classification") &&
                      schema.ByteSizeLong() <= 2 * kMaxSchemaBytes && IsSound(schema.target()) &&
                      !schema.target().has_width() &&

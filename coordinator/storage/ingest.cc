@@ -15,15 +15,13 @@
 #include "core/limits.h"
 #include "core/wire/arrow_stream.h"
 #include "core/wire/dataset.h"
-#include "core/wire/digest.h"
 
 namespace muster {
 namespace {
 
 using arrow::Type;
 
-// A block is also a run of the sample order, so these are small. Changing one changes dataset ids.
-constexpr int64_t kValuesPerBlock = int64_t{1} << 16;
+// Changing this changes dataset ids.
 constexpr int64_t kTextPerBlock = int64_t{1} << 20;
 constexpr int kMaxBlocks = 1 << 20;
 
@@ -155,10 +153,7 @@ struct ColumnCutter {
 
 class Ingest::Cutter {
  public:
-  explicit Cutter(DatasetStore& store) : store_(store) {
-    manifest_.set_format_version(kDatasetFormatVersion);
-    arrow::util::InitializeUTF8();
-  }
+  explicit Cutter(DatasetStore& store) : store_(store) { arrow::util::InitializeUTF8(); }
 
   absl::Status Consume(v1::IngestRequest& request) {
     if (draft_ == nullptr) {
@@ -182,7 +177,6 @@ class Ingest::Cutter {
     MUSTER_RETURN_IF_ERROR(stream_->CheckEnded());
     if (block_.rows.end == 0) return Invalid("there are no rows");
     MUSTER_RETURN_IF_ERROR(StoreBlock());
-    manifest_.set_rows(block_.rows.end);
     for (const ColumnCutter& cutter : cutters_) *manifest_.add_columns() = ToMessage(cutter.column);
     v1::IngestResponse response;
     MUSTER_ASSIGN_OR_RETURN(*response.mutable_dataset(),
@@ -290,22 +284,9 @@ class Ingest::Cutter {
       cutters_[c].Pad(block_.rows.size(), block_.columns[c]);
       MUSTER_RETURN_IF_ERROR(CountCategories(cutters_[c], block_.columns[c]));
     }
-    const std::string bytes = EncodeBlock(block_);
-    MUSTER_RETURN_IF_ERROR(draft_->Append(bytes));
-    v1::BlockEntry& entry = *manifest_.add_blocks();
-    entry.set_digest(Digest(bytes));
-    entry.set_rows(static_cast<int32_t>(block_.rows.size()));
-    entry.set_bytes(static_cast<int32_t>(bytes.size()));
-
-    block_.rows.begin = block_.rows.end;
     text_bytes_ = 0;
     for (ColumnCutter& cutter : cutters_) cutter.codes.clear();
-    for (BlockColumn& values : block_.columns) {
-      values.numbers.clear();
-      values.codes.clear();
-      values.words.clear();
-    }
-    return absl::OkStatus();
+    return draft_->Append(EnterBlock(block_, manifest_));
   }
 
   DatasetStore& store_;

@@ -106,17 +106,28 @@ std::vector<int64_t> Dataset::RunSizes(const Selection& selection) const {
   return sizes;
 }
 
-std::string EncodeBlock(const Block& block) {
+std::string EnterBlock(Block& block, v1::Manifest& manifest) {
   v1::Block message;
   message.set_format_version(kDatasetFormatVersion);
   message.set_first_row(block.rows.begin);
   message.set_rows(block.rows.size());
-  for (const BlockColumn& column : block.columns) {
+  for (BlockColumn& column : block.columns) {
     v1::BlockColumn& out = *message.add_columns();
     out.set_values(column.is_text() ? PackCodes(column.codes) : PackNumbers(column.numbers));
     out.mutable_words()->Assign(column.words.begin(), column.words.end());
+    column.numbers.clear();
+    column.codes.clear();
+    column.words.clear();
   }
-  return message.SerializeAsString();
+  std::string bytes = message.SerializeAsString();
+  manifest.set_format_version(kDatasetFormatVersion);
+  manifest.set_rows(block.rows.end);
+  v1::BlockEntry& entry = *manifest.add_blocks();
+  entry.set_digest(Digest(bytes));
+  entry.set_rows(static_cast<int32_t>(block.rows.size()));
+  entry.set_bytes(static_cast<int32_t>(bytes.size()));
+  block.rows.begin = block.rows.end;
+  return bytes;
 }
 
 std::string EncodeSelection(const Selection& selection) {

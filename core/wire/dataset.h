@@ -15,6 +15,9 @@ namespace muster {
 
 inline constexpr uint32_t kDatasetFormatVersion = 1;
 
+// A block is also a run of the sample order, so it is small. Changing this changes dataset ids.
+inline constexpr int64_t kValuesPerBlock = int64_t{1} << 16;
+
 // Returns a blob's bytes, checked against its digest.
 using FetchBlob = std::function<absl::StatusOr<std::string>(const std::string& digest)>;
 
@@ -55,7 +58,9 @@ class Dataset {
   std::vector<int64_t> offsets_ = {0};
 };
 
-std::string EncodeBlock(const Block& block);
+// Encodes a dataset's next block and lists it in the manifest, which lacks only its columns then.
+// `block` is left empty, and ready for the rows that follow.
+std::string EnterBlock(Block& block, v1::Manifest& manifest);
 std::string EncodeSelection(const Selection& selection);
 
 v1::Column ToMessage(const Column& column);

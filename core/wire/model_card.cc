@@ -19,6 +19,8 @@ std::string ModelCard(const std::string& job_id, const v1::TrainedModel& model) 
     card["classes"] = schema["target"]["categories"];
     card["target"].erase("categories");
   }
+  if (schema.contains("series")) card["series"] = schema["series"];
+  if (card["columns"].is_null()) card["columns"] = Json::array();
   return Dump(card, 2) + "\n";
 }
 
@@ -36,6 +38,7 @@ absl::StatusOr<v1::TrainedModel> ParseModelCard(const std::string& text) {
   json["schema"]["features"] = card["columns"];
   json["schema"]["target"] = card["target"];
   if (card.contains("classes")) json["schema"]["target"]["categories"] = card["classes"];
+  if (card.contains("series")) json["schema"]["series"] = card["series"];
   json["spec"] = card["spec"];
   json["weights"] = card["weights_sha256"];
   v1::TrainedModel model;

@@ -44,19 +44,13 @@ class CoordinatorTest : public testing::Test {
     std::vector<double> values(kRows);
     std::iota(values.begin(), values.end(), 0.5);
     v1::Manifest manifest;
-    manifest.set_format_version(kDatasetFormatVersion);
-    manifest.set_rows(kRows);
     for (const char* name : {"x", "y"}) {
       manifest.add_columns()->set_name(name);
       manifest.mutable_columns()->rbegin()->set_type(v1::COLUMN_TYPE_NUMBER);
     }
-    const std::string block = EncodeBlock({{0, kRows}, {{.numbers = values}, {.numbers = values}}});
-    v1::BlockEntry& entry = *manifest.add_blocks();
-    entry.set_digest(Digest(block));
-    entry.set_rows(kRows);
-    entry.set_bytes(static_cast<int>(block.size()));
+    Block block{{0, kRows}, {{.numbers = values}, {.numbers = values}}};
     const auto draft = Must(coordinator_->datasets().NewDraft());
-    Must(draft->Append(block));
+    Must(draft->Append(EnterBlock(block, manifest)));
     request_.set_kind(v1::JOB_KIND_TRAIN);
     spec().mutable_data()->mutable_train()->set_dataset(
         Must(draft->Commit(manifest.SerializeAsString())));

@@ -1,13 +1,17 @@
 # The loop and the fused engine. Nothing here includes a Torch header.
 muster_library(muster_engine HOT
   SOURCES auc.cc fused_engine.cc fused_network.cc kernels/kernels.cc model.cc row_samples.cc
-          schedule.cc scoring.cc streamed_samples.cc trainer.cc
+          schedule.cc scoring.cc streamed_samples.cc tensors.cc trainer.cc
+          series/backtest.cc series/forecasts.cc series/fused_forecaster.cc series/heads.cc
+          series/recurrent_model.cc series/recurrent_network.cc series/unrolling.cc
+          series/window_samples.cc series/windows.cc
   DEPS muster_core
   PRIVATE_DEPS hwy::hwy OpenMP::OpenMP_CXX)
 
 # All that does, each file of which is slow to compile.
 muster_library(muster_engine_torch
   SOURCES gloo_collective.cc safetensors.cc torch_engine.cc torchscript_export.cc
+          series/forecaster_script.cc series/torch_forecaster.cc
   DEPS muster_engine
   PRIVATE_DEPS nlohmann_json::nlohmann_json torch)
 target_compile_definitions(muster_engine_torch PRIVATE AT_PER_OPERATOR_HEADERS)

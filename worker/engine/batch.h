@@ -35,9 +35,16 @@ class Batch {
     if (array == arrays_.end()) {
       array = arrays_.insert(array, Array{std::string(name), std::vector<T>()});
     }
+    array->width = width;
     auto& values = std::get<std::vector<T>>(array->values);
     values.resize(rows() * width);
     return values;
+  }
+
+  // 0 if there is no such array.
+  int WidthOf(std::string_view name) const {
+    const auto array = std::ranges::find(arrays_, name, &Array::name);
+    return array == arrays_.end() ? 0 : array->width;
   }
 
   // The array `name`, which must have this type and width.
@@ -57,6 +64,7 @@ class Batch {
   struct Array {
     std::string name;
     std::variant<std::vector<float>, std::vector<int32_t>> values;
+    int width = 0;
   };
 
   std::vector<Array> arrays_;

@@ -34,13 +34,16 @@ struct OptimizerConfig {
   }
 };
 
-struct EngineConfig {
-  ModelConfig model;
+template <typename Model>
+struct EngineConfigOf {
+  Model model;
   OptimizerConfig optimizer;
   uint64_t seed = 0;
   std::string device = "cpu";  // As LibTorch names it.
   int threads = 1;             // At most; an engine uses fewer where they would not pay.
 };
+
+using EngineConfig = EngineConfigOf<ModelConfig>;
 
 // The sets of per-parameter tensors that make up an engine's state. SGD's momentum is the first
 // moment.

@@ -9,8 +9,6 @@ namespace {
 
 static_assert(kEmbeddingSize % kLineFloats == 0);
 
-int WholeLines(int floats) { return (floats + kLineFloats - 1) / kLineFloats * kLineFloats; }
-
 // Rows a large power of two apart would compete for a few cache sets, so those get a spare line.
 int64_t Stride(int width) {
   const int padded = WholeLines(width);

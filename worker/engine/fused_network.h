@@ -18,6 +18,10 @@ namespace muster {
 // each with its own Scratch.
 class FusedNetwork {
  public:
+  using Model = ModelConfig;
+  using Inputs = ModelInputs;
+
+  static constexpr int kMinRowsPerThread = 24;
   // Rows that go through the layers together, few enough for their activations to stay in cache.
   static constexpr int kChunkRows = 66;
 
@@ -33,7 +37,8 @@ class FusedNetwork {
   const ModelConfig& model() const { return model_; }
   int64_t flat_size() const { return flat_size_; }
   // Multiply-adds in one row's forward pass.
-  int64_t work_per_row() const { return work_per_row_; }
+  int64_t WorkPerRow(const ModelInputs& /*inputs*/) const { return work_per_row_; }
+  static int chunk_rows() { return kChunkRows; }
 
   Scratch MakeScratch() const;
 

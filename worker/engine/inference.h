@@ -20,25 +20,36 @@ inline Range ShareOf(int64_t samples, const Collective& group) {
 // Applies a model to samples in their order. It keeps its buffers between calls.
 class Inference {
  public:
-  // Calls `visit(batch, outputs)` on each stretch of `share`, and returns the ledger of them all.
+  explicit Inference(int64_t batch_rows = 1024) : batch_rows_(std::max<int64_t>(1, batch_rows)) {}
+
+  // Calls `visit(batch)` on each stretch of `share`, and returns the ledger of them all.
   template <typename Visit>
-  absl::StatusOr<Ledger> Run(Engine& engine, Samples& samples, Range share,
-                             const std::stop_token& stop, const Visit& visit) {
-    constexpr int64_t kBatchRows = 1024;
+  absl::StatusOr<Ledger> ForEachBatch(Samples& samples, Range share, const std::stop_token& stop,
+                                      const Visit& visit) {
     Ledger ledger;
-    for (int64_t begin = share.begin; begin < share.end; begin += kBatchRows) {
+    for (int64_t begin = share.begin; begin < share.end; begin += batch_rows_) {
       if (stop.stop_requested()) return absl::CancelledError("stopped");
-      indexes_.resize(std::min(kBatchRows, share.end - begin));
+      indexes_.resize(std::min(batch_rows_, share.end - begin));
       std::iota(indexes_.begin(), indexes_.end(), begin);
       MUSTER_RETURN_IF_ERROR(samples.Gather(indexes_, batch_));
-      MUSTER_RETURN_IF_ERROR(engine.Predict(batch_, outputs_));
       ledger.Add(batch_.ids);
-      MUSTER_RETURN_IF_ERROR(visit(batch_, std::span<const float>(outputs_)));
+      MUSTER_RETURN_IF_ERROR(visit(batch_));
     }
     return ledger;
   }
 
+  // The same with `visit(batch, outputs)`.
+  template <typename Visit>
+  absl::StatusOr<Ledger> Run(Engine& engine, Samples& samples, Range share,
+                             const std::stop_token& stop, const Visit& visit) {
+    return ForEachBatch(samples, share, stop, [&](const Batch& batch) {
+      MUSTER_RETURN_IF_ERROR(engine.Predict(batch, outputs_));
+      return visit(batch, std::span<const float>(outputs_));
+    });
+  }
+
  private:
+  int64_t batch_rows_;
   std::vector<int64_t> indexes_;
   std::vector<float> outputs_;
   Batch batch_;

@@ -1,10 +1,5 @@
 #include "worker/engine/model.h"
 
-#include <algorithm>
-#include <cmath>
-
-#include "core/hash.h"
-
 namespace muster {
 
 std::vector<int> ModelConfig::Widths() const {
@@ -21,35 +16,17 @@ Tensors ZeroTensors(const ModelConfig& model) {
     const int64_t in = widths[layer];
     const int64_t out = widths[layer + 1];
     const std::string prefix = absl::StrCat("layers.", layer);
-    tensors.push_back({prefix + ".weight", {out, in}, std::vector<float>(out * in)});
-    tensors.push_back({prefix + ".bias", {out}, std::vector<float>(out)});
+    tensors.push_back(ZeroTensor(prefix + ".weight", {out, in}));
+    tensors.push_back(ZeroTensor(prefix + ".bias", {out}));
   }
-  if (const int64_t slots = model.inputs.embedded_slots; slots > 0) {
-    tensors.push_back(
-        {"embeddings.weight", {slots, kEmbeddingSize}, std::vector<float>(slots * kEmbeddingSize)});
-  }
+  AppendEmbeddings(model.inputs.embedded_slots, tensors);
   return tensors;
-}
-
-absl::Status CheckShapes(const ModelConfig& model, const Tensors& tensors) {
-  const auto alike = [](const NamedTensor& a, const NamedTensor& b) {
-    return a.name == b.name && a.shape == b.shape && a.values.size() == b.values.size();
-  };
-  if (std::ranges::equal(tensors, ZeroTensors(model), alike)) return absl::OkStatus();
-  return Invalid("the tensors do not have the names and shapes of the model's parameters");
 }
 
 Tensors InitialWeights(const ModelConfig& model, uint64_t seed) {
   const std::vector<int> widths = model.Widths();
   Tensors tensors = ZeroTensors(model);
-  for (size_t t = 0; t < tensors.size(); ++t) {
-    const uint64_t key = Draw(StreamKey(seed, Stream::kWeights), t);
-    const bool embeddings = t / 2 + 1 == widths.size();
-    const double bound = embeddings ? 0.05 : 1 / std::sqrt(widths[t / 2]);
-    for (uint64_t i = 0; float& value : tensors[t].values) {
-      value = static_cast<float>((2 * UnitInterval(Draw(key, i++)) - 1) * bound);
-    }
-  }
+  DrawWeights(seed, [&](size_t tensor) { return widths[tensor / 2]; }, tensors);
   return tensors;
 }
 

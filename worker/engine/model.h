@@ -7,6 +7,7 @@
 #include "core/schema.h"
 #include "core/status.h"
 #include "worker/engine/batch.h"
+#include "worker/engine/tensors.h"
 
 namespace muster {
 
@@ -27,27 +28,11 @@ struct ModelConfig {
   std::vector<int> Widths() const;
 };
 
-struct NamedTensor {
-  std::string name;
-  std::vector<int64_t> shape;
-  std::vector<float> values;  // Row-major.
-
-  bool operator==(const NamedTensor&) const = default;
-};
-
-// One tensor per parameter, laid out and ordered as in torch.nn.Linear: layers.0.weight
-// [outputs, inputs], layers.0.bias [outputs], layers.1.weight, and so on. If there are
-// embedded columns, embeddings.weight [slots, kEmbeddingSize] comes last.
-using Tensors = std::vector<NamedTensor>;
-
-// The model's parameters, all zero.
+// The model's parameters, all zero, laid out and ordered as in torch.nn.Linear: layers.0.weight
+// [outputs, inputs], layers.0.bias [outputs], layers.1.weight, and so on, and then any embeddings.
 Tensors ZeroTensors(const ModelConfig& model);
 
-// Fails unless `tensors` has the names and shapes of the model's parameters.
-absl::Status CheckShapes(const ModelConfig& model, const Tensors& tensors);
-
-// Uniform within 1/sqrt(inputs) of zero, as torch.nn.Linear starts. Embeddings start near zero,
-// where a category that training never saw is.
+// As torch.nn.Linear starts.
 Tensors InitialWeights(const ModelConfig& model, uint64_t seed);
 
 // A batch's arrays, checked against a model. Borrows from the batch.
@@ -65,6 +50,9 @@ struct ModelInputs {
     return {ids + row, weights + row, numbers + row * model.inputs.numbers,
             categories + row * model.inputs.categorical_columns(), targets + row};
   }
+
+  // Of one row.
+  static int OutputsOf(const ModelConfig& model) { return model.outputs; }
 };
 
 }  // namespace muster

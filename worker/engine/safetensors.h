@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "worker/engine/model.h"
+#include "worker/engine/tensors.h"
 
 namespace muster {
 

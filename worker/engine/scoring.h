@@ -11,6 +11,23 @@
 
 namespace muster {
 
+// Each is NaN if it is undefined.
+struct Accuracy {
+  double mape = 0;
+  double mase = 0;
+  double nd = 0;
+  double mean_wql = 0;
+};
+
+struct ForecastScores {
+  Accuracy model;
+  Accuracy naive;
+  Accuracy seasonal_naive;
+  int64_t points = 0;
+  int64_t mape_left_out = 0;  // Points that are zero.
+  int64_t mase_left_out = 0;  // Series that never varied before.
+};
+
 // The loss is in scaled units, and the metrics in the data's. All but the confusion matrix
 // count each sample by its weight.
 struct Scores {
@@ -23,18 +40,28 @@ struct Scores {
   std::optional<double> mae;
   std::optional<double> rmse;
   std::optional<double> r2;  // NaN if the target is constant.
+  std::optional<ForecastScores> forecast;
 };
 
 // Scores a model on a split. Each member takes a share of the samples, and the group adds up sums,
 // never means, so the scores are those of one worker to rounding in double precision.
-class Scorer {
+class Validator {
+ public:
+  virtual ~Validator() = default;
+
+  virtual absl::StatusOr<Scores> Score(Engine& engine, Samples& samples, Collective& group,
+                                       const std::stop_token& stop) = 0;
+};
+
+// For the rows of a table.
+class Scorer : public Validator {
  public:
   // `target_scale` turns a scaled error into the data's units.
   Scorer(const ModelConfig& model, double target_scale)
       : loss_(model.loss), outputs_per_row_(model.outputs), target_scale_(target_scale) {}
 
   absl::StatusOr<Scores> Score(Engine& engine, Samples& samples, Collective& group,
-                               const std::stop_token& stop);
+                               const std::stop_token& stop) override;
 
  private:
   void AddClass(std::span<const float> logits, int label, double weight);

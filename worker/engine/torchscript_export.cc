@@ -1,24 +1,14 @@
 #include "worker/engine/torchscript_export.h"
 
-#include <sstream>
 #include <vector>
 
-#include "ATen/ops/tensor.h"
-#include "torch/csrc/jit/api/module.h"
-#include "worker/engine/torch_guard.h"
+#include "worker/engine/script_module.h"
 
 namespace muster {
 namespace {
 
 // Users' names reach the module as attributes only, never as source text.
 constexpr std::string_view kMethods = R"(
-def encode(self, column: str, values: List[str]) -> Tensor:
-    index_of = {"": float("nan")}
-    for index, name in enumerate(self.categories[column]):
-        index_of[name] = float(index)
-    indexes = [index_of.get(value.strip(), -1.0) for value in values]
-    return torch.tensor(indexes, dtype=self.fills.dtype)
-
 def as_given(self, categories: Tensor, features: Tensor) -> Tensor:
     return categories.to(features.dtype).double() if features.is_floating_point() else categories
 
@@ -73,31 +63,8 @@ std::string ForwardSource(const ModelConfig& model) {
   return source + "    return x.to(features.dtype if features.is_floating_point() else x.dtype)\n";
 }
 
-template <typename T>
-void AddBuffer(torch::jit::Module& module, const std::string& name, const std::vector<T>& values) {
-  module.register_buffer(name, at::tensor(values, c10::CppTypeToScalarType<T>::value));
-}
-
-void AddAttribute(torch::jit::Module& module, const std::string& name, const c10::IValue& value) {
-  module.register_attribute(name, value.type(), value);
-}
-
-// What a caller gives for each slot: a text's index, a number itself, or NaN for a missing value.
-std::vector<double> SlotValues(const Feature& feature) {
-  std::vector<double> values;
-  values.reserve(feature.slots());
-  for (const std::string& name : feature.categories) {
-    values.push_back(feature.type == ColumnType::kText
-                         ? static_cast<double>(values.size())
-                         : CategoryNumber(name).value_or(kMissingNumber));
-  }
-  values.resize(feature.slots(), kMissingNumber);
-  return values;
-}
-
-void AddSchema(torch::jit::Module& module, const Schema& schema) {
+void AddSchema(ScriptModule& module, const Schema& schema) {
   const c10::List<std::string> columns;  // These are handles, so const ones can be filled.
-  const c10::Dict<std::string, c10::List<std::string>> categories;
   const c10::List<int64_t> embedded_columns;
   const c10::List<int64_t> embedded_starts({0});
   std::vector<int64_t> number_columns;
@@ -113,9 +80,6 @@ void AddSchema(torch::jit::Module& module, const Schema& schema) {
     columns.push_back(feature.type == ColumnType::kList
                           ? absl::StrCat(feature.column, "[", feature.element, "]")
                           : feature.column);
-    if (feature.type == ColumnType::kText) {
-      categories.insert(feature.column, c10::List<std::string>(feature.categories));
-    }
     if (feature.embedded) {
       std::ranges::copy(SlotValues(feature), std::back_inserter(embedded_values));
       embedded_columns.push_back(column);
@@ -131,21 +95,18 @@ void AddSchema(torch::jit::Module& module, const Schema& schema) {
       if (feature.flag_missing) flag_columns.push_back(column);
     }
   }
-  AddAttribute(module, "embedded_columns", embedded_columns);
-  AddAttribute(module, "embedded_starts", embedded_starts);
-  AddBuffer(module, "embedded_values", embedded_values);
-  AddAttribute(module, "columns", columns);
-  AddAttribute(module, "categories", categories);
-  AddAttribute(module, "classes", c10::List<std::string>(schema.target.categories));
-  AddAttribute(module, "target_center", schema.target.center);
-  AddAttribute(module, "target_scale", schema.target.scale);
-  AddBuffer(module, "number_columns", number_columns);
-  AddBuffer(module, "flag_columns", flag_columns);
-  AddBuffer(module, "category_columns", category_columns);
-  AddBuffer(module, "fills", fills);
-  AddBuffer(module, "centers", centers);
-  AddBuffer(module, "factors", factors);
-  AddBuffer(module, "category_values", category_values);
+  module.AddAttribute("embedded_columns", embedded_columns);
+  module.AddAttribute("embedded_starts", embedded_starts);
+  module.AddBuffer("embedded_values", embedded_values);
+  module.AddAttribute("columns", columns);
+  module.AddAttribute("classes", c10::List<std::string>(schema.target.categories));
+  module.AddBuffer("number_columns", number_columns);
+  module.AddBuffer("flag_columns", flag_columns);
+  module.AddBuffer("category_columns", category_columns);
+  module.AddBuffer("fills", fills);
+  module.AddBuffer("centers", centers);
+  module.AddBuffer("factors", factors);
+  module.AddBuffer("category_values", category_values);
 }
 
 }  // namespace
@@ -153,19 +114,9 @@ void AddSchema(torch::jit::Module& module, const Schema& schema) {
 absl::StatusOr<std::string> ToTorchScript(const Schema& schema, const ModelConfig& model,
                                           const Tensors& weights) {
   return GuardTorch([&]() -> absl::StatusOr<std::string> {
-    torch::jit::Module module("MusterModel");
-    AddAttribute(module, "training", false);
+    ScriptModule module("MusterModel", schema, weights);
     AddSchema(module, schema);
-    for (const NamedTensor& tensor : weights) {
-      std::string name = tensor.name;
-      std::ranges::replace(name, '.', '_');
-      module.register_parameter(name, at::tensor(tensor.values, at::kFloat).view(tensor.shape),
-                                /*is_buffer=*/false);
-    }
-    module.define(absl::StrCat(kMethods, "\n", ForwardSource(model)));
-    std::ostringstream bytes;
-    module.save(bytes);
-    return std::move(bytes).str();
+    return module.Save(absl::StrCat(kMethods, "\n", ForwardSource(model)));
   });
 }
 

@@ -38,7 +38,7 @@ absl::StatusOr<FitResult> Trainer::Fit() {
       const Stopwatch validating;
       MUSTER_ASSIGN_OR_RETURN(
           record.validation,
-          parts_.scorer.Score(parts_.engine, *parts_.validation, parts_.group, parts_.stop));
+          parts_.validator.Score(parts_.engine, *parts_.validation, parts_.group, parts_.stop));
       result_.validate_seconds += validating.Seconds();
       if (!std::isfinite(record.validation->loss)) return NotFinite("validation loss", steps_);
     }

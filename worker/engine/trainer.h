@@ -75,7 +75,7 @@ class Trainer {
     Collective& group;
     Samples& train;
     Samples* validation;  // May be null.
-    Scorer& scorer;
+    Validator& validator;
     FitObserver& observer;
     std::stop_token stop;
   };

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/wire/messages.h"
+#include "worker/engine/series/windows.h"
 
 namespace muster {
 namespace {
@@ -15,30 +16,6 @@ absl::Status Choose(const std::string& name, const std::map<std::string, T>& cho
   }
   chosen = found->second;
   return absl::OkStatus();
-}
-
-absl::Status ConfigureModel(const v1::JobSpec& spec, const Schema& schema, ModelConfig& model) {
-  model = {.inputs = schema.Shape(),
-           .hidden = {spec.model().hidden().begin(), spec.model().hidden().end()},
-           .outputs = schema.outputs(),
-           .dropout = static_cast<float>(spec.model().dropout())};
-  bool has_hidden_layers = false;
-  MUSTER_RETURN_IF_ERROR(
-      Choose(spec.model().type(), {{"linear", false}, {"mlp", true}}, has_hidden_layers));
-  if (has_hidden_layers) {
-    MUSTER_RETURN_IF_ERROR(Choose(spec.model().activation(),
-                                  {{"relu", Activation::kRelu},
-                                   {"gelu", Activation::kGelu},
-                                   {"tanh", Activation::kTanh},
-                                   {"sigmoid", Activation::kSigmoid}},
-                                  model.activation));
-  }
-  return Choose(spec.train().loss(),
-                {{"cross_entropy", Loss::kCrossEntropy},
-                 {"mse", Loss::kMse},
-                 {"mae", Loss::kMae},
-                 {"huber", Loss::kHuber}},
-                model.loss);
 }
 
 absl::Status ConfigureOptimizer(const v1::TrainSpec& train, OptimizerConfig& optimizer) {
@@ -63,7 +40,10 @@ absl::Status ConfigureSchedule(const v1::TrainSpec& train, ScheduleConfig& sched
               .min_lr = spec.min_lr()};
   if (!train.has_scheduler()) return absl::OkStatus();
   return Choose(spec.type(),
-                {{"step", Type::kStep}, {"cosine", Type::kCosine}, {"plateau", Type::kPlateau}},
+                {{"none", Type::kConstant},
+                 {"step", Type::kStep},
+                 {"cosine", Type::kCosine},
+                 {"plateau", Type::kPlateau}},
                 schedule.type);
 }
 
@@ -74,15 +54,13 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
   const v1::JobSpec& spec = plan.spec();
   const auto seed = static_cast<uint64_t>(spec.train().seed());
   JobConfig config{
-      .schema = FromMessage(plan.schema()),
-      .engine = {.seed = seed,
-                 .device = device,
-                 .threads = spec.resources().has_threads() ? spec.resources().threads() : threads}};
-  MUSTER_RETURN_IF_ERROR(ConfigureModel(spec, config.schema, config.engine.model));
-  MUSTER_RETURN_IF_ERROR(ConfigureOptimizer(spec.train(), config.engine.optimizer));
-
-  MUSTER_RETURN_IF_ERROR(
-      Choose(spec.resources().engine(), {{"fused", true}, {"torch", false}}, config.fused));
+      .seed = seed,
+      .device = device,
+      .threads = spec.resources().has_threads() ? spec.resources().threads() : threads};
+  MUSTER_RETURN_IF_ERROR(ConfigureOptimizer(spec.train(), config.optimizer));
+  MUSTER_RETURN_IF_ERROR(Choose(spec.resources().engine(),
+                                {{"fused", &SupportedKernels().front()}, {"torch", nullptr}},
+                                config.kernels));
   if (plan.kind() == v1::JOB_KIND_EVALUATE || plan.kind() == v1::JOB_KIND_PREDICT) return config;
   if (plan.kind() != v1::JOB_KIND_TRAIN)
     return absl::UnimplementedError("the job is of a kind that this version lacks");
@@ -98,6 +76,53 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
     fit.early_stopping = {stopping.patience(), stopping.min_delta()};
   }
   return config;
+}
+
+absl::StatusOr<ModelConfig> TableModelOf(const v1::JobSpec& spec, const Schema& schema) {
+  ModelConfig model{.inputs = schema.Shape(),
+                    .hidden = {spec.model().hidden().begin(), spec.model().hidden().end()},
+                    .outputs = schema.outputs(),
+                    .dropout = static_cast<float>(spec.model().dropout())};
+  bool has_hidden_layers = false;
+  MUSTER_RETURN_IF_ERROR(
+      Choose(spec.model().type(), {{"linear", false}, {"mlp", true}}, has_hidden_layers));
+  if (has_hidden_layers) {
+    MUSTER_RETURN_IF_ERROR(Choose(spec.model().activation(),
+                                  {{"relu", Activation::kRelu},
+                                   {"gelu", Activation::kGelu},
+                                   {"tanh", Activation::kTanh},
+                                   {"sigmoid", Activation::kSigmoid}},
+                                  model.activation));
+  }
+  MUSTER_RETURN_IF_ERROR(Choose(spec.train().loss(),
+                                {{"cross_entropy", Loss::kCrossEntropy},
+                                 {"mse", Loss::kMse},
+                                 {"mae", Loss::kMae},
+                                 {"huber", Loss::kHuber}},
+                                model.loss));
+  return model;
+}
+
+absl::StatusOr<RecurrentModel> RecurrentModelOf(const v1::JobSpec& spec,
+                                                const WindowSpec& windows) {
+  const v1::ModelSpec& given = spec.model();
+  RecurrentModel model = ModelFor(windows);
+  model.hidden = given.hidden(0);
+  model.layers = given.layers();
+  model.dropout = static_cast<float>(given.dropout());
+  model.paths = std::max(1, given.paths());
+  MUSTER_RETURN_IF_ERROR(Choose(
+      given.cell(), {{"rnn", Cell::kRnn}, {"lstm", Cell::kLstm}, {"gru", Cell::kGru}}, model.cell));
+  MUSTER_RETURN_IF_ERROR(
+      Choose(given.has_distribution() ? given.distribution() : spec.train().loss(),
+             {{"mse", Head::kMse},
+              {"mae", Head::kMae},
+              {"huber", Head::kHuber},
+              {"normal", Head::kNormal},
+              {"student_t", Head::kStudentT},
+              {"negative_binomial", Head::kNegativeBinomial}},
+             model.head));
+  return model;
 }
 
 }  // namespace muster

@@ -1,22 +1,32 @@
 #pragma once
 
-#include "core/features.h"
+#include "core/series/window_spec.h"
 #include "muster/v1/job.pb.h"
-#include "worker/engine/engine.h"
+#include "worker/engine/kernels/kernels.h"
 #include "worker/engine/trainer.h"
 
+// A plan in the engine's terms. Each function fails on a name that only a newer Muster knows.
 namespace muster {
 
-// A plan in the engine's terms.
 struct JobConfig {
-  Schema schema;
-  EngineConfig engine;
-  std::optional<FitConfig> fit;  // Only for training.
-  bool fused = true;
+  OptimizerConfig optimizer;
+  uint64_t seed = 0;
+  std::string device;
+  int threads = 1;
+  const Kernels* kernels = nullptr;  // Null for the reference engine.
+  std::optional<FitConfig> fit;      // Only for training.
+
+  template <typename Model>
+  EngineConfigOf<Model> EngineFor(const Model& model) const {
+    return {model, optimizer, seed, device, threads};
+  }
 };
 
-// `threads` is the worker's own limit. Fails on a name that only a newer Muster knows.
+// `threads` is the worker's own limit.
 absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::string& device,
                                        int threads);
+
+absl::StatusOr<ModelConfig> TableModelOf(const v1::JobSpec& spec, const Schema& schema);
+absl::StatusOr<RecurrentModel> RecurrentModelOf(const v1::JobSpec& spec, const WindowSpec& windows);
 
 }  // namespace muster

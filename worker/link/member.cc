@@ -9,18 +9,14 @@
 #include "core/wire/digest.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_card.h"
-#include "worker/engine/fused_engine.h"
 #include "worker/engine/gloo_collective.h"
 #include "worker/engine/safetensors.h"
-#include "worker/engine/streamed_samples.h"
-#include "worker/engine/torch_engine.h"
-#include "worker/engine/torchscript_export.h"
 #include "worker/link/job_config.h"
 #include "worker/link/local_address.h"
 #include "worker/link/outbox.h"
-#include "worker/link/predict_share.h"
 #include "worker/link/records.h"
 #include "worker/link/split_reader.h"
+#include "worker/link/task.h"
 
 namespace muster {
 namespace {
@@ -115,52 +111,79 @@ class Member : public FitObserver {
     MUSTER_ASSIGN_OR_RETURN(const JobConfig config,
                             ConfigureJob(plan_, context_.options.device, context_.options.threads));
     MUSTER_ASSIGN_OR_RETURN(group_, JoinGroup());
-    MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, MakeEngine(config, finished));
-    if (!plan_.weights().empty()) MUSTER_RETURN_IF_ERROR(LoadWeights(config, *engine));
-    MUSTER_ASSIGN_OR_RETURN(const auto test, LoadHeldOut(plan_.test(), config.schema));
+    finished.set_engine(plan_.spec().resources().engine());
+    finished.set_device(config.device);
+    finished.set_workers(assignment_.size());
+    finished.set_threads(config.threads);
+    if (config.kernels != nullptr) finished.set_kernels(config.kernels->name);
+    const auto make_task = plan_.schema().has_series() ? Task::ForSeries : Task::ForTable;
+    MUSTER_ASSIGN_OR_RETURN(
+        const std::unique_ptr<Task> task,
+        make_task({plan_, config, reader_, *group_, context_.options.decorate, stop_}));
+    if (!plan_.weights().empty()) MUSTER_RETURN_IF_ERROR(LoadWeights(task->engine()));
+    MUSTER_ASSIGN_OR_RETURN(const auto test, LoadHeldOut(*task, plan_.test()));
     seconds.set_prepare(stage_.Lap());
 
     if (plan_.kind() == v1::JOB_KIND_PREDICT) {
-      MUSTER_RETURN_IF_ERROR(PredictShare(*engine, *test, *group_, context_.client, stop_, result));
+      MUSTER_RETURN_IF_ERROR(Predict(*test, result));
       seconds.set_predict(stage_.Lap());
       return absl::OkStatus();
     }
-    Scorer scorer(config.engine.model, config.schema.target.scale);
     if (config.fit) {
-      MUSTER_ASSIGN_OR_RETURN(const Tensors weights,
-                              Train(config, *config.fit, *engine, scorer, finished));
-      MUSTER_RETURN_IF_ERROR(Export(config, weights, result));
+      MUSTER_ASSIGN_OR_RETURN(const Tensors weights, Train(*task, *config.fit, result));
+      MUSTER_RETURN_IF_ERROR(Export(*task, weights, result));
       seconds.set_export_(stage_.Lap());
     }
     if (test == nullptr) return absl::OkStatus();
-    MUSTER_ASSIGN_OR_RETURN(const Scores scores, scorer.Score(*engine, *test, *group_, stop_));
-    *finished.mutable_test() = ToMessage(scores, config.schema.target);
+    MUSTER_ASSIGN_OR_RETURN(
+        Scores scores, task->validator().Score(task->engine(), test->samples(), *group_, stop_));
+    MUSTER_ASSIGN_OR_RETURN(scores, test->Complete(std::move(scores)));
+    *finished.mutable_test() = ToMessage(scores, plan_.schema().target());
     *result.mutable_test() = ToMessage(scores.ledger);
     seconds.set_test(stage_.Lap());
     return absl::OkStatus();
   }
 
   // Returns the weights that the engine is left with.
-  absl::StatusOr<Tensors> Train(const JobConfig& config, const FitConfig& fit, Engine& engine,
-                                Scorer& scorer, v1::Finished& finished) {
+  absl::StatusOr<Tensors> Train(Task& task, const FitConfig& fit, v1::MemberResult& result) {
+    v1::Finished& finished = *result.mutable_finished();
     v1::StageSeconds& seconds = *finished.mutable_seconds();
-    MUSTER_ASSIGN_OR_RETURN(const auto train, LoadTraining(config.schema, fit));
-    MUSTER_ASSIGN_OR_RETURN(const auto validation, LoadHeldOut(plan_.validation(), config.schema));
+    MUSTER_ASSIGN_OR_RETURN(const auto train, task.LoadTraining(fit));
+    MUSTER_ASSIGN_OR_RETURN(const auto validation, LoadHeldOut(task, plan_.validation()));
     std::array<double, 1> barrier{};  // So that no member counts another's loading as training.
     MUSTER_RETURN_IF_ERROR(group_->Sum(barrier));
     seconds.set_prepare(seconds.prepare() + stage_.Lap());
 
-    Trainer trainer(fit, {engine, *group_, *train, validation.get(), scorer, *this, stop_});
-    MUSTER_ASSIGN_OR_RETURN(FitResult result, trainer.Fit());
-    seconds.set_fit(result.fit_seconds);
-    finished.set_data_wait_seconds(result.wait_seconds);
-    if (result.best_epoch) finished.set_best_epoch(*result.best_epoch);
-    if (result.validation) {
-      seconds.set_validate(result.validate_seconds);
-      *finished.mutable_validation() = ToMessage(*result.validation, config.schema.target);
-    }
+    Trainer trainer(fit,
+                    {task.engine(), *group_, *train, validation ? &validation->samples() : nullptr,
+                     task.validator(), *this, stop_});
+    MUSTER_ASSIGN_OR_RETURN(FitResult fitted, trainer.Fit());
     stage_.Lap();
-    return std::move(result.weights);
+    seconds.set_fit(fitted.fit_seconds);
+    finished.set_data_wait_seconds(fitted.wait_seconds);
+    if (fitted.best_epoch) finished.set_best_epoch(*fitted.best_epoch);
+    if (fitted.validation) {
+      MUSTER_ASSIGN_OR_RETURN(const Scores scores, validation->Complete(*fitted.validation));
+      seconds.set_validate(fitted.validate_seconds + stage_.Lap());
+      *finished.mutable_validation() = ToMessage(scores, plan_.schema().target());
+    }
+    return std::move(fitted.weights);
+  }
+
+  // Sends this member's share to the coordinator, in parts. `result` gets their digests, and the
+  // ledger of the whole group.
+  absl::Status Predict(Task::HeldOut& test, v1::MemberResult& result) {
+    const auto send = [&](const v1::Predictions& part) {
+      MUSTER_ASSIGN_OR_RETURN(*result.add_predictions(),
+                              context_.client.PutBlob(part.SerializeAsString(), stop_));
+      return absl::OkStatus();
+    };
+    MUSTER_ASSIGN_OR_RETURN(const Ledger ledger, test.Predict(send));
+    std::array<double, Ledger::kLimbs> limbs{};
+    ledger.ToLimbs(std::span(limbs));
+    MUSTER_RETURN_IF_ERROR(group_->Sum(limbs));
+    *result.mutable_test() = ToMessage(Ledger::FromLimbs(std::span(limbs)));
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<Collective>> JoinGroup() {
@@ -175,61 +198,23 @@ class Member : public FitObserver {
                         .stop = stop_});
   }
 
-  // Also notes in `finished` what the job runs on.
-  absl::StatusOr<std::unique_ptr<Engine>> MakeEngine(const JobConfig& config,
-                                                     v1::Finished& finished) {
-    finished.set_engine(plan_.spec().resources().engine());
-    finished.set_device(config.engine.device);
-    finished.set_workers(assignment_.size());
-    finished.set_threads(config.engine.threads);
-    if (!config.fused) return MakeTorchEngine(config.engine);
-    const Kernels& kernels = SupportedKernels().front();
-    finished.set_kernels(kernels.name);
-    return MakeFusedEngine(config.engine, kernels);
-  }
-
-  absl::Status LoadWeights(const JobConfig& config, Engine& engine) const {
+  absl::Status LoadWeights(Engine& engine) const {
     MUSTER_ASSIGN_OR_RETURN(const std::string bytes, reader_.Blob(plan_.weights()));
-    Tensors weights = ZeroTensors(config.engine.model);
+    MUSTER_ASSIGN_OR_RETURN(Tensors weights, engine.Export(Slot::kWeights));
     MUSTER_RETURN_IF_ERROR(ReadSafetensors(bytes, weights));
     return engine.Import(Slot::kWeights, weights);
   }
 
-  absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const Schema& schema,
-                                                        const FitConfig& fit) {
-    MUSTER_ASSIGN_OR_RETURN(
-        Runs runs, reader_.Open(plan_.train(), schema, SupervisionOf(plan_, /*training=*/true)));
-    if (!fit.by_lanes) return Load(plan_.train(), std::move(runs), {0, fit.plan.samples()});
-    return Decorated(
-        StreamByLanes(std::move(runs), {.seed = fit.seed,
-                                        .passes = fit.plan.PassOf(fit.plan.steps() - 1) + 1,
-                                        .rank = group_->rank(),
-                                        .size = group_->size()}));
-  }
-
   // Null for a split that the job does not have.
-  absl::StatusOr<std::unique_ptr<Samples>> LoadHeldOut(const v1::Split& split,
-                                                       const Schema& schema) {
+  static absl::StatusOr<std::unique_ptr<Task::HeldOut>> LoadHeldOut(Task& task,
+                                                                    const v1::Split& split) {
     if (split.dataset().empty()) return nullptr;
-    MUSTER_ASSIGN_OR_RETURN(Runs runs,
-                            reader_.Open(split, schema, SupervisionOf(plan_, /*training=*/false)));
-    return Load(split, std::move(runs), ShareOf(split.ledger().count(), *group_));
-  }
-
-  absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, Runs runs, Range share) {
-    if (split.streamed()) return Decorated(StreamInOrder(std::move(runs), share));
-    MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Samples> samples, RowSamples::Load(runs, share));
-    return Decorated(std::move(samples));
-  }
-
-  std::unique_ptr<Samples> Decorated(std::unique_ptr<Samples> samples) const {
-    return context_.options.decorate ? context_.options.decorate(std::move(samples))
-                                     : std::move(samples);
+    return task.LoadHeldOut(split);
   }
 
   // Every member names its weights, so that the coordinator can compare them. Rank 0 sends the
   // files.
-  absl::Status Export(const JobConfig& config, const Tensors& weights, v1::MemberResult& result) {
+  absl::Status Export(const Task& task, const Tensors& weights, v1::MemberResult& result) {
     const std::string safetensors = ToSafetensors(weights);
     const std::string digest = Digest(safetensors);
     result.mutable_finished()->set_weights_sha256(digest);
@@ -247,8 +232,7 @@ class Member : public FitObserver {
     *model.mutable_schema() = plan_.schema();
     model.set_weights(digest);
     MUSTER_RETURN_IF_ERROR(send("model.json", ModelCard(assignment_.group().job_id(), model)));
-    MUSTER_ASSIGN_OR_RETURN(const std::string script,
-                            ToTorchScript(config.schema, config.engine.model, weights));
+    MUSTER_ASSIGN_OR_RETURN(const std::string script, task.Script(weights));
     return send("model.pt", script);
   }
 

@@ -6,6 +6,14 @@ namespace muster {
 
 namespace {
 
+template <typename Message>
+void SetAccuracy(const Accuracy& accuracy, Message& message) {
+  message.set_mape(accuracy.mape);
+  message.set_mase(accuracy.mase);
+  message.set_nd(accuracy.nd);
+  message.set_mean_wql(accuracy.mean_wql);
+}
+
 v1::Scores Figures(const Scores& scores) {
   v1::Scores message;
   message.set_num_samples(scores.ledger.count);
@@ -16,16 +24,23 @@ v1::Scores Figures(const Scores& scores) {
   if (scores.mae) message.set_mae(*scores.mae);
   if (scores.rmse) message.set_rmse(*scores.rmse);
   if (scores.r2) message.set_r2(*scores.r2);
+  if (!scores.forecast) return message;
+  SetAccuracy(scores.forecast->model, message);
+  SetAccuracy(scores.forecast->naive, *message.mutable_naive());
+  SetAccuracy(scores.forecast->seasonal_naive, *message.mutable_seasonal_naive());
+  message.set_points(scores.forecast->points);
+  message.set_mape_left_out(scores.forecast->mape_left_out);
+  message.set_mase_left_out(scores.forecast->mase_left_out);
   return message;
 }
 
 }  // namespace
 
-v1::Scores ToMessage(const Scores& scores, const Feature& target) {
+v1::Scores ToMessage(const Scores& scores, const v1::Feature& target) {
   v1::Scores message = Figures(scores);
   if (scores.confusion.empty()) return message;
-  const auto classes = std::ssize(target.categories);
-  message.mutable_classes()->Assign(target.categories.begin(), target.categories.end());
+  const auto classes = target.categories_size();
+  *message.mutable_classes() = target.categories();
   for (auto row = scores.confusion.begin(); row != scores.confusion.end(); row += classes) {
     message.add_confusion()->mutable_values()->Assign(row, row + classes);
   }

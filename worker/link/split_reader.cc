@@ -5,39 +5,48 @@
 #include <memory>
 #include <numeric>
 
+#include "core/read_ahead.h"
 #include "core/wire/dataset.h"
+#include "core/wire/series.h"
 
 namespace muster {
 namespace {
 
-struct OpenSplit {
+// Fetches a dataset's blocks, and checks them.
+struct Blocks {
   SplitReader reader;
   Dataset dataset;
+  // A share that is larger than the cache would only evict itself before each block's next use.
+  bool cached = reader.cache.Fits(dataset.BytesOf(dataset.blocks() - 1).end / reader.members);
+
+  absl::StatusOr<std::string> Fetch(int64_t block) const {
+    MUSTER_ASSIGN_OR_RETURN(
+        std::string bytes,
+        reader.client.GetBlock(dataset.id(), dataset.BytesOf(block), reader.stop));
+    MUSTER_RETURN_IF_ERROR(dataset.Verify(block, bytes));
+    return bytes;
+  }
+
+  absl::StatusOr<std::string> Get(int64_t block) const {
+    if (reader.stop.stop_requested()) return absl::CancelledError("stopped");
+    const auto fetch = [&](const std::string& /*digest*/) { return Fetch(block); };
+    return cached ? reader.cache.Get(dataset.DigestOf(block), fetch) : Fetch(block);
+  }
+};
+
+struct OpenSplit {
+  Blocks blocks;
   Selection rows;
   FeatureEncoder encoder;
-  bool cached;
   Block block;
   // Last, so that these end before the rest goes.
   std::multimap<int64_t, std::future<absl::StatusOr<std::string>>> arriving;
 
-  absl::StatusOr<std::string> Fetch(int64_t run) const {
-    MUSTER_ASSIGN_OR_RETURN(
-        std::string bytes, reader.client.GetBlock(dataset.id(), dataset.BytesOf(run), reader.stop));
-    MUSTER_RETURN_IF_ERROR(dataset.Verify(run, bytes));
-    return bytes;
-  }
-
-  absl::StatusOr<std::string> Get(int64_t run) const {
-    const auto fetch = [&](const std::string& /*digest*/) { return Fetch(run); };
-    return cached ? reader.cache.Get(dataset.DigestOf(run), fetch) : Fetch(run);
-  }
-
   absl::Status Read(int64_t run, EncodedRows& out) {
-    if (reader.stop.stop_requested()) return absl::CancelledError("stopped");
     auto announced = arriving.extract(run);
     MUSTER_ASSIGN_OR_RETURN(const std::string bytes,
-                            announced ? announced.mapped().get() : Get(run));
-    MUSTER_RETURN_IF_ERROR(dataset.Decode(run, bytes, encoder.used(), block));
+                            announced ? announced.mapped().get() : blocks.Get(run));
+    MUSTER_RETURN_IF_ERROR(blocks.dataset.Decode(run, bytes, encoder.used(), block));
     return encoder.Encode(block, rows.Members(block.rows), out);
   }
 };
@@ -60,15 +69,51 @@ absl::StatusOr<Runs> SplitReader::Open(const v1::Split& split, const Schema& sch
   if (std::reduce(runs.sizes.begin(), runs.sizes.end()) != split.ledger().count()) {
     return absl::DataLossError("the data does not hold the rows that the job's plan counts");
   }
-  // A share that is larger than the cache would only evict itself before each block's next use.
-  const bool cached = cache.Fits(dataset.BytesOf(dataset.blocks() - 1).end / members);
-  const auto open = std::make_shared<OpenSplit>(*this, std::move(dataset), std::move(rows),
-                                                std::move(encoder), cached);
+  const auto open = std::make_shared<OpenSplit>(Blocks{*this, std::move(dataset)}, std::move(rows),
+                                                std::move(encoder));
   runs.read = [open](int64_t run, EncodedRows& out) { return open->Read(run, out); };
   runs.announce = [open](int64_t run) {
-    open->arriving.emplace(run, std::async(std::launch::async, &OpenSplit::Get, open.get(), run));
+    open->arriving.emplace(run, std::async(std::launch::async, &Blocks::Get, &open->blocks, run));
   };
   return runs;
+}
+
+absl::StatusOr<SeriesPoints> SplitReader::LoadSeries(const v1::Split& split,
+                                                     const WindowSpec& spec) const {
+  const auto fetch = [this](const std::string& digest) { return Blob(digest); };
+  MUSTER_ASSIGN_OR_RETURN(const Dataset dataset, Dataset::Fetch(fetch, split.dataset()));
+  MUSTER_ASSIGN_OR_RETURN(const Selection origins, dataset.FetchSelection(fetch, split));
+  MUSTER_ASSIGN_OR_RETURN(const std::string index, Blob(split.series()));
+  const size_t covariates = spec.covariates();
+  if (origins.size() != split.ledger().count() || dataset.columns().size() != 1 + covariates) {
+    return absl::DataLossError("the data does not hold the windows that the job's plan counts");
+  }
+  SeriesPoints points{.origins = origins.Members({0, dataset.rows()})};
+  MUSTER_ASSIGN_OR_RETURN(points.series, DecodeSeriesIndex(index, spec, dataset.rows()));
+  points.target.reserve(dataset.rows());
+  points.covariates.resize(dataset.rows() * covariates);
+
+  Blocks blocks{*this, dataset};
+  blocks.cached = cache.Fits(dataset.BytesOf(dataset.blocks() - 1).end);  // It needs them all.
+  int64_t next = 0;
+  ReadAhead<std::string> arriving(4, [&]() -> absl::StatusOr<std::optional<std::string>> {
+    if (next == dataset.blocks()) return std::nullopt;
+    return blocks.Get(next++);
+  });
+  const std::vector<bool> all(dataset.columns().size(), true);
+  Block block;
+  for (int64_t b = 0; b < dataset.blocks(); ++b) {
+    MUSTER_ASSIGN_OR_RETURN(const std::string bytes, arriving.Next());
+    MUSTER_RETURN_IF_ERROR(dataset.Decode(b, bytes, all, block));
+    const std::vector<double>& target = block.columns.front().numbers;
+    points.target.insert(points.target.end(), target.begin(), target.end());
+    for (size_t c = 0; c < covariates; ++c) {
+      for (size_t row = block.rows.begin; const double value : block.columns[1 + c].numbers) {
+        points.covariates[row++ * covariates + c] = static_cast<float>(value);
+      }
+    }
+  }
+  return points;
 }
 
 }  // namespace muster

@@ -4,6 +4,7 @@
 
 #include "muster/v1/data.pb.h"
 #include "worker/engine/row_samples.h"
+#include "worker/engine/series/windows.h"
 #include "worker/link/block_cache.h"
 #include "worker/link/worker_client.h"
 
@@ -21,6 +22,7 @@ struct SplitReader {
   // A block is fetched and encoded only when its run is read.
   absl::StatusOr<Runs> Open(const v1::Split& split, const Schema& schema,
                             const Supervision& supervision) const;
+  absl::StatusOr<SeriesPoints> LoadSeries(const v1::Split& split, const WindowSpec& spec) const;
 };
 
 }  // namespace muster

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <vector>
+
+#include "worker/engine/number_loss.h"
 
 // Keep AVX-512, AVX2 and each architecture's baseline. SVE's vectors cannot be array elements.
 #define HWY_DISABLED_TARGETS                                                                       \
@@ -31,6 +34,7 @@ constexpr int64_t kLanes = hn::MaxLanes(kTag);
 #include "worker/engine/kernels/product.inc"
 #include "worker/engine/kernels/rows.inc"
 #include "worker/engine/kernels/units.inc"
+#include "worker/engine/kernels/cells.inc"
 #include "worker/engine/kernels/loss.inc"
 #include "worker/engine/kernels/optimizer.inc"
 // clang-format on
@@ -47,6 +51,9 @@ constexpr Kernels kKernels = {
     .activate = Activate,
     .drop = Drop,
     .differentiate_loss = DifferentiateLoss,
+    .cell_forward = CellForward,
+    .cell_backward = CellBackward,
+    .drop_lanes = DropLanes,
     .drain = Drain,
     .sum_of_squares = SumOfSquares,
     .optimize = Optimize,

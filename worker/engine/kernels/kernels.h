@@ -1,17 +1,21 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
 #include "worker/engine/dropout.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/model.h"
+#include "worker/engine/series/recurrent_model.h"
 
 // The fused engine's SIMD kernels, compiled once for each instruction set. None allocates.
 namespace muster {
 
 // Floats in a cache line, and in the widest vector.
 inline constexpr int kLineFloats = 16;
+
+inline int WholeLines(int floats) { return (floats + kLineFloats - 1) / kLineFloats * kLineFloats; }
 
 // A row-major matrix whose rows start on a cache line. Kernels work on whole vectors, so they may
 // read and write a row's padding, up to the next multiple of kLineFloats.
@@ -72,6 +76,44 @@ struct Outputs {
   const float* weights = nullptr;
 };
 
+// One step of a recurrent layer. Each matrix has a row for each unit, of `lanes` floats, which are
+// whole cache lines.
+struct CellStep {
+  Cell cell = Cell::kLstm;
+  int units = 0;
+  int64_t lanes = 0;
+  const float* bias = nullptr;  // For each row of `gates`.
+  // A block of rows for each gate. The forward step replaces its sums by what the backward needs.
+  float* gates = nullptr;
+  const float* hidden_before = nullptr;
+  const float* state_before = nullptr;  // Only an LSTM has these.
+  float* hidden = nullptr;
+  float* state = nullptr;
+  float* above = nullptr;  // Gets a copy of `hidden`.
+};
+
+// The gradients that meet in a CellStep.
+struct CellDeltas {
+  const float* above = nullptr;  // Of `hidden`, through the next layer,
+  const float* later = nullptr;  // and through the next step's gates.
+  float* carried = nullptr;      // What passes the gates by. It is replaced by the previous step's.
+  float* gates = nullptr;        // Gets those of the gates' sums,
+  float* bias_sums = nullptr;    // which are also added to a cache line for each row.
+};
+
+inline constexpr int kMostLanes = 64;
+
+// The halves of each lane's DropoutMask::SampleKey.
+struct LaneKeys {
+  std::array<uint32_t, kMostLanes> low{};
+  std::array<uint32_t, kMostLanes> high{};
+
+  void Set(int lane, uint64_t key) {
+    low[lane] = static_cast<uint32_t>(key);
+    high[lane] = static_cast<uint32_t>(key >> 32);
+  }
+};
+
 // A stretch of the flat buffers, aligned to and a multiple of kLineFloats.
 struct Stretch {
   int64_t size = 0;
@@ -99,6 +141,12 @@ struct Kernels {
   void (*drop)(const DropoutMask& mask, const uint64_t* ids, const Units& units);
   // Returns the weighted sum of the losses.
   double (*differentiate_loss)(Loss loss, const Outputs& outputs);
+
+  void (*cell_forward)(const CellStep& step);
+  void (*cell_backward)(const CellStep& step, const CellDeltas& deltas);
+  // Dropout for a matrix with a row for each of the units from `first_unit` on.
+  void (*drop_lanes)(const DropoutMask& mask, const LaneKeys& keys, uint32_t first_unit, int units,
+                     int64_t lanes, float* values);
 
   // Adds `from` to `to` and clears it.
   void (*drain)(float* from, float* to, int64_t size);

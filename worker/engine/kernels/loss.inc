@@ -30,22 +30,6 @@ HWY_INLINE float CrossEntropy(float* logits, int classes, int label, float weigh
   return margin + std::log(hn::GetLane(total));
 }
 
-// The same for a single number. Huber's loss turns linear at an error of 1.
-HWY_INLINE float Regression(Loss loss, float& output, float target, float weight) {
-  const float error = output - target;
-  const float size = std::abs(error);
-  if (loss == Loss::kMse) {
-    output = weight * 2 * error;
-    return error * error;
-  }
-  if (loss == Loss::kHuber && size < 1) {
-    output = weight * error;
-    return error * error / 2;
-  }
-  output = error == 0 ? 0 : std::copysign(weight, error);
-  return loss == Loss::kMae ? size : size - 0.5F;
-}
-
 double DifferentiateLoss(Loss loss, const Outputs& outputs) {
   double sum = 0;
   for (int row = 0; row < outputs.rows; ++row) {
@@ -57,7 +41,7 @@ double DifferentiateLoss(Loss loss, const Outputs& outputs) {
     } else if (loss == Loss::kCrossEntropy) {
       sum += weight * CrossEntropy(values, outputs.width, static_cast<int>(target), weight);
     } else {
-      sum += weight * Regression(loss, *values, target, weight);
+      sum += weight * DifferentiateNumber(loss, *values, target, weight);
     }
   }
   return sum;

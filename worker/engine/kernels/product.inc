@@ -81,9 +81,11 @@ HWY_FLATTEN void MultiplyPanel(const Product& p, int64_t row, int64_t column) {
 template <int kVectors, bool kTransposed>
 void MultiplyFrom(const Product& p, int64_t column) {
   for (; column + (kVectors - 1) * kLanes < p.n; column += kVectors * kLanes) {
+    // A panel of one vector is slow, so five go as three and two.
+    if (kVectors == 4 && (p.n - column + kLanes - 1) / kLanes == 5) break;
     MultiplyPanel<kTileRows, kVectors, kTransposed>(p, 0, column);
   }
-  if constexpr (kVectors > 1) MultiplyFrom<kVectors / 2, kTransposed>(p, column);
+  if constexpr (kVectors > 1) MultiplyFrom<kVectors - 1, kTransposed>(p, column);
 }
 
 void Multiply(const Product& product) {

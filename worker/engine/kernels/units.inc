@@ -57,22 +57,29 @@ void Activate(Activation activation, const Units& units) {
   if (activation == Activation::kGelu) ActivateWith<Gelu>(units);
 }
 
-// DropoutMask::Factor, a vector at a time.
-void Drop(const DropoutMask& mask, const uint64_t* ids, const Units& units) {
+using Bits = hn::Vec<hn::RebindToUnsigned<Tag>>;
+
+// DropoutMask::Factor, a vector at a time, from the two halves of UnitHash's argument.
+HWY_INLINE Vector DropFactors(const DropoutMask& mask, Bits counter, Bits high) {
   const hn::RebindToUnsigned<Tag> d;
-  const auto step = hn::Set(d, DropoutMask::kUnitStep);
-  const auto threshold = hn::Set(d, mask.threshold);
-  const Vector scale = hn::Set(kTag, mask.scale);
+  Bits x = hn::Xor(counter, hn::ShiftRight<16>(counter));
+  x = hn::Xor(hn::Mul(x, hn::Set(d, DropoutMask::kFirstFactor)), high);
+  x = hn::Mul(hn::Xor(x, hn::ShiftRight<13>(x)), hn::Set(d, DropoutMask::kSecondFactor));
+  x = hn::Xor(x, hn::ShiftRight<16>(x));
+  return hn::IfThenZeroElse(hn::RebindMask(kTag, hn::Lt(x, hn::Set(d, mask.threshold))),
+                            hn::Set(kTag, mask.scale));
+}
+
+void Drop(const DropoutMask& layer_mask, const uint64_t* ids, const Units& units) {
+  const DropoutMask mask = layer_mask;  // A copy, which the stores below cannot alias.
+  const hn::RebindToUnsigned<Tag> d;
+  const Bits step = hn::Set(d, DropoutMask::kUnitStep);
   for (int row = 0; row < units.rows; ++row) {
     const uint64_t key = mask.SampleKey(ids[row]);
-    auto counter = hn::MulAdd(hn::Iota(d, 0), step, hn::Set(d, static_cast<uint32_t>(key)));
+    Bits counter = hn::MulAdd(hn::Iota(d, 0), step, hn::Set(d, static_cast<uint32_t>(key)));
     for (int64_t j = 0; j < units.width; j += kLanes) {
-      auto x = hn::Xor(counter, hn::ShiftRight<16>(counter));
-      x = hn::Mul(x, hn::Set(d, DropoutMask::kFirstFactor));
-      x = hn::Xor(x, hn::Set(d, static_cast<uint32_t>(key >> 32)));
-      x = hn::Mul(hn::Xor(x, hn::ShiftRight<13>(x)), hn::Set(d, DropoutMask::kSecondFactor));
-      x = hn::Xor(x, hn::ShiftRight<16>(x));
-      const Vector factor = hn::IfThenZeroElse(hn::RebindMask(kTag, hn::Lt(x, threshold)), scale);
+      const Vector factor =
+          DropFactors(mask, counter, hn::Set(d, static_cast<uint32_t>(key >> 32)));
       for (const Matrix matrix : {units.values, units.slopes}) {
         if (matrix.data == nullptr) continue;
         float* place = matrix.Row(row) + j;

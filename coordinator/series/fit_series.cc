@@ -1,0 +1,167 @@
+#include "coordinator/series/fit_series.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/moments.h"
+#include "core/wire/messages.h"
+#include "core/wording.h"
+
+namespace muster {
+namespace {
+
+template <typename T>
+std::span<const T> ValuesOf(const std::vector<T>& column, const SeriesPart& part) {
+  return std::span(column).subspan(part.points.begin - part.series->first, part.points.size());
+}
+
+// Calls `visit` with stretches of an attribute's training values.
+template <typename Visit>
+void ForValues(const SeriesFormat& format, size_t attribute, std::span<const SeriesPart> train,
+               const Visit& visit) {
+  constexpr size_t kStretch = 4096;
+  std::vector<double> stretch;
+  for (const SeriesPart& part : train) {
+    if (attribute >= format.covariates) {
+      visit(std::span(&part.series->statics[attribute - format.covariates], 1));
+      continue;
+    }
+    for (auto rest = ValuesOf(part.series->covariates[attribute], part); !rest.empty();
+         rest = rest.subspan(stretch.size())) {
+      const auto next = rest.first(std::min(kStretch, rest.size()));
+      stretch.assign(next.begin(), next.end());
+      visit(stretch);
+    }
+  }
+}
+
+absl::StatusOr<Feature> FitAttribute(const v1::DataSpec& data, const SeriesFormat& format,
+                                     size_t index, std::span<const SeriesPart> train) {
+  const Attribute& attribute = format.attributes[index];
+  Feature feature{.column = attribute.column, .type = attribute.type};
+  Moments moments;
+  std::vector<bool> seen(attribute.categories.words().size());
+  ForValues(format, index, train, [&](std::span<const double> values) {
+    moments.Add(values);
+    for (const double code : values.first(attribute.categorical ? values.size() : 0)) {
+      if (!std::isnan(code)) seen[static_cast<size_t>(code)] = true;
+    }
+  });
+  if (moments.count == 0) {
+    return Invalid("data.train: column \"", feature.column, "\" has no value at any training time");
+  }
+  if (!attribute.categorical) {
+    FitNumbers(moments, data.scale(), feature);
+    return feature;
+  }
+  for (size_t code = 0; code < seen.size(); ++code) {
+    if (seen[code]) feature.categories.push_back(attribute.categories.words()[code]);
+  }
+  std::ranges::sort(feature.categories, {}, [&](const std::string& name) {
+    return std::pair(feature.type == ColumnType::kText ? std::nullopt : CategoryNumber(name), name);
+  });
+  feature.flag_missing = moments.missing > 0;
+  feature.embedded = feature.categories.size() > kMostOneHot;
+  if (!feature.embedded || index >= format.covariates) return feature;
+  return Invalid("data.train: column \"", feature.column, "\" has ", feature.categories.size(),
+                 " categories, and a covariate may have ", kMostOneHot,
+                 ". One that is constant in each series may have more, in data.static.");
+}
+
+// The median of the deviations of the series that vary, or else 1.
+double TypicalSpread(const v1::ModelSpec& model, std::vector<double> spreads,
+                     std::vector<std::string>& notices) {
+  std::erase_if(spreads, [](double spread) { return !std::isnormal(spread); });
+  if (spreads.empty()) return 1;
+  std::ranges::sort(spreads);
+  const double ratio = spreads[spreads.size() * 9 / 10] / spreads[spreads.size() / 10];
+  if (model.scale_length() == 0 && ratio > 30) {
+    notices.push_back(absl::StrCat(
+        "some series vary ", std::round(ratio),
+        " times as much as others, and one scale for all will drown the small ones. To scale each "
+        "window by its own past, set model.scale_length."));
+  }
+  return spreads[spreads.size() / 2];
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const SeriesFormat& format,
+                                           std::span<const SeriesPart> train,
+                                           std::vector<std::string>& notices) {
+  const v1::DataSpec& data = spec.data();
+  Schema schema{.target = {.column = data.target()}};
+  for (size_t a = 0; a < format.attributes.size(); ++a) {
+    MUSTER_ASSIGN_OR_RETURN(schema.features.emplace_back(), FitAttribute(data, format, a, train));
+  }
+  Moments all;
+  std::vector<double> spreads;
+  double until = -HUGE_VAL;
+  for (const SeriesPart& part : train) {
+    Moments own;
+    own.Add(ValuesOf(part.series->target, part));
+    all.Add(ValuesOf(part.series->target, part));
+    spreads.push_back(own.Deviation());
+    until = std::max(until, part.series->timeline.TimeOf(part.points.end - 1));
+  }
+  FitNumbers(all, data.scale(), schema.target);
+  if (schema.target.scale == 0) schema.target.scale = 1;
+
+  v1::Schema message = ToMessage(schema);
+  v1::SeriesSchema& series = *message.mutable_series();
+  series.set_dated(format.dated);
+  series.set_step(format.dated ? 0 : format.spacing.count);
+  if (format.dated && spec.model().type() == "deepar") {
+    for (const double period : format.spacing.Cycles()) series.add_cycles(period);
+  }
+  series.set_past_covariates(data.past_covariates_size());
+  series.set_future_covariates(data.future_covariates_size());
+  series.set_spread(TypicalSpread(spec.model(), std::move(spreads), notices));
+  series.set_nonnegative(all.least >= 0);
+  series.set_trained_until(until);
+  return message;
+}
+
+absl::Status ResolveByFrequency(std::span<const SeriesPart> train, v1::JobSpec& spec,
+                                std::vector<std::string>& notices) {
+  v1::SeriesSpec& series = *spec.mutable_data()->mutable_series();
+  v1::ModelSpec& model = *spec.mutable_model();
+  const std::optional<Frequency> frequency = Frequency::Parse(series.frequency());
+  if (!frequency && !series.has_season()) {
+    notices.emplace_back(
+        "without dates the series have no frequency, and so no season. If they repeat, set "
+        "data.series.frequency or data.series.season.");
+  }
+  if (!series.has_season()) series.set_season(frequency ? frequency->Season() : 1);
+  const int season = series.season();
+  if (!model.has_context_length()) {
+    model.set_context_length(std::max({model.prediction_length(), std::min(season, 24), 8}));
+  }
+  if (model.type() == "rnn") {
+    if (!model.has_training_length()) {
+      model.set_training_length(model.context_length() + model.prediction_length() - 1);
+    }
+    return absl::OkStatus();
+  }
+  if (!model.has_scale_length()) {
+    // A week of hours, or a day of minutes; two years of months.
+    const bool within_days = frequency && frequency->Seconds() <= kDay;
+    const int seasons = within_days ? std::clamp(300 / season, 1, 7) : 2;
+    model.set_scale_length(std::max(model.context_length(), seasons * season));
+  }
+  int64_t longest = 0;
+  for (const SeriesPart& part : train) longest = std::max(longest, part.points.size());
+  if (model.lags().empty()) {
+    // The weights of a lag that training hardly sees would meet it untrained in a forecast.
+    for (const int lag : DefaultLags(frequency, season)) {
+      if (lag == 1 || int64_t{5} * lag <= 4 * longest) model.add_lags(lag);
+    }
+  }
+  const int lag = *model.lags().rbegin();
+  if (lag == 1 || lag < longest) return absl::OkStatus();
+  return Invalid("model.lags: ", lag, " reaches beyond the longest training series, which has ",
+                 Count(longest, "point"));
+}
+
+}  // namespace muster

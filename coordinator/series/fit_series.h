@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "coordinator/series/series_reader.h"
+
+// What a forecaster takes from its training points, and from them alone. Errors begin with the key
+// at fault.
+namespace muster {
+
+absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const SeriesFormat& format,
+                                           std::span<const SeriesPart> train,
+                                           std::vector<std::string>& notices);
+
+// Fills in the defaults that depend on the frequency: the season, the lags, and the lengths.
+absl::Status ResolveByFrequency(std::span<const SeriesPart> train, v1::JobSpec& spec,
+                                std::vector<std::string>& notices);
+
+}  // namespace muster

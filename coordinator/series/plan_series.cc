@@ -1,0 +1,296 @@
+#include "coordinator/series/plan_series.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "coordinator/prepare/holdout.h"
+#include "coordinator/series/fit_series.h"
+#include "coordinator/series/series_rules.h"
+#include "coordinator/series/window_split.h"
+#include "core/wire/series.h"
+#include "core/wording.h"
+
+namespace muster {
+namespace {
+
+using Parts = std::vector<SeriesPart>;
+
+bool IsSplit(const v1::DataPart& part) {
+  return part.has_last() || part.has_after() || part.has_fraction();
+}
+
+void DropEmpty(Parts& parts) {
+  std::erase_if(parts, [](const SeriesPart& part) { return part.points.size() <= 0; });
+}
+
+// Takes the points of each part from the time `from` on.
+Parts TakeFrom(double from, Parts& rest) {
+  Parts taken = rest;
+  for (size_t s = 0; s < rest.size(); ++s) {
+    const Timeline& timeline = rest[s].series->timeline;
+    const Range all = rest[s].points;
+    const double within = std::clamp(from, timeline.TimeOf(all.begin), timeline.TimeOf(all.end));
+    rest[s].points.end = taken[s].points.begin = timeline.Ceiling(within);
+  }
+  DropEmpty(taken);
+  DropEmpty(rest);
+  return taken;
+}
+
+// Overwrites and extends `series` with the points of `more` from the position `from` on.
+void Continue(const Series& more, int64_t from, Series& series) {
+  series.GrowTo(more.Held().end, more.covariates.size());
+  for (int64_t at = std::max(from, more.first); at < more.Held().end; ++at) {
+    const auto copy = [&](const auto& given, auto& own) {
+      if (!std::isnan(given[at - more.first])) own[at - series.first] = given[at - more.first];
+    };
+    copy(more.target, series.target);
+    for (size_t c = 0; c < more.covariates.size(); ++c)
+      copy(more.covariates[c], series.covariates[c]);
+  }
+}
+
+class SeriesPlanner {
+ public:
+  SeriesPlanner(DatasetStore& datasets, const StoredDataset::Gone& gone, bool dry_run,
+                PreparedJob& job)
+      : datasets_(datasets),
+        gone_(gone),
+        job_(job),
+        splitter_{windows_, format_, dry_run ? nullptr : &datasets, job} {}
+
+  absl::Status PlanTraining() {
+    MUSTER_ASSIGN_OR_RETURN(series_, Read("data.train", data_.train(), "the training data"));
+    Parts train = Whole();
+    // The test comes first, so that adding a validation split does not change its points.
+    Parts test;
+    Parts validation;
+    if (!data_.test().has_dataset()) {
+      MUSTER_ASSIGN_OR_RETURN(test, HoldOut("data.test", data_.test(), train));
+    }
+    MUSTER_ASSIGN_OR_RETURN(validation, HoldOut("data.validation", data_.validation(), train));
+    if (train.size() < series_.size()) {
+      job_.notices.push_back(absl::StrCat(series_.size() - train.size(), " of the ", series_.size(),
+                                          " series are wholly held out"));
+    }
+    MUSTER_RETURN_IF_ERROR(ResolveByFrequency(train, *plan_.mutable_spec(), job_.notices));
+    MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_schema(),
+                            FitSeriesSchema(plan_.spec(), format_, train, job_.notices));
+    MUSTER_RETURN_IF_ERROR(SetWindows());
+    MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_train(), splitter_.ForTraining(train));
+
+    if (data_.validation().has_dataset()) {
+      MUSTER_ASSIGN_OR_RETURN(validation,
+                              Extend("data.validation", data_.validation(), "the validation data"));
+    }
+    if (data_.has_validation()) {
+      MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_validation(),
+                              Backtest("data.validation", *data_.mutable_validation(),
+                                       "the validation data", validation));
+    }
+    if (!data_.has_test()) return absl::OkStatus();
+    if (data_.test().has_dataset()) {
+      if (data_.test().dataset() == data_.validation().dataset()) {
+        test = validation;
+      } else {
+        MUSTER_ASSIGN_OR_RETURN(test, Extend("data.test", data_.test(), "the test data"));
+      }
+      MUSTER_RETURN_IF_ERROR(Narrow(test));
+    }
+    return PlanTest("the test data", test);
+  }
+
+  absl::Status PlanUse() {
+    MUSTER_RETURN_IF_ERROR(SetWindows());
+    Parts test;
+    if (data_.has_train()) {
+      MUSTER_ASSIGN_OR_RETURN(series_, Read("data.train", data_.train(), "the history"));
+      Whole();
+      MUSTER_ASSIGN_OR_RETURN(test, Extend("data.test", data_.test(), "the data"));
+    } else {
+      MUSTER_ASSIGN_OR_RETURN(series_, Read("data.test", data_.test(), "the data"));
+      test = Whole();
+    }
+    if (plan_.kind() == v1::JOB_KIND_PREDICT) {
+      MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_test(), splitter_.ForPrediction(series_));
+      return absl::OkStatus();
+    }
+    MUSTER_RETURN_IF_ERROR(Narrow(test));
+    if (!IsSplit(data_.test()) && !data_.has_train()) SkipTrainingTime(test);
+    return PlanTest("the data", test);
+  }
+
+ private:
+  absl::StatusOr<SeriesSet> Read(const std::string& key, const v1::DataPart& part,
+                                 const std::string& name) {
+    absl::StatusOr<StoredDataset> dataset = StoredDataset::Open(datasets_, part.dataset(), gone_);
+    MUSTER_RETURN_IF_ERROR(At(key, dataset.status()));
+    job_.pins.push_back(dataset->pin());
+    SeriesReader reader({*dataset, data_, format_, series_, name, job_.notices});
+    absl::StatusOr<SeriesSet> series = reader.Read();
+    MUSTER_RETURN_IF_ERROR(At(key, series.status()));
+    if (!plan_.has_series()) *plan_.mutable_series() = reader.summary();
+    return series;
+  }
+
+  // All the points of the first source. It notes where each series ends.
+  Parts Whole() {
+    Parts parts;
+    for (const auto& [name, series] : series_) {
+      ends_[name] = parts.emplace_back(SeriesPart{&name, &series, series.Observed()}).points.end;
+    }
+    return parts;
+  }
+
+  absl::Status SetWindows() {
+    windows_ = WindowSpecOf(plan_.spec(), plan_.schema());
+    return CheckForecasterSize(plan_.spec().model(), windows_);
+  }
+
+  // Takes the end of each of `rest`. Nothing, unless `part` is a split.
+  absl::StatusOr<Parts> Take(const std::string& key, const v1::DataPart& part, Parts& rest) const {
+    if (!IsSplit(part)) return Parts();
+    if (!part.has_after()) {
+      Parts taken = rest;
+      for (size_t s = 0; s < rest.size(); ++s) {
+        Range& points = rest[s].points;
+        const auto all = static_cast<double>(rest[s].series->Observed().size());
+        const int64_t count =
+            part.has_last() ? part.last() : std::llround(std::ceil(part.fraction() * all));
+        points.end = taken[s].points.begin = std::max(points.begin, points.end - count);
+      }
+      DropEmpty(rest);
+      return taken;
+    }
+    const absl::StatusOr<double> from = FirstAfter(
+        part.after(),
+        {data_.series().time(), format_.dated ? ColumnType::kTime : ColumnType::kNumber});
+    MUSTER_RETURN_IF_ERROR(At(key, from.status()));
+    const std::string span = SpanOf(rest);
+    Parts taken = TakeFrom(*from, rest);
+    if (taken.empty()) return Invalid(key, ": no point is after ", part.after(), ": ", span);
+    return taken;
+  }
+
+  absl::StatusOr<Parts> HoldOut(const std::string& key, const v1::DataPart& part,
+                                Parts& train) const {
+    const std::string span = SpanOf(train);
+    MUSTER_ASSIGN_OR_RETURN(Parts taken, Take(key, part, train));
+    if (train.empty()) return Invalid(key, ": leaves no point to train on: ", span);
+    return taken;
+  }
+
+  // Keeps just the end of a test source, if that is asked for.
+  absl::Status Narrow(Parts& test) const {
+    if (!IsSplit(data_.test())) return absl::OkStatus();
+    MUSTER_ASSIGN_OR_RETURN(test, Take("data.test", data_.test(), test));
+    return absl::OkStatus();
+  }
+
+  std::string SpanOf(const Parts& parts) const {
+    double first = HUGE_VAL;
+    double last = -HUGE_VAL;
+    for (const SeriesPart& part : parts) {
+      first = std::min(first, part.series->timeline.TimeOf(part.points.begin));
+      last = std::max(last, part.series->timeline.TimeOf(part.points.end - 1));
+    }
+    return absl::StrCat("the series run from ", TimeText(first, format_.dated), " to ",
+                        TimeText(last, format_.dated));
+  }
+
+  void SkipTrainingTime(Parts& test) {
+    const double until = plan_.schema().series().trained_until();
+    const bool timed = format_.dated || HasTimeColumn(data_.series());
+    Parts earlier = test;
+    Parts later = timed ? TakeFrom(std::nextafter(until, HUGE_VAL), earlier) : Parts();
+    if (later.empty()) {
+      job_.notices.emplace_back(
+          "the backtest covers all the data, so its scores flatter the model if it trained on some "
+          "of that. To score only the end, give --last or --after.");
+    } else if (!earlier.empty()) {
+      job_.notices.push_back(absl::StrCat(
+          "the backtest starts after ", TimeText(until, format_.dated), ", where training ended"));
+      test = std::move(later);
+    }
+  }
+
+  // Adds a source that continues the series, and returns its points that are after the first's.
+  absl::StatusOr<Parts> Extend(const std::string& key, const v1::DataPart& part,
+                               const std::string& name) {
+    MUSTER_ASSIGN_OR_RETURN(SeriesSet more, Read(key, part, name));
+    Parts added;
+    double points = 0;
+    int64_t overlapping = 0;
+    int64_t fresh = 0;
+    for (auto& [id, given] : more) {
+      Range own = given.Observed();
+      const auto [entry, is_new] = series_.try_emplace(id, std::move(given));
+      Series& series = entry->second;
+      if (ends_.contains(id)) {
+        overlapping += own.begin < ends_.at(id) ? 1 : 0;
+        own.begin = std::max(own.begin, ends_.at(id));
+      }
+      fresh += is_new ? 1 : 0;
+      if (!is_new) {
+        points += static_cast<double>(own.end - series.first);
+        MUSTER_RETURN_IF_ERROR(At(key, CheckSeriesSize(points, format_.covariates)));
+        // NOLINTNEXTLINE(bugprone-use-after-move): try_emplace moves only what it adds.
+        Continue(given, ends_.contains(id) ? ends_.at(id) : series.first, series);
+      }
+      added.push_back({&entry->first, &series, own});
+    }
+    DropEmpty(added);
+    if (added.empty() && plan_.kind() != v1::JOB_KIND_PREDICT) {
+      return Invalid(key, ": has no point that is after those of ",
+                     plan_.weights().empty() ? "data.train" : "the history",
+                     ". To hold out the end of one source, use {last: N} or {after: DATE}.");
+    }
+    if (overlapping > 0) {
+      job_.notices.push_back(
+          absl::StrCat(name, ": ", overlapping,
+                       " series begin before the earlier data ends, and count only from there on"));
+    }
+    if (fresh > 0) {
+      job_.notices.push_back(
+          absl::StrCat(name, ": ", fresh, " of its ", more.size(),
+                       " series are new, and have only their own points as context"));
+    }
+    return added;
+  }
+
+  absl::StatusOr<v1::Split> Backtest(const std::string& key, v1::DataPart& part,
+                                     const std::string& name, const Parts& parts) const {
+    if (!part.has_stride()) part.set_stride(windows_.horizon);
+    MUSTER_ASSIGN_OR_RETURN(v1::Split split, splitter_.ForBacktest(parts, part.stride(), name));
+    if (split.has_ledger()) return split;
+    return Invalid(key, ": has no value to score that has another before it");
+  }
+
+  absl::Status PlanTest(const std::string& name, const Parts& test) {
+    MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_test(),
+                            Backtest("data.test", *data_.mutable_test(), name, test));
+    return absl::OkStatus();
+  }
+
+  DatasetStore& datasets_;
+  const StoredDataset::Gone& gone_;
+  PreparedJob& job_;
+  v1::JobPlan& plan_ = job_.plan;
+  v1::DataSpec& data_ = *plan_.mutable_spec()->mutable_data();
+  SeriesFormat format_ = SeriesFormat::Of(data_, plan_.schema());
+  WindowSpec windows_;
+  WindowSplitter splitter_;
+  SeriesSet series_;
+  absl::flat_hash_map<std::string, int64_t> ends_;  // Of the first source's series.
+};
+
+}  // namespace
+
+absl::Status PlanSeries(DatasetStore& datasets, const StoredDataset::Gone& gone, bool dry_run,
+                        PreparedJob& job) {
+  SeriesPlanner planner(datasets, gone, dry_run, job);
+  return job.plan.has_schema() ? planner.PlanUse() : planner.PlanTraining();
+}
+
+}  // namespace muster

@@ -1,0 +1,182 @@
+#include "coordinator/series/series_reader.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/container/flat_hash_set.h"
+#include "core/wire/series.h"
+#include "core/wording.h"
+
+namespace muster {
+
+SeriesFormat SeriesFormat::Of(const v1::DataSpec& data, const v1::Schema& schema) {
+  SeriesFormat format;
+  for (const auto* list : {&data.past_covariates(), &data.future_covariates(), &data.static_()}) {
+    for (const std::string& name : *list) {
+      format.attributes.push_back(
+          {.column = name, .categorical = std::ranges::count(data.categorical(), name) > 0});
+    }
+  }
+  format.covariates = format.attributes.size() - data.static_().size();
+  if (!schema.has_series()) return format;
+  for (int f = 0; Attribute& attribute : format.attributes) {
+    const v1::Feature& feature = schema.features(f++);
+    attribute.type = static_cast<ColumnType>(feature.type());
+    attribute.categorical = !feature.categories().empty();
+  }
+  format.settled = true;
+  format.dated = schema.series().dated();
+  format.spacing = SpacingOf(data.series(), schema.series());
+  return format;
+}
+
+absl::StatusOr<SeriesSet> SeriesReader::Read() {
+  MUSTER_RETURN_IF_ERROR(spec_.layout() == "rows" ? ReadRows() : ReadTimes());
+  MUSTER_RETURN_IF_ERROR(Summarize());
+  format_.settled = true;
+  return std::move(series_);
+}
+
+absl::StatusOr<size_t> SeriesReader::Find(const std::string& column) const {
+  const size_t place = parts_.dataset.PlaceOf(column);
+  if (place < parts_.dataset.columns().size()) return place;
+  return Invalid(NoSuchColumn(column, parts_.dataset.ColumnNames()));
+}
+
+absl::StatusOr<std::vector<size_t>> SeriesReader::FindAttributes() {
+  std::vector<size_t> places;
+  for (Attribute& attribute : format_.attributes) {
+    MUSTER_ASSIGN_OR_RETURN(places.emplace_back(), Find(attribute.column));
+    MUSTER_RETURN_IF_ERROR(attribute.Admit(parts_.dataset.columns()[places.back()]));
+  }
+  return places;
+}
+
+absl::StatusOr<std::vector<size_t>> SeriesReader::FindValueColumns(bool lists) const {
+  absl::flat_hash_set<std::string_view> others = {kPathColumn, kFileNameColumn};
+  others.insert(parts_.data.ignore().begin(), parts_.data.ignore().end());
+  if (spec_.has_id()) others.insert(spec_.id());
+  if (HasTimeColumn(spec_)) others.insert(spec_.time());
+  for (const Attribute& attribute : format_.attributes) others.insert(attribute.column);
+  std::vector<size_t> places;
+  for (size_t place = 0; place < parts_.dataset.columns().size(); ++place) {
+    const Column& column = parts_.dataset.columns()[place];
+    if (others.contains(column.name)) continue;
+    if (column.type != ColumnType::kNumber && column.type != ColumnType::kNone &&
+        (column.type != ColumnType::kList || !lists)) {
+      return Invalid("with layout: ", spec_.layout(), ", column \"", column.name,
+                     "\" must hold numbers, but it holds ", Contents(column.type),
+                     ". If it is no part of the series, add it to data.ignore.");
+    }
+    places.push_back(place);
+  }
+  if (places.empty()) return Invalid("there is no column of values");
+  return places;
+}
+
+absl::Status SeriesReader::SettleSpacing(std::span<const Stamps> stamps, bool dated) {
+  if (format_.settled && dated != format_.dated) {
+    return Invalid("its times are ", dated ? "dates" : "not dates",
+                   ", unlike those of the training data");
+  }
+  const std::optional<Frequency> found = InferSpacing(stamps, dated);
+  if (!format_.settled) {
+    const std::optional<Frequency> given = Frequency::Parse(spec_.frequency());
+    if (dated && !given && !found) {
+      return Invalid(
+          "no series has two different times to tell the frequency by. Set "
+          "data.series.frequency.");
+    }
+    format_.dated = dated;
+    format_.spacing = dated && given ? *given : found.value_or(Frequency());
+    if (dated) spec_.set_frequency(format_.spacing.Text());
+    if (dated && !given) {
+      Note("the frequency is ", spec_.frequency(),
+           ", by the usual distance between times. To change it, set data.series.frequency.");
+    }
+  }
+  const double ratio = found ? format_.spacing.Seconds() / found->Seconds() : 1;
+  coarsened_ = dated && ratio > 1.5;
+  if (found && (ratio > 1.5 || ratio < 1 / 1.5)) {
+    const auto text = [&](const Frequency& spacing) {
+      return dated ? spacing.Text() : TimeText(spacing.count, /*dated=*/false);
+    };
+    Note(parts_.name, ": its rows are about ", text(*found), " apart, but the grid's points are ",
+         text(format_.spacing), ratio > 1 ? ", so each is a mean" : ", so many are gaps");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<SeriesReader::Placing> SeriesReader::Place(const std::string& name,
+                                                          const Stamps& stamps, bool timed) {
+  const auto earlier = parts_.before.find(name);
+  const bool continues = earlier != parts_.before.end();
+  Placing placing{.timeline = {.anchor = 1}, .positions = std::vector<int64_t>(stamps.size())};
+  if (!timed) {
+    int64_t next = continues ? earlier->second.Held().end : 0;
+    for (int64_t& position : placing.positions) position = next++;
+    return placing;
+  }
+  const double farthest = std::max(-stamps.front().time, stamps.back().time);
+  if (farthest / format_.spacing.Seconds() > 0x1p52) {
+    return Invalid("the time ", farthest, " is too large for steps of ", format_.spacing.Seconds());
+  }
+  if (continues) {
+    placing.timeline = earlier->second.timeline;
+  } else {
+    placing.timeline =
+        coarsened_ ? CalendarTimeline(format_.spacing) : FitTimeline(stamps, format_.spacing);
+  }
+  const Timeline& timeline = placing.timeline;
+  int64_t moved = 0;
+  for (size_t i = 0; const Stamp& stamp : stamps) {
+    const int64_t position = coarsened_ ? timeline.Floor(stamp.time) : timeline.Nearest(stamp.time);
+    const double noise = format_.dated ? 1e-6 : 1e-6 * format_.spacing.count;
+    moved += std::abs(timeline.TimeOf(position) - stamp.time) > noise ? 1 : 0;
+    placing.positions[i++] = position;
+  }
+  summary_.set_moved(summary_.moved() + moved);
+
+  // One mistyped year must not turn into gigabytes of gaps.
+  const int64_t points = placing.positions.back() - placing.positions.front() + 1;
+  if (points > 1'000'000 && points > 1000 * std::ssize(stamps)) {
+    return Invalid("series ", Quoted(name), " runs from ",
+                   TimeText(stamps.front().time, format_.dated), " to ",
+                   TimeText(stamps.back().time, format_.dated), ", which is ", points,
+                   " points for its ", Count(std::ssize(stamps), "row"),
+                   ". Fix the stray time, or set a coarser data.series.frequency.");
+  }
+  return placing;
+}
+
+absl::Status SeriesReader::Summarize() {
+  const auto valueless = [](const auto& entry) { return entry.second.Observed().size() == 0; };
+  const auto first = std::ranges::find_if(series_, valueless);
+  const std::string example = first == series_.end() ? "" : first->first;
+  const size_t dropped = std::erase_if(series_, valueless);
+  if (series_.empty()) return Invalid("the target has no values");
+  if (dropped > 0) {
+    Note(parts_.name, ": left out ", dropped, " series with no value, such as ", Quoted(example));
+  }
+  for (const auto& [name, series] : series_) {
+    const int64_t points = series.Observed().size();
+    const auto values =
+        std::ranges::count_if(series.target, [](double value) { return !std::isnan(value); });
+    summary_.set_points(summary_.points() + points);
+    summary_.set_gaps(summary_.gaps() + points - values);
+  }
+  summary_.set_count(std::ssize(series_));
+  if (spec_.has_frequency()) summary_.set_frequency(spec_.frequency());
+  if (summary_.moved() + summary_.duplicates() + summary_.gaps() == 0) return absl::OkStatus();
+  Note(parts_.name, ": moved ", Count(summary_.moved(), "row"), " onto the grid, averaged ",
+       Count(summary_.duplicates(), "duplicate"), ", and masked ", Count(summary_.gaps(), "gap"),
+       " among ", Count(summary_.points(), "point"));
+  if (!coarsened_ && summary_.duplicates() >= summary_.points() - summary_.gaps()) {
+    Note(parts_.name,
+         ": most times have several rows. If they are of different series, name the "
+         "column that tells them apart in data.series.id.");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace muster

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/block.h"
+#include "core/series/timeline.h"
+#include "core/status.h"
+
+namespace muster {
+
+// One series on its grid, in memory. Ranges are of its timeline's positions, and NaN is a gap.
+struct Series {
+  Timeline timeline;
+  int64_t first = 0;  // The position of the first value in each column.
+  std::vector<double> target;
+  std::vector<std::vector<float>> covariates;  // Each is a column of an Attribute's values.
+  std::vector<double> statics;
+
+  Range Held() const { return {first, first + std::ssize(target)}; }
+  // From the target's first value to its last. Empty if it has none.
+  Range Observed() const;
+
+  // Both take any position.
+  double TargetAt(int64_t position) const {
+    return position >= first && position < Held().end ? target[position - first] : kMissingNumber;
+  }
+  double CovariateAt(size_t covariate, int64_t position) const {
+    const bool held = position >= first && position < Held().end;
+    return held ? covariates[covariate][position - first] : kMissingNumber;
+  }
+
+  // Adds gaps to each of `columns` covariates and to the target, up to the position `end`.
+  void GrowTo(int64_t end, size_t columns);
+};
+
+// Orders names as people do: "vm2" before "vm10".
+struct NaturalOrder {
+  bool operator()(const std::string& a, const std::string& b) const;
+};
+
+using SeriesSet = std::map<std::string, Series, NaturalOrder>;
+
+// Some of the points of a series, which it borrows.
+struct SeriesPart {
+  const std::string* name;
+  const Series* series;
+  Range points;
+};
+
+// Fails if this many points, with `covariates` each, are more than a process should hold.
+absl::Status CheckSeriesSize(double points, size_t covariates);
+
+// Numbers distinct words in the order in which they are met.
+class Dictionary {
+ public:
+  uint32_t CodeOf(const std::string& word);
+  const std::vector<std::string>& words() const { return words_; }
+
+ private:
+  absl::flat_hash_map<std::string, uint32_t> codes_;
+  std::vector<std::string> words_;
+};
+
+// A covariate or a static column. Its values are numbers, or its dictionary's codes.
+struct Attribute {
+  std::string column;
+  ColumnType type = ColumnType::kNone;
+  bool categorical = false;
+  Dictionary categories;
+
+  // Fails unless a dataset's column can give its values. The first to have any settles its type.
+  absl::Status Admit(const Column& given);
+  absl::Status Read(const Block& block, size_t place, std::vector<double>& values);
+};
+
+// Fails on a number that is beyond float32. `numbers` are a block's, from the row `first_row` on.
+absl::Status CheckNumbers(const std::vector<double>& numbers, int64_t first_row,
+                          const Column& column);
+
+}  // namespace muster

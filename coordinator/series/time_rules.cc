@@ -1,0 +1,250 @@
+#include "coordinator/series/time_rules.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <complex>
+#include <map>
+#include <numbers>
+#include <numeric>
+
+#include "absl/time/civil_time.h"
+#include "core/block.h"
+
+namespace muster {
+namespace {
+
+using Unit = Frequency::Unit;
+
+constexpr absl::CivilDay kEpoch(1970, 1, 1);
+constexpr std::array<std::string_view, 4> kUnixUnits = {"s", "ms", "us", "ns"};
+constexpr double kLatestDate = 2.5e11;  // Near the year 9999.
+
+// Calls `visit(stamps, i)` on enough of the stamps to judge them all by, spread evenly.
+template <typename Visit>
+void ForSome(std::span<const Stamps> series, const Visit& visit) {
+  constexpr size_t kEnough = 100'000;
+  size_t all = 0;
+  for (const Stamps& stamps : series) all += stamps.size();
+  size_t seen = 0;
+  for (const Stamps& stamps : series) {
+    for (size_t i = 0; i < stamps.size(); ++i) {
+      // Not every nth, which could keep in step with a pattern of gaps.
+      if (all <= kEnough || (++seen * 0x9e3779b97f4a7c15 >> 32) % all < kEnough) visit(stamps, i);
+    }
+  }
+}
+
+template <typename T>
+T Median(std::vector<T> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+double FromDigits(double number, bool has_day) {
+  if (number != std::floor(number) || number < 0 || number > 1e8) return kMissingNumber;
+  const auto digits = static_cast<int>(has_day ? number : number * 100 + 1);
+  const absl::CivilDay day(digits / 10'000, digits / 100 % 100, digits % 100);
+  const bool sound =
+      day.year() >= 1000 && day.year() * 10'000 + day.month() * 100L + day.day() == digits;
+  return sound ? static_cast<double>(day - kEpoch) * kDay : kMissingNumber;
+}
+
+// The distances that are about the usual one, ascending. Months differ by up to 11%.
+std::span<const double> UsualDistances(const std::vector<double>& sorted) {
+  std::vector<std::span<const double>> common;
+  double covered = 0;
+  for (auto begin = sorted.begin(); begin != sorted.end();) {
+    const auto end = std::upper_bound(begin, sorted.end(), *begin * 1.15);
+    if (end - begin < std::max<int64_t>(2, std::ssize(sorted) / 10)) {
+      ++begin;
+      continue;
+    }
+    // Centred on its own middle, a group takes in both sides of a jitter.
+    const double middle = begin[(end - begin) / 2];
+    const std::span<const double> near(std::lower_bound(sorted.begin(), end, middle / 1.12),
+                                       std::upper_bound(begin, sorted.end(), middle * 1.12));
+    common.push_back(near);
+    covered += std::reduce(near.begin(), near.end());
+    begin = std::upper_bound(begin, sorted.end(), std::max(near.back(), end[-1]));
+  }
+  for (const std::span<const double> near : common) {
+    // A burst of close rows covers next to none of the time.
+    if (std::reduce(near.begin(), near.end()) >= covered / 50) return near;
+  }
+  return {&sorted[(sorted.size() - 1) / 2], 1};
+}
+
+Frequency CalendarSpacing(std::span<const double> usual, double distance, bool exact) {
+  const double months = std::round(distance / kMeanMonth);
+  const bool fixed = usual.size() >= 4 && usual.front() == usual.back();
+  if (months >= 1 && !fixed && std::abs(distance - months * kMeanMonth) < 2.5 * kDay) {
+    return {Unit::kMonth, months};
+  }
+  for (const double unit : {kDay, kHour, 5 * kMinute, kMinute, 5.0, 1.0, 0.1, 0.01, 1e-3}) {
+    const double round = std::round(distance / unit) * unit;
+    if (!exact && std::abs(round - distance) <= distance / 25) return {.count = round};
+  }
+  return {.count = std::round(distance * 1e6) / 1e6};
+}
+
+bool SkipsWeekends(std::span<const Stamps> series) {
+  bool weekend = false;
+  int64_t skipped = 0;
+  ForSome(series, [&](const Stamps& stamps, size_t i) {
+    weekend |= IsWeekend(stamps[i].time);
+    skipped += i > 0 && stamps[i].time - stamps[i - 1].time > 2.5 * kDay ? 1 : 0;
+  });
+  return !weekend && skipped >= 2;
+}
+
+double Phase(double time, double period) { return time - period * std::floor(time / period); }
+
+// The one that most times have, or else their mean around the circle.
+double FitPhase(const Stamps& stamps, double period) {
+  std::vector<double> phases;
+  ForSome({&stamps, 1},
+          [&](const Stamps& own, size_t i) { phases.push_back(Phase(own[i].time, period)); });
+  const double median = Median(phases);
+  if (2 * std::ranges::count(phases, median) > std::ssize(phases)) return median;
+  std::complex<double> sum;
+  for (const double phase : phases) sum += std::polar(1.0, 2 * std::numbers::pi * phase / period);
+  const double mean = std::arg(sum) / (2 * std::numbers::pi) * period;
+  // Times that drift all the way round, or jitter about a round time, get the round one.
+  if (2 * std::abs(sum) < static_cast<double>(phases.size()) || std::abs(mean) < period / 10) {
+    return 0;
+  }
+  return period >= 10 ? std::round(mean) : mean;
+}
+
+Timeline FitMonths(const Stamps& stamps, const Frequency& spacing) {
+  std::vector<std::pair<double, double>> places;  // How far into its month each time is.
+  size_t late = 0;
+  size_t last = 0;
+  for (const Stamp& stamp : stamps) {
+    const absl::CivilDay day = kEpoch + static_cast<int64_t>(std::floor(stamp.time / kDay));
+    places.emplace_back((day.day() - 1) * kDay + Phase(stamp.time, kDay), stamp.time);
+    late += (day + 3).month() == day.month() ? 0 : 1;
+    last += (day + 1).month() == day.month() ? 0 : 1;
+  }
+  const auto [earliest, latest] = std::ranges::minmax(places);
+  const bool one_day = latest.first - earliest.first < kDay && last < stamps.size();
+  return {spacing, Median(places).second, 2 * late > stamps.size() && !one_day};
+}
+
+// How near another file's row must be to count as at the same time. Where a file's rows are evenly
+// spaced, that is anything that would fall on the same point; scattered ones must match exactly.
+double Nearness(const std::vector<double>& distances) {
+  if (distances.size() < 8) return 0;
+  const double usual = Median(distances);
+  const auto even = std::ranges::count_if(
+      distances, [&](double distance) { return std::abs(distance - usual) < usual / 10; });
+  return 2 * even > std::ssize(distances) ? 0.49 * usual : 0;
+}
+
+}  // namespace
+
+std::vector<std::string> TimeUnits() {
+  return {"s", "ms", "us", "ns", "yyyymmdd", "yyyymm", "none"};
+}
+
+std::string InferTimeUnit(std::span<const Stamps> series) {
+  for (const bool has_day : {true, false}) {
+    const auto are_dates = [&](const Stamps& stamps) {
+      return std::ranges::all_of(stamps, [&](const Stamp& stamp) {
+        const double years = FromDigits(stamp.time, has_day) / kMeanYear + 1970;
+        return years > 1700 && years < 2200;
+      });
+    };
+    if (std::ranges::all_of(series, are_dates)) return has_day ? "yyyymmdd" : "yyyymm";
+  }
+  std::vector<double> times;
+  ForSome(series, [&](const Stamps& stamps, size_t i) { times.push_back(stamps[i].time); });
+  double usual = Median(times);
+  for (const std::string_view unit : kUnixUnits) {
+    if (usual >= 1e8 && usual < 1e11) return std::string(unit);
+    usual /= 1000;
+  }
+  return "none";
+}
+
+double InSeconds(double number, const std::string& unit) {
+  if (unit.starts_with("yyyy")) return FromDigits(number, unit.ends_with('d'));
+  for (const std::string_view name : kUnixUnits) {
+    if (unit == name) return std::abs(number) < kLatestDate ? number : kMissingNumber;
+    if (unit != "none") number /= 1000;
+  }
+  return std::isfinite(number) ? number : kMissingNumber;
+}
+
+std::optional<Frequency> InferSpacing(std::span<const Stamps> series, bool dated) {
+  std::vector<double> distances;
+  ForSome(series, [&](const Stamps& stamps, size_t i) {
+    const double distance = i == 0 ? 0 : stamps[i].time - stamps[i - 1].time;
+    const double kept = dated ? std::round(distance * 1e6) / 1e6 : distance;
+    if (kept > 0) distances.push_back(kept);
+  });
+  if (distances.empty()) return std::nullopt;
+  std::ranges::sort(distances);
+  const std::span<const double> usual = UsualDistances(distances);
+  const double median = usual[usual.size() / 2];
+  const bool exact = 10 * std::ranges::count(usual, median) >= 9 * std::ssize(usual);
+  double distance =
+      exact ? median : std::reduce(usual.begin(), usual.end()) / static_cast<double>(usual.size());
+  if (dated) {
+    const Frequency spacing = CalendarSpacing(usual, distance, exact);
+    const bool business = spacing == Frequency{.count = kDay} && SkipsWeekends(series);
+    return business ? Frequency{Unit::kBusinessDay} : spacing;
+  }
+  // Without the noise of subtracting decimals, or the jitter of whole numbers.
+  const double digit = std::pow(10, 8 - std::floor(std::log10(distance)));
+  distance = median == std::floor(median) ? median : std::round(distance * digit) / digit;
+  return Frequency{.count = distance};
+}
+
+Timeline FitTimeline(const Stamps& stamps, const Frequency& spacing) {
+  if (spacing.unit == Unit::kMonth) return FitMonths(stamps, spacing);
+  return {spacing, FitPhase(stamps, spacing.unit == Unit::kSecond ? spacing.count : kDay)};
+}
+
+Timeline CalendarTimeline(const Frequency& spacing) {
+  const bool weeks = spacing.unit == Unit::kSecond && std::fmod(spacing.count, kWeek) == 0;
+  return {spacing, weeks ? 4 * kDay : 0};
+}
+
+std::optional<Overlap> FindOverlap(const Stamps& stamps) {
+  const auto other_file = [](const Stamp& a, const Stamp& b) { return a.file != b.file; };
+  if (std::ranges::adjacent_find(stamps, other_file) == stamps.end()) return std::nullopt;
+  struct File {
+    double last = kMissingNumber;
+    std::vector<double> distances;
+    double nearness = 0;
+  };
+  std::map<uint32_t, File> files;
+  for (const Stamp& stamp : stamps) {
+    File& file = files[stamp.file];
+    if (stamp.time > file.last) file.distances.push_back(stamp.time - file.last);
+    file.last = stamp.time;
+  }
+  for (auto& [number, file] : files) file.nearness = Nearness(file.distances);
+
+  std::map<std::pair<uint32_t, uint32_t>, Overlap> overlaps;
+  for (size_t i = 1; i < stamps.size(); ++i) {
+    if (!other_file(stamps[i - 1], stamps[i])) continue;
+    const auto [a, b] = std::minmax(stamps[i - 1].file, stamps[i].file);
+    if (stamps[i].time - stamps[i - 1].time > std::min(files[a].nearness, files[b].nearness))
+      continue;
+    Overlap& overlap = overlaps.try_emplace({a, b}, Overlap{a, b, 0, stamps[i].time}).first->second;
+    ++overlap.rows;
+  }
+  for (const auto& [pair, overlap] : overlaps) {
+    const auto smaller = static_cast<int64_t>(
+        1 + std::min(files[pair.first].distances.size(), files[pair.second].distances.size()));
+    if (overlap.rows > std::max<int64_t>(2, smaller / 20) || overlap.rows >= smaller)
+      return overlap;
+  }
+  return std::nullopt;
+}
+
+}  // namespace muster

@@ -1,0 +1,124 @@
+// SeriesReader, for the layout `rows`, in which a row is a series.
+
+#include <algorithm>
+#include <cmath>
+
+#include "coordinator/series/series_reader.h"
+#include "core/dates.h"
+#include "core/schema.h"
+#include "core/wire/series.h"
+#include "core/wording.h"
+
+namespace muster {
+
+// If every column of values is named by a date, their stamps, whose rows count those columns.
+absl::StatusOr<std::optional<Stamps>> SeriesReader::TimesOfHeader(std::span<const size_t> columns) {
+  std::vector<Stamps> readings;
+  for (const DayOrder order : {DayOrder::kDayFirst, DayOrder::kMonthFirst}) {
+    Stamps stamps;
+    for (const size_t place : columns) {
+      const Column& column = parts_.dataset.columns()[place];
+      const std::optional<Date> date = ParseDate(column.name, order);
+      if (!date || column.type == ColumnType::kList || spec_.time() == kNone) break;
+      stamps.push_back({static_cast<double>(date->micros) / kMicrosPerSecond, 0,
+                        static_cast<uint32_t>(stamps.size())});
+    }
+    if (stamps.size() == columns.size()) readings.push_back(std::move(stamps));
+  }
+  if (readings.empty()) {
+    if (format_.dated)
+      return Invalid("its columns are not named by dates, as in the training data");
+    spec_.set_time(kNone);
+    return std::nullopt;
+  }
+  if (!std::ranges::equal(readings.front(), readings.back(), {}, &Stamp::time, &Stamp::time)) {
+    return Invalid(
+        "the columns are named by dates that may have the day or the month first. Write "
+        "them as 2024-01-31, or set data.series.time to none.");
+  }
+  std::ranges::stable_sort(readings.front(), {}, &Stamp::time);
+  MUSTER_RETURN_IF_ERROR(SettleSpacing({&readings.front(), 1}, /*dated=*/true));
+  return std::move(readings.front());
+}
+
+absl::Status SeriesReader::ReadRow(const Block& block, size_t row, std::span<const size_t> columns,
+                                   const std::optional<Stamps>& times, const std::string& name) {
+  std::vector<double> values;
+  for (const size_t place : columns) {
+    const size_t width = parts_.dataset.columns()[place].width;
+    const auto own = std::span(block.columns[place].numbers).subspan(row * width, width);
+    values.insert(values.end(), own.begin(), own.end());
+  }
+  // Gaps at the end only pad the row.
+  while (!times && values.size() > 1 && std::isnan(values.back())) values.pop_back();
+  MUSTER_ASSIGN_OR_RETURN(const Placing placing,
+                          Place(name, times ? *times : Stamps(values.size()), times.has_value()));
+  const auto [entry, added] = series_.try_emplace(name);
+  if (!added) {
+    return Invalid("row ", block.rows.begin + row + 1, " is a second row of series ", Quoted(name),
+                   ". With layout: rows, each series has one.");
+  }
+  Series& series =
+      entry->second = {.timeline = placing.timeline, .first = placing.positions.front()};
+  series.GrowTo(placing.positions.back() + 1, 0);
+  double count = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double value = values[times ? (*times)[i].row : i];
+    if (std::isnan(value)) continue;
+    double& mean = series.target[placing.positions[i] - series.first];
+    count = std::isnan(mean) ? 1 : count + 1;
+    mean = count == 1 ? value : mean + (value - mean) / count;
+    if (count > 1) summary_.set_duplicates(summary_.duplicates() + 1);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SeriesReader::ReadRows() {
+  StoredDataset& dataset = parts_.dataset;
+  if (const Column& first = dataset.columns().front();
+      !spec_.has_id() && !format_.settled && first.type == ColumnType::kText &&
+      std::ranges::count(parts_.data.static_(), first.name) == 0) {
+    spec_.set_id(first.name);
+    Note("the series' id is column \"", first.name, "\"");
+  }
+  std::optional<size_t> id;
+  if (spec_.has_id()) {
+    MUSTER_ASSIGN_OR_RETURN(id, Find(spec_.id()));
+  }
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> places, FindAttributes());
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> columns, FindValueColumns(/*lists=*/true));
+  if (!id && !format_.settled) {
+    Note("the series are numbered by their rows, and begin at column \"",
+         dataset.columns()[columns.front()].name, "\". If that is an id, set data.series.id.");
+  }
+  MUSTER_ASSIGN_OR_RETURN(const std::optional<Stamps> times, TimesOfHeader(columns));
+
+  double points = 0;
+  std::vector<std::vector<double>> statics(places.size());
+  const auto read = [&](const Block& block, std::span<const uint64_t> rows) -> absl::Status {
+    for (const size_t place : columns) {
+      MUSTER_RETURN_IF_ERROR(
+          CheckNumbers(block.columns[place].numbers, block.rows.begin, dataset.columns()[place]));
+    }
+    for (size_t s = 0; s < places.size(); ++s) {
+      MUSTER_RETURN_IF_ERROR(format_.attributes[s].Read(block, places[s], statics[s]));
+    }
+    for (size_t row = 0; row < rows.size(); ++row) {
+      if (id && block.columns[*id].IsMissing(row)) {
+        return Invalid("row ", rows[row] + 1, " has no value in column \"", spec_.id(), "\"");
+      }
+      const std::string name =
+          id ? CategoryAt(block.columns[*id], row) : absl::StrCat(rows[row] + 1);
+      MUSTER_RETURN_IF_ERROR(ReadRow(block, row, columns, times, name));
+      Series& series = series_.at(name);
+      for (const std::vector<double>& values : statics) series.statics.push_back(values[row]);
+      MUSTER_RETURN_IF_ERROR(
+          CheckSeriesSize(points += static_cast<double>(series.target.size()), 0));
+    }
+    return absl::OkStatus();
+  };
+  return dataset.ForEachBlock(Selection::All(dataset.rows()),
+                              std::vector<bool>(dataset.columns().size(), true), read);
+}
+
+}  // namespace muster

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "coordinator/prepare/prepare.h"
+#include "coordinator/series/series_reader.h"
+#include "core/series/window_spec.h"
+
+namespace muster {
+
+// Chooses the windows of a split, and stores the points that they read as a dataset of its own. So
+// a worker never holds a point that comes after its split. It borrows all that it is given.
+struct WindowSplitter {
+  const WindowSpec& spec;
+  const SeriesFormat& format;
+  DatasetStore* store;  // Null for a dry run, which stores nothing.
+  PreparedJob& job;     // Gets the blobs, pins and notices.
+
+  // A window at every origin that has a whole lead and a whole horizon, and one for a series that
+  // is too short for that. Those with nothing to learn from are left out.
+  absl::StatusOr<v1::Split> ForTraining(std::span<const SeriesPart> parts) const;
+  // A window every `stride` points, from the first of each part that has a value before it.
+  absl::StatusOr<v1::Split> ForBacktest(std::span<const SeriesPart> parts, int64_t stride,
+                                        const std::string& name) const;
+  // A window after each series' last value.
+  absl::StatusOr<v1::Split> ForPrediction(const SeriesSet& series) const;
+};
+
+}  // namespace muster

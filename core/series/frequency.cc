@@ -1,0 +1,128 @@
+#include "core/series/frequency.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace muster {
+namespace {
+
+using Unit = Frequency::Unit;
+
+struct Named {
+  Frequency size;
+  std::string_view spellings;  // Text uses the first.
+};
+
+// Largest first within each unit.
+constexpr std::array<Named, 11> kNames = {{
+    {{Unit::kMonth, 12}, "y year years yearly annual a ys ye"},
+    {{Unit::kMonth, 3}, "q quarter quarters quarterly qs qe"},
+    {{Unit::kMonth, 1}, "mo month months monthly me"},
+    {{Unit::kBusinessDay, 1}, "b business"},
+    {{Unit::kSecond, kWeek}, "w week weeks weekly"},
+    {{Unit::kSecond, kDay}, "d day days daily"},
+    {{Unit::kSecond, kHour}, "h hour hours hourly"},
+    {{Unit::kSecond, kMinute}, "min minute minutes m t"},
+    {{Unit::kSecond, 1}, "s sec second seconds"},
+    {{Unit::kSecond, 1e-3}, "ms millisecond milliseconds"},
+    {{Unit::kSecond, 1e-6}, "us microsecond microseconds"},
+}};
+
+struct Cycle {
+  double seconds;
+  int repeats;  // That have lags,
+  int reach;    // and how many steps to each side.
+};
+
+constexpr std::array<Cycle, 5> kCycles = {
+    {{kMinute, 3, 1}, {kHour, 3, 2}, {kDay, 7, 1}, {kWeek, 4, 1}, {kMeanYear, 3, 1}}};
+
+// Further back than this, a default costs more history than most series have.
+constexpr int kLongestLag = 1500;
+constexpr double kLongestCycle = 2100;  // In steps: a week of five minutes is within it.
+
+double StepsIn(double seconds, const Frequency& frequency) {
+  // Business days are uneven, but always five to the week.
+  if (frequency.unit == Unit::kBusinessDay && seconds < kWeek) return 0;
+  return seconds / frequency.Seconds();
+}
+
+}  // namespace
+
+std::optional<Frequency> Frequency::Parse(std::string_view text) {
+  const size_t digits = std::min(text.size(), text.find_first_not_of("0123456789"));
+  int count = 1;
+  if (digits > 0 && !absl::SimpleAtoi(text.substr(0, digits), &count)) return std::nullopt;
+  const std::string_view given = absl::StripAsciiWhitespace(text.substr(digits));
+  const std::string name = given == "M" || given == "MS" ? "mo" : absl::AsciiStrToLower(given);
+  for (const Named& named : kNames) {
+    for (const std::string_view spelling : absl::StrSplit(named.spellings, ' ')) {
+      if (spelling != name) continue;
+      const Frequency frequency{named.size.unit, named.size.count * count};
+      const bool sound = count > 0 && frequency.Seconds() <= 1000 * kMeanYear;
+      return sound ? std::optional(frequency) : std::nullopt;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string Frequency::Text() const {
+  for (const Named& named : kNames) {
+    const double times = count / named.size.count;
+    const bool whole = times > 0.5 && std::abs(times - std::round(times)) < 1e-9 * times;
+    if (named.size.unit != unit || (!whole && &named != &kNames.back())) continue;
+    return absl::StrCat(std::llround(times), named.spellings.substr(0, named.spellings.find(' ')));
+  }
+  return "";
+}
+
+double Frequency::Seconds() const {
+  if (unit == Unit::kBusinessDay) return count * kWeek / 5;
+  return unit == Unit::kMonth ? count * kMeanMonth : count;
+}
+
+int Frequency::Season() const {
+  for (const double period : {kDay, kWeek, kMeanYear, kHour, kMinute}) {
+    const double steps = StepsIn(period, *this);
+    const bool fits = period == kMeanYear || std::abs(steps - std::round(steps)) < 1e-6;
+    if (fits && steps > 1.99 && steps <= kLongestLag) return static_cast<int>(std::round(steps));
+  }
+  return 1;
+}
+
+std::vector<double> Frequency::Cycles() const {
+  std::vector<double> periods;
+  for (const Cycle& cycle : kCycles) {
+    const double steps = StepsIn(cycle.seconds, *this);
+    if (steps > 1.99 && steps <= kLongestCycle) periods.push_back(cycle.seconds);
+  }
+  return periods;
+}
+
+std::vector<int> DefaultLags(const std::optional<Frequency>& frequency, int season) {
+  std::set<int> lags = {1, 2, 3, 4, 5, 6, 7};
+  const auto add = [&](double steps, int repeats, int reach, double longest) {
+    for (int repeat = 1; steps > 1.99 && repeat <= repeats && repeat * steps < longest; ++repeat) {
+      const auto middle = static_cast<int>(std::round(repeat * steps));
+      for (int lag = std::max(1, middle - reach); lag <= middle + reach; ++lag) lags.insert(lag);
+    }
+  };
+  if (frequency) {
+    for (const Cycle& cycle : kCycles) {
+      add(StepsIn(cycle.seconds, *frequency), cycle.repeats, cycle.reach, kLongestLag);
+    }
+  }
+  if (!frequency || season != frequency->Season()) {
+    add(season, 7, 1, std::max(kLongestLag, season + 1));
+  }
+  return {lags.begin(), lags.end()};
+}
+
+}  // namespace muster

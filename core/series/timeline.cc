@@ -1,0 +1,63 @@
+#include "core/series/timeline.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/civil_time.h"
+#include "core/dates.h"
+
+namespace muster {
+namespace {
+
+using Unit = Frequency::Unit;
+
+constexpr absl::CivilDay kEpoch(1970, 1, 1);
+constexpr double kFirstMonday = 4 * kDay;
+
+}  // namespace
+
+double Timeline::TimeOf(int64_t position) const {
+  const double steps = static_cast<double>(position) * spacing.count;
+  if (spacing.unit == Unit::kSecond) return anchor + steps;
+  if (spacing.unit == Unit::kBusinessDay) {
+    return kFirstMonday + anchor + (steps + 2 * std::floor(steps / 5)) * kDay;
+  }
+  const double days = std::floor(anchor / kDay);
+  const absl::CivilDay first = kEpoch + static_cast<int64_t>(days);
+  const absl::CivilMonth month = absl::CivilMonth(first) + static_cast<int64_t>(steps);
+  const absl::CivilDay last = absl::CivilDay(month + 1) - 1;
+  const absl::CivilDay day =
+      month_end ? last : std::min(last, absl::CivilDay(month) + (first.day() - 1));
+  return anchor + (static_cast<double>(day - kEpoch) - days) * kDay;
+}
+
+int64_t Timeline::Floor(double time) const {
+  auto position = static_cast<int64_t>(std::floor((time - anchor) / spacing.Seconds()));
+  // Uneven steps, and rounding, leave the guess a few steps out at most.
+  for (int tries = 0; tries < 8 && TimeOf(position) > time; ++tries) --position;
+  for (int tries = 0; tries < 8 && TimeOf(position + 1) <= time; ++tries) ++position;
+  return position;
+}
+
+int64_t Timeline::Nearest(double time) const {
+  const int64_t before = Floor(time);
+  return time - TimeOf(before) <= TimeOf(before + 1) - time ? before : before + 1;
+}
+
+int64_t Timeline::Ceiling(double time) const {
+  const int64_t before = Floor(time);
+  return TimeOf(before) < time ? before + 1 : before;
+}
+
+bool IsWeekend(double time) {
+  const double weeks = (time - kFirstMonday) / kWeek;
+  return (weeks - std::floor(weeks)) * kWeek >= 5 * kDay - 0.5;
+}
+
+std::string TimeText(double time, bool dated) {
+  if (dated) return DateText(time);
+  return time == std::floor(time) ? absl::StrFormat("%.0f", time) : absl::StrFormat("%.12g", time);
+}
+
+}  // namespace muster

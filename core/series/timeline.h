@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/series/frequency.h"
+
+namespace muster {
+
+// The times of one series' grid, whose points have whole positions. A time is seconds since the
+// Unix epoch, or a plain number, for which `spacing` counts plain units as if they were seconds.
+struct Timeline {
+  Frequency spacing;
+  // The time of position 0. For business days it is the time of day, and position 0 is a Monday.
+  double anchor = 0;
+  bool month_end = false;  // Months' points are on their last days, whatever the anchor's.
+
+  double TimeOf(int64_t position) const;
+  // The last position that is not after `time`.
+  int64_t Floor(double time) const;
+  int64_t Nearest(double time) const;
+  // The first position that is not before `time`.
+  int64_t Ceiling(double time) const;
+};
+
+bool IsWeekend(double time);
+
+// A date, or a plain time without the noise of its arithmetic.
+std::string TimeText(double time, bool dated);
+
+}  // namespace muster

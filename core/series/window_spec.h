@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/schema.h"
+#include "core/series/timeline.h"
+
+namespace muster {
+
+// A window is a run of steps, each of which predicts one point from the points before it. Its
+// *origin* is the first point of its forecast, and the steps before that one are its *lead*.
+struct WindowShape {
+  int lead = 0;
+  int steps = 1;
+
+  int ahead() const { return steps - lead; }
+};
+
+// How a forecaster's samples are cut from series, and what each step is given.
+struct WindowSpec {
+  // The seasonal naive forecast looks back this many seasons for a point that is not a gap.
+  static constexpr int kSeasonsSearched = 4;
+
+  int context = 1;
+  int horizon = 1;
+  int training_steps = 1;
+  // The points before the origin that scale a window. With 0, the target's own scaler does.
+  int scale_length = 0;
+  int season = 1;
+  std::vector<int> lags = {1};  // Ascending.
+  std::vector<double> cycles;
+  bool counts = false;  // The loss takes targets as they are, not scaled.
+
+  Schema schema;  // Its features are the past covariates, the future ones, and the static ones.
+  int past_covariates = 0;
+  int future_covariates = 0;
+  double spread = 1;  // Of a typical series.
+  bool nonnegative = false;
+
+  bool dated = false;
+  Frequency spacing;
+
+  int covariates() const { return past_covariates + future_covariates; }
+  int statics() const { return static_cast<int>(schema.features.size()) - covariates(); }
+
+  WindowShape ForecastShape() const { return {context - 1, context - 1 + horizon}; }
+  WindowShape TrainingShape() const {
+    return {std::max(0, training_steps - horizon), training_steps};
+  }
+
+  // A step's inputs, less embeddings: the lags, whether the latest point is a gap, the window's
+  // level and spread if it has its own scale, a sine and a cosine for each cycle, and the features.
+  int Inputs() const;
+  // The points before an origin that a forecast or a baseline may read, but for a last value that
+  // lies before a longer gap.
+  int Lookback() const;
+};
+
+// One series of a dataset of points.
+struct SeriesEntry {
+  std::string name;
+  Range rows;
+  Timeline timeline;
+  int64_t first = 0;  // The position of its first row.
+  std::vector<float> statics;
+  double seasonal_error = 0;
+
+  double TimeAt(int64_t row) const { return timeline.TimeOf(first + row - rows.begin); }
+};
+
+}  // namespace muster

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/series/window_spec.h"
+#include "core/status.h"
+#include "muster/v1/data.pb.h"
+#include "muster/v1/spec.pb.h"
+
+// Between the types of core/series/ and their messages.
+namespace muster {
+
+// The columns that a client adds to the rows of files.
+inline constexpr std::string_view kPathColumn = "@path";
+inline constexpr std::string_view kFileNameColumn = "@filename";
+
+// What data.series.time and data.series.time_unit are set to for there to be none.
+inline constexpr std::string_view kNone = "none";
+
+// Whether a job's data is series, as it is for any forecasting model.
+bool IsForecast(const v1::JobSpec& spec);
+
+inline bool HasTimeColumn(const v1::SeriesSpec& series) {
+  return series.has_time() && series.time() != kNone;
+}
+
+// Of a trained model's grids.
+Frequency SpacingOf(const v1::SeriesSpec& spec, const v1::SeriesSchema& schema);
+
+// From a spec with every default filled in.
+WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::Schema& schema);
+
+std::string EncodeSeriesIndex(std::span<const SeriesEntry> series);
+// Fails unless the series fit `spec`, and have `rows` points in all.
+absl::StatusOr<std::vector<SeriesEntry>> DecodeSeriesIndex(std::string_view bytes,
+                                                           const WindowSpec& spec, int64_t rows);
+
+}  // namespace muster

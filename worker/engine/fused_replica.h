@@ -1,0 +1,187 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <new>
+#include <utility>
+#include <vector>
+
+#include "core/step_plan.h"
+#include "worker/engine/engine.h"
+#include "worker/engine/float_buffer.h"
+#include "worker/engine/flush_denormals.h"
+#include "worker/engine/kernels/kernels.h"
+
+namespace muster {
+
+// Calls `task(0)` to `task(tasks - 1)`, side by side. Results depend on `tasks` alone, not on which
+// threads run them.
+template <typename Task>
+void RunTasks(int tasks, const Task& task) {
+  const auto run = [&](int index) {
+    [[maybe_unused]] const FlushDenormals flush;
+    task(index);
+  };
+  if (tasks == 1) return run(0);
+#pragma omp parallel for num_threads(tasks) schedule(static, 1)
+  for (int index = 0; index < tasks; ++index) run(index);
+}
+
+// The fused engine's state, threads and optimizer, around a Network that does the passes, such as
+// FusedNetwork. `Interface` is Engine or derives from it.
+template <typename Network, typename Interface = Engine>
+class FusedReplica : public Interface {
+ public:
+  using Inputs = Network::Inputs;
+
+  FusedReplica(const EngineConfigOf<typename Network::Model>& config, const Kernels& kernels)
+      : optimizer_(config.optimizer),
+        seed_(config.seed),
+        kernels_(kernels),
+        network_(config.model, kernels),
+        state_(network_.flat_size() * int64_t{kSlots}),
+        shards_(config.threads) {}
+
+  absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) override {
+    MUSTER_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Of(network_.model(), batch));
+    const uint64_t dropout_key = DropoutMask::PassKey(seed_, pass);
+    team_ = TeamFor(inputs, batch.rows());
+    ForChunks(inputs, batch.rows(), team_, [&](Shard& shard, const Inputs& chunk, Range rows) {
+      shard.loss += network_.Accumulate(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()),
+                                        dropout_key, shard.scratch, shard.gradients);
+    });
+    if (team_ > 1) {
+      RunTasks(team_, [&](int part) {
+        const Range range = network_.FlatPart(part, team_);
+        for (int s = 1; s < team_; ++s) {
+          kernels_.drain(shards_[s].gradients + range.begin, shards_[0].gradients + range.begin,
+                         range.size());
+        }
+      });
+    }
+    double loss = 0;
+    for (int s = 0; s < team_; ++s) loss += std::exchange(shards_[s].loss, 0);
+    return loss;
+  }
+
+  absl::Status Reduce(Collective& group, std::span<float> tally) override {
+    return group.Sum(std::span(Flat(Slot::kGradients), network_.flat_size()), tally);
+  }
+
+  absl::StatusOr<bool> Apply(const Update& update) override {
+    [[maybe_unused]] const FlushDenormals flush;
+    const double norm =
+        std::sqrt(kernels_.sum_of_squares(Flat(Slot::kGradients), network_.flat_size()));
+    if (!std::isfinite(norm)) {
+      std::fill_n(Flat(Slot::kGradients), network_.flat_size(), 0);
+      return false;
+    }
+    const auto scale = static_cast<float>(optimizer_.GradientScale(norm, update.total_weight));
+    RunTasks(team_, [&](int part) {
+      const Range range = network_.FlatPart(part, team_);
+      const auto at = [&](Slot slot) { return Flat(slot) + range.begin; };
+      kernels_.optimize(optimizer_, update, scale,
+                        {range.size(), at(Slot::kWeights), at(Slot::kGradients),
+                         at(Slot::kFirstMoment), at(Slot::kSecondMoment)});
+      network_.Refresh(Flat(Slot::kWeights), range);
+    });
+    return true;
+  }
+
+  absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
+    MUSTER_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Of(network_.model(), batch));
+    const int width = inputs.OutputsOf(network_.model());
+    outputs.resize(batch.rows() * width);
+    const int team = TeamFor(inputs, batch.rows());
+    ForChunks(inputs, batch.rows(), team, [&](Shard& shard, const Inputs& chunk, Range rows) {
+      network_.Predict(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()), shard.scratch,
+                       &outputs[rows.begin * width]);
+    });
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Tensors> Export(Slot slot) const override { return network_.Unpack(Flat(slot)); }
+
+  absl::Status Import(Slot slot, const Tensors& tensors) override {
+    MUSTER_RETURN_IF_ERROR(CheckShapes(ZeroTensors(network_.model()), tensors));
+    network_.Pack(tensors, Flat(slot));
+    if (slot == Slot::kWeights) network_.Refresh(Flat(slot), network_.FlatPart(0, 1));
+    return absl::OkStatus();
+  }
+
+ protected:
+  // What one thread works on. The first shard's gradients are the engine's.
+  struct alignas(64) Shard {
+    Network::Scratch scratch;
+    FloatBuffer own_gradients;
+    float* gradients = nullptr;
+    double loss = 0;
+  };
+
+  float* Flat(Slot slot) const {
+    return state_.data() + static_cast<int64_t>(slot) * network_.flat_size();
+  }
+
+  const Network& network() const { return network_; }
+  uint64_t seed() const { return seed_; }
+
+  // The threads that pay on `work` forward multiply-adds, which can be cut into `pieces`.
+  int TeamFor(int64_t work, int64_t pieces) const {
+    // Below this a thread does not pay for its start, and for merging its copy of the gradients.
+    constexpr int64_t kMinWorkPerThread = 600'000;
+    const int64_t paying = std::min(work / kMinWorkPerThread, pieces);
+    return static_cast<int>(std::clamp<int64_t>(paying, 1, std::ssize(shards_)));
+  }
+
+  int TeamFor(const Inputs& inputs, int64_t rows) const {
+    return TeamFor(rows * network_.WorkPerRow(inputs), rows / Network::kMinRowsPerThread);
+  }
+
+  // Deals `rows` rows to `team` shards, and calls `visit` on each chunk of each. A shard gets its
+  // memory when it is first used.
+  template <typename Visit>
+  void ForChunks(const Inputs& inputs, int64_t rows, int team, const Visit& visit) {
+    for (int s = 0; s < team; ++s) {
+      Shard& shard = shards_[s];
+      if (shard.gradients != nullptr) continue;
+      shard.scratch = network_.MakeScratch();
+      if (s > 0) shard.own_gradients = FloatBuffer(network_.flat_size());
+      shard.gradients = s > 0 ? shard.own_gradients.data() : Flat(Slot::kGradients);
+    }
+    RunTasks(team, [&](int s) {
+      const Range share = Range{0, rows}.Part(s, team);
+      for (int64_t row = share.begin; row < share.end; row += network_.chunk_rows()) {
+        visit(shards_[s], inputs.From(network_.model(), row),
+              Range{row, std::min(share.end, row + network_.chunk_rows())});
+      }
+    });
+  }
+
+ private:
+  OptimizerConfig optimizer_;
+  uint64_t seed_;
+  const Kernels& kernels_;
+  Network network_;
+  FloatBuffer state_;  // A flat buffer for each slot.
+  std::vector<Shard> shards_;
+  int team_ = 1;  // The shards that the current step uses.
+};
+
+// Makes a FusedReplica that has its first weights.
+template <typename Replica, typename Config>
+absl::StatusOr<std::unique_ptr<Replica>> MakeFused(const Config& config, const Kernels& kernels) {
+  if (config.device != "cpu") {
+    return Invalid("the fused engine runs on the CPU, not on \"", config.device, "\"");
+  }
+  try {
+    auto engine = std::make_unique<Replica>(config, kernels);
+    MUSTER_RETURN_IF_ERROR(
+        engine->Import(Slot::kWeights, InitialWeights(config.model, config.seed)));
+    return engine;
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("the model does not fit in memory");
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "worker/engine/series/windows.h"
+
+namespace muster {
+
+// A split's windows as batches for a RecurrentModel. It borrows `windows`.
+class WindowSamples : public Samples {
+ public:
+  // Held-out windows have a forecast's shape, and their lead is masked.
+  enum class Use : uint8_t { kTraining, kHeldOut };
+
+  WindowSamples(const Windows& windows, Use use);
+
+  int64_t size() const override { return std::ssize(windows_.origins()); }
+  absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override;
+
+ private:
+  // Each of these writes some of every step's inputs, from `inputs` on, and returns the next place.
+  float* CutLags(const Window& window, float* inputs);
+  float* CutCalendar(const Window& window, float* inputs) const;
+  float* CutFeatures(const Window& window, float* inputs) const;
+  // Returns the number of steps that are observed.
+  float CutTargets(const Window& window, float* targets, float* observed) const;
+  void CutCategories(const Window& window, int32_t* slots) const;
+
+  float Largest(float own) const;
+
+  const Windows& windows_;
+  const WindowSpec& spec_;
+  Use use_;
+  WindowShape shape_;
+  int64_t width_;  // Of a step's inputs.
+  int embedded_columns_;
+  std::vector<float> scaled_;  // The points that a window's lags reach.
+};
+
+}  // namespace muster

@@ -1,0 +1,111 @@
+#include <utility>
+
+#include "core/wire/messages.h"
+#include "worker/engine/fused_engine.h"
+#include "worker/engine/streamed_samples.h"
+#include "worker/engine/torch_engine.h"
+#include "worker/engine/torchscript_export.h"
+#include "worker/link/task.h"
+
+namespace muster {
+namespace {
+
+class HeldOutRows : public Task::HeldOut {
+ public:
+  HeldOutRows(const Task::Parts& parts, Engine& engine, std::unique_ptr<Samples> samples)
+      : parts_(parts), engine_(engine), samples_(std::move(samples)) {}
+
+  Samples& samples() override { return *samples_; }
+  absl::StatusOr<Scores> Complete(Scores quick) override { return quick; }
+
+  absl::StatusOr<Ledger> Predict(const Send& send) override {
+    v1::Predictions part;
+    const auto take = [&](const Batch& batch, std::span<const float> outputs) {
+      if (part.outputs().empty() && batch.rows() > 0) {
+        part.set_first_row(static_cast<int64_t>(batch.ids.front()));
+      }
+      part.mutable_outputs()->Add(outputs.begin(), outputs.end());
+      return part.outputs_size() < kValuesPerPart ? absl::OkStatus()
+                                                  : send(std::exchange(part, {}));
+    };
+    MUSTER_ASSIGN_OR_RETURN(
+        const Ledger ledger,
+        Inference().Run(engine_, *samples_, ShareOf(samples_->size(), parts_.group), parts_.stop,
+                        take));
+    if (!part.outputs().empty()) MUSTER_RETURN_IF_ERROR(send(part));
+    return ledger;
+  }
+
+ private:
+  const Task::Parts& parts_;
+  Engine& engine_;
+  std::unique_ptr<Samples> samples_;
+};
+
+class TableTask : public Task {
+ public:
+  TableTask(Parts parts, Schema schema, ModelConfig model, std::unique_ptr<Engine> engine)
+      : parts_(std::move(parts)),
+        schema_(std::move(schema)),
+        model_(std::move(model)),
+        engine_(std::move(engine)),
+        scorer_(model_, schema_.target.scale) {}
+
+  Engine& engine() override { return *engine_; }
+  Validator& validator() override { return scorer_; }
+
+  absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& fit) override {
+    const v1::Split& split = parts_.plan.train();
+    MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/true));
+    if (!fit.by_lanes) return Load(split, std::move(runs), {0, fit.plan.samples()});
+    return parts_.Decorated(
+        StreamByLanes(std::move(runs), {.seed = fit.seed,
+                                        .passes = fit.plan.PassOf(fit.plan.steps() - 1) + 1,
+                                        .rank = parts_.group.rank(),
+                                        .size = parts_.group.size()}));
+  }
+
+  absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) override {
+    MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/false));
+    MUSTER_ASSIGN_OR_RETURN(
+        auto samples, Load(split, std::move(runs), ShareOf(split.ledger().count(), parts_.group)));
+    return std::make_unique<HeldOutRows>(parts_, *engine_, std::move(samples));
+  }
+
+  absl::StatusOr<std::string> Script(const Tensors& weights) const override {
+    return ToTorchScript(schema_, model_, weights);
+  }
+
+ private:
+  absl::StatusOr<Runs> Open(const v1::Split& split, bool training) const {
+    return parts_.reader.Open(split, schema_, SupervisionOf(parts_.plan, training));
+  }
+
+  absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, Runs runs,
+                                                Range share) const {
+    if (split.streamed()) return parts_.Decorated(StreamInOrder(std::move(runs), share));
+    MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Samples> samples, RowSamples::Load(runs, share));
+    return parts_.Decorated(std::move(samples));
+  }
+
+  Parts parts_;
+  Schema schema_;
+  ModelConfig model_;
+  std::unique_ptr<Engine> engine_;
+  Scorer scorer_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Task>> Task::ForTable(Parts parts) {
+  Schema schema = FromMessage(parts.plan.schema());
+  MUSTER_ASSIGN_OR_RETURN(ModelConfig model, TableModelOf(parts.plan.spec(), schema));
+  const EngineConfig config = parts.config.EngineFor(model);
+  const Kernels* kernels = parts.config.kernels;
+  MUSTER_ASSIGN_OR_RETURN(auto engine, kernels != nullptr ? MakeFusedEngine(config, *kernels)
+                                                          : MakeTorchEngine(config));
+  return std::make_unique<TableTask>(std::move(parts), std::move(schema), std::move(model),
+                                     std::move(engine));
+}
+
+}  // namespace muster

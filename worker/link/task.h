@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "muster/v1/job.pb.h"
+#include "worker/engine/trainer.h"
+#include "worker/link/job_config.h"
+#include "worker/link/split_reader.h"
+
+namespace muster {
+
+// All of a job that depends on its kind of samples and model: rows of a table, or windows of
+// series.
+class Task {
+ public:
+  // A task borrows all of these.
+  struct Parts {
+    const v1::JobPlan& plan;
+    const JobConfig& config;
+    const SplitReader& reader;
+    Collective& group;
+    SamplesDecorator decorate;  // May be empty.
+    std::stop_token stop;
+
+    std::unique_ptr<Samples> Decorated(std::unique_ptr<Samples> samples) const {
+      return decorate ? decorate(std::move(samples)) : std::move(samples);
+    }
+  };
+
+  // A split that is not trained on. It must not outlive its task.
+  class HeldOut {
+   public:
+    // Takes the next of this member's predictions.
+    using Send = std::function<absl::Status(const v1::Predictions&)>;
+
+    virtual ~HeldOut() = default;
+
+    virtual Samples& samples() = 0;
+    // All the scores that the model has. `quick` are its validator's, of the same weights.
+    virtual absl::StatusOr<Scores> Complete(Scores quick) = 0;
+    // Predicts this member's share, and returns its ledger.
+    virtual absl::StatusOr<Ledger> Predict(const Send& send) = 0;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Task>> ForTable(Parts parts);
+  static absl::StatusOr<std::unique_ptr<Task>> ForSeries(Parts parts);
+
+  virtual ~Task() = default;
+
+  virtual Engine& engine() = 0;
+  virtual Validator& validator() = 0;
+
+  // The samples must not outlive the task.
+  virtual absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& fit) = 0;
+  virtual absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) = 0;
+
+  // The bytes of model.pt.
+  virtual absl::StatusOr<std::string> Script(const Tensors& weights) const = 0;
+};
+
+// Predictions are sent once they have this many values.
+inline constexpr int kValuesPerPart = 1 << 20;
+
+}  // namespace muster
