@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench.forecasting import air_passengers, bitbrains, m4_forecast
 from bench.large_data import first_step, large_table, whole_run
 from bench.race import Race, Ratio
 from bench.runs import DATA, Job, fma_peak, muster, peer, side_by_side
@@ -65,7 +66,17 @@ def scaling(rounds: int) -> Iterator[Ratio]:
 
 
 def main() -> None:
-    functions = (ionosphere, covertype, scaling, first_step, whole_run, large_table)
+    functions = (
+        ionosphere,
+        covertype,
+        scaling,
+        air_passengers,
+        bitbrains,
+        m4_forecast,
+        first_step,
+        whole_run,
+        large_table,
+    )
     benchmarks = {function.__name__: function for function in functions}
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", choices=list(benchmarks), help="default: all")

@@ -1,6 +1,5 @@
 """Benchmarks of reading, and of data that is larger than a process may hold."""
 
-import json
 import math
 import sys
 import tempfile
@@ -14,22 +13,14 @@ import psutil
 
 from bench import tables
 from bench.race import Race, Ratio
-from bench.runs import BUILD, Run, json_lines
+from bench.runs import Run, json_lines, run_example
 
 TABLE_BYTES = 10e9
 
 
 def run_job(**settings: object) -> tuple[Any, Run]:
     """Runs examples/covertype.yaml on one thread with other data. Returns its last event too."""
-    flags = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
-    with tempfile.TemporaryDirectory() as out:
-        command = ["run", "examples/covertype.yaml", "--json", "--out", out]
-        events, whole = json_lines(
-            BUILD / "bin/muster", *command, "--set=resources.threads=1", *flags
-        )
-    *_, last_epoch, finished = events
-    run = Run(finished["seconds"]["fit"], whole, finished["steps"], last_epoch["train_loss"])
-    return finished, run
+    return run_example("covertype", settings)
 
 
 def covertype_data(path: Path, **more: object) -> dict[str, object]:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build"))
+TOOLS = Path(os.environ.get("MUSTER_TOOLS_DIR", ROOT / ".tools"))
 DATA = Path(os.environ.get("MUSTER_DATA_DIR", ROOT.parent / "shared/data")).resolve()
 
 
@@ -44,6 +46,20 @@ def json_lines(*command: object) -> tuple[list[Any], float]:
     if done.returncode != 0:
         sys.exit(f"{' '.join(done.args)} failed:\n{done.stderr}")
     return [json.loads(line) for line in done.stdout.splitlines() if line[:1] == "{"], seconds
+
+
+def run_example(name: str, settings: Mapping[str, object], out: str = "") -> tuple[Any, Run]:
+    """Runs a job of examples/ on one thread. Returns its last event too."""
+    flags = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+    with tempfile.TemporaryDirectory() as scratch:
+        command = ["run", f"examples/{name}.yaml", "--json", "--out", out or scratch]
+        events, whole = json_lines(
+            BUILD / "bin/muster", *command, "--set=resources.threads=1", *flags
+        )
+    *_, last_epoch = (event for event in events if event["event"] == "epoch")
+    finished = events[-1]
+    run = Run(finished["seconds"]["fit"], whole, finished["steps"], last_epoch["train_loss"])
+    return finished, run
 
 
 def flops_per_sample(card: dict[str, Any]) -> int:

@@ -39,3 +39,14 @@ def bitbrains_sized(folder: Path) -> str:
     for number in range(1500):
         shutil.copy(files[number % len(files)], folder / f"{number}.csv")
     return f"{folder}/*.csv"
+
+
+def one_long_trace(folder: Path) -> Path:
+    """12 million rows of the Bitbrains trace, end to end and five minutes apart, in Parquet."""
+    files = sorted(DATA.glob("bitbrains/*/*.csv"))
+    table = pd.concat(pd.read_csv(file, sep=";") for file in files).rename(columns=str.strip)
+    rows = np.arange(12_000_000)
+    table = table.iloc[rows % len(table)].assign(**{"Timestamp [ms]": 1_000_000_200 + 300 * rows})
+    path = folder / "trace.parquet"
+    table.to_parquet(path, index=False)
+    return path

@@ -112,7 +112,7 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
   v1::SeriesSchema& series = *message.mutable_series();
   series.set_dated(format.dated);
   series.set_step(format.dated ? 0 : format.spacing.count);
-  if (format.dated && spec.model().type() == "deepar") {
+  if (format.dated) {
     for (const double period : format.spacing.Cycles()) series.add_cycles(period);
   }
   series.set_past_covariates(data.past_covariates_size());

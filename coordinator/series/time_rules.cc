@@ -7,6 +7,7 @@
 #include <map>
 #include <numbers>
 #include <numeric>
+#include <utility>
 
 #include "absl/time/civil_time.h"
 #include "core/block.h"
@@ -51,8 +52,9 @@ double FromDigits(double number, bool has_day) {
   return sound ? static_cast<double>(day - kEpoch) * kDay : kMissingNumber;
 }
 
-// The distances that are about the usual one, ascending. Months differ by up to 11%.
-std::span<const double> UsualDistances(const std::vector<double>& sorted) {
+// The shortest distance that is common, since longer ones may span gaps. Months differ by up to
+// 11%.
+double CommonDistance(const std::vector<double>& sorted) {
   std::vector<std::span<const double>> common;
   double covered = 0;
   for (auto begin = sorted.begin(); begin != sorted.end();) {
@@ -61,19 +63,25 @@ std::span<const double> UsualDistances(const std::vector<double>& sorted) {
       ++begin;
       continue;
     }
-    // Centred on its own middle, a group takes in both sides of a jitter.
-    const double middle = begin[(end - begin) / 2];
-    const std::span<const double> near(std::lower_bound(sorted.begin(), end, middle / 1.12),
-                                       std::upper_bound(begin, sorted.end(), middle * 1.12));
-    common.push_back(near);
-    covered += std::reduce(near.begin(), near.end());
-    begin = std::upper_bound(begin, sorted.end(), std::max(near.back(), end[-1]));
+    common.emplace_back(begin, end);
+    covered += std::reduce(std::exchange(begin, end), end);
   }
   for (const std::span<const double> near : common) {
     // A burst of close rows covers next to none of the time.
-    if (std::reduce(near.begin(), near.end()) >= covered / 50) return near;
+    if (std::reduce(near.begin(), near.end()) >= covered / 50) return near[near.size() / 2];
   }
-  return {&sorted[(sorted.size() - 1) / 2], 1};
+  return sorted[(sorted.size() - 1) / 2];
+}
+
+// The distances that are one step, give or take their jitter.
+std::span<const double> UsualDistances(const std::vector<double>& sorted) {
+  std::span<const double> near;
+  double middle = CommonDistance(sorted);  // It may lie on the jitter's near flank.
+  for (int round = 0; round < 3; ++round, middle = near[near.size() / 2]) {
+    near = {std::ranges::lower_bound(sorted, middle * 0.6),
+            std::ranges::upper_bound(sorted, middle * 1.4)};
+  }
+  return near;
 }
 
 Frequency CalendarSpacing(std::span<const double> usual, double distance, bool exact) {
@@ -133,14 +141,13 @@ Timeline FitMonths(const Stamps& stamps, const Frequency& spacing) {
   return {spacing, Median(places).second, 2 * late > stamps.size() && !one_day};
 }
 
-// How near another file's row must be to count as at the same time. Where a file's rows are evenly
-// spaced, that is anything that would fall on the same point; scattered ones must match exactly.
-double Nearness(const std::vector<double>& distances) {
+// The distance that most of them are about, or 0.
+double EvenDistance(const std::vector<double>& distances) {
   if (distances.size() < 8) return 0;
   const double usual = Median(distances);
   const auto even = std::ranges::count_if(
       distances, [&](double distance) { return std::abs(distance - usual) < usual / 10; });
-  return 2 * even > std::ssize(distances) ? 0.49 * usual : 0;
+  return 10 * even > 7 * std::ssize(distances) ? usual : 0;
 }
 
 }  // namespace
@@ -189,7 +196,8 @@ std::optional<Frequency> InferSpacing(std::span<const Stamps> series, bool dated
   std::ranges::sort(distances);
   const std::span<const double> usual = UsualDistances(distances);
   const double median = usual[usual.size() / 2];
-  const bool exact = 10 * std::ranges::count(usual, median) >= 9 * std::ssize(usual);
+  // Rounded decimals, such as twelfths of a year, agree on a distance that is slightly out.
+  const bool exact = 10 * std::ranges::count(usual, median) >= (dated ? 6 : 9) * std::ssize(usual);
   double distance =
       exact ? median : std::reduce(usual.begin(), usual.end()) / static_cast<double>(usual.size());
   if (dated) {
@@ -222,12 +230,20 @@ std::optional<Overlap> FindOverlap(const Stamps& stamps) {
     double nearness = 0;
   };
   std::map<uint32_t, File> files;
+  std::vector<double> merged;
   for (const Stamp& stamp : stamps) {
+    if (&stamp != stamps.data()) merged.push_back(stamp.time - std::prev(&stamp)->time);
     File& file = files[stamp.file];
     if (stamp.time > file.last) file.distances.push_back(stamp.time - file.last);
     file.last = stamp.time;
   }
-  for (auto& [number, file] : files) file.nearness = Nearness(file.distances);
+  // In an even file, any row that would fall on the same point is at the same time. But rows must
+  // match exactly if they are scattered, or were dealt to the files in turn from one even series.
+  const double step = EvenDistance(merged);
+  for (auto& [number, file] : files) {
+    const double own = EvenDistance(file.distances);
+    file.nearness = step > 0 && own > 1.5 * step ? 0 : 0.49 * own;
+  }
 
   std::map<std::pair<uint32_t, uint32_t>, Overlap> overlaps;
   for (size_t i = 1; i < stamps.size(); ++i) {

@@ -44,8 +44,9 @@ struct Cycle {
 constexpr std::array<Cycle, 5> kCycles = {
     {{kMinute, 3, 1}, {kHour, 3, 2}, {kDay, 7, 1}, {kWeek, 4, 1}, {kMeanYear, 3, 1}}};
 
-// Further back than this, a default costs more history than most series have.
-constexpr int kLongestLag = 1500;
+// Further back than this and a season, a default lag costs more history than most series have.
+constexpr int kLongestLag = 1200;
+constexpr int kLongestSeason = 1440;
 constexpr double kLongestCycle = 2100;  // In steps: a week of five minutes is within it.
 
 double StepsIn(double seconds, const Frequency& frequency) {
@@ -92,7 +93,7 @@ int Frequency::Season() const {
   for (const double period : {kDay, kWeek, kMeanYear, kHour, kMinute}) {
     const double steps = StepsIn(period, *this);
     const bool fits = period == kMeanYear || std::abs(steps - std::round(steps)) < 1e-6;
-    if (fits && steps > 1.99 && steps <= kLongestLag) return static_cast<int>(std::round(steps));
+    if (fits && steps > 1.99 && steps <= kLongestSeason) return static_cast<int>(std::round(steps));
   }
   return 1;
 }
@@ -108,7 +109,8 @@ std::vector<double> Frequency::Cycles() const {
 
 std::vector<int> DefaultLags(const std::optional<Frequency>& frequency, int season) {
   std::set<int> lags = {1, 2, 3, 4, 5, 6, 7};
-  const auto add = [&](double steps, int repeats, int reach, double longest) {
+  const auto add = [&](double steps, int repeats, int reach) {
+    const double longest = std::max(kLongestLag, season + 1);
     for (int repeat = 1; steps > 1.99 && repeat <= repeats && repeat * steps < longest; ++repeat) {
       const auto middle = static_cast<int>(std::round(repeat * steps));
       for (int lag = std::max(1, middle - reach); lag <= middle + reach; ++lag) lags.insert(lag);
@@ -116,11 +118,11 @@ std::vector<int> DefaultLags(const std::optional<Frequency>& frequency, int seas
   };
   if (frequency) {
     for (const Cycle& cycle : kCycles) {
-      add(StepsIn(cycle.seconds, *frequency), cycle.repeats, cycle.reach, kLongestLag);
+      add(StepsIn(cycle.seconds, *frequency), cycle.repeats, cycle.reach);
     }
   }
   if (!frequency || season != frequency->Season()) {
-    add(season, 7, 1, std::max(kLongestLag, season + 1));
+    add(season, 7, 1);
   }
   return {lags.begin(), lags.end()};
 }

@@ -1,5 +1,10 @@
 """The example jobs, on the published datasets."""
 
+from io import StringIO
+from statistics import median
+
+import numpy as np
+import pandas as pd
 import pytest
 from harness import ROOT, muster, sets
 
@@ -80,3 +85,37 @@ def test_adults_test_labels_are_named_unless_they_are_mapped(pool):
     stderr = pool.submit(ROOT / "examples/adult.yaml", {"data.labels": "null"}, code=2).stderr
     assert 'the label "<=50K." is not one of the job\'s classes' in stderr
     assert "data.labels" in stderr
+
+
+@pytest.mark.usefixtures("data")
+def test_the_rnn_forecasts_two_years_of_air_passengers(pool):
+    job = ROOT / "examples/air_passengers.yaml"
+    runs = [pool.submit(job, {"train.seed": seed}) for seed in range(5)]
+    assert [(e["num_samples"], e["ledger"]) for e in runs[0].epochs] == [(101, "ok")] * 300
+    assert median(run.finished["validation"]["mape"] for run in runs) <= 16
+
+
+def test_bitbrains_trains_from_one_glob_and_beats_both_baselines(data, pool):
+    job = ROOT / "examples/bitbrains.yaml"
+    run = pool.submit(job, {"train.epochs": 4})
+    series = run.events("started")[0]["series"]
+    assert (series["count"], series["frequency"], series["time_unit"]) == (10, "5min", "s")
+    scores = run.finished["test"]
+    assert scores["mean_wql"] < min(
+        scores[name]["mean_wql"] for name in ("naive", "seasonal_naive")
+    )
+
+    source = ["--data", data / "bitbrains/*/*.csv", "--out", "-"]
+    rows = pd.read_csv(StringIO(pool.muster("predict", run.finished["job_id"], *source).stdout))
+    assert list(rows.groupby("series").size()) == [12] * 10
+    assert np.isfinite(rows.drop(columns=["series", "time"])).all(axis=None)
+    assert "data.series.id" in pool.submit(job, {"data.series.id": "null"}, code=2).stderr
+
+
+@pytest.mark.usefixtures("data")
+def test_the_baselines_of_m4_hourly_are_the_published_ones(pool):
+    job = {"train.epochs": 1, "train.steps_per_epoch": 1, "model.paths": 1}
+    scores = pool.submit(ROOT / "examples/m4_hourly.yaml", job).finished["test"]
+    assert (scores["num_samples"], scores["points"]) == (414, 414 * 48)
+    assert scores["seasonal_naive"]["mase"] == pytest.approx(1.19, abs=0.005)
+    assert scores["seasonal_naive"]["mean_wql"] == pytest.approx(0.048, abs=0.0005)

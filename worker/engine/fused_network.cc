@@ -110,7 +110,7 @@ void FusedNetwork::Refresh(float* weights, Range part) {
           std::clamp<int64_t>((position - layer.offset) / layer.stride - 1, 0, layer.passing));
     };
     const int begin = row_at(part.begin);
-    kernels_.transpose({layer.Weights(weights).Row(begin), layer.stride}, row_at(part.end) - begin,
+    kernels_.transpose(layer.Weights(weights).Row(begin), layer.stride, row_at(part.end) - begin,
                        WholeLines(layer.outputs),
                        {layer.transposed.data + begin, layer.transposed.stride});
   }

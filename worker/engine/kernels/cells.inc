@@ -1,153 +1,190 @@
 // Recurrent cells, with a window in each lane. Part of kernels.cc.
 
-// 1 + e^(-factor x), to a few units in the last place. The cut-off leaves room to multiply two.
-HWY_INLINE Vector OnePlusExp(Vector x, float factor) {
-  const Vector limit = hn::Set(kTag, 60);
-  const Vector power = hn::Clamp(hn::Mul(x, hn::Set(kTag, -factor * std::numbers::log2e_v<float>)),
-                                 hn::Neg(limit), limit);
+// NOLINTBEGIN(modernize-avoid-c-arrays): std::array would drop a vector's attributes.
+
+// An activation is a long chain of operations, so this many vectors go through it in lockstep.
+constexpr int kChains = HWY_TARGET == HWY_AVX3 ? 8 : 4;
+
+template <int kCount, typename Visit>
+HWY_INLINE void Each(const Visit& visit) {
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i) visit(i);
+}
+
+// Calls `visit.operator()<kCount>(at)` on groups of vectors that together cover `size` floats.
+template <int kMost, typename Visit>
+HWY_INLINE void ForGroups(int64_t size, const Visit& visit) {
+  int64_t at = 0;
+  for (; at + kMost * kLanes <= size; at += kMost * kLanes) visit.template operator()<kMost>(at);
+  for (; at < size; at += kLanes) visit.template operator()<1>(at);
+}
+
+HWY_INLINE Vector Get(const float* from) { return hn::Load(kTag, from); }
+
+// The logistic function is 1 / (1 + e^-x), and tanh x is 2 / (1 + e^-2x) - 1. These give the
+// exponent in base 2, and then the value from the reciprocal, to within 3e-7.
+struct LogisticCurve {
+  HWY_INLINE static Vector Power(Vector x) {
+    return hn::Mul(x, hn::Set(kTag, -std::numbers::log2e_v<float>));
+  }
+  HWY_INLINE static Vector Value(Vector reciprocal) { return reciprocal; }
+};
+
+struct TanhCurve {
+  HWY_INLINE static Vector Power(Vector x) {
+    return hn::Mul(x, hn::Set(kTag, -2 * std::numbers::log2e_v<float>));
+  }
+  HWY_INLINE static Vector Value(Vector reciprocal) {
+    return hn::MulSub(reciprocal, hn::Set(kTag, 2), hn::Set(kTag, 1));
+  }
+};
+
+// Replaces each x by 1 + 2^x.
+template <int kCount>
+HWY_INLINE void OnePlusPowers(Vector (&x)[kCount]) {
+  const Vector limit = hn::Set(kTag, 60);  // It leaves room to multiply two.
   // Adding this leaves the nearest whole number, with the exponent's bias, in the lowest bits.
   const Vector shift = hn::Set(kTag, 0x1.8p23F + 127);
-  const Vector shifted = hn::Add(power, shift);
-  const Vector rest = hn::Sub(power, hn::Sub(shifted, shift));
   const hn::RebindToSigned<Tag> d;
-  const Vector whole = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(d, shifted)));
-  Vector series = hn::Set(kTag, 1.3264727e-3F);  // Fitted to 2^rest, for rest within 1/2 of 0.
-  for (const float term : {9.6715127e-3F, 5.5507337e-2F, 0.24022242F, 0.69314698F, 1.0F}) {
-    series = hn::MulAdd(series, rest, hn::Set(kTag, term));
+  Vector rest[kCount];
+  Vector whole[kCount];
+  Each<kCount>([&](int i) HWY_ATTR { rest[i] = hn::Clamp(x[i], hn::Neg(limit), limit); });
+  Each<kCount>([&](int i) HWY_ATTR { whole[i] = hn::Add(rest[i], shift); });
+  Each<kCount>([&](int i) HWY_ATTR {
+    rest[i] = hn::Sub(rest[i], hn::Sub(whole[i], shift));
+    whole[i] = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(d, whole[i])));
+    x[i] = hn::Set(kTag, 1.3264727e-3F);
+  });
+  // Fitted to 2^rest, for rest within 1/2 of 0.
+  // NOLINTNEXTLINE(modernize-use-std-numbers)
+  constexpr std::array kTerms = {9.6715129e-3F, 5.5507337e-2F, 0.24022242F, 0.69314698F, 1.0F};
+  Each<kTerms.size()>([&](int term) HWY_ATTR {
+    Each<kCount>([&](int i)
+                     HWY_ATTR { x[i] = hn::MulAdd(x[i], rest[i], hn::Set(kTag, kTerms[term])); });
+  });
+  Each<kCount>([&](int i) HWY_ATTR { x[i] = hn::MulAdd(x[i], whole[i], hn::Set(kTag, 1)); });
+}
+
+// Calls `take(at, tanh)` on each vector of `size` floats.
+template <typename Take>
+HWY_INLINE void ForTanh(const float* from, int64_t size, const Take& take) {
+  ForGroups<kChains>(size, [&]<int kCount>(int64_t first) HWY_ATTR {
+    Vector x[kCount];
+    Each<kCount>([&](int i) HWY_ATTR { x[i] = TanhCurve::Power(Get(from + first + i * kLanes)); });
+    OnePlusPowers(x);
+    Each<kCount>([&](int i) HWY_ATTR {
+      take(first + i * kLanes, TanhCurve::Value(hn::Div(hn::Set(kTag, 1), x[i])));
+    });
+  });
+}
+
+// Applies a curve to some vectors of one gate, and the logistic one to those of another. Each pair
+// shares a division. They are of one unit and window, so no window's rounding depends on another.
+template <typename Curve, int kCount>
+HWY_INLINE void SquashGates(float* first, float* second) {
+  Vector x[2 * kCount];
+  Each<kCount>([&](int i) HWY_ATTR {
+    x[i] = Curve::Power(Get(first + i * kLanes));
+    x[kCount + i] = LogisticCurve::Power(Get(second + i * kLanes));
+  });
+  OnePlusPowers(x);
+  Each<kCount>([&](int i) HWY_ATTR {
+    const Vector both = hn::Div(hn::Set(kTag, 1), hn::Mul(x[i], x[kCount + i]));
+    hn::Store(Curve::Value(hn::Mul(both, x[kCount + i])), kTag, first + i * kLanes);
+    hn::Store(LogisticCurve::Value(hn::Mul(both, x[i])), kTag, second + i * kLanes);
+  });
+}
+
+// NOLINTEND(modernize-avoid-c-arrays)
+
+HWY_FLATTEN void CellForward(const CellStep& step) {
+  const CellStep s = step;  // A copy, which the stores below cannot alias.
+  const int64_t block = s.units * s.lanes;
+  const auto gate = [&](int which, int64_t at) { return s.gates + which * block + at; };
+  const auto emit = [&](int64_t at, Vector hidden) HWY_ATTR {
+    hn::Store(hidden, kTag, s.hidden + at);
+    hn::Store(hidden, kTag, s.above + at);
+  };
+  if (s.cell == Cell::kRnn) return ForTanh(s.gates, block, emit);
+  if (s.cell == Cell::kGru) {  // Its blocks are reset, update, and the new gate's two parts.
+    ForGroups<kChains / 2>(block, [&]<int kCount>(int64_t first) HWY_ATTR {
+      SquashGates<LogisticCurve, kCount>(gate(0, first), gate(1, first));
+      for (int64_t at = first; at < first + kCount * kLanes; at += kLanes) {
+        hn::Store(hn::MulAdd(Get(gate(0, at)), Get(gate(3, at)), Get(gate(2, at))), kTag,
+                  gate(2, at));
+      }
+    });
+    return ForTanh(gate(2, 0), block, [&](int64_t at, Vector fresh) HWY_ATTR {
+      hn::Store(fresh, kTag, gate(2, at));
+      emit(at, hn::MulAdd(Get(gate(1, at)), hn::Sub(Get(s.hidden_before + at), fresh), fresh));
+    });
   }
-  return hn::MulAdd(series, whole, hn::Set(kTag, 1));
-}
-
-HWY_INLINE Vector Logistic(Vector x) { return hn::Div(hn::Set(kTag, 1), OnePlusExp(x, 1)); }
-
-HWY_INLINE Vector TanhFromLogistic(Vector logistic_of_double) {
-  return hn::MulSub(hn::Set(kTag, 2), logistic_of_double, hn::Set(kTag, 1));
-}
-
-HWY_INLINE Vector QuickTanh(Vector x) {
-  return TanhFromLogistic(hn::Div(hn::Set(kTag, 1), OnePlusExp(x, 2)));
-}
-
-// Replaces two vectors by their reciprocals, for the price of one division.
-HWY_INLINE void InvertBoth(Vector& a, Vector& b) {
-  const Vector both = hn::Div(hn::Set(kTag, 1), hn::Mul(a, b));
-  const Vector of_a = hn::Mul(b, both);
-  b = hn::Mul(a, both);
-  a = of_a;
+  // Input, forget, new and output.
+  ForGroups<kChains / 2>(block, [&]<int kCount>(int64_t first) HWY_ATTR {
+    SquashGates<LogisticCurve, kCount>(gate(0, first), gate(1, first));
+    SquashGates<TanhCurve, kCount>(gate(2, first), gate(3, first));
+    for (int64_t at = first; at < first + kCount * kLanes; at += kLanes) {
+      const Vector added = hn::Mul(Get(gate(0, at)), Get(gate(2, at)));
+      hn::Store(hn::MulAdd(Get(gate(1, at)), Get(s.state_before + at), added), kTag, s.state + at);
+    }
+  });
+  ForTanh(s.state, block, [&](int64_t at, Vector squashed) HWY_ATTR {
+    emit(at, hn::Mul(Get(gate(3, at)), squashed));
+  });
 }
 
 HWY_INLINE Vector LogisticSlope(Vector y) { return hn::NegMulAdd(y, y, y); }
 HWY_INLINE Vector TanhSlope(Vector y) { return hn::NegMulAdd(y, y, hn::Set(kTag, 1)); }
 
-// Calls `visit(unit, at)` for each vector of each unit, which lies `at` floats into its matrix.
-template <typename Visit>
-HWY_INLINE void ForUnits(int units, int64_t lanes, const Visit& visit) {
-  for (int unit = 0; unit < units; ++unit) {
-    for (int64_t at = unit * lanes; at < (unit + 1) * lanes; at += kLanes) visit(unit, at);
-  }
-}
-
-HWY_FLATTEN void CellForward(const CellStep& step) {
-  const CellStep s = step;  // A copy, which the stores below cannot alias.
-  const int64_t block = s.units * s.lanes;
-  const auto sum = [&](int gate, int unit, int64_t at) HWY_ATTR {
-    return hn::Add(hn::Load(kTag, s.gates + gate * block + at),
-                   hn::Set(kTag, s.bias[gate * s.units + unit]));
-  };
-  const auto keep = [&](int gate, int64_t at, Vector value)
-                        HWY_ATTR { hn::Store(value, kTag, s.gates + gate * block + at); };
-  const auto emit = [&](int64_t at, Vector hidden) HWY_ATTR {
-    hn::Store(hidden, kTag, s.hidden + at);
-    hn::Store(hidden, kTag, s.above + at);
-  };
-  if (s.cell == Cell::kRnn) {
-    ForUnits(s.units, s.lanes,
-             [&](int unit, int64_t at) HWY_ATTR { emit(at, QuickTanh(sum(0, unit, at))); });
-  } else if (s.cell == Cell::kGru) {
-    ForUnits(s.units, s.lanes, [&](int unit, int64_t at) HWY_ATTR {
-      Vector reset = OnePlusExp(sum(0, unit, at), 1);
-      Vector update = OnePlusExp(sum(1, unit, at), 1);
-      InvertBoth(reset, update);
-      const Vector recalled = sum(3, unit, at);
-      const Vector fresh = QuickTanh(hn::MulAdd(reset, recalled, sum(2, unit, at)));
-      keep(0, at, reset);
-      keep(1, at, update);
-      keep(2, at, fresh);
-      keep(3, at, recalled);
-      emit(at, hn::MulAdd(update, hn::Sub(hn::Load(kTag, s.hidden_before + at), fresh), fresh));
-    });
-  } else {
-    // Two sweeps, since one would be a chain too long for the processor to overlap with the next.
-    ForUnits(s.units, s.lanes, [&](int unit, int64_t at) HWY_ATTR {
-      Vector input = OnePlusExp(sum(0, unit, at), 1);
-      Vector forget = OnePlusExp(sum(1, unit, at), 1);
-      Vector fresh = OnePlusExp(sum(2, unit, at), 2);
-      Vector output = OnePlusExp(sum(3, unit, at), 1);
-      InvertBoth(input, forget);
-      InvertBoth(fresh, output);
-      fresh = TanhFromLogistic(fresh);
-      keep(0, at, input);
-      keep(1, at, forget);
-      keep(2, at, fresh);
-      keep(3, at, output);
-      hn::Store(hn::MulAdd(forget, hn::Load(kTag, s.state_before + at), hn::Mul(input, fresh)),
-                kTag, s.state + at);
-    });
-    for (int64_t at = 0; at < block; at += kLanes) {
-      emit(at, hn::Mul(hn::Load(kTag, s.gates + 3 * block + at),
-                       QuickTanh(hn::Load(kTag, s.state + at))));
-    }
-  }
-}
-
 HWY_FLATTEN void CellBackward(const CellStep& step, const CellDeltas& deltas) {
   const CellStep s = step;
   const CellDeltas d = deltas;
   const int64_t block = s.units * s.lanes;
-  const auto load = [](const float* from) HWY_ATTR { return hn::Load(kTag, from); };
-  const auto kept = [&](int gate, int64_t at)
-                        HWY_ATTR { return load(s.gates + gate * block + at); };
+  const auto kept = [&](int gate, int64_t at) HWY_ATTR { return Get(s.gates + gate * block + at); };
   const auto arriving = [&](int64_t at)
-                            HWY_ATTR { return hn::Add(load(d.above + at), load(d.later + at)); };
-  const auto give = [&](int gate, int unit, int64_t at, Vector delta) HWY_ATTR {
-    hn::Store(delta, kTag, d.gates + gate * block + at);
-    float* sums = d.bias_sums + int64_t{gate * s.units + unit} * kLineFloats;
-    hn::Store(hn::Add(load(sums), delta), kTag, sums);
+                            HWY_ATTR { return hn::Add(Get(d.above + at), Get(d.later + at)); };
+  const auto give = [&](int gate, int64_t at, Vector delta)
+                        HWY_ATTR { hn::Store(delta, kTag, d.gates + gate * block + at); };
+  const auto lstm = [&](int64_t at, Vector squashed) HWY_ATTR {
+    const Vector input = kept(0, at);
+    const Vector forget = kept(1, at);
+    const Vector fresh = kept(2, at);
+    const Vector output = kept(3, at);
+    const Vector hidden = arriving(at);
+    const Vector state =
+        hn::MulAdd(hn::Mul(hidden, output), TanhSlope(squashed), Get(d.carried + at));
+    give(0, at, hn::Mul(hn::Mul(state, fresh), LogisticSlope(input)));
+    give(1, at, hn::Mul(hn::Mul(state, Get(s.state_before + at)), LogisticSlope(forget)));
+    give(2, at, hn::Mul(hn::Mul(state, input), TanhSlope(fresh)));
+    give(3, at, hn::Mul(hn::Mul(hidden, squashed), LogisticSlope(output)));
+    hn::Store(hn::Mul(state, forget), kTag, d.carried + at);
   };
-  if (s.cell == Cell::kRnn) {
-    ForUnits(s.units, s.lanes, [&](int unit, int64_t at) HWY_ATTR {
-      give(0, unit, at, hn::Mul(arriving(at), TanhSlope(load(s.hidden + at))));
-    });
-  } else if (s.cell == Cell::kGru) {
-    ForUnits(s.units, s.lanes, [&](int unit, int64_t at) HWY_ATTR {
-      const Vector reset = kept(0, at);
-      const Vector update = kept(1, at);
-      const Vector fresh = kept(2, at);
-      const Vector hidden = hn::Add(arriving(at), load(d.carried + at));
-      const Vector to_fresh = hn::Mul(hn::NegMulAdd(hidden, update, hidden), TanhSlope(fresh));
-      const Vector kept_less_fresh = hn::Sub(load(s.hidden_before + at), fresh);
-      give(0, unit, at, hn::Mul(hn::Mul(to_fresh, kept(3, at)), LogisticSlope(reset)));
-      give(1, unit, at, hn::Mul(hn::Mul(hidden, kept_less_fresh), LogisticSlope(update)));
-      give(2, unit, at, to_fresh);
-      give(3, unit, at, hn::Mul(to_fresh, reset));
-      hn::Store(hn::Mul(hidden, update), kTag, d.carried + at);
-    });
-  } else {
-    ForUnits(s.units, s.lanes, [&](int unit, int64_t at) HWY_ATTR {
-      const Vector input = kept(0, at);
-      const Vector forget = kept(1, at);
-      const Vector fresh = kept(2, at);
-      const Vector output = kept(3, at);
-      const Vector squashed = QuickTanh(load(s.state + at));
-      const Vector hidden = arriving(at);
-      const Vector state =
-          hn::MulAdd(hn::Mul(hidden, output), TanhSlope(squashed), load(d.carried + at));
-      give(0, unit, at, hn::Mul(hn::Mul(state, fresh), LogisticSlope(input)));
-      give(1, unit, at, hn::Mul(hn::Mul(state, load(s.state_before + at)), LogisticSlope(forget)));
-      give(2, unit, at, hn::Mul(hn::Mul(state, input), TanhSlope(fresh)));
-      give(3, unit, at, hn::Mul(hn::Mul(hidden, squashed), LogisticSlope(output)));
-      hn::Store(hn::Mul(state, forget), kTag, d.carried + at);
-    });
+  if (s.cell == Cell::kLstm) return ForTanh(s.state, block, lstm);
+  for (int64_t at = 0; at < block; at += kLanes) {
+    if (s.cell == Cell::kRnn) {
+      give(0, at, hn::Mul(arriving(at), TanhSlope(Get(s.hidden + at))));
+      continue;
+    }
+    const Vector reset = kept(0, at);
+    const Vector update = kept(1, at);
+    const Vector fresh = kept(2, at);
+    const Vector hidden = hn::Add(arriving(at), Get(d.carried + at));
+    const Vector to_fresh = hn::Mul(hn::NegMulAdd(hidden, update, hidden), TanhSlope(fresh));
+    const Vector kept_less_fresh = hn::Sub(Get(s.hidden_before + at), fresh);
+    give(0, at, hn::Mul(hn::Mul(to_fresh, kept(3, at)), LogisticSlope(reset)));
+    give(1, at, hn::Mul(hn::Mul(hidden, kept_less_fresh), LogisticSlope(update)));
+    give(2, at, to_fresh);
+    give(3, at, hn::Mul(to_fresh, reset));
+    hn::Store(hn::Mul(hidden, update), kTag, d.carried + at);
+  }
+}
+
+void AddLanes(const float* values, int rows, int64_t lanes, float* sums) {
+  for (int row = 0; row < rows; ++row, sums += kLineFloats) {
+    Vector sum = Get(sums);
+    for (int64_t lane = 0; lane < lanes; lane += kLanes, values += kLanes)
+      sum = hn::Add(sum, Get(values));
+    hn::Store(sum, kTag, sums);
   }
 }
 

@@ -53,6 +53,7 @@ constexpr Kernels kKernels = {
     .differentiate_loss = DifferentiateLoss,
     .cell_forward = CellForward,
     .cell_backward = CellBackward,
+    .add_lanes = AddLanes,
     .drop_lanes = DropLanes,
     .drain = Drain,
     .sum_of_squares = SumOfSquares,

@@ -44,6 +44,7 @@ struct Product {
   Matrix b;
   Matrix c;
   Matrix start;  // Zero if absent. It may be c, and a stride of 0 repeats one row.
+  const float* row_start = nullptr;  // In place of `start`: one value for each row.
   Finish finish = Finish::kNone;
   Matrix gate;
   float gate_scale = 1;
@@ -82,7 +83,6 @@ struct CellStep {
   Cell cell = Cell::kLstm;
   int units = 0;
   int64_t lanes = 0;
-  const float* bias = nullptr;  // For each row of `gates`.
   // A block of rows for each gate. The forward step replaces its sums by what the backward needs.
   float* gates = nullptr;
   const float* hidden_before = nullptr;
@@ -97,8 +97,7 @@ struct CellDeltas {
   const float* above = nullptr;  // Of `hidden`, through the next layer,
   const float* later = nullptr;  // and through the next step's gates.
   float* carried = nullptr;      // What passes the gates by. It is replaced by the previous step's.
-  float* gates = nullptr;        // Gets those of the gates' sums,
-  float* bias_sums = nullptr;    // which are also added to a cache line for each row.
+  float* gates = nullptr;        // Gets those of the gates' sums.
 };
 
 inline constexpr int kMostLanes = 64;
@@ -133,8 +132,8 @@ struct Kernels {
   void (*scatter_rows)(const Lookup& lookup, Matrix deltas);
   // Adds the rows of `matrix` to `sums`.
   void (*add_rows)(Matrix matrix, int rows, int width, float* sums);
-  // `rows` and `columns` are multiples of kLineFloats.
-  void (*transpose)(Matrix from, int rows, int columns, Matrix to);
+  // `rows` is a multiple of kLineFloats. `from` needs no alignment or padding.
+  void (*transpose)(const float* from, int64_t from_stride, int rows, int columns, Matrix to);
 
   // For every activation but ReLU, which `multiply` applies.
   void (*activate)(Activation activation, const Units& units);
@@ -144,6 +143,8 @@ struct Kernels {
 
   void (*cell_forward)(const CellStep& step);
   void (*cell_backward)(const CellStep& step, const CellDeltas& deltas);
+  // Adds each row's lanes to the places of its own cache line of `sums`, in no set way.
+  void (*add_lanes)(const float* values, int rows, int64_t lanes, float* sums);
   // Dropout for a matrix with a row for each of the units from `first_unit` on.
   void (*drop_lanes)(const DropoutMask& mask, const LaneKeys& keys, uint32_t first_unit, int units,
                      int64_t lanes, float* values);

@@ -26,6 +26,8 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, int64_t column) {
   };
   if (const Matrix start = p.start; start.data != nullptr) {
     set_each([&](int r, int v) HWY_ATTR { return hn::Load(kTag, place(start, r, v)); });
+  } else if (const float* own = p.row_start; own != nullptr) {
+    set_each([&](int r, int) HWY_ATTR { return hn::Set(kTag, own[row + r]); });
   } else {
     set_each([](int, int) HWY_ATTR { return hn::Zero(kTag); });
   }

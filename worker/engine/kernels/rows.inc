@@ -45,26 +45,42 @@ void AddRows(Matrix matrix, int rows, int width, float* sums) {
   for (; row < rows; ++row) AddRow(sums, matrix.Row(row), width, sums);
 }
 
-HWY_INLINE void TransposeFourByFour(Matrix from, Matrix to) {
-  const hn::FixedTag<float, 4> d;
-  const auto row = [&](int r) HWY_ATTR { return hn::Load(d, from.Row(r)); };
-  const auto left_of_0_2 = hn::InterleaveLower(d, row(0), row(2));
-  const auto left_of_1_3 = hn::InterleaveLower(d, row(1), row(3));
-  const auto right_of_0_2 = hn::InterleaveUpper(d, row(0), row(2));
-  const auto right_of_1_3 = hn::InterleaveUpper(d, row(1), row(3));
-  hn::Store(hn::InterleaveLower(d, left_of_0_2, left_of_1_3), d, to.Row(0));
-  hn::Store(hn::InterleaveUpper(d, left_of_0_2, left_of_1_3), d, to.Row(1));
-  hn::Store(hn::InterleaveLower(d, right_of_0_2, right_of_1_3), d, to.Row(2));
-  hn::Store(hn::InterleaveUpper(d, right_of_0_2, right_of_1_3), d, to.Row(3));
+// A vector whose blocks of four floats come from every fourth row.
+template <typename D>
+HWY_INLINE hn::Vec<D> LoadBlocks(D d, const float* from, int64_t stride) {
+  if constexpr (hn::MaxLanes(D()) <= 4) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadBlocks(half, from + hn::MaxLanes(half) * stride, stride),
+                       LoadBlocks(half, from, stride));
+  }
 }
 
-void Transpose(Matrix from, int rows, int columns, Matrix to) {
+// Four columns of kLanes rows, each of which becomes a vector.
+HWY_INLINE void TransposeFourColumns(const float* from, int64_t stride, Matrix to) {
+  const auto row = [&](int r) HWY_ATTR { return LoadBlocks(kTag, from + r * stride, stride); };
+  const Vector left_of_0_2 = hn::InterleaveLower(kTag, row(0), row(2));
+  const Vector left_of_1_3 = hn::InterleaveLower(kTag, row(1), row(3));
+  const Vector right_of_0_2 = hn::InterleaveUpper(kTag, row(0), row(2));
+  const Vector right_of_1_3 = hn::InterleaveUpper(kTag, row(1), row(3));
+  hn::Store(hn::InterleaveLower(kTag, left_of_0_2, left_of_1_3), kTag, to.Row(0));
+  hn::Store(hn::InterleaveUpper(kTag, left_of_0_2, left_of_1_3), kTag, to.Row(1));
+  hn::Store(hn::InterleaveLower(kTag, right_of_0_2, right_of_1_3), kTag, to.Row(2));
+  hn::Store(hn::InterleaveUpper(kTag, right_of_0_2, right_of_1_3), kTag, to.Row(3));
+}
+
+void Transpose(const float* from, int64_t stride, int rows, int columns, Matrix to) {
   // A band of kLineFloats rows fills whole cache lines of `to`.
   for (int band = 0; band < rows; band += kLineFloats) {
-    for (int j = 0; j < columns; j += 4) {
-      for (int i = band; i < band + kLineFloats; i += 4) {
-        TransposeFourByFour({from.Row(i) + j, from.stride}, {to.Row(j) + i, to.stride});
+    int j = 0;
+    for (; j + 4 <= columns; j += 4) {
+      for (int64_t i = band; i < band + kLineFloats; i += kLanes) {
+        TransposeFourColumns(from + i * stride + j, stride, {to.Row(j) + i, to.stride});
       }
+    }
+    for (; j < columns; ++j) {
+      for (int i = band; i < band + kLineFloats; ++i) to.Row(j)[i] = from[i * stride + j];
     }
   }
 }

@@ -115,8 +115,8 @@ def forward(self, history: Tensor, times: Optional[Tensor] = None, past: Optiona
 
 std::string_view DrawSource(Head head) {
   if (head == Head::kNegativeBinomial) {
-    return "torch.poisson(torch._standard_gamma(1 / (positive[:, 1] + self.least_spread)) * "
-           "(positive + self.least_spread).prod(1) * max(mean, 0.1))";
+    return "torch.poisson(torch._standard_gamma(1 / (positive[:, 1] + self.least_rate)) * "
+           "(positive + self.least_rate).prod(1) * max(mean, 0.1))";
   }
   if (head == Head::kStudentT) {
     return "center + scale * (outputs[:, 0] + (positive[:, 1] + self.least_spread) * "
@@ -202,6 +202,7 @@ absl::StatusOr<std::string> ToTorchScript(const WindowSpec& spec, const Recurren
     module.AddAttribute("largest_lag", double{spec.scale_length > 0 ? kLargestLag : kLargestFloat});
     module.AddAttribute("level_divisor", kLevelDivisor);
     module.AddAttribute("least_spread", double{kLeastSpread});
+    module.AddAttribute("least_rate", double{kLeastRate});
     module.AddAttribute("hidden", model.hidden);
     module.AddAttribute("layers", model.layers);
     module.AddAttribute("paths", model.paths);

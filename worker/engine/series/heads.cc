@@ -84,8 +84,8 @@ double Digamma(double x) {
 float NegativeBinomial(double count, double level, HeadOutputs& outputs) {
   const Softplus soft_mean(outputs[0]);
   const Softplus soft_dispersion(outputs[1]);
-  const double mean = level * (soft_mean.value + kLeastSpread);
-  const double shape = 1.0 / (soft_dispersion.value + kLeastSpread);
+  const double mean = level * (soft_mean.value + kLeastRate);
+  const double shape = 1.0 / (soft_dispersion.value + kLeastRate);
   const double log_miss = -std::log1p(mean / shape);
   const double excess = (mean - count) / (mean + shape);
   const double by_shape = Digamma(count + shape) - Digamma(shape) + log_miss + excess;
@@ -114,8 +114,8 @@ class KeyedBits {
 // A Poisson count whose rate has a gamma distribution.
 float DrawCount(const HeadOutputs& outputs, double level, uint64_t key) {
   constexpr double kLargestRate = 1e15;
-  const double mean = level * (Softplus(outputs[0]).value + kLeastSpread);
-  const double dispersion = Softplus(outputs[1]).value + kLeastSpread;
+  const double mean = level * (Softplus(outputs[0]).value + kLeastRate);
+  const double dispersion = Softplus(outputs[1]).value + kLeastRate;
   if (!std::isfinite(mean * dispersion)) return std::numeric_limits<float>::quiet_NaN();
   KeyedBits bits(key);
   const double rate = std::gamma_distribution<double>(1 / dispersion, mean * dispersion)(bits);

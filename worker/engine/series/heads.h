@@ -10,8 +10,10 @@ namespace muster {
 
 using HeadOutputs = std::array<float, 3>;
 
-// Added to each spread, mean count and dispersion, so that a flat series has a bounded loss.
-inline constexpr float kLeastSpread = 1e-3F;
+// Added to each scale. Without it, flat and very smooth series would drown the others' gradients.
+inline constexpr float kLeastSpread = 0.02F;
+// Added to a count's relative mean, and to its dispersion.
+inline constexpr float kLeastRate = 1e-4F;
 
 // Returns the loss, which for a distribution is the negative log-likelihood, and replaces `outputs`
 // by its gradient. `level` is a HeadFrame's.

@@ -48,7 +48,6 @@ RecurrentNetwork::RecurrentNetwork(RecurrentModel model, const Kernels& kernels)
   saved_ = take_work(int64_t{2} * model_.layers * units);
   const int64_t lane_bytes = (model_.training_steps + 1) * step_rows_ * int64_t{sizeof(float)};
   while (lanes_ > kLineFloats && lanes_ * lane_bytes > kHistoryBytes) lanes_ /= 2;
-  if (const char* e = std::getenv("X_LANES")) lanes_ = std::atoi(e);
 }
 
 RecurrentNetwork::Scratch RecurrentNetwork::MakeScratch() const {

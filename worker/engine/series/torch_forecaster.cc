@@ -131,16 +131,16 @@ class TorchForecaster : public TorchReplica<RecurrentModel, Forecaster> {
     if (head == Head::kHuber) return NumberLosses(Loss::kHuber, outputs.select(2, 0), targets);
     const std::vector<at::Tensor> raw = outputs.to(at::kDouble).unbind(2);
     const at::Tensor y = targets.to(at::kDouble);
-    const at::Tensor spread = at::softplus(raw[1]).add(kLeastSpread);
     if (head == Head::kNegativeBinomial) {
-      const at::Tensor mean = at::softplus(raw[0]).add(kLeastSpread).mul(levels);
-      const at::Tensor shape = spread.reciprocal();
+      const at::Tensor mean = at::softplus(raw[0]).add(kLeastRate).mul(levels);
+      const at::Tensor shape = at::softplus(raw[1]).add(kLeastRate).reciprocal();
       return shape.lgamma()
           .add(y.add(1).lgamma())
           .sub(y.add(shape).lgamma())
           .add(mean.div(shape).log1p().mul(shape))
           .add(shape.div(mean).log1p().mul(y));
     }
+    const at::Tensor spread = at::softplus(raw[1]).add(kLeastSpread);
     const at::Tensor squares = y.sub(raw[0]).div(spread).square();
     if (head == Head::kNormal) return squares.add(std::log(2 * kPi)).div(2).add(spread.log());
     const at::Tensor freedom = at::softplus(raw[2]).add(2);

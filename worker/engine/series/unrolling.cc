@@ -38,7 +38,6 @@ CellStep RecurrentNetwork::Unrolling::CellAt(int step, int l) const {
   return {.cell = model_.cell,
           .units = model_.hidden,
           .lanes = lanes_,
-          .bias = SummedBias(layer),
           .gates = GatesAt(step, layer),
           .hidden_before = HiddenBefore(step, layer),
           .state_before = StateBefore(step, layer),
@@ -49,11 +48,8 @@ CellStep RecurrentNetwork::Unrolling::CellAt(int step, int l) const {
 
 HeadOutputs RecurrentNetwork::Unrolling::OutputsAt(int step, int lane) const {
   const Layer& head = network_.layers_.back();
-  HeadOutputs outputs{};
-  for (int i = 0; i < head.rows; ++i) {
-    outputs[i] = GatesAt(step, head)[i * lanes_ + lane] + SummedBias(head)[i];
-  }
-  return outputs;
+  const float* first = GatesAt(step, head) + lane;
+  return {first[0], head.rows > 1 ? first[lanes_] : 0, head.rows > 2 ? first[2 * lanes_] : 0};
 }
 
 void RecurrentNetwork::Unrolling::Feed(int step, int window, Range lanes) {
@@ -78,7 +74,11 @@ void RecurrentNetwork::Unrolling::Feed(int step, int window, Range lanes) {
 void RecurrentNetwork::Unrolling::FeedWindows(int step) {
   const Layer& first = network_.layers_.front();
   if (rows_ < lanes_) std::fill_n(InputsAt(step, first), first.inputs * lanes_, 0);
-  for (int window = 0; window < rows_; ++window) Feed(step, window, {window, window + 1});
+  const int banded = model_.embedded_columns > 0 ? 0 : rows_ / kLineFloats * kLineFloats;
+  kernels_.transpose(inputs_.inputs + int64_t{step} * model_.inputs,
+                     int64_t{inputs_.steps} * model_.inputs, banded, model_.inputs,
+                     {InputsAt(step, first), lanes_});
+  for (int window = banded; window < rows_; ++window) Feed(step, window, {window, window + 1});
 }
 
 void RecurrentNetwork::Unrolling::Drop(int step, int l, float* values) {
@@ -95,7 +95,8 @@ void RecurrentNetwork::Unrolling::Forward(int step) {
                        .a = layer.Weights(weights_).data,
                        .a_stride = layer.stride,
                        .b = {InputsAt(step, layer), lanes_},
-                       .c = {GatesAt(step, layer), lanes_}});
+                       .c = {GatesAt(step, layer), lanes_},
+                       .row_start = SummedBias(layer)});
     if (l == model_.layers) return;
     const CellStep cell = CellAt(step, l);
     kernels_.cell_forward(cell);
@@ -117,6 +118,7 @@ void RecurrentNetwork::Unrolling::Predict(float* outputs) {
 
 double RecurrentNetwork::Unrolling::Differentiate(int step) {
   const Layer& head = network_.layers_.back();
+  float* deltas = GatesAt(step, head);
   double loss = 0;
   for (int lane = 0; lane < lanes_; ++lane) {
     const int64_t at = int64_t{lane} * inputs_.steps + step;
@@ -126,10 +128,8 @@ double RecurrentNetwork::Unrolling::Differentiate(int step) {
       loss +=
           DifferentiateHead(model_.head, inputs_.targets[at], inputs_.FrameOf(lane).level, outputs);
     }
-    for (int i = 0; i < head.rows; ++i) {
-      GatesAt(step, head)[i * lanes_ + lane] = outputs[i];
-      BiasSums(head)[i * kLineFloats + lane % kLineFloats] += outputs[i];
-    }
+    for (int i = 0; i < std::min<int>(head.rows, outputs.size()); ++i)
+      deltas[i * lanes_ + lane] = outputs[i];
   }
   return loss;
 }
@@ -137,8 +137,9 @@ double RecurrentNetwork::Unrolling::Differentiate(int step) {
 // Adds to the layer's gradients, and sets the deltas of its inputs from `first_passing` on.
 void RecurrentNetwork::Unrolling::BackwardLinear(int step, const Layer& layer, float* deltas,
                                                  int first_passing, float* gradients) {
+  kernels_.add_lanes(deltas, layer.rows, lanes_, BiasSums(layer));
   const Matrix transposed{Work(network_.transposed_), layer.stride};
-  kernels_.transpose({InputsAt(step, layer), lanes_}, layer.stride, static_cast<int>(lanes_),
+  kernels_.transpose(InputsAt(step, layer), lanes_, layer.stride, static_cast<int>(lanes_),
                      transposed);
   kernels_.multiply({.m = layer.rows,
                      .n = layer.columns,
@@ -166,8 +167,7 @@ void RecurrentNetwork::Unrolling::Backward(int step, float* gradients) {
     const CellDeltas deltas{.above = InputDeltas(layers[l + 1]),
                             .later = InputDeltas(layer) + layer.inputs * lanes_,
                             .carried = Carried(layer),
-                            .gates = Work(network_.gate_deltas_),
-                            .bias_sums = BiasSums(layer)};
+                            .gates = Work(network_.gate_deltas_)};
     Drop(step, l, InputDeltas(layers[l + 1]));
     kernels_.cell_backward(CellAt(step, l), deltas);
     BackwardLinear(step, layer, deltas.gates, l == 0 ? model_.inputs : 0, gradients);

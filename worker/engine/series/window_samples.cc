@@ -120,12 +120,10 @@ float* WindowSamples::CutFeatures(const Window& window, float* inputs) const {
 }
 
 float WindowSamples::CutTargets(const Window& window, float* targets, float* observed) const {
-  static const bool x_lead = std::getenv("X_LEAD") != nullptr;
   float count = 0;
   for (int step = 0; step < shape_.steps; ++step) {
     const double value = windows_.Target(*window.series, window.origin - shape_.lead + step);
-    const bool masked =
-        std::isnan(value) || ((x_lead || use_ == Use::kHeldOut) && step < shape_.lead);
+    const bool masked = std::isnan(value) || (use_ == Use::kHeldOut && step < shape_.lead);
     const double scaled = spec_.counts ? value : (value - window.center) / window.scale;
     targets[step] =
         masked ? 0 : Clamped(scaled, spec_.counts ? kLargestFloat : Largest(kLargestTarget));
@@ -167,6 +165,7 @@ absl::Status WindowSamples::Gather(std::span<const int64_t> indexes, Batch& batc
     *frames++ = static_cast<float>(1 / window.scale);
     *frames++ = static_cast<float>(-window.center / window.scale);
     *frames++ = Largest(kLargestLag);
+    if (use_ == Use::kTraining) continue;
     // Not the id, so that a forecast does not depend on which other series came with it.
     keys[row] =
         static_cast<int32_t>(Draw(Mix(std::bit_cast<uint64_t>(window.last)),
