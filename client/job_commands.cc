@@ -1,8 +1,10 @@
 // The commands that start a job.
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "client/commands.h"
 #include "client/event_printer.h"
 #include "client/launch.h"
@@ -54,7 +56,7 @@ struct Application {
     const std::string& model = arguments.model;
     const bool local = fs::exists(model, ignored);
     const bool untrained = local && !fs::is_directory(model, ignored);
-    if (!local && model.find_first_of("/.") != std::string::npos)
+    if (!local && !std::ranges::all_of(model, absl::ascii_isalnum))
       return Invalid("there is no results folder ", model);
     if (untrained && (kind == v1::JOB_KIND_PREDICT || fs::path(model).stem() == "model")) {
       return Invalid(model, " is a file; give a job id or a results folder");

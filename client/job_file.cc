@@ -106,10 +106,11 @@ class JobReader {
   absl::Status ReadPart(const std::string& key, const YAML::Node& node, v1::DataPart& part,
                         std::optional<SourceSpec>& out) {
     const std::vector<std::string> split_keys = {"fraction", "after", "by", "last", "stride"};
+    const auto only_of_splits = std::span(split_keys).first(4);  // A source may have a stride too.
     const auto has = [&](const std::string& name) {
       return node.IsMap() && node[name] && !node[name].IsNull();
     };
-    if (key == "data.train" || std::ranges::none_of(std::span(split_keys).first(4), has)) {
+    if (key == "data.train" || std::ranges::none_of(only_of_splits, has)) {
       MUSTER_ASSIGN_OR_RETURN(
           out,
           sources_.Read(key, node,

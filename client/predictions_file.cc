@@ -34,7 +34,8 @@ absl::Status PredictionsFile::Check(const SourceSpec& input) const {
   std::set<std::string> names;
   for (const std::string& name : rows->Layout().names) {
     if (!names.insert(name).second)
-      return Invalid("--keep: the output would have two columns named \"", name, "\"");
+      return Invalid(name.starts_with("q0.") ? "model.quantiles" : "--keep",
+                     ": the output would have two columns named \"", name, "\"");
   }
   if (path == kStandardInput) return absl::OkStatus();
   std::error_code ignored;

@@ -1,4 +1,4 @@
-"""GluonTS's DeepAR at its best: short series, cached, with several windows drawn from each visit."""
+"""GluonTS's DeepAR at its best: short series, cached, with several windows from each visit."""
 
 import argparse
 import os

@@ -95,7 +95,8 @@ class HeaderSearch {
       if (!Fits(record) || 2 * record.Filled() < width_) continue;
       const auto [values, words] = Tally(record);
       // One word may be a stray in a row of data, whose texts then come again.
-      if (CountsUp(r) || (words > 0 && words >= values && (words > 1 || !Recurs(r)))) {
+      if (CountsUp(r) || NamesTimes(r) ||
+          (words > 0 && words >= values && (words > 1 || !Recurs(r)))) {
         // Between spaces, any title has several cells.
         const bool names = values == 0 && (words > 1 || layout_.delimiter == ' ');
         const int fullness = record.Filled() + (gap && names ? 1 : 0);
@@ -182,6 +183,25 @@ class HeaderSearch {
         }) >= std::ssize(numbers);
     return years || fractions ||
            numbers.size() >= (std::ranges::any_of(records_[r].cells, IsWord) ? 5 : 6);
+  }
+
+  // Whether a record's values are all dates over numbers, or years that count down.
+  bool NamesTimes(size_t r) const {
+    if (r + 1 == records_.size() || Recurs(r)) return false;
+    const Record& record = records_[r];
+    const Record& next = records_[r + 1];
+    Record reversed = record;
+    std::ranges::reverse(reversed.cells);
+    const std::vector<double> years = Progression(reversed);
+    if (years.size() >= 5 && years.front() >= 1900 && years.back() <= 2100) return true;
+    int dates = 0;
+    for (int c = 0; c < std::min(record.size(), next.size()); ++c) {
+      const std::string_view cell = record.cells[c];
+      if (!IsValue(cell)) continue;
+      if (IsNumber(cell) || (IsValue(next.cells[c]) && !IsNumber(next.cells[c]))) return false;
+      dates += IsNumber(next.cells[c]) ? 1 : 0;
+    }
+    return dates >= 2;
   }
 
   // Whether one of a record's texts comes again further down its column, as a name would not.

@@ -215,6 +215,7 @@ void ResolveResources(v1::ResourceSpec& resources, Rules& rules) {
 bool IsSound(const v1::Feature& feature) {
   const int width = feature.has_width() ? feature.width() : 1;
   return feature.element() >= 0 && feature.element() < width && feature.scale() >= 0 &&
+         (!feature.embedded() || !feature.categories().empty()) &&
          std::isfinite(feature.scale() + feature.center() + feature.fill()) &&
          (feature.type() == v1::COLUMN_TYPE_TEXT ? !feature.categories().empty()
                                                  : feature.type() != v1::COLUMN_TYPE_UNSPECIFIED);

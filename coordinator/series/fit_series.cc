@@ -95,6 +95,11 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
   for (size_t a = 0; a < format.attributes.size(); ++a) {
     MUSTER_ASSIGN_OR_RETURN(schema.features.emplace_back(), FitAttribute(data, format, a, train));
   }
+  if (data.scale() != "standard" && spec.model().scale_length() > 0 &&
+      schema.Shape().numbers == 0) {
+    notices.emplace_back(
+        "data.scale has nothing to scale: each window has its own, by model.scale_length");
+  }
   Moments all;
   std::vector<double> spreads;
   double until = -HUGE_VAL;
@@ -111,6 +116,7 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
   v1::Schema message = ToMessage(schema);
   v1::SeriesSchema& series = *message.mutable_series();
   series.set_dated(format.dated);
+  series.set_coarsened(format.coarsened);
   series.set_step(format.dated ? 0 : format.spacing.count);
   if (format.dated) {
     for (const double period : format.spacing.Cycles()) series.add_cycles(period);
@@ -146,7 +152,7 @@ absl::Status ResolveByFrequency(std::span<const SeriesPart> train, v1::JobSpec& 
   }
   if (!model.has_scale_length()) {
     // A week of hours, or a day of minutes; two years of months.
-    const bool within_days = frequency && frequency->Seconds() <= kDay;
+    const bool within_days = frequency && frequency->Seconds() < kWeek;
     const int seasons = within_days ? std::clamp(300 / season, 1, 7) : 2;
     model.set_scale_length(std::max(model.context_length(), seasons * season));
   }

@@ -31,7 +31,9 @@ absl::Status CheckPresent(const Block& block, size_t place, const Dataset& datas
   for (int64_t row = 0; place < block.columns.size() && row < block.rows.size(); ++row) {
     if (!block.columns[place].IsMissing(row)) continue;
     return Invalid("row ", block.rows.begin + row + 1, " has no value in column \"",
-                   dataset.columns()[place].name, "\", so it has no place in a series");
+                   dataset.columns()[place].name,
+                   "\", so it has no place in a series. If it holds a name such as NA, set the "
+                   "source's missing: [].");
   }
   return absl::OkStatus();
 }
@@ -59,10 +61,14 @@ absl::Status SeriesReader::SettleTimeColumn() {
   if (!HasTimeColumn(spec_)) return absl::OkStatus();
   MUSTER_ASSIGN_OR_RETURN(const size_t place, Find(spec_.time()));
   const ColumnType type = parts_.dataset.columns()[place].type;
+  if (type == ColumnType::kTime && spec_.has_time_unit() && !format_.settled) {
+    return Invalid("the time, \"", spec_.time(),
+                   "\", holds dates, so remove data.series.time_unit");
+  }
   if (type == ColumnType::kTime || type == ColumnType::kNumber) return absl::OkStatus();
   return Invalid("the time, \"", spec_.time(), "\", holds ", Contents(type),
                  ", not dates or numbers. If its dates have a form of their own, set the source's "
-                 "date_format.");
+                 "date_format; write a quarter or a week as its first day.");
 }
 
 absl::Status SeriesReader::ReadStamps(Dictionary& names, std::vector<Stamps>& stamps) {
@@ -156,8 +162,11 @@ absl::Status SeriesReader::ReadTimes() {
   MUSTER_RETURN_IF_ERROR(SettleTimeColumn());
   const bool by_columns = spec_.layout() == "columns";
   std::vector<size_t> targets;
+  std::vector<std::string> members;  // The series that share some rows.
   if (by_columns) {
     MUSTER_ASSIGN_OR_RETURN(targets, FindValueColumns(/*lists=*/false));
+    for (const size_t place : targets) members.push_back(dataset.columns()[place].name);
+    Note(parts_.name, ": the series are ", NamedColumns(members));
   } else {
     MUSTER_ASSIGN_OR_RETURN(targets.emplace_back(), Find(parts_.data.target()));
     const ColumnType type = dataset.columns()[targets.front()].type;
@@ -179,11 +188,7 @@ absl::Status SeriesReader::ReadTimes() {
   GridFiller filler(dataset, format_.attributes, format_.covariates, targets, attributes);
   for (size_t s = 0; s < stamps.size(); ++s) {
     const Stamps own = std::exchange(stamps[s], {});
-    std::vector<std::string> members = {names.words()[s]};
-    if (by_columns) {
-      members.clear();
-      for (const size_t place : targets) members.push_back(dataset.columns()[place].name);
-    }
+    if (!by_columns) members = {names.words()[s]};
     const auto known = std::ranges::find_if(
         members, [&](const std::string& name) { return parts_.before.contains(name); });
     MUSTER_ASSIGN_OR_RETURN(const Placing placing,

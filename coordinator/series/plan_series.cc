@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "coordinator/prepare/holdout.h"
@@ -24,18 +26,30 @@ void DropEmpty(Parts& parts) {
   std::erase_if(parts, [](const SeriesPart& part) { return part.points.size() <= 0; });
 }
 
-// Takes the points of each part from the time `from` on.
-Parts TakeFrom(double from, Parts& rest) {
+// Takes the points of each part from the time `from` on. With `periods`, a point stands for all the
+// time up to the next, and is taken if any of that is.
+Parts TakeFrom(double from, bool periods, Parts& rest) {
   Parts taken = rest;
   for (size_t s = 0; s < rest.size(); ++s) {
     const Timeline& timeline = rest[s].series->timeline;
     const Range all = rest[s].points;
     const double within = std::clamp(from, timeline.TimeOf(all.begin), timeline.TimeOf(all.end));
-    rest[s].points.end = taken[s].points.begin = timeline.Ceiling(within);
+    rest[s].points.end = taken[s].points.begin =
+        periods ? timeline.Floor(within) : timeline.Ceiling(within);
   }
   DropEmpty(taken);
   DropEmpty(rest);
   return taken;
+}
+
+// Whether `more` begins with all the first `count` values of `series`, as chance would not have it.
+bool Repeats(const Series& more, const Series& series, int64_t count) {
+  const auto alike = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  const auto earlier = std::span(series.target).first(count);
+  const auto changes =
+      std::transform_reduce(earlier.begin() + 1, earlier.end(), earlier.begin(), int64_t{0},
+                            std::plus(), [&](double a, double b) { return alike(a, b) ? 0 : 1; });
+  return changes >= 8 && std::ranges::equal(earlier, more.target | std::views::take(count), alike);
 }
 
 // Overwrites and extends `series` with the points of `more` from the position `from` on.
@@ -49,6 +63,15 @@ void Continue(const Series& more, int64_t from, Series& series) {
     for (size_t c = 0; c < more.covariates.size(); ++c)
       copy(more.covariates[c], series.covariates[c]);
   }
+}
+
+bool Overlap(const Parts& some, const Parts& others) {
+  absl::flat_hash_map<const Series*, Range> ranges;
+  for (const SeriesPart& part : some) ranges[part.series] = part.points;
+  return std::ranges::any_of(others, [&](const SeriesPart& part) {
+    const Range range = ranges[part.series];
+    return std::max(range.begin, part.points.begin) < std::min(range.end, part.points.end);
+  });
 }
 
 class SeriesPlanner {
@@ -97,6 +120,8 @@ class SeriesPlanner {
         MUSTER_ASSIGN_OR_RETURN(test, Extend("data.test", data_.test(), "the test data"));
       }
       MUSTER_RETURN_IF_ERROR(Narrow(test));
+      if (Overlap(validation, test))
+        job_.notices.emplace_back("the test scores some of the validation's points again");
     }
     return PlanTest("the test data", test);
   }
@@ -117,7 +142,7 @@ class SeriesPlanner {
       return absl::OkStatus();
     }
     MUSTER_RETURN_IF_ERROR(Narrow(test));
-    if (!IsSplit(data_.test()) && !data_.has_train()) SkipTrainingTime(test);
+    MindTrainingTime(test);
     return PlanTest("the data", test);
   }
 
@@ -148,6 +173,18 @@ class SeriesPlanner {
     return CheckForecasterSize(plan_.spec().model(), windows_);
   }
 
+  absl::StatusOr<double> TimeAfter(const std::string& text) const {
+    const std::string& unit = plan_.series().time_unit();
+    const std::optional<double> number = CategoryNumber(text);
+    // In the time column's own unit, unless it is a year.
+    if (format_.dated && number && text.size() > 4 && !unit.empty()) {
+      if (const double time = InSeconds(*number, unit); !std::isnan(time))
+        return std::nextafter(time, HUGE_VAL);
+    }
+    return FirstAfter(
+        text, {data_.series().time(), format_.dated ? ColumnType::kTime : ColumnType::kNumber});
+  }
+
   // Takes the end of each of `rest`. Nothing, unless `part` is a split.
   absl::StatusOr<Parts> Take(const std::string& key, const v1::DataPart& part, Parts& rest) const {
     if (!IsSplit(part)) return Parts();
@@ -163,12 +200,10 @@ class SeriesPlanner {
       DropEmpty(rest);
       return taken;
     }
-    const absl::StatusOr<double> from = FirstAfter(
-        part.after(),
-        {data_.series().time(), format_.dated ? ColumnType::kTime : ColumnType::kNumber});
+    const absl::StatusOr<double> from = TimeAfter(part.after());
     MUSTER_RETURN_IF_ERROR(At(key, from.status()));
     const std::string span = SpanOf(rest);
-    Parts taken = TakeFrom(*from, rest);
+    Parts taken = TakeFrom(*from, format_.coarsened, rest);
     if (taken.empty()) return Invalid(key, ": no point is after ", part.after(), ": ", span);
     return taken;
   }
@@ -195,24 +230,49 @@ class SeriesPlanner {
       first = std::min(first, part.series->timeline.TimeOf(part.points.begin));
       last = std::max(last, part.series->timeline.TimeOf(part.points.end - 1));
     }
-    return absl::StrCat("the series run from ", TimeText(first, format_.dated), " to ",
-                        TimeText(last, format_.dated));
+    return absl::StrCat("what is not held out yet runs from ", TimeText(first, format_.dated),
+                        " to ", TimeText(last, format_.dated));
   }
 
-  void SkipTrainingTime(Parts& test) {
+  // Leaves the time that the model trained on out of a backtest, or else says that it is in.
+  void MindTrainingTime(Parts& test) {
+    const bool chosen = IsSplit(data_.test()) || data_.has_train();
     const double until = plan_.schema().series().trained_until();
-    const bool timed = format_.dated || HasTimeColumn(data_.series());
+    const bool timed = data_.series().time() != kNone;
     Parts earlier = test;
-    Parts later = timed ? TakeFrom(std::nextafter(until, HUGE_VAL), earlier) : Parts();
-    if (later.empty()) {
-      job_.notices.emplace_back(
-          "the backtest covers all the data, so its scores flatter the model if it trained on some "
-          "of that. To score only the end, give --last or --after.");
-    } else if (!earlier.empty()) {
-      job_.notices.push_back(absl::StrCat(
-          "the backtest starts after ", TimeText(until, format_.dated), ", where training ended"));
+    Parts later =
+        timed ? TakeFrom(std::nextafter(until, HUGE_VAL), /*periods=*/false, earlier) : Parts();
+    if (earlier.empty() || (chosen && !timed)) return;
+    const std::string end = absl::StrCat(TimeText(until, format_.dated), ", where training ended");
+    if (!chosen && !later.empty()) {
+      job_.notices.push_back("the backtest starts after " + end);
       test = std::move(later);
+      return;
     }
+    job_.notices.push_back(absl::StrCat(
+        timed ? "the backtest reaches back before " + end : "the backtest covers all the data",
+        ". If the model trained on those points, its scores flatter it."));
+  }
+
+  // Adds `more` to the series that it continues, and returns its points after the first source's.
+  absl::StatusOr<Range> Join(const std::string& id, const Series& more, Series& series) {
+    const int64_t end = ends_.contains(id) ? ends_.at(id) : series.first;
+    if (data_.series().time() == kNone && end > series.first &&
+        Repeats(more, series, end - series.first)) {
+      return Invalid("series ", Quoted(id),
+                     " repeats its earlier values, but without times a source continues them. To "
+                     "hold out the end of one source, use {last: N}.");
+    }
+    for (size_t s = 0; s < more.statics.size(); ++s) {
+      if (std::isnan(series.statics[s])) series.statics[s] = more.statics[s];
+      if (std::isnan(more.statics[s]) || more.statics[s] == series.statics[s]) continue;
+      return Invalid("column \"", format_.attributes[format_.covariates + s].column,
+                     "\" is static, but changes within series ", Quoted(id));
+    }
+    grown_ += static_cast<double>(std::max<int64_t>(0, more.Held().end - series.Held().end));
+    MUSTER_RETURN_IF_ERROR(CheckSeriesSize(grown_, format_.covariates));
+    Continue(more, end, series);
+    return Range{std::max(more.Observed().begin, end), more.Observed().end};
   }
 
   // Adds a source that continues the series, and returns its points that are after the first's.
@@ -220,25 +280,21 @@ class SeriesPlanner {
                                const std::string& name) {
     MUSTER_ASSIGN_OR_RETURN(SeriesSet more, Read(key, part, name));
     Parts added;
-    double points = 0;
     int64_t overlapping = 0;
     int64_t fresh = 0;
     for (auto& [id, given] : more) {
-      Range own = given.Observed();
-      const auto [entry, is_new] = series_.try_emplace(id, std::move(given));
-      Series& series = entry->second;
-      if (ends_.contains(id)) {
-        overlapping += own.begin < ends_.at(id) ? 1 : 0;
-        own.begin = std::max(own.begin, ends_.at(id));
+      const Range own = given.Observed();
+      const auto [entry, is_new] = series_.try_emplace(id);
+      absl::StatusOr<Range> points = own;
+      if (is_new) {
+        entry->second = std::move(given);
+        ++fresh;
+      } else {
+        points = Join(id, given, entry->second);
+        MUSTER_RETURN_IF_ERROR(At(key, points.status()));
+        overlapping += own.size() > 0 && own.begin < points->begin ? 1 : 0;
       }
-      fresh += is_new ? 1 : 0;
-      if (!is_new) {
-        points += static_cast<double>(own.end - series.first);
-        MUSTER_RETURN_IF_ERROR(At(key, CheckSeriesSize(points, format_.covariates)));
-        // NOLINTNEXTLINE(bugprone-use-after-move): try_emplace moves only what it adds.
-        Continue(given, ends_.contains(id) ? ends_.at(id) : series.first, series);
-      }
-      added.push_back({&entry->first, &series, own});
+      added.push_back({&entry->first, &entry->second, *points});
     }
     DropEmpty(added);
     if (added.empty() && plan_.kind() != v1::JOB_KIND_PREDICT) {
@@ -262,7 +318,8 @@ class SeriesPlanner {
   absl::StatusOr<v1::Split> Backtest(const std::string& key, v1::DataPart& part,
                                      const std::string& name, const Parts& parts) const {
     if (!part.has_stride()) part.set_stride(windows_.horizon);
-    MUSTER_ASSIGN_OR_RETURN(v1::Split split, splitter_.ForBacktest(parts, part.stride(), name));
+    MUSTER_ASSIGN_OR_RETURN(v1::Split split,
+                            splitter_.ForBacktest(parts, series_.size(), part.stride(), name));
     if (split.has_ledger()) return split;
     return Invalid(key, ": has no value to score that has another before it");
   }
@@ -282,6 +339,7 @@ class SeriesPlanner {
   WindowSpec windows_;
   WindowSplitter splitter_;
   SeriesSet series_;
+  double grown_ = 0;  // The points that later sources have added to those.
   absl::flat_hash_map<std::string, int64_t> ends_;  // Of the first source's series.
 };
 

@@ -26,6 +26,7 @@ SeriesFormat SeriesFormat::Of(const v1::DataSpec& data, const v1::Schema& schema
   }
   format.settled = true;
   format.dated = schema.series().dated();
+  format.coarsened = schema.series().coarsened();
   format.spacing = SpacingOf(data.series(), schema.series());
   return format;
 }
@@ -74,29 +75,39 @@ absl::StatusOr<std::vector<size_t>> SeriesReader::FindValueColumns(bool lists) c
   return places;
 }
 
+absl::Status SeriesReader::AdoptSpacing(const std::optional<Frequency>& found, bool dated) {
+  format_.dated = dated;
+  format_.spacing = found.value_or(Frequency());
+  if (!dated) return absl::OkStatus();
+  if (const std::optional<Frequency> given = Frequency::Parse(spec_.frequency())) {
+    format_.spacing = *given;
+    format_.coarsened = found && given->Seconds() > 1.5 * found->Seconds();
+  } else if (found) {
+    Note("the frequency is ", found->Text(),
+         ", by the usual distance between times. To change it, set data.series.frequency.");
+  } else {
+    return Invalid(
+        "no series has two different times to tell the frequency by. Set data.series.frequency.");
+  }
+  spec_.set_frequency(format_.spacing.Text());
+  return absl::OkStatus();
+}
+
 absl::Status SeriesReader::SettleSpacing(std::span<const Stamps> stamps, bool dated) {
   if (format_.settled && dated != format_.dated) {
     return Invalid("its times are ", dated ? "dates" : "not dates",
                    ", unlike those of the training data");
   }
   const std::optional<Frequency> found = InferSpacing(stamps, dated);
-  if (!format_.settled) {
-    const std::optional<Frequency> given = Frequency::Parse(spec_.frequency());
-    if (dated && !given && !found) {
-      return Invalid(
-          "no series has two different times to tell the frequency by. Set "
-          "data.series.frequency.");
-    }
-    format_.dated = dated;
-    format_.spacing = dated && given ? *given : found.value_or(Frequency());
-    if (dated) spec_.set_frequency(format_.spacing.Text());
-    if (dated && !given) {
-      Note("the frequency is ", spec_.frequency(),
-           ", by the usual distance between times. To change it, set data.series.frequency.");
-    }
-  }
+  if (!format_.settled) MUSTER_RETURN_IF_ERROR(AdoptSpacing(found, dated));
   const double ratio = found ? format_.spacing.Seconds() / found->Seconds() : 1;
-  coarsened_ = dated && ratio > 1.5;
+  coarsened_ = format_.coarsened || (dated && ratio > 1.5);
+  if (const double time = stamps.front().back().time;
+      dated && found && found->Seconds() >= kDay && std::fmod(time, kDay) != 0) {
+    Note(parts_.name, ": days, months and splits are taken in UTC, where one of its times is ",
+         TimeText(time, dated),
+         ". If that is a local midnight, give the dates without their zone.");
+  }
   if (found && (ratio > 1.5 || ratio < 1 / 1.5)) {
     const auto text = [&](const Frequency& spacing) {
       return dated ? spacing.Text() : TimeText(spacing.count, /*dated=*/false);
@@ -150,7 +161,10 @@ absl::StatusOr<SeriesReader::Placing> SeriesReader::Place(const std::string& nam
 }
 
 absl::Status SeriesReader::Summarize() {
-  const auto valueless = [](const auto& entry) { return entry.second.Observed().size() == 0; };
+  // One that continues another may bring only future covariates.
+  const auto valueless = [this](const auto& entry) {
+    return entry.second.Observed().size() == 0 && !parts_.before.contains(entry.first);
+  };
   const auto first = std::ranges::find_if(series_, valueless);
   const std::string example = first == series_.end() ? "" : first->first;
   const size_t dropped = std::erase_if(series_, valueless);
@@ -158,19 +172,24 @@ absl::Status SeriesReader::Summarize() {
   if (dropped > 0) {
     Note(parts_.name, ": left out ", dropped, " series with no value, such as ", Quoted(example));
   }
+  std::pair<int64_t, std::string> gappiest;
   for (const auto& [name, series] : series_) {
     const int64_t points = series.Observed().size();
     const auto values =
         std::ranges::count_if(series.target, [](double value) { return !std::isnan(value); });
     summary_.set_points(summary_.points() + points);
     summary_.set_gaps(summary_.gaps() + points - values);
+    if (points - values > gappiest.first) gappiest = {points - values, name};
   }
   summary_.set_count(std::ssize(series_));
   if (spec_.has_frequency()) summary_.set_frequency(spec_.frequency());
   if (summary_.moved() + summary_.duplicates() + summary_.gaps() == 0) return absl::OkStatus();
   Note(parts_.name, ": moved ", Count(summary_.moved(), "row"), " onto the grid, averaged ",
        Count(summary_.duplicates(), "duplicate"), ", and masked ", Count(summary_.gaps(), "gap"),
-       " among ", Count(summary_.points(), "point"));
+       " among ", Count(summary_.points(), "point"),
+       series_.size() > 1 && gappiest.first > 0
+           ? absl::StrCat("; ", Quoted(gappiest.second), " has the most, ", gappiest.first)
+           : "");
   if (!coarsened_ && summary_.duplicates() >= summary_.points() - summary_.gaps()) {
     Note(parts_.name,
          ": most times have several rows. If they are of different series, name the "

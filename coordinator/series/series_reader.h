@@ -20,6 +20,7 @@ struct SeriesFormat {
   bool settled = false;
   bool dated = false;
   Frequency spacing;
+  bool coarsened = false;  // The grid is coarser than the rows, which fall into its periods.
 
   // `schema` has `series` if it is a trained model's.
   static SeriesFormat Of(const v1::DataSpec& data, const v1::Schema& schema);
@@ -40,7 +41,7 @@ class SeriesReader {
 
   explicit SeriesReader(Parts parts) : parts_(std::move(parts)) {}
 
-  // Each of the series has a value.
+  // Each of the series has a value, or continues one that has.
   absl::StatusOr<SeriesSet> Read();
   const v1::SeriesSummary& summary() const { return summary_; }
 
@@ -70,6 +71,7 @@ class SeriesReader {
   // The columns that have no other role, all of which must hold numbers.
   absl::StatusOr<std::vector<size_t>> FindValueColumns(bool lists) const;
   absl::Status SettleSpacing(std::span<const Stamps> stamps, bool dated);
+  absl::Status AdoptSpacing(const std::optional<Frequency>& found, bool dated);
   // `timed` is false for stamps that only count rows.
   absl::StatusOr<Placing> Place(const std::string& name, const Stamps& stamps, bool timed);
   absl::Status Summarize();
@@ -84,7 +86,7 @@ class SeriesReader {
   SeriesSet series_;
   v1::SeriesSummary summary_;
   Dictionary files_;
-  bool coarsened_ = false;  // The grid is coarser than the rows, which fall into its periods.
+  bool coarsened_ = false;  // As the format is, or because this source is finer than the first.
 };
 
 }  // namespace muster

@@ -1,6 +1,7 @@
 // SeriesReader, for the layout `rows`, in which a row is a series.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "coordinator/series/series_reader.h"
@@ -11,34 +12,62 @@
 
 namespace muster {
 
-// If every column of values is named by a date, their stamps, whose rows count those columns.
-absl::StatusOr<std::optional<Stamps>> SeriesReader::TimesOfHeader(std::span<const size_t> columns) {
-  std::vector<Stamps> readings;
-  for (const DayOrder order : {DayOrder::kDayFirst, DayOrder::kMonthFirst}) {
-    Stamps stamps;
-    for (const size_t place : columns) {
-      const Column& column = parts_.dataset.columns()[place];
-      const std::optional<Date> date = ParseDate(column.name, order);
-      if (!date || column.type == ColumnType::kList || spec_.time() == kNone) break;
-      stamps.push_back({static_cast<double>(date->micros) / kMicrosPerSecond, 0,
-                        static_cast<uint32_t>(stamps.size())});
-    }
-    if (stamps.size() == columns.size()) readings.push_back(std::move(stamps));
+namespace {
+
+// The seconds that a column's name spells, as a date or as yyyymm or yyyymmdd, or else NaN.
+double DateOfName(const std::string& name, DayOrder order) {
+  if (const std::optional<Date> date = ParseDate(name, order)) {
+    return static_cast<double>(date->micros) / kMicrosPerSecond;
   }
-  if (readings.empty()) {
-    if (format_.dated)
-      return Invalid("its columns are not named by dates, as in the training data");
+  return InSeconds(CategoryNumber(name).value_or(0), name.size() == 6 ? "yyyymm" : "yyyymmdd");
+}
+
+double YearOfName(const std::string& name) {
+  const double year = CategoryNumber(name).value_or(0);
+  return year > 1700 && year < 2200 ? year : kMissingNumber;
+}
+
+}  // namespace
+
+// If the columns of values are named by dates or years, their stamps, whose rows count those
+// columns.
+absl::StatusOr<std::optional<Stamps>> SeriesReader::TimesOfHeader(std::span<const size_t> columns) {
+  if (spec_.time() == kNone) return std::nullopt;
+  const auto name_of = [&](const Stamp& stamp) {
+    return parts_.dataset.columns()[columns[stamp.row]].name;
+  };
+  const auto is_time = [](const Stamp& stamp) { return !std::isnan(stamp.time); };
+  // With the day first, with the month first, and as years.
+  std::array<Stamps, 3> readings;
+  for (uint32_t i = 0; i < columns.size(); ++i) {
+    const std::string name = name_of({.row = i});
+    readings[0].push_back({DateOfName(name, DayOrder::kDayFirst), 0, i});
+    readings[1].push_back({DateOfName(name, DayOrder::kMonthFirst), 0, i});
+    readings[2].push_back({YearOfName(name), 0, i});
+  }
+  const auto times_in = [&](const Stamps& stamps) {
+    return std::ranges::count_if(stamps, is_time);
+  };
+  Stamps& best = *std::ranges::max_element(readings, {}, times_in);
+  if (2 * times_in(best) <= std::ssize(columns)) {
+    if (format_.settled)
+      return Invalid("its columns are not named by times, as in the training data");
     spec_.set_time(kNone);
     return std::nullopt;
   }
-  if (!std::ranges::equal(readings.front(), readings.back(), {}, &Stamp::time, &Stamp::time)) {
+  if (const auto odd = std::ranges::find_if_not(best, is_time); odd != best.end()) {
+    return Invalid("the columns of values are named by times, but ", Quoted(name_of(*odd)),
+                   " is not. Add it to data.ignore or data.static.");
+  }
+  if (&best == readings.data() && times_in(readings[1]) == times_in(best) &&
+      !std::ranges::equal(best, readings[1], {}, &Stamp::time, &Stamp::time)) {
     return Invalid(
         "the columns are named by dates that may have the day or the month first. Write "
         "them as 2024-01-31, or set data.series.time to none.");
   }
-  std::ranges::stable_sort(readings.front(), {}, &Stamp::time);
-  MUSTER_RETURN_IF_ERROR(SettleSpacing({&readings.front(), 1}, /*dated=*/true));
-  return std::move(readings.front());
+  std::ranges::stable_sort(best, {}, &Stamp::time);
+  MUSTER_RETURN_IF_ERROR(SettleSpacing({&best, 1}, /*dated=*/&best != &readings.back()));
+  return std::move(best);
 }
 
 absl::Status SeriesReader::ReadRow(const Block& block, size_t row, std::span<const size_t> columns,
@@ -46,6 +75,7 @@ absl::Status SeriesReader::ReadRow(const Block& block, size_t row, std::span<con
   std::vector<double> values;
   for (const size_t place : columns) {
     const size_t width = parts_.dataset.columns()[place].width;
+    if (times && width > 1) return Invalid("a column that is named by a time holds lists");
     const auto own = std::span(block.columns[place].numbers).subspan(row * width, width);
     values.insert(values.end(), own.begin(), own.end());
   }

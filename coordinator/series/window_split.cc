@@ -50,7 +50,7 @@ class SplitWriter {
     return absl::OkStatus();
   }
 
-  bool empty() const { return parts_.empty(); }
+  size_t size() const { return parts_.size(); }
 
   absl::StatusOr<v1::Split> Finish() {
     Selection selection = Selection::None(rows_);
@@ -150,7 +150,7 @@ std::vector<int64_t> UsefulOrigins(const SeriesPart& part, Range origins, int64_
                                    int64_t ahead, int64_t behind) {
   std::vector<int64_t> useful;
   useful.reserve(std::max<int64_t>(0, origins.size() / stride + 1));
-  int64_t previous = part.points.begin;  // Which has a value.
+  int64_t previous = part.points.begin;
   int64_t next = part.points.begin;
   for (int64_t origin = origins.begin; origin < origins.end; origin += stride) {
     for (; next < part.points.end; ++next) {
@@ -207,7 +207,7 @@ absl::StatusOr<v1::Split> WindowSplitter::ForTraining(std::span<const SeriesPart
         UsefulOrigins(part, origins, 1, shape.ahead(), own_scale ? spec.scale_length : INT64_MAX),
         0));
   }
-  if (writer.empty()) return Invalid("data.train: no series has two values to learn from");
+  if (writer.size() == 0) return Invalid("data.train: no series has two values to learn from");
   if (short_series > 0) {
     job.notices.push_back(absl::StrCat(short_series, " of the ", parts.size(),
                                        " training series are shorter than a window's ",
@@ -217,9 +217,10 @@ absl::StatusOr<v1::Split> WindowSplitter::ForTraining(std::span<const SeriesPart
 }
 
 absl::StatusOr<v1::Split> WindowSplitter::ForBacktest(std::span<const SeriesPart> parts,
-                                                      int64_t stride,
+                                                      size_t all_series, int64_t stride,
                                                       const std::string& name) const {
   SplitWriter writer(*this, name);
+  int64_t young = 0;
   for (SeriesPart part : parts) {
     const int64_t start = part.series->Observed().begin;
     Range origins = part.points;
@@ -228,12 +229,24 @@ absl::StatusOr<v1::Split> WindowSplitter::ForBacktest(std::span<const SeriesPart
       origins.begin = start + std::clamp<int64_t>((origins.end - start) / 2, 1, spec.context);
     }
     if (origins.size() <= 0) continue;
+    young += origins.begin - start < std::max(spec.context, 2 * spec.season) ? 1 : 0;
     part.points.begin = FirstRead(spec, *part.series, origins.begin);
     MUSTER_RETURN_IF_ERROR(writer.Add(part,
                                       UsefulOrigins(part, origins, stride, spec.horizon, INT64_MAX),
                                       SeasonalError(*part.series, spec.season, origins.begin)));
   }
-  if (writer.empty()) return v1::Split();
+  if (writer.size() == 0) return v1::Split();
+  if (writer.size() < all_series) {
+    job.notices.push_back(absl::StrCat(name, ": ", all_series - writer.size(), " of the ",
+                                       all_series, " series have no point to score"));
+  }
+  if (young > 0) {
+    job.notices.push_back(
+        absl::StrCat(name, ": ", young,
+                     " series have under two seasons or a context before their first forecast, so "
+                     "that and their mase rest on little",
+                     job.plan.weights().empty() ? "" : ". Give what came before with --history."));
+  }
   return writer.Finish();
 }
 

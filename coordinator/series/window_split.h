@@ -22,8 +22,8 @@ struct WindowSplitter {
   // is too short for that. Those with nothing to learn from are left out.
   absl::StatusOr<v1::Split> ForTraining(std::span<const SeriesPart> parts) const;
   // A window every `stride` points, from the first of each part that has a value before it.
-  absl::StatusOr<v1::Split> ForBacktest(std::span<const SeriesPart> parts, int64_t stride,
-                                        const std::string& name) const;
+  absl::StatusOr<v1::Split> ForBacktest(std::span<const SeriesPart> parts, size_t all_series,
+                                        int64_t stride, const std::string& name) const;
   // A window after each series' last value.
   absl::StatusOr<v1::Split> ForPrediction(const SeriesSet& series) const;
 };

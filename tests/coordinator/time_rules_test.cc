@@ -4,7 +4,7 @@
 #include <random>
 
 #include "coordinator/series/series_set.h"
-#include "tests/expect.h"
+#include "gmock/gmock.h"
 
 namespace muster {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/dates.h"
 #include "core/series/timeline.h"
-#include "tests/expect.h"
+#include "gmock/gmock.h"
 
 namespace muster {
 namespace {

@@ -157,7 +157,11 @@ def test_a_backtest_scores_the_forecasts_that_the_past_alone_gives(pool, tmp_pat
     for part in [["--last", 16], ["--after", "2024-01-04T11:00"], []]:
         scored = pool.muster("evaluate", trained.finished["job_id"], *flags, *part)
         assert scored.finished["test"] == scores
+        assert "flatter" not in notices(scored)
     assert "where training ended" in notices(scored)
+    assert "flatter" in notices(
+        pool.muster("evaluate", trained.finished["job_id"], *flags, "--last", 17)
+    )
 
 
 def test_a_future_covariate_is_used_and_a_past_one_cannot_leak(pool, tmp_path):
@@ -176,6 +180,11 @@ def test_a_future_covariate_is_used_and_a_past_one_cannot_leak(pool, tmp_path):
     flags = ["--data", tmp_path / "series.csv", "--out", "-"]
     error = pool.muster("predict", trained.finished["job_id"], *flags, code=2).stderr
     assert 'series "s0" has no "copy" at 2024-05-05' in error
+
+    ahead = pd.DataFrame({"time": pd.date_range("2024-05-05", periods=HORIZON, freq="h")})
+    ahead.assign(id="s0", y=np.nan, copy=[1, -1] * 3).to_csv(tmp_path / "ahead.csv", index=False)
+    rows = forecast(pool, trained, tmp_path / "ahead.csv", {}, "--history", tmp_path / "series.csv")
+    assert list(rows["q0.5"]) == pytest.approx([1, -1] * 3, abs=0.3)
 
 
 def test_forecasts_do_not_depend_on_the_workers_or_on_other_series(pool, tmp_path):
@@ -244,6 +253,8 @@ def test_the_python_of_the_manual_runs(data, tmp_path, monkeypatch):
     want = pd.read_csv("forecasts.csv")
     assert list(names["forecast"]) == pytest.approx(list(want["mean"]), rel=1e-4)
     assert list(names["forecast"].index) == list(pd.to_datetime(want.time))
+    with pytest.raises(torch.jit.Error, match="times in seconds"):
+        names["model"](torch.ones(144), times=torch.tensor(names["times"].as_unit("ns").asi8))
 
 
 def test_a_damaged_description_of_a_forecaster_is_refused(pool, tmp_path):
@@ -252,7 +263,12 @@ def test_a_damaged_description_of_a_forecaster_is_refused(pool, tmp_path):
     )
     path = tmp_path / "m/model.json"
     card = json.loads(path.read_text())
-    for change in [{"columns": card["columns"][1:]}, {"series": card["series"] | {"spread": 0}}]:
+    *others, size = card["columns"]
+    for change in [
+        {"columns": others},
+        {"columns": [*others, size | {"embedded": True}]},
+        {"series": card["series"] | {"spread": 0}},
+    ]:
         path.write_text(json.dumps(card | change))
         flags = ["--data", tmp_path / "series.csv"]
         assert "describe a model" in pool.muster("evaluate", path.parent, *flags, code=2).stderr

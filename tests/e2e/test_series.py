@@ -29,7 +29,7 @@ def test_every_layout_of_the_same_series_gives_the_same_model(pool, tmp_path):
         ("whole/*.csv", "y", {"id": "@path"}),
         (["late/*.csv", "early/*.csv"], "y", {"id": "@filename", "time": "time"}),
         ("columns.csv", None, {"layout": "columns"}),
-        ({"path": "rows.csv", "header": True}, None, {"layout": "rows"}),
+        ("rows.csv", None, {"layout": "rows"}),
         ("ms.parquet", "y", {"id": "id", "time": "time"}),
     ]:
         job = series_job(tmp_path, target=target, series=series)
@@ -100,6 +100,34 @@ def test_a_coarser_frequency_averages_each_period(pool, tmp_path):
     want = weights(pool.submit(series_job(tmp_path, days)))
     job = series_job(tmp_path, table, series={"id": "id", "frequency": "1d"})
     assert weights(pool.submit(job)) == want
+
+
+def test_a_period_that_has_a_held_out_row_is_held_out(pool, tmp_path):
+    table = hourly([200]).assign(time=pd.date_range("2024-01-01", periods=200))
+    found = set()
+    for factor in (1, 100):
+        table.loc[table.time > "2024-05-29", "y"] *= factor  # A Wednesday.
+        job = series_job(tmp_path, table, series={"frequency": "1w"}, test={"after": "2024-05-29"})
+        found.add(weights(pool.submit(job)))
+    assert len(found) == 1
+
+
+def test_a_model_of_averaged_periods_places_later_rows_as_training_did(pool, tmp_path):
+    trained = pool.submit(series_job(tmp_path, hourly([24 * 40]), series={"frequency": "1d"}))
+    evenings = hourly([30]).assign(time=pd.date_range("2024-01-01 18:00", periods=30))
+    evenings.to_csv(tmp_path / "evenings.csv", index=False)
+    assert forecast(pool, trained, tmp_path / "evenings.csv").time[0] == "2024-01-31"
+
+
+def test_a_header_of_years_gives_the_times_and_a_stray_column_is_refused(pool, tmp_path):
+    values = hourly([120]).y.to_numpy().reshape(4, 30)
+    table = pd.DataFrame(values, columns=range(2019, 1989, -1))
+    table.insert(0, "id", list("abcd"))
+    job = series_job(tmp_path, table, target=None, series={"layout": "rows"})
+    rows = forecast(pool, pool.submit(job), tmp_path / "series.csv")
+    assert (list(rows.series.unique()), rows.time[0]) == (list("abcd"), "2020")
+    table.assign(Total=1).to_csv(tmp_path / "series.csv", index=False)
+    assert '"Total" is not' in pool.submit(job, code=2).stderr
 
 
 def test_files_that_cover_the_same_times_are_refused(pool, tmp_path):
@@ -196,6 +224,8 @@ def with_cell(column, value):
         (hourly(), {"data.test.last": 500}, "leaves no point to train on"),
         (hourly(), {"data.test.after": 2030}, "no point is after 2030"),
         (hourly(), {"data.test": "series.csv"}, "has no point that is after"),
+        (hourly(), {"data.test": "series.csv", "data.series.time": "none"}, "repeats its earlier"),
+        (hourly(), {"data.series.time_unit": "ms"}, "remove data.series.time_unit"),
         (with_cell("size", 2), {"data.static": "size"}, 'changes within series "s0"'),
         (with_cell("time", None), {}, 'row 8 has no value in column "time"'),
         (with_cell("time", "1024-01-01"), {}, "Fix the stray time"),

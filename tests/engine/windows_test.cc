@@ -1,3 +1,4 @@
+#include "gmock/gmock.h"
 #include "tests/engine/fixtures.h"
 #include "worker/engine/series/forecaster.h"
 #include "worker/engine/series/window_samples.h"
@@ -73,7 +74,7 @@ TEST(WindowsTest, AWindowIsScaledByThePointsBeforeItsOrigin) {
 }
 
 TEST(WindowsTest, OddWindowsHaveFiniteLossesThatTheRestOfTheBatchDoesNotAffect) {
-  WindowSpec spec{
+  const WindowSpec spec{
       .context = 6, .horizon = 2, .training_steps = 7, .scale_length = 6, .lags = {1, 4}};
   const Windows windows =
       WindowsOf(spec,

@@ -15,14 +15,12 @@ constexpr int kDeciles = 9;
 constexpr size_t kContestants = 3;
 
 // What the group adds up: the ledger's limbs, these, and each series' points and errors.
-enum Sum : uint8_t {
-  kPoints = Ledger::kLimbs,
-  kNonzeroPoints,
-  kSizes,
-  kRelativeErrors,  // From here on, one for each contestant.
-  kQuantileLosses = kRelativeErrors + kContestants,
-  kSeries = kQuantileLosses + kContestants,
-};
+constexpr size_t kPoints = Ledger::kLimbs;
+constexpr size_t kNonzeroPoints = kPoints + 1;
+constexpr size_t kSizes = kNonzeroPoints + 1;
+constexpr size_t kRelativeErrors = kSizes + 1;  // From here on, one for each contestant.
+constexpr size_t kQuantileLosses = kRelativeErrors + kContestants;
+constexpr size_t kSeries = kQuantileLosses + kContestants;
 
 size_t PointsOf(size_t series) { return kSeries + series * (1 + kContestants); }
 size_t ErrorsOf(size_t series) { return PointsOf(series) + 1; }

@@ -63,6 +63,8 @@ def inputs(self, target: Tensor, origin: int, times: Optional[Tensor] = None,
         assert times is not None, "expected times: seconds since 1970, of the history and the forecast"
         assert times.dim() == 1 and times.size(0) >= end, "expected times for the history and the forecast"
         assert times.element_size() == 8, "expected times as int64 or float64"
+        apart = float(times[end - 1] - times[end - 2]) / self.step_seconds
+        assert apart > 0.4 and apart < 2.5, "expected times in seconds, one point of the model's frequency apart"
         early = (rows - before).clamp(max=0).double() * self.step_seconds
         seconds = times.double()[(rows - before).clamp(min=0)] + early
         for period in self.cycles:

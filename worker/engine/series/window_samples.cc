@@ -1,6 +1,7 @@
 #include "worker/engine/series/window_samples.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -151,7 +152,7 @@ absl::Status WindowSamples::Gather(std::span<const int64_t> indexes, Batch& batc
   float* inputs = batch.Reserve<float>(kInputsArray, steps * static_cast<int>(width_)).data();
   float* targets = batch.Reserve<float>(kTargetArray, steps).data();
   float* observed = batch.Reserve<float>(kObservedArray, steps).data();
-  float* frames = batch.Reserve<float>(kFrameArray, HeadFrame::kFloats).data();
+  const std::span frames = batch.Reserve<float>(kFrameArray, HeadFrame::kFloats);
   int32_t* slots = batch.Reserve<int32_t>(kCategoriesArray, embedded_columns_).data();
   int32_t* keys = batch.Reserve<int32_t>(kKeyArray, 1).data();
   for (int64_t row = 0; row < batch.rows(); ++row)
@@ -161,14 +162,15 @@ absl::Status WindowSamples::Gather(std::span<const int64_t> indexes, Batch& batc
     CutFeatures(window, CutCalendar(window, CutLags(window, inputs + row * steps * width_)));
     batch.weights[row] = CutTargets(window, targets + row * steps, observed + row * steps);
     CutCategories(window, slots + row * embedded_columns_);
-    *frames++ = static_cast<float>(std::max(window.mean, 0.1));
-    *frames++ = static_cast<float>(1 / window.scale);
-    *frames++ = static_cast<float>(-window.center / window.scale);
-    *frames++ = Largest(kLargestLag);
+    const std::array<float, HeadFrame::kFloats> frame = {
+        static_cast<float>(std::max(window.mean, 0.1)), static_cast<float>(1 / window.scale),
+        static_cast<float>(-window.center / window.scale), Largest(kLargestLag)};
+    std::ranges::copy(frame, frames.begin() + row * HeadFrame::kFloats);
     if (use_ == Use::kTraining) continue;
-    // Not the id, so that a forecast does not depend on which other series came with it.
+    // Not the id, so that a forecast does not depend on which other series came with it, and not
+    // the last bits of a mean, which depend on the order of its rows.
     keys[row] =
-        static_cast<int32_t>(Draw(Mix(std::bit_cast<uint64_t>(window.last)),
+        static_cast<int32_t>(Draw(Mix(std::bit_cast<uint32_t>(static_cast<float>(window.last))),
                                   std::bit_cast<uint64_t>(window.series->TimeAt(window.origin))));
   }
   return absl::OkStatus();
