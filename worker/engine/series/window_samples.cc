@@ -6,11 +6,20 @@
 #include <cmath>
 #include <numbers>
 #include <ranges>
+#include <utility>
 
 #include "core/hash.h"
 
 namespace muster {
 namespace {
+
+constexpr size_t kCalendarsKept = 4096;
+
+// The sine and cosine of a time's place in a cycle.
+std::pair<double, double> Turn(double seconds, double period) {
+  const double angle = 2 * std::numbers::pi * std::fmod(seconds, period) / period;
+  return {std::sin(angle), std::cos(angle)};
+}
 
 float Clamped(double value, float largest) {
   return static_cast<float>(std::clamp<double>(value, -largest, largest));
@@ -40,7 +49,9 @@ WindowSamples::WindowSamples(const Windows& windows, Use use)
       shape_(use == Use::kTraining ? spec_.TrainingShape() : spec_.ForecastShape()),
       width_(spec_.Inputs()),
       embedded_columns_(spec_.schema.Shape().embedded_columns),
-      scaled_(spec_.lags.back() + shape_.steps) {}
+      scaled_(spec_.lags.back() + shape_.steps),
+      dated_(kCalendarsKept),
+      calendars_(kCalendarsKept * 2 * spec_.cycles.size()) {}
 
 float WindowSamples::Largest(float own) const {
   return spec_.scale_length > 0 ? own : kLargestFloat;
@@ -74,23 +85,40 @@ float* WindowSamples::CutLags(const Window& window, float* inputs) {
   return inputs + spec_.lags.size() + (own_scale ? 3 : 1);
 }
 
-float* WindowSamples::CutCalendar(const Window& window, float* inputs) const {
+const float* WindowSamples::CalendarAt(const SeriesEntry& series, int64_t row) {
+  const Dated point{series.timeline.anchor, series.timeline.month_end,
+                    series.first + row - series.rows.begin};
+  const size_t place =
+      (Mix(std::bit_cast<uint64_t>(point.anchor)) + point.position) % kCalendarsKept;
+  float* const calendar = calendars_.data() + place * 2 * spec_.cycles.size();
+  if (std::exchange(dated_[place], point) == point) return calendar;
+  const double time = series.TimeAt(row);
+  for (float* input = calendar; const double period : spec_.cycles) {
+    const auto [sine, cosine] = Turn(time, period);
+    *input++ = static_cast<float>(sine);
+    *input++ = static_cast<float>(cosine);
+  }
+  return calendar;
+}
+
+float* WindowSamples::CutCalendar(const Window& window, float* inputs) {
   const int64_t first = window.origin - shape_.lead;
-  const bool even = spec_.spacing.unit == Frequency::Unit::kSecond;
-  for (const double period : spec_.cycles) {
-    const auto turn = [&](double seconds) {
-      const double angle = 2 * std::numbers::pi * std::fmod(seconds, period) / period;
-      return std::pair(std::sin(angle), std::cos(angle));
-    };
-    // Even steps turn by one angle, which costs far less than a sine and a cosine each.
-    const auto [step_sine, step_cosine] = turn(spec_.spacing.count);
-    std::pair<double, double> at;
+  if (spec_.spacing.unit != Frequency::Unit::kSecond) {
+    const size_t count = 2 * spec_.cycles.size();
     for (int step = 0; step < shape_.steps; ++step) {
-      at = even && step > 0 ? std::pair(at.first * step_cosine + at.second * step_sine,
-                                        at.second * step_cosine - at.first * step_sine)
-                            : turn(window.series->TimeAt(first + step));
+      std::copy_n(CalendarAt(*window.series, first + step), count, inputs + step * width_);
+    }
+    return inputs + count;
+  }
+  // Even steps turn by one angle, which costs far less than a sine and a cosine each.
+  for (const double period : spec_.cycles) {
+    const auto [step_sine, step_cosine] = Turn(spec_.spacing.count, period);
+    std::pair<double, double> at = Turn(window.series->TimeAt(first), period);
+    for (int step = 0; step < shape_.steps; ++step) {
       inputs[step * width_] = static_cast<float>(at.first);
       inputs[step * width_ + 1] = static_cast<float>(at.second);
+      at = {at.first * step_cosine + at.second * step_sine,
+            at.second * step_cosine - at.first * step_sine};
     }
     inputs += 2;
   }

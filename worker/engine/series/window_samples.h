@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "worker/engine/series/windows.h"
@@ -18,13 +19,26 @@ class WindowSamples : public Samples {
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override;
 
  private:
+  // The point whose calendar inputs a place in `calendars_` holds.
+  struct Dated {
+    double anchor = NAN;
+    bool month_end = false;
+    int64_t position = 0;
+
+    bool operator==(const Dated&) const = default;
+  };
+
   // Each of these writes some of every step's inputs, from `inputs` on, and returns the next place.
   float* CutLags(const Window& window, float* inputs);
-  float* CutCalendar(const Window& window, float* inputs) const;
+  float* CutCalendar(const Window& window, float* inputs);
   float* CutFeatures(const Window& window, float* inputs) const;
   // Returns the number of steps that are observed.
   float CutTargets(const Window& window, float* targets, float* observed) const;
   void CutCategories(const Window& window, int32_t* slots) const;
+
+  // A sine and a cosine for each cycle. Dates and sines cost more than a small model's step, so
+  // recent ones are kept.
+  const float* CalendarAt(const SeriesEntry& series, int64_t row);
 
   float Largest(float own) const;
 
@@ -35,6 +49,8 @@ class WindowSamples : public Samples {
   int64_t width_;  // Of a step's inputs.
   int embedded_columns_;
   std::vector<float> scaled_;  // The points that a window's lags reach.
+  std::vector<Dated> dated_;
+  std::vector<float> calendars_;
 };
 
 }  // namespace muster
