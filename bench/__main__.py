@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench.faults import faults
 from bench.forecasting import air_passengers, bitbrains, m4_forecast
 from bench.large_data import first_step, large_table, whole_run
 from bench.race import Race, Ratio
@@ -65,11 +66,32 @@ def scaling(rounds: int) -> Iterator[Ratio]:
     yield Ratio("two workers, over DDP on two", race.speedup("two_workers", "torchrun_ddp"), 1)
 
 
+def reproducible(rounds: int) -> Iterator[Ratio]:
+    job = Job("covertype", epochs=5, batch_size=256)
+    race = Race(
+        "Covertype, batch 256, 5 epochs, with and without train.reproducible",
+        rounds,
+        one=lambda: muster(job),
+        one_exact=lambda: muster(job, reproducible=True),
+        threads=lambda: muster(job, threads=2),
+        threads_exact=lambda: muster(job, threads=2, reproducible=True),
+        workers=lambda: muster(job, workers=2),
+        workers_exact=lambda: muster(job, workers=2, reproducible=True),
+    )
+    yield Ratio(
+        "its time on one thread, over the usual", race.speedup("one", "one_exact"), at_most=1.3
+    )
+    yield Ratio("the same on two threads", race.speedup("threads", "threads_exact"))
+    yield Ratio("the same on two workers", race.speedup("workers", "workers_exact"))
+
+
 def main() -> None:
     functions = (
         ionosphere,
         covertype,
         scaling,
+        reproducible,
+        faults,
         air_passengers,
         bitbrains,
         m4_forecast,

@@ -71,10 +71,11 @@ def flops_per_sample(card: dict[str, Any]) -> int:
     return int(2 * (2 * numbers * first + 3 * later))
 
 
-def muster(job: Job, workers: int = 1, threads: int = 1) -> Run:
+def muster(job: Job, workers: int = 1, threads: int = 1, reproducible: bool = False) -> Run:
     settings = {
         "train.epochs": job.epochs,
         "train.batch_size": job.batch_size,
+        "train.reproducible": json.dumps(reproducible),
         "resources.workers": workers,
         "resources.threads": threads,
     }
@@ -85,7 +86,8 @@ def muster(job: Job, workers: int = 1, threads: int = 1) -> Run:
             BUILD / "bin/muster", "run", spec, "--json", "--out", out, *flags
         )
         card = json.loads((Path(out) / "model.json").read_text())
-    *_, last_epoch, finished = events
+    *_, last_epoch = (event for event in events if event["event"] == "epoch")
+    finished = events[-1]
     samples = sum(event["num_samples"] for event in events if event["event"] == "epoch")
     flops = samples * flops_per_sample(card)
     return Run(

@@ -1,8 +1,12 @@
 #include "client/cluster.h"
 
+#include <atomic>
+#include <optional>
 #include <utility>
 
+#include "absl/random/random.h"
 #include "absl/time/clock.h"
+#include "client/terminal.h"
 #include "core/stopwatch.h"
 #include "core/wire/blob_client.h"
 #include "core/wire/rpc.h"
@@ -15,7 +19,8 @@ using Stub = v1::ClientService::Stub;
 
 constexpr absl::Duration kConnectTimeout = absl::Seconds(4);
 constexpr absl::Duration kCallTimeout = absl::Seconds(30);
-constexpr absl::Duration kReconnectLimit = absl::Seconds(10);
+// A connection also breaks while this process is suspended, and then needs a moment.
+constexpr absl::Duration kLeastReconnect = absl::Seconds(1);
 constexpr absl::Duration kReconnectPause = absl::Milliseconds(200);
 // For calls as long as the data or the job. Keepalive pings find a coordinator that has gone.
 constexpr absl::Duration kNoTimeout = absl::InfiniteDuration();
@@ -24,9 +29,41 @@ constexpr absl::Duration kNoTimeout = absl::InfiniteDuration();
 
 struct Cluster::Link {
   std::string address;
+  absl::Duration reconnect;
   std::string advice;
   std::shared_ptr<grpc::Channel> channel = Connect(address);
   Stub stub{channel};
+  std::atomic<bool> answered = false;
+
+  bool Lost() const { return channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY; }
+
+  // Whether to try again after `status`, which takes a pause. `away` times the coordinator's
+  // absence.
+  bool Retries(const absl::Status& status, std::optional<Stopwatch>& away) {
+    const bool gone = (absl::IsUnavailable(status) || absl::IsCancelled(status) ||
+                       absl::IsDeadlineExceeded(status)) &&
+                      (away || Lost() || status.message() == kShuttingDown);
+    if (!gone) answered = true;
+    if (!gone || !answered) return false;
+    if (!away && reconnect > kLeastReconnect) {
+      Tell(
+          absl::StrCat("lost the coordinator; trying again for ", absl::FormatDuration(reconnect)));
+    }
+    if (!away) away.emplace();
+    absl::SleepFor(kReconnectPause);
+    return absl::Seconds(away->Seconds()) < std::max(reconnect, kLeastReconnect);
+  }
+
+  template <typename Attempt>
+  auto Persist(const Attempt& attempt) -> decltype(attempt()) {
+    if (!answered) MUSTER_RETURN_IF_ERROR(Reach());
+    for (std::optional<Stopwatch> away;;) {
+      auto result = attempt();
+      if (Retries(result.status(), away)) continue;
+      MUSTER_RETURN_IF_ERROR(Explain(result.status()));
+      return result;
+    }
+  }
 
   absl::Status Unreachable(std::string_view why) const {
     return absl::UnavailableError(
@@ -34,11 +71,12 @@ struct Cluster::Link {
   }
 
   absl::Status Explain(const absl::Status& status) const {
-    if (status.ok() || absl::IsInvalidArgument(status) || absl::IsNotFound(status)) return status;
-    const bool lost = channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY;
+    if (status.ok() || absl::IsInvalidArgument(status) || absl::IsNotFound(status) ||
+        absl::IsDataLoss(status))
+      return status;
     // gRPC's message nests its causes; the last is the one that helps.
     const std::string_view message = status.message();
-    if (const size_t colon = message.rfind(": "); lost) {
+    if (const size_t colon = message.rfind(": "); Lost()) {
       return Unreachable(colon == std::string_view::npos ? message : message.substr(colon + 2));
     }
     return absl::UnavailableError(
@@ -62,10 +100,7 @@ struct Cluster::Link {
   absl::StatusOr<Response> Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                             Response*),
                                const Request& request, absl::Duration timeout = kCallTimeout) {
-    MUSTER_RETURN_IF_ERROR(Reach());
-    absl::StatusOr<Response> response = Call(stub, method, request, CallContext(timeout));
-    MUSTER_RETURN_IF_ERROR(Explain(response.status()));
-    return response;
+    return Persist([&] { return Call(stub, method, request, CallContext(timeout)); });
   }
 
   template <typename Request, typename Response>
@@ -79,8 +114,9 @@ struct Cluster::Link {
   }
 };
 
-Cluster::Cluster(std::string address, std::string advice)
-    : link_(new Link{.address = std::move(address), .advice = std::move(advice)}) {}
+Cluster::Cluster(std::string address, absl::Duration reconnect, std::string advice)
+    : link_(new Link{
+          .address = std::move(address), .reconnect = reconnect, .advice = std::move(advice)}) {}
 Cluster::~Cluster() = default;
 
 absl::Status Cluster::WaitUntilReachable(absl::Duration timeout) {
@@ -135,6 +171,11 @@ absl::StatusOr<v1::Job> Cluster::CancelJob(const std::string& job_id) {
   return link_->AskAbout(&Stub::CancelJob, job_id);
 }
 
+absl::StatusOr<v1::Job> Cluster::ResumeJob(const v1::ResumeJobRequest& request) {
+  MUSTER_ASSIGN_OR_RETURN(const auto response, link_->Ask(&Stub::ResumeJob, request, kNoTimeout));
+  return response.job();
+}
+
 absl::StatusOr<v1::RemoveJobResponse> Cluster::RemoveJob(const std::string& job_id) {
   v1::RemoveJobRequest request;
   request.set_job_id(job_id);
@@ -147,22 +188,20 @@ absl::Status Cluster::ReadEvents(
   v1::ReadEventsRequest request;
   request.set_job_id(job_id);
   request.set_follow(follow);
-  for (Stopwatch lost;; absl::SleepFor(kReconnectPause)) {
+  for (std::optional<Stopwatch> away;;) {
     CallContext context(kNoTimeout);
     const auto reader = link_->stub.ReadEvents(&context, request);
     absl::Status taken;
-    bool connected = false;
-    for (v1::ReadEventsResponse news; taken.ok() && reader->Read(&news); connected = true) {
+    for (v1::ReadEventsResponse news; taken.ok() && reader->Read(&news); away.reset()) {
       if (!news.events().empty()) request.set_after(news.events().rbegin()->seq());
       taken = take(news);
     }
     if (!taken.ok()) context.TryCancel();
     const absl::Status ended = FromRpc(reader->Finish());
     MUSTER_RETURN_IF_ERROR(taken);
-    if (connected) lost.Lap();
-    if (!absl::IsUnavailable(ended) || absl::Seconds(lost.Seconds()) > kReconnectLimit) {
-      return link_->Explain(ended);
-    }
+    // A stream breaks with its connection, which may be back by now.
+    if (absl::IsUnavailable(ended) && !away && !link_->Lost()) away.emplace();
+    if (!link_->Retries(ended, away)) return link_->Explain(ended);
   }
 }
 
@@ -171,13 +210,17 @@ absl::StatusOr<v1::ListWorkersResponse> Cluster::ListWorkers() {
 }
 
 absl::StatusOr<std::string> Cluster::GetBlob(const std::string& digest) {
-  absl::StatusOr<std::string> bytes = muster::GetBlob(link_->channel, digest);
-  MUSTER_RETURN_IF_ERROR(link_->Explain(bytes.status()));
-  return bytes;
+  return link_->Persist([&] { return muster::GetBlob(link_->channel, digest); });
 }
 
-absl::Status Cluster::PutBlob(std::string_view bytes) {
-  return link_->Explain(muster::PutBlob(link_->channel, bytes).status());
+absl::StatusOr<std::string> Cluster::PutBlob(std::string_view bytes) {
+  return link_->Persist([&] { return muster::PutBlob(link_->channel, bytes); });
+}
+
+std::string NewRequestId() {
+  absl::BitGen random;
+  return absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random)), "-",
+                      absl::Hex(absl::Uniform<uint64_t>(random)));
 }
 
 }  // namespace muster

@@ -14,9 +14,10 @@ namespace muster {
 // fault is UNAVAILABLE, and names the address.
 class Cluster {
  public:
-  // `advice` ends the error for a coordinator that cannot be reached.
+  // Once the coordinator has answered, calls that are safe to repeat outlast its absence for up to
+  // `reconnect`. `advice` ends the error for one that cannot be reached.
   explicit Cluster(
-      std::string address,
+      std::string address, absl::Duration reconnect = absl::ZeroDuration(),
       std::string advice =
           "Check that muster-coordinator runs there, or set --address or MUSTER_ADDRESS.");
   ~Cluster();
@@ -32,18 +33,22 @@ class Cluster {
   absl::StatusOr<v1::ListJobsResponse> ListJobs();
   absl::StatusOr<v1::Job> GetJob(const std::string& job_id);
   absl::StatusOr<v1::Job> CancelJob(const std::string& job_id);
+  absl::StatusOr<v1::Job> ResumeJob(const v1::ResumeJobRequest& request);
   absl::StatusOr<v1::RemoveJobResponse> RemoveJob(const std::string& job_id);
-  // Gives `take` each event once, and stops early if that fails. When the connection breaks, as it
-  // does while this process is suspended, it tries for a while to go on from where it was.
+  // Gives `take` each event once, even across broken connections, and stops early if that fails.
   absl::Status ReadEvents(const std::string& job_id, bool follow,
                           const std::function<absl::Status(const v1::ReadEventsResponse&)>& take);
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers();
   absl::StatusOr<std::string> GetBlob(const std::string& digest);
-  absl::Status PutBlob(std::string_view bytes);
+  // Returns its digest.
+  absl::StatusOr<std::string> PutBlob(std::string_view bytes);
 
  private:
   struct Link;
   std::unique_ptr<Link> link_;
 };
+
+// For a request that must take effect once, however often it is sent.
+std::string NewRequestId();
 
 }  // namespace muster

@@ -32,17 +32,20 @@ std::string JsonLines(const Messages& messages) {
 }  // namespace
 
 absl::StatusOr<int> ListCommand(const Arguments& arguments) {
-  MUSTER_ASSIGN_OR_RETURN(const auto listed, Cluster(arguments.address).ListJobs());
+  MUSTER_ASSIGN_OR_RETURN(const auto listed,
+                          Cluster(arguments.address, arguments.reconnect()).ListJobs());
   return Done(Print(arguments.json ? JsonLines(listed.jobs()) : JobsTable(listed)));
 }
 
 absl::StatusOr<int> StatusCommand(const Arguments& arguments) {
-  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, Cluster(arguments.address).GetJob(arguments.job_id));
+  MUSTER_ASSIGN_OR_RETURN(
+      const v1::Job job,
+      Cluster(arguments.address, arguments.reconnect()).GetJob(arguments.job_id));
   return Done(Print(arguments.json ? JsonLine(job) : JobText(job)));
 }
 
 absl::StatusOr<int> LogsCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.address);
+  Cluster cluster(arguments.address, arguments.reconnect());
   MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(arguments.job_id));
   return Done(
       ReadJob(cluster, job.job_id(), arguments.follow, {Shown::kAll, arguments.json, arguments.out})
@@ -50,25 +53,27 @@ absl::StatusOr<int> LogsCommand(const Arguments& arguments) {
 }
 
 absl::StatusOr<int> WaitCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.address);
+  Cluster cluster(arguments.address, arguments.reconnect());
   MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(arguments.job_id));
   if (job.state() == v1::JOB_STATE_QUEUED)
     Tell(absl::StrCat("job ", job.job_id(), " is waiting for workers: ", job.reason()));
-  return ExitCodeOf(FollowJob(cluster, job.job_id(), {Shown::kOutcome, arguments.json}));
+  return ExitCodeOf(
+      FollowJob(cluster, job.job_id(), {Shown::kOutcome, arguments.json, "", job.resumed_seq()}));
 }
 
 absl::StatusOr<int> CancelCommand(const Arguments& arguments) {
-  MUSTER_ASSIGN_OR_RETURN(const v1::Job job,
-                          Cluster(arguments.address).CancelJob(arguments.job_id));
-  const bool cancelled = job.state() == v1::JOB_STATE_CANCELLED;
-  return Done(Print(arguments.json
-                        ? JsonLine(job)
-                        : absl::StrCat("job ", job.job_id(), cancelled ? " " : " had already ",
-                                       NameOf(job.state()), "\n")));
+  MUSTER_ASSIGN_OR_RETURN(
+      const v1::Job job,
+      Cluster(arguments.address, arguments.reconnect()).CancelJob(arguments.job_id));
+  std::string fate = NameOf(job.state());
+  if (job.state() != v1::JOB_STATE_CANCELLED) fate = "had already " + fate;
+  if (!IsOver(job.state())) fate = "will be cancelled once its checkpoint is saved";
+  return Done(
+      Print(arguments.json ? JsonLine(job) : absl::StrCat("job ", job.job_id(), " ", fate, "\n")));
 }
 
 absl::StatusOr<int> RemoveCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.address);
+  Cluster cluster(arguments.address, arguments.reconnect());
   for (const std::string& job_id : arguments.job_ids) {
     MUSTER_ASSIGN_OR_RETURN(const v1::RemoveJobResponse removed, cluster.RemoveJob(job_id));
     MUSTER_RETURN_IF_ERROR(Print(
@@ -80,18 +85,19 @@ absl::StatusOr<int> RemoveCommand(const Arguments& arguments) {
 }
 
 absl::StatusOr<int> DownloadCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.address);
+  Cluster cluster(arguments.address, arguments.reconnect());
   MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(arguments.job_id));
   if (!IsOver(job.state())) {
     return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()), "; run \"muster wait ",
                    job.job_id(), "\" first");
   }
-  return ExitCodeOf(
-      FollowJob(cluster, job.job_id(), {Shown::kOutcome, arguments.json, arguments.out}));
+  return ExitCodeOf(FollowJob(cluster, job.job_id(),
+                              {Shown::kOutcome, arguments.json, arguments.out, job.resumed_seq()}));
 }
 
 absl::StatusOr<int> WorkersCommand(const Arguments& arguments) {
-  MUSTER_ASSIGN_OR_RETURN(const auto listed, Cluster(arguments.address).ListWorkers());
+  MUSTER_ASSIGN_OR_RETURN(const auto listed,
+                          Cluster(arguments.address, arguments.reconnect()).ListWorkers());
   return Done(Print(arguments.json ? JsonLines(listed.workers()) : WorkersTable(listed)));
 }
 

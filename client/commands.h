@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "core/status.h"
 
 namespace muster {
@@ -13,6 +14,7 @@ namespace muster {
 struct Arguments {
   std::string address;
   bool address_given = false;  // By the flag.
+  double reconnect_seconds = 60;
   bool json = false;
   std::string job_file;
   std::string job_id;
@@ -30,7 +32,10 @@ struct Arguments {
   bool dry_run = false;
   bool detach = false;
   bool follow = false;
+  bool resume = false;
   bool verbose = false;
+
+  absl::Duration reconnect() const { return absl::Seconds(reconnect_seconds); }
 };
 
 // Each returns its exit code, or an error that it has not printed.
@@ -38,6 +43,7 @@ using Command = absl::StatusOr<int> (*)(const Arguments&);
 
 absl::StatusOr<int> RunCommand(const Arguments& arguments);
 absl::StatusOr<int> SubmitCommand(const Arguments& arguments);
+absl::StatusOr<int> ResumeCommand(const Arguments& arguments);
 absl::StatusOr<int> EvaluateCommand(const Arguments& arguments);
 absl::StatusOr<int> PredictCommand(const Arguments& arguments);
 absl::StatusOr<int> InspectCommand(const Arguments& arguments);

@@ -56,7 +56,7 @@ absl::Status EventPrinter::Take(const v1::ReadEventsResponse& news) {
       text += EventJson(event);
     } else if (style_ == Style::kBar && !DeservesLine(event)) {
       skipped_line_ = EventText(event, epochs_);
-    } else {
+    } else if (!event.has_checkpoint()) {
       const std::string skipped = std::exchange(skipped_line_, "");
       absl::StrAppend(&text, event.has_finished() ? skipped : "", EventText(event, epochs_));
     }

@@ -1,5 +1,6 @@
 #include "client/follow.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "client/event_printer.h"
@@ -10,12 +11,19 @@
 namespace muster {
 namespace {
 
+bool MayBringCheckpoint(const v1::Event& event) {
+  return event.has_checkpoint() || event.has_resumed();
+}
+
 // The part of `news` that goes to standard output.
-v1::ReadEventsResponse Select(const v1::ReadEventsResponse& news, Shown shown) {
+v1::ReadEventsResponse Select(const v1::ReadEventsResponse& news, const Viewing& viewing) {
+  const Shown shown = viewing.shown;
   v1::ReadEventsResponse part;
   part.set_step(news.step());
   for (const v1::Event& event : news.events()) {
-    const bool queueing = event.has_submitted() || event.has_notice() || event.has_waiting();
+    if (event.seq() < viewing.first_seq) continue;
+    const bool queueing =
+        event.has_submitted() || event.has_resumed() || event.has_notice() || event.has_waiting();
     if (shown == Shown::kAsides) {
       if (event.has_notice()) Tell("note: " + event.notice().message());
       if (event.has_waiting()) Tell("waiting for workers: " + event.waiting().reason());
@@ -42,7 +50,11 @@ absl::StatusOr<v1::Job> ReadJob(Cluster& cluster, const std::string& job_id, boo
   bool printing = true;
   const auto take = [&](const v1::ReadEventsResponse& news) -> absl::Status {
     if (folder) MUSTER_RETURN_IF_ERROR(folder->Append(news));
-    absl::Status printed = printing ? printer.Take(Select(news, viewing.shown)) : absl::OkStatus();
+    if (folder && std::ranges::any_of(news.events(), MayBringCheckpoint)) {
+      MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(job_id));
+      MUSTER_RETURN_IF_ERROR(folder->SaveCheckpoints(cluster, job));
+    }
+    absl::Status printed = printing ? printer.Take(Select(news, viewing)) : absl::OkStatus();
     if (printed.ok() || !folder) return printed;
     // The results are still worth saving.
     printing = false;
@@ -53,8 +65,9 @@ absl::StatusOr<v1::Job> ReadJob(Cluster& cluster, const std::string& job_id, boo
   MUSTER_ASSIGN_OR_RETURN(v1::Job job, cluster.GetJob(job_id));
   if (folder) {
     MUSTER_RETURN_IF_ERROR(folder->SaveArtifacts(cluster, job));
-    if (!viewing.json)
-      Tell(absl::StrCat(job.artifacts().empty() ? "events" : "results", " saved in ", viewing.out));
+    std::string_view saved = job.checkpoints().empty() ? "events" : "events and a checkpoint";
+    if (!job.artifacts().empty()) saved = "results";
+    if (!viewing.json) Tell(absl::StrCat(saved, " saved in ", viewing.out));
   }
   return job;
 }

@@ -18,10 +18,11 @@ enum class Shown : uint8_t {
 struct Viewing {
   Shown shown = Shown::kAll;
   bool json = false;
-  std::string out;  // The results folder, if there is to be one.
+  std::string out;        // The results folder, if there is to be one.
+  int64_t first_seq = 0;  // Earlier events are saved, but not printed.
 };
 
-// Prints a job's events, saves them and its model, and returns the job.
+// Prints a job's events, saves them, its checkpoints and its model, and returns the job.
 absl::StatusOr<v1::Job> ReadJob(Cluster& cluster, const std::string& job_id, bool follow,
                                 const Viewing& viewing);
 

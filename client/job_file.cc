@@ -77,6 +77,7 @@ class JobReader {
       job_.spec.mutable_train()->set_clip_norm(HUGE_VAL);
       return absl::OkStatus();
     }
+    if (key == "train.init_from" && node.Scalar() == "none") return absl::OkStatus();
     if (!key.starts_with("data.")) return std::nullopt;
     v1::DataSpec& data = *job_.spec.mutable_data();
     if (key == "data.class_weights" && !node.IsMap()) {
@@ -100,6 +101,7 @@ class JobReader {
     v1::WorkerRange& workers = *job_.spec.mutable_resources()->mutable_workers();
     workers.set_min(count);
     workers.set_max(count);
+    workers.set_floor(1);
     return absl::OkStatus();
   }
 
@@ -160,8 +162,6 @@ absl::StatusOr<JobFile> ReadJobFile(const std::string& path,
 }
 
 absl::StatusOr<JobFile> ReadModelUse(std::span<const std::string> overrides) {
-  const YAML::Node root(YAML::NodeType::Map);
-  JobFile job{.origins = KeyOrigins("")};
   for (const std::string& flag : overrides) {
     const std::string key = flag.substr(0, flag.find('='));
     if (key != "name" && key != "data.labels" && key != "model.paths" && key != "model.quantiles" &&
@@ -170,8 +170,15 @@ absl::StatusOr<JobFile> ReadModelUse(std::span<const std::string> overrides) {
                      ": with a trained model, only name, data.labels, model.paths, model.quantiles "
                      "and resources can be set");
     }
-    MUSTER_RETURN_IF_ERROR(Override(flag, root, job.origins));
   }
+  return ReadChanges(overrides);
+}
+
+absl::StatusOr<JobFile> ReadChanges(std::span<const std::string> overrides) {
+  const YAML::Node root(YAML::NodeType::Map);
+  JobFile job{.origins = KeyOrigins("")};
+  for (const std::string& flag : overrides)
+    MUSTER_RETURN_IF_ERROR(Override(flag, root, job.origins));
   MUSTER_RETURN_IF_ERROR(JobReader(job, "").Read(root));
   return job;
 }

@@ -34,4 +34,7 @@ absl::StatusOr<JobFile> ReadJobFile(const std::string& path,
 // The keys that may be set for a job that applies a trained model.
 absl::StatusOr<JobFile> ReadModelUse(std::span<const std::string> overrides);
 
+// Overrides on their own, for a job that is resumed. The coordinator knows which may change.
+absl::StatusOr<JobFile> ReadChanges(std::span<const std::string> overrides);
+
 }  // namespace muster

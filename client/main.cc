@@ -34,8 +34,7 @@ class CommandLine {
     CLI::App& submit =
         AddSubmitting("submit", "Send a job to the cluster and follow it", SubmitCommand);
     AddAddress(submit);
-    submit.add_flag("-d,--detach", arguments_.detach, "Return once the job is queued")
-        ->excludes(AddOut(submit));
+    AddDetach(submit);
 
     Add("inspect", "Show how a source is read", InspectCommand)
         .add_option("SOURCE", arguments_.data, kSourceHelp)
@@ -70,7 +69,11 @@ class CommandLine {
     logs.add_flag("-f,--follow", arguments_.follow, "Go on until the job ends");
     AddOut(logs);
     AddForJob("wait", "Wait for a job to end, and exit with its code", WaitCommand);
-    AddForJob("cancel", "Stop a queued or running job", CancelCommand);
+    AddForJob("cancel", "Stop a queued or running job, with a checkpoint", CancelCommand);
+    CLI::App& resume =
+        AddForJob("resume", "Continue or extend a job from its checkpoint", ResumeCommand);
+    AddSet(resume, "Change a key, as in train.epochs=50 or resources.workers=2");
+    AddDetach(resume);
     CLI::App& remove =
         Add("rm", "Forget jobs that have ended, and free their space", RemoveCommand);
     remove.add_option("ID", arguments_.job_ids, "The jobs' ids, or unique prefixes of them")
@@ -105,6 +108,15 @@ class CommandLine {
     app.add_option(
         "--address", arguments_.address,
         absl::StrCat("The coordinator's HOST:PORT [MUSTER_ADDRESS, or ", kDefaultAddress, "]"));
+    app.add_option("--reconnect", arguments_.reconnect_seconds,
+                   "How long to wait for a coordinator that goes away [60]")
+        ->type_name("SECONDS")
+        ->check(CLI::NonNegativeNumber);
+  }
+
+  void AddDetach(CLI::App& app) {
+    app.add_flag("-d,--detach", arguments_.detach, "Return once the job is queued")
+        ->excludes(AddOut(app));
   }
 
   void AddVerbose(CLI::App& app) {
@@ -137,6 +149,8 @@ class CommandLine {
     AddSet(app, "Override a key of the job file, as in train.epochs=5");
     app.add_flag("--dry-run", arguments_.dry_run,
                  "Read the data and print the resolved job, without training");
+    app.add_flag("--resume", arguments_.resume, "Go on from the checkpoint in --out")
+        ->excludes("--dry-run");
     return app;
   }
 

@@ -38,10 +38,10 @@ absl::StatusOr<fs::path> MakeTemporaryFolder() {
 
 // The settings that the cluster's libraries read. The rest of the environment may hold passwords.
 std::vector<char*> ClusterEnvironment() {
-  constexpr std::array<std::string_view, 20> kPrefixes = {
-      "PATH=", "HOME=",  "TMPDIR=", "LANG=",  "LC_",     "TZ=",   "LD_",
-      "OMP_",  "GOMP_",  "KMP_",    "MKL_",   "CUDA_",   "NCCL_", "GLOO_",
-      "GRPC_", "TORCH_", "ATEN_",   "ARROW_", "MALLOC_", "ASAN_"};
+  constexpr std::array<std::string_view, 23> kPrefixes = {
+      "PATH=", "HOME=",  "TMPDIR=", "LANG=", "LC_",   "TZ=",   "LD_",   "OMP_",
+      "GOMP_", "KMP_",   "MKL_",    "CUDA_", "NCCL_", "GLOO_", "GRPC_", "TORCH_",
+      "ATEN_", "ARROW_", "MALLOC_", "ASAN_", "LSAN_", "TSAN_", "UBSAN_"};
   std::vector<char*> settings;
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string_view setting = *entry;
@@ -80,7 +80,7 @@ absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(bool verbo
                                      SIGTERM));
   MUSTER_RETURN_IF_ERROR(
       self->WaitUntil([&] { return access((folder / kSocket).c_str(), F_OK) == 0; }));
-  self->cluster_ = std::make_unique<Cluster>(self->address_,
+  self->cluster_ = std::make_unique<Cluster>(self->address_, absl::ZeroDuration(),
                                              "It was this command's own; --verbose shows its log.");
   MUSTER_RETURN_IF_ERROR(self->cluster_->WaitUntilReachable(kStartTimeout));
   return self;

@@ -21,6 +21,7 @@ void ProgressBar::Start(const v1::Started& started) {
 
 std::string ProgressBar::Line(int64_t step, double seconds, size_t width) {
   if (started_.steps() == 0) return "";
+  if (!recent_.empty() && step < recent_.back().second) recent_.clear();  // It was rewound.
   // Until the first step, the workers are still loading; that would drag the rate down.
   if (step > 0 && (recent_.empty() || step > recent_.back().second))
     recent_.emplace_back(seconds, step);

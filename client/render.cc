@@ -88,6 +88,9 @@ std::vector<Row> ResultRows(const v1::Finished& finished) {
   std::vector<Row> rows;
   if (finished.has_best_epoch())
     rows.push_back({"kept", absl::StrCat("the weights of epoch ", finished.best_epoch())});
+  if (finished.skipped_steps() > 0) {
+    rows.push_back({"skipped", Count(finished.skipped_steps(), "step") + " that were not finite"});
+  }
   if (finished.has_validation()) rows.push_back({"validation", ScoresText(finished.validation())});
   AppendBacktest(finished.validation(), rows);
   if (finished.has_test()) rows.push_back({"test", ScoresText(finished.test())});
@@ -108,6 +111,7 @@ std::string EpochText(const v1::EpochStats& stats, int64_t epochs) {
   std::string text = absl::StrFormat("epoch %*d/%d  train_loss %s", absl::StrCat(epochs).size(),
                                      stats.epoch(), epochs, Figure(stats.train_loss()));
   if (stats.has_val_loss()) absl::StrAppend(&text, "  val_loss ", Figure(stats.val_loss()));
+  if (stats.skipped_steps() > 0) absl::StrAppend(&text, "  skipped ", stats.skipped_steps());
   if (stats.validation().has_accuracy()) {
     absl::StrAppend(&text, "  val_accuracy ", Figure(stats.validation().accuracy()));
   }
@@ -190,6 +194,20 @@ std::string EventText(const v1::Event& event, int64_t epochs) {
     return Line("job ", event.job_id(), " submitted: ", event.submitted().name());
   if (event.has_notice()) return Line("note: ", event.notice().message());
   if (event.has_waiting()) return Line("waiting for workers: ", event.waiting().reason());
+  if (event.has_regrouped()) {
+    const v1::Regrouped& regrouped = event.regrouped();
+    return Line("going on with ", Count(regrouped.workers(), "worker"), " from step ",
+                regrouped.step(), ", after a pause of ", DurationText(regrouped.paused_seconds()),
+                ": ", regrouped.reason());
+  }
+  if (event.has_rewound()) {
+    return Line("back to step ", event.rewound().step(), ", so the epochs after ",
+                event.rewound().epoch(), " come again: ", event.rewound().reason());
+  }
+  if (event.has_resumed()) {
+    return Line("job ", event.job_id(), " resumed after ", Count(event.resumed().epoch(), "epoch"),
+                " and ", Count(event.resumed().step(), "step"));
+  }
   if (event.has_epoch()) return EpochText(event.epoch(), epochs);
   if (event.has_finished()) return FinishedText(event.job_id(), event.finished());
   if (!event.has_started()) return "";
@@ -215,6 +233,9 @@ std::string JobText(const v1::Job& job) {
                                                     ", step ", job.step(), "/", job.steps())}
                      : Row{"kind", NameOf(job.kind())});
   if (!job.workers().empty()) rows.push_back({"workers", absl::StrJoin(job.workers(), ", ")});
+  if (!job.checkpoints().empty()) {
+    rows.push_back({"checkpoint", absl::StrCat("step ", job.checkpoints().rbegin()->step())});
+  }
   if (job.has_train_loss()) rows.push_back({"train_loss", Figure(job.train_loss())});
   if (job.has_val_loss()) rows.push_back({"val_loss", Figure(job.val_loss())});
   if (job.has_result()) std::ranges::move(ResultRows(job.result()), std::back_inserter(rows));

@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "client/render.h"
+#include "client/terminal.h"
+#include "core/wire/checkpoint.h"
 #include "core/wire/json.h"
 #include "nlohmann/json.hpp"
 
@@ -19,7 +21,10 @@ namespace fs = std::filesystem;
 
 constexpr const char* kEvents = "events.jsonl";
 constexpr const char* kMetrics = "metrics.csv";
-constexpr std::array kFiles = {"model.safetensors", "model.json", "model.pt", kMetrics, kEvents};
+constexpr const char* kCheckpoint = "checkpoint.bin";
+constexpr const char* kEarlierCheckpoint = "checkpoint-before.bin";
+constexpr std::array kFiles = {"model.safetensors", "model.json", "model.pt", kEarlierCheckpoint,
+                               kCheckpoint,         kMetrics,     kEvents};
 
 // Names from the coordinator, or from a file, must not lead out of the folder.
 bool IsPlainName(std::string_view name) {
@@ -55,16 +60,6 @@ absl::StatusOr<std::optional<fs::path>> SetAside(const fs::path& path, const std
   return used;
 }
 
-// An epoch's stats, with its validation scores as val_accuracy and so on.
-Json Flat(const v1::EpochStats& stats) {
-  Json flat = ToJson(stats);
-  if (!stats.has_validation()) return flat;
-  const Json scores = flat["validation"];
-  flat.erase("validation");
-  for (const auto& [name, value] : scores.items()) flat["val_" + name] = value;
-  return flat;
-}
-
 }  // namespace
 
 absl::Status ResultsFolder::Check(const fs::path& path) {
@@ -87,30 +82,65 @@ absl::StatusOr<ResultsFolder> ResultsFolder::Open(const fs::path& path, const st
     MUSTER_ASSIGN_OR_RETURN(previous, SetAside(path, owner));
   }
   MUSTER_ASSIGN_OR_RETURN(File events, File::Open(path / kEvents, O_WRONLY | O_CREAT | O_TRUNC));
-  MUSTER_ASSIGN_OR_RETURN(File metrics, File::Open(path / kMetrics, O_WRONLY | O_CREAT | O_TRUNC));
+  MUSTER_ASSIGN_OR_RETURN(MetricsFile metrics, MetricsFile::Open(path / kMetrics));
   return ResultsFolder(path, std::move(previous), std::move(events), std::move(metrics));
 }
 
 absl::Status ResultsFolder::Append(const v1::ReadEventsResponse& news) {
   std::string events;
-  std::string metrics;
   for (const v1::Event& event : news.events()) {
     events += EventJson(event);
-    if (!event.has_epoch()) continue;
-    // Every name and value here is Muster's own, so none needs quoting.
-    std::vector<std::string> names;
-    std::vector<std::string> values;
-    const Json flat = Flat(event.epoch());
-    for (const auto& [name, value] : flat.items()) {
-      names.push_back(name);
-      const std::string text = value.is_string() ? value.get<std::string>() : Dump(value);
-      values.push_back(text == "null" ? "" : text);
+    epoch_ = std::max({epoch_, event.epoch().epoch(), event.resumed().epoch()});
+    if (event.has_rewound()) epoch_ = event.rewound().epoch();
+    if (event.has_epoch()) metrics_.Add(event.epoch());
+    if (event.has_rewound()) MUSTER_RETURN_IF_ERROR(metrics_.DropAfter(event.rewound().epoch()));
+    if (event.resumed().has_from_job() && previous_ &&
+        Owner(*previous_) == event.resumed().from_job()) {
+      metrics_.Inherit(*previous_ / kMetrics, event.resumed().epoch());
     }
-    if (!std::exchange(has_header_, true)) metrics += absl::StrJoin(names, ",") + "\n";
-    metrics += absl::StrJoin(values, ",") + "\n";
   }
   MUSTER_RETURN_IF_ERROR(events_.Write(events));
-  return metrics_.Write(metrics);
+  return metrics_.Flush();
+}
+
+absl::Status ResultsFolder::SaveCheckpoints(Cluster& cluster, const v1::Job& job) {
+  const auto& all = job.checkpoints();
+  auto next = std::ranges::find(all, saved_ ? saved_->digest() : "", &v1::Checkpoint::digest);
+  for (next = next == all.end() ? all.begin() : next + 1; next != all.end(); ++next) {
+    if (next->epoch() > epoch_) break;
+    const absl::StatusOr<std::string> bytes = cluster.GetBlob(next->digest());
+    if (absl::IsNotFound(bytes.status())) continue;  // A later one has taken its place.
+    if (absl::IsDataLoss(bytes.status())) {
+      Tell(absl::StrCat("note: the checkpoint of step ", next->step(), " is damaged"));
+      continue;
+    }
+    MUSTER_RETURN_IF_ERROR(bytes.status());
+    MUSTER_ASSIGN_OR_RETURN(DraftFile draft, DraftFile::Open(path_ / kCheckpoint));
+    MUSTER_RETURN_IF_ERROR(draft.file().Write(*bytes));
+    std::error_code ignored;
+    if (saved_) fs::rename(path_ / kCheckpoint, path_ / kEarlierCheckpoint, ignored);
+    MUSTER_RETURN_IF_ERROR(draft.Commit(Durability::kSynced));
+    saved_ = *next;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> ResultsFolder::ReadCheckpoint(const fs::path& path) {
+  absl::Status failure;
+  for (const char* name : {kCheckpoint, kEarlierCheckpoint}) {
+    absl::StatusOr<std::string> bytes = ReadFile(path / name);
+    if (absl::IsNotFound(bytes.status())) continue;
+    MUSTER_RETURN_IF_ERROR(bytes.status());
+    const absl::Status status = At((path / name).string(), DecodeCheckpoint(*bytes).status());
+    if (!status.ok() && !absl::IsDataLoss(status)) return status;
+    if (status.ok() && !failure.ok()) {
+      Tell(absl::StrCat("note: ", failure.message(), "; taking the one before"));
+    }
+    if (status.ok()) return bytes;
+    failure.Update(status);
+  }
+  if (failure.ok()) return Invalid(path.string(), " has no ", kCheckpoint);
+  return failure;
 }
 
 absl::Status ResultsFolder::SaveArtifacts(Cluster& cluster, const v1::Job& job) const {

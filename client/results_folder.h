@@ -5,7 +5,7 @@
 #include <string>
 
 #include "client/cluster.h"
-#include "core/wire/files.h"
+#include "client/metrics_file.h"
 
 namespace muster {
 
@@ -16,11 +16,16 @@ class ResultsFolder {
   // Fails if `path` could not be written to. It creates nothing.
   static absl::Status Check(const std::filesystem::path& path);
 
+  // The bytes of the folder's last checkpoint that is not damaged.
+  static absl::StatusOr<std::string> ReadCheckpoint(const std::filesystem::path& path);
+
   // Starts events.jsonl and metrics.csv afresh.
   static absl::StatusOr<ResultsFolder> Open(const std::filesystem::path& path,
                                             const std::string& job_id);
 
   absl::Status Append(const v1::ReadEventsResponse& news);
+  // Fetches those that it lacks, and whose epochs it has. The folder keeps the last two.
+  absl::Status SaveCheckpoints(Cluster& cluster, const v1::Job& job);
   absl::Status SaveArtifacts(Cluster& cluster, const v1::Job& job) const;
 
   // Where the other job's files went, if there were any.
@@ -28,7 +33,7 @@ class ResultsFolder {
 
  private:
   ResultsFolder(std::filesystem::path path, std::optional<std::filesystem::path> previous,
-                File events, File metrics)
+                File events, MetricsFile metrics)
       : path_(std::move(path)),
         previous_(std::move(previous)),
         events_(std::move(events)),
@@ -37,8 +42,9 @@ class ResultsFolder {
   std::filesystem::path path_;
   std::optional<std::filesystem::path> previous_;
   File events_;
-  File metrics_;
-  bool has_header_ = false;
+  MetricsFile metrics_;
+  int64_t epoch_ = 0;                    // The last that it has.
+  std::optional<v1::Checkpoint> saved_;  // The last.
 };
 
 }  // namespace muster

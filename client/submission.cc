@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/random/random.h"
 #include "absl/strings/strip.h"
 #include "client/series_hints.h"
 #include "client/upload.h"
 #include "core/stopwatch.h"
+#include "core/wire/inheritance.h"
 #include "core/wire/series.h"
 
 namespace muster {
@@ -29,7 +29,8 @@ absl::StatusOr<Submission> Submission::Open(v1::JobKind kind, JobFile job,
   Submission submission;
   submission.kind_ = kind;
   submission.job_ = std::move(job);
-  submission.model_ = std::move(model);
+  (kind == v1::JOB_KIND_TRAIN ? submission.init_ : submission.model_) = std::move(model);
+  if (submission.init_) Inherit(*submission.init_, submission.job_.spec);
   const v1::DataSpec& data = submission.Trained().data();
   const auto& missing = data.train().missing();
   for (auto* source :
@@ -65,6 +66,10 @@ Submission::HintMap Submission::HintsForTraining() const {
   ColumnHint& target = hints[data.target()] = ColumnHint::kInfer;
   if (data.task() == "classification") target = ColumnHint::kClasses;
   if (!data.classes().empty() || !data.labels().empty()) target = ColumnHint::kLabels;
+  if (!init_) return hints;
+  for (const v1::Feature& feature : init_->schema().features()) {
+    hints[feature.column()] = HintLike(feature.type(), !feature.categories().empty());
+  }
   return hints;
 }
 
@@ -103,6 +108,7 @@ Submission::HintMap Submission::HintsFor(const v1::TrainedModel& model) const {
 }
 
 absl::Status Submission::Locate(const absl::Status& status) const {
+  if (status.message().starts_with("--")) return status;  // It is about a flag.
   for (const auto& [key, flag, given] :
        {std::tuple("data.test: ", "--data: ", job_.test_from_flag),
         std::tuple("data.test.", "--", job_.test_from_flag),
@@ -117,6 +123,7 @@ absl::Status Submission::Locate(const absl::Status& status) const {
 absl::Status Submission::Check(Cluster& cluster) {
   v1::CheckJobRequest request;
   *request.mutable_spec() = job_.spec;
+  if (init_) *request.mutable_init() = *init_;
   if (model_) {
     *request.mutable_model() = *model_;
   } else if (first_ != nullptr) {
@@ -186,13 +193,13 @@ absl::Status Submission::SendData(Cluster& cluster, bool reuse, KeptColumns* kep
 }
 
 absl::StatusOr<v1::SubmitJobResponse> Submission::Submit(Cluster& cluster, bool dry_run) const {
-  absl::BitGen random;
   v1::SubmitJobRequest request;
-  request.set_request_id(absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random)), "-",
-                                      absl::Hex(absl::Uniform<uint64_t>(random))));
+  request.set_request_id(NewRequestId());
   request.set_kind(kind_);
   *request.mutable_spec() = job_.spec;
   if (model_) *request.mutable_model() = *model_;
+  if (init_) *request.mutable_init() = *init_;
+  request.set_checkpoint(checkpoint_);
   request.set_dry_run(dry_run);
   request.set_ingest_seconds(ingest_seconds_);
   request.mutable_notices()->Assign(notices_.begin(), notices_.end());

@@ -16,11 +16,14 @@ namespace muster {
 class Submission {
  public:
   // Opens the job's first source. It needs no cluster. With a model, `job` has only what
-  // SubmitJobRequest then takes.
+  // SubmitJobRequest then takes, unless it trains: then the model is its train.init_from.
   static absl::StatusOr<Submission> Open(v1::JobKind kind, JobFile job,
                                          std::optional<v1::TrainedModel> model = {});
 
   const v1::JobSpec& spec() const { return job_.spec; }
+
+  // Has a training job go on from a checkpoint that the cluster holds.
+  void GoOnFrom(std::string checkpoint) { checkpoint_ = std::move(checkpoint); }
 
   absl::Status Check(Cluster& cluster);
   // Drains every source. `reuse` is as in Upload, and `kept` gets its columns of the test source.
@@ -44,6 +47,8 @@ class Submission {
   v1::JobKind kind_ = v1::JOB_KIND_TRAIN;
   JobFile job_{.origins = KeyOrigins("")};
   std::optional<v1::TrainedModel> model_;
+  std::optional<v1::TrainedModel> init_;
+  std::string checkpoint_;         // Its digest.
   std::unique_ptr<Source> first_;  // The training source, or with a model, the test source.
   std::vector<std::string> features_;
   std::vector<std::string> notices_;

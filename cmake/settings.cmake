@@ -10,6 +10,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 add_link_options(LINKER:--as-needed)
 
+set(MUSTER_SANITIZE "" CACHE STRING "What to pass to -fsanitize")
+if(MUSTER_SANITIZE)
+  # The definition keeps Abseil's containers to the layout of the prebuilt library.
+  add_compile_options(-fsanitize=${MUSTER_SANITIZE} -g1 -fno-omit-frame-pointer -DNDEBUG_SANITIZER)
+  add_link_options(-fsanitize=${MUSTER_SANITIZE})
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE} sloppiness=pch_defines,time_macros)

@@ -1,14 +1,15 @@
 muster_library(muster_coordinator PRECOMPILED muster_rpc_headers
-  SOURCES audit.cc coordinator.cc job_metrics.cc job_table.cc placement.cc roster.cc server.cc
+  SOURCES audit.cc client_calls.cc coordinator.cc job_events.cc job_metrics.cc job_table.cc
+          placement.cc roster.cc scheduler.cc server.cc worker_calls.cc
           prepare/column_rules.cc prepare/fit_features.cc prepare/fit_target.cc prepare/holdout.cc
-          prepare/prepare.cc prepare/row_checks.cc prepare/schema_notices.cc prepare/spec_rules.cc
-          prepare/vocabulary.cc
+          prepare/prepare.cc prepare/resume_rules.cc prepare/row_checks.cc prepare/schema_notices.cc
+          prepare/spec_rules.cc prepare/vocabulary.cc
           series/fit_series.cc series/grid_filler.cc series/long_series.cc series/plan_series.cc
           series/series_reader.cc series/series_rules.cc series/series_set.cc series/time_rules.cc
           series/verdict.cc series/wide_series.cc series/window_split.cc
           storage/blob_store.cc storage/dataset_store.cc storage/ingest.cc storage/state_store.cc
           storage/stored_dataset.cc
-  DEPS muster_serving muster_wire absl::random_random absl::synchronization
+  DEPS muster_serving muster_wire absl::random_random
   PRIVATE_DEPS muster_arrow SQLite3::SQLite3 gRPC::grpc++_reflection)
 muster_hot_sources(storage/ingest.cc)
 

@@ -70,6 +70,35 @@ absl::StatusOr<Ledger> PartialPass(const v1::JobPlan& plan, const FetchBlob& fet
   return ledger;
 }
 
+// Checks that training may end after `epochs`, and the pass that is in progress then.
+absl::Status AuditEnd(const v1::JobPlan& plan, const FetchBlob& fetch, int64_t epochs,
+                      const v1::Ledger& final_pass) {
+  const StepPlan steps = StepsOf(plan);
+  if (epochs < steps.epochs() && !plan.spec().train().has_early_stopping()) {
+    return Mismatch("the workers stopped at epoch ", epochs, " of ", steps.epochs());
+  }
+  const int64_t end = steps.StepsOfEpoch(epochs - 1).end;
+  const int64_t pass = steps.PassOf(end);
+  MUSTER_ASSIGN_OR_RETURN(const Ledger expected,
+                          PartialPass(plan, fetch, pass, steps.BatchOf(end).begin));
+  return Compare(absl::StrCat("the unfinished pass ", pass + 1, ", in epoch ", epochs, ","),
+                 final_pass, expected);
+}
+
+// The last record may have come from a member that is lost, and that had not decided to stop. So a
+// result has its own evidence.
+absl::Status AuditResult(const v1::JobPlan& plan, const FetchBlob& fetch,
+                         const v1::MemberResult& result, int64_t published) {
+  if (plan.kind() == v1::JOB_KIND_TRAIN) {
+    if (published == 0 || result.finished().epochs() != published) {
+      return absl::DataLossError("the record of the last epoch is missing");
+    }
+    MUSTER_RETURN_IF_ERROR(AuditEnd(plan, fetch, published, result.final_pass()));
+  }
+  return Compare(plan.kind() == v1::JOB_KIND_PREDICT ? "the prediction" : "the test", result.test(),
+                 FromMessage(plan.test().ledger()));
+}
+
 // Returns the epoch's stats, ready to publish.
 absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const FetchBlob& fetch,
                                           const v1::EpochRecord& record) {
@@ -93,14 +122,7 @@ absl::StatusOr<v1::EpochStats> AuditEpoch(const v1::JobPlan& plan, const FetchBl
                     step_plan.PassOf(steps.end));
   }
   if (record.has_final_pass()) {
-    if (stats.epoch() < step_plan.epochs() && !plan.spec().train().has_early_stopping()) {
-      return Mismatch("the workers stopped at ", epoch, " of ", step_plan.epochs());
-    }
-    MUSTER_ASSIGN_OR_RETURN(const Ledger expected,
-                            PartialPass(plan, fetch, pass, step_plan.BatchOf(steps.end).begin));
-    MUSTER_RETURN_IF_ERROR(
-        Compare(absl::StrCat("the unfinished pass ", pass + 1, ", in ", epoch, ","),
-                record.final_pass(), expected));
+    MUSTER_RETURN_IF_ERROR(AuditEnd(plan, fetch, stats.epoch(), record.final_pass()));
   }
   const int64_t samples = step_plan.SamplesBefore(steps.end) - step_plan.SamplesBefore(steps.begin);
   if (stats.num_samples() != samples || stats.batch_count() != steps.size()) {
@@ -131,12 +153,8 @@ Audited AuditReport(const v1::JobPlan& plan, const FetchBlob& fetch,
     audited.verdict = stats.status();
     if (!stats.ok()) return audited;
     audited.epochs.push_back(*std::move(stats));
-    audited.reached_last_epoch = record.has_final_pass();
   }
-  if (report.has_result()) {
-    audited.verdict = Compare(plan.kind() == v1::JOB_KIND_PREDICT ? "the prediction" : "the test",
-                              report.result().test(), FromMessage(plan.test().ledger()));
-  }
+  if (report.has_result()) audited.verdict = AuditResult(plan, fetch, report.result(), published);
   return audited;
 }
 

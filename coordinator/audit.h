@@ -14,7 +14,6 @@ namespace muster {
 // The epochs of a report that pass their audit, up to the first that does not.
 struct Audited {
   std::vector<v1::EpochStats> epochs;
-  bool reached_last_epoch = false;
   absl::Status verdict;
 };
 

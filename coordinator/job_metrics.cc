@@ -21,6 +21,11 @@ void JobMetrics::Observe(const v1::StoredJob& before, const v1::StoredJob& after
 
   const std::string& id = after.job().job_id();
   for (const v1::Event& event : events) {
+    regroups_ += event.has_regrouped() ? 1 : 0;
+    paused_seconds_ += event.regrouped().paused_seconds();
+    rewinds_ += event.has_rewound() ? 1 : 0;
+    checkpoints_ += event.has_checkpoint() ? 1 : 0;
+    if (event.has_resumed()) std::erase(ended_, id);
     if (!event.has_epoch()) continue;
     progress_[id].samples += static_cast<double>(event.epoch().num_samples());
     progress_[id].last = event.epoch();
@@ -62,7 +67,20 @@ std::vector<Metric> JobMetrics::Collect() const {
     add(train_loss, progress.last.train_loss());
     if (progress.last.has_val_loss()) add(val_loss, progress.last.val_loss());
   }
-  return {jobs, stages, samples, epochs, train_loss, val_loss};
+  return {jobs,
+          stages,
+          samples,
+          epochs,
+          train_loss,
+          val_loss,
+          {"muster_regroups_total", "Changes of a running job's members.", {{.value = regroups_}}},
+          {"muster_paused_seconds_total",
+           "Time that those changes held training up.",
+           {{.value = paused_seconds_}}},
+          {"muster_rewinds_total",
+           "Times that a job went back to a checkpoint or to its start.",
+           {{.value = rewinds_}}},
+          {"muster_checkpoints_total", "Checkpoints stored.", {{.value = checkpoints_}}}};
 }
 
 }  // namespace muster

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/wire/metrics_endpoint.h"
-#include "muster/v1/job.pb.h"
+#include "muster/v1/stored.pb.h"
 
 namespace muster {
 
@@ -38,6 +38,10 @@ class JobMetrics {
   std::map<std::string, double> stage_seconds_;
   std::map<std::string, Progress> progress_;
   std::deque<std::string> ended_;
+  double regroups_ = 0;
+  double paused_seconds_ = 0;
+  double rewinds_ = 0;
+  double checkpoints_ = 0;
 };
 
 }  // namespace muster

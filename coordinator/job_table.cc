@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "coordinator/job_events.h"
 #include "coordinator/series/verdict.h"
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
@@ -11,26 +13,61 @@
 namespace muster {
 namespace {
 
+constexpr int kMostReasons = 8;  // That one `regrouped` event gives.
+
 double UnixSeconds() { return static_cast<double>(absl::ToUnixMillis(absl::Now())) / 1000; }
 
-void EndQueueStage(v1::StoredJob& stored) {
-  if (stored.job().state() != v1::JOB_STATE_QUEUED) return;
-  stored.mutable_seconds()->set_queue(std::max(0.0, UnixSeconds() - stored.job().submitted_at()));
+void EnterQueue(v1::StoredJob& stored) {
+  stored.mutable_job()->set_state(v1::JOB_STATE_QUEUED);
+  stored.mutable_job()->clear_workers();
+  stored.set_queued_at(UnixSeconds());
 }
 
-void LogEvent(const v1::Event& event) {
-  const Log log = Log().Job(event.job_id());
-  if (event.has_submitted()) log.Info("submitted");
-  if (event.has_waiting()) log.Info("waiting: " + event.waiting().reason());
-  if (event.has_epoch()) log.Debug(absl::StrCat("finished epoch ", event.epoch().epoch()));
-  for (int rank = 0; const std::string& worker : event.started().members()) {
-    log.Worker(worker).Info(absl::StrCat("started as rank ", rank++));
+void LeaveQueue(v1::StoredJob& stored) {
+  stored.mutable_job()->clear_reason();
+  if (stored.job().state() != v1::JOB_STATE_QUEUED) return;
+  stored.mutable_seconds()->set_queue(stored.seconds().queue() +
+                                      std::max(0.0, UnixSeconds() - stored.queued_at()));
+}
+
+void TakePlan(const v1::JobPlan& plan, v1::Job& job) {
+  job.set_name(plan.spec().name());
+  job.set_kind(plan.kind());
+  if (plan.kind() != v1::JOB_KIND_TRAIN) return;
+  job.set_epochs(StepsOf(plan).epochs());
+  job.set_steps(StepsOf(plan).steps());
+}
+
+// Puts the job at `start`, and says so if that takes back anything that it had reported.
+void Rewind(const v1::Checkpoint& start, std::string reason, int64_t step, v1::Job& job,
+            std::vector<v1::Event>& events) {
+  auto& checkpoints = *job.mutable_checkpoints();
+  for (; !checkpoints.empty() && checkpoints.rbegin()->digest() != start.digest();
+       checkpoints.RemoveLast()) {
+    absl::StrAppend(&reason, ", and the checkpoint of step ", checkpoints.rbegin()->step(),
+                    " is damaged");
+    step = std::max(step, checkpoints.rbegin()->step());
   }
-  if (event.finished().has_error()) {
-    log.Warning("failed: " + event.finished().error());
-  } else if (event.has_finished()) {
-    log.Info(NameOf(event.finished().state()));
+  // An epoch that was cut short counts no more, if the job has been extended since.
+  if (!checkpoints.empty()) checkpoints.rbegin()->set_epoch(start.epoch());
+  if (start.step() < std::max(step, job.step()) || start.epoch() < job.epoch()) {
+    v1::Rewound& rewound = *events.emplace_back().mutable_rewound();
+    rewound.set_step(start.step());
+    rewound.set_epoch(start.epoch());
+    rewound.set_reason(reason);
   }
+  job.set_step(start.step());
+  job.set_epoch(start.epoch());
+}
+
+// It must be the job's next event, after `events`.
+void AppendResumed(const PreparedJob& prepared, v1::StoredJob& stored,
+                   std::vector<v1::Event>& events) {
+  v1::Resumed& resumed = *events.emplace_back().mutable_resumed();
+  resumed.set_step(prepared.start.step());
+  resumed.set_epoch(prepared.start.epoch());
+  if (!prepared.resumed_job.empty()) resumed.set_from_job(prepared.resumed_job);
+  stored.mutable_job()->set_resumed_seq(stored.last_seq() + std::ssize(events));
 }
 
 }  // namespace
@@ -44,29 +81,26 @@ absl::StatusOr<JobTable> JobTable::Open(const std::filesystem::path& folder) {
     if (IsOver(stored.job().state())) continue;
     MUSTER_ASSIGN_OR_RETURN(v1::JobPlan plan, table.store_->Plan(stored.job().job_id()));
     table.active_.push_back({stored, std::make_shared<v1::JobPlan>(std::move(plan))});
-    if (stored.job().state() == v1::JOB_STATE_RUNNING) {
-      table.active_.back().group.broken = "the coordinator stopped while the job was running";
-    }
   }
   return table;
 }
 
-JobTable::Active* JobTable::FindActive(const std::string& job_id) {
+ActiveJob* JobTable::FindActive(const std::string& job_id) {
   const auto found = std::ranges::find_if(
-      active_, [&](const Active& active) { return active.job().job_id() == job_id; });
+      active_, [&](const ActiveJob& active) { return active.job().job_id() == job_id; });
   return found == active_.end() ? nullptr : &*found;
 }
 
 v1::Job JobTable::WithProgress(v1::Job job) {
-  if (const Active* active = IsOver(job.state()) ? nullptr : FindActive(job.job_id())) {
-    job.set_step(std::max(job.step(), active->group.step));
+  if (const ActiveJob* active = IsOver(job.state()) ? nullptr : FindActive(job.job_id())) {
+    job.set_step(std::max(job.step(), active->step));
   }
   return job;
 }
 
 absl::StatusOr<v1::Job> JobTable::Find(const std::string& prefix) {
   if (prefix.empty()) return Invalid("the job id is empty");
-  if (const Active* active = FindActive(prefix)) return WithProgress(active->job());
+  if (const ActiveJob* active = FindActive(prefix)) return WithProgress(active->job());
   MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::StoredJob> jobs, store_->Jobs(prefix));
   if (jobs.empty()) return absl::NotFoundError("there is no job \"" + prefix + "\"");
   if (jobs.size() > 1) {
@@ -101,15 +135,10 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   *next.mutable_seconds() = seconds;
   v1::Job& job = *next.mutable_job();
   MUSTER_ASSIGN_OR_RETURN(*job.mutable_job_id(), NewId());
-  job.set_name(prepared.plan.spec().name());
-  job.set_kind(prepared.plan.kind());
-  job.set_state(v1::JOB_STATE_QUEUED);
   job.set_submitted_at(UnixSeconds());
+  EnterQueue(next);
   const v1::JobPlan& plan = prepared.plan;
-  if (plan.kind() == v1::JOB_KIND_TRAIN) {
-    job.set_epochs(StepsOf(plan).epochs());
-    job.set_steps(StepsOf(plan).steps());
-  }
+  TakePlan(plan, job);
   for (const v1::Split* split : {&plan.train(), &plan.validation(), &plan.test()}) {
     if (!split->dataset().empty()) next.add_uses(split->dataset());
     if (!split->selection().empty()) next.add_uses(split->selection());
@@ -124,16 +153,41 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
 
   std::vector<v1::Event> events(1);
   events[0].mutable_submitted()->set_name(job.name());
-  for (const std::string& notice : prepared.notices) {
-    events.emplace_back().mutable_notice()->set_message(notice);
+  if (!prepared.start.digest().empty()) {
+    *job.add_checkpoints() = prepared.start;
+    job.set_step(prepared.start.step());
+    job.set_epoch(prepared.start.epoch());
+    AppendResumed(prepared, next, events);
   }
-  Active active{.plan = std::make_shared<v1::JobPlan>(plan), .pins = prepared.pins};
+  AppendNotices(prepared.notices, events);
+  ActiveJob active{.plan = std::make_shared<v1::JobPlan>(plan), .pins = prepared.pins};
   const StateStore::Submission submission{request_id, prepared.plan};
   MUSTER_RETURN_IF_ERROR(Commit(active, std::move(next), std::move(events), &submission));
   return active_.emplace_back(std::move(active)).job();
 }
 
-absl::Status JobTable::Wait(Active& job, const std::string& reason) {
+absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id,
+                              const PreparedJob& prepared) {
+  v1::StoredJob next = ended;
+  next.set_resume_request_id(request_id);
+  EnterQueue(next);
+  v1::Job& job = *next.mutable_job();
+  job.clear_reason();
+  job.clear_result();
+  TakePlan(prepared.plan, job);
+  std::vector<v1::Event> events;
+  AppendResumed(prepared, next, events);
+  Rewind(prepared.start, "it was resumed", 0, job, events);
+  AppendNotices(prepared.notices, events);
+
+  ActiveJob active{std::move(ended), std::make_shared<v1::JobPlan>(prepared.plan), prepared.pins};
+  const StateStore::Submission replanned{"", prepared.plan};
+  MUSTER_RETURN_IF_ERROR(Commit(active, std::move(next), std::move(events), &replanned));
+  active_.push_back(std::move(active));
+  return absl::OkStatus();
+}
+
+absl::Status JobTable::Wait(ActiveJob& job, const std::string& reason) {
   if (job.job().reason() == reason) return absl::OkStatus();
   v1::StoredJob next = job.stored;
   next.mutable_job()->set_reason(reason);
@@ -142,36 +196,98 @@ absl::Status JobTable::Wait(Active& job, const std::string& reason) {
   return Commit(job, std::move(next), {event});
 }
 
-absl::Status JobTable::Start(Active& job, const std::vector<std::string>& workers) {
+absl::Status JobTable::Seat(ActiveJob& job, const Seating& seating) {
   v1::StoredJob next = job.stored;
-  EndQueueStage(next);
-  v1::Job& running = *next.mutable_job();
-  running.set_state(v1::JOB_STATE_RUNNING);
-  running.clear_reason();
-  running.set_attempt(running.attempt() + 1);
-  running.set_generation(running.generation() + 1);
-  running.mutable_workers()->Assign(workers.begin(), workers.end());
+  v1::Job& changed = *next.mutable_job();
+  next.mutable_seats()->Assign(seating.seats.begin(), seating.seats.end());
+  next.set_most_seats(std::max(next.most_seats(), next.seats_size()));
+  if (job.step > next.furthest_step()) {
+    next.set_furthest_step(job.step);
+    next.set_losses(0);
+  }
+  next.set_losses(next.losses() + seating.losses);
+  changed.set_step(std::max(changed.step(), job.step));
+  if (!seating.regroups && !seating.seats.empty()) return Commit(job, std::move(next), {});
 
+  if (!next.has_change()) next.mutable_change()->set_time(UnixSeconds());
+  auto& reasons = *next.mutable_change()->mutable_reasons();
+  for (const std::string& reason : seating.reasons) {
+    if (reasons.size() == kMostReasons) reasons.erase(reasons.begin());
+    if (std::ranges::count(reasons, reason) == 0) *reasons.Add() = reason;
+  }
+  std::vector<v1::Event> events;
+  if (seating.seats.empty()) {
+    EnterQueue(next);
+    AppendNotices(std::vector{absl::StrCat("the job has stopped for now: ",
+                                           absl::StrJoin(seating.reasons, "; "))},
+                  events);
+    return Commit(job, std::move(next), std::move(events));
+  }
+  LeaveQueue(next);
+  changed.set_state(v1::JOB_STATE_RUNNING);
+  changed.set_attempt(std::max(1, changed.attempt()));
+  changed.set_generation(changed.generation() + 1);
+  changed.clear_workers();
+  for (const v1::StoredSeat& seat : seating.seats) {
+    if (seat.member()) changed.add_workers(seat.worker());
+  }
+  if (!next.started()) events.push_back(StartedEvent(changed, *job.plan));
+  next.set_started(true);
+  return Commit(job, std::move(next), std::move(events));
+}
+
+absl::Status JobTable::Settle(ActiveJob& job, const v1::Settled& settled) {
+  if (!job.stored.has_change() || settled.generation() != job.job().generation()) {
+    return absl::OkStatus();
+  }
+  v1::StoredJob next = job.stored;
+  next.clear_change();
+  std::vector<v1::Event> events;
+  if (const v1::Change& change = job.stored.change(); !change.reasons().empty()) {
+    v1::Regrouped& regrouped = *events.emplace_back().mutable_regrouped();
+    regrouped.set_step(settled.step());
+    regrouped.set_workers(job.job().workers_size());
+    regrouped.set_reason(absl::StrJoin(change.reasons(), "; "));
+    regrouped.set_paused_seconds(settled.has_paused_seconds()
+                                     ? settled.paused_seconds()
+                                     : std::max(0.0, UnixSeconds() - change.time()));
+    *regrouped.mutable_members() = job.job().workers();
+  }
+  return Commit(job, std::move(next), std::move(events));
+}
+
+absl::Status JobTable::BeginAttempt(ActiveJob& job, const v1::Checkpoint& start) {
+  v1::StoredJob next = job.stored;
+  v1::Job& again = *next.mutable_job();
+  if (next.attempt_generation() > 0) again.set_attempt(again.attempt() + 1);
+  next.set_attempt_generation(again.generation());
+  v1::Checkpoint& from = *next.mutable_attempt_start() = start;
+  from.set_epoch(std::min(start.epoch(), StepsOf(*job.plan).EpochsEndedBy(start.step())));
+  std::vector<v1::Event> events;
+  Rewind(from, "no worker held the job's state", job.step, again, events);
+  MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), std::move(events)));
+  job.step = start.step();
+  return absl::OkStatus();
+}
+
+absl::Status JobTable::AddCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint) {
+  v1::StoredJob next = job.stored;
+  auto& checkpoints = *next.mutable_job()->mutable_checkpoints();
+  if (checkpoints.size() > 1) checkpoints.erase(checkpoints.begin());
+  *checkpoints.Add() = checkpoint;
+  next.mutable_job()->set_step(std::max(next.job().step(), checkpoint.step()));
   v1::Event event;
-  v1::Started& started = *event.mutable_started();
-  started.set_workers(running.workers_size());
-  *started.mutable_members() = running.workers();
-  started.set_engine(job.plan->spec().resources().engine());
-  started.set_device(job.plan->spec().resources().device());
-  started.set_kind(running.kind());
-  const bool trains = running.kind() == v1::JOB_KIND_TRAIN;
-  started.set_num_samples((trains ? job.plan->train() : job.plan->test()).ledger().count());
-  started.set_epochs(running.epochs());
-  started.set_steps(running.steps());
-  const v1::Schema& schema = job.plan->schema();
-  started.set_task(job.plan->spec().data().task());
-  started.set_features(schema.features_size());
-  if (!schema.target().categories().empty()) started.set_classes(schema.target().categories_size());
-  if (job.plan->has_series()) *started.mutable_series() = job.plan->series();
+  *event.mutable_checkpoint() = checkpoint;
   return Commit(job, std::move(next), {event});
 }
 
-absl::Status JobTable::AddEpochs(Active& job, std::span<const v1::EpochStats> epochs) {
+absl::Status JobTable::BeginCancelling(ActiveJob& job) {
+  v1::StoredJob next = job.stored;
+  next.set_cancelling(true);
+  return Commit(job, std::move(next), {});
+}
+
+absl::Status JobTable::AddEpochs(ActiveJob& job, std::span<const v1::EpochStats> epochs) {
   if (epochs.empty()) return absl::OkStatus();
   v1::StoredJob next = job.stored;
   std::vector<v1::Event> events;
@@ -181,42 +297,45 @@ absl::Status JobTable::AddEpochs(Active& job, std::span<const v1::EpochStats> ep
   }
   const v1::EpochStats& last = epochs.back();
   next.mutable_job()->set_epoch(last.epoch());
-  next.mutable_job()->set_step(last.step());
+  next.mutable_job()->set_step(std::max(next.job().step(), last.step()));
   next.mutable_job()->set_train_loss(last.train_loss());
   if (last.has_val_loss()) next.mutable_job()->set_val_loss(last.val_loss());
   return Commit(job, std::move(next), std::move(events));
 }
 
-absl::Status JobTable::Finish(Active& job, v1::MemberResult result) {
+absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
   v1::Finished& finished = *result.mutable_finished();
   v1::StoredJob next = job.stored;
-  EndQueueStage(next);
+  LeaveQueue(next);
+  next.clear_seats();
+  next.clear_change();
+  next.clear_started();
+  next.clear_cancelling();
+  next.clear_losses();
   // The workers' own preparing adds to the coordinator's; their other times replace its estimates.
   const double prepare = next.seconds().prepare() + finished.seconds().prepare();
   next.mutable_seconds()->MergeFrom(finished.seconds());
   next.mutable_seconds()->set_prepare(prepare);
 
   v1::Job& over = *next.mutable_job();
-  over.set_step(std::max(over.step(), job.group.step));
+  over.set_step(std::max(over.step(), job.step));
   *finished.mutable_seconds() = next.seconds();
   finished.set_steps(over.step());
   finished.set_epochs(over.epoch());
   over.set_state(finished.state());
-  over.clear_reason();
   if (finished.has_error()) over.set_reason(finished.error());
   *over.mutable_result() = finished;
-  *over.mutable_artifacts() = result.artifacts();
+  // A job that was extended keeps its model until it has a new one.
+  if (!result.artifacts().empty()) *over.mutable_artifacts() = result.artifacts();
   *over.mutable_predictions() = result.predictions();
   for (const v1::Artifact& artifact : result.artifacts()) next.add_uses(artifact.digest());
   next.mutable_uses()->MergeFrom(result.predictions());
 
   std::vector<v1::Event> events;
-  for (const std::string& notice : LossesToBaselines(finished)) {
-    events.emplace_back().mutable_notice()->set_message(notice);
-  }
+  AppendNotices(LossesToBaselines(finished), events);
   *events.emplace_back().mutable_finished() = std::move(finished);
   MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), std::move(events)));
-  active_.remove_if([&job](const Active& active) { return &active == &job; });
+  active_.remove_if([&job](const ActiveJob& active) { return &active == &job; });
   return absl::OkStatus();
 }
 
@@ -231,11 +350,15 @@ absl::StatusOr<std::vector<std::string>> JobTable::Remove(const std::string& job
 absl::StatusOr<absl::flat_hash_set<std::string>> JobTable::Uses() {
   MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::StoredJob> jobs, store_->Jobs());
   absl::flat_hash_set<std::string> uses;
-  for (const v1::StoredJob& job : jobs) uses.insert(job.uses().begin(), job.uses().end());
+  for (const v1::StoredJob& job : jobs) {
+    uses.insert(job.uses().begin(), job.uses().end());
+    for (const v1::Checkpoint& checkpoint : job.job().checkpoints())
+      uses.insert(checkpoint.digest());
+  }
   return uses;
 }
 
-absl::Status JobTable::Commit(Active& job, v1::StoredJob next, std::vector<v1::Event> events,
+absl::Status JobTable::Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1::Event> events,
                               const StateStore::Submission* submission) {
   const double now = UnixSeconds();
   for (v1::Event& event : events) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <list>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,10 +8,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/random/random.h"
+#include "coordinator/active_job.h"
 #include "coordinator/job_metrics.h"
 #include "coordinator/prepare/prepare.h"
 #include "coordinator/storage/state_store.h"
-#include "muster/v1/worker_service.pb.h"
 
 namespace muster {
 
@@ -21,30 +20,19 @@ namespace muster {
 // no RPC and no lock: one thread at a time.
 class JobTable {
  public:
-  // What a running job's members have said. It is not stored.
-  struct Group {
-    std::vector<uint64_t> members;  // Their tokens, in rank order.
-    std::map<int, v1::MemberResult> results;
-    std::map<std::string, std::string> keys;  // The rendezvous store.
-    bool reached_last_epoch = false;
-    int64_t step = 0;
-    std::optional<std::string> broken;  // Why the group cannot go on.
-  };
-
-  struct Active {
-    v1::StoredJob stored;
-    std::shared_ptr<const v1::JobPlan> plan;
-    std::vector<DatasetStore::Pin> pins;
-    Group group;
-
-    const v1::Job& job() const { return stored.job(); }
+  // A job's seats, and what changed them.
+  struct Seating {
+    std::vector<v1::StoredSeat> seats;  // With none, it goes back to the queue.
+    std::vector<std::string> reasons;
+    int losses = 0;
+    bool regroups = false;
   };
 
   static absl::StatusOr<JobTable> Open(const std::filesystem::path& folder);
 
   // Oldest first. Finish removes a job, and leaves pointers to the others valid.
-  std::list<Active>& active() { return active_; }
-  Active* FindActive(const std::string& job_id);
+  std::list<ActiveJob>& active() { return active_; }
+  ActiveJob* FindActive(const std::string& job_id);
 
   // The one job whose id begins with `prefix`.
   absl::StatusOr<v1::Job> Find(const std::string& prefix);
@@ -54,11 +42,21 @@ class JobTable {
 
   absl::StatusOr<v1::Job> Add(const std::string& request_id, const PreparedJob& prepared,
                               const v1::StageSeconds& seconds);
-  absl::Status Wait(Active& job, const std::string& reason);
-  absl::Status Start(Active& job, const std::vector<std::string>& workers);
-  absl::Status AddEpochs(Active& job, std::span<const v1::EpochStats> epochs);
+  // Queues a job that has ended again, with a new plan.
+  absl::Status Resume(v1::StoredJob ended, const std::string& request_id,
+                      const PreparedJob& prepared);
+  absl::Status Wait(ActiveJob& job, const std::string& reason);
+  absl::Status Seat(ActiveJob& job, const Seating& seating);
+  // Reports the last change of members, now that they are at work.
+  absl::Status Settle(ActiveJob& job, const v1::Settled& settled);
+  // `start` is empty for step 0. The job forgets its checkpoints after that, which are damaged.
+  absl::Status BeginAttempt(ActiveJob& job, const v1::Checkpoint& start);
+  absl::Status AddEpochs(ActiveJob& job, std::span<const v1::EpochStats> epochs);
+  // The job keeps the last two.
+  absl::Status AddCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint);
+  absl::Status BeginCancelling(ActiveJob& job);
   // `result` needs only what the table does not know: its state, and what the workers said.
-  absl::Status Finish(Active& job, v1::MemberResult result);
+  absl::Status Finish(ActiveJob& job, v1::MemberResult result);
   // Forgets a job that has ended, and returns the digests that it named.
   absl::StatusOr<std::vector<std::string>> Remove(const std::string& job_id);
   // The digests of all the datasets and blobs that jobs name.
@@ -66,13 +64,13 @@ class JobTable {
 
  private:
   // Every change passes through here.
-  absl::Status Commit(Active& job, v1::StoredJob next, std::vector<v1::Event> events,
+  absl::Status Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1::Event> events,
                       const StateStore::Submission* submission = nullptr);
   absl::StatusOr<std::string> NewId();
   v1::Job WithProgress(v1::Job job);
 
   std::unique_ptr<StateStore> store_;
-  std::list<Active> active_;
+  std::list<ActiveJob> active_;
   JobMetrics metrics_;
   absl::BitGen random_;
 };

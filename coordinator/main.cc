@@ -24,6 +24,7 @@ struct Options {
   std::string state_dir;
   std::string log_level = "info";
   StorageOptions storage;
+  double worker_timeout = absl::ToDoubleSeconds(Coordinator::kWorkerTimeout);
   bool remove_state = false;
 };
 
@@ -45,8 +46,9 @@ absl::Status Run(Options options) {
   KeepFreedMemory();
   if (options.remove_state) options.storage.durability = Durability::kUnsynced;
   std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is a failed write, like a full disk.
-  MUSTER_ASSIGN_OR_RETURN(const auto coordinator,
-                          Coordinator::Open(options.state_dir, options.storage));
+  MUSTER_ASSIGN_OR_RETURN(
+      const auto coordinator,
+      Coordinator::Open(options.state_dir, options.storage, absl::Seconds(options.worker_timeout)));
   absl::Status status = Serve(options, *coordinator);
   std::error_code ignored;
   if (options.remove_state) std::filesystem::remove_all(options.state_dir, ignored);
@@ -69,6 +71,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11's
   app.add_option("--dataset-size", options.storage.dataset_bytes,
                  "The most that stored datasets take, as in 100GB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
+  app.add_option("--worker-timeout", options.worker_timeout,
+                 "The seconds of silence after which a worker is dropped")
+      ->check(CLI::Range(1.0, 3600.0));
   muster::AddLogLevelOption(app, options.log_level);
   // For the private cluster, whose client may be killed before it can tidy up. Not shown in the
   // help.

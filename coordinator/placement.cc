@@ -1,48 +1,104 @@
 #include "coordinator/placement.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/strings/str_cat.h"
 #include "core/wording.h"
 
 namespace muster {
+namespace {
 
-std::vector<Placement> PlaceJobs(std::span<const Demand> queue, std::span<const Offer> workers) {
-  std::vector<bool> free;
-  for (const Offer& worker : workers) free.push_back(worker.idle);
-  // Moves free workers that suit `demand` into `members`, until it has `count`.
-  const auto take = [&](const Demand& demand, int count, std::vector<size_t>& members) {
-    for (size_t w = 0; w < workers.size() && std::ssize(members) < count; ++w) {
-      if (!free[w] || workers[w].threads < demand.threads) continue;
-      free[w] = false;
-      members.push_back(w);
+class Placer {
+ public:
+  Placer(std::span<const Demand> jobs, std::span<const Offer> workers)
+      : jobs_(jobs), workers_(workers), placements_(jobs.size()) {
+    std::vector<bool> held(workers.size());
+    for (size_t j = 0; j < jobs.size(); ++j) {
+      placements_[j].members = jobs[j].held;
+      for (const size_t w : jobs[j].held) held[w] = true;
     }
-  };
-
-  std::vector<Placement> placements(queue.size());
-  for (size_t j = 0; j < queue.size(); ++j) {
-    const Demand& demand = queue[j];
-    Placement& placement = placements[j];
-    const std::string need =
-        absl::StrCat("it needs ", Count(demand.min_workers, "worker"),
-                     demand.threads > 1 ? absl::StrCat(" with ", demand.threads, " threads") : "");
-    const auto suitable = std::ranges::count_if(
-        workers, [&](const Offer& worker) { return worker.threads >= demand.threads; });
-    if (suitable < demand.min_workers) {
-      placement.reason = absl::StrCat(need, ", and the cluster has ", suitable);
-      continue;
+    for (size_t w = 0; w < workers.size(); ++w) {
+      if (!held[w]) idle_.push_back(w);
     }
-    take(demand, demand.min_workers, placement.members);
-    if (std::ssize(placement.members) < demand.min_workers) {
-      placement.reason = absl::StrCat(need, ", and other jobs hold ",
-                                      suitable - std::ssize(placement.members), " of ", suitable);
-      placement.members.clear();
+    // The newest workers of the newest jobs go first.
+    for (size_t j = jobs.size(); j-- > 0;) {
+      for (const size_t w :
+           jobs[j].held | std::views::drop(jobs[j].min_workers) | std::views::reverse) {
+        spare_.push_back(w);
+      }
     }
   }
-  for (size_t j = 0; j < queue.size(); ++j) {
-    if (!placements[j].members.empty()) take(queue[j], queue[j].max_workers, placements[j].members);
+
+  std::vector<Placement> Place() && {
+    for (size_t j = 0; j < jobs_.size(); ++j) {
+      if (jobs_[j].held.empty()) Start(jobs_[j], placements_[j]);
+    }
+    for (size_t j = 0; j < jobs_.size(); ++j) {
+      std::vector<size_t>& members = placements_[j].members;
+      if (!members.empty()) Take(jobs_[j], jobs_[j].max_workers, idle_, members);
+    }
+    return std::move(placements_);
   }
-  return placements;
+
+ private:
+  bool Suits(const Demand& job, size_t w) const {
+    return workers_[w].usable && workers_[w].threads >= job.threads &&
+           std::ranges::count(job.shuns, w) == 0;
+  }
+
+  // Moves workers that suit `job` from `pool` into `members`, until that has `count`.
+  void Take(const Demand& job, int count, std::vector<size_t>& pool,
+            std::vector<size_t>& members) const {
+    for (auto w = pool.begin(); w != pool.end() && std::ssize(members) < count;) {
+      if (Suits(job, *w)) {
+        members.push_back(*w);
+        w = pool.erase(w);
+      } else {
+        ++w;
+      }
+    }
+  }
+
+  void Start(const Demand& job, Placement& placement) {
+    const auto need = [&job](const auto&... rest) {
+      return absl::StrCat("it needs ", Count(job.min_workers, "worker"),
+                          job.threads > 1 ? absl::StrCat(" with ", job.threads, " threads") : "",
+                          rest...);
+    };
+    int64_t suitable = 0;
+    for (size_t w = 0; w < workers_.size(); ++w) suitable += Suits(job, w) ? 1 : 0;
+    if (suitable < job.min_workers) {
+      placement.reason = need(", and the cluster has ", suitable,
+                              job.shuns.empty() ? "" : " that can reach each other");
+      return;
+    }
+    std::vector<size_t> members;
+    Take(job, job.min_workers, idle_, members);
+    const std::vector<size_t> idle = members;
+    Take(job, job.min_workers, spare_, members);
+    if (std::ssize(members) < job.min_workers) {  // The spare ones work on until it can start.
+      placement.reason =
+          need(", and other jobs hold ", suitable - std::ssize(idle), " of ", suitable);
+      return;
+    }
+    for (const size_t w : std::span(members).subspan(idle.size())) {
+      for (Placement& other : placements_) std::erase(other.members, w);
+    }
+    placement.members = std::move(members);
+  }
+
+  std::span<const Demand> jobs_;
+  std::span<const Offer> workers_;
+  std::vector<Placement> placements_;
+  std::vector<size_t> idle_;
+  std::vector<size_t> spare_;  // What running jobs hold above their minimums.
+};
+
+}  // namespace
+
+std::vector<Placement> PlaceJobs(std::span<const Demand> jobs, std::span<const Offer> workers) {
+  return Placer(jobs, workers).Place();
 }
 
 }  // namespace muster

@@ -9,9 +9,7 @@
 namespace muster {
 
 const Roster::Worker& Roster::Add(const v1::RegisterRequest& request) {
-  Worker worker{.token = absl::Uniform<uint64_t>(random_),
-                .device = request.device(),
-                .threads = request.threads()};
+  Worker worker{.token = NewId(), .registration = request};
   for (int number = 0;
        worker.name.empty() || std::ranges::count(workers_, worker.name, &Worker::name) > 0;
        ++number) {
@@ -19,17 +17,29 @@ const Roster::Worker& Roster::Add(const v1::RegisterRequest& request) {
   }
   Log()
       .Worker(worker.name)
-      .Info(absl::StrCat("joined, with ", worker.device, " and ", Count(worker.threads, "thread")));
-  return workers_.emplace_back(std::move(worker));
+      .Info(absl::StrCat("joined, with ", request.device(), " and ",
+                         Count(request.threads(), "thread")));
+  return Insert(std::move(worker));
+}
+
+void Roster::Restore(const v1::StoredSeat& seat, const std::string& job_id, absl::Duration grace) {
+  if (Find(seat.token()) != nullptr) return;
+  Insert({seat.token(), seat.worker(), seat.registration(), job_id, {}, -grace});
+}
+
+Roster::Worker& Roster::Insert(Worker worker) {
+  const auto place = workers_.insert(workers_.end(), std::move(worker));
+  by_token_[place->token] = place;
+  return *place;
 }
 
 void Roster::Remove(uint64_t token) {
-  std::erase_if(workers_, [token](const Worker& worker) { return worker.token == token; });
+  if (const auto entry = by_token_.extract(token)) workers_.erase(entry.mapped());
 }
 
 Roster::Worker* Roster::Find(uint64_t token) {
-  const auto found = std::ranges::find(workers_, token, &Worker::token);
-  return found == workers_.end() ? nullptr : &*found;
+  const auto found = by_token_.find(token);
+  return found == by_token_.end() ? nullptr : &*found->second;
 }
 
 }  // namespace muster

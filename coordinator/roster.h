@@ -1,40 +1,49 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <string>
-#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/random/random.h"
 #include "absl/time/time.h"
-#include "muster/v1/worker_service.pb.h"
+#include "muster/v1/stored.pb.h"
 
 namespace muster {
 
-// The live workers. It is not stored: workers register again with a new coordinator. One thread at
-// a time.
+// The live workers. Only those with a seat are stored, by their job; the others register again with
+// a new coordinator. One thread at a time.
 class Roster {
  public:
   struct Worker {
     uint64_t token = 0;
     std::string name;
-    std::string device;
-    int threads = 1;
-    std::string job_id;      // Empty when idle. It outlasts the job until the worker has left that.
-    absl::Duration silence;  // Since its last heartbeat.
+    v1::RegisterRequest registration;
+    std::string job_id;             // Empty when idle.
+    v1::HeartbeatRequest standing;  // Its last heartbeat.
+    absl::Duration silence;         // Since then.
   };
 
   // Names the worker after its host, with the lowest number that is free.
   const Worker& Add(const v1::RegisterRequest& request);
+  // For a worker that an earlier coordinator knew, which may stay silent for `grace` more.
+  void Restore(const v1::StoredSeat& seat, const std::string& job_id, absl::Duration grace);
   void Remove(uint64_t token);
 
-  // Null if there is none. Add and Remove invalidate the pointer.
+  // Null if there is none.
   Worker* Find(uint64_t token);
 
   // In order of registration.
-  std::vector<Worker>& workers() { return workers_; }
+  std::list<Worker>& workers() { return workers_; }
+
+  // Never 0.
+  uint64_t NewId() { return absl::Uniform<uint64_t>(random_) | 1; }
 
  private:
-  std::vector<Worker> workers_;
+  Worker& Insert(Worker worker);
+
+  std::list<Worker> workers_;
+  absl::flat_hash_map<uint64_t, std::list<Worker>::iterator> by_token_;
   absl::BitGen random_;
 };
 

@@ -23,7 +23,7 @@ namespace {
 
 using Context = grpc::ServerContext;
 
-constexpr size_t kMaxBlobBytes = size_t{2} << 30;
+constexpr size_t kMaxBlobBytes = size_t{5} << 30;  // The largest model's checkpoint fits.
 
 template <typename Response>
 grpc::Status Answer(absl::StatusOr<Response> result, Response* response) {
@@ -47,7 +47,7 @@ class BlobAdapter final : public v1::BlobService::Service {
     for (v1::PutBlobRequest request; reader->Read(&request);) {
       if (digest.empty()) digest = request.digest();
       bytes += request.chunk();
-      if (bytes.size() > kMaxBlobBytes) return ToRpc(Invalid("the blob is over 2 GiB"));
+      if (bytes.size() > kMaxBlobBytes) return ToRpc(Invalid("the blob is over 5 GiB"));
     }
     if (Digest(bytes) != digest) return ToRpc(Invalid("the blob does not match its digest"));
     return ToRpc(coordinator_.blobs().Put(bytes).status());
@@ -118,9 +118,14 @@ class ClientAdapter final : public v1::ClientService::Service {
     return Answer(coordinator_.GetJob(*request), response);
   }
 
-  grpc::Status CancelJob(Context* /*context*/, const v1::CancelJobRequest* request,
+  grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request,
                          v1::CancelJobResponse* response) override {
-    return Answer(coordinator_.CancelJob(*request), response);
+    return Answer(coordinator_.CancelJob(*request, GoneOf(context)), response);
+  }
+
+  grpc::Status ResumeJob(Context* /*context*/, const v1::ResumeJobRequest* request,
+                         v1::ResumeJobResponse* response) override {
+    return Answer(coordinator_.ResumeJob(*request), response);
   }
 
   grpc::Status RemoveJob(Context* /*context*/, const v1::RemoveJobRequest* request,
@@ -172,6 +177,11 @@ class WorkerAdapter final : public v1::WorkerService::Service {
   grpc::Status Report(Context* /*context*/, const v1::ReportRequest* request,
                       v1::ReportResponse* response) override {
     return Answer(coordinator_.Report(*request), response);
+  }
+
+  grpc::Status BeginAttempt(Context* /*context*/, const v1::BeginAttemptRequest* request,
+                            v1::BeginAttemptResponse* response) override {
+    return Answer(coordinator_.BeginAttempt(*request), response);
   }
 
   grpc::Status SetKey(Context* /*context*/, const v1::SetKeyRequest* request,

@@ -35,13 +35,20 @@ class StepPlan {
   explicit StepPlan(const Options& options);
 
   int64_t samples() const { return samples_; }
+  int64_t batch_size() const { return batch_size_; }
   int64_t steps_per_pass() const { return steps_per_pass_; }
+  int64_t steps_per_epoch() const { return steps_per_epoch_; }
   int64_t steps() const { return steps_; }
   // Fewer than asked for if the steps run out first. None is empty.
   int64_t epochs() const { return (steps_ + steps_per_epoch_ - 1) / steps_per_epoch_; }
 
   Range StepsOfEpoch(int64_t epoch) const {
     return {epoch * steps_per_epoch_, std::min(steps_, (epoch + 1) * steps_per_epoch_)};
+  }
+
+  // Those that have all their steps before `step`.
+  int64_t EpochsEndedBy(int64_t step) const {
+    return step >= steps_ ? epochs() : step / steps_per_epoch_;
   }
 
   // Also the number of passes that end before `step`.

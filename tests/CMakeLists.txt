@@ -16,8 +16,8 @@ muster_test(core-test
   DEPS muster_core)
 muster_test(engine-test
   SOURCES engine/allocation_test.cc engine/group_test.cc engine/parity_test.cc
-          engine/recurrent_test.cc engine/streaming_test.cc engine/trainer_test.cc
-          engine/windows_test.cc
+          engine/recovery_test.cc engine/recurrent_test.cc engine/streaming_test.cc
+          engine/trainer_test.cc engine/windows_test.cc
   DEPS muster_engine_torch)
 
 if(NOT MUSTER_ENGINE_ONLY)
@@ -36,4 +36,5 @@ if(NOT MUSTER_ENGINE_ONLY)
   muster_test(worker-test SOURCES worker/link_test.cc DEPS muster_worker)
   # For the end-to-end tests, which pytest runs.
   muster_program(muster-faulty-worker tests SOURCES worker/faulty_worker.cc DEPS muster_worker)
+  muster_program(muster-simulated-workers tests SOURCES worker/simulated_workers.cc DEPS muster_worker)
 endif()

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <random>
 #include <thread>
 
 #include "CLI/CLI.hpp"
@@ -71,11 +72,13 @@ absl::Status RunChild(const Flags& flags, int restarts) {
 
 }  // namespace
 
-int RunWorkerCommand(int argc, char** argv, const SamplesDecorator& decorate) {
+int RunWorkerCommand(int argc, char** argv, const Hooks& hooks) {
+  std::random_device random;
   Flags flags{.agent = {.coordinator = std::string(kDefaultAddress),
                         .host = HostName(),
                         .threads = UsableCores(),
-                        .decorate = decorate}};
+                        .supervisor = (uint64_t{random()} << 32) | random(),
+                        .hooks = hooks}};
   CLI::App app("Trains the jobs that a Muster coordinator assigns to it.");
   app.option_defaults()->always_capture_default();
   app.add_option("--coordinator", flags.agent.coordinator, "The coordinator's HOST:PORT")
@@ -93,7 +96,8 @@ int RunWorkerCommand(int argc, char** argv, const SamplesDecorator& decorate) {
   if (const auto code = ParseCommandLine(app, argc, argv)) return *code;
 
   StartLogging(flags.log_level);
-  return Supervise([&flags](int restarts) {
+  return Supervise([&flags](int restarts, const std::string& last_exit) {
+    flags.agent.last_exit = last_exit;
     const absl::Status status = RunChild(flags, restarts);
     if (!status.ok()) Log().Error(status.message());
     return status.ok() ? kExitDone : kExitBadInput;

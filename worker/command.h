@@ -1,11 +1,11 @@
 #pragma once
 
-#include "worker/engine/batch.h"
+#include "worker/link/agent_options.h"
 
 namespace muster {
 
 // All of muster-worker: parses its command line, and supervises a child that does the work. Returns
-// the exit code. `decorate` lets a test's own program put a fault between the data and the loop.
-int RunWorkerCommand(int argc, char** argv, const SamplesDecorator& decorate = nullptr);
+// the exit code.
+int RunWorkerCommand(int argc, char** argv, const Hooks& hooks = {});
 
 }  // namespace muster

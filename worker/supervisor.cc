@@ -17,7 +17,7 @@
 namespace muster {
 namespace {
 
-constexpr absl::Duration kStopGrace = absl::Seconds(3);
+constexpr absl::Duration kStopGrace = absl::Seconds(30);  // For a last checkpoint.
 constexpr absl::Duration kLongestPause = absl::Seconds(10);
 constexpr double kHealthySeconds = 10;  // A child that lived this long is replaced without a pause.
 
@@ -33,16 +33,17 @@ std::optional<int> WaitForChildOrStop(pid_t child, const sigset_t& signals) {
 
 }  // namespace
 
-int Supervise(const std::function<int(int restarts)>& work) {
+int Supervise(const std::function<int(int restarts, const std::string& last_exit)>& work) {
   BlockStopSignals();
   sigset_t signals = StopSignals();
   sigaddset(&signals, SIGCHLD);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
   absl::Duration pause;
+  std::string last_exit;
   for (int restarts = 0;; ++restarts) {
     const pid_t child = ForkBoundChild(SIGKILL);
-    if (child == 0) _exit(work(restarts));
+    if (child == 0) _exit(work(restarts, last_exit));
     if (child < 0) {
       Log().Error("cannot start a child process");
       return kExitJobFailed;
@@ -56,8 +57,8 @@ int Supervise(const std::function<int(int restarts)>& work) {
     if (restarts == 0 && WIFEXITED(*status) && WEXITSTATUS(*status) == kExitBadInput) {
       return kExitBadInput;
     }
-    Log().Warning(
-        absl::StrCat("child process ", child, " ", DescribeExit(*status), "; replacing it"));
+    last_exit = DescribeExit(*status);
+    Log().Warning(absl::StrCat("child process ", child, " ", last_exit, "; replacing it"));
     pause = lifetime.Seconds() > kHealthySeconds
                 ? absl::ZeroDuration()
                 : std::clamp(2 * pause, absl::Milliseconds(50), kLongestPause);

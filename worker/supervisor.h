@@ -1,15 +1,17 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 namespace muster {
 
 // Runs `work` in a child process, and again in a new one whenever that crashes or gives up. `work`
-// is told how many came before it, starts with the stop signals blocked, and returns an exit code.
-// Returns after a stop signal, or when the first child finds its options unusable.
+// is told how many came before it and how the last ended, starts with the stop signals blocked, and
+// returns an exit code. Returns after a stop signal, or when the first child finds its options
+// unusable.
 //
 // Children are forked and not executed afresh, so LibTorch is loaded once and a replacement is
 // ready in milliseconds. Call it before the process has a second thread.
-int Supervise(const std::function<int(int restarts)>& work);
+int Supervise(const std::function<int(int restarts, const std::string& last_exit)>& work);
 
 }  // namespace muster

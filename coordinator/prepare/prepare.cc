@@ -30,37 +30,6 @@ constexpr int64_t kHeldScoringBytes = int64_t{64} << 20;
 constexpr int64_t kRowsPerScoringWorker = 50'000;
 constexpr int64_t kStepsPerScoringWorker = 250'000;
 
-absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notices) {
-  const v1::TrainSpec& train = plan.spec().train();
-  const StepPlan steps = StepsOf(plan);
-  if (!plan.spec().data().repeat() && train.has_steps_per_epoch()) {
-    const int64_t pass = steps.steps_per_pass();
-    const int64_t fills = (pass + train.steps_per_epoch() - 1) / train.steps_per_epoch();
-    if (train.epochs() > fills) {
-      return Invalid("train.epochs: asks for ", train.epochs(), " epochs of ",
-                     Count(train.steps_per_epoch(), "step"),
-                     ", but with data.repeat: false there is one pass of ", Count(pass, "step"),
-                     ", which fills ", fills, ". Set data.repeat: true, or train.epochs: ", fills,
-                     ".");
-    }
-    if (steps.steps() == pass && pass % train.steps_per_epoch() != 0) {
-      notices.push_back(absl::StrCat("the one pass of data.repeat: false ends after ",
-                                     Count(pass, "step"), ", so the last epoch has only ",
-                                     pass % train.steps_per_epoch()));
-    }
-  }
-  if (steps.steps() < steps.steps_per_pass()) {
-    notices.push_back(absl::StrCat("the job ends before its first pass does, and sees ",
-                                   steps.SamplesBefore(steps.steps()), " of the ", steps.samples(),
-                                   " samples"));
-  }
-  if (train.has_max_steps() && steps.steps() < train.max_steps()) {
-    notices.push_back(absl::StrCat("the job's epochs end after ", Count(steps.steps(), "step"),
-                                   ", short of train.max_steps; raise train.epochs to reach it"));
-  }
-  return absl::OkStatus();
-}
-
 absl::Status CheckModelSize(const v1::ModelSpec& model, const Schema& schema) {
   const InputShape shape = schema.Shape();
   int64_t inputs = shape.inputs();
@@ -96,17 +65,24 @@ class Planner {
       *plan_.mutable_schema() = request.model().schema();
       plan_.set_weights(request.model().weights());
       schema_ = FromMessage(plan_.schema());
+    } else if (request.has_init()) {
+      MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_spec(), ResolveHeir(request.spec(), request.init()));
+      *plan_.mutable_schema() = request.init().schema();
+      plan_.set_weights(request.init().weights());
+    } else if (request.spec().train().has_init_from()) {
+      return Invalid("train.init_from: the request does not hold the model");
     } else {
       MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_spec(), ResolveSpec(request.spec()));
     }
+    const bool applies = request.has_model();
     MUSTER_RETURN_IF_ERROR(IsForecast(plan_.spec())
-                               ? PlanSeries(datasets_, gone_, request.dry_run(), job_)
-                               : PlanTable());
+                               ? PlanSeries(datasets_, gone_, {applies, request.dry_run()}, job_)
+                               : PlanTable(applies));
     if (kind == v1::JOB_KIND_TRAIN) {
       MUSTER_RETURN_IF_ERROR(CheckSteps(plan_, job_.notices));
       return std::move(job_);
     }
-    if (!request.has_model()) {
+    if (plan_.weights().empty()) {
       job_.notices.emplace_back("the model is untrained: these scores are of its first weights");
     }
     if (!request.spec().resources().has_workers()) {
@@ -171,8 +147,8 @@ class Planner {
     return split;
   }
 
-  absl::Status PlanTable() {
-    if (!plan_.has_schema()) MUSTER_RETURN_IF_ERROR(PlanTraining());
+  absl::Status PlanTable(bool applies) {
+    if (!applies) MUSTER_RETURN_IF_ERROR(PlanTraining());
     MUSTER_RETURN_IF_ERROR(CheckModelSize(plan_.spec().model(), schema_));
     for (const Part& part : Parts()) {
       if (part.spec.has_dataset()) MUSTER_RETURN_IF_ERROR(At(part.key, PlanSource(part)));
@@ -204,20 +180,41 @@ class Planner {
       held_out.emplace_back(part, std::move(taken));
     }
     MUSTER_RETURN_IF_ERROR(WeighTargets(target, *dataset, *rows, data));
-    MUSTER_ASSIGN_OR_RETURN(FittedSchema fitted,
-                            FitFeatures(data, features, target, *dataset, *rows, job_.notices));
-    schema_ = std::move(fitted.schema);
-    *plan_.mutable_schema() = ToMessage(schema_);
-    NoteSuspectColumns(schema_, data, rows->size(), job_.notices);
+    bool check_rows = true;
+    if (plan_.has_schema()) {  // That of train.init_from, whose weights mean nothing with another.
+      schema_ = FromMessage(plan_.schema());
+      MUSTER_RETURN_IF_ERROR(CheckInherited(features));
+    } else {
+      MUSTER_ASSIGN_OR_RETURN(FittedSchema fitted,
+                              FitFeatures(data, features, target, *dataset, *rows, job_.notices));
+      schema_ = std::move(fitted.schema);
+      *plan_.mutable_schema() = ToMessage(schema_);
+      NoteSuspectColumns(schema_, data, rows->size(), job_.notices);
+      check_rows = fitted.has_large_values;
+    }
     *plan_.mutable_train() = SplitOf(*dataset, *rows, kHeldTrainingBytes);
 
     // A held-out row is numbered as the training source's, so its error names that.
-    if (fitted.has_large_values) {
+    if (check_rows) {
       MUSTER_RETURN_IF_ERROR(At("data.train", Check(*dataset, *rows, "the training data")));
     }
     for (const auto& [part, taken] : held_out) {
       MUSTER_RETURN_IF_ERROR(At("data.train", Check(*dataset, taken, part.name)));
       *(plan_.*part.split)() = SplitOf(*dataset, taken, kHeldScoringBytes);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckInherited(const std::vector<std::string>& features) {
+    for (const std::string& name : features) {
+      if (std::ranges::count(schema_.features, name, &Feature::column) > 0) continue;
+      job_.notices.push_back(absl::StrCat(
+          "column \"", name, "\" is not used, because train.init_from's model lacks it"));
+    }
+    for (const Feature& feature : schema_.features) {
+      if (std::ranges::count(features, feature.column) > 0) continue;
+      return Invalid("train.init_from: its model takes the column \"", feature.column,
+                     "\", which is not among this job's features");
     }
     return absl::OkStatus();
   }
@@ -249,6 +246,37 @@ class Planner {
 
 }  // namespace
 
+absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notices) {
+  const v1::TrainSpec& train = plan.spec().train();
+  const StepPlan steps = StepsOf(plan);
+  if (!plan.spec().data().repeat() && train.has_steps_per_epoch()) {
+    const int64_t pass = steps.steps_per_pass();
+    const int64_t fills = (pass + train.steps_per_epoch() - 1) / train.steps_per_epoch();
+    if (train.epochs() > fills) {
+      return Invalid("train.epochs: asks for ", train.epochs(), " epochs of ",
+                     Count(train.steps_per_epoch(), "step"),
+                     ", but with data.repeat: false there is one pass of ", Count(pass, "step"),
+                     ", which fills ", fills, ". Set data.repeat: true, or train.epochs: ", fills,
+                     ".");
+    }
+    if (steps.steps() == pass && pass % train.steps_per_epoch() != 0) {
+      notices.push_back(absl::StrCat("the one pass of data.repeat: false ends after ",
+                                     Count(pass, "step"), ", so the last epoch has only ",
+                                     pass % train.steps_per_epoch()));
+    }
+  }
+  if (steps.steps() < steps.steps_per_pass()) {
+    notices.push_back(absl::StrCat("the job ends before its first pass does, and sees ",
+                                   steps.SamplesBefore(steps.steps()), " of the ", steps.samples(),
+                                   " samples"));
+  }
+  if (train.has_max_steps() && steps.steps() < train.max_steps()) {
+    notices.push_back(absl::StrCat("the job's epochs end after ", Count(steps.steps(), "step"),
+                                   ", short of train.max_steps; raise train.epochs to reach it"));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request) {
   const std::vector<std::string> columns(request.columns().begin(), request.columns().end());
   v1::CheckJobResponse response;
@@ -256,7 +284,9 @@ absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request
     MUSTER_RETURN_IF_ERROR(ResolveUse(request.spec(), request.model()).status());
     return response;
   }
-  MUSTER_ASSIGN_OR_RETURN(const v1::JobSpec spec, ResolveSpec(request.spec()));
+  MUSTER_ASSIGN_OR_RETURN(const v1::JobSpec spec, request.has_init()
+                                                      ? ResolveHeir(request.spec(), request.init())
+                                                      : ResolveSpec(request.spec()));
   if (spec.data().has_task()) response.set_task(spec.data().task());
   if (columns.empty()) return response;
   const auto select = IsForecast(spec) ? SelectAttributes : SelectFeatures;

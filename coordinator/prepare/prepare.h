@@ -13,7 +13,12 @@ struct PreparedJob {
   std::vector<std::string> notices;
   std::vector<std::string> blobs;  // That the plan names, still to be stored.
   std::vector<DatasetStore::Pin> pins;
+  v1::Checkpoint start;     // Empty for step 0.
+  std::string resumed_job;  // That wrote it, if that is another.
 };
+
+// Refuses epochs that the data cannot fill, and notes steps that may surprise.
+absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notices);
 
 // Finds what is wrong with a job before its data is sent.
 absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request);

@@ -8,6 +8,7 @@
 #include "coordinator/series/series_rules.h"
 #include "core/features.h"
 #include "core/limits.h"
+#include "core/wire/inheritance.h"
 #include "core/wire/series.h"
 #include "core/wording.h"
 
@@ -176,6 +177,14 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
   if (train.has_early_stopping())
     ResolveEarlyStopping(*train.mutable_early_stopping(), data, rules);
   if (!train.has_seed()) train.set_seed(0);
+  if (!train.has_reproducible()) train.set_reproducible(false);
+  if (!train.has_on_nonfinite()) train.set_on_nonfinite("fail");
+  rules.OneOf("train.on_nonfinite", train.on_nonfinite(), {"fail", "skip"});
+  v1::CheckpointSpec& checkpoint = *train.mutable_checkpoint();
+  if (!checkpoint.has_seconds() && !checkpoint.has_steps()) checkpoint.set_seconds(60);
+  if (checkpoint.has_seconds()) rules.Positive("train.checkpoint.seconds", checkpoint.seconds());
+  if (checkpoint.has_steps())
+    rules.Between("train.checkpoint.steps", checkpoint.steps(), 1, kMaxCount);
 }
 
 // A loss, or a key about classes, settles the task.
@@ -202,6 +211,8 @@ void ResolveResources(v1::ResourceSpec& resources, Rules& rules) {
   if (!workers.has_min()) workers.set_min(1);
   rules.Between("resources.workers", workers.min(), 1, kMaxWorkers);
   rules.Between("resources.workers.max", workers.max(), workers.min(), kMaxWorkers);
+  if (!workers.has_floor()) workers.set_floor(workers.min());
+  rules.Between("resources.workers.floor", workers.floor(), 1, workers.min());
   if (!resources.has_device()) resources.set_device("cpu");
   rules.Require(resources.device() == "cpu", "resources.device",
                 "this build trains on the cpu only, not on \"", resources.device(), "\"");
@@ -219,6 +230,17 @@ bool IsSound(const v1::Feature& feature) {
          std::isfinite(feature.scale() + feature.center() + feature.fill()) &&
          (feature.type() == v1::COLUMN_TYPE_TEXT ? !feature.categories().empty()
                                                  : feature.type() != v1::COLUMN_TYPE_UNSPECIFIED);
+}
+
+bool DescribesModel(const v1::JobSpec& spec, const v1::Schema& schema) {
+  const bool series = IsForecast(spec);
+  const bool classes = !schema.target().categories().empty();
+  return series == schema.has_series() &&
+         (series ? DescribesForecaster(spec, schema)
+                 : !schema.features().empty() && spec.train().has_loss()) &&
+         classes == (spec.data().task() == "classification") &&
+         schema.ByteSizeLong() <= 2 * kMaxSchemaBytes && IsSound(schema.target()) &&
+         !schema.target().has_width() && std::ranges::all_of(schema.features(), IsSound);
 }
 
 }  // namespace
@@ -267,17 +289,26 @@ absl::StatusOr<v1::JobSpec> ResolveUse(const v1::JobSpec& use, const v1::Trained
   if (use.data().has_train()) *spec.mutable_data()->mutable_train() = use.data().train();
   spec.mutable_data()->clear_validation();
 
-  const v1::Schema& schema = model.schema();
-  const bool classes = !schema.target().categories().empty();
-  const bool sound = series == schema.has_series() &&
-                     (series ? DescribesForecaster(spec, schema)
-                             : !schema.features().empty() && spec.train().has_loss()) &&
-                     classes == (spec.data().task() == "classification") &&
-                     schema.ByteSizeLong() <= 2 * kMaxSchemaBytes && IsSound(schema.target()) &&
-                     !schema.target().has_width() &&
-                     std::ranges::all_of(schema.features(), IsSound);
-  if (!sound) return Invalid("model: its columns and target do not describe a model");
-  return spec;
+  if (DescribesModel(spec, model.schema())) return spec;
+  return Invalid("model: its columns and target do not describe a model");
+}
+
+absl::StatusOr<v1::JobSpec> ResolveHeir(v1::JobSpec spec, const v1::TrainedModel& model) {
+  if (!DescribesModel(model.spec(), model.schema())) {
+    return Invalid("train.init_from: its columns and target do not describe a model");
+  }
+  const std::string key = Inherit(model, spec);
+  if (key.empty()) return ResolveSpec(std::move(spec));
+  return Invalid(key,
+                 ": differs from that of train.init_from's model. Leave it out to inherit that.");
+}
+
+absl::Status ResolveAgain(v1::JobSpec& spec) {
+  Rules rules;
+  rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
+  ResolveTrain(*spec.mutable_train(), spec.data(), rules);
+  ResolveResources(*spec.mutable_resources(), rules);
+  return rules.status();
 }
 
 }  // namespace muster

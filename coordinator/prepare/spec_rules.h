@@ -17,4 +17,11 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec);
 // then, and with no training data but a forecaster's history.
 absl::StatusOr<v1::JobSpec> ResolveUse(const v1::JobSpec& use, const v1::TrainedModel& model);
 
+// The same for a job that trains on from `model`, whose keys it inherits where they shape the
+// model.
+absl::StatusOr<v1::JobSpec> ResolveHeir(v1::JobSpec spec, const v1::TrainedModel& model);
+
+// Checks and fills in `train` and `resources` again, after some of their keys have changed.
+absl::Status ResolveAgain(v1::JobSpec& spec);
+
 }  // namespace muster

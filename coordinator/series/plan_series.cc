@@ -97,9 +97,7 @@ class SeriesPlanner {
       job_.notices.push_back(absl::StrCat(series_.size() - train.size(), " of the ", series_.size(),
                                           " series are wholly held out"));
     }
-    MUSTER_RETURN_IF_ERROR(ResolveByFrequency(train, *plan_.mutable_spec(), job_.notices));
-    MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_schema(),
-                            FitSeriesSchema(plan_.spec(), format_, train, job_.notices));
+    MUSTER_RETURN_IF_ERROR(FitSchema(train));
     MUSTER_RETURN_IF_ERROR(SetWindows());
     MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_train(), splitter_.ForTraining(train));
 
@@ -166,6 +164,26 @@ class SeriesPlanner {
       ends_[name] = parts.emplace_back(SeriesPart{&name, &series, series.Observed()}).points.end;
     }
     return parts;
+  }
+
+  // The schema of train.init_from stays, but for what training has now seen.
+  absl::Status FitSchema(const Parts& train) {
+    if (!plan_.has_schema()) {
+      MUSTER_RETURN_IF_ERROR(ResolveByFrequency(train, *plan_.mutable_spec(), job_.notices));
+      MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_schema(),
+                              FitSeriesSchema(plan_.spec(), format_, train, job_.notices));
+      return absl::OkStatus();
+    }
+    v1::SeriesSchema& kept = *plan_.mutable_schema()->mutable_series();
+    for (const SeriesPart& part : train) {
+      const Series& series = *part.series;
+      kept.set_trained_until(
+          std::max(kept.trained_until(), series.timeline.TimeOf(part.points.end - 1)));
+      for (int64_t at = part.points.begin; at < part.points.end; ++at) {
+        if (series.target[at - series.first] < 0) kept.set_nonnegative(false);
+      }
+    }
+    return absl::OkStatus();
   }
 
   absl::Status SetWindows() {
@@ -299,7 +317,7 @@ class SeriesPlanner {
     DropEmpty(added);
     if (added.empty() && plan_.kind() != v1::JOB_KIND_PREDICT) {
       return Invalid(key, ": has no point that is after those of ",
-                     plan_.weights().empty() ? "data.train" : "the history",
+                     plan_.has_train() ? "data.train" : "the history",
                      ". To hold out the end of one source, use {last: N} or {after: DATE}.");
     }
     if (overlapping > 0) {
@@ -345,10 +363,10 @@ class SeriesPlanner {
 
 }  // namespace
 
-absl::Status PlanSeries(DatasetStore& datasets, const StoredDataset::Gone& gone, bool dry_run,
-                        PreparedJob& job) {
-  SeriesPlanner planner(datasets, gone, dry_run, job);
-  return job.plan.has_schema() ? planner.PlanUse() : planner.PlanTraining();
+absl::Status PlanSeries(DatasetStore& datasets, const StoredDataset::Gone& gone,
+                        SeriesRequest request, PreparedJob& job) {
+  SeriesPlanner planner(datasets, gone, request.dry_run, job);
+  return request.applies ? planner.PlanUse() : planner.PlanTraining();
 }
 
 }  // namespace muster

@@ -10,15 +10,25 @@ namespace muster {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<std::unique_ptr<BlobStore>> BlobStore::Open(const fs::path& folder) {
+absl::StatusOr<std::unique_ptr<BlobStore>> BlobStore::Open(
+    const fs::path& folder, const absl::flat_hash_set<std::string>& named) {
   MUSTER_RETURN_IF_ERROR(MakeFolder(folder));
-  return std::unique_ptr<BlobStore>(new BlobStore(folder));
+  std::unique_ptr<BlobStore> store(new BlobStore(folder));
+  const MutexLock lock(store->mutex_);
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename();
+    if (!IsDigest(name) || named.contains(name)) continue;
+    const auto age = fs::file_time_type::clock::now() - entry.last_write_time(error);
+    store->claims_[name] = {1, absl::Now() + kClaimTime - absl::FromChrono(age)};
+  }
+  return store;
 }
 
 absl::StatusOr<std::string> BlobStore::Put(std::string_view bytes) {
   std::string digest = Digest(bytes);
   {
-    const absl::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     Claim& claim = claims_[digest];
     claim = {claim.count + 1, absl::Now() + kClaimTime};
   }
@@ -47,13 +57,19 @@ bool BlobStore::Has(const std::string& digest) const {
 }
 
 void BlobStore::Settle(const std::string& digest) {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto claim = claims_.find(digest);
   if (claim != claims_.end() && --claim->second.count == 0) claims_.erase(claim);
 }
 
+void BlobStore::Remove(const std::string& digest) {
+  const MutexLock lock(mutex_);
+  std::error_code ignored;
+  if (IsDigest(digest) && !claims_.contains(digest)) fs::remove(folder_ / digest, ignored);
+}
+
 int64_t BlobStore::Sweep(const absl::flat_hash_set<std::string>& named, absl::Time now) {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   absl::erase_if(claims_, [now](const auto& claim) { return claim.second.until < now; });
   int64_t freed = 0;
   std::error_code error;

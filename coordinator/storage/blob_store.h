@@ -6,8 +6,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "core/mutex.h"
 #include "core/status.h"
 
 namespace muster {
@@ -18,7 +18,9 @@ class BlobStore {
   // How long a blob is safe from Sweep while no job names it yet.
   static constexpr absl::Duration kClaimTime = absl::Hours(24);
 
-  static absl::StatusOr<std::unique_ptr<BlobStore>> Open(const std::filesystem::path& folder);
+  // It claims the blobs that are not `named`, since a worker may be about to report them.
+  static absl::StatusOr<std::unique_ptr<BlobStore>> Open(
+      const std::filesystem::path& folder, const absl::flat_hash_set<std::string>& named);
 
   // Returns the digest once the bytes are safely on disk, and claims the blob.
   absl::StatusOr<std::string> Put(std::string_view bytes);
@@ -28,6 +30,8 @@ class BlobStore {
 
   // Ends one claim, now that a job names the blob.
   void Settle(const std::string& digest);
+  // Deletes a blob that no job names, unless it is claimed.
+  void Remove(const std::string& digest);
   // Deletes what is neither `named` nor claimed, and returns how many bytes that was.
   int64_t Sweep(const absl::flat_hash_set<std::string>& named, absl::Time now);
 
@@ -40,7 +44,7 @@ class BlobStore {
   explicit BlobStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   const std::filesystem::path folder_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   absl::flat_hash_map<std::string, Claim> claims_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -53,12 +53,12 @@ void DatasetStore::Entry::Claim() {
 DatasetStore::Draft::~Draft() {
   std::error_code ignored;
   fs::remove_all(folder_, ignored);
-  const absl::MutexLock lock(store_.mutex_);
+  const MutexLock lock(store_.mutex_);
   store_.bytes_ -= bytes_;
 }
 
 absl::Status DatasetStore::Draft::Reserve(size_t bytes) {
-  const absl::MutexLock lock(store_.mutex_);
+  const MutexLock lock(store_.mutex_);
   MUSTER_RETURN_IF_ERROR(store_.MakeRoom(bytes, bytes_));
   store_.bytes_ += bytes;
   bytes_ += bytes;
@@ -79,7 +79,7 @@ absl::StatusOr<std::string> DatasetStore::Draft::Commit(std::string_view manifes
   std::string id = Digest(manifest);
   const fs::path home = store_.folder_ / id;
   {
-    const absl::MutexLock lock(store_.mutex_);
+    const MutexLock lock(store_.mutex_);
     if (store_.entries_.contains(id)) {  // The same bytes, unless the old ones were damaged.
       MUSTER_RETURN_IF_ERROR(NotStored(Move(folder_ / kBlocks, home / kBlocks)));
       MUSTER_RETURN_IF_ERROR(NotStored(Move(folder_ / kManifest, home / kManifest)));
@@ -98,7 +98,7 @@ absl::StatusOr<std::unique_ptr<DatasetStore>> DatasetStore::Open(const fs::path&
                                                                  const StorageOptions& options) {
   MUSTER_RETURN_IF_ERROR(MakeFolder(folder));
   std::unique_ptr<DatasetStore> store(new DatasetStore(folder, options));
-  const absl::MutexLock lock(store->mutex_);
+  const MutexLock lock(store->mutex_);
   std::error_code error;
   for (const fs::path& path : fs::directory_iterator(folder, error)) {
     const std::string name = path.filename();
@@ -117,7 +117,7 @@ absl::StatusOr<std::unique_ptr<DatasetStore>> DatasetStore::Open(const fs::path&
 
 absl::StatusOr<std::unique_ptr<DatasetStore::Draft>> DatasetStore::NewDraft() {
   const auto number = [this] {
-    const absl::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     return ++drafts_;
   };
   std::unique_ptr<Draft> draft(new Draft(*this, folder_ / absl::StrCat(kDraftPrefix, number())));
@@ -147,7 +147,7 @@ absl::StatusOr<std::string> DatasetStore::Read(const std::string& id, Range byte
 }
 
 DatasetStore::Pin DatasetStore::Hold(const std::string& id) {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = entries_.find(id);
   if (found == entries_.end()) return nullptr;
   Entry& entry = found->second;
@@ -170,7 +170,7 @@ absl::Status DatasetStore::Remember(const std::string& fingerprint,
 
 std::optional<v1::IngestResponse> DatasetStore::Recall(const std::string& fingerprint) {
   if (!IsDigest(fingerprint)) return std::nullopt;
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto& [id, entry] : entries_) {
     const absl::StatusOr<std::string> bytes =
         ReadFile(folder_ / id / (kUploadPrefix + fingerprint));
@@ -190,7 +190,7 @@ void DatasetStore::ForgetUploads(const std::string& id) {
 }
 
 int64_t DatasetStore::Remove(const std::string& id) {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto entry = entries_.find(id);
   if (entry == entries_.end()) return 0;
   entry->second.unwanted = true;
@@ -198,7 +198,7 @@ int64_t DatasetStore::Remove(const std::string& id) {
 }
 
 void DatasetStore::Sweep() {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto next = entries_.begin(); next != entries_.end();) {
     const auto entry = next++;
     if (entry->second.unwanted && !entry->second.InUse()) Erase(entry);
@@ -206,7 +206,7 @@ void DatasetStore::Sweep() {
 }
 
 uint64_t DatasetStore::bytes() const {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   return bytes_;
 }
 

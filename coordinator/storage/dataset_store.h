@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "core/mutex.h"
 #include "core/step_plan.h"
 #include "core/wire/files.h"
 #include "muster/v1/client_service.pb.h"
@@ -99,7 +99,7 @@ class DatasetStore {
 
   const std::filesystem::path folder_;
   const StorageOptions options_;
-  mutable absl::Mutex mutex_;
+  mutable Mutex mutex_;
   Entries entries_ ABSL_GUARDED_BY(mutex_);
   uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // With those of drafts.
   int64_t drafts_ ABSL_GUARDED_BY(mutex_) = 0;

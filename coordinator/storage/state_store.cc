@@ -112,15 +112,17 @@ absl::Status StateStore::Save(const v1::StoredJob& job, std::span<const v1::Even
   const std::string& id = job.job().job_id();
   const Bytes state{job.SerializeAsString()};
   return Transact([&] {
-    if (submission == nullptr) {
+    if (submission == nullptr || submission->request_id.empty()) {
       MUSTER_RETURN_IF_ERROR(Run("UPDATE jobs SET job = ? WHERE id = ?", {state, id}).status());
     } else {
       MUSTER_RETURN_IF_ERROR(Run("INSERT INTO jobs (id, request_id, job) VALUES (?, ?, ?)",
                                  {id, submission->request_id, state})
                                  .status());
-      MUSTER_RETURN_IF_ERROR(
-          Run("INSERT INTO plans VALUES (?, ?)", {id, Bytes{submission->plan.SerializeAsString()}})
-              .status());
+    }
+    if (submission != nullptr) {
+      MUSTER_RETURN_IF_ERROR(Run("INSERT OR REPLACE INTO plans VALUES (?, ?)",
+                                 {id, Bytes{submission->plan.SerializeAsString()}})
+                                 .status());
     }
     for (const v1::Event& event : events) {
       MUSTER_RETURN_IF_ERROR(Run("INSERT INTO events VALUES (?, ?, ?)",

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/wire/files.h"
-#include "muster/v1/job.pb.h"
+#include "muster/v1/stored.pb.h"
 
 struct sqlite3;
 
@@ -20,9 +20,9 @@ namespace muster {
 // no policy and no lock: one thread at a time.
 class StateStore {
  public:
-  // What a job is stored with once, when it is submitted.
+  // What a job is stored with when it is submitted or resumed.
   struct Submission {
-    std::string request_id;
+    std::string request_id;  // Empty when it is resumed.
     const v1::JobPlan& plan;
   };
 

@@ -90,8 +90,8 @@ bool IsOver(v1::JobState state) {
   return state != v1::JOB_STATE_QUEUED && state != v1::JOB_STATE_RUNNING;
 }
 
-bool SameGroup(const v1::Group& a, const v1::Group& b) {
-  return a.job_id() == b.job_id() && a.generation() == b.generation();
+bool SameSeat(const v1::Seat& a, const v1::Seat& b) {
+  return a.id() == b.id() && a.generation() == b.generation() && a.save() == b.save();
 }
 
 std::string NameOf(const google::protobuf::EnumValueDescriptor* value) {

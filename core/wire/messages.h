@@ -4,6 +4,7 @@
 #include "core/ledger.h"
 #include "core/step_plan.h"
 #include "muster/v1/job.pb.h"
+#include "muster/v1/worker_service.pb.h"
 
 // Between core's types and their messages.
 namespace muster {
@@ -22,7 +23,7 @@ StepPlan StepsOf(const v1::JobPlan& plan);
 
 bool IsOver(v1::JobState state);
 
-bool SameGroup(const v1::Group& a, const v1::Group& b);
+bool SameSeat(const v1::Seat& a, const v1::Seat& b);
 
 // As users see it: JOB_STATE_FAILED is "failed".
 std::string NameOf(const google::protobuf::EnumValueDescriptor* value);

@@ -16,6 +16,8 @@ namespace muster {
 inline constexpr int kMaxMessageBytes = 64 << 20;
 inline constexpr size_t kChunkBytes = size_t{1} << 20;  // Of bulk data in one message.
 inline constexpr int kKeepaliveMilliseconds = 10'000;
+// The message of an UNAVAILABLE that is worth a retry, though the connection still stands.
+inline constexpr std::string_view kShuttingDown = "the coordinator is shutting down";
 
 // The only places where the two kinds of status meet.
 grpc::Status ToRpc(const absl::Status& status);

@@ -65,6 +65,7 @@ class CoordinatorTest : public testing::Test {
     request_.set_request_id(absl::StrCat(++requests_));
     spec().mutable_resources()->mutable_workers()->set_min(workers);
     spec().mutable_resources()->mutable_workers()->set_max(workers);
+    spec().mutable_resources()->mutable_workers()->set_floor(1);
     return Must(coordinator_->SubmitJob(request_, NeverGone)).job().job_id();
   }
 
@@ -83,14 +84,41 @@ class CoordinatorTest : public testing::Test {
     return coordinator_->Heartbeat(request, gone);
   }
 
+  v1::Seat SeatOf(uint64_t token) { return Must(Heartbeat(token)).assignment().seat(); }
+
+  // Returns the step that the worker's generation is told to start from.
+  int64_t BeginAttempt(uint64_t token) {
+    v1::BeginAttemptRequest request;
+    *request.mutable_seat() = SeatOf(token);
+    return Must(coordinator_->BeginAttempt(request)).checkpoint().step();
+  }
+
+  // Has a worker say that it has waited for the others for a minute.
+  void Stall(uint64_t token) {
+    v1::HeartbeatRequest request;
+    request.set_token(token);
+    *request.mutable_seat() = SeatOf(token);
+    request.set_stalled_seconds(60);
+    Must(coordinator_->Heartbeat(request, NeverGone));
+  }
+
+  void Kill(uint64_t token) {
+    ASSERT_TRUE(absl::IsCancelled(Heartbeat(token, [] { return true; }).status()));
+  }
+
   // Sends `epochs` for the worker's job, and its result if `weights` is given.
   v1::ReportRequest Report(uint64_t token, const std::vector<v1::EpochRecord>& epochs,
                            const std::string& weights = "") {
     v1::ReportRequest report;
-    report.set_token(token);
-    *report.mutable_group() = Must(Heartbeat(token)).assignment().group();
+    *report.mutable_seat() = SeatOf(token);
     report.mutable_epochs()->Assign(epochs.begin(), epochs.end());
-    if (!weights.empty()) report.mutable_result()->mutable_finished()->set_weights_sha256(weights);
+    if (!weights.empty()) {
+      const v1::EpochRecord last = epochs.empty() ? WholeEpoch(2, true) : epochs.back();
+      v1::MemberResult& result = *report.mutable_result();
+      result.mutable_finished()->set_weights_sha256(weights);
+      result.mutable_finished()->set_epochs(last.stats().epoch());
+      *result.mutable_final_pass() = last.final_pass();
+    }
     Must(coordinator_->Report(report));
     return report;
   }
@@ -155,7 +183,6 @@ TEST_F(CoordinatorTest, PublishesEachEpochOnceAndEndsWhenEveryMemberHas) {
   EXPECT_EQ(State(id), "succeeded");
   ASSERT_EQ(Epochs(id).size(), 2);
   EXPECT_EQ(Epochs(id)[1].passes_completed(), 2);
-  EXPECT_EQ(Epochs(id)[1].workers(), 2);
 }
 
 TEST_F(CoordinatorTest, FailsAJobWhoseReplicasDiffer) {
@@ -190,11 +217,13 @@ TEST_F(CoordinatorTest, FailsAJobWithAMissingPassOrEpoch) {
   Report(worker, {WholeEpoch(2, true)});
   EXPECT_EQ(State(id), "failed: the record of epoch 1 is missing");
   id = Submit();
-  Report(worker, {WholeEpoch(1, false)}, "early");
+  Report(worker, {}, "early");
   EXPECT_EQ(State(id), "failed: the record of the last epoch is missing");
-  id = Submit();
-  Report(worker, {WholeEpoch(1, true)}, "short");
-  EXPECT_EQ(State(id), "failed: ledger mismatch: the workers stopped at epoch 1 of 2");
+  for (const bool admitted : {true, false}) {
+    id = Submit();
+    Report(worker, {WholeEpoch(1, admitted)}, "short");
+    EXPECT_EQ(State(id), "failed: ledger mismatch: the workers stopped at epoch 1 of 2");
+  }
 }
 
 TEST_F(CoordinatorTest, ChecksAFinalPartialPass) {
@@ -218,29 +247,74 @@ TEST_F(CoordinatorTest, ChecksAFinalPartialPass) {
   }
 }
 
-TEST_F(CoordinatorTest, RefusesAReportFromAGroupThatIsOver) {
-  const uint64_t worker = AddWorker();
-  const std::string id = Submit();
-  v1::ReportRequest report = Report(worker, {});
-  *report.add_epochs() = WholeEpoch(1, false);
-  report.mutable_group()->set_generation(0);
-  EXPECT_TRUE(absl::IsAborted(coordinator_->Report(report).status()));
-  EXPECT_TRUE(Epochs(id).empty());
-}
-
-TEST_F(CoordinatorTest, DropsASilentWorkerAndGivesItsPeerTheNextJobOnceThatHasStopped) {
+TEST_F(CoordinatorTest, DropsASilentWorkerAndRefusesWhatItAndItsGenerationSendLater) {
   const uint64_t talker = AddWorker();
   const uint64_t silent = AddWorker();
-  const std::string first = Submit(2);
-  const std::string second = Submit();
+  const std::string id = Submit(2);
+  v1::ReportRequest late = Report(silent, {});
+  v1::ReportRequest stale = Report(talker, {});
   coordinator_->Tick(Coordinator::kWorkerTimeout);
-  EXPECT_EQ(State(first), "running");
-  Must(Heartbeat(talker));
+  EXPECT_EQ(SeatOf(talker).generation(), 1);
   coordinator_->Tick(absl::Seconds(1));
-  EXPECT_EQ(State(first), "failed: worker box-1 was lost: it was silent for 5s");
-  EXPECT_EQ(State(second), "queued: it needs 1 worker, and other jobs hold 1 of 1");
-  EXPECT_EQ(Must(Heartbeat(talker)).assignment().group().job_id(), second);
+  EXPECT_EQ(SeatOf(talker).generation(), 2);
   EXPECT_TRUE(absl::IsNotFound(Heartbeat(silent).status()));
+
+  *late.add_epochs() = WholeEpoch(1, false);
+  stale.mutable_result();
+  EXPECT_TRUE(absl::IsAborted(coordinator_->Report(late).status()));
+  EXPECT_TRUE(absl::IsAborted(coordinator_->Report(stale).status()));
+  EXPECT_TRUE(Epochs(id).empty());
+  EXPECT_EQ(State(id), "running");
+}
+
+TEST_F(CoordinatorTest, RegroupsOnlyWhenAllMembersAreStalledAndThenSetsTheNewestAside) {
+  const uint64_t a = AddWorker();
+  const uint64_t b = AddWorker();
+  const std::string id = Submit(2);
+  for (const int generation : {1, 2}) {
+    Stall(a);
+    coordinator_->Tick(absl::Seconds(1));
+    EXPECT_EQ(Must(Find(id)).job().generation(), generation);
+    EXPECT_EQ(Must(Find(id)).job().workers_size(), 2);
+    Stall(b);
+    coordinator_->Tick(absl::Seconds(1));
+  }
+  EXPECT_EQ(Must(Heartbeat(a)).assignment().size(), 1);
+  EXPECT_FALSE(Must(Heartbeat(b)).has_assignment());
+}
+
+TEST_F(CoordinatorTest, WithNoSurvivorEpochsAfterTheCheckpointAreTakenAgain) {
+  uint64_t worker = AddWorker();
+  const std::string id = Submit();
+  EXPECT_EQ(BeginAttempt(worker), 0);
+  v1::ReportRequest report = Report(worker, {WholeEpoch(1, false), WholeEpoch(2, true)});
+  report.mutable_checkpoint()->set_step(4);
+  report.mutable_checkpoint()->set_epoch(1);
+  report.mutable_checkpoint()->set_digest(Must(coordinator_->blobs().Put("state")));
+  Must(coordinator_->Report(report));
+  Kill(worker);
+  EXPECT_EQ(State(id), "queued: it needs 1 worker, and the cluster has 0");
+  worker = AddWorker();
+  EXPECT_EQ(BeginAttempt(worker), 4);
+  Report(worker, {WholeEpoch(2, true)});
+  EXPECT_EQ(BeginAttempt(worker), 4) << "a repeat of the call takes nothing back";
+  EXPECT_EQ(Epochs(id).size(), 3);
+  EXPECT_EQ(std::pair(Must(Find(id)).job().attempt(), Must(Find(id)).job().epoch()),
+            std::pair(2, int64_t{2}));
+}
+
+TEST_F(CoordinatorTest, ANewCoordinatorKnowsTheSeatsAndRequestsOfTheLast) {
+  const uint64_t worker = AddWorker();
+  const std::string id = Submit();
+  const v1::Seat seat = Report(worker, {WholeEpoch(1, false)}).seat();
+  coordinator_.reset();
+  coordinator_ = Must(Coordinator::Open(folder_.path()));
+  coordinator_->Tick(Coordinator::kWorkerTimeout + absl::Seconds(1));
+  EXPECT_EQ(SeatOf(worker).id(), seat.id());
+  EXPECT_EQ(Must(coordinator_->SubmitJob(request_, NeverGone)).job().job_id(), id);
+  Report(worker, {WholeEpoch(1, false), WholeEpoch(2, true)}, "weights");
+  EXPECT_EQ(State(id), "succeeded");
+  EXPECT_EQ(Epochs(id).size(), 2);
 }
 
 TEST_F(CoordinatorTest, TwoCannotShareAStateFolder) {
@@ -264,7 +338,7 @@ TEST_F(CoordinatorTest, SeriesStayBoundedOverAThousandJobsAndAHundredWorkerResta
     Report(worker, {WholeEpoch(1, false), WholeEpoch(2, true)}, "weights");
     ASSERT_EQ(State(id), "succeeded");
     if (job % 10 == 0) {
-      ASSERT_TRUE(absl::IsCancelled(Heartbeat(worker, [] { return true; }).status()));
+      Kill(worker);
       worker = AddWorker();
     }
     if (job == 50) early = Series();

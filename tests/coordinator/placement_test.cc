@@ -8,7 +8,6 @@ namespace {
 using Members = std::vector<size_t>;
 
 constexpr Offer kIdle;
-constexpr Offer kBusy{.idle = false};
 
 std::vector<Placement> Place(const std::vector<Demand>& queue, const std::vector<Offer>& workers) {
   return PlaceJobs(queue, workers);
@@ -29,9 +28,29 @@ TEST(PlacementTest, GivesEveryJobItsMinimumBeforeAnyGrows) {
 }
 
 TEST(PlacementTest, ASmallJobCannotStarveAnOlderLargeOne) {
-  const auto placed = Place({{2, 2}, {1, 1}}, {kBusy, kIdle});
-  EXPECT_EQ(placed[0].reason, "it needs 2 workers, and other jobs hold 1 of 2");
+  const auto placed = Place({{1, 2, 1, {0}}, {2, 2}, {1, 1}}, {kIdle, kIdle});
+  EXPECT_EQ(placed[0].members, Members{0}) << "nor can a running one that would grow";
+  EXPECT_EQ(placed[1].reason, "it needs 2 workers, and other jobs hold 1 of 2");
+  EXPECT_EQ(placed[2].members, Members{});
+}
+
+TEST(PlacementTest, AWaitingJobTakesTheNewestWorkersAboveOthersMinimums) {
+  const auto placed =
+      Place({{1, 9, 1, {0, 1, 2}}, {2, 9, 1, {3, 4, 5}}, {3, 3}}, std::vector(7, kIdle));
+  EXPECT_EQ(placed[0].members, (Members{0, 1}));
+  EXPECT_EQ(placed[1].members, (Members{3, 4}));
+  EXPECT_EQ(placed[2].members, (Members{6, 5, 2}));
+}
+
+TEST(PlacementTest, TakesNoWorkerAwayUntilThatLetsAJobStart) {
+  const auto placed = Place({{2, 9, 1, {0, 1, 2}}, {2, 2}}, std::vector(3, kIdle));
+  EXPECT_EQ(placed[0].members, (Members{0, 1, 2}));
   EXPECT_EQ(placed[1].members, Members{});
+}
+
+TEST(PlacementTest, AJobDoesNotGrowOntoAWorkerThatItShunsOrThatIsLeaving) {
+  const auto placed = Place({{1, 9, 1, {0}, {1}}}, {kIdle, kIdle, {.usable = false}, kIdle});
+  EXPECT_EQ(placed[0].members, (Members{0, 3}));
 }
 
 TEST(PlacementTest, AJobThatCouldNeverFitBlocksNobody) {

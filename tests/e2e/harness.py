@@ -6,6 +6,7 @@ import re
 import subprocess
 import time
 import urllib.request
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,6 +88,17 @@ class Outcome:
         return self.events("epoch")
 
     @property
+    def standing_epochs(self):
+        """Those that no later `rewound` event has superseded."""
+        epochs = []
+        for line in self.lines:
+            if line["event"] == "rewound":
+                epochs = [epoch for epoch in epochs if epoch["epoch"] <= line["epoch"]]
+            elif line["event"] == "epoch":
+                epochs.append(line)
+        return epochs
+
+    @property
     def finished(self):
         (event,) = self.events("finished")
         return event
@@ -96,11 +108,11 @@ def command(*args):
     return [str(MUSTER), *map(str, args)]
 
 
-def muster(*args, stdin="", code=0, **options):
+def muster(*args, stdin="", code=0, prefix=(), **options):
     """Runs the client to its end, and checks its exit code."""
     piped = stdin.encode() if isinstance(stdin, str) else stdin
     done = subprocess.run(
-        command(*args), input=piped, capture_output=True, timeout=TIMEOUT, **options
+        [*prefix, *command(*args)], input=piped, capture_output=True, timeout=TIMEOUT, **options
     )
     outcome = Outcome(done.returncode, done.stdout.decode(), done.stderr.decode())
     assert outcome.code == code, outcome.stderr + outcome.stdout[-2000:]
@@ -137,8 +149,13 @@ class Server:
         """Waits for the log to match, and returns the last match."""
         return wait_for(lambda: re.findall(pattern, self.log.read_text()), pattern)[-1]
 
+    def children(self):
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(self.process.pid).children()
+        return []
+
     def child(self):
-        return wait_for(psutil.Process(self.process.pid).children, "a child process")[0]
+        return wait_for(self.children, "a child process")[0]
 
     def metrics(self):
         """Scrapes /metrics into {(name, label value, ...): value}."""
@@ -155,33 +172,42 @@ class Server:
 class Cluster:
     """A coordinator on a free loopback port, and the workers and clients started for it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *flags, host="127.0.0.1", prefix=()):
+        """`prefix` starts the command lines of the coordinator and of `muster`."""
         self.folder = folder
+        self.prefix = prefix
         self.workers = []
         self.clients = []
-        self.address = "127.0.0.1:0"
-        self.start_coordinator()
+        self.address = f"{host}:0"
+        self.start_coordinator(*flags)
 
     def start_coordinator(self, *flags):
         arguments = ["--listen", self.address, "--state-dir", self.folder / "state", *flags]
         log = self.folder / "coordinator.log"
-        self.coordinator = Server([BUILD / "bin/muster-coordinator", *arguments], log)
+        if log.exists():
+            log.rename(self.folder / f"coordinator-{self.coordinator.process.pid}.log")
+        self.coordinator = Server([*self.prefix, BUILD / "bin/muster-coordinator", *arguments], log)
         self.address = self.coordinator.logged(r"listening on (\S+)")
 
-    def add_workers(self, count=1, fault=None):
+    def start_worker(self, fault=None, traps=None, threads=1, prefix=()):
+        """`fault` and `traps` are as tests/worker/faulty_worker.cc describes."""
+        settings = {"MUSTER_FAULT": fault, "MUSTER_TRAPS": traps}
+        settings = {name: str(value) for name, value in settings.items() if value}
+        program = BUILD / ("tests/muster-faulty-worker" if settings else "bin/muster-worker")
+        flags = ["--coordinator", self.address, "--threads", threads, "--cache-dir", self.folder]
+        log = self.folder / f"worker-{len(self.workers)}.log"
+        self.workers.append(Server([*prefix, program, *flags], log, os.environ | settings))
+
+    def add_workers(self, count=1, **options):
         """Returns the last one, once all have registered."""
-        program = BUILD / ("tests/muster-faulty-worker" if fault else "bin/muster-worker")
-        flags = ["--coordinator", self.address, "--threads", 1, "--cache-dir", self.folder]
-        env = os.environ | {"MUSTER_FAULT": fault or ""}
         for _ in range(count):
-            log = self.folder / f"worker-{len(self.workers)}.log"
-            self.workers.append(Server([program, *flags], log, env))
+            self.start_worker(**options)
         for worker in self.workers[-count:]:
             worker.name = worker.logged(r"worker=(\S+) registered")
         return self.workers[-1]
 
     def muster(self, *args, **options):
-        return muster(*args, "--address", self.address, **options)
+        return muster(*args, "--address", self.address, prefix=self.prefix, **options)
 
     def submit(self, job, overrides=None, *flags, **options):
         return self.muster("submit", job, "--json", *sets(overrides or {}), *flags, **options)

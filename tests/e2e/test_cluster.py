@@ -2,15 +2,12 @@
 
 import json
 import signal
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import psutil
 import pytest
 import yaml
 from harness import (
-    BUILD,
     TIMEOUT,
     endless_job,
     is_gone,
@@ -66,7 +63,7 @@ def test_logs_and_download_give_what_submit_did(pool, tmp_path):
         for name in ("followed", "downloaded")
     ]
     assert files[0] == files[1]
-    assert len(files[0]) == 5
+    assert len(files[0]) == 6
 
 
 def test_a_dry_run_prints_the_resolved_job_and_queues_nothing(cluster, tmp_path):
@@ -80,6 +77,9 @@ def test_a_dry_run_prints_the_resolved_job_and_queues_nothing(cluster, tmp_path)
         "batch_size": 64,
         "optimizer": {"type": "adamw", "lr": 0.01, "weight_decay": 0.01},
         "seed": 0,
+        "reproducible": False,
+        "on_nonfinite": "fail",
+        "checkpoint": {"seconds": 60},
     }
     assert spec["model"] == {"type": "mlp", "hidden": [64, 64], "activation": "relu", "dropout": 0}
     assert states(cluster) == []
@@ -104,40 +104,6 @@ def test_ctrl_c_on_submit_leaves_the_job_running(cluster, tmp_path):
     wait_for(lambda: cluster.status(job_id)["step"] > step, "more steps")
 
 
-@pytest.mark.parametrize(
-    ("blow", "cause"),
-    [(signal.SIGKILL, "its connection closed"), (signal.SIGSTOP, "it was silent for 5s")],
-    ids=["killed", "frozen"],
-)
-def test_a_lost_worker_fails_its_job_by_name_and_comes_back(cluster, tmp_path, blow, cause):
-    victim = cluster.add_workers(2)
-    job_id = cluster.detach(endless_job(tmp_path, workers=2))
-    cluster.wait_until_training(job_id)
-    child = victim.child()
-    child.send_signal(blow)
-    error = cluster.muster("wait", job_id, "--json", code=1).finished["error"]
-    # A process killed between two heartbeats has no call open, and is found by its silence.
-    causes = {cause, "it was silent for 5s"}
-    assert error.removeprefix(f"worker {victim.name} was lost: ") in causes
-    if blow == signal.SIGSTOP:
-        child.resume()
-    else:
-        victim.logged(r"was killed by signal 9 .*replacing it")
-    assert cluster.submit(line_job(tmp_path), {"resources.workers": 2}).finished["workers"] == 2
-
-
-def test_a_child_that_cannot_leave_a_hung_step_is_replaced(cluster, tmp_path):
-    worker = cluster.add_workers(fault="hang 20 3")
-    job_id = cluster.detach(line_job(tmp_path, 20))
-    worker.logged("fault fired")
-    hung = worker.child()
-    following = cluster.detach(line_job(tmp_path, 21))
-    cluster.muster("cancel", job_id)
-    wait_for(lambda: is_gone(hung), "the hung child to end")
-    assert cluster.muster("wait", following, "--json").finished["state"] == "succeeded"
-    assert worker.metrics()["muster_worker_restarts_total",] == 1
-
-
 @pytest.mark.parametrize("blow", [signal.SIGTERM, signal.SIGKILL], ids=["TERM", "KILL"])
 def test_a_workers_child_ends_with_it(cluster, blow):
     worker = cluster.add_workers()
@@ -146,47 +112,6 @@ def test_a_workers_child_ends_with_it(cluster, blow):
     assert worker.process.wait(TIMEOUT) == (0 if blow == signal.SIGTERM else -blow)
     wait_for(lambda: is_gone(child), "the child to end")
     wait_for(lambda: cluster.muster("workers").stdout == "no workers\n", "the worker to be dropped")
-
-
-def test_a_killed_coordinator_keeps_its_jobs_and_events(cluster, tmp_path):
-    cluster.add_workers()
-    done = cluster.submit(line_job(tmp_path))
-    client = cluster.start_client("submit", endless_job(tmp_path))
-    first = next_event(client, "epoch")
-    running = first["job_id"]
-    queued = cluster.detach(line_job(tmp_path))
-    cluster.coordinator.process.kill()
-    cluster.coordinator.process.wait(TIMEOUT)
-    cluster.start_coordinator()
-
-    rest = [json.loads(line) for line in client.stdout]
-    assert rest == cluster.muster("logs", running, "--json").lines[first["seq"] :]
-    assert client.wait(TIMEOUT) == 1
-    replay = cluster.muster("logs", done.finished["job_id"], "--json", "--out", tmp_path / "out")
-    assert replay.stdout == done.stdout
-    assert (tmp_path / "out/model.pt").exists()
-    assert cluster.status(running)["reason"] == "the coordinator stopped while the job was running"
-    again = cluster.muster("wait", queued, "--json")
-    assert again.finished["weights_sha256"] == done.finished["weights_sha256"]
-
-
-def test_a_following_client_gives_up_on_a_coordinator_that_stays_away(cluster, tmp_path):
-    client = cluster.start_client("submit", line_job(tmp_path))
-    next_event(client, "waiting")
-    assert cluster.coordinator.stop() == 0
-    assert "cannot reach the coordinator" in client.communicate(timeout=TIMEOUT)[1]
-    assert client.returncode == 3
-
-
-def test_a_state_folder_of_a_newer_format_is_refused(cluster):
-    assert cluster.coordinator.stop() == 0
-    state = cluster.folder / "state"
-    with closing(sqlite3.connect(state / "muster.db")) as database:
-        database.execute("PRAGMA user_version = 99")
-    arguments = [BUILD / "bin/muster-coordinator", "--listen", "127.0.0.1:0", "--state-dir", state]
-    done = subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT)
-    assert done.returncode == 2
-    assert "it has format 99, and this Muster reads up to 1" in done.stderr
 
 
 def test_metrics_and_logs_account_for_a_job(cluster, tmp_path):

@@ -41,19 +41,21 @@ class StepAllocations : public FitObserver {
     SoloCollective solo;
     Scorer scorer(config.model, 1);
     StepAllocations counter;
-    Must(Trainer({.plan = StepPlan({.samples = samples.size(), .batch_size = 300}),
+    Must(Trainer({.plan = StepPlan(
+                      {.samples = samples.size(), .batch_size = 300, .steps_per_epoch = 41}),
                   .schedule = {.lr = 0.01}},
-                 {*engine, solo, samples, nullptr, scorer, counter, {}})
-             .Fit());
+                 {*engine, samples, nullptr, scorer, counter})
+             .Fit(solo, {}));
     return counter.count_;
   }
 
-  void OnStep(int64_t step, int64_t /*samples*/) override {
+  absl::Status OnStep(int64_t step, int64_t /*samples*/) override {
     if (step == 1) start_ = allocations;
     if (step == 40) count_ = allocations - start_;
+    return absl::OkStatus();
   }
 
-  absl::Status OnEpoch(EpochRecord /*record*/) override { return absl::OkStatus(); }
+  void OnEpoch(EpochRecord /*record*/) override {}
 
  private:
   int64_t start_ = 0;

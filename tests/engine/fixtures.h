@@ -87,43 +87,57 @@ struct TestJob {
   bool shuffle = true;
   ScheduleConfig schedule = {.lr = 0.1};
   std::optional<EarlyStopping> early_stopping;
+  bool reproducible = false;
+  bool skip_nonfinite = false;
 
   struct Outcome : FitObserver {
     absl::StatusOr<FitResult> result;
+    FitProgress progress;
     std::vector<EpochRecord> epochs;
     std::vector<uint64_t> used;
     Tensors weights;
 
     float bias() const { return weights.back().values.front(); }
-    void OnStep(int64_t /*step*/, int64_t /*samples*/) override {}
-    absl::Status OnEpoch(EpochRecord record) override {
-      epochs.push_back(std::move(record));
-      return absl::OkStatus();
-    }
+    absl::Status OnStep(int64_t /*step*/, int64_t /*samples*/) override { return absl::OkStatus(); }
+    void OnEpoch(EpochRecord record) override { epochs.push_back(std::move(record)); }
   };
 
-  Outcome Run(Collective& group) const {
-    const std::unique_ptr<Engine> replica = MakeEngine(engine, fused);
-    if (start_at_zero) Must(replica->Import(Slot::kWeights, ZeroTensors(engine.model)));
-    TestSamples train_samples(train);
-    TestSamples validation_samples(validation);
+  FitConfig Config() const {
     StepPlan::Options options = steps;
-    options.samples = train_samples.size();
-    Scorer scorer(engine.model, /*target_scale=*/1);
-    Outcome outcome;
-    outcome.result = Trainer({StepPlan(options), engine.seed, shuffle, schedule, early_stopping},
-                             {*replica,
-                              group,
-                              train_samples,
-                              validation.ids.empty() ? nullptr : &validation_samples,
-                              scorer,
-                              outcome,
-                              {}})
-                         .Fit();
-    outcome.used = train_samples.used;
-    outcome.weights = Must(replica->Export(Slot::kWeights));
-    return outcome;
+    options.samples = std::ssize(train.ids);
+    return {StepPlan(options), engine.seed, shuffle,      schedule,
+            early_stopping,    false,       reproducible, skip_nonfinite};
   }
+
+  // All that one member holds.
+  struct Member {
+    explicit Member(const TestJob& job)
+        : engine(MakeEngine(job.engine, job.fused)),
+          train(job.train),
+          validation(job.validation),
+          scorer(job.engine.model, /*target_scale=*/1),
+          trainer(job.Config(), {*engine, train, job.validation.ids.empty() ? nullptr : &validation,
+                                 scorer, outcome}) {
+      if (job.start_at_zero) Must(engine->Import(Slot::kWeights, ZeroTensors(job.engine.model)));
+    }
+
+    const Outcome& Fit(Collective& group) {
+      outcome.result = trainer.Fit(group, {});
+      outcome.progress = trainer.progress();
+      outcome.used = train.used;
+      outcome.weights = Must(engine->Export(Slot::kWeights));
+      return outcome;
+    }
+
+    std::unique_ptr<Engine> engine;
+    TestSamples train;
+    TestSamples validation;
+    Scorer scorer;
+    Outcome outcome;
+    Trainer trainer;
+  };
+
+  Outcome Run(Collective& group) const { return Member(*this).Fit(group); }
 
   Outcome Run() const {
     SoloCollective solo;

@@ -107,6 +107,28 @@ TEST_P(GroupTest, FourWorkersWithShortOrEmptySlicesGetOneWorkersWeightsAndScores
   }
 }
 
+TEST_P(GroupTest, ReproducibleWeightsHaveTheSameBitsOnAnyNumberOfWorkers) {
+  TestJob job = Classifier(70);
+  job.steps.batch_size = 23;
+  const Outcome usual = job.Run();
+  job.reproducible = true;
+  const Outcome alone = job.Run();
+  EXPECT_TRUE(Near(alone.weights, usual.weights, 1e-4));
+  for (const int size : {2, 3, 5}) {
+    const Outcome together = RunOn(size, job).back();
+    EXPECT_TRUE(together.weights == alone.weights) << size << " workers";
+    EXPECT_EQ(together.epochs.back().train_loss(), alone.epochs.back().train_loss());
+  }
+}
+
+TEST_P(GroupTest, ReproducibleSumsFollowGradientsOfAnySize) {
+  for (const float size : {1e-18F, 1.0F, 1e17F}) {
+    TestJob job = OneStep({size, 3 * size});
+    job.reproducible = true;
+    EXPECT_FLOAT_EQ(RunOn(2, job)[0].bias(), 4 * size);
+  }
+}
+
 TEST_P(GroupTest, AveragesGradientsOverSamplesNotOverWorkers) {
   // Slices are near-equal, so the three-to-one split is made with masked targets.
   const std::vector<Outcome> masked = RunOn(2, OneStep({-0.5, -0.5, -0.5, -2.5, NAN, NAN}));
@@ -162,6 +184,16 @@ TEST(GlooTest, AMemberThatLeavesFailsTheOthersCallAndLeavesItsValues) {
   std::vector<double> values = {1, 2};
   EXPECT_TRUE(absl::IsUnavailable(group[0]->Sum(values)));
   EXPECT_EQ(values, (std::vector<double>{1, 2}));
+}
+
+TEST(GlooTest, ABroadcastGivesEveryMemberTheRootsBytes) {
+  const auto group = Connect(3);
+  const auto received = ForRanks(3, [&](int rank) {
+    std::string bytes(rank * 5, static_cast<char>('a' + rank));
+    Must(group[rank]->Broadcast(bytes, 1));
+    return bytes;
+  });
+  EXPECT_EQ(received, std::vector<std::string>(3, "bbbbb"));
 }
 
 TEST(GlooTest, AWaitForASilentMemberCanBeStopped) {

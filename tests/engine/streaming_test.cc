@@ -13,6 +13,7 @@ class StreamingTest : public testing::Test {
  protected:
   static constexpr int kRuns = 1500;
   static constexpr int kRunRows = 11;
+  static constexpr Range kTwoPasses = {0, int64_t{2} * kRuns* kRunRows};
 
   // Each sample's one number is its id. `read_` gets the runs, once the samples are gone.
   Runs MakeRuns() {
@@ -29,19 +30,28 @@ class StreamingTest : public testing::Test {
             }};
   }
 
-  // Sets the ids at the positions of two passes that one member has.
-  void ReadLanes(int rank, int size, std::vector<uint64_t>& order) {
-    const auto samples = StreamByLanes(MakeRuns(), {.passes = 2, .rank = rank, .size = size});
-    order.resize(2 * samples->size());
+  // Sets the ids that one member has, at the positions `stretch` of two passes.
+  static void ReadLanes(Samples& samples, int rank, int size, Range stretch,
+                        std::vector<uint64_t>& order) {
+    Place place{
+        {0, samples.size()}, stretch.begin % samples.size(), stretch.begin / samples.size()};
+    for (int lane = 0; lane < Lanes::kLanes; ++lane)
+      place.lanes[lane] = Lanes::OwnerOf(lane, size) == rank;
+    samples.Seek(place);
+    order.resize(kTwoPasses.end);
     Batch batch;
-    for (int64_t at = 0; at < std::ssize(order); ++at) {
-      const int64_t position = at % samples->size();
-      samples->BeginPass(at / samples->size());
-      if (Lanes::OwnerOf(static_cast<int>(position % Lanes::kLanes), size) != rank) continue;
-      Must(samples->Gather({&position, 1}, batch));
+    for (int64_t at = stretch.begin; at < stretch.end; ++at) {
+      const int64_t position = at % samples.size();
+      if (position == 0) samples.BeginPass(at / samples.size());
+      if (!place.lanes[position % Lanes::kLanes]) continue;
+      Must(samples.Gather({&position, 1}, batch));
       order[at] = batch.ids[0];
       ASSERT_EQ(*Must(batch.Find<float>(kNumbersArray, 1)), order[at]);
     }
+  }
+
+  void ReadLanes(int rank, int size, std::vector<uint64_t>& order) {
+    ReadLanes(*StreamByLanes(MakeRuns(), 0, 2), rank, size, kTwoPasses, order);
   }
 
   std::set<int64_t> read_;
@@ -64,26 +74,41 @@ TEST_F(StreamingTest, AnyNumberOfMembersGetTheSameOrderAndEachReadsOnlyItsShare)
   }
 }
 
-TEST_F(StreamingTest, AShareInOrderRepeatsAndTouchesNoOtherRun) {
-  const Range share{20, 500};
-  std::vector<int64_t> indexes(share.size());
-  std::iota(indexes.begin(), indexes.end(), share.begin);
-  for (const auto& samples :
-       std::array{Must(RowSamples::Load(MakeRuns(), share)), StreamInOrder(MakeRuns(), share)}) {
-    for (int pass = 0; pass < 2; ++pass) {
-      Batch batch;
-      Must(samples->Gather(indexes, batch));
-      EXPECT_EQ(batch.ids, std::vector<uint64_t>(indexes.begin(), indexes.end()));
+TEST_F(StreamingTest, MembersThatChangeMidPassGetTheSameOrder) {
+  std::vector<uint64_t> alone;
+  ReadLanes(0, 1, alone);
+  std::vector<uint64_t> together;
+  for (int rank = 0; rank < 3; ++rank) {
+    const auto samples = StreamByLanes(MakeRuns(), 0, 2);
+    for (int stretch = 0; stretch < 23; ++stretch) {
+      const int size = 1 + stretch * stretch % 3 + stretch % 2;
+      if (rank < size) ReadLanes(*samples, rank, size, kTwoPasses.Part(stretch, 23), together);
     }
   }
+  EXPECT_EQ(together, alone);
+}
+
+TEST_F(StreamingTest, AShareInOrderRepeatsAndTouchesNoOtherRun) {
+  const Range share{20, 500};
+  auto samples = StreamInOrder(MakeRuns());
+  samples->Seek({share, 300});
+  for (const int64_t first : {300, 20, 20}) {
+    std::vector<int64_t> indexes(share.end - first);
+    std::iota(indexes.begin(), indexes.end(), first);
+    Batch batch;
+    Must(samples->Gather(indexes, batch));
+    EXPECT_EQ(batch.ids, std::vector<uint64_t>(indexes.begin(), indexes.end()));
+  }
+  samples.reset();
   EXPECT_EQ(std::pair(*read_.begin(), *read_.rbegin()), std::pair(int64_t{1}, int64_t{45}));
 }
 
 TEST_F(StreamingTest, AReadErrorReachesTheCaller) {
   broken_run_ = 1;
+  const auto samples = StreamInOrder(MakeRuns());
+  samples->Seek({{0, 30}});
   Batch batch;
-  EXPECT_TRUE(FailsWith(
-      StreamInOrder(MakeRuns(), {0, 30})->Gather(std::vector<int64_t>{0, 29}, batch), "rot"));
+  EXPECT_TRUE(FailsWith(samples->Gather(std::vector<int64_t>{0, 29}, batch), "rot"));
 }
 
 TEST(AucTest, HistogramsAgreeWithExactRanks) {

@@ -20,7 +20,7 @@ TestJob SmallJob(int64_t epochs) {
 
 void ExpectRates(const TestJob& job, const std::vector<double>& expected) {
   std::vector<double> rates;
-  for (const EpochRecord& record : job.Run().epochs) rates.push_back(record.lr);
+  for (const EpochRecord& record : job.Run().epochs) rates.push_back(record.sums.lr);
   EXPECT_THAT(rates, Pointwise(DoubleNear(1e-12), expected));
 }
 
@@ -44,8 +44,8 @@ TEST(TrainerTest, TheEpochsLossIsTheMeanOverSamplesNotOverBatches) {
               .schedule = {.lr = 0}};
   job.engine.model.loss = Loss::kMae;
   const EpochRecord record = job.Run().epochs.at(0);
-  EXPECT_EQ(record.train_loss, 2);
-  EXPECT_EQ(record.last_train_loss, 6);
+  EXPECT_EQ(record.train_loss(), 2);
+  EXPECT_EQ(record.sums.last_loss, 6);
 }
 
 TEST(TrainerTest, AWhollyMaskedBatchMakesNoUpdate) {
@@ -53,7 +53,7 @@ TEST(TrainerTest, AWhollyMaskedBatchMakesNoUpdate) {
   job.engine.optimizer.momentum = 0.9;
   const TestJob::Outcome outcome = job.Run();
   EXPECT_FLOAT_EQ(outcome.bias(), 0.2F);
-  EXPECT_EQ(outcome.epochs.at(0).train_loss, 1);
+  EXPECT_EQ(outcome.epochs.at(0).train_loss(), 1);
 }
 
 TEST(TrainerTest, ClipsTheMeanGradientsNorm) {
@@ -66,8 +66,8 @@ TEST(TrainerTest, RecordsTheUnfinishedPassInTheLastEpochOnly) {
   const TestJob job{.train = Targets(std::vector<float>(5)),
                     .steps = {.batch_size = 2, .epochs = 2, .steps_per_epoch = 7}};
   const std::vector<EpochRecord> epochs = job.Run().epochs;
-  ASSERT_EQ(epochs.at(1).passes.size(), 1);
-  EXPECT_EQ(epochs[1].passes[0].passes, 2);
+  ASSERT_EQ(epochs.at(1).sums.passes.size(), 1);
+  EXPECT_EQ(epochs[1].sums.passes[0].passes, 2);
   EXPECT_FALSE(epochs[0].final_pass.has_value());
   EXPECT_EQ(epochs[1].final_pass.value_or(Ledger()).count, 4);
 }
@@ -77,6 +77,12 @@ TEST(TrainerTest, ALastUpdateThatOverflowsFailsTheJob) {
   EXPECT_TRUE(FailsWith(job.Run().result, "the update is not finite at step 1"));
   job.validation = job.train;
   EXPECT_TRUE(FailsWith(job.Run().result, "the validation loss is not finite at step 1"));
+}
+
+TEST(TrainerTest, SkippingStillFailsAJobThatHasNoFiniteStep) {
+  const TestJob job{
+      .train = Targets({1e30F, 1e30F}), .steps = {.batch_size = 1}, .skip_nonfinite = true};
+  EXPECT_TRUE(FailsWith(job.Run().result, "of a whole epoch's steps is not finite at step 2"));
 }
 
 TEST(ScheduleTest, StepHalvesTheRateEachEpochAndTheOptimizerUsesIt) {
@@ -127,8 +133,8 @@ TEST(EarlyStoppingTest, StopsAfterItsPatienceAndKeepsTheBestWeights) {
     job.early_stopping = {.patience = 2};
     const TestJob::Outcome outcome = job.Run();
     const FitResult result = Must(outcome.result);
-    EXPECT_EQ(result.epochs, 4);
-    EXPECT_EQ(result.best_epoch, 2);
+    EXPECT_EQ(outcome.progress.epochs, 4);
+    EXPECT_EQ(outcome.progress.best_epoch, 2);
     EXPECT_NEAR(result.validation.value_or(Scores()).loss, 0.05, 1e-6);
     EXPECT_FLOAT_EQ(outcome.bias(), 0.4F);
     EXPECT_TRUE(outcome.epochs.back().final_pass.has_value());
@@ -139,9 +145,10 @@ TEST(EarlyStoppingTest, GainsUnderMinDeltaDoNotResetThePatience) {
   TestJob job = SmallJob(50);
   job.validation = job.train;
   job.early_stopping = {.patience = 3, .min_delta = 10};
-  const FitResult result = Must(job.Run().result);
-  EXPECT_EQ(result.epochs, 4);
-  EXPECT_EQ(result.best_epoch, 4);
+  const TestJob::Outcome outcome = job.Run();
+  Must(outcome.result.status());
+  EXPECT_EQ(outcome.progress.epochs, 4);
+  EXPECT_EQ(outcome.progress.best_epoch, 4);
 }
 
 }  // namespace

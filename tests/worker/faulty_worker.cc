@@ -1,14 +1,22 @@
-// muster-worker with one fault between its data and its loop, for testing that faults are caught.
+// muster-worker with faults on purpose, for testing that they are caught or survived.
 //
 // MUSTER_FAULT is "KIND SAMPLES BATCH": in the split that has SAMPLES samples, this worker's
 // BATCHth batch loses its last sample (drop), has it twice (repeat), has its first again in place
-// of it (swap), or never arrives (hang). It prints "fault fired" on standard error when it does so.
+// of it (swap), takes three seconds (dawdle), never arrives (hang), or ends the process (crash). It
+// prints "fault fired" on standard error when it does so.
+//
+// MUSTER_TRAPS is a folder. The first worker to reach a point for which it holds a file renames
+// that to POINT.PID, and stops itself with SIGSTOP. While it holds "slow", steps take 40 ms.
 
 #include <unistd.h>
 
+#include <chrono>
+#include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <iostream>
 #include <sstream>
+#include <thread>
 #include <utility>
 
 #include "worker/command.h"
@@ -22,6 +30,17 @@ struct Fault {
   int64_t batch = 0;
 };
 
+void Probe(std::string_view point) {
+  const char* folder = std::getenv("MUSTER_TRAPS");
+  if (folder == nullptr) return;
+  const std::string trap = absl::StrCat(folder, "/", point);
+  if (std::rename(trap.c_str(), absl::StrCat(trap, ".", getpid()).c_str()) == 0)
+    std::raise(SIGSTOP);
+  if (point == "step" && access(absl::StrCat(folder, "/slow").c_str(), F_OK) == 0) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(40));
+  }
+}
+
 class FaultySamples : public Samples {
  public:
   FaultySamples(std::unique_ptr<Samples> honest, Fault fault)
@@ -30,7 +49,13 @@ class FaultySamples : public Samples {
   int64_t size() const override { return honest_->size(); }
   void BeginPass(int64_t pass) override { honest_->BeginPass(pass); }
 
+  void Seek(const Place& place) override {
+    held_out_ = place.lanes.none();
+    honest_->Seek(place);
+  }
+
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
+    if (held_out_ && !indexes.empty()) Probe("evaluation");
     if (size() != fault_.samples || ++batches_ != fault_.batch)
       return honest_->Gather(indexes, batch);
     std::cerr << "fault fired\n";
@@ -38,6 +63,8 @@ class FaultySamples : public Samples {
     if (fault_.kind == "drop") wrong.pop_back();
     if (fault_.kind == "repeat") wrong.push_back(indexes.back());
     if (fault_.kind == "swap") wrong.back() = wrong.front();
+    if (fault_.kind == "dawdle") std::this_thread::sleep_for(std::chrono::seconds(3));
+    if (fault_.kind == "crash") std::raise(SIGUSR1);
     while (fault_.kind == "hang") pause();
     return honest_->Gather(wrong, batch);
   }
@@ -46,6 +73,7 @@ class FaultySamples : public Samples {
   std::unique_ptr<Samples> honest_;
   Fault fault_;
   int64_t batches_ = 0;
+  bool held_out_ = false;
 };
 
 }  // namespace
@@ -54,12 +82,13 @@ class FaultySamples : public Samples {
 int main(int argc, char** argv) {
   muster::Fault fault;
   const char* text = std::getenv("MUSTER_FAULT");
-  if (!(std::istringstream(text == nullptr ? "" : text) >> fault.kind >> fault.samples >>
-        fault.batch)) {
+  if (text != nullptr &&
+      !(std::istringstream(text) >> fault.kind >> fault.samples >> fault.batch)) {
     std::cerr << "set MUSTER_FAULT to \"KIND SAMPLES BATCH\"\n";
     return 2;
   }
-  return muster::RunWorkerCommand(argc, argv, [&fault](std::unique_ptr<muster::Samples> honest) {
+  const auto decorate = [&fault](std::unique_ptr<muster::Samples> honest) {
     return std::make_unique<muster::FaultySamples>(std::move(honest), fault);
-  });
+  };
+  return muster::RunWorkerCommand(argc, argv, {decorate, muster::Probe});
 }

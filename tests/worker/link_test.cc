@@ -10,6 +10,12 @@
 namespace muster {
 namespace {
 
+v1::EpochRecord Record(int epoch) {
+  v1::EpochRecord record;
+  record.mutable_stats()->set_epoch(epoch);
+  return record;
+}
+
 // Stands in for a coordinator that answers only once it is released.
 class OutboxTest : public testing::Test {
  protected:
@@ -18,15 +24,23 @@ class OutboxTest : public testing::Test {
     released_.wait();
     for (const v1::EpochRecord& record : report.epochs())
       received_.push_back(record.stats().epoch());
-    if (report.has_result()) received_.push_back(-1);
+    if (report.has_checkpoint()) received_.push_back(-report.checkpoint().step());
     return answer_;
   }
 
   // Leaves the sender stuck on epoch 1, and the outbox full.
   void Fill() {
-    Must(outbox_.Post({.epoch = 1}));
+    outbox_.Post(Record(1));
     called_.get_future().wait();
-    for (int epoch = 2; epoch <= 5001; ++epoch) Must(outbox_.Post({.epoch = epoch}));
+    for (int epoch = 2; epoch <= 5000; ++epoch) outbox_.Post(Record(epoch));
+  }
+
+  void PostCheckpoint(int step) {
+    outbox_.Post([step](const std::stop_token& /*stop*/) {
+      v1::Checkpoint checkpoint;
+      checkpoint.set_step(step);
+      return checkpoint;
+    });
   }
 
   bool was_called_ = false;
@@ -35,36 +49,46 @@ class OutboxTest : public testing::Test {
   std::future<void> released_ = release_.get_future();
   std::vector<int64_t> received_;
   absl::Status answer_;
-  std::stop_source stop_;
-  Outbox outbox_{[this](const v1::ReportRequest& report) { return Send(report); },
-                 stop_.get_token(), 5000};
+  Outbox outbox_{
+      [this](const v1::ReportRequest& report, const auto& /*stop*/) { return Send(report); }, 5000};
 };
 
-TEST_F(OutboxTest, ASlowCoordinatorHoldsUpNoEpochAndLosesNone) {
+TEST_F(OutboxTest, ASlowCoordinatorLosesNoEpochAndGetsTheLastCheckpointAfterThem) {
   Fill();
+  PostCheckpoint(7);
+  PostCheckpoint(8);
   release_.set_value();
-  Must(outbox_.Post({.epoch = 5002}));
-  v1::ReportRequest last;
-  last.mutable_result();
-  Must(outbox_.Close(last));
-  std::vector<int64_t> expected(5002);
+  Must(outbox_.Flush({}));
+  std::vector<int64_t> expected(5000);
   std::iota(expected.begin(), expected.end(), 1);
-  expected.push_back(-1);
+  expected.push_back(-8);
   EXPECT_EQ(received_, expected);
+}
+
+TEST_F(OutboxTest, HoldsARecordUntilItIsAcknowledgedAndAdoptsOnlyLaterOnes) {
+  Fill();
+  const std::array others = {Record(5000), Record(5001)};
+  outbox_.Adopt(std::array{others.data(), &others[1]});
+  EXPECT_EQ(outbox_.Unacknowledged().size(), 5001);
+  release_.set_value();
+  Must(outbox_.Flush({}));
+  EXPECT_TRUE(outbox_.Unacknowledged().empty());
 }
 
 TEST_F(OutboxTest, AFullOutboxWaitsUntilStopped) {
   Fill();
-  stop_.request_stop();
-  EXPECT_TRUE(absl::IsCancelled(outbox_.Post({.epoch = 5002})));
+  const std::stop_source stop;
+  stop.request_stop();
+  EXPECT_TRUE(absl::IsCancelled(outbox_.AwaitRoom(stop.get_token())));
   release_.set_value();
+  Must(outbox_.AwaitRoom({}));
 }
 
 TEST_F(OutboxTest, ARefusalReachesTheTrainer) {
-  answer_ = absl::AbortedError("the group is over");
+  answer_ = absl::AbortedError("the seat is over");
   Fill();
   release_.set_value();
-  EXPECT_TRUE(FailsWith(outbox_.Post({.epoch = 5002}), "the group is over"));
+  EXPECT_TRUE(FailsWith(outbox_.AwaitRoom({}), "the seat is over"));
 }
 
 class BlockCacheTest : public testing::Test {

@@ -1,7 +1,7 @@
 # The loop and the fused engine. Nothing here includes a Torch header.
 muster_library(muster_engine HOT
-  SOURCES auc.cc fused_engine.cc fused_network.cc kernels/kernels.cc model.cc row_samples.cc
-          schedule.cc scoring.cc streamed_samples.cc tensors.cc trainer.cc
+  SOURCES auc.cc fused_engine.cc fused_network.cc gradient_sum.cc kernels/kernels.cc model.cc
+          row_samples.cc schedule.cc scoring.cc streamed_samples.cc tensors.cc trainer.cc
           series/backtest.cc series/forecasts.cc series/fused_forecaster.cc series/heads.cc
           series/recurrent_model.cc series/recurrent_network.cc series/unrolling.cc
           series/window_samples.cc series/windows.cc

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bitset>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -10,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/lanes.h"
 #include "core/status.h"
 
 namespace muster {
@@ -60,6 +62,24 @@ class Batch {
     return values->data();
   }
 
+  // Becomes these rows of `from`.
+  void CopyRows(const Batch& from, std::span<const int64_t> rows) {
+    const auto copy = [rows](const auto& values, int width, auto* to) {
+      for (const int64_t row : rows) to = std::copy_n(values.data() + row * width, width, to);
+    };
+    ids.resize(rows.size());
+    weights.resize(rows.size());
+    copy(from.ids, 1, ids.data());
+    copy(from.weights, 1, weights.data());
+    for (const Array& array : from.arrays_) {
+      std::visit(
+          [&]<typename T>(const std::vector<T>& values) {
+            copy(values, array.width, Reserve<T>(array.name, array.width).data());
+          },
+          array.values);
+    }
+  }
+
  private:
   struct Array {
     std::string name;
@@ -68,6 +88,14 @@ class Batch {
   };
 
   std::vector<Array> arrays_;
+};
+
+// Which samples will be asked for, from now on.
+struct Place {
+  Range share;                 // In each pass,
+  int64_t next = share.begin;  // but in the present one only from here.
+  int64_t pass = 0;            // These two matter only to a split that is read by lanes.
+  std::bitset<Lanes::kLanes> lanes;
 };
 
 // The samples of one split, as a worker holds them.
@@ -81,6 +109,8 @@ class Samples {
   // so that the ledger records what was really used.
   virtual absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) = 0;
 
+  // Called before the first Gather, and again whenever the group may have changed.
+  virtual void Seek(const Place& /*place*/) {}
   // Called before a training pass's first Gather.
   virtual void BeginPass(int64_t /*pass*/) {}
   // The seconds for which Gather has waited for data.

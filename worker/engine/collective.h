@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
+#include <string>
 
 #include "absl/status/status.h"
 
@@ -19,6 +21,9 @@ class Collective {
   // Replaces both with their sums over the members, in a single all-reduce.
   virtual absl::Status Sum(std::span<float> gradients, std::span<float> tally) = 0;
   virtual absl::Status Sum(std::span<double> values) = 0;
+  virtual absl::Status Sum(std::span<int64_t> values) = 0;
+  // Replaces `bytes` with those of the member `root`.
+  virtual absl::Status Broadcast(std::string& bytes, int root) = 0;
 };
 
 // A group of one, which has nothing to exchange.
@@ -30,6 +35,8 @@ class SoloCollective : public Collective {
     return absl::OkStatus();
   }
   absl::Status Sum(std::span<double> /*values*/) override { return absl::OkStatus(); }
+  absl::Status Sum(std::span<int64_t> /*values*/) override { return absl::OkStatus(); }
+  absl::Status Broadcast(std::string& /*bytes*/, int /*root*/) override { return absl::OkStatus(); }
 };
 
 }  // namespace muster

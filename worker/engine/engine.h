@@ -56,6 +56,12 @@ struct Update {
   double total_weight = 1;  // Of the global batch.
 };
 
+// Gradients as whole multiples of a unit, whose sums do not depend on their order.
+struct FixedGradients {
+  std::span<int64_t> values;
+  double unit = 1;
+};
+
 // Computes with one replica of a model. A step is Accumulate, Reduce and Apply. One thread at a
 // time.
 class Engine {
@@ -72,6 +78,18 @@ class Engine {
   // Steps the optimizer and clears the gradients. If they are not finite, it only clears them and
   // returns false.
   virtual absl::StatusOr<bool> Apply(const Update& update) = 0;
+
+  virtual absl::Status ClearGradients() = 0;
+
+  // The next two stand in for Accumulate and Reduce, on this many values.
+  virtual int64_t gradient_count() const = 0;
+  // Computes each batch alone and on one thread, sets its loss, and adds its gradients to `sums`.
+  // Returns the largest magnitude of any of them, or infinity if one is not finite.
+  virtual absl::StatusOr<double> AccumulateExactly(std::span<const Batch> batches, int64_t pass,
+                                                   std::span<double> losses,
+                                                   FixedGradients sums) = 0;
+  // Makes `sums` the gradients, and clears them.
+  virtual absl::Status TakeGradients(FixedGradients sums) = 0;
 
   // The outputs without dropout, row by row.
   virtual absl::Status Predict(const Batch& batch, std::vector<float>& outputs) = 0;

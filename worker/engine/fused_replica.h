@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 #include <new>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -24,8 +25,13 @@ void RunTasks(int tasks, const Task& task) {
     task(index);
   };
   if (tasks == 1) return run(0);
+#ifdef __SANITIZE_THREAD__  // It cannot see how a prebuilt OpenMP orders its threads.
+  std::vector<std::jthread> threads;
+  for (int index = 0; index < tasks; ++index) threads.emplace_back(run, index);
+#else
 #pragma omp parallel for num_threads(tasks) schedule(static, 1)
   for (int index = 0; index < tasks; ++index) run(index);
+#endif
 }
 
 // The fused engine's state, threads and optimizer, around a Network that does the passes, such as
@@ -74,7 +80,7 @@ class FusedReplica : public Interface {
     const double norm =
         std::sqrt(kernels_.sum_of_squares(Flat(Slot::kGradients), network_.flat_size()));
     if (!std::isfinite(norm)) {
-      std::fill_n(Flat(Slot::kGradients), network_.flat_size(), 0);
+      MUSTER_RETURN_IF_ERROR(ClearGradients());
       return false;
     }
     const auto scale = static_cast<float>(optimizer_.GradientScale(norm, update.total_weight));
@@ -87,6 +93,61 @@ class FusedReplica : public Interface {
       network_.Refresh(Flat(Slot::kWeights), range);
     });
     return true;
+  }
+
+  absl::Status ClearGradients() override {
+    std::fill_n(Flat(Slot::kGradients), network_.flat_size(), 0);
+    return absl::OkStatus();
+  }
+
+  int64_t gradient_count() const override { return network_.flat_size(); }
+
+  absl::StatusOr<double> AccumulateExactly(std::span<const Batch> batches, int64_t pass,
+                                           std::span<double> losses, FixedGradients sums) override {
+    const uint64_t dropout_key = DropoutMask::PassKey(seed_, pass);
+    int64_t work = 0;
+    micro_inputs_.clear();
+    for (const Batch& batch : batches) {
+      MUSTER_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Of(network_.model(), batch));
+      micro_inputs_.push_back(inputs);
+      work += batch.rows() * network_.WorkPerRow(inputs);
+    }
+    team_ = TeamFor(work, std::ssize(batches));
+    Equip(team_);
+    for (int64_t first = 0; first < std::ssize(batches); first += team_) {
+      const auto round = static_cast<int>(std::min<int64_t>(team_, std::ssize(batches) - first));
+      RunTasks(round, [&](int s) {
+        double loss = 0;
+        ForOwnChunks(micro_inputs_[first + s], {0, batches[first + s].rows()},
+                     [&](const Inputs& chunk, Range rows) {
+                       loss += network_.Accumulate(Flat(Slot::kWeights), chunk,
+                                                   static_cast<int>(rows.size()), dropout_key,
+                                                   shards_[s].scratch, shards_[s].gradients);
+                     });
+        losses[first + s] = loss;
+      });
+      RunTasks(team_, [&](int part) {
+        const Range range = network_.FlatPart(part, team_);
+        for (int s = 0; s < round; ++s) {
+          const float largest =
+              kernels_.drain_fixed(shards_[s].gradients + range.begin,
+                                   sums.values.data() + range.begin, range.size(), sums.unit);
+          shards_[part].largest = std::max(shards_[part].largest, largest);
+        }
+      });
+    }
+    float largest = 0;
+    for (Shard& shard : shards_) largest = std::max(largest, std::exchange(shard.largest, 0));
+    return largest;
+  }
+
+  absl::Status TakeGradients(FixedGradients sums) override {
+    RunTasks(team_, [&](int part) {
+      const Range range = network_.FlatPart(part, team_);
+      kernels_.take_fixed(sums.values.data() + range.begin, Flat(Slot::kGradients) + range.begin,
+                          range.size(), sums.unit);
+    });
+    return absl::OkStatus();
   }
 
   absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
@@ -117,6 +178,7 @@ class FusedReplica : public Interface {
     FloatBuffer own_gradients;
     float* gradients = nullptr;
     double loss = 0;
+    float largest = 0;
   };
 
   float* Flat(Slot slot) const {
@@ -138,10 +200,19 @@ class FusedReplica : public Interface {
     return TeamFor(rows * network_.WorkPerRow(inputs), rows / Network::kMinRowsPerThread);
   }
 
-  // Deals `rows` rows to `team` shards, and calls `visit` on each chunk of each. A shard gets its
-  // memory when it is first used.
+  // Deals `rows` rows to `team` shards, and calls `visit` on each chunk of each.
   template <typename Visit>
   void ForChunks(const Inputs& inputs, int64_t rows, int team, const Visit& visit) {
+    Equip(team);
+    RunTasks(team, [&](int s) {
+      ForOwnChunks(inputs, Range{0, rows}.Part(s, team),
+                   [&](const Inputs& chunk, Range range) { visit(shards_[s], chunk, range); });
+    });
+  }
+
+ private:
+  // A shard gets its memory when it is first used.
+  void Equip(int team) {
     for (int s = 0; s < team; ++s) {
       Shard& shard = shards_[s];
       if (shard.gradients != nullptr) continue;
@@ -149,22 +220,23 @@ class FusedReplica : public Interface {
       if (s > 0) shard.own_gradients = FloatBuffer(network_.flat_size());
       shard.gradients = s > 0 ? shard.own_gradients.data() : Flat(Slot::kGradients);
     }
-    RunTasks(team, [&](int s) {
-      const Range share = Range{0, rows}.Part(s, team);
-      for (int64_t row = share.begin; row < share.end; row += network_.chunk_rows()) {
-        visit(shards_[s], inputs.From(network_.model(), row),
-              Range{row, std::min(share.end, row + network_.chunk_rows())});
-      }
-    });
   }
 
- private:
+  template <typename Visit>
+  void ForOwnChunks(const Inputs& inputs, Range share, const Visit& visit) const {
+    for (int64_t row = share.begin; row < share.end; row += network_.chunk_rows()) {
+      visit(inputs.From(network_.model(), row),
+            Range{row, std::min(share.end, row + network_.chunk_rows())});
+    }
+  }
+
   OptimizerConfig optimizer_;
   uint64_t seed_;
   const Kernels& kernels_;
   Network network_;
   FloatBuffer state_;  // A flat buffer for each slot.
   std::vector<Shard> shards_;
+  std::vector<Inputs> micro_inputs_;
   int team_ = 1;  // The shards that the current step uses.
 };
 

@@ -66,16 +66,47 @@ class RendezvousStore : public c10d::Store {
   std::shared_ptr<Rendezvous> rendezvous_;
 };
 
-class GlooCollective : public Collective {
+using Group = c10::intrusive_ptr<c10d::ProcessGroupGloo>;
+
+// Shared with a thread of Gloo's, which may outlive the one who waits.
+class Signal {
  public:
-  explicit GlooCollective(const GlooOptions& options) : stop_(options.stop) {
+  void Raise() {
+    {
+      const std::scoped_lock lock(mutex_);
+      raised_ = true;
+    }
+    changed_.notify_one();
+  }
+
+  // Returns false if `stop` came first.
+  bool Await(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, stop, [&] { return raised_; });
+    return std::exchange(raised_, false);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  bool raised_ = false;
+};
+
+absl::StatusOr<Group> MakeGroup(const GlooOptions& options) {
+  return GuardTorch([&]() -> absl::StatusOr<Group> {
     auto settings = c10d::ProcessGroupGloo::Options::create(kTimeout);
     settings->devices = {c10d::ProcessGroupGloo::createDeviceForHostname(options.address)};
     settings->threads = 1;
-    group_ = c10::make_intrusive<c10d::ProcessGroupGloo>(
+    return c10::make_intrusive<c10d::ProcessGroupGloo>(
         c10::make_intrusive<RendezvousStore>(options.rendezvous), options.rank, options.size,
         settings);
-  }
+  });
+}
+
+class GlooCollective : public Collective {
+ public:
+  GlooCollective(Group group, const GlooOptions& options)
+      : stop_(options.stop), stalls_(options.stalls), group_(std::move(group)) {}
 
   ~GlooCollective() override {
     // Gloo cannot abort a call, and the group's destructor waits for it. It keeps its own buffer.
@@ -93,15 +124,24 @@ class GlooCollective : public Collective {
   }
 
   absl::Status Sum(std::span<double> values) override { return SumThrough(doubles_, values, {}); }
+  absl::Status Sum(std::span<int64_t> values) override { return SumThrough(wholes_, values, {}); }
+
+  absl::Status Broadcast(std::string& bytes, int root) override {
+    int64_t count = rank() == root ? std::ssize(bytes) : 0;
+    MUSTER_RETURN_IF_ERROR(Sum(std::span(&count, 1)));
+    return GuardTorch([&] {
+      std::vector<at::Tensor> tensors = {at::empty({count}, at::kByte)};
+      char* const data = static_cast<char*>(tensors.front().data_ptr());
+      if (rank() == root) bytes.copy(data, count);
+      c10d::BroadcastOptions options;
+      options.rootRank = root;
+      MUSTER_RETURN_IF_ERROR(Await(*group_->broadcast(tensors, options), count));
+      bytes.assign(data, count);
+      return absl::OkStatus();
+    });
+  }
 
  private:
-  // Shared with Gloo's thread, which may outlive this object.
-  struct Signal {
-    std::mutex mutex;
-    std::condition_variable_any changed;
-    bool done = false;
-  };
-
   // Gloo works on a copy, so a call that fails or is abandoned cannot touch the caller's values.
   template <typename T>
   absl::Status SumThrough(at::Tensor& buffer, std::span<T> first, std::span<T> second) {
@@ -112,48 +152,55 @@ class GlooCollective : public Collective {
       }
       T* const values = buffer.data_ptr<T>();
       std::ranges::copy(second, std::ranges::copy(first, values).out);
-      MUSTER_RETURN_IF_ERROR(AllReduce(buffer));
+      std::vector<at::Tensor> tensors = {buffer};
+      MUSTER_RETURN_IF_ERROR(Await(*group_->allreduce(tensors), count * sizeof(T)));
       std::copy_n(values, first.size(), first.begin());
       std::copy_n(values + first.size(), second.size(), second.begin());
       return absl::OkStatus();
     });
   }
 
-  absl::Status AllReduce(const at::Tensor& buffer) {
-    std::vector<at::Tensor> tensors = {buffer};
-    const auto future = group_->allreduce(tensors)->getFuture();
-    future->addCallback([signal = signal_](c10::ivalue::Future& /*future*/) {
-      {
-        const std::scoped_lock lock(signal->mutex);
-        signal->done = true;
-      }
-      signal->changed.notify_one();
-    });
-    std::unique_lock lock(signal_->mutex);
-    abandoned_ = !signal_->changed.wait(lock, stop_, [&] { return signal_->done; });
+  absl::Status Await(c10d::Work& work, size_t bytes) {
+    const auto future = work.getFuture();
+    future->addCallback([signal = signal_](c10::ivalue::Future& /*future*/) { signal->Raise(); });
+    const StallMeter::Wait wait(stalls_, bytes);
+    abandoned_ = !signal_->Await(stop_);
     if (abandoned_) return absl::CancelledError("stopped");
-    signal_->done = false;
     if (!future->hasError()) return absl::OkStatus();
-    return absl::UnavailableError("the all-reduce failed: " + future->tryRetrieveErrorMessage());
+    return absl::UnavailableError("an exchange failed: " + future->tryRetrieveErrorMessage());
   }
 
   std::stop_token stop_;
-  c10::intrusive_ptr<c10d::ProcessGroupGloo> group_;
+  StallMeter* stalls_;
+  Group group_;
   std::shared_ptr<Signal> signal_ = std::make_shared<Signal>();
   at::Tensor floats_;
   at::Tensor doubles_;
+  at::Tensor wholes_;
   bool abandoned_ = false;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Collective>> ConnectGloo(const GlooOptions& options) {
-  auto group = GuardTorch([&]() -> absl::StatusOr<std::unique_ptr<Collective>> {
-    return std::make_unique<GlooCollective>(options);
-  });
-  if (group.ok()) return group;
+  struct Connection {
+    Signal made;
+    absl::StatusOr<Group> group;
+  };
+  // Connecting cannot be aborted either.
+  const auto connection = std::make_shared<Connection>();
+  std::thread([connection, options] {
+    connection->group = MakeGroup(options);
+    connection->made.Raise();
+  }).detach();
+  const StallMeter::Wait wait(options.stalls, 0);
+  if (!connection->made.Await(options.stop)) return absl::CancelledError("stopped");
+  if (connection->group.ok()) {
+    return std::make_unique<GlooCollective>(*std::move(connection->group), options);
+  }
   return absl::UnavailableError(absl::StrCat("could not connect to the other workers from ",
-                                             options.address, ": ", group.status().message()));
+                                             options.address, ": ",
+                                             connection->group.status().message()));
 }
 
 }  // namespace muster

@@ -6,10 +6,12 @@
 
 #include "absl/status/statusor.h"
 #include "worker/engine/collective.h"
+#include "worker/engine/stall_meter.h"
 
 namespace muster {
 
-// Where the members of one generation leave their addresses for each other.
+// Where the members of one generation leave their addresses for each other. A connection that was
+// given up may still call it, from a thread of its own.
 class Rendezvous {
  public:
   virtual ~Rendezvous() = default;
@@ -24,6 +26,7 @@ struct GlooOptions {
   std::string address;  // The local address to listen on, which the other members must reach.
   std::shared_ptr<Rendezvous> rendezvous;
   std::stop_token stop;  // Ends any wait for the other members, with CANCELLED.
+  StallMeter* stalls = nullptr;
 };
 
 // Connects to the other members through c10d's Gloo backend. A member that goes away makes calls

@@ -27,6 +27,7 @@ class Inference {
   absl::StatusOr<Ledger> ForEachBatch(Samples& samples, Range share, const std::stop_token& stop,
                                       const Visit& visit) {
     Ledger ledger;
+    samples.Seek({share});
     for (int64_t begin = share.begin; begin < share.end; begin += batch_rows_) {
       if (stop.stop_requested()) return absl::CancelledError("stopped");
       indexes_.resize(std::min(batch_rows_, share.end - begin));

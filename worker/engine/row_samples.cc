@@ -48,31 +48,25 @@ RowCopier::RowCopier(const InputShape& shape, int64_t rows, EncodedRows& to)
       numbers_(Resized(to.numbers, rows * numbers_width_)),
       categories_(Resized(to.categories, rows * categories_width_)) {}
 
-absl::StatusOr<std::unique_ptr<Samples>> RowSamples::Load(const Runs& runs, Range share) {
+absl::StatusOr<std::unique_ptr<Samples>> RowSamples::Load(const Runs& runs) {
   auto samples = std::make_unique<RowSamples>(runs.shape, EncodedRows());
   const std::vector<int64_t> starts = runs.Starts();
   samples->size_ = starts.back();
-  samples->first_ = share.begin;
-  const RowCopier copier(runs.shape, share.size(), samples->rows_);
+  const RowCopier copier(runs.shape, starts.back(), samples->rows_);
   EncodedRows rows;
-  for (const int64_t run : runs.Covering(share)) {
+  for (const int64_t run : runs.Covering({0, starts.back()})) {
     MUSTER_RETURN_IF_ERROR(runs.read(run, rows));
-    const int64_t end = std::min(share.end, starts[run + 1]);
-    for (int64_t index = std::max(share.begin, starts[run]); index < end; ++index) {
-      copier.Copy(rows, index - starts[run], index - share.begin);
-    }
+    for (int64_t row = 0; row < runs.sizes[run]; ++row) copier.Copy(rows, row, starts[run] + row);
   }
   // Each array that a sample is in costs a cache miss.
   std::vector<float>& weights = samples->rows_.weights;
-  if (std::ranges::count(weights, 1) == share.size()) weights = std::vector<float>();
+  if (std::ranges::count(weights, 1) == starts.back()) weights = std::vector<float>();
   return samples;
 }
 
 absl::Status RowSamples::Gather(std::span<const int64_t> indexes, Batch& batch) {
   const RowCopier copier(shape_, std::ssize(indexes), batch);
-  for (int64_t place = 0; const int64_t index : indexes) {
-    copier.Copy(rows_, index - first_, place++);
-  }
+  for (int64_t place = 0; const int64_t index : indexes) copier.Copy(rows_, index, place++);
   return absl::OkStatus();
 }
 

@@ -61,8 +61,7 @@ class RowSamples : public Samples {
  public:
   RowSamples(const InputShape& shape, EncodedRows rows)
       : shape_(shape), rows_(std::move(rows)), size_(std::ssize(rows_.ids)) {}
-  // Reads no more of a split than it takes to give out the samples of `share`.
-  static absl::StatusOr<std::unique_ptr<Samples>> Load(const Runs& runs, Range share);
+  static absl::StatusOr<std::unique_ptr<Samples>> Load(const Runs& runs);
 
   int64_t size() const override { return size_; }
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override;
@@ -71,7 +70,6 @@ class RowSamples : public Samples {
   InputShape shape_;
   EncodedRows rows_;
   int64_t size_;
-  int64_t first_ = 0;  // The index of the first row held.
 };
 
 }  // namespace muster

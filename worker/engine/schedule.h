@@ -35,30 +35,38 @@ struct ScheduleConfig {
   double min_lr = 0;
 };
 
-// The learning rate. Only a plateau schedule has state; the others are functions of the position.
+// What a plateau schedule remembers. The others are functions of the position.
+struct Plateau {
+  Patience patience;
+  int64_t cuts = 0;
+};
+
+// The learning rate.
 class Schedule {
  public:
   Schedule(const ScheduleConfig& config, const StepPlan& plan)
       : config_(config), ticks_(config.per_step ? plan.steps() : plan.epochs()) {}
 
   // Both count from 0.
-  double Rate(int64_t epoch, int64_t step) const;
+  double Rate(int64_t epoch, int64_t step, const Plateau& plateau) const;
 
-  void EndStep(double loss) {
-    if (config_.per_step) Observe(loss);
+  void EndStep(double loss, Plateau& plateau) const {
+    if (config_.per_step) Observe(loss, plateau);
   }
 
-  void EndEpoch(double loss) {
-    if (!config_.per_step) Observe(loss);
+  void EndEpoch(double loss, Plateau& plateau) const {
+    if (!config_.per_step) Observe(loss, plateau);
+  }
+
+  bool watches_epochs() const {
+    return config_.type == ScheduleConfig::Type::kPlateau && !config_.per_step;
   }
 
  private:
-  void Observe(double loss);
+  void Observe(double loss, Plateau& plateau) const;
 
   ScheduleConfig config_;
   int64_t ticks_;
-  Patience plateau_;
-  int64_t cuts_ = 0;
 };
 
 }  // namespace muster

@@ -22,6 +22,7 @@
 #include "worker/engine/dropout.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/flush_denormals.h"
+#include "worker/engine/kernels/kernels.h"
 #include "worker/engine/torch_guard.h"
 
 namespace muster {
@@ -96,6 +97,42 @@ class TorchReplica : public Interface {
       }
       gradients.zero_();
       return std::isfinite(norm);
+    });
+  }
+
+  absl::Status ClearGradients() override {
+    return GuardTorch([&] {
+      Flat(Slot::kGradients).zero_();
+      return absl::OkStatus();
+    });
+  }
+
+  int64_t gradient_count() const override { return Flat(Slot::kGradients).numel(); }
+
+  // The engine must have been made with one thread.
+  absl::StatusOr<double> AccumulateExactly(std::span<const Batch> batches, int64_t pass,
+                                           std::span<double> losses, FixedGradients sums) override {
+    return GuardTorch([&]() -> absl::StatusOr<double> {
+      float largest = 0;
+      for (size_t i = 0; i < batches.size(); ++i) {
+        MUSTER_ASSIGN_OR_RETURN(losses[i], this->Accumulate(batches[i], pass));
+        const at::Tensor host = Flat(Slot::kGradients).cpu();
+        largest = std::max(
+            largest, SupportedKernels().front().drain_fixed(
+                         host.data_ptr<float>(), sums.values.data(), host.numel(), sums.unit));
+        Flat(Slot::kGradients).copy_(host);
+      }
+      return largest;
+    });
+  }
+
+  absl::Status TakeGradients(FixedGradients sums) override {
+    return GuardTorch([&] {
+      const at::Tensor host = Flat(Slot::kGradients).cpu();
+      SupportedKernels().front().take_fixed(sums.values.data(), host.data_ptr<float>(),
+                                            host.numel(), sums.unit);
+      Flat(Slot::kGradients).copy_(host);
+      return absl::OkStatus();
     });
   }
 

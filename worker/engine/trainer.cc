@@ -1,15 +1,12 @@
 #include "worker/engine/trainer.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "core/features.h"
 #include "core/lanes.h"
 #include "core/sample_order.h"
-#include "core/stopwatch.h"
 
 namespace muster {
 namespace {
@@ -28,125 +25,210 @@ void AppendPass(std::vector<PassRun>& runs, const Ledger& ledger) {
 }  // namespace
 
 Trainer::Trainer(const FitConfig& config, Parts parts)
-    : config_(config), parts_(std::move(parts)), schedule_(config.schedule, config.plan) {}
+    : config_(config),
+      parts_(parts),
+      schedule_(config.schedule, config.plan),
+      sum_(config.reproducible ? MakeExactSum(parts.engine, config.plan.batch_size())
+                               : MakeFloatSum(parts.engine)) {}
 
-absl::StatusOr<FitResult> Trainer::Fit() {
-  const Stopwatch whole;
-  for (bool last = false; !last;) {
-    MUSTER_ASSIGN_OR_RETURN(EpochRecord record, TrainEpoch(result_.epochs));
-    if (parts_.validation != nullptr) {
-      const Stopwatch validating;
-      MUSTER_ASSIGN_OR_RETURN(
-          record.validation,
-          parts_.validator.Score(parts_.engine, *parts_.validation, parts_.group, parts_.stop));
-      result_.validate_seconds += validating.Seconds();
-      if (!std::isfinite(record.validation->loss)) return NotFinite("validation loss", steps_);
-    }
-    schedule_.EndEpoch(record.validation ? record.validation->loss : record.train_loss);
-    MUSTER_ASSIGN_OR_RETURN(const bool stop_early, Judge(record));
-    last = stop_early || record.epoch == config_.plan.epochs();
-    if (last) record.final_pass = pass_ledger_;
-    result_.epochs = record.epoch;
-    MUSTER_RETURN_IF_ERROR(parts_.observer.OnEpoch(std::move(record)));
+absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token& stop) {
+  const StepPlan& plan = config_.plan;
+  kept_scores_
+      .reset();  // A member that has just joined has none, and all must make the same calls.
+  if (done()) return Conclude(group, stop);
+
+  MUSTER_RETURN_IF_ERROR(parts_.engine.ClearGradients());
+  Place place{.share = {0, plan.samples()},
+              .next = plan.BatchOf(progress_.step).begin,
+              .pass = plan.PassOf(progress_.step)};
+  for (int lane = 0; lane < Lanes::kLanes; ++lane) place.lanes[lane] = Owns(lane, group);
+  parts_.train.Seek(place);
+  if (!clock_) clock_.emplace();
+
+  while (!done()) {
+    if (stop.stop_requested()) return absl::CancelledError("stopped");
+    const int64_t end = plan.StepsOfEpoch(progress_.epochs).end;
+    const bool steps = progress_.step < end;  // Else the last group did not get to validate.
+    if (steps) MUSTER_RETURN_IF_ERROR(Step(group));
+    if (progress_.step == end) MUSTER_RETURN_IF_ERROR(EndEpoch(group, stop));
+    MUSTER_RETURN_IF_ERROR(parts_.observer.OnStep(progress_.step, steps ? batch_.rows() : 0));
   }
-  if (result_.best_epoch) {
+  return Conclude(group, stop);
+}
+
+bool Trainer::done() const {
+  return progress_.epochs == config_.plan.epochs() ||
+         (config_.early_stopping && progress_.stopping.stale >= config_.early_stopping->patience &&
+          progress_.step == config_.plan.StepsOfEpoch(progress_.epochs).begin);
+}
+
+absl::Status Trainer::Step(Collective& group) {
+  const StepPlan& plan = config_.plan;
+  const int64_t step = progress_.step;
+  MUSTER_RETURN_IF_ERROR(GatherSlice(group));
+  MUSTER_ASSIGN_OR_RETURN(const Tally tally, sum_->Compute(batch_, positions_, plan.PassOf(step),
+                                                           group, progress_.exponent));
+
+  const double lr = schedule_.Rate(progress_.epochs, step, progress_.plateau);
+  bool finite = std::isfinite(tally.loss);
+  if (finite && tally.weight > 0) {  // Without weight, every sample was masked.
+    MUSTER_ASSIGN_OR_RETURN(finite, parts_.engine.Apply({progress_.updates + 1, lr, tally.weight}));
+    progress_.updates += finite ? 1 : 0;
+  } else {
+    MUSTER_RETURN_IF_ERROR(parts_.engine.ClearGradients());
+  }
+  if (!finite && !config_.skip_nonfinite) {
+    return NotFinite(std::isfinite(tally.loss) ? "gradient" : "loss", step + 1);
+  }
+
+  // An epoch's sums outlast its record, in case a longer job finds that the epoch was cut short.
+  EpochSums& sums = progress_.epoch;
+  if (step == plan.StepsOfEpoch(progress_.epochs).begin) {
+    sums = {.last_loss = NAN, .passes = std::move(sums.passes)};
+    sums.passes.clear();
+    sums.passes.reserve(1);  // Enough unless a ledger is wrong, so that no later step allocates.
+  }
+  ++sums.batches;
+  sums.samples += tally.ledger.count;
+  sums.lr = lr;
+  if (finite) {
+    sums.loss += tally.loss;
+    sums.weight += tally.weight;
+    sums.last_loss = tally.loss / tally.weight;
+    schedule_.EndStep(sums.last_loss, progress_.plateau);
+  } else {
+    ++sums.skipped;
+    ++progress_.skipped;
+  }
+  progress_.pass += tally.ledger;
+  if (plan.PassOf(step + 1) != plan.PassOf(step)) {
+    AppendPass(sums.passes, std::exchange(progress_.pass, {}));
+  }
+  progress_.exponent = tally.next_exponent;
+  progress_.step = step + 1;
+  BookTime();
+  return absl::OkStatus();
+}
+
+absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
+  EpochRecord record{
+      .epoch = progress_.epochs + 1, .sums = progress_.epoch, .workers = group.size()};
+  // A model that gives nothing finite has diverged for good.
+  if (record.sums.skipped == record.sums.batches &&
+      record.sums.batches >= config_.plan.steps_per_pass()) {
+    return NotFinite("loss or gradient of a whole epoch's steps", progress_.step);
+  }
+  if (parts_.validation != nullptr) {
+    MUSTER_ASSIGN_OR_RETURN(record.validation, Validate(group, stop));
+    if (!std::isfinite(record.validation->loss))
+      return NotFinite("validation loss", progress_.step);
+  }
+
+  const double loss = record.validation ? record.validation->loss : record.train_loss();
+  // The best weights are those of the lowest loss, even if it fell by less than min_delta.
+  if (!config_.early_stopping) {
+    kept_scores_ = record.validation;
+  } else if (progress_.best_epoch == 0 || loss < progress_.best_loss) {
+    MUSTER_ASSIGN_OR_RETURN(best_weights_, parts_.engine.Export(Slot::kWeights));
+    progress_.best_epoch = record.epoch;
+    progress_.best_loss = loss;
+    kept_scores_ = record.validation;
+  }
+  if (record.sums.batches == config_.plan.steps_per_epoch()) {  // A short one may be ended again.
+    schedule_.EndEpoch(loss, progress_.plateau);
+    if (config_.early_stopping) progress_.stopping.Observe(loss, config_.early_stopping->min_delta);
+  }
+  progress_.epochs = record.epoch;
+  if (done()) record.final_pass = progress_.pass;
+  parts_.observer.OnEpoch(std::move(record));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Scores> Trainer::Validate(Collective& group, const std::stop_token& stop) {
+  // A sum over members rounds by their number, so each scores it all if the loss steers training.
+  const bool steers = config_.early_stopping || schedule_.watches_epochs();
+  SoloCollective alone;
+  absl::StatusOr<Scores> scores = parts_.validator.Score(
+      parts_.engine, *parts_.validation, config_.reproducible && steers ? alone : group, stop);
+  if (clock_) progress_.validate_seconds += clock_->Lap();
+  return scores;
+}
+
+absl::StatusOr<FitResult> Trainer::Conclude(Collective& group, const std::stop_token& stop) {
+  if (progress_.best_epoch > 0 && last_weights_.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(last_weights_, parts_.engine.Export(Slot::kWeights));
     MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, best_weights_));
   }
-  result_.fit_seconds = whole.Seconds() - result_.validate_seconds;
-  result_.wait_seconds = parts_.train.waited();
+  FitResult result{.validation = kept_scores_};
   // A bad update shows in the next step's loss, but the last has no next.
-  MUSTER_ASSIGN_OR_RETURN(result_.weights, parts_.engine.Export(Slot::kWeights));
-  for (const NamedTensor& tensor : result_.weights) {
-    if (!std::ranges::all_of(tensor.values, FitsFloat)) return NotFinite("update", steps_);
+  MUSTER_ASSIGN_OR_RETURN(result.weights, parts_.engine.Export(Slot::kWeights));
+  for (const NamedTensor& tensor : result.weights) {
+    if (!std::ranges::all_of(tensor.values, FitsFloat)) return NotFinite("update", progress_.step);
   }
-  return std::move(result_);
+  if (parts_.validation != nullptr && !result.validation) {
+    clock_.emplace();
+    MUSTER_ASSIGN_OR_RETURN(result.validation, Validate(group, stop));
+  }
+  return result;
 }
 
-absl::StatusOr<EpochRecord> Trainer::TrainEpoch(int64_t epoch) {
-  const Stopwatch stopwatch;
+bool Trainer::Owns(int lane, const Collective& group) const {
+  const int unit = config_.reproducible ? lane % MicroBatches(config_.plan.batch_size()) : lane;
+  return Lanes::OwnerOf(unit, group.size()) == group.rank();
+}
+
+absl::Status Trainer::GatherSlice(const Collective& group) {
   const StepPlan& plan = config_.plan;
-  const Range steps = plan.StepsOfEpoch(epoch);
-  EpochRecord record{.epoch = epoch + 1};
-  record.passes.reserve(1);  // Enough unless a ledger is wrong, so that no step allocates.
-  double loss = 0;
-  double weight = 0;
-  for (int64_t step = steps.begin; step < steps.end; ++step) {
-    record.lr = schedule_.Rate(epoch, step);
-    MUSTER_ASSIGN_OR_RETURN(const Tally tally, Step(step, record.lr));
-    ++record.batches;
-    record.samples += tally.ledger.count;
-    record.last_train_loss = tally.loss / tally.weight;
-    loss += tally.loss;
-    weight += tally.weight;
-    schedule_.EndStep(record.last_train_loss);
-    pass_ledger_ += tally.ledger;
-    if (plan.PassOf(step + 1) != plan.PassOf(step)) {
-      AppendPass(record.passes, std::exchange(pass_ledger_, {}));
+  const int64_t pass = plan.PassOf(progress_.step);
+  const Range batch = plan.BatchOf(progress_.step);
+  if (batch.begin == 0) parts_.train.BeginPass(pass);
+
+  const bool dealt = config_.by_lanes || config_.reproducible;
+  const Range span = dealt ? batch : batch.Part(group.rank(), group.size());
+  positions_.clear();
+  for (int64_t position = span.begin; position < span.end; ++position) {
+    if (!dealt || Owns(static_cast<int>(position % Lanes::kLanes), group)) {
+      positions_.push_back(position);
     }
-    steps_ = step + 1;
-    parts_.observer.OnStep(steps_, batch_.rows());
   }
-  record.train_loss = loss / weight;
-  record.seconds = stopwatch.Seconds();
-  return record;
-}
-
-absl::StatusOr<Trainer::Tally> Trainer::Step(int64_t step, double lr) {
-  if (parts_.stop.stop_requested()) return absl::CancelledError("stopped");
-  MUSTER_RETURN_IF_ERROR(GatherSlice(step));
-  MUSTER_ASSIGN_OR_RETURN(const double loss,
-                          parts_.engine.Accumulate(batch_, config_.plan.PassOf(step)));
-
-  std::array<float, 2 + Ledger::kLimbs> sums = {
-      static_cast<float>(loss), std::reduce(batch_.weights.begin(), batch_.weights.end())};
-  const auto limbs = std::span(sums).last<Ledger::kLimbs>();
-  Ledger ledger;
-  ledger.Add(batch_.ids);
-  ledger.ToLimbs(limbs);
-  MUSTER_RETURN_IF_ERROR(parts_.engine.Reduce(parts_.group, sums));
-  const Tally tally{.loss = sums[0], .weight = sums[1], .ledger = Ledger::FromLimbs(limbs)};
-
-  if (!std::isfinite(tally.loss)) return NotFinite("loss", step + 1);
-  if (tally.weight == 0) return tally;  // Every sample was masked.
-  MUSTER_ASSIGN_OR_RETURN(const bool applied, parts_.engine.Apply({++updates_, lr, tally.weight}));
-  if (!applied) return NotFinite("gradient", step + 1);
-  return tally;
-}
-
-absl::Status Trainer::GatherSlice(int64_t step) {
-  const StepPlan& plan = config_.plan;
-  const Range batch = plan.BatchOf(step);
-  const Collective& group = parts_.group;
-  if (batch.begin == 0) parts_.train.BeginPass(plan.PassOf(step));
-  if (config_.by_lanes) {
-    indexes_.clear();
-    for (int64_t position = batch.begin; position < batch.end; ++position) {
-      const auto lane = static_cast<int>(position % Lanes::kLanes);
-      if (Lanes::OwnerOf(lane, group.size()) == group.rank()) indexes_.push_back(position);
-    }
-    return parts_.train.Gather(indexes_, batch_);
-  }
-  const SampleOrder order(plan.samples(), config_.shuffle, config_.seed, plan.PassOf(step));
-  const Range slice = batch.Part(group.rank(), group.size());
-  indexes_.resize(slice.size());
-  for (int64_t i = 0; i < slice.size(); ++i) indexes_[i] = order[slice.begin + i];
+  if (config_.by_lanes) return parts_.train.Gather(positions_, batch_);
+  const SampleOrder order(plan.samples(), config_.shuffle, config_.seed, pass);
+  indexes_.resize(positions_.size());
+  for (size_t i = 0; i < positions_.size(); ++i) indexes_[i] = order[positions_[i]];
   return parts_.train.Gather(indexes_, batch_);
 }
 
-absl::StatusOr<bool> Trainer::Judge(const EpochRecord& record) {
-  if (!config_.early_stopping || !record.validation) {
-    result_.validation = record.validation;
-    return false;
+void Trainer::BookTime() {
+  const double seconds = clock_ ? clock_->Lap() : 0;
+  progress_.epoch.seconds += seconds;
+  progress_.fit_seconds += seconds;
+}
+
+absl::StatusOr<FitState> Trainer::Export() const {
+  FitState state{.progress = progress_, .weights = last_weights_, .best_weights = best_weights_};
+  if (state.weights.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(state.weights, parts_.engine.Export(Slot::kWeights));
   }
-  // The best weights are those of the lowest loss, even if it fell by less than min_delta.
-  const double loss = record.validation->loss;
-  if (!result_.validation || loss < result_.validation->loss) {
-    MUSTER_ASSIGN_OR_RETURN(best_weights_, parts_.engine.Export(Slot::kWeights));
-    result_.best_epoch = record.epoch;
-    result_.validation = record.validation;
+  MUSTER_ASSIGN_OR_RETURN(state.first_moment, parts_.engine.Export(Slot::kFirstMoment));
+  MUSTER_ASSIGN_OR_RETURN(state.second_moment, parts_.engine.Export(Slot::kSecondMoment));
+  return state;
+}
+
+absl::Status Trainer::Import(FitState state) {
+  MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, state.weights));
+  MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kFirstMoment, state.first_moment));
+  MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kSecondMoment, state.second_moment));
+  progress_ = std::move(state.progress);
+  progress_.epochs = std::min(progress_.epochs, config_.plan.EpochsEndedBy(progress_.step));
+  best_weights_ = std::move(state.best_weights);
+  if (!config_.early_stopping) {
+    progress_.best_epoch = 0;
+    progress_.stopping = {};
+    best_weights_.clear();
   }
-  patience_.Observe(loss, config_.early_stopping->min_delta);
-  return patience_.stale >= config_.early_stopping->patience;
+  last_weights_.clear();
+  clock_.reset();
+  return absl::OkStatus();
 }
 
 }  // namespace muster

@@ -1,14 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stop_token>
-#include <vector>
 
-#include "core/ledger.h"
 #include "core/step_plan.h"
-#include "worker/engine/engine.h"
-#include "worker/engine/schedule.h"
+#include "core/stopwatch.h"
+#include "worker/engine/fit_progress.h"
+#include "worker/engine/gradient_sum.h"
 #include "worker/engine/scoring.h"
 
 namespace muster {
@@ -25,45 +25,34 @@ struct FitConfig {
   ScheduleConfig schedule;
   std::optional<EarlyStopping> early_stopping;  // Needs validation samples.
   bool by_lanes = false;  // The training samples come from StreamByLanes, which shuffles them.
+  bool reproducible = false;
+  bool skip_nonfinite = false;
 };
 
-// Consecutive passes with the same ledger.
-struct PassRun {
-  Ledger ledger;
-  int64_t passes = 0;
-};
-
-// What the whole group did in an epoch. Every member arrives at the same record, but for `seconds`.
+// What the whole group did in an epoch.
 struct EpochRecord {
   int64_t epoch = 0;  // Counts from 1.
-  int64_t batches = 0;
-  int64_t samples = 0;
-  double train_loss = 0;
-  double last_train_loss = 0;
-  double lr = 0;
-  double seconds = 0;
+  EpochSums sums;
+  int workers = 1;  // At its end.
   std::optional<Scores> validation;
-  std::vector<PassRun> passes;       // Those that ended in the epoch.
   std::optional<Ledger> final_pass;  // In the last epoch only: the pass in progress, maybe empty.
+
+  double train_loss() const { return sums.loss / sums.weight; }
 };
 
-// Called on the training thread, so it must be quick.
+// Called on the training thread, so it must be quick. The trainer's state is whole in both calls.
 class FitObserver {
  public:
   virtual ~FitObserver() = default;
-  // `step` steps are done, and this member computed `samples` of the last.
-  virtual void OnStep(int64_t step, int64_t samples) = 0;
-  virtual absl::Status OnEpoch(EpochRecord record) = 0;
+  // `step` steps are done, with any epoch that they end. This member computed `samples` of the
+  // last.
+  virtual absl::Status OnStep(int64_t step, int64_t samples) = 0;
+  virtual void OnEpoch(EpochRecord record) = 0;
 };
 
 struct FitResult {
-  int64_t epochs = 0;
-  std::optional<int64_t> best_epoch;  // With early stopping.
-  Tensors weights;                    // Those that the engine is left with.
-  std::optional<Scores> validation;   // Of those weights.
-  double fit_seconds = 0;             // From the first step to the last, less validation.
-  double validate_seconds = 0;
-  double wait_seconds = 0;  // The part of fit_seconds that went on waiting for data.
+  Tensors weights;                   // Those that the engine is left with.
+  std::optional<Scores> validation;  // Of those weights.
 };
 
 // One member's training loop. Every decision comes from reduced values, so members stay in step
@@ -72,44 +61,49 @@ class Trainer {
  public:
   struct Parts {
     Engine& engine;
-    Collective& group;
     Samples& train;
     Samples* validation;  // May be null.
     Validator& validator;
     FitObserver& observer;
-    std::stop_token stop;
   };
 
   Trainer(const FitConfig& config, Parts parts);
 
-  // Call once.
-  absl::StatusOr<FitResult> Fit();
+  // Trains to the job's end, with members that all have the same state. If the group fails or
+  // `stop` is requested, the state is that of the last whole step, and another group can go on.
+  absl::StatusOr<FitResult> Fit(Collective& group, const std::stop_token& stop);
+
+  const FitProgress& progress() const { return progress_; }
+  bool done() const;
+
+  absl::StatusOr<FitState> Export() const;
+  // The state may be of a job with fewer steps.
+  absl::Status Import(FitState state);
 
  private:
-  // A step's sums over the whole group.
-  struct Tally {
-    double loss;
-    double weight;
-    Ledger ledger;
-  };
-
-  absl::StatusOr<EpochRecord> TrainEpoch(int64_t epoch);
-  absl::StatusOr<Tally> Step(int64_t step, double lr);
-  absl::Status GatherSlice(int64_t step);
-  // Notes whether these are the best weights so far, and returns whether to stop early.
-  absl::StatusOr<bool> Judge(const EpochRecord& record);
+  absl::Status Step(Collective& group);
+  // Validates, and makes the epoch's record.
+  absl::Status EndEpoch(Collective& group, const std::stop_token& stop);
+  absl::StatusOr<Scores> Validate(Collective& group, const std::stop_token& stop);
+  absl::StatusOr<FitResult> Conclude(Collective& group, const std::stop_token& stop);
+  absl::Status GatherSlice(const Collective& group);
+  // Whether this member computes a lane, or with `reproducible`, the positions that would be in it.
+  bool Owns(int lane, const Collective& group) const;
+  // Adds the time since the last call to the epoch and to the fit.
+  void BookTime();
 
   FitConfig config_;
   Parts parts_;
-
   Schedule schedule_;
-  Ledger pass_ledger_;
-  int64_t steps_ = 0;
-  int64_t updates_ = 0;  // Fewer, if some batches were wholly masked.
-  Patience patience_;
-  Tensors best_weights_;
-  FitResult result_;
+  std::unique_ptr<GradientSum> sum_;
 
+  FitProgress progress_;
+  Tensors best_weights_;
+  Tensors last_weights_;               // Once the engine has the best in their place.
+  std::optional<Scores> kept_scores_;  // Of the weights to keep, if this group scored them.
+  std::optional<Stopwatch> clock_;
+
+  std::vector<int64_t> positions_;
   std::vector<int64_t> indexes_;
   Batch batch_;
 };

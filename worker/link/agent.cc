@@ -6,49 +6,68 @@
 #include <future>
 #include <utility>
 
+#include "core/stopwatch.h"
 #include "core/wire/exit_codes.h"
-#include "core/wire/logging.h"
-#include "core/wire/messages.h"
 #include "worker/link/member.h"
 
 namespace muster {
 namespace {
 
 constexpr absl::Duration kRetryPause = absl::Milliseconds(100);
-// Shorter than the coordinator's patience, because no heartbeat is sent meanwhile.
-constexpr std::chrono::seconds kStopLimit(3);
+// For a member to leave a seat that has ended. Heartbeats go on between the short waits.
+constexpr double kStopLimitSeconds = 3;
+constexpr std::chrono::milliseconds kStopWait(200);
+// A worker that is told to stop gives up on a coordinator that does not answer in this time.
+constexpr absl::Duration kLeavingTimeout = absl::Seconds(2);
 
 // A job must never wait for a member that has quietly given up. If this process ends instead, by an
 // exception too, the coordinator sees the worker go.
-void RunMemberOrExit(const MemberContext& context, const v1::Assignment& assignment,
-                     const std::stop_token& stop) noexcept {
-  const absl::Status reported = RunMember(context, assignment, stop);
+void RunMemberOrExit(const MemberContext& context, const v1::Assignment& assignment) noexcept {
+  const absl::Status reported = RunMember(context, assignment);
   if (reported.ok()) return;
   context.log.Error(absl::StrCat("cannot report, so ending this process: ", reported.message()));
   _exit(kExitJobFailed);
 }
 
+// A seat, and the thread that fills it.
+struct Sitting {
+  Log log;
+  Orders orders;
+  std::optional<Stopwatch> ended;
+  std::future<void> member;
+};
+
 class LinkAgent : public Agent {
  public:
   LinkAgent(AgentOptions options, BlockCache cache)
-      : options_(std::move(options)), cache_(std::move(cache)), client_(options_.coordinator) {}
+      : options_(std::move(options)),
+        cache_(std::move(cache)),
+        client_(std::make_shared<WorkerClient>(options_.coordinator)) {}
 
   void Serve(const std::stop_token& stop) override {
-    while (!stop.stop_requested()) {
-      const absl::Status status = registration_.worker().empty() ? Register(stop) : Heartbeat(stop);
-      if (status.ok() || stop.stop_requested()) continue;
+    while (true) {
+      const bool leaving = stop.stop_requested();
+      const bool registered = !registration_.worker().empty();
+      if (leaving && !registered) break;
+      const absl::Status status = registered ? Heartbeat(leaving) : Register(stop);
+      if (status.ok()) continue;
+      if (leaving) break;
+      connected_ = false;
       if (absl::IsNotFound(status)) {
-        log_.Warning("the coordinator has dropped this worker; registering again");
-        EndJob();
+        log_.Warning("the coordinator does not know this worker any more; registering again");
+        while (!LeaveSeat()) {
+        }
         registration_.Clear();
-      } else if (std::exchange(trouble_, status.code()) != status.code()) {
+        continue;
+      }
+      if (!stop.stop_requested() && std::exchange(trouble_, status.code()) != status.code()) {
         log_.Warning(absl::StrCat("cannot reach the coordinator at ", options_.coordinator,
                                   ", and will keep trying: ", status.message()));
       }
-      connected_ = false;
       Pause(kRetryPause, stop);
     }
-    EndJob();
+    while (!LeaveSeat()) {
+    }
     log_.Info("stopped");
   }
 
@@ -58,11 +77,11 @@ class LinkAgent : public Agent {
     };
     return {metric("muster_worker_connected", "1 while the coordinator answers.", connected_),
             metric("muster_worker_busy", "1 while the worker holds a job.", busy_),
-            metric("muster_worker_steps_total", "Steps taken part in.", progress_.steps_total),
+            metric("muster_worker_steps_total", "Steps taken part in.", totals_.steps),
             metric("muster_worker_samples_total", "Samples that this worker has trained on.",
-                   progress_.samples_total),
+                   totals_.samples),
             metric("muster_worker_fetched_bytes_total",
-                   "Bytes of datasets fetched from the coordinator.", client_.fetched_bytes())};
+                   "Bytes of datasets fetched from the coordinator.", client_->fetched_bytes())};
   }
 
  private:
@@ -71,58 +90,69 @@ class LinkAgent : public Agent {
     request.set_host(options_.host);
     request.set_device(options_.device);
     request.set_threads(options_.threads);
-    MUSTER_ASSIGN_OR_RETURN(registration_, client_.Register(request, stop));
+    request.set_supervisor(options_.supervisor);
+    request.set_last_exit(options_.last_exit);
+    MUSTER_ASSIGN_OR_RETURN(registration_, client_->Register(request, stop));
+    options_.last_exit.clear();
     log_ = Log().Worker(registration_.worker());
     log_.Info(absl::StrCat("registered with ", options_.coordinator, " from process ", getpid()));
     connected_ = true;
     return absl::OkStatus();
   }
 
-  absl::Status Heartbeat(const std::stop_token& stop) {
-    v1::HeartbeatRequest request;
+  // It is never cut short, which the coordinator would take for a death.
+  absl::Status Heartbeat(bool leaving) {
+    v1::HeartbeatRequest request = sitting_ ? sitting_->orders.Standing() : v1::HeartbeatRequest();
     request.set_token(registration_.token());
-    *request.mutable_group() = group_;
-    request.set_step(progress_.step);
-    MUSTER_ASSIGN_OR_RETURN(const v1::HeartbeatResponse response, client_.Heartbeat(request, stop));
+    request.set_leaving(leaving);
+    MUSTER_ASSIGN_OR_RETURN(
+        const v1::HeartbeatResponse response,
+        leaving ? client_->Heartbeat(request, kLeavingTimeout) : client_->Heartbeat(request));
     trouble_ = absl::StatusCode::kOk;
     connected_ = true;
-    if (SameGroup(response.assignment().group(), group_)) return absl::OkStatus();
-    EndJob();
-    if (response.has_assignment()) StartJob(response.assignment());
+    const v1::Assignment& assignment = response.assignment();
+    if (SameSeat(assignment.seat(), request.seat())) return absl::OkStatus();
+    if (assignment.seat().id() == request.seat().id()) {
+      sitting_->orders.Give(assignment);
+    } else if (LeaveSeat() && response.has_assignment()) {
+      TakeSeat(assignment);
+    }
     return absl::OkStatus();
   }
 
-  void StartJob(const v1::Assignment& assignment) {
-    group_ = assignment.group();
-    job_stop_ = std::stop_source();
-    progress_.step = 0;
+  void TakeSeat(const v1::Assignment& assignment) {
+    sitting_ = std::make_unique<Sitting>();
+    sitting_->log = Log().Job(assignment.seat().job_id()).Worker(registration_.worker());
+    sitting_->log.Info("loading the job");
+    sitting_->orders.Give(assignment);
     busy_ = true;
-    JobLog().Info(absl::StrCat("starting as rank ", assignment.rank(), " of ", assignment.size()));
-    job_ = std::async(
+    sitting_->member = std::async(
         std::launch::async, RunMemberOrExit,
-        MemberContext{options_, client_, cache_, progress_, registration_.token(), JobLog()},
-        assignment, job_stop_.get_token());
+        MemberContext{options_, client_, cache_, totals_, sitting_->orders, sitting_->log},
+        assignment);
   }
 
-  void EndJob() {
-    if (!job_.valid()) return;
-    job_stop_.request_stop();
-    if (job_.wait_for(kStopLimit) == std::future_status::timeout) {
-      JobLog().Error("the job does not stop; ending this process");
+  // Returns false if the member has yet to stop.
+  bool LeaveSeat() {
+    if (sitting_ == nullptr) return true;
+    sitting_->orders.End();
+    const Stopwatch ended = sitting_->ended.value_or(Stopwatch());
+    sitting_->ended = ended;
+    if (sitting_->member.wait_for(kStopWait) == std::future_status::timeout) {
+      if (ended.Seconds() < kStopLimitSeconds) return false;
+      sitting_->log.Error("the job does not stop; ending this process");
       _exit(kExitJobFailed);
     }
-    job_.get();
-    JobLog().Info(absl::StrCat("left the job at step ", progress_.step.load()));
-    group_.Clear();
+    sitting_->log.Info(absl::StrCat("left the job at step ", sitting_->orders.step.load()));
+    sitting_.reset();
     busy_ = false;
+    return true;
   }
 
-  Log JobLog() const { return Log().Job(group_.job_id()).Worker(registration_.worker()); }
-
-  const AgentOptions options_;
+  AgentOptions options_;
   BlockCache cache_;
-  WorkerClient client_;
-  Progress progress_;
+  const std::shared_ptr<WorkerClient> client_;
+  Totals totals_;
   std::atomic<bool> connected_;
   std::atomic<bool> busy_;
 
@@ -130,9 +160,7 @@ class LinkAgent : public Agent {
   Log log_;
   absl::StatusCode trouble_ = absl::StatusCode::kOk;  // Logged once, not at every retry.
   v1::RegisterResponse registration_;
-  v1::Group group_;
-  std::stop_source job_stop_;
-  std::future<void> job_;
+  std::unique_ptr<Sitting> sitting_;
 };
 
 }  // namespace

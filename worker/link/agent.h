@@ -16,8 +16,8 @@ class Agent {
   static absl::StatusOr<std::unique_ptr<Agent>> Create(const AgentOptions& options);
   virtual ~Agent() = default;
 
-  // Returns once `stop` is requested. If a job will not stop when told to, it ends the process, for
-  // the supervisor to replace.
+  // Once `stop` is requested, it leaves its job without loss, and returns. If a job will not stop
+  // when told to, it ends the process, for the supervisor to replace.
   virtual void Serve(const std::stop_token& stop) = 0;
 
   // Any thread may call this.

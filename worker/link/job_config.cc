@@ -66,10 +66,15 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
     return absl::UnimplementedError("the job is of a kind that this version lacks");
 
   const bool shuffle = spec.data().shuffle();
-  FitConfig& fit = config.fit.emplace(FitConfig{.plan = StepsOf(plan),
-                                                .seed = seed,
-                                                .shuffle = shuffle,
-                                                .by_lanes = shuffle && plan.train().streamed()});
+  FitConfig& fit =
+      config.fit.emplace(FitConfig{.plan = StepsOf(plan),
+                                   .seed = seed,
+                                   .shuffle = shuffle,
+                                   .by_lanes = shuffle && plan.train().streamed(),
+                                   .reproducible = spec.train().reproducible(),
+                                   .skip_nonfinite = spec.train().on_nonfinite() == "skip"});
+  // LibTorch's own threads would change the order of its sums.
+  if (fit.reproducible && config.kernels == nullptr) config.threads = 1;
   MUSTER_RETURN_IF_ERROR(ConfigureSchedule(spec.train(), fit.schedule));
   if (spec.train().has_early_stopping()) {
     const v1::EarlyStoppingSpec& stopping = spec.train().early_stopping();

@@ -1,68 +1,112 @@
 #include "worker/link/outbox.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
-
-#include "worker/link/records.h"
-#include "worker/link/worker_client.h"
 
 namespace muster {
 namespace {
 
 // The sender polls, because waking it for each epoch would cost a small job more than the epoch.
-constexpr absl::Duration kInterval = absl::Milliseconds(100);
+constexpr std::chrono::milliseconds kInterval(100);
 // Bounds how long one report holds the coordinator's lock.
 constexpr size_t kRecordsPerReport = 2000;
 
 }  // namespace
 
-Outbox::Outbox(Send send, std::stop_token stop, size_t capacity)
+Outbox::Outbox(Send send, size_t capacity)
     : send_(std::move(send)),
-      stop_(std::move(stop)),
       capacity_(capacity),
       sender_([this](const std::stop_token& closing) { Drain(closing); }) {}
 
-absl::Status Outbox::Post(EpochRecord record) {
-  std::unique_lock lock(mutex_);
-  if (!changed_.wait(lock, stop_, [&] { return records_.size() < capacity_ || !status_.ok(); })) {
-    return absl::CancelledError("stopped");
-  }
+void Outbox::Post(v1::EpochRecord record) {
+  const std::scoped_lock lock(mutex_);
+  last_epoch_ = record.stats().epoch();
   records_.push_back(std::move(record));
-  return status_;
 }
 
-absl::Status Outbox::Close(v1::ReportRequest last) {
-  sender_.request_stop();
-  sender_.join();
-  MUSTER_RETURN_IF_ERROR(status_);
-  return send_(std::move(last));
+void Outbox::Post(const v1::Settled& settled) {
+  const std::scoped_lock lock(mutex_);
+  settled_ = settled;
+  hurried_ = true;
+  changed_.notify_all();
+}
+
+void Outbox::Post(Upload checkpoint) {
+  const std::scoped_lock lock(mutex_);
+  checkpoint_ = std::move(checkpoint);
+  checkpoint_epoch_ = last_epoch_;
+  saving_ = hurried_ = true;
+  changed_.notify_all();
+}
+
+std::vector<v1::EpochRecord> Outbox::Unacknowledged() {
+  const std::scoped_lock lock(mutex_);
+  return {records_.begin(), records_.end()};
+}
+
+void Outbox::Adopt(std::span<const v1::EpochRecord* const> records) {
+  for (const v1::EpochRecord* record : records) {
+    if (record->stats().epoch() > last_epoch_) Post(*record);
+  }
+}
+
+absl::Status Outbox::AwaitRoom(const std::stop_token& stop) {
+  return Await([this] { return records_.size() < capacity_; }, stop);
+}
+
+absl::Status Outbox::Flush(const std::stop_token& stop) {
+  return Await([this] { return Empty(); }, stop);
+}
+
+absl::Status Outbox::Await(const std::function<bool()>& ready, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  if (ready()) return status_;
+  hurried_ = true;
+  changed_.notify_all();
+  if (changed_.wait(lock, stop, [&] { return ready() || !status_.ok(); })) return status_;
+  return absl::CancelledError("stopped");
 }
 
 void Outbox::Drain(const std::stop_token& closing) {
-  for (bool open = true; open;) {
-    open = Pause(kInterval, closing);
-    std::unique_lock lock(mutex_);
-    const std::vector<EpochRecord> records = std::exchange(records_, {});
-    lock.unlock();
-    changed_.notify_all();
-    if (absl::Status status = SendRecords(records); !status.ok()) {
-      lock.lock();
-      status_ = std::move(status);
-      changed_.notify_all();
-      return;
+  std::unique_lock lock(mutex_);
+  while (status_.ok() && !closing.stop_requested()) {
+    if (records_.size() < kRecordsPerReport && checkpoint_ == nullptr) {
+      changed_.wait_for(lock, closing, kInterval, [this] { return hurried_; });
     }
+    hurried_ = false;
+    if (!Empty()) status_ = SendSome(lock, closing);
+    changed_.notify_all();
   }
 }
 
-absl::Status Outbox::SendRecords(std::span<const EpochRecord> records) {
-  while (!records.empty()) {
-    const auto batch = records.first(std::min(records.size(), kRecordsPerReport));
-    records = records.subspan(batch.size());
-    v1::ReportRequest report;
-    for (const EpochRecord& record : batch) *report.add_epochs() = ToMessage(record);
-    MUSTER_RETURN_IF_ERROR(send_(std::move(report)));
+// It lets go of `lock` while it waits.
+absl::Status Outbox::SendSome(std::unique_lock<std::mutex>& lock, const std::stop_token& closing) {
+  v1::ReportRequest report;
+  const size_t count = std::min(records_.size(), kRecordsPerReport);
+  for (size_t i = 0; i < count; ++i) *report.add_epochs() = records_[i];
+  if (const auto settled = std::exchange(settled_, std::nullopt)) {
+    *report.mutable_settled() = *settled;
   }
-  return absl::OkStatus();
+  const bool due = count == records_.size() || records_[count].stats().epoch() > checkpoint_epoch_;
+  const Upload upload = due ? std::exchange(checkpoint_, nullptr) : nullptr;
+  sending_ = true;
+  lock.unlock();
+
+  const auto send = [&]() -> absl::Status {
+    if (report.ByteSizeLong() > 0) MUSTER_RETURN_IF_ERROR(send_(std::move(report), closing));
+    if (upload == nullptr) return absl::OkStatus();
+    v1::ReportRequest saved;
+    MUSTER_ASSIGN_OR_RETURN(*saved.mutable_checkpoint(), upload(closing));
+    return send_(std::move(saved), closing);
+  };
+  absl::Status status = send();
+  lock.lock();
+  sending_ = false;
+  if (!status.ok()) return status;
+  records_.erase(records_.begin(), records_.begin() + static_cast<ptrdiff_t>(count));
+  saving_ = checkpoint_ != nullptr;
+  return status;
 }
 
 }  // namespace muster

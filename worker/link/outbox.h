@@ -1,47 +1,68 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
+#include <span>
 #include <stop_token>
 #include <thread>
 #include <vector>
 
 #include "core/status.h"
 #include "muster/v1/worker_service.pb.h"
-#include "worker/engine/trainer.h"
 
 namespace muster {
 
-// Sends a member's epoch records from a thread of its own, in batches, so that no step waits for
-// the coordinator. It is bounded: when it is full, Post waits, and the group with it. Nothing is
-// dropped.
+// Sends a member's epoch records and checkpoints from a thread of its own, so that no step waits
+// for the coordinator. It holds each record until that is acknowledged, and sends a checkpoint
+// after the records that were posted before it. One thread at a time may call it.
 class Outbox {
  public:
   static constexpr size_t kCapacity = 50'000;
 
-  // Delivers one report, trying for as long as that makes sense.
-  using Send = std::function<absl::Status(v1::ReportRequest)>;
+  // Each of these tries for as long as that makes sense, and until it is stopped.
+  using Send = std::function<absl::Status(v1::ReportRequest, const std::stop_token&)>;
+  using Upload = std::function<absl::StatusOr<v1::Checkpoint>(const std::stop_token&)>;
 
-  // A wait for room ends when `stop` is requested.
-  Outbox(Send send, std::stop_token stop, size_t capacity = kCapacity);
+  explicit Outbox(Send send, size_t capacity = kCapacity);
 
-  // Fails if an earlier report did.
-  absl::Status Post(EpochRecord record);
+  void Post(v1::EpochRecord record);
+  void Post(const v1::Settled& settled);
+  // Takes the place of one that has not set out yet.
+  void Post(Upload checkpoint);
+  // Whether a checkpoint waits or is on its way.
+  bool saving() const { return saving_; }
 
-  // Sends what is left and then `last`, and returns once they are acknowledged.
-  absl::Status Close(v1::ReportRequest last);
+  std::vector<v1::EpochRecord> Unacknowledged();
+  // Adds those of another member's records that come after the last that was posted here.
+  void Adopt(std::span<const v1::EpochRecord* const> records);
+
+  // These two end early, with CANCELLED, when `stop` is requested, and fail if a report did. While
+  // the outbox is full the first holds up its member, and so the group.
+  absl::Status AwaitRoom(const std::stop_token& stop);
+  absl::Status Flush(const std::stop_token& stop);
 
  private:
+  absl::Status Await(const std::function<bool()>& ready, const std::stop_token& stop);
+  bool Empty() const { return records_.empty() && !settled_ && !saving_ && !sending_; }
   void Drain(const std::stop_token& closing);
-  absl::Status SendRecords(std::span<const EpochRecord> records);
+  absl::Status SendSome(std::unique_lock<std::mutex>& lock, const std::stop_token& closing);
 
   const Send send_;
-  const std::stop_token stop_;
   const size_t capacity_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::vector<EpochRecord> records_;
+  std::deque<v1::EpochRecord> records_;
+  int64_t last_epoch_ = 0;  // That was posted.
+  std::optional<v1::Settled> settled_;
+  Upload checkpoint_;
+  int64_t checkpoint_epoch_ = 0;  // The last that was posted before it.
+  std::atomic<bool> saving_ = false;
+  bool sending_ = false;
+  bool hurried_ = false;
   absl::Status status_;
   std::jthread sender_;
 };

@@ -47,26 +47,30 @@ v1::Scores ToMessage(const Scores& scores, const v1::Feature& target) {
   return message;
 }
 
+v1::PassRun ToMessage(const PassRun& run) {
+  v1::PassRun message;
+  *message.mutable_ledger() = ToMessage(run.ledger);
+  message.set_passes(run.passes);
+  return message;
+}
+
 v1::EpochRecord ToMessage(const EpochRecord& record) {
   v1::EpochRecord message;
   v1::EpochStats& stats = *message.mutable_stats();
   stats.set_epoch(record.epoch);
-  stats.set_num_samples(record.samples);
-  stats.set_batch_count(record.batches);
-  stats.set_train_loss(record.train_loss);
-  stats.set_last_train_loss(record.last_train_loss);
-  stats.set_lr(record.lr);
-  stats.set_seconds(record.seconds);
+  stats.set_num_samples(record.sums.samples);
+  stats.set_batch_count(record.sums.batches);
+  stats.set_train_loss(record.train_loss());
+  stats.set_last_train_loss(record.sums.last_loss);
+  stats.set_lr(record.sums.lr);
+  stats.set_workers(record.workers);
+  stats.set_seconds(record.sums.seconds);
   if (record.validation) {
     stats.set_val_loss(record.validation->loss);
     *stats.mutable_validation() = Figures(*record.validation);
     *message.mutable_validation() = ToMessage(record.validation->ledger);
   }
-  for (const PassRun& run : record.passes) {
-    v1::PassRun& out = *message.add_passes();
-    *out.mutable_ledger() = ToMessage(run.ledger);
-    out.set_passes(run.passes);
-  }
+  for (const PassRun& run : record.sums.passes) *message.add_passes() = ToMessage(run);
   if (record.final_pass) *message.mutable_final_pass() = ToMessage(*record.final_pass);
   return message;
 }

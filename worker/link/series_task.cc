@@ -21,8 +21,8 @@ class HeldOutWindows : public Task::HeldOut {
 
   Samples& samples() override { return *samples_; }
 
-  absl::StatusOr<Scores> Complete(Scores quick) override {
-    MUSTER_ASSIGN_OR_RETURN(Scores scores, Backtest(forecasts_, parts_.group, parts_.stop));
+  absl::StatusOr<Scores> Complete(Scores quick, const Task::Peers& peers) override {
+    MUSTER_ASSIGN_OR_RETURN(Scores scores, Backtest(forecasts_, peers.group, peers.stop));
     if (scores.ledger != quick.ledger) {
       return absl::DataLossError("ledger mismatch: the loss and the backtest used other windows");
     }
@@ -30,7 +30,7 @@ class HeldOutWindows : public Task::HeldOut {
     return scores;
   }
 
-  absl::StatusOr<Ledger> Predict(const Send& send) override {
+  absl::StatusOr<Ledger> Predict(const Send& send, const Task::Peers& peers) override {
     v1::Predictions part;
     int values = 0;
     const auto take = [&](const Forecast& forecast) {
@@ -40,8 +40,7 @@ class HeldOutWindows : public Task::HeldOut {
       values = 0;
       return send(std::exchange(part, {}));
     };
-    MUSTER_ASSIGN_OR_RETURN(const Ledger ledger,
-                            forecasts_.ForEach(parts_.group, parts_.stop, take));
+    MUSTER_ASSIGN_OR_RETURN(const Ledger ledger, forecasts_.ForEach(peers.group, peers.stop, take));
     if (values > 0) MUSTER_RETURN_IF_ERROR(send(part));
     return ledger;
   }

@@ -12,13 +12,15 @@ namespace {
 
 class HeldOutRows : public Task::HeldOut {
  public:
-  HeldOutRows(const Task::Parts& parts, Engine& engine, std::unique_ptr<Samples> samples)
-      : parts_(parts), engine_(engine), samples_(std::move(samples)) {}
+  HeldOutRows(Engine& engine, std::unique_ptr<Samples> samples)
+      : engine_(engine), samples_(std::move(samples)) {}
 
   Samples& samples() override { return *samples_; }
-  absl::StatusOr<Scores> Complete(Scores quick) override { return quick; }
+  absl::StatusOr<Scores> Complete(Scores quick, const Task::Peers& /*peers*/) override {
+    return quick;
+  }
 
-  absl::StatusOr<Ledger> Predict(const Send& send) override {
+  absl::StatusOr<Ledger> Predict(const Send& send, const Task::Peers& peers) override {
     v1::Predictions part;
     const auto take = [&](const Batch& batch, std::span<const float> outputs) {
       if (part.outputs().empty() && batch.rows() > 0) {
@@ -30,14 +32,13 @@ class HeldOutRows : public Task::HeldOut {
     };
     MUSTER_ASSIGN_OR_RETURN(
         const Ledger ledger,
-        Inference().Run(engine_, *samples_, ShareOf(samples_->size(), parts_.group), parts_.stop,
+        Inference().Run(engine_, *samples_, ShareOf(samples_->size(), peers.group), peers.stop,
                         take));
     if (!part.outputs().empty()) MUSTER_RETURN_IF_ERROR(send(part));
     return ledger;
   }
 
  private:
-  const Task::Parts& parts_;
   Engine& engine_;
   std::unique_ptr<Samples> samples_;
 };
@@ -57,19 +58,15 @@ class TableTask : public Task {
   absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& fit) override {
     const v1::Split& split = parts_.plan.train();
     MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/true));
-    if (!fit.by_lanes) return Load(split, std::move(runs), {0, fit.plan.samples()});
+    if (!fit.by_lanes) return Load(split, std::move(runs));
     return parts_.Decorated(
-        StreamByLanes(std::move(runs), {.seed = fit.seed,
-                                        .passes = fit.plan.PassOf(fit.plan.steps() - 1) + 1,
-                                        .rank = parts_.group.rank(),
-                                        .size = parts_.group.size()}));
+        StreamByLanes(std::move(runs), fit.seed, fit.plan.PassOf(fit.plan.steps() - 1) + 1));
   }
 
   absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) override {
     MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/false));
-    MUSTER_ASSIGN_OR_RETURN(
-        auto samples, Load(split, std::move(runs), ShareOf(split.ledger().count(), parts_.group)));
-    return std::make_unique<HeldOutRows>(parts_, *engine_, std::move(samples));
+    MUSTER_ASSIGN_OR_RETURN(auto samples, Load(split, std::move(runs)));
+    return std::make_unique<HeldOutRows>(*engine_, std::move(samples));
   }
 
   absl::StatusOr<std::string> Script(const Tensors& weights) const override {
@@ -81,10 +78,9 @@ class TableTask : public Task {
     return parts_.reader.Open(split, schema_, SupervisionOf(parts_.plan, training));
   }
 
-  absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, Runs runs,
-                                                Range share) const {
-    if (split.streamed()) return parts_.Decorated(StreamInOrder(std::move(runs), share));
-    MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Samples> samples, RowSamples::Load(runs, share));
+  absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, Runs runs) const {
+    if (split.streamed()) return parts_.Decorated(StreamInOrder(std::move(runs)));
+    MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Samples> samples, RowSamples::Load(runs));
     return parts_.Decorated(std::move(samples));
   }
 

@@ -21,13 +21,17 @@ class Task {
     const v1::JobPlan& plan;
     const JobConfig& config;
     const SplitReader& reader;
-    Collective& group;
     SamplesDecorator decorate;  // May be empty.
-    std::stop_token stop;
 
     std::unique_ptr<Samples> Decorated(std::unique_ptr<Samples> samples) const {
       return decorate ? decorate(std::move(samples)) : std::move(samples);
     }
+  };
+
+  // One generation's members, and what ends work with them.
+  struct Peers {
+    Collective& group;
+    std::stop_token stop;
   };
 
   // A split that is not trained on. It must not outlive its task.
@@ -40,9 +44,9 @@ class Task {
 
     virtual Samples& samples() = 0;
     // All the scores that the model has. `quick` are its validator's, of the same weights.
-    virtual absl::StatusOr<Scores> Complete(Scores quick) = 0;
+    virtual absl::StatusOr<Scores> Complete(Scores quick, const Peers& peers) = 0;
     // Predicts this member's share, and returns its ledger.
-    virtual absl::StatusOr<Ledger> Predict(const Send& send) = 0;
+    virtual absl::StatusOr<Ledger> Predict(const Send& send, const Peers& peers) = 0;
   };
 
   static absl::StatusOr<std::unique_ptr<Task>> ForTable(Parts parts);

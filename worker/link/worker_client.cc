@@ -13,8 +13,6 @@ namespace {
 
 using Stub = v1::WorkerService::Stub;
 
-// Generous, because giving up on a heartbeat ends the registration.
-constexpr absl::Duration kHeartbeatTimeout = absl::Seconds(60);
 constexpr absl::Duration kCallTimeout = absl::Seconds(60);
 constexpr absl::Duration kRetryPause = absl::Milliseconds(200);
 
@@ -22,8 +20,10 @@ template <typename Attempt>
 auto Retry(const std::stop_token& stop, const Attempt& attempt) {
   while (true) {
     auto result = attempt();
-    const bool away =
-        absl::IsUnavailable(result.status()) || absl::IsDeadlineExceeded(result.status());
+    // A coordinator that shuts down cancels the calls that outlast it.
+    const bool away = absl::IsUnavailable(result.status()) ||
+                      absl::IsDeadlineExceeded(result.status()) ||
+                      absl::IsCancelled(result.status());
     if (!away || !Pause(kRetryPause, stop)) return result;
   }
 }
@@ -65,9 +65,13 @@ absl::StatusOr<v1::RegisterResponse> WorkerClient::Register(const v1::RegisterRe
 }
 
 absl::StatusOr<v1::HeartbeatResponse> WorkerClient::Heartbeat(const v1::HeartbeatRequest& request,
-                                                              const std::stop_token& stop) {
-  return Call(channels_->heartbeats, &Stub::Heartbeat, request,
-              CallContext(kHeartbeatTimeout, stop));
+                                                              absl::Duration timeout) {
+  return Call(channels_->heartbeats, &Stub::Heartbeat, request, CallContext(timeout));
+}
+
+absl::StatusOr<v1::BeginAttemptResponse> WorkerClient::BeginAttempt(
+    const v1::BeginAttemptRequest& request, const std::stop_token& stop) {
+  return channels_->Persist(&Stub::BeginAttempt, request, stop);
 }
 
 absl::Status WorkerClient::Report(const v1::ReportRequest& request, const std::stop_token& stop) {

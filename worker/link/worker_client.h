@@ -13,10 +13,13 @@
 namespace muster {
 
 // A worker's calls to the coordinator. Heartbeats have a connection to themselves, so that they
-// never queue behind bulk data. Any thread may call it, and every call ends when `stop` is
+// never queue behind bulk data. Any thread may call it, and a call ends when its `stop` is
 // requested.
 class WorkerClient {
  public:
+  // Giving up on a heartbeat ends the registration, so this outlasts a coordinator's hiccups.
+  static constexpr absl::Duration kHeartbeatTimeout = absl::Seconds(20);
+
   explicit WorkerClient(const std::string& address);
   ~WorkerClient();
 
@@ -24,10 +27,12 @@ class WorkerClient {
   absl::StatusOr<v1::RegisterResponse> Register(const v1::RegisterRequest& request,
                                                 const std::stop_token& stop);
   absl::StatusOr<v1::HeartbeatResponse> Heartbeat(const v1::HeartbeatRequest& request,
-                                                  const std::stop_token& stop);
+                                                  absl::Duration timeout = kHeartbeatTimeout);
 
   // These try again for as long as the coordinator is away.
   absl::Status Report(const v1::ReportRequest& request, const std::stop_token& stop);
+  absl::StatusOr<v1::BeginAttemptResponse> BeginAttempt(const v1::BeginAttemptRequest& request,
+                                                        const std::stop_token& stop);
   absl::Status SetKey(const v1::SetKeyRequest& request, const std::stop_token& stop);
   absl::StatusOr<std::string> GetKey(const v1::GetKeyRequest& request, const std::stop_token& stop);
   absl::StatusOr<std::string> GetBlob(const std::string& digest, const std::stop_token& stop);

@@ -37,6 +37,7 @@ constexpr int64_t kLanes = hn::MaxLanes(kTag);
 #include "worker/engine/kernels/cells.inc"
 #include "worker/engine/kernels/loss.inc"
 #include "worker/engine/kernels/optimizer.inc"
+#include "worker/engine/kernels/fixed_point.inc"
 // clang-format on
 
 constexpr Kernels kKernels = {
@@ -58,6 +59,8 @@ constexpr Kernels kKernels = {
     .drain = Drain,
     .sum_of_squares = SumOfSquares,
     .optimize = Optimize,
+    .drain_fixed = DrainFixed,
+    .take_fixed = TakeFixed,
     .spin_fma = SpinFma,
 };
 

@@ -158,6 +158,13 @@ struct Kernels {
   void (*optimize)(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
                    const Stretch& stretch);
 
+  // Adds `from` to `to` in whole units, clears it, and returns the largest magnitude that it had:
+  // infinity for a NaN. What is 2^51 units or more is not added right. Any alignment and size will
+  // do.
+  float (*drain_fixed)(float* from, int64_t* to, int64_t size, double unit);
+  // Sets `to` to `from` units, and clears that.
+  void (*take_fixed)(int64_t* from, float* to, int64_t size, double unit);
+
   // Does `rounds` rounds of independent multiply-adds in registers, as a yardstick for the core's
   // peak, and returns the number of floating-point operations.
   double (*spin_fma)(int64_t rounds);

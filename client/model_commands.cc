@@ -1,4 +1,4 @@
-// The commands that start a job.
+// The commands that apply a model.
 
 #include <algorithm>
 #include <filesystem>
@@ -6,11 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "client/commands.h"
-#include "client/event_printer.h"
 #include "client/launch.h"
 #include "client/predictions_file.h"
-#include "client/render.h"
-#include "client/results_folder.h"
 #include "client/saved_model.h"
 #include "client/source_yaml.h"
 #include "client/terminal.h"
@@ -20,30 +17,6 @@ namespace muster {
 namespace {
 
 namespace fs = std::filesystem;
-
-// `default_folder` gets a results folder named after the job, unless there is --out.
-absl::StatusOr<int> Train(const Arguments& arguments, Launch& launch,
-                          const std::string& default_folder) {
-  MUSTER_ASSIGN_OR_RETURN(JobFile job, ReadJobFile(arguments.job_file, arguments.overrides));
-  MUSTER_ASSIGN_OR_RETURN(Submission submission,
-                          Submission::Open(v1::JOB_KIND_TRAIN, std::move(job)));
-  MUSTER_RETURN_IF_ERROR(launch.Check(submission));
-  MUSTER_ASSIGN_OR_RETURN(const auto submitted, launch.Submit(submission, arguments.dry_run));
-  const std::string& job_id = submitted.job().job_id();
-  if (arguments.dry_run) {
-    MUSTER_RETURN_IF_ERROR(Print(arguments.json ? DryRunJson(submitted) : DryRunYaml(submitted)));
-    return kExitDone;
-  }
-  if (arguments.detach) {
-    MUSTER_RETURN_IF_ERROR(
-        ReadJob(launch.cluster(), job_id, /*follow=*/false, {Shown::kQueueing, arguments.json})
-            .status());
-    return kExitDone;
-  }
-  Viewing viewing{.json = arguments.json, .out = arguments.out};
-  if (viewing.out.empty() && !default_folder.empty()) viewing.out = default_folder + "/" + job_id;
-  return ExitCodeOf(launch.Follow(job_id, viewing));
-}
 
 // What MODEL and the flags of `evaluate` and `predict` come to.
 struct Application {
@@ -81,10 +54,11 @@ struct Application {
       job.UseForHistory(std::move(history));
     }
 
-    Application application{local && !arguments.address_given
-                                ? std::make_unique<Launch>(Launch::Private{arguments.verbose})
-                                : std::make_unique<Launch>(arguments.address),
-                            std::move(job)};
+    Application application{
+        local && !arguments.address_given
+            ? std::make_unique<Launch>(Launch::Private{arguments.verbose})
+            : std::make_unique<Launch>(arguments.address, arguments.reconnect()),
+        std::move(job)};
     if (untrained) return application;
     MUSTER_ASSIGN_OR_RETURN(application.saved,
                             local ? SavedModel::FromFolder(model)
@@ -99,7 +73,7 @@ struct Application {
         Submission::Open(kind, job, saved ? std::optional(saved->model) : std::nullopt));
     MUSTER_RETURN_IF_ERROR(launch->Check(submission));
     if (saved && !saved->weights.empty())
-      MUSTER_RETURN_IF_ERROR(launch->cluster().PutBlob(saved->weights));
+      MUSTER_RETURN_IF_ERROR(launch->cluster().PutBlob(saved->weights).status());
     MUSTER_ASSIGN_OR_RETURN(const auto submitted,
                             launch->Submit(submission, /*dry_run=*/false, kept));
     return submitted.job().job_id();
@@ -107,19 +81,6 @@ struct Application {
 };
 
 }  // namespace
-
-absl::StatusOr<int> RunCommand(const Arguments& arguments) {
-  const std::string default_folder = "muster-results";
-  if (arguments.out.empty() && !arguments.dry_run)
-    MUSTER_RETURN_IF_ERROR(ResultsFolder::Check(default_folder));
-  Launch launch(Launch::Private{arguments.verbose});
-  return Train(arguments, launch, default_folder);
-}
-
-absl::StatusOr<int> SubmitCommand(const Arguments& arguments) {
-  Launch launch(arguments.address);
-  return Train(arguments, launch, "");
-}
 
 absl::StatusOr<int> EvaluateCommand(const Arguments& arguments) {
   if (std::error_code ignored;

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "coordinator/storage/dataset_store.h"
+#include "muster/v1/stored.pb.h"
+
+namespace muster {
+
+// A job that is queued or running.
+struct ActiveJob {
+  // What the present generation's members have said.
+  struct Generation {
+    std::map<uint64_t, v1::MemberResult> results;  // By seat.
+    std::map<std::string, std::string> keys;       // The rendezvous store.
+    std::map<uint64_t, bool> saved;                // By seat: the answers to an order to save.
+    uint64_t saver = 0;                            // The seat that has that order.
+    absl::Duration unsaved;                        // For how long it has not begun to.
+    absl::Duration stuck;                          // For how long it has seemed so.
+    std::string doomed;                            // Why it must be replaced, if it must.
+  };
+
+  // What has gone wrong with its workers.
+  struct Troubles {
+    std::map<uint64_t, std::string> losses;      // By token, until the seat is given up.
+    std::set<uint64_t> supervisors;              // Of the workers lost without progress.
+    std::string crash;                           // How the last of their processes ended.
+    int stuck = 0;                               // Generations running that ended stuck.
+    std::map<uint64_t, absl::Duration> shunned;  // By token, and for how much longer.
+    absl::Duration shun_time;
+  };
+
+  v1::StoredJob stored;
+  std::shared_ptr<const v1::JobPlan> plan;
+  std::vector<DatasetStore::Pin> pins;
+  // None of the rest is stored.
+  int64_t step = 0;  // From heartbeats.
+  Generation generation;
+  Troubles troubles;
+
+  const v1::Job& job() const { return stored.job(); }
+  bool trains() const { return plan->kind() == v1::JOB_KIND_TRAIN; }
+
+  // Null if there is none.
+  const v1::StoredSeat* FindSeat(uint64_t id) const {
+    const auto found = std::ranges::find(stored.seats(), id, &v1::StoredSeat::id);
+    return found == stored.seats().end() ? nullptr : &*found;
+  }
+};
+
+}  // namespace muster

@@ -1,0 +1,184 @@
+// What the coordinator does when a client calls.
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "coordinator/coordinator.h"
+#include "coordinator/prepare/resume_rules.h"
+#include "core/stopwatch.h"
+#include "core/wire/messages.h"
+
+namespace muster {
+namespace {
+
+constexpr absl::Duration kCancelWait = absl::Seconds(20);
+constexpr int64_t kEventsPerMessage = 1000;
+
+}  // namespace
+
+absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJobRequest& request,
+                                                             const Gone& gone) {
+  if (request.request_id().empty() && !request.dry_run()) return Invalid("request_id is required");
+  const Stopwatch preparing;
+  // Preparing stops if the client goes, because nobody would learn the job's id.
+  MUSTER_ASSIGN_OR_RETURN(PreparedJob prepared, PrepareJob(request, *datasets_, gone));
+  if (!request.checkpoint().empty() && request.kind() == v1::JOB_KIND_TRAIN) {
+    MUSTER_RETURN_IF_ERROR(ResumeFrom(request.checkpoint(), *blobs_, prepared));
+  }
+  v1::SubmitJobResponse response;
+  *response.mutable_spec() = prepared.plan.spec();
+  response.mutable_notices()->Assign(prepared.notices.begin(), prepared.notices.end());
+  if (request.dry_run()) return response;
+
+  std::vector<std::string> claimed;
+  for (const std::string& blob : prepared.blobs) {
+    MUSTER_ASSIGN_OR_RETURN(claimed.emplace_back(), blobs_->Put(blob));
+  }
+  v1::StageSeconds seconds;
+  seconds.set_ingest(request.ingest_seconds());
+  seconds.set_prepare(preparing.Seconds());
+  const MutexLock lock(mutex_);
+  if (!request.checkpoint().empty()) claimed.push_back(request.checkpoint());
+  if (const std::string& weights = prepared.plan.weights();
+      !weights.empty() && !blobs_->Has(claimed.emplace_back(weights))) {
+    return absl::NotFoundError("the coordinator does not hold the model's weights");
+  }
+  MUSTER_ASSIGN_OR_RETURN(const auto earlier, jobs_.store().JobOfRequest(request.request_id()));
+  MUSTER_ASSIGN_OR_RETURN(
+      const v1::Job job,
+      earlier ? earlier->job() : jobs_.Add(request.request_id(), prepared, seconds));
+  for (const std::string& digest : claimed) blobs_->Settle(digest);
+  Reconcile();
+  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(job.job_id()));
+  return response;
+}
+
+absl::StatusOr<v1::ListJobsResponse> Coordinator::ListJobs() {
+  const MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, jobs_.List());
+  v1::ListJobsResponse response;
+  response.mutable_jobs()->Assign(jobs.begin(), jobs.end());
+  return response;
+}
+
+absl::StatusOr<v1::GetJobResponse> Coordinator::GetJob(const v1::GetJobRequest& request) {
+  const MutexLock lock(mutex_);
+  v1::GetJobResponse response;
+  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(request.job_id()));
+  return response;
+}
+
+absl::StatusOr<v1::CancelJobResponse> Coordinator::CancelJob(const v1::CancelJobRequest& request,
+                                                             const Gone& gone) {
+  const MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job_id()));
+  if (ActiveJob* active = jobs_.FindActive(job.job_id())) {
+    MUSTER_RETURN_IF_ERROR(jobs_.BeginCancelling(*active));
+    Reconcile();
+    const auto over = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      const ActiveJob* still = jobs_.FindActive(job.job_id());
+      return still == nullptr || !still->stored.cancelling();
+    };
+    MUSTER_RETURN_IF_ERROR(Await(over, kCancelWait, gone));
+  }
+  v1::CancelJobResponse response;
+  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(job.job_id()));
+  return response;
+}
+
+absl::StatusOr<v1::ResumeJobResponse> Coordinator::ResumeJob(const v1::ResumeJobRequest& request) {
+  if (request.request_id().empty()) return Invalid("request_id is required");
+  v1::ResumeJobResponse response;
+  v1::Job& job = *response.mutable_job();
+  v1::StoredJob ended;
+  v1::JobPlan plan;
+  {
+    const MutexLock lock(mutex_);
+    MUSTER_ASSIGN_OR_RETURN(job, jobs_.Find(request.job_id()));
+    MUSTER_ASSIGN_OR_RETURN(const auto stored, jobs_.store().Jobs(job.job_id()));
+    MUSTER_ASSIGN_OR_RETURN(plan, jobs_.store().Plan(job.job_id()));
+    ended = stored.at(0);
+  }
+  if (ended.resume_request_id() == request.request_id()) return response;
+  if (job.kind() != v1::JOB_KIND_TRAIN) return Invalid("job ", job.job_id(), " does not train");
+  if (!IsOver(job.state())) return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()));
+  MUSTER_ASSIGN_OR_RETURN(const PreparedJob prepared,
+                          PrepareResumed(request, job, std::move(plan), *blobs_, *datasets_));
+
+  const MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const auto now, jobs_.store().Jobs(job.job_id()));
+  if (now.empty() || now.front().last_seq() != ended.last_seq()) {
+    return Invalid("job ", job.job_id(), " was resumed or removed meanwhile");
+  }
+  MUSTER_RETURN_IF_ERROR(jobs_.Resume(std::move(ended), request.request_id(), prepared));
+  Reconcile();
+  MUSTER_ASSIGN_OR_RETURN(job, jobs_.Find(job.job_id()));
+  return response;
+}
+
+absl::StatusOr<v1::RemoveJobResponse> Coordinator::RemoveJob(const v1::RemoveJobRequest& request) {
+  const MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job_id()));
+  if (!IsOver(job.state())) {
+    return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()),
+                   "; run \"muster cancel ", job.job_id(), "\" first");
+  }
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> released, jobs_.Remove(job.job_id()));
+  MUSTER_ASSIGN_OR_RETURN(const auto named, jobs_.Uses());
+  int64_t freed = blobs_->Sweep(named, absl::Now());
+  for (const std::string& digest : released) {
+    if (!named.contains(digest)) freed += datasets_->Remove(digest);
+  }
+  v1::RemoveJobResponse response;
+  response.set_job_id(job.job_id());
+  response.set_freed_bytes(freed);
+  return response;
+}
+
+absl::Status Coordinator::ReadEvents(
+    const v1::ReadEventsRequest& request, const Gone& gone,
+    const std::function<bool(const v1::ReadEventsResponse&)>& send) {
+  std::string job_id = request.job_id();
+  int64_t cursor = request.after();
+  v1::ReadEventsResponse response;
+  response.set_step(
+      -1);  // So that the first answer comes at once, and shows that the call is good.
+  for (bool more = true; more;) {
+    {
+      const MutexLock lock(mutex_);
+      const auto has_news = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        const ActiveJob* job = jobs_.FindActive(job_id);
+        return !request.follow() || job == nullptr || job->stored.last_seq() > cursor ||
+               std::max(job->step, job->job().step()) != response.step();
+      };
+      MUSTER_RETURN_IF_ERROR(Await(has_news, absl::InfiniteDuration(), gone));
+      MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(job_id));
+      job_id = job.job_id();
+      MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::Event> events,
+                              jobs_.store().Events(job_id, cursor, kEventsPerMessage));
+      if (!events.empty()) cursor = events.back().seq();
+      response.mutable_events()->Assign(events.begin(), events.end());
+      response.set_step(job.step());
+      more = events.size() == kEventsPerMessage || (request.follow() && !IsOver(job.state()));
+    }
+    if (!send(response)) return absl::CancelledError("the client went away");
+  }
+  return absl::OkStatus();
+}
+
+v1::ListWorkersResponse Coordinator::ListWorkers() {
+  const MutexLock lock(mutex_);
+  v1::ListWorkersResponse response;
+  for (const Roster::Worker& worker : roster_.workers()) {
+    v1::Worker& out = *response.add_workers();
+    out.set_worker(worker.name);
+    out.set_device(worker.registration.device());
+    out.set_threads(worker.registration.threads());
+    out.set_state(worker.job_id.empty() ? v1::WORKER_STATE_IDLE : v1::WORKER_STATE_BUSY);
+    if (!worker.job_id.empty()) out.set_job_id(worker.job_id);
+  }
+  return response;
+}
+
+}  // namespace muster

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "muster/v1/job.pb.h"
+
+// What the coordinator says of a job, to its users and in its own log.
+namespace muster {
+
+v1::Event StartedEvent(const v1::Job& job, const v1::JobPlan& plan);
+void AppendNotices(std::span<const std::string> notices, std::vector<v1::Event>& events);
+void LogEvent(const v1::Event& event);
+
+}  // namespace muster

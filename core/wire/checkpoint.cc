@@ -1,0 +1,54 @@
+#include "core/wire/checkpoint.h"
+
+#include <bit>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "core/wire/digest.h"
+
+namespace muster {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "muster checkpoint ";
+constexpr int kFormatVersion = 1;
+constexpr size_t kDigestBytes = 64;
+
+absl::Status Damaged() { return absl::DataLossError("it is damaged, or not a checkpoint"); }
+
+}  // namespace
+
+std::string EncodeCheckpoint(const v1::CheckpointHeader& header, std::string_view safetensors) {
+  const std::string head = header.SerializeAsString();
+  const uint64_t size = head.size();
+  std::string bytes = absl::StrCat(kMagic, kFormatVersion, "\n");
+  bytes.reserve(bytes.size() + sizeof size + size + safetensors.size() + kDigestBytes);
+  bytes.append(reinterpret_cast<const char*>(&size), sizeof size).append(head).append(safetensors);
+  bytes += Digest(bytes);
+  return bytes;
+}
+
+absl::StatusOr<DecodedCheckpoint> DecodeCheckpoint(std::string_view bytes) {
+  // Every version ends in the digest, so that damage is never taken for a newer format.
+  if (bytes.size() < kDigestBytes) return Damaged();
+  std::string_view rest = bytes.substr(0, bytes.size() - kDigestBytes);
+  int version = 0;
+  if (!bytes.ends_with(Digest(rest)) || !absl::ConsumePrefix(&rest, kMagic) ||
+      !absl::SimpleAtoi(rest.substr(0, rest.find('\n')), &version)) {
+    return Damaged();
+  }
+  if (version > kFormatVersion) {
+    return Invalid("it has format ", version, ", and this Muster reads up to ", kFormatVersion,
+                   ". Use a newer Muster.");
+  }
+  rest.remove_prefix(rest.find('\n') + 1);
+  uint64_t size = 0;
+  rest.remove_prefix(rest.copy(reinterpret_cast<char*>(&size), sizeof size));
+  DecodedCheckpoint decoded;
+  if (size > rest.size() || !decoded.header.ParseFromString(rest.substr(0, size))) return Damaged();
+  decoded.safetensors = rest.substr(size);
+  return decoded;
+}
+
+}  // namespace muster

@@ -1,0 +1,36 @@
+#include "core/wire/inheritance.h"
+
+#include "core/wire/spec_keys.h"
+
+namespace muster {
+namespace {
+
+// The keys that give a model's weights their shapes and their meaning.
+v1::JobSpec Shaping(const v1::JobSpec& spec) {
+  v1::JobSpec shaping;
+  *shaping.mutable_model() = spec.model();
+  *shaping.mutable_data() = spec.data();
+  for (const std::string_view key :
+       {"model.dropout", "model.paths", "model.quantiles", "data.train", "data.validation",
+        "data.test", "data.features", "data.ignore", "data.shuffle", "data.repeat", "data.labels",
+        "data.weight", "data.class_weights", "data.balance_classes", "data.series.id",
+        "data.series.time", "data.series.time_unit", "data.series.layout"}) {
+    ClearKey(key, shaping);
+  }
+  return shaping;
+}
+
+}  // namespace
+
+std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec) {
+  v1::JobSpec inherited = Shaping(model.spec());
+  *inherited.mutable_data()->mutable_classes() = model.schema().target().categories();
+  FillIn(model.spec().model(), *spec.mutable_model());
+  if (model.spec().data().has_series()) {
+    FillIn(model.spec().data().series(), *spec.mutable_data()->mutable_series());
+  }
+  FillIn(inherited.data(), *spec.mutable_data());
+  return FirstDifference(inherited, Shaping(spec));
+}
+
+}  // namespace muster

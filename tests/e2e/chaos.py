@@ -1,0 +1,297 @@
+"""Seeded schedules of faults on real processes. `./dev chaos` runs it."""
+
+import argparse
+import csv
+import functools
+import random
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+from harness import TIMEOUT, Cluster, Outcome, command, csv_text, muster, wait_for, write_job
+
+# A fault is one of the blows, struck while some worker is held at one of the moments.
+MOMENTS = ["step", "evaluation", "checkpoint", "regroup", "handover"]
+BLOWS = ["kill", "kill_machine", "kill_all", "pause", "freeze", "terminate", "join", "kill_head"]
+MOST_WORKERS = 4
+
+TABLE = {
+    "data": {
+        "train": "rows.csv",
+        "target": "y",
+        "validation": {"fraction": 0.2},
+        "test": {"fraction": 0.1},
+    },
+    "model": {"hidden": [24, 24], "dropout": 0.1},
+    "train": {"batch_size": 32, "epochs": 160},
+}
+STEERED = {
+    "scheduler": {"type": "plateau", "patience": 3},
+    "early_stopping": {"patience": 130},
+    "optimizer": {"type": "sgd", "lr": 0.2, "momentum": 0.9},
+}
+JOBS = {
+    "mlp": TABLE,
+    "steered": TABLE | {"train": TABLE["train"] | STEERED},
+    "torch": TABLE | {"resources": {"engine": "torch"}},
+    "deepar": {
+        "data": {
+            "train": "rows.csv",
+            "target": "a",
+            "series": {"time": "none"},
+            "validation": {"last": 12},
+            "test": {"last": 12},
+        },
+        "model": {"type": "deepar", "prediction_length": 4, "hidden": 8, "paths": 10},
+        "train": {"batch_size": 24, "epochs": 200, "steps_per_epoch": 4},
+    },
+}
+
+
+def write_inputs(folder, kind, reproducible):
+    rng = random.Random(0)
+    rows = [(rng.gauss(0, 1), rng.choice("pqr"), rng.choice(["no", "yes"])) for _ in range(200)]
+    (folder / "rows.csv").write_text(csv_text(["a", "b", "y"], rows))
+    job = JOBS[kind]
+    train = job["train"] | {"reproducible": reproducible, "checkpoint": {"steps": 7}}
+    return write_job(folder, **job | {"train": train})
+
+
+REFERENCE_LOCK = threading.Lock()
+
+
+@functools.cache
+def undisturbed(kind):
+    """The reproducible job on one worker."""
+    with tempfile.TemporaryDirectory() as folder:
+        return muster("run", write_inputs(Path(folder), kind, True), "--json", "--out", folder)
+
+
+class Schedule:
+    def __init__(self, seed, folder):
+        self.seed, self.folder = seed, folder
+        self.rng = rng = random.Random(seed)
+        self.kind = list(JOBS)[seed % len(JOBS)]
+        self.reproducible = seed % 3 != 2
+        self.faults = [(rng.choice(MOMENTS), rng.choice(BLOWS)) for _ in range(rng.randint(2, 4))]
+        if rng.random() < 0.25:
+            self.faults.append(("result", rng.choice(["kill", "kill_all", "freeze", "kill_head"])))
+        self.fired = []
+
+    def __str__(self):
+        faults = ", ".join(f"{blow} at {moment}" for moment, blow in self.faults)
+        return f"seed {self.seed}: {self.kind}{' reproducible' * self.reproducible}: {faults}"
+
+    def run(self):
+        self.traps = self.folder / "traps"
+        self.traps.mkdir()
+        (self.traps / "slow").touch()  # So that the job outlasts its faults.
+        # An address of its own, so that nobody takes the port while the coordinator is away.
+        host = f"127.1.{self.seed // 250 % 250}.{self.seed % 250 + 1}"
+        with closing(Cluster(self.folder, "--worker-timeout", 1, host=host)) as self.cluster:
+            self.add_workers(self.rng.randint(2, 3))
+            client = self.submit()
+            for moment, blow in self.faults:
+                held = self.hold_a_worker_at(moment)
+                assert client.poll() is None, "the job ended before its faults"
+                getattr(self, blow)(held)
+                with suppress(psutil.NoSuchProcess):
+                    held.resume()
+                self.fired.append((moment, blow))
+            if self.faults[-1][0] != "result":
+                self.hurry()
+            assert client.wait(TIMEOUT) == 0
+            self.check()
+
+    def submit(self):
+        job = write_inputs(self.folder, self.kind, self.reproducible)
+        flags = ["--json", "--out", self.folder / "out", "--address", self.cluster.address]
+        arguments = command("submit", job, *flags, "--set", "resources.workers={min: 1}")
+        with (self.folder / "client.log").open("w") as log:
+            self.cluster.clients.append(subprocess.Popen(arguments, stdout=log, stderr=log))
+        submitted = wait_for(lambda: self.cluster.muster("list", "--json").lines, "the job")
+        self.job_id = submitted[0]["job_id"]
+        return self.cluster.clients[-1]
+
+    def add_workers(self, count=1):
+        threads = self.rng.randint(1, 2)
+        return self.cluster.add_workers(count, traps=self.traps, threads=threads)
+
+    def live(self):
+        return [worker for worker in self.cluster.workers if worker.process.poll() is None]
+
+    def members(self):
+        return self.cluster.status(self.job_id).get("workers", [])
+
+    def hurry(self):
+        """Lets the job finish, on replicas that the coordinator can compare."""
+        if len(self.live()) < 2:
+            self.add_workers(2 - len(self.live()))
+        wait_for(lambda: len(self.members()) > 1, "two members")
+        (self.traps / "slow").unlink()
+
+    def hold_a_worker_at(self, moment):
+        if not self.live():
+            self.add_workers()
+        if moment in ("regroup", "handover"):  # These need state that a newcomer lacks.
+            step = self.cluster.status(self.job_id)["step"]
+            wait_for(lambda: self.cluster.status(self.job_id)["step"] > step, "a step")
+        (self.traps / moment).touch()
+        if moment == "result":
+            self.hurry()
+        elif moment in ("regroup", "handover"):
+            if len(self.live()) >= MOST_WORKERS:
+                self.live()[-1].process.terminate()
+            self.cluster.start_worker(traps=self.traps)
+        (sprung,) = wait_for(lambda: list(self.traps.glob(moment + ".*")), f"a worker at {moment}")
+        sprung.unlink()
+        held = psutil.Process(int(sprung.suffix[1:]))
+        wait_for(lambda: held.status() == psutil.STATUS_STOPPED, "it to stop")
+        return held
+
+    def victim(self, held):
+        """The worker that is held, rank 0, or any member."""
+        members = self.members()
+        name = self.rng.choice([None, *members[:1], self.rng.choice(members or [None])])
+        own = next(worker for worker in self.live() if worker.process.pid == held.ppid())
+        for worker in self.live():
+            found = re.findall(r"worker=(\S+) registered .* process (\d+)", worker.log.read_text())
+            if found and found[-1][0] == name and psutil.pid_exists(int(found[-1][1])):
+                return worker
+        return own
+
+    # Each blow returns once it has had its effect.
+
+    def kill(self, held):
+        self.kill_children([self.victim(held)])
+
+    def kill_all(self, _held):
+        self.kill_children(self.live())
+
+    def kill_children(self, workers):
+        children = [child for worker in workers for child in worker.children()]
+        for blow in (signal.SIGSTOP, signal.SIGKILL):  # So that none sees another die.
+            for child in children:
+                with suppress(psutil.NoSuchProcess):
+                    child.send_signal(blow)
+        assert children
+        wait_for(lambda: not any(child.is_running() for child in children), "them to end")
+
+    def kill_machine(self, held):
+        victim = self.victim(held)
+        victim.process.kill()
+        assert victim.process.wait(TIMEOUT) == -signal.SIGKILL
+
+    def terminate(self, held):
+        victim = self.victim(held)
+        victim.process.terminate()
+        held.resume()
+        assert victim.process.wait(TIMEOUT) == 0
+
+    def pause(self, held):
+        child = self.victim(held).child()
+        child.suspend()
+        wait_for(lambda: child.status() == psutil.STATUS_STOPPED, "it to stop")
+        time.sleep(self.rng.uniform(0.05, 1.3))  # Either side of the coordinator's patience.
+        child.resume()
+
+    def freeze(self, held):
+        def drops():
+            return self.cluster.coordinator.log.read_text().count("lost: it was silent")
+
+        child, before = self.victim(held).child(), drops()
+        child.suspend()
+        if child != held:
+            held.resume()
+        wait_for(lambda: drops() > before, "the frozen worker to be dropped")
+        time.sleep(self.rng.uniform(0, 0.4))  # It wakes during the regroup, or after it.
+        child.resume()
+
+    def join(self, held):
+        newcomer = self.add_workers()
+        held.resume()
+        newcomer.logged("taking part as rank")
+
+    def kill_head(self, held):
+        self.cluster.coordinator.process.kill()
+        assert self.cluster.coordinator.process.wait(TIMEOUT) == -signal.SIGKILL
+        held.resume()
+        time.sleep(self.rng.uniform(0, 0.5))
+        self.cluster.start_coordinator("--worker-timeout", 1)
+
+    def check(self):
+        assert self.fired == self.faults
+        printed = (self.folder / "client.log").read_text().splitlines(keepends=True)
+        run = Outcome(0, "".join(line for line in printed if line[0] == "{"), "")
+        assert run.stdout == self.cluster.muster("logs", self.job_id, "--json").stdout
+        assert [line["seq"] for line in run.lines] == list(range(1, len(run.lines) + 1))
+        self.events = Counter(line["event"] for line in run.lines)
+
+        epochs, count = run.standing_epochs, run.finished["epochs"]
+        assert [epoch["epoch"] for epoch in epochs] == list(range(1, count + 1))
+        with (self.folder / "out/metrics.csv").open() as rows:
+            assert [int(row["epoch"]) for row in csv.DictReader(rows)] == list(range(1, count + 1))
+        with REFERENCE_LOCK:
+            reference = undisturbed(self.kind)
+        names = ["num_samples", "batch_count", "passes_completed"]
+        names += ["train_loss", "lr", "ledger"] * self.reproducible
+        for got, want in zip(epochs, reference.epochs, strict=self.reproducible):
+            assert {n: got[n] for n in names} == {n: want[n] for n in names}, got
+        assert epochs[-1]["ledger"] == "ok"
+        assert run.finished["test"]["num_samples"] == reference.finished["test"]["num_samples"]
+        if self.reproducible:
+            assert run.finished["weights_sha256"] == reference.finished["weights_sha256"]
+        # The coordinator fails a job whose members end with different weights.
+        self.replicas = run.finished["workers"]
+        for worker in self.cluster.workers:
+            ends = re.findall(r"child process \d+ (.*); replacing", worker.log.read_text())
+            assert all("signal 9" in end for end in ends), f"{worker.log.name}: {ends}"
+
+
+def attempt(seed):
+    """Keeps the folder of a schedule that fails."""
+    schedule = Schedule(seed, Path(tempfile.mkdtemp(prefix=f"muster-chaos-{seed}-")))
+    try:
+        schedule.run()
+    except Exception:
+        print(
+            f"FAILED {schedule}\n{traceback.format_exc()}logs are in {schedule.folder}", flush=True
+        )
+        return None
+    print(f"ok     {schedule}", flush=True)
+    shutil.rmtree(schedule.folder)
+    return schedule
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="./dev chaos", description=__doc__)
+    parser.add_argument("--schedules", type=int, default=200, help="default: 200")
+    parser.add_argument("--seed", type=int, default=0, help="of the first schedule (default: 0)")
+    parser.add_argument("--jobs", type=int, default=2, help="schedules at once (default: 2)")
+    arguments = parser.parse_args()
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        seeds = range(arguments.seed, arguments.seed + arguments.schedules)
+        passed = [schedule for schedule in pool.map(attempt, seeds) if schedule]
+    events = sum((schedule.events for schedule in passed), Counter())
+    print(
+        f"{len(passed)} of {len(seeds)} schedules passed, {sum(s.reproducible for s in passed)} of "
+        f"them reproducible; {sum(not s.reproducible and s.replicas > 1 for s in passed)} others "
+        f"ended on several replicas. {sum(len(s.fired) for s in passed)} faults fired, with "
+        f"{events['regrouped']} regroups and {events['rewound']} rewinds."
+    )
+    sys.exit(len(passed) != len(seeds))
+
+
+if __name__ == "__main__":
+    main()

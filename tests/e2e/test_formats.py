@@ -1,0 +1,73 @@
+"""What earlier builds stored opens whole, and what newer ones store is refused."""
+
+import hashlib
+import json
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pandas as pd
+import pytest
+from harness import BUILD, ROOT, TIMEOUT, Cluster, muster
+
+
+@pytest.fixture(params=sorted((ROOT / "tests/formats").iterdir()), ids=lambda path: path.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def assert_predicts_as_it_did(run, model, stored, name):
+    run("predict", model, "--data", stored / "rows.csv", "--out", stored / "now.csv")
+    now, then = (pd.read_csv(stored / file) for file in ("now.csv", f"{name}.csv"))
+    pd.testing.assert_frame_equal(now[then.columns], then, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["table", "series"])
+def test_a_results_folder_predicts_and_resumes(stored, name):
+    assert_predicts_as_it_did(muster, stored / name, stored, name)
+    flags = ["--out", stored / name, "--resume", "--set", "train.epochs=5"]
+    run = muster("run", stored / f"{name}.yaml", "--json", *flags)
+    assert run.epochs[0]["epoch"] == run.events("resumed")[0]["epoch"] + 1 > 2
+    assert list(pd.read_csv(stored / name / "metrics.csv").epoch) == [1, 2, 3, 4, 5]
+
+
+def test_a_state_folder_keeps_its_jobs_events_datasets_and_checkpoints(stored):
+    jobs = json.loads((stored / "jobs.json").read_text())
+    with closing(Cluster(stored)) as cluster:
+        cluster.add_workers()
+        for name in ("table", "series"):
+            events = (stored / name / "events.jsonl").read_text().splitlines()
+            replayed = cluster.muster("logs", jobs[name], "--json").lines
+            for then, now in zip(map(json.loads, events), replayed, strict=True):
+                assert then.items() <= now.items()
+            assert_predicts_as_it_did(cluster.muster, jobs[name], stored, name)
+            extended = cluster.muster("resume", jobs[name], "--json", "--set=train.epochs=5")
+            assert extended.finished["epochs"] == 5
+        assert cluster.muster("wait", jobs["queued"], "--json").finished["epochs"] == 4
+
+        step = cluster.status(jobs["running"])["checkpoints"][-1]["step"]
+        cluster.muster("cancel", jobs["running"])
+        assert cluster.status(jobs["running"])["checkpoints"][-1]["step"] >= step > 0
+        last = cluster.status(jobs["running"])["checkpoints"][-1]["step"] + 1
+        run = cluster.muster("resume", jobs["running"], "--json", f"--set=train.max_steps={last}")
+        assert (run.epochs[0]["batch_count"], run.epochs[0]["ledger"]) == (last, "ok")
+
+
+def test_a_newer_checkpoint_is_refused_and_not_taken_for_damage(stored):
+    path = stored / "table/checkpoint.bin"
+    body = b"muster checkpoint 99\n" + path.read_bytes()[:-64].split(b"\n", 1)[1]
+    path.write_bytes(body + hashlib.sha256(body).hexdigest().encode())
+    refused = muster("run", stored / "table.yaml", "--out", path.parent, "--resume", code=2)
+    assert "checkpoint.bin: it has format 99, and this Muster reads up to 1" in refused.stderr
+
+
+def test_a_newer_state_folder_is_refused(stored):
+    with closing(sqlite3.connect(stored / "state/muster.db")) as database:
+        database.execute("PRAGMA user_version = 99")
+    arguments = ["--listen", "127.0.0.1:0", "--state-dir", stored / "state"]
+    done = subprocess.run(
+        [BUILD / "bin/muster-coordinator", *arguments], capture_output=True, timeout=TIMEOUT
+    )
+    assert done.returncode == 2
+    assert b"it has format 99, and this Muster reads up to 1" in done.stderr

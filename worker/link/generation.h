@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "worker/engine/collective.h"
+#include "worker/link/member_context.h"
+
+namespace muster {
+
+// Connects to the other members of the order's generation, whom it finds through the coordinator.
+absl::StatusOr<std::unique_ptr<Collective>> JoinGeneration(const MemberContext& context,
+                                                           const Orders::Order& order);
+
+}  // namespace muster

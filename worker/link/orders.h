@@ -1,0 +1,81 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "core/wire/messages.h"
+#include "worker/engine/stall_meter.h"
+
+namespace muster {
+
+// What passes between the thread that talks to the coordinator and the one that fills a seat.
+class Orders {
+ public:
+  struct Order {
+    v1::Seat seat;
+    int rank = 0;
+    int size = 1;
+    std::stop_token stop;  // Requested when the next order comes, or the seat ends.
+  };
+
+  // The agent's side.
+
+  void Give(const v1::Assignment& assignment) {
+    const std::scoped_lock lock(mutex_);
+    current_.request_stop();
+    current_ = std::stop_source();
+    next_ = {assignment.seat(), assignment.rank(), assignment.size(), current_.get_token()};
+    *told_.mutable_seat() = assignment.seat();
+    told_.clear_broken();
+    given_.notify_all();
+  }
+
+  void End() {
+    const std::scoped_lock lock(mutex_);
+    end_.request_stop();
+    current_.request_stop();
+  }
+
+  // The member's part of a heartbeat.
+  v1::HeartbeatRequest Standing() {
+    const std::scoped_lock lock(mutex_);
+    v1::HeartbeatRequest standing = told_;
+    standing.set_step(step);
+    standing.set_stalled_seconds(next_ ? 0 : stalls.Seconds());
+    return standing;
+  }
+
+  // The member's side.
+
+  std::stop_token end() const { return end_.get_token(); }
+
+  // Waits for an order that it has not had. Nothing once the seat has ended.
+  std::optional<Order> Next() {
+    std::unique_lock lock(mutex_);
+    given_.wait(lock, end(), [this] { return next_.has_value(); });
+    return end_.stop_requested() ? std::nullopt : std::exchange(next_, std::nullopt);
+  }
+
+  // Adds to what heartbeats say.
+  template <typename Change>
+  void Tell(const Change& change) {
+    const std::scoped_lock lock(mutex_);
+    change(told_);
+  }
+
+  std::atomic<int64_t> step = 0;
+  StallMeter stalls;
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any given_;
+  std::stop_source end_;
+  std::stop_source current_;
+  std::optional<Order> next_;
+  v1::HeartbeatRequest told_;
+};
+
+}  // namespace muster

@@ -1,0 +1,144 @@
+#include "worker/link/training.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "worker/link/records.h"
+#include "worker/link/state_codec.h"
+
+namespace muster {
+
+Training::Training(const MemberContext& context, const v1::Seat& seat, const v1::JobPlan& plan,
+                   const FitConfig& config, const Parts& parts)
+    : context_(context),
+      seat_(seat),
+      plan_(plan),
+      trainer_(config,
+               {parts.task.engine(), parts.train, parts.validation, parts.task.validator(), *this}),
+      outbox_([this](v1::ReportRequest report, const std::stop_token& stop) {
+        return context_.Report(seat_, std::move(report), stop);
+      }) {}
+
+absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat& seat) {
+  MUSTER_RETURN_IF_ERROR(Agree(peers, seat));
+  if (!std::exchange(holds_state_, true)) {
+    context_.orders.Tell([](v1::HeartbeatRequest& standing) { standing.set_holds_state(true); });
+    checkpoint_step_ = progress().step;
+    since_checkpoint_.Lap();
+  }
+  context_.orders.step = progress().step;
+  stop_ = peers.stop;
+  leads_ = peers.group.rank() == 0;
+  unsettled_.emplace().set_generation(seat.generation());
+  unsettled_->set_step(progress().step);
+  if (trainer_.done()) Settle();
+
+  absl::StatusOr<FitResult> result = trainer_.Fit(peers.group, peers.stop);
+  if (result.ok() && leads_)
+    MUSTER_RETURN_IF_ERROR(Checkpoint());  // So that the job can be extended.
+  return result;
+}
+
+absl::Status Training::Agree(const Task::Peers& peers, const v1::Seat& seat) {
+  std::vector<int64_t> positions(peers.group.size());
+  positions[peers.group.rank()] = holds_state_ ? Position() : 0;
+  MUSTER_RETURN_IF_ERROR(peers.group.Sum(std::span(positions)));
+  const auto source = std::ranges::max_element(positions);
+  if (*source == 0) return BeginAttempt(peers, seat);
+  if (std::ranges::min(positions) == *source) return absl::OkStatus();
+  return HandOver(peers.group, static_cast<int>(source - positions.begin()),
+                  positions[peers.group.rank()] < *source);
+}
+
+absl::Status Training::BeginAttempt(const Task::Peers& peers, const v1::Seat& seat) {
+  v1::BeginAttemptRequest request;
+  *request.mutable_seat() = seat;
+  MUSTER_ASSIGN_OR_RETURN(const v1::BeginAttemptResponse start,
+                          context_.client->BeginAttempt(request, peers.stop));
+  if (!start.has_checkpoint()) return absl::OkStatus();
+  const absl::StatusOr<std::string> bytes =
+      context_.client->GetBlob(start.checkpoint().digest(), peers.stop);
+  // The next generation's attempt will find it damaged too, and take the one before.
+  if (!bytes.ok()) return absl::UnavailableError(bytes.status().message());
+  MUSTER_RETURN_IF_ERROR(At("the checkpoint", ImportState(*bytes, trainer_).status()));
+  checkpoint_position_ = Position();
+  return absl::OkStatus();
+}
+
+absl::Status Training::HandOver(Collective& group, int source, bool behind) {
+  std::string bytes;
+  if (group.rank() == source) {
+    v1::CheckpointHeader header;
+    for (v1::EpochRecord& record : outbox_.Unacknowledged()) {
+      *header.add_records() = std::move(record);
+    }
+    MUSTER_ASSIGN_OR_RETURN(FitState state, trainer_.Export());
+    bytes = EncodeState(std::move(state), std::move(header));
+  }
+  context_.Probe("handover");
+  MUSTER_RETURN_IF_ERROR(group.Broadcast(bytes, source));
+  if (!behind) return absl::OkStatus();
+  MUSTER_ASSIGN_OR_RETURN(const v1::CheckpointHeader header, ImportState(bytes, trainer_));
+  outbox_.Adopt({header.records().data(), static_cast<size_t>(header.records_size())});
+  return absl::OkStatus();
+}
+
+absl::Status Training::Checkpoint() {
+  if (std::exchange(checkpoint_position_, Position()) == Position()) return absl::OkStatus();
+  MUSTER_ASSIGN_OR_RETURN(FitState exported, trainer_.Export());
+  const auto state = std::make_shared<FitState>(std::move(exported));
+  outbox_.Post([this, state](const std::stop_token& stop) -> absl::StatusOr<v1::Checkpoint> {
+    v1::Checkpoint checkpoint;
+    checkpoint.set_step(state->progress.step);
+    checkpoint.set_epoch(state->progress.epochs);
+    v1::CheckpointHeader header;
+    header.set_job_id(seat_.job_id());
+    *header.mutable_plan() = plan_;
+    const std::string bytes = EncodeState(std::move(*state), std::move(header));
+    MUSTER_ASSIGN_OR_RETURN(*checkpoint.mutable_digest(), context_.client->PutBlob(bytes, stop));
+    context_.Probe("checkpoint");
+    return checkpoint;
+  });
+  return absl::OkStatus();
+}
+
+void Training::Settle() {
+  std::optional<v1::Settled> settled = std::exchange(unsettled_, std::nullopt);
+  if (!settled || !leads_) return;
+  if (since_step_ && !trainer_.done()) settled->set_paused_seconds(since_step_->Seconds());
+  outbox_.Post(*settled);
+}
+
+absl::Status Training::OnStep(int64_t step, int64_t samples) {
+  if (unsettled_) Settle();
+  since_step_.emplace();
+  if (context_.orders.step.exchange(step, std::memory_order_relaxed) != step) {
+    context_.totals.steps.fetch_add(1, std::memory_order_relaxed);
+    context_.totals.samples.fetch_add(samples, std::memory_order_relaxed);
+  }
+  context_.Probe("step");
+
+  const v1::CheckpointSpec& every = plan_.spec().train().checkpoint();
+  const bool due = (every.has_steps() && step / every.steps() > checkpoint_step_ / every.steps()) ||
+                   (every.has_seconds() && since_checkpoint_.Seconds() >= every.seconds());
+  // While one is on its way the next waits, so that copies cannot pile up.
+  if (due && !outbox_.saving()) {
+    checkpoint_step_ = step;
+    since_checkpoint_.Lap();
+    if (leads_ && !trainer_.done()) MUSTER_RETURN_IF_ERROR(Checkpoint());
+  }
+  return std::exchange(posted_epoch_, false) ? outbox_.AwaitRoom(stop_) : absl::OkStatus();
+}
+
+void Training::OnEpoch(EpochRecord record) {
+  v1::EpochRecord message = ToMessage(record);
+  if (plan_.spec().train().on_nonfinite() == "skip") {
+    message.mutable_stats()->set_skipped_steps(record.sums.skipped);
+  }
+  outbox_.Post(std::move(message));
+  posted_epoch_ = true;
+}
+
+}  // namespace muster

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+
+#include "core/stopwatch.h"
+#include "worker/link/member_context.h"
+#include "worker/link/outbox.h"
+#include "worker/link/task.h"
+
+namespace muster {
+
+// One member's training, across generations: where its state comes from, and what the coordinator
+// gets of it. It borrows all that it is given.
+class Training : private FitObserver {
+ public:
+  struct Parts {
+    Task& task;
+    Samples& train;
+    Samples* validation;  // May be null.
+  };
+
+  Training(const MemberContext& context, const v1::Seat& seat, const v1::JobPlan& plan,
+           const FitConfig& config, const Parts& parts);
+
+  // Brings the members to one state, and trains to the job's end.
+  absl::StatusOr<FitResult> Fit(const Task::Peers& peers, const v1::Seat& seat);
+
+  // A member that has just taken its seat has none, and is never the source of the others'.
+  bool holds_state() const { return holds_state_; }
+  const FitProgress& progress() const { return trainer_.progress(); }
+
+  // Copies the state, and sends it in the background.
+  absl::Status Checkpoint();
+  absl::Status Flush(const std::stop_token& stop) { return outbox_.Flush(stop); }
+
+ private:
+  absl::Status Agree(const Task::Peers& peers, const v1::Seat& seat);
+  absl::Status BeginAttempt(const Task::Peers& peers, const v1::Seat& seat);
+  absl::Status HandOver(Collective& group, int source, bool behind);
+  void Settle();
+  // Grows with each step and each epoch's record.
+  int64_t Position() const { return 1 + progress().step + progress().epochs; }
+
+  absl::Status OnStep(int64_t step, int64_t samples) override;
+  void OnEpoch(EpochRecord record) override;
+
+  const MemberContext& context_;
+  const v1::Seat& seat_;
+  const v1::JobPlan& plan_;
+  Trainer trainer_;
+  bool holds_state_ = false;
+
+  // Of the present generation.
+  std::stop_token stop_;
+  bool leads_ = false;
+  std::optional<v1::Settled> unsettled_;
+
+  std::optional<Stopwatch> since_step_;
+  Stopwatch since_checkpoint_;
+  int64_t checkpoint_step_ = 0;      // When one was last due.
+  int64_t checkpoint_position_ = 0;  // Of the last that this member sent.
+  bool posted_epoch_ = false;
+  Outbox outbox_;
+};
+
+}  // namespace muster
