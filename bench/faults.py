@@ -109,7 +109,7 @@ def torchrun(fault: str) -> Cost:
         log = Path(folder) / "steps.jsonl"
         command = [sys.executable, "-m", "torch.distributed.run", "--max-restarts=9"]
         command += ["--rdzv-backend=c10d", f"--rdzv-endpoint={free_address()}", "--rdzv-id=bench"]
-        command += ["--rdzv-conf=last_call_timeout=0", "--local-addr=127.0.0.1"]
+        command += ["--rdzv-conf=last_call_timeout=1", "--local-addr=127.0.0.1"]
         command += ["--nnodes=1:2"] if fault == "join" else ["--nproc-per-node=2"]
         command += ["-m", "bench.peers.elastic_loop", "covertype", "10000", "256"]
         agent = stack.enter_context(running("env", f"ELASTIC_FOLDER={folder}", *command))

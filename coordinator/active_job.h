@@ -27,12 +27,14 @@ struct ActiveJob {
 
   // What has gone wrong with its workers.
   struct Troubles {
-    std::map<uint64_t, std::string> losses;      // By token, until the seat is given up.
-    std::set<uint64_t> supervisors;              // Of the workers lost without progress.
-    std::string crash;                           // How the last of their processes ended.
-    int stuck = 0;                               // Generations running that ended stuck.
+    std::map<uint64_t, std::string> losses;  // By token, until the seat is given up.
+    std::set<uint64_t> supervisors;          // Of the workers lost without progress.
+    std::string crash;                       // How the last of their processes ended.
+    int stuck = 0;                           // Generations running that ended stuck.
+    int64_t stuck_step = 0;
     std::map<uint64_t, absl::Duration> shunned;  // By token, and for how much longer.
     absl::Duration shun_time;
+    std::string warning;  // The last that was given.
   };
 
   v1::StoredJob stored;

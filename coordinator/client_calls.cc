@@ -20,13 +20,23 @@ constexpr int64_t kEventsPerMessage = 1000;
 absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJobRequest& request,
                                                              const Gone& gone) {
   if (request.request_id().empty() && !request.dry_run()) return Invalid("request_id is required");
+  v1::SubmitJobResponse response;
+  if (!request.dry_run()) {
+    const MutexLock lock(mutex_);
+    MUSTER_ASSIGN_OR_RETURN(const auto earlier, jobs_.store().JobOfRequest(request.request_id()));
+    if (earlier) {
+      MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(earlier->job().job_id()));
+      MUSTER_ASSIGN_OR_RETURN(const v1::JobPlan plan, jobs_.store().Plan(earlier->job().job_id()));
+      *response.mutable_spec() = plan.spec();
+      return response;
+    }
+  }
   const Stopwatch preparing;
   // Preparing stops if the client goes, because nobody would learn the job's id.
   MUSTER_ASSIGN_OR_RETURN(PreparedJob prepared, PrepareJob(request, *datasets_, gone));
   if (!request.checkpoint().empty() && request.kind() == v1::JOB_KIND_TRAIN) {
     MUSTER_RETURN_IF_ERROR(ResumeFrom(request.checkpoint(), *blobs_, prepared));
   }
-  v1::SubmitJobResponse response;
   *response.mutable_spec() = prepared.plan.spec();
   response.mutable_notices()->Assign(prepared.notices.begin(), prepared.notices.end());
   if (request.dry_run()) return response;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "core/stopwatch.h"
 #include "core/wire/logging.h"
 #include "core/wire/rpc.h"
@@ -11,6 +12,7 @@ namespace muster {
 namespace {
 
 constexpr absl::Duration kGonePoll = absl::Milliseconds(50);
+constexpr absl::Duration kSweepInterval = absl::Hours(1);
 
 }  // namespace
 
@@ -39,6 +41,11 @@ absl::StatusOr<std::string> Coordinator::GetBlob(const std::string& digest) {
 void Coordinator::Tick(absl::Duration elapsed) {
   datasets_->Sweep();
   const MutexLock lock(mutex_);
+  // For the blobs of workers that were lost before they could report them.
+  if (until_sweep_ -= elapsed; until_sweep_ <= absl::ZeroDuration()) {
+    until_sweep_ = kSweepInterval;
+    if (const auto named = jobs_.Uses(); named.ok()) blobs_->Sweep(*named, absl::Now());
+  }
   scheduler_.Tick(elapsed);
   Reconcile();
 }

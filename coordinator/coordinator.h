@@ -79,7 +79,7 @@ class Coordinator {
   // Lets the scheduler act, and wakes those who wait. Called after every change, and on every tick.
   void Reconcile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // The job in which `seat` is a member's. The second also wants the present generation.
+  // The job that has `seat`. The second also wants it to be in the present generation.
   absl::StatusOr<ActiveJob*> JobOf(const v1::Seat& seat) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<ActiveJob*> JobOfGeneration(const v1::Seat& seat)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -93,6 +93,7 @@ class Coordinator {
   JobTable jobs_ ABSL_GUARDED_BY(mutex_);
   Roster roster_ ABSL_GUARDED_BY(mutex_);
   Scheduler scheduler_ ABSL_GUARDED_BY(mutex_);
+  absl::Duration until_sweep_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

@@ -196,6 +196,15 @@ absl::Status JobTable::Wait(ActiveJob& job, const std::string& reason) {
   return Commit(job, std::move(next), {event});
 }
 
+absl::Status JobTable::Warn(ActiveJob& job, const std::string& notice) {
+  if (job.troubles.warning == notice) return absl::OkStatus();
+  v1::Event event;
+  event.mutable_notice()->set_message(notice);
+  MUSTER_RETURN_IF_ERROR(Commit(job, job.stored, {event}));
+  job.troubles.warning = notice;
+  return absl::OkStatus();
+}
+
 absl::Status JobTable::Seat(ActiveJob& job, const Seating& seating) {
   v1::StoredJob next = job.stored;
   v1::Job& changed = *next.mutable_job();

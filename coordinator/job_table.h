@@ -46,6 +46,8 @@ class JobTable {
   absl::Status Resume(v1::StoredJob ended, const std::string& request_id,
                       const PreparedJob& prepared);
   absl::Status Wait(ActiveJob& job, const std::string& reason);
+  // Gives a notice, unless it repeats the last.
+  absl::Status Warn(ActiveJob& job, const std::string& notice);
   absl::Status Seat(ActiveJob& job, const Seating& seating);
   // Reports the last change of members, now that they are at work.
   absl::Status Settle(ActiveJob& job, const v1::Settled& settled);

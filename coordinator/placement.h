@@ -12,7 +12,7 @@ struct Demand {
   int min_workers = 1;  // What it starts with, or if it runs, what cannot be taken from it.
   int max_workers = 1;
   int threads = 1;            // On each worker.
-  std::vector<size_t> held;   // Indexes into the offers, oldest first.
+  std::vector<size_t> held;   // Indexes into the offers. The last are the first to be taken.
   std::vector<size_t> shuns;  // Workers that it could not work with.
 };
 
@@ -23,7 +23,7 @@ struct Offer {
 
 // A job's workers, or why it waits.
 struct Placement {
-  std::vector<size_t> members;  // Indexes into the offers, oldest first.
+  std::vector<size_t> members;  // Indexes into the offers.
   std::string reason;           // Shown to the user.
 };
 

@@ -1,6 +1,7 @@
 #include "coordinator/scheduler.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "core/wire/logging.h"
@@ -27,6 +28,12 @@ const v1::WorkerRange& RangeOf(const ActiveJob& job) {
 }
 
 int FloorOf(const ActiveJob& job) { return std::max(1, RangeOf(job).floor()); }
+
+void KeepAway(ActiveJob& job, uint64_t token) {
+  ActiveJob::Troubles& troubles = job.troubles;
+  troubles.shun_time = std::clamp(2 * troubles.shun_time, kFirstShunTime, kLongestShunTime);
+  troubles.shunned[token] = troubles.shun_time;
+}
 
 // A new member would only make the others score the model again.
 bool MayGrow(const ActiveJob& job) {
@@ -99,10 +106,8 @@ bool Scheduler::Hear(Roster::Worker& worker, const v1::HeartbeatRequest& standin
   ActiveJob* job = worker.job_id.empty() ? nullptr : jobs_.FindActive(worker.job_id);
   if (job != nullptr && job->FindSeat(standing.seat().id()) != nullptr) {
     job->step = std::max(job->step, standing.step());
-    // Members that were stuck have got on since.
-    if (SameSeat(before.seat(), standing.seat()) && standing.step() > before.step() + 1) {
-      job->troubles.stuck = 0;
-    }
+    // Those that were stuck may have been a step further than they had said.
+    if (job->step > job->troubles.stuck_step + 1) job->troubles.stuck = 0;
   }
   return standing.leaving() || standing.ready() != before.ready();
 }
@@ -164,6 +169,7 @@ absl::Status Scheduler::Mend(ActiveJob& job) {
   if (!stuck.empty() && !seating.regroups && !stopping) {
     seating.reasons.push_back(stuck);
     seating.regroups = true;
+    job.troubles.stuck_step = job.step;
     if (job.generation.doomed.empty() && ++job.troubles.stuck >= 2) Shun(job, seating);
   }
   if (stopping || MustStop(job, seating)) return Stop(job, std::move(seating));
@@ -209,17 +215,22 @@ std::string Scheduler::Stuck(const ActiveJob& job) {
   return reason + broken;
 }
 
-// The newest member is the least likely to hold the only copy of the state.
+std::vector<v1::StoredSeat> Scheduler::ByWorth(std::vector<v1::StoredSeat> seats) {
+  std::ranges::stable_sort(seats, std::greater(), [this](const v1::StoredSeat& seat) {
+    return std::pair(seat.member(), StandingOf(seat).holds_state());
+  });
+  return seats;
+}
+
 void Scheduler::Shun(ActiveJob& job, Seating& seating) {
-  if (Members(seating.seats) < 2) return;
-  const auto newest =
-      std::ranges::find_if(seating.seats.rbegin(), seating.seats.rend(), &v1::StoredSeat::member);
-  ActiveJob::Troubles& troubles = job.troubles;
-  troubles.shun_time = std::clamp(2 * troubles.shun_time, kFirstShunTime, kLongestShunTime);
-  troubles.shunned[newest->token()] = troubles.shun_time;
-  troubles.stuck = 0;
-  seating.reasons.push_back(absl::StrCat("worker ", newest->worker(), " was set aside"));
-  seating.seats.erase(std::next(newest).base());
+  const int members = Members(seating.seats);
+  if (members < 2) return;
+  const v1::StoredSeat newest = ByWorth(seating.seats)[members - 1];
+  KeepAway(job, newest.token());
+  job.troubles.stuck = 0;
+  seating.reasons.push_back(absl::StrCat("worker ", newest.worker(), " was set aside"));
+  std::erase_if(seating.seats,
+                [&](const v1::StoredSeat& seat) { return seat.id() == newest.id(); });
 }
 
 bool Scheduler::MustStop(const ActiveJob& job, const Seating& seating) {
@@ -236,18 +247,22 @@ bool Scheduler::MustStop(const ActiveJob& job, const Seating& seating) {
 
 absl::Status Scheduler::Stop(ActiveJob& job, Seating seating) {
   ActiveJob::Generation& generation = job.generation;
-  const auto& seats = job.stored.seats();
-  const auto saver = std::ranges::find_if(seats, [&](const v1::StoredSeat& seat) {
-    return seat.member() && roster_.Find(seat.token()) != nullptr &&
-           !generation.saved.contains(seat.id());
-  });
   const bool saved = std::ranges::any_of(generation.saved, [](auto entry) { return entry.second; });
-  if (job.trains() && !saved && saver != seats.end()) {
-    if (std::exchange(generation.saver, saver->id()) != saver->id()) generation.unsaved = {};
+  std::vector<v1::StoredSeat> asked =
+      ByWorth({job.stored.seats().begin(), job.stored.seats().end()});
+  std::ranges::stable_partition(asked,
+                                [&](const auto& seat) { return seat.id() == generation.saver; });
+  for (const v1::StoredSeat& seat : asked) {
+    if (!job.trains() || saved) break;
+    if (!seat.member() || roster_.Find(seat.token()) == nullptr ||
+        generation.saved.contains(seat.id()))
+      continue;
+    if (std::exchange(generation.saver, seat.id()) != seat.id()) generation.unsaved = {};
     // Whoever asked for the stop should not wait for a step that hangs.
-    const v1::HeartbeatRequest& standing = StandingOf(*saver);
+    const v1::HeartbeatRequest& standing = StandingOf(seat);
     const bool hurried = job.stored.cancelling() || standing.leaving();
     if (!hurried || standing.saving() || generation.unsaved <= timeout_) return absl::OkStatus();
+    generation.saved[seat.id()] = false;
   }
   if (job.stored.cancelling()) {
     v1::MemberResult result;
@@ -301,6 +316,14 @@ absl::Status Scheduler::Fail(ActiveJob& job, std::string_view error) {
   return Finish(job, result);
 }
 
+absl::Status Scheduler::TakeError(ActiveJob& job, const v1::StoredSeat& seat,
+                                  std::string_view error) {
+  const std::string message = absl::StrCat("on worker ", seat.worker(), ", ", error);
+  if (seat.member()) return Fail(job, message);
+  KeepAway(job, seat.token());
+  return jobs_.Warn(job, "a worker could not join: " + message);
+}
+
 absl::Status Scheduler::Finish(ActiveJob& job, const v1::MemberResult& result) {
   const v1::StoredJob before = job.stored;
   MUSTER_RETURN_IF_ERROR(jobs_.Finish(job, result));
@@ -341,7 +364,8 @@ absl::Status Scheduler::Place() {
     jobs.push_back(&job);
     Demand& demand = demands.emplace_back(RangeOf(job).min(), RangeOf(job).max(),
                                           job.plan->spec().resources().threads());
-    for (const v1::StoredSeat& seat : job.stored.seats()) {
+    for (const v1::StoredSeat& seat :
+         ByWorth({job.stored.seats().begin(), job.stored.seats().end()})) {
       if (index_of.contains(seat.token())) demand.held.push_back(index_of[seat.token()]);
     }
     for (const auto& [token, left] : job.troubles.shunned) {

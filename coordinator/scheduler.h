@@ -31,6 +31,8 @@ class Scheduler {
   v1::HeartbeatResponse AssignmentOf(uint64_t token);
 
   absl::Status Fail(ActiveJob& job, std::string_view error);
+  // A member's error fails its job. One from a worker that stands by may be that worker's own.
+  absl::Status TakeError(ActiveJob& job, const v1::StoredSeat& seat, std::string_view error);
 
  private:
   using Seating = JobTable::Seating;
@@ -54,6 +56,8 @@ class Scheduler {
   absl::Status Seat(ActiveJob& job, const Seating& seating);
   void Release(const v1::StoredJob& stored);
 
+  // With those that are the most likely to hold the job's state first.
+  std::vector<v1::StoredSeat> ByWorth(std::vector<v1::StoredSeat> seats);
   // Its worker's last heartbeat, or an empty one if that was from another seat.
   const v1::HeartbeatRequest& StandingOf(const v1::StoredSeat& seat);
 

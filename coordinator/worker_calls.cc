@@ -5,6 +5,7 @@
 
 #include "coordinator/audit.h"
 #include "coordinator/coordinator.h"
+#include "core/stopwatch.h"
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
 
@@ -12,6 +13,7 @@ namespace muster {
 namespace {
 
 constexpr absl::Duration kHeartbeatWait = absl::Milliseconds(250);
+constexpr double kStalledCallSeconds = 1;
 
 absl::Status Unknown() { return absl::NotFoundError("the coordinator does not know this worker"); }
 
@@ -32,6 +34,9 @@ absl::StatusOr<v1::RegisterResponse> Coordinator::Register(const v1::RegisterReq
 
 absl::StatusOr<v1::HeartbeatResponse> Coordinator::Heartbeat(const v1::HeartbeatRequest& request,
                                                              const Gone& gone) {
+  // A call that its worker gave up on, because this process stalled, says nothing of that worker.
+  if (gone()) return absl::CancelledError("the caller went away");
+  const Stopwatch age;
   const MutexLock lock(mutex_);
   Roster::Worker* worker = roster_.Find(request.token());
   if (worker == nullptr) return Unknown();
@@ -48,7 +53,7 @@ absl::StatusOr<v1::HeartbeatResponse> Coordinator::Heartbeat(const v1::Heartbeat
     return !SameSeat(response.assignment().seat(), request.seat());
   };
   const absl::Status waited = Await(differs, kHeartbeatWait, gone);
-  if (absl::IsCancelled(waited)) {
+  if (absl::IsCancelled(waited) && age.Seconds() < kStalledCallSeconds) {
     scheduler_.Drop(request.token(), "its connection closed");
     Reconcile();
   }
@@ -86,9 +91,10 @@ absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& 
   if (!audited.verdict.ok()) {
     MUSTER_RETURN_IF_ERROR(scheduler_.Fail(*job, audited.verdict.message()));
   } else if (request.has_error()) {
-    MUSTER_RETURN_IF_ERROR(scheduler_.Fail(
-        *job,
-        absl::StrCat("on worker ", job->FindSeat(seat.id())->worker(), ", ", request.error())));
+    MUSTER_RETURN_IF_ERROR(scheduler_.TakeError(*job, *job->FindSeat(seat.id()), request.error()));
+  } else if (!request.checkpoint_error().empty()) {
+    MUSTER_RETURN_IF_ERROR(
+        jobs_.Warn(*job, "a checkpoint was not saved: " + request.checkpoint_error()));
   } else if (request.has_checkpoint()) {
     MUSTER_RETURN_IF_ERROR(KeepCheckpoint(*job, request.checkpoint()));
   } else if (request.has_saved()) {
@@ -133,9 +139,12 @@ absl::StatusOr<v1::BeginAttemptResponse> Coordinator::BeginAttempt(
       checkpoints.assign(job->job().checkpoints().rbegin(), job->job().checkpoints().rend());
     }
   }
-  const auto sound = std::ranges::find_if(checkpoints, [this](const v1::Checkpoint& checkpoint) {
-    return blobs_->Get(checkpoint.digest()).ok();
-  });
+  auto sound = checkpoints.begin();
+  for (; sound != checkpoints.end(); ++sound) {
+    const absl::Status read = blobs_->Get(sound->digest()).status();
+    if (read.ok()) break;
+    if (!IsDamage(read)) return absl::UnavailableError(read.message());
+  }
 
   const MutexLock lock(mutex_);
   MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOfGeneration(request.seat()));

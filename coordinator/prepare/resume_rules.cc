@@ -132,7 +132,7 @@ absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request, 
   }
   for (const v1::Checkpoint& checkpoint : job.checkpoints() | std::views::reverse) {
     const absl::StatusOr<v1::CheckpointHeader> header = HeaderOf(checkpoint.digest(), blobs);
-    if (absl::IsInvalidArgument(header.status())) return At("its checkpoint", header.status());
+    if (!header.ok() && !IsDamage(header.status())) return At("its checkpoint", header.status());
     if (!header.ok()) {
       resumed.notices.push_back(
           absl::StrCat("the checkpoint of step ", checkpoint.step(), " is damaged"));

@@ -12,6 +12,11 @@
 
 namespace muster {
 
+// Whether a blob that could not be read never will be.
+inline bool IsDamage(const absl::Status& read) {
+  return absl::IsDataLoss(read) || absl::IsNotFound(read);
+}
+
 // Immutable blobs, a file each, named by their digests. Any thread may call it.
 class BlobStore {
  public:

@@ -103,7 +103,9 @@ class CoordinatorTest : public testing::Test {
   }
 
   void Kill(uint64_t token) {
-    ASSERT_TRUE(absl::IsCancelled(Heartbeat(token, [] { return true; }).status()));
+    bool arrived = false;
+    const auto gone = [&arrived] { return std::exchange(arrived, true); };
+    ASSERT_TRUE(absl::IsCancelled(Heartbeat(token, gone).status()));
   }
 
   // Sends `epochs` for the worker's job, and its result if `weights` is given.
@@ -315,6 +317,29 @@ TEST_F(CoordinatorTest, ANewCoordinatorKnowsTheSeatsAndRequestsOfTheLast) {
   Report(worker, {WholeEpoch(1, false), WholeEpoch(2, true)}, "weights");
   EXPECT_EQ(State(id), "succeeded");
   EXPECT_EQ(Epochs(id).size(), 2);
+}
+
+TEST_F(CoordinatorTest, AHeartbeatThatWasGivenUpBeforeItWasHeardDropsNobody) {
+  const uint64_t worker = AddWorker();
+  EXPECT_TRUE(absl::IsCancelled(Heartbeat(worker, [] { return true; }).status()));
+  EXPECT_EQ(coordinator_->ListWorkers().workers_size(), 1);
+}
+
+TEST_F(CoordinatorTest, AWorkerThatCannotLoadARunningJobDoesNotFailIt) {
+  const uint64_t member = AddWorker();
+  const uint64_t lost = AddWorker();
+  const std::string id = Submit(2);
+  Kill(lost);
+  const uint64_t newcomer = AddWorker();
+  v1::ReportRequest report;
+  report.set_error("the job does not fit in memory");
+  for (const uint64_t worker : {newcomer, member}) {
+    EXPECT_EQ(State(id), "running");
+    *report.mutable_seat() = SeatOf(worker);
+    Must(coordinator_->Report(report));
+    EXPECT_FALSE(Must(Heartbeat(worker)).has_assignment());
+  }
+  EXPECT_EQ(State(id), "failed: on worker box-0, the job does not fit in memory");
 }
 
 TEST_F(CoordinatorTest, TwoCannotShareAStateFolder) {

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import resource
 import signal
 import subprocess
 
@@ -90,10 +91,11 @@ def test_a_cancelled_job_resumes_on_other_workers_to_the_same_weights(pool, job,
     [
         {"train.epochs": 4},
         {"train.max_steps": 31},
+        {"train.max_steps": 31, "train.early_stopping.patience": 50},
         {"train.epochs": 4, "train.early_stopping.patience": 50},
         {"train.early_stopping.patience": 1, "train.early_stopping.min_delta": 9},
     ],
-    ids=["epochs", "mid_epoch", "best_weights", "stopped_early"],
+    ids=["epochs", "mid_epoch", "best_mid_epoch", "best_weights", "stopped_early"],
 )
 def test_a_finished_job_is_extended_as_if_it_had_never_stopped(pool, job, short):
     job_id = pool.submit(job, short).finished["job_id"]
@@ -143,6 +145,18 @@ def test_with_no_survivor_a_damaged_checkpoint_falls_back_to_the_one_before(clus
     resumed = cluster.muster("resume", job_id, "--json", *sets(epochs))
     assert weights(resumed) == weights(cluster.submit(job, epochs))
     assert len(list((cluster.folder / "state/blobs").iterdir())) < 16, "old checkpoints are deleted"
+
+
+def test_a_checkpoint_that_cannot_be_stored_is_reported_and_the_next_is_kept(cluster, job):
+    cluster.add_workers()
+    coordinator = cluster.coordinator.process.pid
+    resource.prlimit(coordinator, resource.RLIMIT_FSIZE, (8_000_000, resource.RLIM_INFINITY))
+    large = {"model.hidden": [1000, 1000], "train.steps_per_epoch": 10**6}
+    client = cluster.start_client("submit", job, *sets(large | {"train.checkpoint.seconds": 0.2}))
+    while not next_event(client, "notice")["message"].startswith("a checkpoint was not saved: "):
+        pass
+    resource.prlimit(coordinator, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert next_event(client, "checkpoint")["step"] > 0
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=["ctrl_c", "killed"])

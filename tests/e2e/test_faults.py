@@ -103,6 +103,15 @@ def test_a_child_that_cannot_leave_a_hung_step_is_replaced(cluster, tmp_path):
     assert worker.metrics()["muster_worker_restarts_total",] == 1
 
 
+def test_a_cancel_gets_its_checkpoint_from_the_member_that_does_not_hang(cluster, tmp_path):
+    hanging = cluster.add_workers(fault="hang 20 3")
+    cluster.add_workers()
+    job_id = cluster.detach(line_job(tmp_path, 20, resources={"workers": 2}))
+    hanging.logged("fault fired")
+    (job,) = cluster.muster("cancel", job_id, "--json").lines
+    assert (job["state"], job["checkpoints"][-1]["step"]) == ("cancelled", 2)
+
+
 def test_an_elastic_job_gives_workers_to_one_that_waits_and_grows_back(cluster, tmp_path):
     cluster.add_workers(3)
     elastic = cluster.detach(endless_job(tmp_path, workers={"min": 1}))

@@ -40,9 +40,14 @@ struct FitProgress {
   Patience stopping;
   int64_t best_epoch = 0;  // With early stopping, that of the lowest validation loss.
   double best_loss = 0;
+  // Whether a last epoch that was cut short did better still. A longer job would not have seen it.
+  bool ends_best = false;
   int exponent = 0;        // Of the unit of reproducible sums.
   double fit_seconds = 0;  // From the first step on, less validation.
   double validate_seconds = 0;
+
+  // With early stopping, that of the weights to keep.
+  int64_t kept_epoch() const { return ends_best ? epochs : best_epoch; }
 };
 
 // All that it takes to go on training.

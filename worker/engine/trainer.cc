@@ -125,16 +125,19 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
   }
 
   const double loss = record.validation ? record.validation->loss : record.train_loss();
+  // A short epoch leaves no trace, since a longer job would end it again.
+  const bool whole = record.sums.batches == config_.plan.steps_per_epoch();
   // The best weights are those of the lowest loss, even if it fell by less than min_delta.
-  if (!config_.early_stopping) {
-    kept_scores_ = record.validation;
-  } else if (progress_.best_epoch == 0 || loss < progress_.best_loss) {
+  const bool best =
+      config_.early_stopping && (progress_.best_epoch == 0 || loss < progress_.best_loss);
+  if (best || !config_.early_stopping) kept_scores_ = record.validation;
+  if (best && whole) {
     MUSTER_ASSIGN_OR_RETURN(best_weights_, parts_.engine.Export(Slot::kWeights));
     progress_.best_epoch = record.epoch;
     progress_.best_loss = loss;
-    kept_scores_ = record.validation;
   }
-  if (record.sums.batches == config_.plan.steps_per_epoch()) {  // A short one may be ended again.
+  progress_.ends_best = best && !whole;
+  if (whole) {
     schedule_.EndEpoch(loss, progress_.plateau);
     if (config_.early_stopping) progress_.stopping.Observe(loss, config_.early_stopping->min_delta);
   }
@@ -155,7 +158,7 @@ absl::StatusOr<Scores> Trainer::Validate(Collective& group, const std::stop_toke
 }
 
 absl::StatusOr<FitResult> Trainer::Conclude(Collective& group, const std::stop_token& stop) {
-  if (progress_.best_epoch > 0 && last_weights_.empty()) {
+  if (progress_.best_epoch > 0 && !progress_.ends_best && last_weights_.empty()) {
     MUSTER_ASSIGN_OR_RETURN(last_weights_, parts_.engine.Export(Slot::kWeights));
     MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, best_weights_));
   }
@@ -220,9 +223,11 @@ absl::Status Trainer::Import(FitState state) {
   MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kSecondMoment, state.second_moment));
   progress_ = std::move(state.progress);
   progress_.epochs = std::min(progress_.epochs, config_.plan.EpochsEndedBy(progress_.step));
+  progress_.ends_best = progress_.ends_best && progress_.epochs == config_.plan.epochs();
   best_weights_ = std::move(state.best_weights);
   if (!config_.early_stopping) {
     progress_.best_epoch = 0;
+    progress_.ends_best = false;
     progress_.stopping = {};
     best_weights_.clear();
   }

@@ -38,11 +38,11 @@ class CoordinatorRendezvous : public Rendezvous {
 absl::StatusOr<std::unique_ptr<Collective>> JoinGeneration(const MemberContext& context,
                                                            const Orders::Order& order) {
   if (order.size == 1) return std::make_unique<SoloCollective>();
-  MUSTER_ASSIGN_OR_RETURN(const std::string address,
-                          LocalAddressTowards(context.options.coordinator));
+  const absl::StatusOr<std::string> address = LocalAddressTowards(context.options.coordinator);
+  if (!address.ok()) return absl::UnavailableError(address.status().message());
   return ConnectGloo({.rank = order.rank,
                       .size = order.size,
-                      .address = address,
+                      .address = *address,
                       .rendezvous = std::make_shared<CoordinatorRendezvous>(context.client, order),
                       .stop = order.stop,
                       .stalls = &context.orders.stalls});

@@ -173,7 +173,7 @@ class Member {
     *result.mutable_final_pass() = ToMessage(progress.pass);
     seconds.set_fit(progress.fit_seconds);
     finished.set_data_wait_seconds(train_->waited());
-    if (progress.best_epoch > 0) finished.set_best_epoch(progress.best_epoch);
+    if (progress.kept_epoch() > 0) finished.set_best_epoch(progress.kept_epoch());
     if (plan_.spec().train().on_nonfinite() == "skip") finished.set_skipped_steps(progress.skipped);
     Stopwatch stage;
     if (fitted.validation) {

@@ -97,7 +97,11 @@ absl::Status Outbox::SendSome(std::unique_lock<std::mutex>& lock, const std::sto
     if (report.ByteSizeLong() > 0) MUSTER_RETURN_IF_ERROR(send_(std::move(report), closing));
     if (upload == nullptr) return absl::OkStatus();
     v1::ReportRequest saved;
-    MUSTER_ASSIGN_OR_RETURN(*saved.mutable_checkpoint(), upload(closing));
+    if (const absl::StatusOr<v1::Checkpoint> stored = upload(closing); stored.ok()) {
+      *saved.mutable_checkpoint() = *stored;
+    } else {
+      saved.set_checkpoint_error(stored.status().message());
+    }
     return send_(std::move(saved), closing);
   };
   absl::Status status = send();

@@ -56,6 +56,7 @@ void Describe(const FitProgress& progress, v1::FitProgress& out) {
   Describe(progress.stopping, *out.mutable_stopping());
   out.set_best_epoch(progress.best_epoch);
   out.set_best_loss(progress.best_loss);
+  out.set_ends_best(progress.ends_best);
   out.set_exponent(progress.exponent);
   out.set_fit_seconds(progress.fit_seconds);
   out.set_validate_seconds(progress.validate_seconds);
@@ -75,6 +76,7 @@ FitProgress ProgressOf(const v1::FitProgress& message) {
       .stopping = {message.stopping().best(), message.stopping().stale()},
       .best_epoch = message.best_epoch(),
       .best_loss = message.best_loss(),
+      .ends_best = message.ends_best(),
       .exponent = message.exponent(),
       .fit_seconds = message.fit_seconds(),
       .validate_seconds = message.validate_seconds()};
