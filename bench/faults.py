@@ -107,16 +107,18 @@ def muster(fault: str) -> Cost:
 def torchrun(fault: str) -> Cost:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         log = Path(folder) / "steps.jsonl"
-        command = [sys.executable, "-m", "torch.distributed.run", "--max-restarts=9"]
+        # With the store shared, as it is by default, the job does not restart when a node joins.
+        command = ["env", f"ELASTIC_FOLDER={folder}", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1"]
+        command += [sys.executable, "-m", "torch.distributed.run", "--max-restarts=9"]
         command += ["--rdzv-backend=c10d", f"--rdzv-endpoint={free_address()}", "--rdzv-id=bench"]
         command += ["--rdzv-conf=last_call_timeout=1", "--local-addr=127.0.0.1"]
         command += ["--nnodes=1:2"] if fault == "join" else ["--nproc-per-node=2"]
         command += ["-m", "bench.peers.elastic_loop", "covertype", "10000", "256"]
-        agent = stack.enter_context(running("env", f"ELASTIC_FOLDER={folder}", *command))
-        wait_for(lambda: len(records(log)) > 680)  # Some way into the fourth epoch.
+        agent = stack.enter_context(running(*command))
+        wait_for(lambda: len(records(log)) > 586)  # Halfway through the second epoch.
         first = records(log)[0]["process"]
         if fault == "join":
-            stack.enter_context(running("env", f"ELASTIC_FOLDER={folder}", *command))
+            stack.enter_context(running(*command))
         else:
             (victim,) = (child for child in agent.children() if child.pid != first)
             victim.send_signal(BLOWS[fault])

@@ -14,6 +14,8 @@ set(MUSTER_SANITIZE "" CACHE STRING "What to pass to -fsanitize")
 if(MUSTER_SANITIZE)
   # The definition keeps Abseil's containers to the layout of the prebuilt library.
   add_compile_options(-fsanitize=${MUSTER_SANITIZE} -g1 -fno-omit-frame-pointer -DNDEBUG_SANITIZER)
+  # GCC cannot compile Abseil with these. A null pointer that is used still gives a report.
+  add_compile_options(-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
   add_link_options(-fsanitize=${MUSTER_SANITIZE})
 endif()
 

@@ -20,16 +20,8 @@ def main() -> None:
     job = workload.from_command_line()
     folder = Path(os.environ["ELASTIC_FOLDER"])
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    # The agent's store outlives a restart, and the addresses in it must not.
-    store, rank, size = next(dist.rendezvous("env://"))
-    restart = f"{os.environ['TORCHELASTIC_RESTART_COUNT']}/{size}"
-    dist.init_process_group(
-        "gloo",
-        store=dist.PrefixStore(restart, store),
-        rank=rank,
-        world_size=size,
-        timeout=timedelta(seconds=5),
-    )
+    dist.init_process_group("gloo", timeout=timedelta(seconds=5))
+    rank, size = dist.get_rank(), dist.get_world_size()
     optimizer, _ = job.optimizers()
     first_epoch = step = 0
     if (folder / "checkpoint.pt").exists():

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from harness import line_job, write_job
+from harness import line_job, wait_for, write_job
 
 ROWS = 720_000  # Of 100 numbers, which is more than a worker holds.
 FETCHED = ("muster_worker_fetched_bytes_total",)
@@ -57,6 +57,33 @@ def test_workers_get_the_batches_of_one_and_each_fetches_its_share_once(cluster,
     assert [epoch["ledger"] for epoch in together.epochs] == ["ok", "ok"]
     losses = [[epoch["train_loss"] for epoch in run.epochs] for run in (together, alone)]
     assert losses[0] == pytest.approx(losses[1], abs=1e-5)
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_a_streamed_job_loses_workers_and_ends_with_the_same_weights(
+    cluster, large_job, tmp_path, shuffle
+):
+    def passes(step):
+        wait_for(lambda: cluster.status(job_id)["step"] > step, f"step {step}")
+
+    (tmp_path / "slow").touch()
+    cluster.add_workers(3, traps=tmp_path)
+    train = {"epochs": 2, "max_steps": 200, "batch_size": 4096, "reproducible": "true"}
+    job = {"train": train, "data.shuffle": shuffle, "model.hidden": [4]}
+    job_id = cluster.detach(large_job, job | {"resources.workers": 3, "train.checkpoint.steps": 9})
+    passes(20)
+    cluster.workers[0].child().kill()
+    passes(60)
+    for worker in cluster.workers:
+        worker.process.kill()
+    cluster.add_workers(2)
+    cluster.muster("wait", job_id)
+    run = cluster.muster("logs", job_id, "--json")
+    assert run.events("regrouped")[0]["step"] > 20
+    assert run.events("regrouped")[-1]["step"] % 176 > 0, "it went on from within a pass"
+    assert (
+        run.finished["weights_sha256"] == cluster.submit(large_job, job).finished["weights_sha256"]
+    )
 
 
 def test_a_swapped_sample_in_a_streamed_pass_fails_the_job(cluster, large_job):
