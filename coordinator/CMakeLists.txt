@@ -1,6 +1,6 @@
 muster_library(muster_coordinator PRECOMPILED muster_rpc_headers
   SOURCES audit.cc client_calls.cc coordinator.cc job_events.cc job_metrics.cc job_table.cc
-          placement.cc roster.cc scheduler.cc server.cc worker_calls.cc
+          placement.cc roster.cc scheduler.cc scheduler_mending.cc server.cc worker_calls.cc
           prepare/column_rules.cc prepare/fit_features.cc prepare/fit_target.cc prepare/holdout.cc
           prepare/prepare.cc prepare/resume_rules.cc prepare/row_checks.cc prepare/schema_notices.cc
           prepare/spec_rules.cc prepare/vocabulary.cc

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <set>
@@ -11,6 +12,10 @@
 #include "muster/v1/stored.pb.h"
 
 namespace muster {
+
+int CountMembers(const auto& seats) {
+  return static_cast<int>(std::ranges::count_if(seats, &v1::StoredSeat::member));
+}
 
 // A job that is queued or running.
 struct ActiveJob {
@@ -47,6 +52,14 @@ struct ActiveJob {
 
   const v1::Job& job() const { return stored.job(); }
   bool trains() const { return plan->kind() == v1::JOB_KIND_TRAIN; }
+  const v1::WorkerRange& range() const { return plan->spec().resources().workers(); }
+  int floor() const { return std::max(1, range().floor()); }
+
+  // Once training is over, a new member would only make the others score the model again.
+  bool MayGrow() const {
+    return trains() && job().epoch() < job().epochs() && generation.results.empty() &&
+           generation.saver == 0;
+  }
 
   // Null if there is none.
   const v1::StoredSeat* FindSeat(uint64_t id) const {

@@ -6,41 +6,12 @@
 
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
-#include "core/wording.h"
 
 namespace muster {
 namespace {
 
 // Workers need a moment to find a coordinator that has come back.
 constexpr absl::Duration kRestartGrace = absl::Seconds(5);
-// Heartbeats tell of different moments, so a group must seem stuck across a few of them.
-constexpr absl::Duration kStuckTime = absl::Milliseconds(600);
-// How long a job keeps away from a worker that its others could not reach. It doubles each time.
-constexpr absl::Duration kFirstShunTime = absl::Seconds(30);
-constexpr absl::Duration kLongestShunTime = absl::Minutes(30);
-
-int Members(const auto& seats) {
-  return static_cast<int>(std::ranges::count_if(seats, &v1::StoredSeat::member));
-}
-
-const v1::WorkerRange& RangeOf(const ActiveJob& job) {
-  return job.plan->spec().resources().workers();
-}
-
-int FloorOf(const ActiveJob& job) { return std::max(1, RangeOf(job).floor()); }
-
-void KeepAway(ActiveJob& job, uint64_t token) {
-  ActiveJob::Troubles& troubles = job.troubles;
-  troubles.shun_time = std::clamp(2 * troubles.shun_time, kFirstShunTime, kLongestShunTime);
-  troubles.shunned[token] = troubles.shun_time;
-}
-
-// A new member would only make the others score the model again.
-bool MayGrow(const ActiveJob& job) {
-  return job.trains() && job.job().epoch() < job.job().epochs() && job.generation.results.empty() &&
-         job.generation.saver == 0;
-}
-
 }  // namespace
 
 Scheduler::Scheduler(JobTable& jobs, Roster& roster, BlobStore& blobs, absl::Duration timeout)
@@ -138,8 +109,8 @@ v1::HeartbeatResponse Scheduler::AssignmentOf(uint64_t token) {
   assignment.set_size(seats.size());
   if (!own->member() || job.generation.saver != 0) return response;
   seat.set_generation(job.job().generation());
-  assignment.set_rank(Members(std::ranges::subrange(seats.begin(), own)));
-  assignment.set_size(Members(seats));
+  assignment.set_rank(CountMembers(std::ranges::subrange(seats.begin(), own)));
+  assignment.set_size(CountMembers(seats));
   return response;
 }
 
@@ -150,138 +121,11 @@ const v1::HeartbeatRequest& Scheduler::StandingOf(const v1::StoredSeat& seat) {
              : v1::HeartbeatRequest::default_instance();
 }
 
-absl::Status Scheduler::Mend(ActiveJob& job) {
-  const auto results = std::ssize(job.generation.results);
-  if (results > 0 && results == Members(job.stored.seats())) return Conclude(job);
-
-  Seating seating = Survivors(job);
-  const int losses =
-      seating.losses + (job.step > job.stored.furthest_step() ? 0 : job.stored.losses());
-  // That allows for losing every worker three times over.
-  if (!job.stored.cancelling() && seating.losses > 0 && losses >= 3 * job.stored.most_seats() + 2) {
-    return Fail(job, absl::StrCat(
-                         "it lost ", Count(losses, "worker"), " without getting further: ",
-                         job.troubles.crash.empty() ? seating.reasons.back() : job.troubles.crash));
-  }
-  const bool stopping = job.generation.saver != 0;
-  std::string stuck = job.generation.doomed;
-  if (stuck.empty() && job.generation.stuck > kStuckTime) stuck = Stuck(job);
-  if (!stuck.empty() && !seating.regroups && !stopping) {
-    seating.reasons.push_back(stuck);
-    seating.regroups = true;
-    job.troubles.stuck_step = job.step;
-    if (job.generation.doomed.empty() && ++job.troubles.stuck >= 2) Shun(job, seating);
-  }
-  if (stopping || MustStop(job, seating)) return Stop(job, std::move(seating));
-  Promote(job, seating);
-  if (!seating.regroups && std::ssize(seating.seats) == job.stored.seats_size()) {
-    return absl::OkStatus();
-  }
-  return Seat(job, seating);
-}
-
-Scheduler::Seating Scheduler::Survivors(ActiveJob& job) {
-  Seating seating;
-  for (const v1::StoredSeat& seat : job.stored.seats()) {
-    const Roster::Worker* worker = roster_.Find(seat.token());
-    const bool shunned = job.troubles.shunned.contains(seat.token());
-    if (worker != nullptr && !worker->standing.leaving() && !shunned) {
-      seating.seats.push_back(seat);
-    } else if (seat.member()) {
-      std::string fate = shunned ? " was set aside" : " left";
-      if (worker == nullptr) fate = " was lost: " + job.troubles.losses[seat.token()];
-      seating.reasons.push_back(absl::StrCat("worker ", seat.worker(), fate));
-      seating.losses += worker == nullptr ? 1 : 0;
-      seating.regroups = true;
-    }
-  }
-  return seating;
-}
-
-// While one member is not waiting for the others, they may all be waiting for it, however slow.
-std::string Scheduler::Stuck(const ActiveJob& job) {
-  std::string reason = "the workers could not reach each other";
-  std::string broken;
-  for (const v1::StoredSeat& seat : job.stored.seats()) {
-    if (!seat.member() || job.generation.results.contains(seat.id())) continue;
-    const v1::HeartbeatRequest& standing = StandingOf(seat);
-    if (standing.seat().generation() != job.job().generation()) return "";
-    if (!standing.broken().empty()) {
-      broken = absl::StrCat(" (on ", seat.worker(), ", ", standing.broken(), ")");
-    } else if (absl::Seconds(standing.stalled_seconds()) < timeout_) {
-      return "";
-    }
-  }
-  return reason + broken;
-}
-
 std::vector<v1::StoredSeat> Scheduler::ByWorth(std::vector<v1::StoredSeat> seats) {
   std::ranges::stable_sort(seats, std::greater(), [this](const v1::StoredSeat& seat) {
     return std::pair(seat.member(), StandingOf(seat).holds_state());
   });
   return seats;
-}
-
-void Scheduler::Shun(ActiveJob& job, Seating& seating) {
-  const int members = Members(seating.seats);
-  if (members < 2) return;
-  const v1::StoredSeat newest = ByWorth(seating.seats)[members - 1];
-  KeepAway(job, newest.token());
-  job.troubles.stuck = 0;
-  seating.reasons.push_back(absl::StrCat("worker ", newest.worker(), " was set aside"));
-  std::erase_if(seating.seats,
-                [&](const v1::StoredSeat& seat) { return seat.id() == newest.id(); });
-}
-
-bool Scheduler::MustStop(const ActiveJob& job, const Seating& seating) {
-  if (job.stored.cancelling() || std::ssize(seating.seats) < FloorOf(job)) return true;
-  if (!job.trains()) return false;
-  // A member that wants to leave may have the only copy of the state.
-  const auto leaves = [&](const v1::StoredSeat& seat) {
-    return seat.member() && StandingOf(seat).leaving();
-  };
-  const auto holds = [&](const v1::StoredSeat& seat) { return StandingOf(seat).holds_state(); };
-  return std::ranges::any_of(job.stored.seats(), leaves) &&
-         std::ranges::none_of(seating.seats, holds);
-}
-
-absl::Status Scheduler::Stop(ActiveJob& job, Seating seating) {
-  ActiveJob::Generation& generation = job.generation;
-  const bool saved = std::ranges::any_of(generation.saved, [](auto entry) { return entry.second; });
-  std::vector<v1::StoredSeat> asked =
-      ByWorth({job.stored.seats().begin(), job.stored.seats().end()});
-  std::ranges::stable_partition(asked,
-                                [&](const auto& seat) { return seat.id() == generation.saver; });
-  for (const v1::StoredSeat& seat : asked) {
-    if (!job.trains() || saved) break;
-    if (!seat.member() || roster_.Find(seat.token()) == nullptr ||
-        generation.saved.contains(seat.id()))
-      continue;
-    if (std::exchange(generation.saver, seat.id()) != seat.id()) generation.unsaved = {};
-    // Whoever asked for the stop should not wait for a step that hangs.
-    const v1::HeartbeatRequest& standing = StandingOf(seat);
-    const bool hurried = job.stored.cancelling() || standing.leaving();
-    if (!hurried || standing.saving() || generation.unsaved <= timeout_) return absl::OkStatus();
-    generation.saved[seat.id()] = false;
-  }
-  if (job.stored.cancelling()) {
-    v1::MemberResult result;
-    result.mutable_finished()->set_state(v1::JOB_STATE_CANCELLED);
-    return Finish(job, result);
-  }
-  seating.seats.clear();
-  return Seat(job, seating);
-}
-
-void Scheduler::Promote(const ActiveJob& job, Seating& seating) {
-  const bool short_of_members = Members(seating.seats) < FloorOf(job);
-  for (v1::StoredSeat& seat : seating.seats) {
-    if (seat.member() || !(short_of_members || (MayGrow(job) && StandingOf(seat).ready())))
-      continue;
-    seat.set_member(true);
-    seating.reasons.push_back(absl::StrCat("worker ", seat.worker(), " joined"));
-    seating.regroups = true;
-  }
 }
 
 absl::Status Scheduler::Conclude(ActiveJob& job) {
@@ -314,14 +158,6 @@ absl::Status Scheduler::Fail(ActiveJob& job, std::string_view error) {
   result.mutable_finished()->set_state(v1::JOB_STATE_FAILED);
   result.mutable_finished()->set_error(error);
   return Finish(job, result);
-}
-
-absl::Status Scheduler::TakeError(ActiveJob& job, const v1::StoredSeat& seat,
-                                  std::string_view error) {
-  const std::string message = absl::StrCat("on worker ", seat.worker(), ", ", error);
-  if (seat.member()) return Fail(job, message);
-  KeepAway(job, seat.token());
-  return jobs_.Warn(job, "a worker could not join: " + message);
 }
 
 absl::Status Scheduler::Finish(ActiveJob& job, const v1::MemberResult& result) {
@@ -362,7 +198,7 @@ absl::Status Scheduler::Place() {
   std::vector<Demand> demands;
   for (ActiveJob& job : jobs_.active()) {
     jobs.push_back(&job);
-    Demand& demand = demands.emplace_back(RangeOf(job).min(), RangeOf(job).max(),
+    Demand& demand = demands.emplace_back(job.range().min(), job.range().max(),
                                           job.plan->spec().resources().threads());
     for (const v1::StoredSeat& seat :
          ByWorth({job.stored.seats().begin(), job.stored.seats().end()})) {
@@ -372,8 +208,8 @@ absl::Status Scheduler::Place() {
       if (index_of.contains(token)) demand.shuns.push_back(index_of[token]);
     }
     const auto held = static_cast<int>(demand.held.size());
-    if (held == 0 && job.stored.started()) demand.min_workers = FloorOf(job);
-    if (held > 0 && !MayGrow(job)) demand.min_workers = demand.max_workers = held;
+    if (held == 0 && job.stored.started()) demand.min_workers = job.floor();
+    if (held > 0 && !job.MayGrow()) demand.min_workers = demand.max_workers = held;
   }
 
   const std::vector<Placement> placements = PlaceJobs(demands, offers);
