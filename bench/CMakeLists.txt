@@ -1,1 +1,5 @@
 muster_program(muster-fma-peak tools SOURCES fma_peak.cc DEPS muster_engine)
+muster_program(muster-device-steps tools SOURCES device_steps.cc DEPS muster_engine_torch)
+if(MUSTER_ENGINE_ONLY AND MUSTER_CUDA_TORCH)
+  muster_use_cuda(muster-device-steps)
+endif()

@@ -8,6 +8,7 @@ from pathlib import Path
 from bench.faults import faults
 from bench.forecasting import air_passengers, bitbrains, m4_forecast
 from bench.large_data import first_step, large_table, whole_run
+from bench.placement import placement
 from bench.race import Race, Ratio
 from bench.runs import DATA, Job, fma_peak, muster, peer, side_by_side
 
@@ -92,6 +93,7 @@ def main() -> None:
         scaling,
         reproducible,
         faults,
+        placement,
         air_passengers,
         bitbrains,
         m4_forecast,

@@ -1,23 +1,16 @@
 """What a killed, a frozen and a new worker cost a job, in Muster and under torchrun."""
 
-import json
-import os
 import signal
-import socket
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
-
+from bench.cluster import Cluster, free_address, records, running, wait_for
 from bench.race import Ratio
-from bench.runs import BUILD, DATA, ROOT
 
 BLOWS = {"SIGKILL": signal.SIGKILL, "freeze": signal.SIGSTOP}
 TARGETS = {"SIGKILL": 0.5, "join": 0.5, "freeze": 6.0}
@@ -29,75 +22,21 @@ class Cost:
     steps: int  # That were finished, and had to be made again.
 
 
-def wait_for[T](condition: Callable[[], T]) -> T:
-    deadline = time.monotonic() + 180
-    while not (value := condition()):
-        if time.monotonic() > deadline:
-            sys.exit("a job did not go on after its fault")
-        time.sleep(0.05)
-    return value
-
-
-def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return f"127.0.0.1:{free.getsockname()[1]}"
-
-
-def records(log: Path) -> list[Any]:
-    lines = log.read_text().splitlines(keepends=True) if log.exists() else []
-    return [json.loads(line) for line in lines if line.endswith("\n")]
-
-
-@contextmanager
-def running(*command: object, out: Path = Path(os.devnull)) -> Iterator[psutil.Process]:
-    """It ends with all that it has started."""
-    settings = {"MUSTER_DATA_DIR": str(DATA), "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-    with out.open("w") as sink:
-        process = psutil.Popen(
-            list(map(str, command)),
-            cwd=ROOT,
-            env=os.environ | settings,
-            stdout=sink,
-            stderr=subprocess.DEVNULL,
-        )
-    try:
-        yield process
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            for member in [process, *process.children(recursive=True)]:
-                member.kill()
-        process.wait()
-
-
 def muster(fault: str) -> Cost:
-    address, programs = free_address(), BUILD / "bin"
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        log = Path(folder) / "events.jsonl"
-
-        def start(program: str, *flags: object) -> psutil.Process:
-            command = [programs / program, *flags, "--metrics-listen=off"]
-            return stack.enter_context(running(*command))
-
-        def add_worker() -> psutil.Process:
-            return start("muster-worker", f"--coordinator={address}", "--threads=1")
+    with Cluster(1 if fault == "join" else 2) as cluster:
+        log = cluster.folder / "events.jsonl"
 
         def events(kind: str) -> list[Any]:
             return [event for event in records(log) if event["event"] == kind]
 
-        start("muster-coordinator", f"--listen={address}", f"--state-dir={folder}/state")
-        workers = [add_worker() for _ in range(1 if fault == "join" else 2)]
-        client = [programs / "muster", "--json", f"--address={address}"]
-        listing = [*map(str, client), "workers"]
-        wait_for(
-            lambda: subprocess.run(listing, capture_output=True).stdout.count(b"\n") == len(workers)
-        )
         flags = ["--set=train.epochs=10000", "--set=resources.workers={min: 1}"]
-        stack.enter_context(running(*client, "submit", "examples/covertype.yaml", *flags, out=log))
+        submit = [*cluster.client, "submit", "examples/covertype.yaml", *flags]
+        cluster.enter_context(running(*submit, out=log))
         wait_for(lambda: len(events("epoch")) > 2)
         if fault == "join":
-            add_worker()
+            cluster.add_worker()
         else:
-            workers[0].children()[0].send_signal(BLOWS[fault])
+            cluster.workers[0].children()[0].send_signal(BLOWS[fault])
         regrouped = wait_for(lambda: events("regrouped"))[0]
         if events("rewound"):
             sys.exit(f"Muster lost its state: {events('rewound')}")

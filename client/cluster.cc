@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "absl/random/random.h"
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "client/terminal.h"
 #include "core/stopwatch.h"
+#include "core/wire/address.h"
 #include "core/wire/blob_client.h"
 #include "core/wire/rpc.h"
 #include "muster/v1/client_service.grpc.pb.h"
@@ -25,13 +27,18 @@ constexpr absl::Duration kReconnectPause = absl::Milliseconds(200);
 // For calls as long as the data or the job. Keepalive pings find a coordinator that has gone.
 constexpr absl::Duration kNoTimeout = absl::InfiniteDuration();
 
+struct Absence {
+  Stopwatch since;
+  bool told = false;  // The user.
+};
+
 }  // namespace
 
 struct Cluster::Link {
-  std::string address;
+  Endpoint endpoint;
   absl::Duration reconnect;
   std::string advice;
-  std::shared_ptr<grpc::Channel> channel = Connect(address);
+  std::shared_ptr<grpc::Channel> channel = Connect(endpoint, "client");
   Stub stub{channel};
   std::atomic<bool> answered = false;
 
@@ -39,25 +46,25 @@ struct Cluster::Link {
 
   // Whether to try again after `status`, which takes a pause. `away` times the coordinator's
   // absence.
-  bool Retries(const absl::Status& status, std::optional<Stopwatch>& away) {
+  bool Retries(const absl::Status& status, std::optional<Absence>& away) {
     const bool gone = (absl::IsUnavailable(status) || absl::IsCancelled(status) ||
                        absl::IsDeadlineExceeded(status)) &&
                       (away || Lost() || status.message() == kShuttingDown);
     if (!gone) answered = true;
     if (!gone || !answered) return false;
-    if (!away && reconnect > kLeastReconnect) {
+    if (!away) away.emplace();
+    if (reconnect > kLeastReconnect && Lost() && !std::exchange(away->told, true)) {
       Tell(
           absl::StrCat("lost the coordinator; trying again for ", absl::FormatDuration(reconnect)));
     }
-    if (!away) away.emplace();
     absl::SleepFor(kReconnectPause);
-    return absl::Seconds(away->Seconds()) < std::max(reconnect, kLeastReconnect);
+    return absl::Seconds(away->since.Seconds()) < std::max(reconnect, kLeastReconnect);
   }
 
   template <typename Attempt>
   auto Persist(const Attempt& attempt) -> decltype(attempt()) {
     if (!answered) MUSTER_RETURN_IF_ERROR(Reach());
-    for (std::optional<Stopwatch> away;;) {
+    for (std::optional<Absence> away;;) {
       auto result = attempt();
       if (Retries(result.status(), away)) continue;
       MUSTER_RETURN_IF_ERROR(Explain(result.status()));
@@ -66,8 +73,16 @@ struct Cluster::Link {
   }
 
   absl::Status Unreachable(std::string_view why) const {
-    return absl::UnavailableError(
-        absl::StrCat("cannot reach the coordinator at ", address, ": ", why, ". ", advice));
+    // Something is there, but it may not speak as this client does.
+    std::string_view hint;
+    if (!absl::StrContains(why, "refused") && !IsUnixAddress(endpoint.address)) {
+      hint = endpoint.access.tls_ca.empty()
+                 ? " If it uses TLS, give --tls-ca."
+                 : " Check too that it uses TLS, with a certificate for this name from --tls-ca's "
+                   "CA, and whether it demands --tls-cert.";
+    }
+    return absl::UnavailableError(absl::StrCat("cannot reach the coordinator at ", endpoint.address,
+                                               ": ", why, ". ", advice, hint));
   }
 
   absl::Status Explain(const absl::Status& status) const {
@@ -80,7 +95,7 @@ struct Cluster::Link {
       return Unreachable(colon == std::string_view::npos ? message : message.substr(colon + 2));
     }
     return absl::UnavailableError(
-        absl::StrCat("the coordinator at ", address, " refused: ", message));
+        absl::StrCat("the coordinator at ", endpoint.address, " refused: ", message));
   }
 
   // Gives up on an address that does not answer long before a call's own timeout would.
@@ -114,9 +129,9 @@ struct Cluster::Link {
   }
 };
 
-Cluster::Cluster(std::string address, absl::Duration reconnect, std::string advice)
+Cluster::Cluster(Endpoint endpoint, absl::Duration reconnect, std::string advice)
     : link_(new Link{
-          .address = std::move(address), .reconnect = reconnect, .advice = std::move(advice)}) {}
+          .endpoint = std::move(endpoint), .reconnect = reconnect, .advice = std::move(advice)}) {}
 Cluster::~Cluster() = default;
 
 absl::Status Cluster::WaitUntilReachable(absl::Duration timeout) {
@@ -188,7 +203,7 @@ absl::Status Cluster::ReadEvents(
   v1::ReadEventsRequest request;
   request.set_job_id(job_id);
   request.set_follow(follow);
-  for (std::optional<Stopwatch> away;;) {
+  for (std::optional<Absence> away;;) {
     CallContext context(kNoTimeout);
     const auto reader = link_->stub.ReadEvents(&context, request);
     absl::Status taken;

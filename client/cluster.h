@@ -6,6 +6,7 @@
 
 #include "absl/time/time.h"
 #include "core/status.h"
+#include "core/wire/access.h"
 #include "muster/v1/client_service.pb.h"
 
 namespace muster {
@@ -17,7 +18,7 @@ class Cluster {
   // Once the coordinator has answered, calls that are safe to repeat outlast its absence for up to
   // `reconnect`. `advice` ends the error for one that cannot be reached.
   explicit Cluster(
-      std::string address, absl::Duration reconnect = absl::ZeroDuration(),
+      Endpoint endpoint, absl::Duration reconnect = absl::ZeroDuration(),
       std::string advice =
           "Check that muster-coordinator runs there, or set --address or MUSTER_ADDRESS.");
   ~Cluster();

@@ -33,19 +33,19 @@ std::string JsonLines(const Messages& messages) {
 
 absl::StatusOr<int> ListCommand(const Arguments& arguments) {
   MUSTER_ASSIGN_OR_RETURN(const auto listed,
-                          Cluster(arguments.address, arguments.reconnect()).ListJobs());
+                          Cluster(arguments.cluster, arguments.reconnect()).ListJobs());
   return Done(Print(arguments.json ? JsonLines(listed.jobs()) : JobsTable(listed)));
 }
 
 absl::StatusOr<int> StatusCommand(const Arguments& arguments) {
   MUSTER_ASSIGN_OR_RETURN(
       const v1::Job job,
-      Cluster(arguments.address, arguments.reconnect()).GetJob(arguments.job_id));
+      Cluster(arguments.cluster, arguments.reconnect()).GetJob(arguments.job_id));
   return Done(Print(arguments.json ? JsonLine(job) : JobText(job)));
 }
 
 absl::StatusOr<int> LogsCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.address, arguments.reconnect());
+  Cluster cluster(arguments.cluster, arguments.reconnect());
   MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(arguments.job_id));
   return Done(
       ReadJob(cluster, job.job_id(), arguments.follow, {Shown::kAll, arguments.json, arguments.out})
@@ -53,7 +53,7 @@ absl::StatusOr<int> LogsCommand(const Arguments& arguments) {
 }
 
 absl::StatusOr<int> WaitCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.address, arguments.reconnect());
+  Cluster cluster(arguments.cluster, arguments.reconnect());
   MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(arguments.job_id));
   if (job.state() == v1::JOB_STATE_QUEUED)
     Tell(absl::StrCat("job ", job.job_id(), " is waiting for workers: ", job.reason()));
@@ -64,16 +64,20 @@ absl::StatusOr<int> WaitCommand(const Arguments& arguments) {
 absl::StatusOr<int> CancelCommand(const Arguments& arguments) {
   MUSTER_ASSIGN_OR_RETURN(
       const v1::Job job,
-      Cluster(arguments.address, arguments.reconnect()).CancelJob(arguments.job_id));
+      Cluster(arguments.cluster, arguments.reconnect()).CancelJob(arguments.job_id));
   std::string fate = NameOf(job.state());
   if (job.state() != v1::JOB_STATE_CANCELLED) fate = "had already " + fate;
+  const int64_t saved = job.checkpoints().empty() ? 0 : job.checkpoints().rbegin()->step();
+  if (job.state() == v1::JOB_STATE_CANCELLED && job.step() > saved + 1) {
+    absl::StrAppend(&fate, " at step ", job.step(), "; resuming would go back to step ", saved);
+  }
   if (!IsOver(job.state())) fate = "will be cancelled once its checkpoint is saved";
   return Done(
       Print(arguments.json ? JsonLine(job) : absl::StrCat("job ", job.job_id(), " ", fate, "\n")));
 }
 
 absl::StatusOr<int> RemoveCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.address, arguments.reconnect());
+  Cluster cluster(arguments.cluster, arguments.reconnect());
   for (const std::string& job_id : arguments.job_ids) {
     MUSTER_ASSIGN_OR_RETURN(const v1::RemoveJobResponse removed, cluster.RemoveJob(job_id));
     MUSTER_RETURN_IF_ERROR(Print(
@@ -85,7 +89,7 @@ absl::StatusOr<int> RemoveCommand(const Arguments& arguments) {
 }
 
 absl::StatusOr<int> DownloadCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.address, arguments.reconnect());
+  Cluster cluster(arguments.cluster, arguments.reconnect());
   MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(arguments.job_id));
   if (!IsOver(job.state())) {
     return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()), "; run \"muster wait ",
@@ -97,16 +101,19 @@ absl::StatusOr<int> DownloadCommand(const Arguments& arguments) {
 
 absl::StatusOr<int> WorkersCommand(const Arguments& arguments) {
   MUSTER_ASSIGN_OR_RETURN(const auto listed,
-                          Cluster(arguments.address, arguments.reconnect()).ListWorkers());
+                          Cluster(arguments.cluster, arguments.reconnect()).ListWorkers());
   return Done(Print(arguments.json ? JsonLines(listed.workers()) : WorkersTable(listed)));
 }
 
-int Execute(Command command, const Arguments& arguments) {
+int Execute(Command command, Arguments arguments) {
   CatchInterrupts();
   KeepFreedMemory();
   std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is a failed write, like a full disk.
   const auto run = [&]() -> absl::StatusOr<int> {
-    MUSTER_RETURN_IF_ERROR(At("--address", CheckAddress(arguments.address)));
+    MUSTER_RETURN_IF_ERROR(At("--address", CheckAddress(arguments.cluster.address)));
+    if (arguments.access) {
+      MUSTER_ASSIGN_OR_RETURN(arguments.cluster.access, ReadCallerAccess(*arguments.access));
+    }
     if (!arguments.out.empty()) MUSTER_RETURN_IF_ERROR(ResultsFolder::Check(arguments.out));
     return command(arguments);
   };

@@ -7,13 +7,15 @@
 
 #include "absl/time/time.h"
 #include "core/status.h"
+#include "core/wire/access.h"
 
 namespace muster {
 
 // What the command line gave. Each command reads its own part; docs/commands.md describes them.
 struct Arguments {
-  std::string address;
-  bool address_given = false;  // By the flag.
+  Endpoint cluster;                   // Execute reads its access.
+  bool address_given = false;         // By the flag.
+  std::optional<AccessFiles> access;  // Absent if the command never calls the user's cluster.
   double reconnect_seconds = 60;
   bool json = false;
   std::string job_file;
@@ -57,6 +59,6 @@ absl::StatusOr<int> DownloadCommand(const Arguments& arguments);
 absl::StatusOr<int> WorkersCommand(const Arguments& arguments);
 
 // Runs a command, prints its error if it has one, and returns the exit code.
-int Execute(Command command, const Arguments& arguments);
+int Execute(Command command, Arguments arguments);
 
 }  // namespace muster

@@ -67,6 +67,9 @@ absl::StatusOr<v1::Job> ReadJob(Cluster& cluster, const std::string& job_id, boo
     MUSTER_RETURN_IF_ERROR(folder->SaveArtifacts(cluster, job));
     std::string_view saved = job.checkpoints().empty() ? "events" : "events and a checkpoint";
     if (!job.artifacts().empty()) saved = "results";
+    if (!job.artifacts().empty() && job.state() != v1::JOB_STATE_SUCCEEDED) {
+      Tell("note: the model is the one that the job had before it was resumed");
+    }
     if (!viewing.json) Tell(absl::StrCat(saved, " saved in ", viewing.out));
   }
   return job;

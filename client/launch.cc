@@ -23,7 +23,9 @@ absl::StatusOr<v1::SubmitJobResponse> Launch::Submit(Submission& submission, boo
                                                      KeptColumns* kept) {
   const bool needs_workers = private_ != nullptr && !dry_run;
   // They load LibTorch while the data goes up.
-  if (needs_workers) MUSTER_RETURN_IF_ERROR(private_->StartWorkers(submission.spec().resources()));
+  if (needs_workers)
+    MUSTER_RETURN_IF_ERROR(submission.Locate(
+        private_->StartWorkers(submission.spec().resources(), submission.trains())));
   MUSTER_RETURN_IF_ERROR(submission.SendData(cluster(), /*reuse=*/private_ == nullptr, kept));
   if (needs_workers) MUSTER_RETURN_IF_ERROR(private_->WaitForWorkers());
   return submission.Submit(cluster(), dry_run);

@@ -14,8 +14,8 @@ namespace muster {
 // Takes one job through a cluster: the user's, or a private one that ends with this object.
 class Launch {
  public:
-  Launch(const std::string& address, absl::Duration reconnect)
-      : shared_(std::make_unique<Cluster>(address, reconnect)) {}
+  Launch(const Endpoint& endpoint, absl::Duration reconnect)
+      : shared_(std::make_unique<Cluster>(endpoint, reconnect)) {}
   // Its coordinator starts in Check.
   struct Private {
     bool verbose = false;

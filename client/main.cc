@@ -6,6 +6,7 @@
 
 #include "CLI/CLI.hpp"
 #include "client/commands.h"
+#include "client/completion.h"
 #include "core/wire/address.h"
 #include "core/wire/command_line.h"
 #include "core/wording.h"
@@ -81,6 +82,10 @@ class CommandLine {
     AddAddress(remove);
     AddOut(AddForJob("download", "Save a finished job's results", DownloadCommand))->required();
     AddAddress(Add("workers", "List the cluster's workers", WorkersCommand));
+    Add("completion", "Print a script that completes commands and flags", nullptr)
+        .add_option("SHELL", shell_, "The shell")
+        ->check(CLI::IsMember({"bash", "zsh", "fish"}))
+        ->required();
   }
 
   int Run(int argc, char** argv) {
@@ -90,13 +95,21 @@ class CommandLine {
       return kExitBadInput;
     }
     if (const auto code = ParseCommandLine(app_, argc, argv)) return *code;
+    if (!shell_.empty()) {
+      std::cout << CompletionScript(app_, shell_);
+      return kExitDone;
+    }
     if (command_ == nullptr) {
       std::cerr << app_.help();
       return kExitBadInput;
     }
-    arguments_.address_given = !arguments_.address.empty();
-    if (const char* address = std::getenv("MUSTER_ADDRESS"); arguments_.address.empty()) {
-      arguments_.address = address != nullptr && *address != 0 ? address : kDefaultAddress;
+    std::string& address = arguments_.cluster.address;
+    arguments_.address_given = !address.empty();
+    if (const char* setting = std::getenv("MUSTER_ADDRESS"); address.empty()) {
+      address = setting != nullptr && *setting != 0 ? setting : kDefaultAddress;
+    }
+    if (app_.get_subcommands().front()->get_option_no_throw("--address") != nullptr) {
+      arguments_.access = access_;
     }
     return Execute(command_, arguments_);
   }
@@ -106,12 +119,13 @@ class CommandLine {
 
   void AddAddress(CLI::App& app) {
     app.add_option(
-        "--address", arguments_.address,
+        "--address", arguments_.cluster.address,
         absl::StrCat("The coordinator's HOST:PORT [MUSTER_ADDRESS, or ", kDefaultAddress, "]"));
     app.add_option("--reconnect", arguments_.reconnect_seconds,
                    "How long to wait for a coordinator that goes away [60]")
         ->type_name("SECONDS")
         ->check(CLI::NonNegativeNumber);
+    AddCallerOptions(app, access_);
   }
 
   void AddDetach(CLI::App& app) {
@@ -180,6 +194,8 @@ class CommandLine {
   CLI::App app_{"Trains Torch models on a cluster, with every sample once per epoch.", "muster"};
   std::vector<std::string> names_;
   Arguments arguments_;
+  AccessFiles access_;
+  std::string shell_;
   Command command_ = nullptr;
 };
 

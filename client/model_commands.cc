@@ -57,7 +57,7 @@ struct Application {
     Application application{
         local && !arguments.address_given
             ? std::make_unique<Launch>(Launch::Private{arguments.verbose})
-            : std::make_unique<Launch>(arguments.address, arguments.reconnect()),
+            : std::make_unique<Launch>(arguments.cluster, arguments.reconnect()),
         std::move(job)};
     if (untrained) return application;
     MUSTER_ASSIGN_OR_RETURN(application.saved,

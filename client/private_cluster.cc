@@ -12,7 +12,10 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "client/local_workers.h"
+#include "core/device_names.h"
 #include "core/process.h"
 #include "core/stopwatch.h"
 #include "core/wire/files.h"
@@ -80,23 +83,28 @@ absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(bool verbo
                                      SIGTERM));
   MUSTER_RETURN_IF_ERROR(
       self->WaitUntil([&] { return access((folder / kSocket).c_str(), F_OK) == 0; }));
-  self->cluster_ = std::make_unique<Cluster>(self->address_, absl::ZeroDuration(),
+  self->cluster_ = std::make_unique<Cluster>(Endpoint{self->address_}, absl::ZeroDuration(),
                                              "It was this command's own; --verbose shows its log.");
   MUSTER_RETURN_IF_ERROR(self->cluster_->WaitUntilReachable(kStartTimeout));
   return self;
 }
 
-absl::Status PrivateCluster::StartWorkers(const v1::ResourceSpec& resources) {
-  const int cores = UsableCores();
-  const v1::WorkerRange& range = resources.workers();
-  // A range takes as many workers as there are cores for.
-  int workers = resources.has_workers() ? cores / std::max(1, resources.threads()) : 1;
-  if (range.has_max() || !range.has_min()) workers = std::min(workers, range.max());
-  workers = std::max({workers, range.min(), 1});
-  const int threads = resources.has_threads() ? resources.threads() : std::max(1, cores / workers);
-  for (int i = 0; i < workers; ++i) {
+absl::Status PrivateCluster::StartWorkers(const v1::ResourceSpec& resources, bool trains) {
+  std::vector<std::string> accelerators;
+  // Asking loads LibTorch once more, which a machine without a GPU is spared.
+  if (IsAccelerator(resources.device()) || (trains && !resources.has_device() && HasGpuDriver())) {
+    const std::string worker = ProgramFolder() / "muster-worker";
+    const std::string lines = OutputOfChild(
+        [&worker] { execl(worker.c_str(), worker.c_str(), "--list-devices", nullptr); });
+    accelerators = absl::StrSplit(lines, '\n', absl::SkipEmpty());
+  }
+  MUSTER_ASSIGN_OR_RETURN(const LocalWorkers plan,
+                          PlanLocalWorkers(resources, UsableCores(), accelerators));
+  for (const std::string& device : plan.devices) {
     MUSTER_RETURN_IF_ERROR(Spawn(
-        "muster-worker", {"--coordinator", address_, "--threads", absl::StrCat(threads)}, SIGKILL));
+        "muster-worker",
+        {"--coordinator", address_, "--device", device, "--threads", absl::StrCat(plan.threads)},
+        SIGKILL));
   }
   return absl::OkStatus();
 }
@@ -113,7 +121,8 @@ absl::Status PrivateCluster::Spawn(const std::string& program, std::vector<std::
   const std::string path = ProgramFolder() / program;
   if (access(path.c_str(), X_OK) != 0) {
     return absl::UnavailableError(
-        absl::StrCat("a private cluster needs ", path, ", which is missing"));
+        absl::StrCat("a private cluster needs ", path,
+                     ", which is missing. The client alone can only submit to a cluster."));
   }
   arguments.insert(arguments.begin(), {path, "--metrics-listen", "off"});
   std::vector<char*> argv;

@@ -22,8 +22,9 @@ class PrivateCluster {
 
   Cluster& cluster() { return *cluster_; }
 
-  // Starts the workers that a valid `resources` asks for, sharing this machine's cores among them.
-  absl::Status StartWorkers(const v1::ResourceSpec& resources);
+  // Starts the workers that a valid `resources` asks for. Only a job that `trains` tries GPUs
+  // unasked.
+  absl::Status StartWorkers(const v1::ResourceSpec& resources, bool trains);
   absl::Status WaitForWorkers();
 
  private:

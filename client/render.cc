@@ -133,6 +133,16 @@ std::string TaskText(const v1::Started& started) {
               Count(started.num_samples(), "sample"));
 }
 
+std::string PlacedText(const v1::Placed& placed) {
+  const auto describe = [](std::string* out, const v1::Timing& timing) {
+    absl::StrAppend(out, BriefTime(timing.step_seconds()), " on ", timing.workers(), " ",
+                    timing.device());
+  };
+  return Line("chose ", Count(placed.workers(), "worker"), " on ", placed.device(), ": ",
+              placed.reason(), " (a step takes ", absl::StrJoin(placed.timings(), ", ", describe),
+              ")");
+}
+
 std::string FinishedText(const std::string& job_id, const v1::Finished& finished) {
   std::vector<Row> rows = ResultRows(finished);
   for (Row& row : rows) row.insert(row.begin(), "");
@@ -146,7 +156,8 @@ std::string FinishedText(const std::string& job_id, const v1::Finished& finished
 void AppendYaml(const Json& map, size_t depth, std::string& text) {
   for (const auto& [key, value] : map.items()) {
     // The keys of these two are users' text.
-    const bool nested = value.is_object() && key != "labels" && key != "class_weights";
+    const bool nested =
+        value.is_object() && !value.empty() && key != "labels" && key != "class_weights";
     absl::StrAppend(&text, std::string(2 * depth, ' '), key, ":", nested ? "" : " " + Dump(value),
                     "\n");
     if (nested) AppendYaml(value, depth + 1, text);
@@ -194,6 +205,7 @@ std::string EventText(const v1::Event& event, int64_t epochs) {
     return Line("job ", event.job_id(), " submitted: ", event.submitted().name());
   if (event.has_notice()) return Line("note: ", event.notice().message());
   if (event.has_waiting()) return Line("waiting for workers: ", event.waiting().reason());
+  if (event.has_placed()) return PlacedText(event.placed());
   if (event.has_regrouped()) {
     const v1::Regrouped& regrouped = event.regrouped();
     return Line("going on with ", Count(regrouped.workers(), "worker"), " from step ",

@@ -2,6 +2,9 @@
 
 #include <filesystem>
 
+#include "client/results_folder.h"
+#include "client/terminal.h"
+#include "core/wire/checkpoint.h"
 #include "core/wire/digest.h"
 #include "core/wire/files.h"
 #include "core/wire/messages.h"
@@ -40,9 +43,44 @@ absl::StatusOr<SavedModel> SavedModel::FromJob(Cluster& cluster, const std::stri
                    job.kind() == v1::JOB_KIND_TRAIN ? "its state is " + NameOf(job.state())
                                                     : "it is not a training job");
   }
+  if (job.state() != v1::JOB_STATE_SUCCEEDED) {
+    Tell(absl::StrCat("note: job ", job.job_id(), " was resumed and is now ", NameOf(job.state()),
+                      "; this is the model that it had before"));
+  }
   MUSTER_ASSIGN_OR_RETURN(const std::string text, cluster.GetBlob(card->digest()));
   MUSTER_ASSIGN_OR_RETURN(v1::TrainedModel model, ParseModelCard(text));
   return SavedModel{.model = std::move(model)};
+}
+
+absl::StatusOr<SavedModel> SavedModel::FromCheckpoint(std::string bytes) {
+  MUSTER_ASSIGN_OR_RETURN(const DecodedCheckpoint decoded, DecodeCheckpoint(bytes));
+  SavedModel saved;
+  *saved.model.mutable_spec() = decoded.header.plan().spec();
+  *saved.model.mutable_schema() = decoded.header.plan().schema();
+  saved.model.set_weights(Digest(bytes));
+  saved.weights = std::move(bytes);
+  return saved;
+}
+
+absl::StatusOr<SavedModel> SavedModel::LatestInFolder(const std::string& folder) {
+  if (std::error_code ignored;
+      !std::filesystem::exists(std::filesystem::path(folder) / kCard, ignored)) {
+    if (absl::StatusOr<std::string> bytes = ResultsFolder::ReadCheckpoint(folder); bytes.ok()) {
+      Tell(absl::StrCat("note: ", folder, " has no model, so this starts from its checkpoint"));
+      return FromCheckpoint(*std::move(bytes));
+    }
+  }
+  return FromFolder(folder);
+}
+
+absl::StatusOr<SavedModel> SavedModel::LatestOfJob(Cluster& cluster, const std::string& job_id) {
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(job_id));
+  if (!job.artifacts().empty() || job.checkpoints().empty()) return FromJob(cluster, job.job_id());
+  const v1::Checkpoint& last = *job.checkpoints().rbegin();
+  Tell(absl::StrCat("note: job ", job.job_id(),
+                    " has no model, so this starts from its checkpoint of step ", last.step()));
+  MUSTER_ASSIGN_OR_RETURN(std::string bytes, cluster.GetBlob(last.digest()));
+  return FromCheckpoint(std::move(bytes));
 }
 
 }  // namespace muster

@@ -13,6 +13,12 @@ struct SavedModel {
 
   static absl::StatusOr<SavedModel> FromFolder(const std::string& folder);
   static absl::StatusOr<SavedModel> FromJob(Cluster& cluster, const std::string& job_id);
+
+  // The latest weights of a job that has no model. They serve only to start another job.
+  static absl::StatusOr<SavedModel> FromCheckpoint(std::string bytes);
+  // The model if there is one, and otherwise the last checkpoint.
+  static absl::StatusOr<SavedModel> LatestInFolder(const std::string& folder);
+  static absl::StatusOr<SavedModel> LatestOfJob(Cluster& cluster, const std::string& job_id);
 };
 
 }  // namespace muster

@@ -21,6 +21,9 @@ class Submission {
                                          std::optional<v1::TrainedModel> model = {});
 
   const v1::JobSpec& spec() const { return job_.spec; }
+  bool trains() const { return kind_ == v1::JOB_KIND_TRAIN; }
+  // Says where in the job file the key is that an error begins with.
+  absl::Status Locate(const absl::Status& status) const;
 
   // Has a training job go on from a checkpoint that the cluster holds.
   void GoOnFrom(std::string checkpoint) { checkpoint_ = std::move(checkpoint); }
@@ -42,7 +45,6 @@ class Submission {
   HintMap HintsForTraining() const;
   HintMap HintsLike(const v1::IngestResponse& training) const;
   HintMap HintsFor(const v1::TrainedModel& model) const;
-  absl::Status Locate(const absl::Status& status) const;
 
   v1::JobKind kind_ = v1::JOB_KIND_TRAIN;
   JobFile job_{.origins = KeyOrigins("")};

@@ -26,7 +26,7 @@ absl::StatusOr<SavedModel> FindInit(const Arguments& arguments, const JobFile& j
   const fs::path base =
       job.origins.FlagOf("train.init_from") ? "" : fs::path(arguments.job_file).parent_path();
   if (std::error_code ignored; fs::is_directory(base / name, ignored)) {
-    return SavedModel::FromFolder(base / name);
+    return SavedModel::LatestInFolder(base / name);
   }
   if (name.empty() || !std::ranges::all_of(name, absl::ascii_isalnum)) {
     return Invalid("there is no results folder ", (base / name).string());
@@ -35,8 +35,8 @@ absl::StatusOr<SavedModel> FindInit(const Arguments& arguments, const JobFile& j
     return Invalid("there is no results folder ", (base / name).string(),
                    ". For a job on a cluster, first run \"muster download ", name, " --out DIR\".");
   }
-  Cluster cluster(arguments.address, arguments.reconnect());
-  return SavedModel::FromJob(cluster, name);
+  Cluster cluster(arguments.cluster, arguments.reconnect());
+  return SavedModel::LatestOfJob(cluster, name);
 }
 
 absl::StatusOr<int> Watch(const Arguments& arguments, Launch& launch, const v1::Job& job,
@@ -61,7 +61,10 @@ absl::StatusOr<int> Train(const Arguments& arguments, Launch& launch,
   }
   std::optional<SavedModel> init;
   if (job.spec.train().has_init_from()) {
-    absl::StatusOr<SavedModel> found = FindInit(arguments, job, default_folder.empty());
+    // A checkpoint has all that its job inherited, so the origin need not exist any more.
+    absl::StatusOr<SavedModel> found = arguments.resume
+                                           ? SavedModel::FromCheckpoint(*checkpoint)
+                                           : FindInit(arguments, job, default_folder.empty());
     MUSTER_RETURN_IF_ERROR(job.origins.Locate(At("train.init_from", found.status())));
     init = *std::move(found);
   }
@@ -100,7 +103,7 @@ absl::StatusOr<int> RunCommand(const Arguments& arguments) {
 }
 
 absl::StatusOr<int> SubmitCommand(const Arguments& arguments) {
-  Launch launch(arguments.address, arguments.reconnect());
+  Launch launch(arguments.cluster, arguments.reconnect());
   return Train(arguments, launch, "");
 }
 
@@ -114,7 +117,7 @@ absl::StatusOr<int> ResumeCommand(const Arguments& arguments) {
   }
   MUSTER_ASSIGN_OR_RETURN(const JobFile changes, ReadChanges(arguments.overrides));
   *request.mutable_changes() = changes.spec;
-  Launch launch(arguments.address, arguments.reconnect());
+  Launch launch(arguments.cluster, arguments.reconnect());
   const absl::StatusOr<v1::Job> job = launch.cluster().ResumeJob(request);
   MUSTER_RETURN_IF_ERROR(changes.origins.Locate(job.status()));
   return Watch(arguments, launch, *job,

@@ -11,7 +11,11 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 add_link_options(LINKER:--as-needed)
 
 set(MUSTER_SANITIZE "" CACHE STRING "What to pass to -fsanitize")
+set(muster_hot_level -O3)
 if(MUSTER_SANITIZE)
+  # Instrumented code is far slower to optimize than to run.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -DNDEBUG")
+  set(muster_hot_level -O1)
   # The definition keeps Abseil's containers to the layout of the prebuilt library.
   add_compile_options(-fsanitize=${MUSTER_SANITIZE} -g1 -fno-omit-frame-pointer -DNDEBUG_SANITIZER)
   # GCC cannot compile Abseil with these. A null pointer that is used still gives a report.
@@ -35,14 +39,14 @@ function(muster_configure target)
   endif()
   if(ARG_HOT)
     # Without contraction, replicas on different instruction sets apply the same update.
-    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O3> -ffp-contract=off)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${muster_hot_level}> -ffp-contract=off)
   endif()
 endfunction()
 
 # For the few hot files of a target that is not HOT.
 function(muster_hot_sources)
   set_source_files_properties(${ARGN} PROPERTIES
-    COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
+    COMPILE_OPTIONS $<$<CONFIG:Release>:${muster_hot_level}> SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 # muster_library(NAME [HOT] [PRECOMPILED HEADERS_TARGET] SOURCES ... DEPS ... PRIVATE_DEPS ...)

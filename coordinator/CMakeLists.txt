@@ -1,6 +1,7 @@
 muster_library(muster_coordinator PRECOMPILED muster_rpc_headers
-  SOURCES audit.cc client_calls.cc coordinator.cc job_events.cc job_metrics.cc job_table.cc
-          placement.cc roster.cc scheduler.cc scheduler_mending.cc server.cc worker_calls.cc
+  SOURCES audit.cc client_calls.cc coordinator.cc gate.cc job_events.cc job_metrics.cc job_table.cc
+          placement.cc roster.cc scheduler.cc scheduler_mending.cc scheduler_placing.cc
+          server.cc targets_file.cc tuning.cc worker_calls.cc
           prepare/column_rules.cc prepare/fit_features.cc prepare/fit_target.cc prepare/holdout.cc
           prepare/prepare.cc prepare/resume_rules.cc prepare/row_checks.cc prepare/schema_notices.cc
           prepare/spec_rules.cc prepare/vocabulary.cc
@@ -10,7 +11,7 @@ muster_library(muster_coordinator PRECOMPILED muster_rpc_headers
           storage/blob_store.cc storage/dataset_store.cc storage/ingest.cc storage/state_store.cc
           storage/stored_dataset.cc
   DEPS muster_serving muster_wire absl::random_random
-  PRIVATE_DEPS muster_arrow SQLite3::SQLite3 gRPC::grpc++_reflection)
+  PRIVATE_DEPS muster_arrow SQLite3::SQLite3 gRPC::grpc gRPC::grpc++_reflection)
 muster_hot_sources(storage/ingest.cc)
 
 muster_program(muster-coordinator bin PRECOMPILED muster_rpc_headers SOURCES main.cc DEPS muster_coordinator CLI11::CLI11)

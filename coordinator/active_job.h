@@ -9,6 +9,7 @@
 
 #include "absl/time/time.h"
 #include "coordinator/storage/dataset_store.h"
+#include "core/device_names.h"
 #include "muster/v1/stored.pb.h"
 
 namespace muster {
@@ -33,6 +34,7 @@ struct ActiveJob {
   // What has gone wrong with its workers.
   struct Troubles {
     std::map<uint64_t, std::string> losses;  // By token, until the seat is given up.
+    absl::Duration silence;                  // The longest of theirs.
     std::set<uint64_t> supervisors;          // Of the workers lost without progress.
     std::string crash;                       // How the last of their processes ended.
     int stuck = 0;                           // Generations running that ended stuck.
@@ -52,12 +54,33 @@ struct ActiveJob {
 
   const v1::Job& job() const { return stored.job(); }
   bool trains() const { return plan->kind() == v1::JOB_KIND_TRAIN; }
-  const v1::WorkerRange& range() const { return plan->spec().resources().workers(); }
-  int floor() const { return std::max(1, range().floor()); }
+  const v1::ResourceSpec& resources() const { return plan->spec().resources(); }
+
+  // For `auto`, what it starts with.
+  v1::WorkerRange range() const {
+    v1::WorkerRange workers = resources().workers();
+    workers.set_min(std::max(1, workers.min()));
+    workers.set_max(std::max(1, workers.max()));
+    return workers;
+  }
+  int floor() const {
+    return tries() ? stored.seats_size() : std::max(1, resources().workers().floor());
+  }
+
+  // Empty until it is settled.
+  std::string device() const {
+    if (!stored.placed().device().empty()) return stored.placed().device();
+    const bool bound = resources().device() == kCpu || resources().engine() == "fused" ||
+                       plan->spec().train().reproducible();
+    if (trains() && !bound) return "";
+    return resources().has_device() ? resources().device() : std::string(kCpu);
+  }
+  // Whether its workers are timing their devices. The first to report settles it.
+  bool tries() const { return !stored.seats().empty() && device().empty(); }
 
   // Once training is over, a new member would only make the others score the model again.
   bool MayGrow() const {
-    return trains() && job().epoch() < job().epochs() && generation.results.empty() &&
+    return trains() && !tries() && job().epoch() < job().epochs() && generation.results.empty() &&
            generation.saver == 0;
   }
 

@@ -1,13 +1,16 @@
 // What the coordinator does when a client calls.
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "coordinator/coordinator.h"
 #include "coordinator/prepare/resume_rules.h"
 #include "core/stopwatch.h"
 #include "core/wire/messages.h"
+#include "core/wording.h"
 
 namespace muster {
 namespace {
@@ -16,6 +19,21 @@ constexpr absl::Duration kCancelWait = absl::Seconds(20);
 constexpr int64_t kEventsPerMessage = 1000;
 
 }  // namespace
+
+absl::Status Coordinator::CheckDevice(const v1::ResourceSpec& resources) {
+  if (!IsAccelerator(resources.device())) return absl::OkStatus();
+  const MutexLock lock(mutex_);
+  std::map<std::string, int> counts;
+  for (const Roster::Worker& worker : roster_.workers()) {
+    if (DeviceServes(worker.registration.device(), resources.device())) return absl::OkStatus();
+    ++counts[worker.registration.device()];
+  }
+  if (counts.empty()) return absl::OkStatus();
+  return Invalid("resources.device: no worker has ", resources.device(), ". The cluster has: ",
+                 absl::StrJoin(counts, ", ", [](std::string* out, const auto& entry) {
+                   absl::StrAppend(out, entry.first, " (", Count(entry.second, "worker"), ")");
+                 }));
+}
 
 absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJobRequest& request,
                                                              const Gone& gone) {
@@ -34,6 +52,7 @@ absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJob
   const Stopwatch preparing;
   // Preparing stops if the client goes, because nobody would learn the job's id.
   MUSTER_ASSIGN_OR_RETURN(PreparedJob prepared, PrepareJob(request, *datasets_, gone));
+  MUSTER_RETURN_IF_ERROR(CheckDevice(prepared.plan.spec().resources()));
   if (!request.checkpoint().empty() && request.kind() == v1::JOB_KIND_TRAIN) {
     MUSTER_RETURN_IF_ERROR(ResumeFrom(request.checkpoint(), *blobs_, prepared));
   }
@@ -115,6 +134,7 @@ absl::StatusOr<v1::ResumeJobResponse> Coordinator::ResumeJob(const v1::ResumeJob
   if (!IsOver(job.state())) return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()));
   MUSTER_ASSIGN_OR_RETURN(const PreparedJob prepared,
                           PrepareResumed(request, job, std::move(plan), *blobs_, *datasets_));
+  MUSTER_RETURN_IF_ERROR(CheckDevice(prepared.plan.spec().resources()));
 
   const MutexLock lock(mutex_);
   MUSTER_ASSIGN_OR_RETURN(const auto now, jobs_.store().Jobs(job.job_id()));
@@ -187,6 +207,9 @@ v1::ListWorkersResponse Coordinator::ListWorkers() {
     out.set_threads(worker.registration.threads());
     out.set_state(worker.job_id.empty() ? v1::WORKER_STATE_IDLE : v1::WORKER_STATE_BUSY);
     if (!worker.job_id.empty()) out.set_job_id(worker.job_id);
+    if (const std::string& address = worker.registration.metrics_address(); !address.empty()) {
+      out.set_metrics_address(address);
+    }
   }
   return response;
 }

@@ -66,6 +66,16 @@ std::vector<Metric> Coordinator::CollectMetrics() {
   metrics.push_back({"muster_idle_workers",
                      "Live workers without a job.",
                      {{.value = static_cast<double>(idle)}}});
+  metrics.push_back({"muster_workers_lost_total",
+                     "Workers that were dropped without having left.",
+                     {{.value = static_cast<double>(scheduler_.losses())}}});
+  Metric& steps =
+      metrics.emplace_back("muster_job_step", "The steps done by each job that trains.");
+  for (const ActiveJob& job : jobs_.active()) {
+    if (!job.trains() || !job.stored.started()) continue;
+    steps.series.push_back({{{"job_id", job.job().job_id()}},
+                            static_cast<double>(std::max(job.step, job.job().step()))});
+  }
   metrics.push_back({"muster_dataset_bytes",
                      "The size of the stored datasets, and of those that are arriving.",
                      {{.value = static_cast<double>(datasets_->bytes())}}});

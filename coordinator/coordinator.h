@@ -34,6 +34,8 @@ class Coordinator {
   absl::StatusOr<std::string> GetBlob(const std::string& digest);
 
   // In client_calls.cc.
+  // Fails if the cluster has workers, and none with this device.
+  absl::Status CheckDevice(const v1::ResourceSpec& resources);
   absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request,
                                                   const Gone& gone);
   absl::StatusOr<v1::ListJobsResponse> ListJobs();

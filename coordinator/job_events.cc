@@ -7,13 +7,13 @@
 
 namespace muster {
 
-v1::Event StartedEvent(const v1::Job& job, const v1::JobPlan& plan) {
+v1::Event StartedEvent(const v1::Job& job, const v1::JobPlan& plan, const std::string& device) {
   v1::Event event;
   v1::Started& started = *event.mutable_started();
   started.set_workers(job.workers_size());
   *started.mutable_members() = job.workers();
-  started.set_engine(plan.spec().resources().engine());
-  started.set_device(plan.spec().resources().device());
+  started.set_engine(EngineOf(plan.spec(), device));
+  started.set_device(device);
   started.set_kind(job.kind());
   const bool trains = job.kind() == v1::JOB_KIND_TRAIN;
   started.set_num_samples((trains ? plan.train() : plan.test()).ledger().count());
@@ -40,6 +40,10 @@ void LogEvent(const v1::Event& event) {
   if (event.has_epoch()) log.Debug(absl::StrCat("finished epoch ", event.epoch().epoch()));
   if (event.has_checkpoint()) log.Debug(absl::StrCat("saved step ", event.checkpoint().step()));
   if (event.has_resumed()) log.Info(absl::StrCat("resumed at step ", event.resumed().step()));
+  if (event.has_placed()) {
+    log.Info(absl::StrCat("placed on ", Count(event.placed().workers(), "worker"), " and ",
+                          event.placed().device(), ": ", event.placed().reason()));
+  }
   if (event.has_regrouped()) {
     log.Info(absl::StrCat("regrouped on ", Count(event.regrouped().workers(), "worker"), ": ",
                           event.regrouped().reason()));

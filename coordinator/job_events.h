@@ -9,7 +9,7 @@
 // What the coordinator says of a job, to its users and in its own log.
 namespace muster {
 
-v1::Event StartedEvent(const v1::Job& job, const v1::JobPlan& plan);
+v1::Event StartedEvent(const v1::Job& job, const v1::JobPlan& plan, const std::string& device);
 void AppendNotices(std::span<const std::string> notices, std::vector<v1::Event>& events);
 void LogEvent(const v1::Event& event);
 

@@ -177,6 +177,8 @@ absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id
   TakePlan(prepared.plan, job);
   std::vector<v1::Event> events;
   AppendResumed(prepared, next, events);
+  // The member that saved may have been one step behind another, which takes nothing back.
+  if (job.step() == prepared.start.step() + 1) job.set_step(prepared.start.step());
   Rewind(prepared.start, "it was resumed", 0, job, events);
   AppendNotices(prepared.notices, events);
 
@@ -218,7 +220,9 @@ absl::Status JobTable::Seat(ActiveJob& job, const Seating& seating) {
   changed.set_step(std::max(changed.step(), job.step));
   if (!seating.regroups && !seating.seats.empty()) return Commit(job, std::move(next), {});
 
-  if (!next.has_change()) next.mutable_change()->set_time(UnixSeconds());
+  if (!next.has_change()) {
+    next.mutable_change()->set_time(UnixSeconds() - absl::ToDoubleSeconds(job.troubles.silence));
+  }
   auto& reasons = *next.mutable_change()->mutable_reasons();
   for (const std::string& reason : seating.reasons) {
     if (reasons.size() == kMostReasons) reasons.erase(reasons.begin());
@@ -240,8 +244,26 @@ absl::Status JobTable::Seat(ActiveJob& job, const Seating& seating) {
   for (const v1::StoredSeat& seat : seating.seats) {
     if (seat.member()) changed.add_workers(seat.worker());
   }
-  if (!next.started()) events.push_back(StartedEvent(changed, *job.plan));
+  if (!next.started()) events.push_back(StartedEvent(changed, *job.plan, job.device()));
   next.set_started(true);
+  return Commit(job, std::move(next), std::move(events));
+}
+
+absl::Status JobTable::Place(ActiveJob& job, v1::Placed placed, const Placing& placing) {
+  v1::StoredJob next = job.stored;
+  std::vector<v1::Event> events;
+  if (placing.announces) {
+    *events.emplace_back().mutable_placed() = placed;
+    next.set_timings_told(placed.timings_size());
+  }
+  if (placing.notice) AppendNotices(std::vector{*placing.notice}, events);
+  if (placing.unseats) next.clear_seats();
+  *next.mutable_placed() = std::move(placed);
+  // The usual choice of the CPU has nothing to say, and is stored with the seats that follow it.
+  if (events.empty() && next.placed().timings().empty()) {
+    job.stored = std::move(next);
+    return absl::OkStatus();
+  }
   return Commit(job, std::move(next), std::move(events));
 }
 
@@ -321,6 +343,9 @@ absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
   next.clear_started();
   next.clear_cancelling();
   next.clear_losses();
+  if (next.timings_told() > 0) *finished.mutable_placed() = next.placed();
+  next.clear_placed();
+  next.clear_timings_told();
   // The workers' own preparing adds to the coordinator's; their other times replace its estimates.
   const double prepare = next.seconds().prepare() + finished.seconds().prepare();
   next.mutable_seconds()->MergeFrom(finished.seconds());
@@ -342,6 +367,11 @@ absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
 
   std::vector<v1::Event> events;
   AppendNotices(LossesToBaselines(finished), events);
+  const int64_t saved = over.checkpoints().empty() ? 0 : over.checkpoints().rbegin()->step();
+  if (over.state() == v1::JOB_STATE_CANCELLED && over.step() > saved + 1) {
+    events.emplace_back().mutable_notice()->set_message(absl::StrCat(
+        "no worker could save step ", over.step(), ", so resuming would go back to step ", saved));
+  }
   *events.emplace_back().mutable_finished() = std::move(finished);
   MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), std::move(events)));
   active_.remove_if([&job](const ActiveJob& active) { return &active == &job; });

@@ -28,6 +28,13 @@ class JobTable {
     bool regroups = false;
   };
 
+  // What goes with a change of a job's timings or choices.
+  struct Placing {
+    bool announces = false;
+    bool unseats = false;
+    std::optional<std::string> notice;
+  };
+
   static absl::StatusOr<JobTable> Open(const std::filesystem::path& folder);
 
   // Oldest first. Finish removes a job, and leaves pointers to the others valid.
@@ -49,6 +56,7 @@ class JobTable {
   // Gives a notice, unless it repeats the last.
   absl::Status Warn(ActiveJob& job, const std::string& notice);
   absl::Status Seat(ActiveJob& job, const Seating& seating);
+  absl::Status Place(ActiveJob& job, v1::Placed placed, const Placing& placing);
   // Reports the last change of members, now that they are at work.
   absl::Status Settle(ActiveJob& job, const v1::Settled& settled);
   // `start` is empty for step 0. The job forgets its checkpoints after that, which are damaged.

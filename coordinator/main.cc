@@ -7,6 +7,7 @@
 #include "CLI/CLI.hpp"
 #include "coordinator/coordinator.h"
 #include "coordinator/server.h"
+#include "coordinator/targets_file.h"
 #include "core/process.h"
 #include "core/wire/address.h"
 #include "core/wire/command_line.h"
@@ -23,13 +24,30 @@ struct Options {
   std::string metrics_listen = "127.0.0.1:7471";
   std::string state_dir;
   std::string log_level = "info";
+  std::string targets_file;
+  AccessFiles access;
+  bool make_token = false;
+  bool insecure = false;
   StorageOptions storage;
   double worker_timeout = absl::ToDoubleSeconds(Coordinator::kWorkerTimeout);
   bool remove_state = false;
 };
 
-absl::Status Serve(const Options& options, Coordinator& coordinator) {
-  MUSTER_ASSIGN_OR_RETURN(const auto server, Server::Start(options.listen, coordinator));
+absl::StatusOr<Endpoint> EndpointOf(const Options& options) {
+  if (options.make_token) MUSTER_RETURN_IF_ERROR(MakeTokenFile(options.access.token));
+  MUSTER_ASSIGN_OR_RETURN(Access access, ReadAccess(options.access));
+  MUSTER_RETURN_IF_ERROR(At("--listen", CheckExposure(options.listen, access, options.insecure)));
+  if (options.metrics_listen != "off") {
+    MUSTER_RETURN_IF_ERROR(
+        At("--metrics-listen", CheckExposure(options.metrics_listen, access, options.insecure)));
+  }
+  return Endpoint{options.listen, std::move(access)};
+}
+
+absl::Status Serve(const Options& options, const Endpoint& endpoint, Coordinator& coordinator) {
+  TargetsFile targets(options.targets_file);
+  MUSTER_RETURN_IF_ERROR(At("--targets-file", targets.Update({})));
+  MUSTER_ASSIGN_OR_RETURN(const auto server, Server::Start(endpoint, coordinator));
   std::unique_ptr<MetricsEndpoint> metrics;
   if (options.metrics_listen != "off") {
     MUSTER_ASSIGN_OR_RETURN(metrics, MetricsEndpoint::Start({options.metrics_listen}, [&] {
@@ -37,7 +55,12 @@ absl::Status Serve(const Options& options, Coordinator& coordinator) {
                             }));
   }
   Log().Info("listening on " + server->address());
-  while (!WaitForStopSignal(kTick)) coordinator.Tick(kTick);
+  for (absl::Status written; !WaitForStopSignal(kTick);) {
+    coordinator.Tick(kTick);
+    if (options.targets_file.empty()) continue;
+    const absl::Status before = std::exchange(written, targets.Update(coordinator.ListWorkers()));
+    if (!written.ok() && before.ok()) Log().Warning(written.message());
+  }
   Log().Info("stopping");
   return absl::OkStatus();
 }
@@ -46,10 +69,11 @@ absl::Status Run(Options options) {
   KeepFreedMemory();
   if (options.remove_state) options.storage.durability = Durability::kUnsynced;
   std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is a failed write, like a full disk.
+  MUSTER_ASSIGN_OR_RETURN(const Endpoint endpoint, EndpointOf(options));
   MUSTER_ASSIGN_OR_RETURN(
       const auto coordinator,
       Coordinator::Open(options.state_dir, options.storage, absl::Seconds(options.worker_timeout)));
-  absl::Status status = Serve(options, *coordinator);
+  absl::Status status = Serve(options, endpoint, *coordinator);
   std::error_code ignored;
   if (options.remove_state) std::filesystem::remove_all(options.state_dir, ignored);
   return status;
@@ -74,6 +98,18 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11's
   app.add_option("--worker-timeout", options.worker_timeout,
                  "The seconds of silence after which a worker is dropped")
       ->check(CLI::Range(1.0, 3600.0));
+  muster::AddPathOption(app, "--targets-file", options.targets_file,
+                        "Keeps a list of the workers' /metrics here, for Prometheus");
+  CLI::Option* token = muster::AddTokenOption(app, options.access);
+  app.add_flag("--make-token", options.make_token, "Make the token file if it does not exist")
+      ->needs(token);
+  muster::AddInsecureOption(app, options.insecure);
+  CLI::Option* certificate = muster::AddPathOption(app, "--tls-cert", options.access.tls_cert,
+                                                   "Use TLS, with this certificate chain");
+  muster::AddPathOption(app, "--tls-key", options.access.tls_key, "Its private key");
+  muster::AddPathOption(app, "--tls-client-ca", options.access.tls_ca,
+                        "Demand that callers show a certificate from this CA")
+      ->needs(certificate);
   muster::AddLogLevelOption(app, options.log_level);
   // For the private cluster, whose client may be killed before it can tidy up. Not shown in the
   // help.

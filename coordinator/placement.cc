@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
+#include "core/device_names.h"
 #include "core/wording.h"
 
 namespace muster {
@@ -42,20 +43,18 @@ class Placer {
   }
 
  private:
-  bool Suits(const Demand& job, size_t w) const {
-    return workers_[w].usable && workers_[w].threads >= job.threads &&
-           std::ranges::count(job.shuns, w) == 0;
-  }
-
-  // Moves workers that suit `job` from `pool` into `members`, until that has `count`.
+  // Moves workers that suit `job` from `pool` into `members`, until that has `count`. A job on the
+  // CPU takes workers that have nothing else first.
   void Take(const Demand& job, int count, std::vector<size_t>& pool,
             std::vector<size_t>& members) const {
-    for (auto w = pool.begin(); w != pool.end() && std::ssize(members) < count;) {
-      if (Suits(job, *w)) {
-        members.push_back(*w);
-        w = pool.erase(w);
-      } else {
-        ++w;
+    for (const bool accelerated : {job.device != kCpu, job.device == kCpu}) {
+      for (auto w = pool.begin(); w != pool.end() && std::ssize(members) < count;) {
+        if (IsAccelerator(workers_[*w].device) == accelerated && Suits(job, workers_, *w)) {
+          members.push_back(*w);
+          w = pool.erase(w);
+        } else {
+          ++w;
+        }
       }
     }
   }
@@ -64,10 +63,10 @@ class Placer {
     const auto need = [&job](const auto&... rest) {
       return absl::StrCat("it needs ", Count(job.min_workers, "worker"),
                           job.threads > 1 ? absl::StrCat(" with ", job.threads, " threads") : "",
-                          rest...);
+                          IsAccelerator(job.device) ? " on " + job.device : "", rest...);
     };
     int64_t suitable = 0;
-    for (size_t w = 0; w < workers_.size(); ++w) suitable += Suits(job, w) ? 1 : 0;
+    for (size_t w = 0; w < workers_.size(); ++w) suitable += Suits(job, workers_, w) ? 1 : 0;
     if (suitable < job.min_workers) {
       placement.reason = need(", and the cluster has ", suitable,
                               job.shuns.empty() ? "" : " that can reach each other");
@@ -96,6 +95,12 @@ class Placer {
 };
 
 }  // namespace
+
+bool Suits(const Demand& job, std::span<const Offer> workers, size_t index) {
+  const Offer& worker = workers[index];
+  return worker.usable && worker.threads >= job.threads &&
+         DeviceServes(worker.device, job.device) && std::ranges::count(job.shuns, index) == 0;
+}
 
 std::vector<Placement> PlaceJobs(std::span<const Demand> jobs, std::span<const Offer> workers) {
   return Placer(jobs, workers).Place();

@@ -14,12 +14,16 @@ struct Demand {
   int threads = 1;            // On each worker.
   std::vector<size_t> held;   // Indexes into the offers. The last are the first to be taken.
   std::vector<size_t> shuns;  // Workers that it could not work with.
+  std::string device;         // If it is empty, any will do, and an accelerator is best.
 };
 
 struct Offer {
   int threads = 1;
   bool usable = true;
+  std::string device;
 };
+
+bool Suits(const Demand& job, std::span<const Offer> workers, size_t index);
 
 // A job's workers, or why it waits.
 struct Placement {

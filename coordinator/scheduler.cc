@@ -6,6 +6,7 @@
 
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
+#include "core/wording.h"
 
 namespace muster {
 namespace {
@@ -20,6 +21,9 @@ Scheduler::Scheduler(JobTable& jobs, Roster& roster, BlobStore& blobs, absl::Dur
     for (const v1::StoredSeat& seat : job.stored.seats()) {
       roster_.Restore(seat, job.job().job_id(), kRestartGrace);
     }
+    Log()
+        .Job(job.job().job_id())
+        .Info(absl::StrCat("recovered, with ", Count(job.stored.seats_size(), "worker")));
     // Its rendezvous store is gone.
     if (job.stored.has_change()) job.generation.doomed = "the coordinator restarted";
   }
@@ -89,9 +93,11 @@ void Scheduler::Drop(uint64_t token, std::string_view why) {
   Log().Worker(worker->name).Warning(absl::StrCat("lost: ", why));
   if (ActiveJob* job = jobs_.FindActive(worker->job_id)) {
     job->troubles.losses[token] = why;
+    job->troubles.silence = std::max(job->troubles.silence, worker->silence);
     job->troubles.supervisors.insert(worker->registration.supervisor());
   }
   roster_.Remove(token);
+  ++losses_;
 }
 
 v1::HeartbeatResponse Scheduler::AssignmentOf(uint64_t token) {
@@ -107,7 +113,8 @@ v1::HeartbeatResponse Scheduler::AssignmentOf(uint64_t token) {
   seat.set_id(own->id());
   seat.set_save(job.generation.saver == own->id());
   assignment.set_size(seats.size());
-  if (!own->member() || job.generation.saver != 0) return response;
+  assignment.set_device(job.device());
+  if (!own->member() || job.generation.saver != 0 || job.tries()) return response;
   seat.set_generation(job.job().generation());
   assignment.set_rank(CountMembers(std::ranges::subrange(seats.begin(), own)));
   assignment.set_size(CountMembers(seats));
@@ -176,6 +183,7 @@ absl::Status Scheduler::Seat(ActiveJob& job, const Seating& seating) {
   }
   if (seating.regroups || seating.seats.empty()) job.generation = {};
   job.troubles.losses.clear();
+  job.troubles.silence = absl::ZeroDuration();
   return absl::OkStatus();
 }
 
@@ -183,81 +191,6 @@ void Scheduler::Release(const v1::StoredJob& stored) {
   for (const v1::StoredSeat& seat : stored.seats()) {
     if (Roster::Worker* worker = roster_.Find(seat.token())) worker->job_id.clear();
   }
-}
-
-absl::Status Scheduler::Place() {
-  std::vector<Roster::Worker*> workers;
-  std::vector<Offer> offers;
-  absl::flat_hash_map<uint64_t, size_t> index_of;
-  for (Roster::Worker& worker : roster_.workers()) {
-    index_of[worker.token] = workers.size();
-    workers.push_back(&worker);
-    offers.push_back({worker.registration.threads(), !worker.standing.leaving()});
-  }
-  std::vector<ActiveJob*> jobs;
-  std::vector<Demand> demands;
-  for (ActiveJob& job : jobs_.active()) {
-    jobs.push_back(&job);
-    Demand& demand = demands.emplace_back(job.range().min(), job.range().max(),
-                                          job.plan->spec().resources().threads());
-    for (const v1::StoredSeat& seat :
-         ByWorth({job.stored.seats().begin(), job.stored.seats().end()})) {
-      if (index_of.contains(seat.token())) demand.held.push_back(index_of[seat.token()]);
-    }
-    for (const auto& [token, left] : job.troubles.shunned) {
-      if (index_of.contains(token)) demand.shuns.push_back(index_of[token]);
-    }
-    const auto held = static_cast<int>(demand.held.size());
-    if (held == 0 && job.stored.started()) demand.min_workers = job.floor();
-    if (held > 0 && !job.MayGrow()) demand.min_workers = demand.max_workers = held;
-  }
-
-  const std::vector<Placement> placements = PlaceJobs(demands, offers);
-  // A job gives a worker up before another is given it.
-  for (const bool shrinking : {true, false}) {
-    for (size_t j = 0; j < jobs.size(); ++j) {
-      const std::vector<size_t>& members = placements[j].members;
-      std::vector<Roster::Worker*> chosen;
-      for (const size_t w : members) {
-        if (!shrinking || std::ranges::count(demands[j].held, w) > 0) chosen.push_back(workers[w]);
-      }
-      if (!chosen.empty()) {
-        MUSTER_RETURN_IF_ERROR(Apply(*jobs[j], chosen));
-      } else if (members.empty() && !shrinking) {
-        MUSTER_RETURN_IF_ERROR(jobs_.Wait(*jobs[j], placements[j].reason));
-      }
-    }
-  }
-  return absl::OkStatus();
-}
-
-// Gives a job just these workers. In a running job, the new ones stand by until they have loaded
-// it.
-absl::Status Scheduler::Apply(ActiveJob& job, const std::vector<Roster::Worker*>& workers) {
-  if (job.generation.saver != 0 || std::ssize(workers) == job.stored.seats_size()) {
-    return absl::OkStatus();
-  }
-  const bool starts = job.stored.seats().empty();
-  Seating seating{.regroups = starts};
-  for (const v1::StoredSeat& seat : job.stored.seats()) {
-    if (std::ranges::count(workers, seat.token(), &Roster::Worker::token) > 0) {
-      seating.seats.push_back(seat);
-    } else if (seat.member()) {
-      seating.reasons.push_back(absl::StrCat("worker ", seat.worker(), " went to a waiting job"));
-      seating.regroups = true;
-    }
-  }
-  for (const Roster::Worker* worker : workers) {
-    if (worker->job_id == job.job().job_id()) continue;
-    v1::StoredSeat& seat = seating.seats.emplace_back();
-    seat.set_id(roster_.NewId());
-    seat.set_token(worker->token);
-    seat.set_worker(worker->name);
-    *seat.mutable_registration() = worker->registration;
-    seat.set_member(starts);
-  }
-  Promote(job, seating);
-  return Seat(job, seating);
 }
 
 }  // namespace muster

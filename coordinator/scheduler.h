@@ -33,6 +33,11 @@ class Scheduler {
   absl::Status Fail(ActiveJob& job, std::string_view error);
   // A member's error fails its job. One from a worker that stands by may be that worker's own.
   absl::Status TakeError(ActiveJob& job, const v1::StoredSeat& seat, std::string_view error);
+  absl::Status TakeTimed(ActiveJob& job, const v1::Timed& timed);
+  absl::Status TakeTried(ActiveJob& job, const v1::Tried& tried);
+
+  // The workers that have been dropped.
+  int64_t losses() const { return losses_; }
 
  private:
   using Seating = JobTable::Seating;
@@ -52,7 +57,14 @@ class Scheduler {
   absl::Status Finish(ActiveJob& job, const v1::MemberResult& result);
 
   absl::Status Place();
-  absl::Status Apply(ActiveJob& job, const std::vector<Roster::Worker*>& workers);
+  // How many workers a job with `workers: auto` should have now.
+  absl::StatusOr<int> Tune(ActiveJob& job, int available);
+  // For a job that is to start on `workers`: gives it the CPU, or leaves those that are to time
+  // their devices.
+  absl::Status SettleDevice(ActiveJob& job, std::vector<Roster::Worker*>& workers);
+  // Gives a job just these workers. `fate` is that of a member that it loses.
+  absl::Status Apply(ActiveJob& job, std::vector<Roster::Worker*> workers, std::string_view fate);
+
   absl::Status Seat(ActiveJob& job, const Seating& seating);
   void Release(const v1::StoredJob& stored);
 
@@ -65,6 +77,7 @@ class Scheduler {
   Roster& roster_;
   BlobStore& blobs_;
   absl::Duration timeout_;
+  int64_t losses_ = 0;
 };
 
 }  // namespace muster

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "coordinator/gate.h"
 #include "coordinator/prepare/prepare.h"
 #include "coordinator/storage/ingest.h"
 #include "core/wire/address.h"
@@ -11,7 +12,6 @@
 #include "grpc/health/v1/health.pb.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
-#include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "muster/v1/blob_service.grpc.pb.h"
@@ -87,7 +87,8 @@ class ClientAdapter final : public v1::ClientService::Service {
 
   grpc::Status CheckJob(Context* /*context*/, const v1::CheckJobRequest* request,
                         v1::CheckJobResponse* response) override {
-    return Answer(muster::CheckJob(*request), response);
+    const grpc::Status checked = Answer(muster::CheckJob(*request), response);
+    return checked.ok() ? ToRpc(coordinator_.CheckDevice(request->spec().resources())) : checked;
   }
 
   grpc::Status FindUpload(Context* /*context*/, const v1::FindUploadRequest* request,
@@ -212,13 +213,14 @@ class GrpcServer final : public Server {
     server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
   }
 
-  absl::Status Listen(const std::string& address) {
+  absl::Status Listen(const Endpoint& endpoint) {
+    const std::string& address = endpoint.address;
     grpc::EnableDefaultHealthCheckService(true);
     google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     int port = 0;
-    builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+    builder.AddListeningPort(address, MakeGate(endpoint.access), &port);
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // A port in use must be an error.
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMilliseconds);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
@@ -253,11 +255,10 @@ class GrpcServer final : public Server {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address,
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Endpoint& endpoint,
                                                       Coordinator& coordinator) {
-  MUSTER_RETURN_IF_ERROR(At("--listen", CheckAddress(address)));
   auto server = std::make_unique<GrpcServer>(coordinator);
-  MUSTER_RETURN_IF_ERROR(server->Listen(address));
+  MUSTER_RETURN_IF_ERROR(server->Listen(endpoint));
   return server;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "coordinator/coordinator.h"
+#include "core/wire/access.h"
 
 namespace muster {
 
@@ -11,7 +12,7 @@ namespace muster {
 // calls; the coordinator, which must outlive it, decides.
 class Server {
  public:
-  static absl::StatusOr<std::unique_ptr<Server>> Start(const std::string& address,
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const Endpoint& endpoint,
                                                        Coordinator& coordinator);
   virtual ~Server() = default;
 

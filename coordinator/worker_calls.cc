@@ -6,6 +6,7 @@
 #include "coordinator/audit.h"
 #include "coordinator/coordinator.h"
 #include "core/stopwatch.h"
+#include "core/wire/address.h"
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
 
@@ -14,6 +15,7 @@ namespace {
 
 constexpr absl::Duration kHeartbeatWait = absl::Milliseconds(250);
 constexpr double kStalledCallSeconds = 1;
+constexpr size_t kMaxRegistrationBytes = 2048;
 
 absl::Status Unknown() { return absl::NotFoundError("the coordinator does not know this worker"); }
 
@@ -22,6 +24,10 @@ absl::Status Unknown() { return absl::NotFoundError("the coordinator does not kn
 absl::StatusOr<v1::RegisterResponse> Coordinator::Register(const v1::RegisterRequest& request) {
   if (request.host().empty() || request.threads() < 1) {
     return Invalid("a worker needs a host name and at least one thread");
+  }
+  if (request.ByteSizeLong() > kMaxRegistrationBytes) return Invalid("its names are too long");
+  if (!request.metrics_address().empty()) {
+    MUSTER_RETURN_IF_ERROR(CheckAddress(request.metrics_address()));
   }
   const MutexLock lock(mutex_);
   const Roster::Worker& worker = scheduler_.Register(request);
@@ -85,6 +91,8 @@ absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& 
   const MutexLock lock(mutex_);
   MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOf(seat));
   if (request.has_settled()) MUSTER_RETURN_IF_ERROR(jobs_.Settle(*job, request.settled()));
+  if (request.has_timed()) MUSTER_RETURN_IF_ERROR(scheduler_.TakeTimed(*job, request.timed()));
+  if (!request.notice().empty()) MUSTER_RETURN_IF_ERROR(jobs_.Warn(*job, request.notice()));
   std::erase_if(audited.epochs,
                 [&](const auto& stats) { return stats.epoch() <= job->job().epoch(); });
   MUSTER_RETURN_IF_ERROR(jobs_.AddEpochs(*job, audited.epochs));
@@ -97,12 +105,15 @@ absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& 
         jobs_.Warn(*job, "a checkpoint was not saved: " + request.checkpoint_error()));
   } else if (request.has_checkpoint()) {
     MUSTER_RETURN_IF_ERROR(KeepCheckpoint(*job, request.checkpoint()));
+  } else if (request.has_tried()) {
+    MUSTER_RETURN_IF_ERROR(scheduler_.TakeTried(*job, request.tried()));
   } else if (request.has_saved()) {
     job->generation.saved[seat.id()] = request.saved();
   } else if (request.has_result() && seat.generation() == job->job().generation()) {
     job->generation.results[seat.id()] = request.result();
   }
-  if (audited.verdict.ok() && request.outcome_case() == v1::ReportRequest::OUTCOME_NOT_SET) {
+  if (audited.verdict.ok() && !request.has_timed() &&
+      request.outcome_case() == v1::ReportRequest::OUTCOME_NOT_SET) {
     changed_.SignalAll();
   } else {
     Reconcile();

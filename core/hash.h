@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 // All of Muster's randomness is a hash of what it is for, so no generator has state to save or to
@@ -7,11 +8,12 @@
 namespace muster {
 
 inline constexpr uint64_t kGoldenRatio64 = 0x9e3779b97f4a7c15;
+inline constexpr std::array<uint64_t, 2> kMixFactors = {0xbf58476d1ce4e5b9, 0x94d049bb133111eb};
 
 // SplitMix64's output function: a bijection in which each input bit affects every output bit.
 constexpr uint64_t Mix(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+  x = (x ^ (x >> 30)) * kMixFactors[0];
+  x = (x ^ (x >> 27)) * kMixFactors[1];
   return x ^ (x >> 31);
 }
 

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <system_error>
@@ -25,6 +26,29 @@ pid_t ForkBoundChild(int signal) {
   }
   return child;
 }
+
+std::string OutputOfChild(const std::function<void()>& work) {
+  std::array<int, 2> ends{};
+  if (pipe(ends.data()) != 0) return "";
+  const pid_t child = ForkBoundChild(SIGKILL);
+  if (child == 0) {
+    dup2(ends[1], STDOUT_FILENO);
+    work();
+    _exit(0);
+  }
+  close(ends[1]);
+  std::string output;
+  std::array<char, 256> piece{};
+  for (ssize_t got = 0; (got = read(ends[0], piece.data(), piece.size())) > 0;) {
+    output.append(piece.data(), got);
+  }
+  close(ends[0]);
+  if (child > 0) waitpid(child, nullptr, 0);
+  return output;
+}
+
+// The second is that of Windows' Linux subsystem.
+bool HasGpuDriver() { return access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0; }
 
 void AdoptOrphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
 

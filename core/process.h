@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <functional>
 #include <string>
 
 #include "absl/time/time.h"
@@ -13,6 +14,12 @@ namespace muster {
 // Like fork(2), but the kernel sends the child `signal` when the calling thread ends, however it
 // ends.
 pid_t ForkBoundChild(int signal);
+
+// What `work` prints when it runs in a forked child.
+std::string OutputOfChild(const std::function<void()>& work);
+
+// Whether NVIDIA's driver is here. It costs far less than asking CUDA.
+bool HasGpuDriver();
 
 // Makes this process the parent of its descendants when their own parents end.
 void AdoptOrphans();

@@ -74,6 +74,12 @@ std::string ByteSize(double bytes) {
   return absl::StrFormat("%.1f TB", bytes);
 }
 
+std::string BriefTime(double seconds) {
+  if (seconds < 0.9995e-3) return absl::StrFormat("%.3g µs", seconds * 1e6);
+  return seconds < 0.9995 ? absl::StrFormat("%.3g ms", seconds * 1e3)
+                          : absl::StrFormat("%.1f s", seconds);
+}
+
 std::string Quoted(std::string_view text) {
   size_t shown = std::min<size_t>(text.size(), 60);
   while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) --shown;  // In UTF-8.

@@ -24,6 +24,9 @@ std::string NamedColumns(std::span<const std::string> names);
 // "950 B", "12.3 kB", "4.56 GB".
 std::string ByteSize(double bytes);
 
+// "36.5 µs", "12.6 ms", "1.2 s".
+std::string BriefTime(double seconds);
+
 // `text` in quotes, cut short if it is long.
 std::string Quoted(std::string_view text);
 

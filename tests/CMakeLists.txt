@@ -19,11 +19,18 @@ muster_test(engine-test
           engine/recovery_test.cc engine/recurrent_test.cc engine/streaming_test.cc
           engine/trainer_test.cc engine/windows_test.cc
   DEPS muster_engine_torch)
+muster_test(device-test SOURCES engine/device_test.cc DEPS muster_engine_torch)
+if(MUSTER_ENGINE_ONLY AND MUSTER_CUDA_TORCH)
+  muster_use_cuda(device-test)
+endif()
+muster_test(replay-test SOURCES engine/replay_test.cc DEPS muster_engine_torch torch)
+set_target_properties(replay-test PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+target_compile_definitions(replay-test PRIVATE AT_PER_OPERATOR_HEADERS USE_DISTRIBUTED)
 
 if(NOT MUSTER_ENGINE_ONLY)
   muster_test(coordinator-test
     SOURCES coordinator/coordinator_test.cc coordinator/ingest_test.cc coordinator/placement_test.cc
-            coordinator/time_rules_test.cc
+            coordinator/time_rules_test.cc coordinator/tuning_test.cc
     DEPS muster_coordinator Arrow::arrow_shared)
   find_package(rapidcheck CONFIG REQUIRED)
   muster_test(client-test

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <iostream>
 #include <random>
 #include <thread>
 
@@ -13,6 +15,7 @@
 #include "core/wire/command_line.h"
 #include "core/wire/logging.h"
 #include "core/wire/stop_signals.h"
+#include "worker/devices.h"
 #include "worker/link/agent.h"
 #include "worker/supervisor.h"
 
@@ -24,6 +27,10 @@ constexpr int kMetricsPorts = 28;
 
 struct Flags {
   AgentOptions agent;
+  AccessFiles access;
+  bool insecure = false;
+  bool list_devices = false;
+  std::optional<int> threads;
   std::string metrics_listen;
   std::string log_level = "info";
 };
@@ -44,13 +51,13 @@ std::vector<std::string> MetricsAddresses(const std::string& flag) {
   return addresses;
 }
 
-absl::Status RunChild(const Flags& flags, int restarts) {
+absl::Status RunChild(Flags flags, int restarts) {
   PreferThroughput();
   KeepFreedMemory();
   // Gloo prints a line there at every connect. The log is on standard error.
   dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
 
-  MUSTER_RETURN_IF_ERROR(At("--coordinator", CheckAddress(flags.agent.coordinator)));
+  MUSTER_RETURN_IF_ERROR(At(flags.agent.device, StartDevice(flags.agent)));
   MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Create(flags.agent));
   std::unique_ptr<MetricsEndpoint> metrics;
   if (flags.metrics_listen != "off") {
@@ -64,27 +71,66 @@ absl::Status RunChild(const Flags& flags, int restarts) {
     MUSTER_ASSIGN_OR_RETURN(
         metrics, MetricsEndpoint::Start(MetricsAddresses(flags.metrics_listen), collect));
   }
-  const std::jthread serving([&agent](const std::stop_token& stop) { agent->Serve(stop); });
+  const std::jthread serving([&](const std::stop_token& stop) {
+    agent->Serve(metrics == nullptr ? "" : metrics->address(), stop);
+  });
   while (!WaitForStopSignal()) {
   }
   return absl::OkStatus();
 }
 
+// Supervises the worker of one of `devices`.
+int RunWorker(Flags flags, const std::vector<std::string>& devices, int index) {
+  std::random_device random;
+  flags.agent.supervisor = (uint64_t{random()} << 32) | random();
+  flags.agent.device = devices[index];
+  flags.agent.threads =
+      flags.threads.value_or(std::max(1, UsableCores() / static_cast<int>(devices.size())));
+  if (int port = 0; absl::SimpleAtoi(PortOf(flags.metrics_listen), &port) && port > 0) {
+    flags.metrics_listen = absl::StrCat(HostOf(flags.metrics_listen), ":", port + index);
+  }
+  return Supervise([&flags](int restarts, const std::string& last_exit) {
+    flags.agent.last_exit = last_exit;
+    const absl::Status status = RunChild(flags, restarts);
+    if (!status.ok()) Log().Error(status.message());
+    return status.ok() ? kExitDone : kExitBadInput;
+  });
+}
+
+absl::StatusOr<int> Run(Flags flags) {
+  if (flags.list_devices) {
+    for (const std::string& name : FindDevices(flags.agent.hooks)) std::cout << name << '\n';
+    return kExitDone;
+  }
+  Endpoint& coordinator = flags.agent.coordinator;
+  MUSTER_RETURN_IF_ERROR(At("--coordinator", CheckAddress(coordinator.address)));
+  MUSTER_ASSIGN_OR_RETURN(coordinator.access, ReadCallerAccess(flags.access));
+  if (!flags.metrics_listen.empty() && flags.metrics_listen != "off") {
+    MUSTER_RETURN_IF_ERROR(
+        At("--metrics-listen",
+           CheckExposure(flags.metrics_listen, coordinator.access, flags.insecure)));
+  }
+  const auto devices = ResolveDevices(flags.agent.device, flags.agent.hooks);
+  MUSTER_RETURN_IF_ERROR(At("--device", devices.status()));
+  return RunSideBySide(static_cast<int>(devices->size()),
+                       [&](int index) { return RunWorker(flags, *devices, index); });
+}
+
 }  // namespace
 
 int RunWorkerCommand(int argc, char** argv, const Hooks& hooks) {
-  std::random_device random;
-  Flags flags{.agent = {.coordinator = std::string(kDefaultAddress),
-                        .host = HostName(),
-                        .threads = UsableCores(),
-                        .supervisor = (uint64_t{random()} << 32) | random(),
-                        .hooks = hooks}};
+  Flags flags{
+      .agent = {.coordinator = {std::string(kDefaultAddress)}, .host = HostName(), .hooks = hooks}};
   CLI::App app("Trains the jobs that a Muster coordinator assigns to it.");
   app.option_defaults()->always_capture_default();
-  app.add_option("--coordinator", flags.agent.coordinator, "The coordinator's HOST:PORT")
+  app.add_option("--coordinator", flags.agent.coordinator.address, "The coordinator's HOST:PORT")
       ->envname("MUSTER_ADDRESS");
-  app.add_option("--device", flags.agent.device, "What to train on")->check(CLI::IsMember({"cpu"}));
-  app.add_option("--threads", flags.agent.threads, "The most threads that a job may use")
+  app.add_option("--device", flags.agent.device,
+                 "cpu, cuda, cuda:N, mps, or all for a worker on each GPU");
+  app.add_flag("--list-devices", flags.list_devices, "Print the devices besides the CPU, and exit");
+  app.add_option("--threads", flags.threads,
+                 "The most threads that a job may use on each worker [all cores, shared]")
+      ->envname("MUSTER_THREADS")
       ->check(CLI::Range(1, 1024));
   app.add_option("--metrics-listen", flags.metrics_listen,
                  "HOST:PORT to serve /metrics on, or off [127.0.0.1, first free port from 7472]");
@@ -92,16 +138,15 @@ int RunWorkerCommand(int argc, char** argv, const Hooks& hooks) {
   app.add_option("--cache-size", flags.agent.cache_bytes,
                  "The most that the cache holds, as in 10GB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
+  AddCallerOptions(app, flags.access);
+  AddInsecureOption(app, flags.insecure);
   AddLogLevelOption(app, flags.log_level);
   if (const auto code = ParseCommandLine(app, argc, argv)) return *code;
 
   StartLogging(flags.log_level);
-  return Supervise([&flags](int restarts, const std::string& last_exit) {
-    flags.agent.last_exit = last_exit;
-    const absl::Status status = RunChild(flags, restarts);
-    if (!status.ok()) Log().Error(status.message());
-    return status.ok() ? kExitDone : kExitBadInput;
-  });
+  const absl::StatusOr<int> code = Run(flags);
+  if (!code.ok()) Log().Error(code.status().message());
+  return code.value_or(kExitBadInput);
 }
 
 }  // namespace muster

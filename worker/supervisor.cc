@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 #include <optional>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "core/process.h"
@@ -21,6 +22,14 @@ constexpr absl::Duration kStopGrace = absl::Seconds(30);  // For a last checkpoi
 constexpr absl::Duration kLongestPause = absl::Seconds(10);
 constexpr double kHealthySeconds = 10;  // A child that lived this long is replaced without a pause.
 
+sigset_t BlockStopAndChildSignals() {
+  BlockStopSignals();
+  sigset_t signals = StopSignals();
+  sigaddset(&signals, SIGCHLD);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
 // Returns the child's wait status, or nothing if a stop signal came first.
 std::optional<int> WaitForChildOrStop(pid_t child, const sigset_t& signals) {
   while (true) {
@@ -34,11 +43,7 @@ std::optional<int> WaitForChildOrStop(pid_t child, const sigset_t& signals) {
 }  // namespace
 
 int Supervise(const std::function<int(int restarts, const std::string& last_exit)>& work) {
-  BlockStopSignals();
-  sigset_t signals = StopSignals();
-  sigaddset(&signals, SIGCHLD);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-
+  const sigset_t signals = BlockStopAndChildSignals();
   absl::Duration pause;
   std::string last_exit;
   for (int restarts = 0;; ++restarts) {
@@ -57,6 +62,7 @@ int Supervise(const std::function<int(int restarts, const std::string& last_exit
     if (restarts == 0 && WIFEXITED(*status) && WEXITSTATUS(*status) == kExitBadInput) {
       return kExitBadInput;
     }
+    if (WIFEXITED(*status) && WEXITSTATUS(*status) == kExitUnreachable) return kExitUnreachable;
     last_exit = DescribeExit(*status);
     Log().Warning(absl::StrCat("child process ", child, " ", last_exit, "; replacing it"));
     pause = lifetime.Seconds() > kHealthySeconds
@@ -64,6 +70,31 @@ int Supervise(const std::function<int(int restarts, const std::string& last_exit
                 : std::clamp(2 * pause, absl::Milliseconds(50), kLongestPause);
     if (WaitForStopSignal(pause)) return kExitDone;
   }
+}
+
+int RunSideBySide(int count, const std::function<int(int index)>& work) {
+  if (count == 1) return work(0);
+  const sigset_t signals = BlockStopAndChildSignals();
+  std::set<pid_t> children;
+  int code = kExitDone;
+  for (int index = 0; index < count; ++index) {
+    const pid_t child = ForkBoundChild(SIGKILL);
+    if (child == 0) _exit(work(index));
+    if (child > 0) children.insert(child);
+    if (child < 0) code = kExitJobFailed;
+  }
+  while (!children.empty()) {
+    int signal = 0;
+    sigwait(&signals, &signal);
+    std::erase_if(children, [&](pid_t child) {
+      if (signal != SIGCHLD) kill(child, SIGTERM);
+      int status = 0;
+      if (waitpid(child, &status, WNOHANG) != child) return false;
+      code = std::max(code, WIFEXITED(status) ? WEXITSTATUS(status) : kExitJobFailed);
+      return true;
+    });
+  }
+  return code;
 }
 
 }  // namespace muster

@@ -86,7 +86,9 @@ class Planner {
       job_.notices.emplace_back("the model is untrained: these scores are of its first weights");
     }
     if (!request.spec().resources().has_workers()) {
-      plan_.mutable_spec()->mutable_resources()->mutable_workers()->set_max(ScoringWorkers(plan_));
+      v1::WorkerRange& workers = *plan_.mutable_spec()->mutable_resources()->mutable_workers();
+      workers.set_min(1);
+      workers.set_max(ScoringWorkers(plan_));
     }
     plan_.clear_train();
     plan_.clear_validation();

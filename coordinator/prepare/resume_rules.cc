@@ -14,12 +14,13 @@ namespace muster {
 namespace {
 
 // None of these changes the batches, or the shape of the state.
-constexpr std::array<std::string_view, 10> kFreeKeys = {"name",
+constexpr std::array<std::string_view, 11> kFreeKeys = {"name",
                                                         "resources",
                                                         "train.epochs",
                                                         "train.max_steps",
                                                         "train.checkpoint",
                                                         "train.on_nonfinite",
+                                                        "train.precision",
                                                         "train.optimizer.lr",
                                                         "train.clip_norm",
                                                         "train.scheduler",
@@ -58,6 +59,10 @@ absl::Status GoOnFrom(const std::string& digest, const v1::CheckpointHeader& hea
   if (job.plan.spec().train().scheduler().type() == "cosine" &&
       steps.steps() != StepsOf(header.plan()).steps()) {
     job.notices.emplace_back("the cosine schedule now spans the new length, so the rate jumps");
+  }
+  if (job.plan.spec().train().reproducible() &&
+      EngineOf(job.plan.spec(), "cpu") != EngineOf(header.plan().spec(), "cpu")) {
+    job.notices.emplace_back("the engine has changed, and with it the bits of the weights");
   }
   job.start.set_digest(digest);
   job.start.set_step(step);
@@ -109,6 +114,10 @@ absl::Status ResumeFrom(const std::string& digest, const BlobStore& blobs, Prepa
   const absl::StatusOr<v1::CheckpointHeader> header = HeaderOf(digest, blobs);
   if (!header.ok()) return Invalid("--resume: ", header.status().message());
   if (const std::string key = Difference(header->plan(), job.plan); !key.empty()) {
+    if (header->plan().spec().train().has_init_from() && !job.plan.spec().train().has_init_from()) {
+      return Invalid("--resume: the checkpoint's job has train.init_from. Keep that key; what it ",
+                     "names need not exist any more.");
+    }
     return Invalid("--resume: the checkpoint's job differs from this one in ", key,
                    ". To start a new job from its weights, use train.init_from.");
   }

@@ -6,6 +6,7 @@
 
 #include "coordinator/prepare/rules.h"
 #include "coordinator/series/series_rules.h"
+#include "core/device_names.h"
 #include "core/features.h"
 #include "core/limits.h"
 #include "core/wire/inheritance.h"
@@ -178,6 +179,8 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
     ResolveEarlyStopping(*train.mutable_early_stopping(), data, rules);
   if (!train.has_seed()) train.set_seed(0);
   if (!train.has_reproducible()) train.set_reproducible(false);
+  if (!train.has_precision()) train.set_precision("float32");
+  rules.OneOf("train.precision", train.precision(), {"float32", "bf16"});
   if (!train.has_on_nonfinite()) train.set_on_nonfinite("fail");
   rules.OneOf("train.on_nonfinite", train.on_nonfinite(), {"fail", "skip"});
   v1::CheckpointSpec& checkpoint = *train.mutable_checkpoint();
@@ -205,22 +208,34 @@ void ResolveTask(v1::DataSpec& data, const v1::TrainSpec& train, Rules& rules) {
   }
 }
 
-void ResolveResources(v1::ResourceSpec& resources, Rules& rules) {
-  v1::WorkerRange& workers = *resources.mutable_workers();
+void ResolveWorkers(v1::WorkerRange& workers, Rules& rules) {
   if (!workers.has_max()) workers.set_max(workers.has_min() ? kMaxWorkers : 1);
   if (!workers.has_min()) workers.set_min(1);
   rules.Between("resources.workers", workers.min(), 1, kMaxWorkers);
   rules.Between("resources.workers.max", workers.max(), workers.min(), kMaxWorkers);
   if (!workers.has_floor()) workers.set_floor(workers.min());
   rules.Between("resources.workers.floor", workers.floor(), 1, workers.min());
-  if (!resources.has_device()) resources.set_device("cpu");
-  rules.Require(resources.device() == "cpu", "resources.device",
-                "this build trains on the cpu only, not on \"", resources.device(), "\"");
+}
+
+// What stays absent is `auto`, and is settled when the job has workers.
+void ResolveResources(v1::ResourceSpec& resources, const v1::TrainSpec& train, Rules& rules) {
+  if (resources.has_workers()) ResolveWorkers(*resources.mutable_workers(), rules);
   if (resources.has_threads()) {
     rules.Between("resources.threads", resources.threads(), 1, kMaxThreads);
   }
-  if (!resources.has_engine()) resources.set_engine("fused");
-  rules.OneOf("resources.engine", resources.engine(), {"fused", "torch"});
+  if (resources.has_engine())
+    rules.OneOf("resources.engine", resources.engine(), {"fused", "torch"});
+  const bool fused = resources.engine() == "fused";
+  rules.Require(!fused || train.precision() == "float32", "train.precision", train.precision(),
+                " needs the torch engine; remove resources.engine");
+  if (!resources.has_device()) return;
+  const std::string& device = resources.device();
+  rules.Require(IsDeviceName(device), "resources.device",
+                "expected auto, cpu, cuda, cuda:N or mps, but got ", Quoted(device));
+  rules.Require(!fused || device == kCpu, "resources.engine", "fused runs on the cpu, not on ",
+                device, "; remove it");
+  rules.Require(!train.reproducible() || device == kCpu, "train.reproducible",
+                "holds on the cpu alone, not on ", device);
 }
 
 bool IsSound(const v1::Feature& feature) {
@@ -261,7 +276,7 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   }
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
   ResolveTask(*spec.mutable_data(), spec.train(), rules);
-  ResolveResources(*spec.mutable_resources(), rules);
+  ResolveResources(*spec.mutable_resources(), spec.train(), rules);
   MUSTER_RETURN_IF_ERROR(rules.status());
   return spec;
 }
@@ -284,6 +299,9 @@ absl::StatusOr<v1::JobSpec> ResolveUse(const v1::JobSpec& use, const v1::Trained
   const bool series = IsForecast(spec);
   if (use.data().has_train() && !series)
     return Invalid("data.train: a history is only for a forecaster");
+  // These two bear on training alone.
+  spec.mutable_train()->clear_precision();
+  spec.mutable_train()->clear_reproducible();
   MUSTER_ASSIGN_OR_RETURN(spec, ResolveSpec(std::move(spec)));
   spec.mutable_data()->clear_train();
   if (use.data().has_train()) *spec.mutable_data()->mutable_train() = use.data().train();
@@ -307,7 +325,7 @@ absl::Status ResolveAgain(v1::JobSpec& spec) {
   Rules rules;
   rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
-  ResolveResources(*spec.mutable_resources(), rules);
+  ResolveResources(*spec.mutable_resources(), spec.train(), rules);
   return rules.status();
 }
 

@@ -1,7 +1,7 @@
 muster_library(muster_files SOURCES files.cc DEPS muster_core)
 
 muster_library(muster_wire PRECOMPILED muster_rpc_headers
-  SOURCES blob_client.cc checkpoint.cc dataset.cc digest.cc inheritance.cc json.cc messages.cc
+  SOURCES access.cc blob_client.cc checkpoint.cc dataset.cc digest.cc inheritance.cc json.cc messages.cc
           model_card.cc rpc.cc series.cc spec_keys.cc stop_signals.cc
   DEPS muster_files muster_proto nlohmann_json::nlohmann_json
   PRIVATE_DEPS OpenSSL::Crypto)

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "core/status.h"
 
 namespace muster {
@@ -15,6 +17,15 @@ inline bool IsUnixAddress(std::string_view address) { return address.starts_with
 // All of HOST:PORT before the last colon.
 inline std::string_view HostOf(std::string_view address) {
   return address.substr(0, address.rfind(':'));
+}
+
+// The same without the brackets of an IPv6 address.
+inline std::string BareHostOf(std::string_view address) {
+  return std::string(absl::StripSuffix(absl::StripPrefix(HostOf(address), "["), "]"));
+}
+
+inline std::string PortOf(std::string_view address) {
+  return std::string(address.substr(address.rfind(':') + 1));
 }
 
 // Fails unless `address` is HOST:PORT or unix:PATH.

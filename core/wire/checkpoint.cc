@@ -29,6 +29,8 @@ std::string EncodeCheckpoint(const v1::CheckpointHeader& header, std::string_vie
   return bytes;
 }
 
+bool IsCheckpoint(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
 absl::StatusOr<DecodedCheckpoint> DecodeCheckpoint(std::string_view bytes) {
   // Every version ends in the digest, so that damage is never taken for a newer format.
   if (bytes.size() < kDigestBytes) return Damaged();

@@ -17,6 +17,9 @@ struct DecodedCheckpoint {
   std::string_view safetensors;  // Within the bytes.
 };
 
+// By its first bytes alone.
+bool IsCheckpoint(std::string_view bytes);
+
 // Damage is DATA_LOSS, and a newer format INVALID_ARGUMENT.
 absl::StatusOr<DecodedCheckpoint> DecodeCheckpoint(std::string_view bytes);
 

@@ -1,6 +1,7 @@
 #include "core/wire/messages.h"
 
 #include "absl/strings/ascii.h"
+#include "core/device_names.h"
 
 namespace muster {
 namespace {
@@ -84,6 +85,11 @@ StepPlan StepsOf(const v1::JobPlan& plan) {
   if (train.has_steps_per_epoch()) options.steps_per_epoch = train.steps_per_epoch();
   if (train.has_max_steps()) options.max_steps = train.max_steps();
   return StepPlan(options);
+}
+
+std::string EngineOf(const v1::JobSpec& spec, std::string_view device) {
+  if (spec.resources().has_engine()) return spec.resources().engine();
+  return IsAccelerator(device) || spec.train().precision() == "bf16" ? "torch" : "fused";
 }
 
 bool IsOver(v1::JobState state) {

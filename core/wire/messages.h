@@ -21,6 +21,9 @@ Supervision SupervisionOf(const v1::JobPlan& plan, bool training);
 // Of a training job.
 StepPlan StepsOf(const v1::JobPlan& plan);
 
+// "fused" or "torch", once the device is settled.
+std::string EngineOf(const v1::JobSpec& spec, std::string_view device);
+
 bool IsOver(v1::JobState state);
 
 bool SameSeat(const v1::Seat& a, const v1::Seat& b);

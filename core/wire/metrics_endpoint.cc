@@ -52,8 +52,9 @@ absl::StatusOr<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Start(
       continue;
     }
     endpoint->exposer_->RegisterCollectable(endpoint->source_);
-    Log().Info(absl::StrCat("serving metrics at http://", HostOf(address), ":",
-                            endpoint->exposer_->GetListeningPorts().front(), "/metrics"));
+    endpoint->address_ =
+        absl::StrCat(HostOf(address), ":", endpoint->exposer_->GetListeningPorts().front());
+    Log().Info("serving metrics at http://" + endpoint->address_ + "/metrics");
     return endpoint;
   }
   return Invalid("cannot serve metrics on ", addresses.front(),

@@ -40,11 +40,15 @@ class MetricsEndpoint {
 
   ~MetricsEndpoint();
 
+  // With the real port.
+  const std::string& address() const { return address_; }
+
  private:
   MetricsEndpoint();
 
   std::shared_ptr<prometheus::Collectable> source_;
   std::unique_ptr<prometheus::Exposer> exposer_;
+  std::string address_;
 };
 
 }  // namespace muster

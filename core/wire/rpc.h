@@ -7,6 +7,7 @@
 
 #include "absl/time/time.h"
 #include "core/status.h"
+#include "core/wire/access.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
 #include "grpcpp/support/status.h"
@@ -24,7 +25,8 @@ grpc::Status ToRpc(const absl::Status& status);
 absl::Status FromRpc(const grpc::Status& status);
 
 // Opens a connection of its own, so that calls on one channel never queue behind another's.
-std::shared_ptr<grpc::Channel> Connect(const std::string& address);
+// `role` is "client" or "worker".
+std::shared_ptr<grpc::Channel> Connect(const Endpoint& endpoint, std::string_view role);
 
 // The context of one call, which ends early at a timeout or when `stop` is requested.
 class CallContext : public grpc::ClientContext {

@@ -7,7 +7,7 @@ namespace {
 
 using Members = std::vector<size_t>;
 
-constexpr Offer kIdle;
+const Offer kIdle;
 
 std::vector<Placement> Place(const std::vector<Demand>& queue, const std::vector<Offer>& workers) {
   return PlaceJobs(queue, workers);

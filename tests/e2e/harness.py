@@ -17,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build"))
+TOOLS = Path(os.environ.get("MUSTER_TOOLS_DIR", ROOT / ".tools"))
 MUSTER = BUILD / "bin/muster"
 DATA = Path(os.environ.get("MUSTER_DATA_DIR", ROOT.parent / "shared/data")).resolve()
 TIMEOUT = 240
@@ -189,12 +190,20 @@ class Cluster:
         self.coordinator = Server([*self.prefix, BUILD / "bin/muster-coordinator", *arguments], log)
         self.address = self.coordinator.logged(r"listening on (\S+)")
 
-    def start_worker(self, fault=None, traps=None, threads=1, prefix=()):
-        """`fault` and `traps` are as tests/worker/faulty_worker.cc describes."""
-        settings = {"MUSTER_FAULT": fault, "MUSTER_TRAPS": traps}
+    def start_worker(self, fault=None, traps=None, threads=1, prefix=(), devices=None, flags=()):
+        """`fault`, `traps` and `devices` are as tests/worker/faulty_worker.cc describes."""
+        settings = {"MUSTER_FAULT": fault, "MUSTER_TRAPS": traps, "MUSTER_DEVICES": devices}
         settings = {name: str(value) for name, value in settings.items() if value}
         program = BUILD / ("tests/muster-faulty-worker" if settings else "bin/muster-worker")
-        flags = ["--coordinator", self.address, "--threads", threads, "--cache-dir", self.folder]
+        flags = [
+            *flags,
+            "--coordinator",
+            self.address,
+            "--threads",
+            threads,
+            "--cache-dir",
+            self.folder,
+        ]
         log = self.folder / f"worker-{len(self.workers)}.log"
         self.workers.append(Server([*prefix, program, *flags], log, os.environ | settings))
 

@@ -37,7 +37,11 @@ def refusal(pool, folder, job=HEAD, rows=ROWS, flags=()):
         ("train: {early_stopping: {patience: 2}}", "4: train.early_stopping: watches the valid"),
         ("  task: regression\ntrain: {loss: cross_entropy}", "5: train.loss: cross_entropy is for"),
         ("resources: {workers: {min: 3, max: 2}}", "4: resources.workers.max: must be at least 3"),
-        ("resources: {device: cuda}", "4: resources.device: this build trains on the cpu only"),
+        (
+            "resources: {device: gpu}",
+            "4: resources.device: expected auto, cpu, cuda, cuda:N or mps",
+        ),
+        ("resources: {device: cuda, engine: fused}", "4: resources.engine: fused runs on the cpu"),
         ("  ignore: [X]", '4: data.ignore: there is no column "X"; did you mean "x"?'),
         ("  ignore: [x]", "2: data.train: has no column to learn from"),
         ("  test: gone.csv", "4: data.test: there is no file gone.csv"),

@@ -225,6 +225,27 @@ def test_init_from_starts_with_another_jobs_weights_scalers_and_classes(pool, jo
         assert error in pool.submit(heir, change, code=2).stderr
 
 
+def test_init_from_takes_a_checkpoint_and_its_heir_resumes_without_it(pool, job, tmp_path):
+    job_id = pool.detach(job, ENDLESS)
+    pool.wait_until_training(job_id)
+    pool.muster("cancel", job_id)
+    pool.muster("download", job_id, "--out", tmp_path / "cut", code=4)
+    steps = pool.status(job_id)["checkpoints"][-1]["step"]
+    want = weights(pool.submit(job, ENDLESS | {"train.max_steps": steps}))
+    for origin in (job_id, tmp_path / "cut"):
+        frozen = pool.submit(job, {"train.init_from": origin, "train.optimizer.lr": 0})
+        assert weights(frozen) == want
+        assert "starts from its checkpoint" in frozen.stderr
+
+    heir = {"train.init_from": job_id, "train.batch_size": 9}
+    whole = pool.submit(job, heir)
+    pool.submit(job, heir | {"train.epochs": 5}, "--out", tmp_path / "heir")
+    pool.muster("rm", job_id)
+    resume = ["--out", tmp_path / "heir", "--resume"]
+    assert "Keep that key" in pool.submit(job, {"train.batch_size": 9}, *resume, code=2).stderr
+    assert weights(pool.submit(job, heir, *resume)) == weights(whole)
+
+
 def test_init_from_carries_a_forecaster_on_to_later_data(pool, tmp_path):
     def months(name, years):
         rows = [(f"{y}-{m:02}", y - 1990 + m) for y in years for m in range(1, 13)]

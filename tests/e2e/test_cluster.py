@@ -79,6 +79,7 @@ def test_a_dry_run_prints_the_resolved_job_and_queues_nothing(cluster, tmp_path)
         "seed": 0,
         "reproducible": False,
         "on_nonfinite": "fail",
+        "precision": "float32",
         "checkpoint": {"seconds": 60},
     }
     assert spec["model"] == {"type": "mlp", "hidden": [64, 64], "activation": "relu", "dropout": 0}

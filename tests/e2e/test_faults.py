@@ -95,9 +95,12 @@ def test_a_child_that_cannot_leave_a_hung_step_is_replaced(cluster, tmp_path):
     worker = cluster.add_workers(fault="hang 20 3")
     job_id = cluster.detach(line_job(tmp_path, 20))
     worker.logged("fault fired")
+    wait_for(lambda: cluster.status(job_id)["step"] == 2, "a heartbeat")
     hung = worker.child()
     following = cluster.detach(line_job(tmp_path, 21))
-    assert cluster.muster("cancel", job_id).stdout == f"job {job_id} cancelled\n"
+    assert cluster.muster("cancel", job_id).stdout == (
+        f"job {job_id} cancelled at step 2; resuming would go back to step 0\n"
+    )
     wait_for(lambda: is_gone(hung), "the hung child to end")
     assert cluster.muster("wait", following, "--json").finished["state"] == "succeeded"
     assert worker.metrics()["muster_worker_restarts_total",] == 1
@@ -180,3 +183,21 @@ def test_a_following_client_gives_up_on_a_coordinator_that_stays_away(cluster, t
     assert "lost the coordinator; trying again for 2s" in stderr
     assert "cannot reach the coordinator" in stderr
     assert client.returncode == 3
+
+
+def test_a_lone_frozen_worker_counts_as_a_pause_and_a_cancel_says_what_it_lost(cluster, tmp_path):
+    cluster.coordinator.stop()
+    cluster.start_coordinator("--worker-timeout", 2)
+    first = cluster.add_workers().child()
+    job_id = cluster.detach(endless_job(tmp_path))
+    cluster.wait_until_training(job_id)
+    second = cluster.add_workers().child()
+    follower = cluster.start_client("logs", job_id, "--follow")
+    first.suspend()
+    assert next_event(follower, "regrouped")["paused_seconds"] >= 2
+    next_event(follower, "epoch")
+    second.suspend()
+    assert "resuming would go back to step 0" in cluster.muster("cancel", job_id).stdout
+    assert "no worker could save" in cluster.muster("logs", job_id).stdout
+    for child in (first, second):
+        child.resume()

@@ -56,7 +56,10 @@ inline InputShape ShapeOf(const EncodedRows& rows) {
 // Masks the samples whose target is NaN, and notes the ids that it hands out.
 class TestSamples : public RowSamples {
  public:
-  explicit TestSamples(const EncodedRows& rows) : RowSamples(ShapeOf(rows), rows) {}
+  explicit TestSamples(const EncodedRows& rows, bool held = true)
+      : RowSamples(ShapeOf(rows), rows), held_(held) {}
+
+  bool held() const override { return held_; }
 
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
     MUSTER_RETURN_IF_ERROR(RowSamples::Gather(indexes, batch));
@@ -68,6 +71,9 @@ class TestSamples : public RowSamples {
   }
 
   std::vector<uint64_t> used;
+
+ private:
+  bool held_;
 };
 
 inline std::unique_ptr<Engine> MakeEngine(const EngineConfig& config, bool fused) {
@@ -89,6 +95,7 @@ struct TestJob {
   std::optional<EarlyStopping> early_stopping;
   bool reproducible = false;
   bool skip_nonfinite = false;
+  bool held = true;
 
   struct Outcome : FitObserver {
     absl::StatusOr<FitResult> result;
@@ -96,9 +103,14 @@ struct TestJob {
     std::vector<EpochRecord> epochs;
     std::vector<uint64_t> used;
     Tensors weights;
+    int64_t stop_after = 0;  // A step.
+    std::stop_source stop;
 
     float bias() const { return weights.back().values.front(); }
-    absl::Status OnStep(int64_t /*step*/, int64_t /*samples*/) override { return absl::OkStatus(); }
+    absl::Status OnStep(int64_t step, int64_t /*samples*/) override {
+      if (step == stop_after) stop.request_stop();
+      return absl::OkStatus();
+    }
     void OnEpoch(EpochRecord record) override { epochs.push_back(std::move(record)); }
   };
 
@@ -113,7 +125,7 @@ struct TestJob {
   struct Member {
     explicit Member(const TestJob& job)
         : engine(MakeEngine(job.engine, job.fused)),
-          train(job.train),
+          train(job.train, job.held),
           validation(job.validation),
           scorer(job.engine.model, /*target_scale=*/1),
           trainer(job.Config(), {*engine, train, job.validation.ids.empty() ? nullptr : &validation,
@@ -122,7 +134,7 @@ struct TestJob {
     }
 
     const Outcome& Fit(Collective& group) {
-      outcome.result = trainer.Fit(group, {});
+      outcome.result = trainer.Fit(group, outcome.stop.get_token());
       outcome.progress = trainer.progress();
       outcome.used = train.used;
       outcome.weights = Must(engine->Export(Slot::kWeights));
@@ -144,6 +156,26 @@ struct TestJob {
     return Run(solo);
   }
 };
+
+// A classifier with categories and dropout, whose rate changes at every step. A batch has 8 rows.
+inline TestJob BusyJob(int rows) {
+  TestJob job{.engine = {.model = {.inputs = {.numbers = 5,
+                                              .one_hot_columns = 1,
+                                              .one_hot_slots = 3,
+                                              .embedded_columns = 1,
+                                              .embedded_slots = 6},
+                                   .hidden = {9, 7},
+                                   .outputs = 3,
+                                   .activation = Activation::kTanh,
+                                   .dropout = 0.3F,
+                                   .loss = Loss::kCrossEntropy}},
+              .start_at_zero = false,
+              .steps = {.batch_size = 8, .epochs = 3},
+              .schedule = {.type = ScheduleConfig::Type::kCosine, .lr = 0.01, .per_step = true}};
+  std::mt19937 random(7);
+  job.train = RandomRows(job.engine.model, rows, random);
+  return job;
+}
 
 // Whether each tensor of `got` is within `tolerance` of `want`'s, relative to its largest value.
 inline testing::AssertionResult Near(const Tensors& got, const Tensors& want, double tolerance) {

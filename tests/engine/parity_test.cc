@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tests/engine/fixtures.h"
+#include "worker/engine/device/device.h"
 
 namespace muster {
 namespace {
@@ -216,8 +217,9 @@ TEST(DropoutTest, DropsTheAskedShareAfreshForEachSamplePassAndLayer) {
 }
 
 TEST(DeviceTest, ADeviceThatIsNotThereIsAnError) {
-  const EngineConfig config{.model = {.inputs = {.numbers = 1}}, .device = "cuda:99"};
-  EXPECT_TRUE(FailsWith(MakeFusedEngine(config, SupportedKernels().front()), "not on \"cuda:99\""));
+  const EngineConfig config{.model = {.inputs = {.numbers = 1}},
+                            .device = std::make_shared<Device>("cuda:99")};
+  EXPECT_TRUE(FailsWith(MakeFusedEngine(config, SupportedKernels().front()), "runs on the CPU"));
   EXPECT_TRUE(FailsWith(MakeTorchEngine(config), "CUDA"));
 }
 

@@ -60,6 +60,8 @@ class RecurrentTest : public testing::TestWithParam<size_t> {
       observed[i] = Below(5) == 0 ? 0 : 1;
       if (observed[i++] == 0) target = masked;
     }
+    batch.weights.resize(rows);
+    for (size_t i = 0; i < observed.size(); ++i) batch.weights[i / steps] += observed[i];
     const std::span frames = batch.Reserve<float>(kFrameArray, HeadFrame::kFloats);
     for (auto frame = frames.begin(); frame != frames.end(); frame += HeadFrame::kFloats) {
       std::ranges::copy(std::array{1 + static_cast<float>(Below(9)), 0.2F, -1.0F, 4.0F}, frame);

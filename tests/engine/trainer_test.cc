@@ -82,7 +82,7 @@ TEST(TrainerTest, ALastUpdateThatOverflowsFailsTheJob) {
 TEST(TrainerTest, SkippingStillFailsAJobThatHasNoFiniteStep) {
   const TestJob job{
       .train = Targets({1e30F, 1e30F}), .steps = {.batch_size = 1}, .skip_nonfinite = true};
-  EXPECT_TRUE(FailsWith(job.Run().result, "of a whole epoch's steps is not finite at step 2"));
+  EXPECT_TRUE(FailsWith(job.Run().result, "not finite at step 2. Nor was it at any other step"));
 }
 
 TEST(ScheduleTest, StepHalvesTheRateEachEpochAndTheOptimizerUsesIt) {

@@ -7,6 +7,9 @@
 //
 // MUSTER_TRAPS is a folder. The first worker to reach a point for which it holds a file renames
 // that to POINT.PID, and stops itself with SIGSTOP. While it holds "slow", steps take 40 ms.
+//
+// MUSTER_DEVICES lists devices to pretend to have, as in "cuda:0 cuda:1". Each is the CPU, taking
+// the path of a device. With the fault crawl, each sample that the host cuts takes BATCH ms.
 
 #include <unistd.h>
 
@@ -19,6 +22,7 @@
 #include <thread>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "worker/command.h"
 
 namespace muster {
@@ -47,6 +51,7 @@ class FaultySamples : public Samples {
       : honest_(std::move(honest)), fault_(std::move(fault)) {}
 
   int64_t size() const override { return honest_->size(); }
+  bool held() const override { return honest_->held(); }
   void BeginPass(int64_t pass) override { honest_->BeginPass(pass); }
 
   void Seek(const Place& place) override {
@@ -56,6 +61,10 @@ class FaultySamples : public Samples {
 
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
     if (held_out_ && !indexes.empty()) Probe("evaluation");
+    if (fault_.kind == "crawl") {
+      std::this_thread::sleep_for(std::chrono::milliseconds(fault_.batch * std::ssize(indexes)));
+      return honest_->Gather(indexes, batch);
+    }
     if (size() != fault_.samples || ++batches_ != fault_.batch)
       return honest_->Gather(indexes, batch);
     std::cerr << "fault fired\n";
@@ -90,5 +99,14 @@ int main(int argc, char** argv) {
   const auto decorate = [&fault](std::unique_ptr<muster::Samples> honest) {
     return std::make_unique<muster::FaultySamples>(std::move(honest), fault);
   };
-  return muster::RunWorkerCommand(argc, argv, {decorate, muster::Probe});
+  muster::Hooks hooks{decorate, muster::Probe};
+  if (const char* names = std::getenv("MUSTER_DEVICES")) {
+    hooks.list_devices = [names]() -> std::vector<std::string> {
+      return absl::StrSplit(names, ' ');
+    };
+    hooks.open_device = [](const std::string& /*name*/) {
+      return std::make_shared<muster::Device>("cpu");
+    };
+  }
+  return muster::RunWorkerCommand(argc, argv, hooks);
 }

@@ -51,7 +51,7 @@ absl::Status Play(WorkerClient& client, const v1::Assignment& assignment,
 }
 
 absl::Status Serve(const std::string& address, const std::stop_token& stop) {
-  WorkerClient client(address);
+  WorkerClient client(Endpoint{address});
   v1::RegisterRequest request;
   request.set_host("simulated");
   request.set_threads(1);

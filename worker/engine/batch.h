@@ -62,6 +62,15 @@ class Batch {
     return values->data();
   }
 
+  // Calls `visit(name, values, width)` on each array, in the order in which they were first made.
+  template <typename Visit>
+  void ForEachArray(const Visit& visit) const {
+    for (const Array& array : arrays_) {
+      std::visit([&](const auto& values) { visit(array.name, values.data(), array.width); },
+                 array.values);
+    }
+  }
+
   // Becomes these rows of `from`.
   void CopyRows(const Batch& from, std::span<const int64_t> rows) {
     const auto copy = [rows](const auto& values, int width, auto* to) {
@@ -104,6 +113,8 @@ class Samples {
   virtual ~Samples() = default;
 
   virtual int64_t size() const = 0;
+  // Whether any sample can be gathered at any time, and is always the same.
+  virtual bool held() const { return false; }
 
   // Fills `batch` with the samples at `indexes`. Its ids come from the data, never from `indexes`,
   // so that the ledger records what was really used.

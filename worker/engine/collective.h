@@ -6,6 +6,10 @@
 
 #include "absl/status/status.h"
 
+namespace at {
+class Tensor;
+}  // namespace at
+
 namespace muster {
 
 // The members of one generation of a job. All of them make the same calls in the same order, and
@@ -24,6 +28,12 @@ class Collective {
   virtual absl::Status Sum(std::span<int64_t> values) = 0;
   // Replaces `bytes` with those of the member `root`.
   virtual absl::Status Broadcast(std::string& bytes, int root) = 0;
+
+  // The first Sum, for gradients that stay on their device. It may throw as LibTorch does.
+  virtual bool sums_on_device() const { return false; }
+  virtual absl::Status SumOnDevice(const at::Tensor& /*gradients*/, std::span<float> /*tally*/) {
+    return absl::UnimplementedError("the group sums only on the host");
+  }
 };
 
 // A group of one, which has nothing to exchange.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,6 +13,7 @@
 #include "worker/engine/batch.h"
 #include "worker/engine/collective.h"
 #include "worker/engine/model.h"
+#include "worker/engine/step_queue.h"
 
 namespace muster {
 
@@ -34,13 +37,34 @@ struct OptimizerConfig {
   }
 };
 
+class Device;
+
+// Tells the user of something that does not stop the job.
+using Notify = std::function<void(const std::string&)>;
+
+// EngineConfigOf, without its model.
+struct EngineSettings {
+  OptimizerConfig optimizer;
+  uint64_t seed = 0;
+  int threads = 1;
+  std::shared_ptr<Device> device;
+  bool bf16 = false;
+  Notify notify;
+};
+
 template <typename Model>
 struct EngineConfigOf {
   Model model;
   OptimizerConfig optimizer;
   uint64_t seed = 0;
-  std::string device = "cpu";  // As LibTorch names it.
-  int threads = 1;             // At most; an engine uses fewer where they would not pay.
+  int threads = 1;  // At most; an engine uses fewer where they would not pay.
+
+  // The rest is for the reference engine alone.
+  std::shared_ptr<Device> device;  // Null for the host.
+  bool bf16 = false;               // For the layers in training. All else stays float32.
+  Notify notify = [](const std::string& /*notice*/) {};
+
+  EngineSettings Settings() const { return {optimizer, seed, threads, device, bf16, notify}; }
 };
 
 using EngineConfig = EngineConfigOf<ModelConfig>;
@@ -67,6 +91,12 @@ struct FixedGradients {
 class Engine {
  public:
   virtual ~Engine() = default;
+
+  // The engine's own way to make the steps of a job that draws `draws` of `samples`, or null if it
+  // has none. It borrows them and the engine.
+  virtual std::unique_ptr<StepQueue> MakeSteps(Samples& /*samples*/, int64_t /*draws*/) {
+    return nullptr;
+  }
 
   // Adds the weighted sum of the samples' gradients to those held, and returns the weighted sum of
   // their losses. `pass` keys dropout.

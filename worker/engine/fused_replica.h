@@ -243,8 +243,8 @@ class FusedReplica : public Interface {
 // Makes a FusedReplica that has its first weights.
 template <typename Replica, typename Config>
 absl::StatusOr<std::unique_ptr<Replica>> MakeFused(const Config& config, const Kernels& kernels) {
-  if (config.device != "cpu") {
-    return Invalid("the fused engine runs on the CPU, not on \"", config.device, "\"");
+  if (config.device != nullptr || config.bf16) {
+    return Invalid("the fused engine runs on the CPU, in float32");
   }
   try {
     auto engine = std::make_unique<Replica>(config, kernels);

@@ -27,6 +27,7 @@ struct GlooOptions {
   std::shared_ptr<Rendezvous> rendezvous;
   std::stop_token stop;  // Ends any wait for the other members, with CANCELLED.
   StallMeter* stalls = nullptr;
+  double connect_seconds = 0;  // That do not count as a stall.
 };
 
 // Connects to the other members through c10d's Gloo backend. A member that goes away makes calls

@@ -1,7 +1,6 @@
 #include "worker/engine/gradient_sum.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -21,15 +20,13 @@ class FloatSum : public GradientSum {
   explicit FloatSum(Engine& engine) : engine_(engine) {}
 
   absl::StatusOr<Tally> Compute(const Batch& slice, std::span<const int64_t> /*positions*/,
-                                int64_t pass, Collective& group, int exponent) override {
+                                int64_t pass, Collective& group, int /*exponent*/) override {
     MUSTER_ASSIGN_OR_RETURN(const double loss, engine_.Accumulate(slice, pass));
-    std::array<float, 2 + Ledger::kLimbs> sums = {static_cast<float>(loss), WeightOf(slice)};
-    const auto limbs = std::span(sums).last<Ledger::kLimbs>();
-    Ledger ledger;
-    ledger.Add(slice.ids);
-    ledger.ToLimbs(limbs);
+    Tally own{loss, WeightOf(slice)};
+    own.ledger.Add(slice.ids);
+    Tally::Floats sums = own.ToFloats();
     MUSTER_RETURN_IF_ERROR(engine_.Reduce(group, sums));
-    return Tally{sums[0], sums[1], Ledger::FromLimbs(limbs), exponent};
+    return Tally::FromFloats(sums);
   }
 
  private:

@@ -4,18 +4,9 @@
 #include <memory>
 #include <span>
 
-#include "core/ledger.h"
 #include "worker/engine/engine.h"
 
 namespace muster {
-
-// A step's sums over the whole group.
-struct Tally {
-  double loss = 0;
-  double weight = 0;
-  Ledger ledger;
-  int next_exponent = 0;  // For the next step.
-};
 
 // The part of a step that leaves the whole batch's gradients in the engine.
 class GradientSum {

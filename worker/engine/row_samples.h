@@ -64,6 +64,7 @@ class RowSamples : public Samples {
   static absl::StatusOr<std::unique_ptr<Samples>> Load(const Runs& runs);
 
   int64_t size() const override { return size_; }
+  bool held() const override { return true; }
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override;
 
  private:

@@ -58,6 +58,10 @@ class Schedule {
     if (!config_.per_step) Observe(loss, plateau);
   }
 
+  bool watches_steps() const {
+    return config_.type == ScheduleConfig::Type::kPlateau && config_.per_step;
+  }
+
   bool watches_epochs() const {
     return config_.type == ScheduleConfig::Type::kPlateau && !config_.per_step;
   }

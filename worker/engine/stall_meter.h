@@ -13,19 +13,24 @@ class StallMeter {
   class Wait {
    public:
     // `meter` may be null.
-    Wait(StallMeter* meter, size_t bytes) : meter_(meter) {
+    // It may also take `seconds` by its nature.
+    Wait(StallMeter* meter, size_t bytes, double seconds = 0) : meter_(meter) {
       constexpr double kSlowestBytesPerSecond = 1e6;
       if (meter_ == nullptr) return;
-      meter_->due_ = Now() + static_cast<double>(bytes) / kSlowestBytesPerSecond;
+      start_ = Now();
+      meter_->due_ = start_ + seconds + static_cast<double>(bytes) / kSlowestBytesPerSecond;
     }
     ~Wait() {
-      if (meter_ != nullptr) meter_->due_ = 0;
+      if (meter_ == nullptr) return;
+      meter_->due_ = 0;
+      meter_->total_ += Now() - start_;
     }
     Wait(const Wait&) = delete;
     Wait& operator=(const Wait&) = delete;
 
    private:
     StallMeter* meter_;
+    double start_ = 0;
   };
 
   // Beyond the time that the bytes could take.
@@ -34,6 +39,9 @@ class StallMeter {
     return due > 0 && Now() > due ? Now() - due : 0;
   }
 
+  // Of all the waits that have ended.
+  double total() const { return total_; }
+
  private:
   static double Now() {
     return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
@@ -41,6 +49,7 @@ class StallMeter {
   }
 
   std::atomic<double> due_ = 0;
+  std::atomic<double> total_ = 0;
 };
 
 }  // namespace muster

@@ -1,7 +1,5 @@
 #include "worker/engine/torch_engine.h"
 
-#include <optional>
-
 #include "ATen/ops/cat.h"
 #include "ATen/ops/cross_entropy_loss.h"
 #include "ATen/ops/gelu.h"
@@ -13,45 +11,40 @@ namespace {
 
 class TorchEngine : public TorchReplica<ModelConfig> {
  public:
-  using TorchReplica::TorchReplica;
-
-  absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) override {
-    MUSTER_ASSIGN_OR_RETURN(const ModelInputs inputs, ModelInputs::Of(model(), batch));
-    if (batch.rows() == 0) return 0.0;
-    return GuardTorch([&]() -> absl::StatusOr<double> {
-      const at::Tensor weights = Borrow(inputs.weights, {batch.rows()}).to(device());
-      const at::Tensor targets =
-          Borrow(inputs.targets, {batch.rows()}).to(device()).masked_fill(weights.eq(0), 0);
-      const at::Tensor outputs =
-          Forward(inputs, batch.rows(), DropoutMask::PassKey(config().seed, pass));
-      const at::Tensor loss = Losses(outputs, targets).mul(weights).sum();
-      loss.backward();
-      return loss.item<double>();
-    });
-  }
+  explicit TorchEngine(const EngineConfig& config)
+      : TorchReplica(config, static_cast<int>(config.model.hidden.size())) {}
 
   absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
-    MUSTER_ASSIGN_OR_RETURN(const ModelInputs inputs, ModelInputs::Of(model(), batch));
-    outputs.resize(batch.rows() * model().outputs);
-    if (batch.rows() == 0) return absl::OkStatus();
+    MUSTER_RETURN_IF_ERROR(Check(batch));
+    const int width = model().outputs;
+    outputs.resize(batch.rows() * width);
     return GuardTorch([&] {
-      const c10::NoGradGuard no_grad;
-      Borrow(outputs.data(), {batch.rows(), model().outputs})
-          .copy_(Forward(inputs, batch.rows(), std::nullopt));
+      InParts(batch, [&](const TorchBatch& part, Range rows) {
+        Borrow(outputs.data() + rows.begin * width, {rows.size(), width})
+            .copy_(Forward(part, at::kFloat));
+      });
       return absl::OkStatus();
     });
   }
 
  private:
+  absl::Status Check(const Batch& batch) const override {
+    return ModelInputs::Of(model(), batch).status();
+  }
+
+  at::Tensor LossOf(const TorchBatch& batch, at::ScalarType precision) const override {
+    const at::Tensor targets = batch[kTargetArray].squeeze(1).masked_fill(batch.weights.eq(0), 0);
+    return Losses(Forward(batch, precision), targets).mul(batch.weights).sum();
+  }
+
   // The embeddings, the numbers, and the one-hot runs written out.
-  at::Tensor DenseInputs(const ModelInputs& inputs, int64_t rows) const {
+  at::Tensor DenseInputs(const TorchBatch& batch) const {
     const InputShape& shape = model().inputs;
-    at::Tensor numbers = Borrow(inputs.numbers, {rows, shape.numbers}).to(device());
+    at::Tensor numbers = batch[kNumbersArray];
     if (shape.categorical_columns() == 0) return numbers;
-    const at::Tensor slots =
-        Borrow(inputs.categories, {rows, shape.categorical_columns()}).to(device(), at::kLong);
+    const at::Tensor slots = batch[kCategoriesArray].to(at::kLong);
     // An index of -1 lands in a spare first column.
-    const at::Tensor runs = at::zeros({rows, shape.one_hot_slots + 1}, device())
+    const at::Tensor runs = numbers.new_zeros({batch.rows(), shape.one_hot_slots + 1})
                                 .scatter_(1, slots.narrow(1, 0, shape.one_hot_columns).add(1), 1)
                                 .narrow(1, 1, shape.one_hot_slots);
     if (shape.embedded_columns == 0) return at::cat({numbers, runs}, 1);
@@ -66,16 +59,13 @@ class TorchEngine : public TorchReplica<ModelConfig> {
     return x.relu();
   }
 
-  at::Tensor Forward(const ModelInputs& inputs, int64_t rows,
-                     std::optional<uint64_t> dropout_key) const {
-    at::Tensor x = DenseInputs(inputs, rows);
-    for (size_t layer = 0;; ++layer) {
-      x = at::linear(x, parameters()[2 * layer], parameters()[2 * layer + 1]);
-      if (layer == model().hidden.size()) return x;
-      x = Activate(x);
-      if (dropout_key && model().dropout > 0) {
-        x = Drop(x, DropoutMask(model().dropout, *dropout_key, layer), inputs.ids);
-      }
+  at::Tensor Forward(const TorchBatch& batch, at::ScalarType precision) const {
+    at::Tensor x = DenseInputs(batch).to(precision);
+    for (int64_t layer = 0;; ++layer) {
+      x = at::linear(x, parameters()[2 * layer].to(precision),
+                     parameters()[2 * layer + 1].to(precision));
+      if (layer == layers()) return x.to(at::kFloat);
+      x = Drop(Activate(x), batch, layer);
     }
   }
 

@@ -7,19 +7,29 @@
 #include "core/features.h"
 #include "core/lanes.h"
 #include "core/sample_order.h"
+#include "worker/engine/host_steps.h"
 
 namespace muster {
 namespace {
 
-absl::Status NotFinite(std::string_view what, int64_t step) {
+absl::Status NotFinite(std::string_view what, int64_t step, std::string_view more = "") {
   return absl::OutOfRangeError(
-      absl::StrCat("the ", what, " is not finite at step ", step,
-                   ". Lower train.optimizer.lr, set train.clip_norm, or scale the data."));
+      absl::StrCat("the ", what, " is not finite at step ", step, ". ", more,
+                   "Lower train.optimizer.lr, set train.clip_norm, or scale the data."));
 }
 
 void AppendPass(std::vector<PassRun>& runs, const Ledger& ledger) {
   if (runs.empty() || runs.back().ledger != ledger) runs.push_back({ledger, 0});
   ++runs.back().passes;
+}
+
+std::unique_ptr<StepQueue> StepsFor(const FitConfig& config, Engine& engine, Samples& samples) {
+  const StepPlan& plan = config.plan;
+  if (config.reproducible) {
+    return MakeHostSteps(engine, samples, MakeExactSum(engine, plan.batch_size()));
+  }
+  std::unique_ptr<StepQueue> own = engine.MakeSteps(samples, plan.SamplesBefore(plan.steps()));
+  return own != nullptr ? std::move(own) : MakeHostSteps(engine, samples, MakeFloatSum(engine));
 }
 
 }  // namespace
@@ -28,30 +38,34 @@ Trainer::Trainer(const FitConfig& config, Parts parts)
     : config_(config),
       parts_(parts),
       schedule_(config.schedule, config.plan),
-      sum_(config.reproducible ? MakeExactSum(parts.engine, config.plan.batch_size())
-                               : MakeFloatSum(parts.engine)) {}
+      steps_(StepsFor(config, parts.engine, parts.train)) {}
 
 absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token& stop) {
   const StepPlan& plan = config_.plan;
-  kept_scores_
-      .reset();  // A member that has just joined has none, and all must make the same calls.
+  // A member that has just joined has none, and all must make the same calls.
+  kept_scores_.reset();
+  pushed_ = progress_.step;
   if (done()) return Conclude(group, stop);
 
-  MUSTER_RETURN_IF_ERROR(parts_.engine.ClearGradients());
   Place place{.share = {0, plan.samples()},
               .next = plan.BatchOf(progress_.step).begin,
               .pass = plan.PassOf(progress_.step)};
   for (int lane = 0; lane < Lanes::kLanes; ++lane) place.lanes[lane] = Owns(lane, group);
   parts_.train.Seek(place);
   if (!clock_) clock_.emplace();
+  MUSTER_RETURN_IF_ERROR(steps_->Begin(group, progress_.updates));
 
   while (!done()) {
-    if (stop.stop_requested()) return absl::CancelledError("stopped");
+    const bool stopping = stop.stop_requested();
+    if (stopping && whole()) return absl::CancelledError("stopped");
+    catching_up_ = !whole() && (catching_up_ || stopping);
     const int64_t end = plan.StepsOfEpoch(progress_.epochs).end;
-    const bool steps = progress_.step < end;  // Else the last group did not get to validate.
-    if (steps) MUSTER_RETURN_IF_ERROR(Step(group));
+    int64_t rows = 0;
+    if (progress_.step < end) {  // Else the last group did not get to validate.
+      MUSTER_ASSIGN_OR_RETURN(rows, Step(group));
+    }
     if (progress_.step == end) MUSTER_RETURN_IF_ERROR(EndEpoch(group, stop));
-    MUSTER_RETURN_IF_ERROR(parts_.observer.OnStep(progress_.step, steps ? batch_.rows() : 0));
+    MUSTER_RETURN_IF_ERROR(parts_.observer.OnStep(progress_.step, rows));
   }
   return Conclude(group, stop);
 }
@@ -62,23 +76,49 @@ bool Trainer::done() const {
           progress_.step == config_.plan.StepsOfEpoch(progress_.epochs).begin);
 }
 
-absl::Status Trainer::Step(Collective& group) {
+absl::StatusOr<int64_t> Trainer::Step(const Collective& group) {
+  const int ahead = catching_up_ || schedule_.watches_steps() ? 1 : steps_->depth();
+  const int64_t end =
+      std::min(progress_.step + ahead, config_.plan.StepsOfEpoch(progress_.epochs).end);
+  for (; pushed_ < end; ++pushed_) {
+    const absl::Status pushed = PushStep(group);
+    if (pushed.ok()) continue;
+    while (!whole()) MUSTER_RETURN_IF_ERROR(PopStep().status());
+    return pushed;
+  }
+  return PopStep();
+}
+
+absl::Status Trainer::PushStep(const Collective& group) {
+  const StepPlan& plan = config_.plan;
+  const int64_t pass = plan.PassOf(pushed_);
+  const Range batch = plan.BatchOf(pushed_);
+  if (batch.begin == 0) parts_.train.BeginPass(pass);
+
+  const bool dealt = config_.by_lanes || config_.reproducible;
+  const Range span = dealt ? batch : batch.Part(group.rank(), group.size());
+  positions_.clear();
+  for (int64_t position = span.begin; position < span.end; ++position) {
+    if (!dealt || Owns(static_cast<int>(position % Lanes::kLanes), group)) {
+      positions_.push_back(position);
+    }
+  }
+  const SampleOrder order(plan.samples(), config_.shuffle && !config_.by_lanes, config_.seed, pass);
+  indexes_.resize(positions_.size());
+  for (size_t i = 0; i < positions_.size(); ++i) indexes_[i] = order[positions_[i]];
+  return steps_->Push({positions_, indexes_, pass, RateOf(pushed_), progress_.exponent});
+}
+
+absl::StatusOr<int64_t> Trainer::PopStep() {
   const StepPlan& plan = config_.plan;
   const int64_t step = progress_.step;
-  MUSTER_RETURN_IF_ERROR(GatherSlice(group));
-  MUSTER_ASSIGN_OR_RETURN(const Tally tally, sum_->Compute(batch_, positions_, plan.PassOf(step),
-                                                           group, progress_.exponent));
-
-  const double lr = schedule_.Rate(progress_.epochs, step, progress_.plateau);
-  bool finite = std::isfinite(tally.loss);
-  if (finite && tally.weight > 0) {  // Without weight, every sample was masked.
-    MUSTER_ASSIGN_OR_RETURN(finite, parts_.engine.Apply({progress_.updates + 1, lr, tally.weight}));
-    progress_.updates += finite ? 1 : 0;
-  } else {
-    MUSTER_RETURN_IF_ERROR(parts_.engine.ClearGradients());
-  }
+  MUSTER_ASSIGN_OR_RETURN(const StepOutcome outcome, steps_->Pop());
+  const Tally& tally = outcome.tally;
+  const bool finite = outcome.finite;
+  progress_.updates += finite && tally.weight > 0 ? 1 : 0;
   if (!finite && !config_.skip_nonfinite) {
-    return NotFinite(std::isfinite(tally.loss) ? "gradient" : "loss", step + 1);
+    return NotFinite(std::isfinite(tally.loss) ? "gradient" : "loss", step + 1,
+                     "train.on_nonfinite: skip would skip it. ");
   }
 
   // An epoch's sums outlast its record, in case a longer job finds that the epoch was cut short.
@@ -90,7 +130,7 @@ absl::Status Trainer::Step(Collective& group) {
   }
   ++sums.batches;
   sums.samples += tally.ledger.count;
-  sums.lr = lr;
+  sums.lr = RateOf(step);
   if (finite) {
     sums.loss += tally.loss;
     sums.weight += tally.weight;
@@ -107,7 +147,7 @@ absl::Status Trainer::Step(Collective& group) {
   progress_.exponent = tally.next_exponent;
   progress_.step = step + 1;
   BookTime();
-  return absl::OkStatus();
+  return outcome.rows;
 }
 
 absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
@@ -116,7 +156,8 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
   // A model that gives nothing finite has diverged for good.
   if (record.sums.skipped == record.sums.batches &&
       record.sums.batches >= config_.plan.steps_per_pass()) {
-    return NotFinite("loss or gradient of a whole epoch's steps", progress_.step);
+    return NotFinite("loss or gradient", progress_.step,
+                     "Nor was it at any other step of the epoch. ");
   }
   if (parts_.validation != nullptr) {
     MUSTER_ASSIGN_OR_RETURN(record.validation, Validate(group, stop));
@@ -180,27 +221,6 @@ bool Trainer::Owns(int lane, const Collective& group) const {
   return Lanes::OwnerOf(unit, group.size()) == group.rank();
 }
 
-absl::Status Trainer::GatherSlice(const Collective& group) {
-  const StepPlan& plan = config_.plan;
-  const int64_t pass = plan.PassOf(progress_.step);
-  const Range batch = plan.BatchOf(progress_.step);
-  if (batch.begin == 0) parts_.train.BeginPass(pass);
-
-  const bool dealt = config_.by_lanes || config_.reproducible;
-  const Range span = dealt ? batch : batch.Part(group.rank(), group.size());
-  positions_.clear();
-  for (int64_t position = span.begin; position < span.end; ++position) {
-    if (!dealt || Owns(static_cast<int>(position % Lanes::kLanes), group)) {
-      positions_.push_back(position);
-    }
-  }
-  if (config_.by_lanes) return parts_.train.Gather(positions_, batch_);
-  const SampleOrder order(plan.samples(), config_.shuffle, config_.seed, pass);
-  indexes_.resize(positions_.size());
-  for (size_t i = 0; i < positions_.size(); ++i) indexes_[i] = order[positions_[i]];
-  return parts_.train.Gather(indexes_, batch_);
-}
-
 void Trainer::BookTime() {
   const double seconds = clock_ ? clock_->Lap() : 0;
   progress_.epoch.seconds += seconds;
@@ -222,6 +242,7 @@ absl::Status Trainer::Import(FitState state) {
   MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kFirstMoment, state.first_moment));
   MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kSecondMoment, state.second_moment));
   progress_ = std::move(state.progress);
+  pushed_ = progress_.step;
   progress_.epochs = std::min(progress_.epochs, config_.plan.EpochsEndedBy(progress_.step));
   progress_.ends_best = progress_.ends_best && progress_.epochs == config_.plan.epochs();
   best_weights_ = std::move(state.best_weights);

@@ -8,7 +8,6 @@
 #include "core/step_plan.h"
 #include "core/stopwatch.h"
 #include "worker/engine/fit_progress.h"
-#include "worker/engine/gradient_sum.h"
 #include "worker/engine/scoring.h"
 
 namespace muster {
@@ -40,7 +39,7 @@ struct EpochRecord {
   double train_loss() const { return sums.loss / sums.weight; }
 };
 
-// Called on the training thread, so it must be quick. The trainer's state is whole in both calls.
+// Called on the training thread, so it must be quick.
 class FitObserver {
  public:
   virtual ~FitObserver() = default;
@@ -76,17 +75,27 @@ class Trainer {
   const FitProgress& progress() const { return progress_; }
   bool done() const;
 
+  // False while a device is ahead of `progress`. It catches up at an epoch's end, or once told to.
+  bool whole() const { return pushed_ == progress_.step; }
+  void CatchUp() { catching_up_ = true; }
+
+  // Only while it is whole.
   absl::StatusOr<FitState> Export() const;
   // The state may be of a job with fewer steps.
   absl::Status Import(FitState state);
 
  private:
-  absl::Status Step(Collective& group);
+  // Ends a step, having begun those that may follow it. Returns this member's share of its samples.
+  absl::StatusOr<int64_t> Step(const Collective& group);
+  absl::Status PushStep(const Collective& group);
+  absl::StatusOr<int64_t> PopStep();
+  double RateOf(int64_t step) const {
+    return schedule_.Rate(progress_.epochs, step, progress_.plateau);
+  }
   // Validates, and makes the epoch's record.
   absl::Status EndEpoch(Collective& group, const std::stop_token& stop);
   absl::StatusOr<Scores> Validate(Collective& group, const std::stop_token& stop);
   absl::StatusOr<FitResult> Conclude(Collective& group, const std::stop_token& stop);
-  absl::Status GatherSlice(const Collective& group);
   // Whether this member computes a lane, or with `reproducible`, the positions that would be in it.
   bool Owns(int lane, const Collective& group) const;
   // Adds the time since the last call to the epoch and to the fit.
@@ -95,7 +104,9 @@ class Trainer {
   FitConfig config_;
   Parts parts_;
   Schedule schedule_;
-  std::unique_ptr<GradientSum> sum_;
+  std::unique_ptr<StepQueue> steps_;
+  int64_t pushed_ = 0;  // The steps begun.
+  bool catching_up_ = false;
 
   FitProgress progress_;
   Tensors best_weights_;
@@ -105,7 +116,6 @@ class Trainer {
 
   std::vector<int64_t> positions_;
   std::vector<int64_t> indexes_;
-  Batch batch_;
 };
 
 }  // namespace muster

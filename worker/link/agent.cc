@@ -8,6 +8,7 @@
 
 #include "core/stopwatch.h"
 #include "core/wire/exit_codes.h"
+#include "worker/link/local_address.h"
 #include "worker/link/member.h"
 
 namespace muster {
@@ -16,6 +17,7 @@ namespace {
 constexpr absl::Duration kRetryPause = absl::Milliseconds(100);
 // For a member to leave a seat that has ended. Heartbeats go on between the short waits.
 constexpr double kStopLimitSeconds = 3;
+constexpr double kDeviceStopLimitSeconds = 15;
 constexpr std::chrono::milliseconds kStopWait(200);
 // A worker that is told to stop gives up on a coordinator that does not answer in this time.
 constexpr absl::Duration kLeavingTimeout = absl::Seconds(2);
@@ -25,7 +27,7 @@ constexpr absl::Duration kLeavingTimeout = absl::Seconds(2);
 void RunMemberOrExit(const MemberContext& context, const v1::Assignment& assignment) noexcept {
   const absl::Status reported = RunMember(context, assignment);
   if (reported.ok()) return;
-  context.log.Error(absl::StrCat("cannot report, so ending this process: ", reported.message()));
+  context.log.Error(absl::StrCat("ending this process: ", reported.message()));
   _exit(kExitJobFailed);
 }
 
@@ -44,15 +46,20 @@ class LinkAgent : public Agent {
         cache_(std::move(cache)),
         client_(std::make_shared<WorkerClient>(options_.coordinator)) {}
 
-  void Serve(const std::stop_token& stop) override {
+  void Serve(const std::string& metrics, const std::stop_token& stop) override {
     while (true) {
       const bool leaving = stop.stop_requested();
       const bool registered = !registration_.worker().empty();
       if (leaving && !registered) break;
-      const absl::Status status = registered ? Heartbeat(leaving) : Register(stop);
+      const absl::Status status = registered ? Heartbeat(leaving) : Register(metrics, stop);
       if (status.ok()) continue;
       if (leaving) break;
       connected_ = false;
+      if (absl::IsUnauthenticated(status) || absl::IsFailedPrecondition(status)) {
+        log_.Error(absl::StrCat("the coordinator at ", options_.coordinator.address,
+                                " refused: ", status.message()));
+        _exit(kExitUnreachable);
+      }
       if (absl::IsNotFound(status)) {
         log_.Warning("the coordinator does not know this worker any more; registering again");
         while (!LeaveSeat()) {
@@ -61,7 +68,7 @@ class LinkAgent : public Agent {
         continue;
       }
       if (!stop.stop_requested() && std::exchange(trouble_, status.code()) != status.code()) {
-        log_.Warning(absl::StrCat("cannot reach the coordinator at ", options_.coordinator,
+        log_.Warning(absl::StrCat("cannot reach the coordinator at ", options_.coordinator.address,
                                   ", and will keep trying: ", status.message()));
       }
       Pause(kRetryPause, stop);
@@ -80,22 +87,30 @@ class LinkAgent : public Agent {
             metric("muster_worker_steps_total", "Steps taken part in.", totals_.steps),
             metric("muster_worker_samples_total", "Samples that this worker has trained on.",
                    totals_.samples),
+            metric("muster_worker_data_wait_seconds_total", "Time that training waited for data.",
+                   totals_.data_wait_seconds),
             metric("muster_worker_fetched_bytes_total",
                    "Bytes of datasets fetched from the coordinator.", client_->fetched_bytes())};
   }
 
  private:
-  absl::Status Register(const std::stop_token& stop) {
+  absl::Status Register(const std::string& metrics, const std::stop_token& stop) {
     v1::RegisterRequest request;
     request.set_host(options_.host);
     request.set_device(options_.device);
     request.set_threads(options_.threads);
     request.set_supervisor(options_.supervisor);
     request.set_last_exit(options_.last_exit);
+    // Without the route, the address is not known yet.
+    const absl::StatusOr<std::string> reachable =
+        AsOthersReach(metrics, options_.coordinator.address);
+    if (!reachable.ok()) return absl::UnavailableError(reachable.status().message());
+    request.set_metrics_address(*reachable);
     MUSTER_ASSIGN_OR_RETURN(registration_, client_->Register(request, stop));
     options_.last_exit.clear();
     log_ = Log().Worker(registration_.worker());
-    log_.Info(absl::StrCat("registered with ", options_.coordinator, " from process ", getpid()));
+    log_.Info(
+        absl::StrCat("registered with ", options_.coordinator.address, " from process ", getpid()));
     connected_ = true;
     return absl::OkStatus();
   }
@@ -108,7 +123,9 @@ class LinkAgent : public Agent {
     MUSTER_ASSIGN_OR_RETURN(
         const v1::HeartbeatResponse response,
         leaving ? client_->Heartbeat(request, kLeavingTimeout) : client_->Heartbeat(request));
-    trouble_ = absl::StatusCode::kOk;
+    if (std::exchange(trouble_, absl::StatusCode::kOk) != absl::StatusCode::kOk) {
+      log_.Info("the coordinator answers");
+    }
     connected_ = true;
     const v1::Assignment& assignment = response.assignment();
     if (SameSeat(assignment.seat(), request.seat())) return absl::OkStatus();
@@ -139,12 +156,17 @@ class LinkAgent : public Agent {
     const Stopwatch ended = sitting_->ended.value_or(Stopwatch());
     sitting_->ended = ended;
     if (sitting_->member.wait_for(kStopWait) == std::future_status::timeout) {
-      if (ended.Seconds() < kStopLimitSeconds) return false;
+      if (ended.Seconds() < (options_.accelerator ? kDeviceStopLimitSeconds : kStopLimitSeconds))
+        return false;
       sitting_->log.Error("the job does not stop; ending this process");
       _exit(kExitJobFailed);
     }
     sitting_->log.Info(absl::StrCat("left the job at step ", sitting_->orders.step.load()));
     sitting_.reset();
+    if (options_.accelerator != nullptr && !options_.accelerator->Tidy()) {
+      log_.Error("the device has failed; ending this process");
+      _exit(kExitJobFailed);
+    }
     busy_ = false;
     return true;
   }

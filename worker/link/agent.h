@@ -17,8 +17,9 @@ class Agent {
   virtual ~Agent() = default;
 
   // Once `stop` is requested, it leaves its job without loss, and returns. If a job will not stop
-  // when told to, it ends the process, for the supervisor to replace.
-  virtual void Serve(const std::stop_token& stop) = 0;
+  // when told to, it ends the process, for the supervisor to replace. So it does, for good, if the
+  // coordinator refuses it. `metrics` is the HOST:PORT that its /metrics listens on, or empty.
+  virtual void Serve(const std::string& metrics, const std::stop_token& stop) = 0;
 
   // Any thread may call this.
   virtual std::vector<Metric> CollectMetrics() const = 0;

@@ -4,20 +4,26 @@
 #include <functional>
 #include <string>
 
+#include "core/wire/access.h"
 #include "worker/engine/batch.h"
+#include "worker/engine/device/device.h"
 
 namespace muster {
 
-// Where a test's own program can put a fault. Either may be null.
+// Where a test's own program can put a fault, or a device. The first two may be null.
 struct Hooks {
   SamplesDecorator decorate;
   std::function<void(std::string_view point)> probe;  // Called by any thread.
+  std::function<std::vector<std::string>()> list_devices = ListDevices;
+  std::function<absl::StatusOr<std::shared_ptr<Device>>(const std::string&)> open_device =
+      OpenDevice;
 };
 
 struct AgentOptions {
-  std::string coordinator;
+  Endpoint coordinator;
   std::string host;
   std::string device = "cpu";
+  std::shared_ptr<Device> accelerator;  // Null for the CPU.
   int threads = 1;
   std::string cache_dir;  // No cache, if empty.
   uint64_t cache_bytes = 10'000'000'000;

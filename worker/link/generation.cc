@@ -36,16 +36,22 @@ class CoordinatorRendezvous : public Rendezvous {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Collective>> JoinGeneration(const MemberContext& context,
-                                                           const Orders::Order& order) {
+                                                           const Orders::Order& order,
+                                                           Device* device) {
   if (order.size == 1) return std::make_unique<SoloCollective>();
-  const absl::StatusOr<std::string> address = LocalAddressTowards(context.options.coordinator);
+  const absl::StatusOr<std::string> address =
+      LocalAddressTowards(context.options.coordinator.address);
   if (!address.ok()) return absl::UnavailableError(address.status().message());
-  return ConnectGloo({.rank = order.rank,
-                      .size = order.size,
-                      .address = *address,
-                      .rendezvous = std::make_shared<CoordinatorRendezvous>(context.client, order),
-                      .stop = order.stop,
-                      .stalls = &context.orders.stalls});
+  const GlooOptions options{
+      .rank = order.rank,
+      .size = order.size,
+      .address = *address,
+      .rendezvous = std::make_shared<CoordinatorRendezvous>(context.client, order),
+      .stop = order.stop,
+      .stalls = &context.orders.stalls};
+  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Collective> group, ConnectGloo(options));
+  if (device == nullptr) return group;
+  return device->Join(std::move(group), options);
 }
 
 }  // namespace muster

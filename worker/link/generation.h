@@ -9,6 +9,7 @@ namespace muster {
 
 // Connects to the other members of the order's generation, whom it finds through the coordinator.
 absl::StatusOr<std::unique_ptr<Collective>> JoinGeneration(const MemberContext& context,
-                                                           const Orders::Order& order);
+                                                           const Orders::Order& order,
+                                                           Device* device);
 
 }  // namespace muster

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/device_names.h"
 #include "core/wire/messages.h"
 #include "worker/engine/series/windows.h"
 
@@ -50,15 +51,20 @@ absl::Status ConfigureSchedule(const v1::TrainSpec& train, ScheduleConfig& sched
 }  // namespace
 
 absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::string& device,
-                                       int threads) {
+                                       const AgentOptions& worker) {
   const v1::JobSpec& spec = plan.spec();
   const auto seed = static_cast<uint64_t>(spec.train().seed());
   JobConfig config{
       .seed = seed,
-      .device = device,
-      .threads = spec.resources().has_threads() ? spec.resources().threads() : threads};
+      .device = IsAccelerator(device) ? worker.accelerator : nullptr,
+      .bf16 = spec.train().precision() == "bf16",
+      .threads = spec.resources().has_threads() ? spec.resources().threads() : worker.threads};
+  if (!DeviceServes(worker.device, device)) {
+    return absl::FailedPreconditionError("the job asks for " + device +
+                                         ", which this worker lacks");
+  }
   MUSTER_RETURN_IF_ERROR(ConfigureOptimizer(spec.train(), config.optimizer));
-  MUSTER_RETURN_IF_ERROR(Choose(spec.resources().engine(),
+  MUSTER_RETURN_IF_ERROR(Choose(EngineOf(spec, device),
                                 {{"fused", &SupportedKernels().front()}, {"torch", nullptr}},
                                 config.kernels));
   if (plan.kind() == v1::JOB_KIND_EVALUATE || plan.kind() == v1::JOB_KIND_PREDICT) return config;

@@ -4,6 +4,7 @@
 #include "muster/v1/job.pb.h"
 #include "worker/engine/kernels/kernels.h"
 #include "worker/engine/trainer.h"
+#include "worker/link/agent_options.h"
 
 // A plan in the engine's terms. Each function fails on a name that only a newer Muster knows.
 namespace muster {
@@ -11,20 +12,22 @@ namespace muster {
 struct JobConfig {
   OptimizerConfig optimizer;
   uint64_t seed = 0;
-  std::string device;
+  std::shared_ptr<Device> device;  // Null for the CPU.
+  bool bf16 = false;
+  Notify notify = [](const std::string& /*notice*/) {};
   int threads = 1;
   const Kernels* kernels = nullptr;  // Null for the reference engine.
   std::optional<FitConfig> fit;      // Only for training.
 
   template <typename Model>
   EngineConfigOf<Model> EngineFor(const Model& model) const {
-    return {model, optimizer, seed, device, threads};
+    return {model, optimizer, seed, threads, device, bf16, notify};
   }
 };
 
-// `threads` is the worker's own limit.
+// `device` is as in an Assignment.
 absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::string& device,
-                                       int threads);
+                                       const AgentOptions& worker);
 
 absl::StatusOr<ModelConfig> TableModelOf(const v1::JobSpec& spec, const Schema& schema);
 absl::StatusOr<RecurrentModel> RecurrentModelOf(const v1::JobSpec& spec, const WindowSpec& windows);

@@ -1,12 +1,12 @@
 #include "worker/link/local_address.h"
 
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <memory>
 
-#include "absl/strings/strip.h"
 #include "core/wire/address.h"
 #include "core/wire/files.h"
 
@@ -14,8 +14,8 @@ namespace muster {
 
 absl::StatusOr<std::string> LocalAddressTowards(const std::string& coordinator) {
   if (IsUnixAddress(coordinator)) return "127.0.0.1";
-  const std::string host(absl::StripSuffix(absl::StripPrefix(HostOf(coordinator), "["), "]"));
-  const std::string port = coordinator.substr(coordinator.rfind(':') + 1);
+  const std::string host = BareHostOf(coordinator);
+  const std::string port = PortOf(coordinator);
   const addrinfo hints = {.ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &found); error != 0) {
@@ -42,6 +42,30 @@ absl::StatusOr<std::string> LocalAddressTowards(const std::string& coordinator) 
     }
   }
   return absl::FailedPreconditionError("there is no route to " + host);
+}
+
+std::string InterfaceTowards(const std::string& coordinator) {
+  const absl::StatusOr<std::string> address = LocalAddressTowards(coordinator);
+  ifaddrs* all = nullptr;
+  if (!address.ok() || getifaddrs(&all) != 0) return "";
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(all, freeifaddrs);
+  for (const ifaddrs* each = all; each != nullptr; each = each->ifa_next) {
+    if (each->ifa_addr == nullptr) continue;
+    const socklen_t size =
+        each->ifa_addr->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+    std::array<char, NI_MAXHOST> text{};
+    getnameinfo(each->ifa_addr, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+    if (*address == text.data()) return each->ifa_name;
+  }
+  return "";
+}
+
+absl::StatusOr<std::string> AsOthersReach(const std::string& listening,
+                                          const std::string& coordinator) {
+  if (HostOf(listening) != "0.0.0.0" && HostOf(listening) != "[::]") return listening;
+  MUSTER_ASSIGN_OR_RETURN(std::string host, LocalAddressTowards(coordinator));
+  if (host.find(':') != std::string::npos) host = "[" + host + "]";
+  return host + ":" + PortOf(listening);
 }
 
 }  // namespace muster

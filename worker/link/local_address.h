@@ -10,4 +10,12 @@ namespace muster {
 // likeliest to reach it on. The host's own name often resolves to loopback instead.
 absl::StatusOr<std::string> LocalAddressTowards(const std::string& coordinator);
 
+// The name of that address's interface, or nothing if it cannot be found.
+std::string InterfaceTowards(const std::string& coordinator);
+
+// `listening`, which is HOST:PORT or empty, with that address in place of a host that stands for
+// all.
+absl::StatusOr<std::string> AsOthersReach(const std::string& listening,
+                                          const std::string& coordinator);
+
 }  // namespace muster

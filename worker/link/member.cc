@@ -11,7 +11,9 @@
 #include "worker/engine/safetensors.h"
 #include "worker/link/generation.h"
 #include "worker/link/records.h"
+#include "worker/link/state_codec.h"
 #include "worker/link/training.h"
+#include "worker/link/trial.h"
 
 namespace muster {
 namespace {
@@ -25,6 +27,7 @@ class Member {
       : context_(context),
         seat_(first.seat()),
         plan_(first.plan()),
+        device_(first.device()),
         end_(context.orders.end()),
         reader_{*context.client, context.cache, end_, std::max(1, first.size())} {}
 
@@ -38,6 +41,11 @@ class Member {
     if (end_.stop_requested()) return absl::OkStatus();
     context_.log.Warning(absl::StrCat("failed: ", status.message()));
     if (training_ != nullptr) training_->Flush(end_).IgnoreError();
+    // A device that has failed is a lost worker, and not the job's fault.
+    if (config_.device != nullptr && absl::IsInternal(status)) {
+      group_.reset();
+      if (!config_.device->Tidy()) return At("the device has failed", status);
+    }
     v1::ReportRequest last;
     last.set_error(status.message());
     const absl::Status sent = context_.Report(seat_, last, end_);
@@ -48,11 +56,13 @@ class Member {
  private:
   // Returns when the seat ends, or with an error of the job's own.
   absl::Status Serve() {
+    if (device_.empty()) return Try();
     MUSTER_RETURN_IF_ERROR(Load());
     context_.orders.Tell([](v1::HeartbeatRequest& standing) { standing.set_ready(true); });
     while (const std::optional<Orders::Order> order = context_.orders.Next()) {
       const absl::Status status = order->seat.save() ? Save(*order) : Play(*order);
-      if (status.ok() || order->stop.stop_requested()) continue;
+      // A step that was not finite counts even so, and later ones may have followed it on a device.
+      if (status.ok() || (order->stop.stop_requested() && !absl::IsOutOfRange(status))) continue;
       if (!absl::IsUnavailable(status) && !absl::IsAborted(status)) return status;
       context_.log.Info(absl::StrCat("waiting for a new group: ", status.message()));
       group_.reset();  // Lets peers that wait for this member know too.
@@ -63,13 +73,33 @@ class Member {
     return absl::OkStatus();
   }
 
+  // The seat lasts only for this.
+  absl::Status Try() {
+    v1::ReportRequest report;
+    MUSTER_ASSIGN_OR_RETURN(*report.mutable_tried(), TryDevices(context_, plan_, reader_));
+    while (const std::optional<Orders::Order> order = context_.orders.Next()) {
+      (order->seat.save() ? Save(*order) : Repeat(*order, report)).IgnoreError();
+    }
+    return absl::OkStatus();
+  }
+
+  void Tell(const std::string& notice) const {
+    context_.log.Warning(notice);
+    if (training_ != nullptr) return training_->Tell(notice);
+    v1::ReportRequest report;
+    report.set_notice(notice);
+    context_.Report(seat_, report, end_).IgnoreError();
+  }
+
   absl::Status Load() {
     const Stopwatch loading;
-    MUSTER_ASSIGN_OR_RETURN(config_,
-                            ConfigureJob(plan_, context_.options.device, context_.options.threads));
-    const auto make_task = plan_.schema().has_series() ? Task::ForSeries : Task::ForTable;
+    MUSTER_ASSIGN_OR_RETURN(config_, ConfigureJob(plan_, device_, context_.options));
+    config_.notify = [this](const std::string& notice) { Tell(notice); };
+    if (config_.fit && config_.device != nullptr && !config_.device->captures()) {
+      Tell("a worker's device failed its check of graphs, so its steps are slower; see its log");
+    }
     MUSTER_ASSIGN_OR_RETURN(task_,
-                            make_task({plan_, config_, reader_, context_.options.hooks.decorate}));
+                            Task::For({plan_, config_, reader_, context_.options.hooks.decorate}));
     if (!plan_.weights().empty()) MUSTER_RETURN_IF_ERROR(LoadWeights(task_->engine()));
     MUSTER_ASSIGN_OR_RETURN(test_, LoadHeldOut(plan_.test()));
     if (config_.fit) {
@@ -86,7 +116,7 @@ class Member {
   absl::Status LoadWeights(Engine& engine) const {
     MUSTER_ASSIGN_OR_RETURN(const std::string bytes, reader_.Blob(plan_.weights()));
     MUSTER_ASSIGN_OR_RETURN(Tensors weights, engine.Export(Slot::kWeights));
-    MUSTER_RETURN_IF_ERROR(ReadSafetensors(bytes, weights));
+    MUSTER_RETURN_IF_ERROR(ReadWeights(bytes, weights));
     return engine.Import(Slot::kWeights, weights);
   }
 
@@ -97,6 +127,7 @@ class Member {
   }
 
   absl::Status Save(const Orders::Order& order) {
+    group_.reset();  // A sum that is left on the device would hold the copy up.
     context_.orders.Tell([](v1::HeartbeatRequest& standing) { standing.set_saving(true); });
     v1::ReportRequest report;
     report.set_saved(training_ != nullptr && training_->holds_state());
@@ -114,7 +145,7 @@ class Member {
       return absl::AbortedError("it had already left the group");
     }
     context_.log.Info(absl::StrCat("taking part as rank ", order.rank, " of ", order.size));
-    MUSTER_ASSIGN_OR_RETURN(group_, JoinGeneration(context_, order));
+    MUSTER_ASSIGN_OR_RETURN(group_, JoinGeneration(context_, order, config_.device.get()));
     context_.Probe("regroup");
     v1::ReportRequest report;
     MUSTER_RETURN_IF_ERROR(Work({*group_, order.stop}, order.seat, *report.mutable_result()));
@@ -134,8 +165,8 @@ class Member {
   absl::Status Work(const Task::Peers& peers, const v1::Seat& seat, v1::MemberResult& result) {
     v1::Finished& finished = *result.mutable_finished();
     v1::StageSeconds& seconds = *finished.mutable_seconds();
-    finished.set_engine(plan_.spec().resources().engine());
-    finished.set_device(config_.device);
+    finished.set_engine(EngineOf(plan_.spec(), device_));
+    finished.set_device(device_);
     finished.set_workers(peers.group.size());
     finished.set_threads(config_.threads);
     if (config_.kernels != nullptr) finished.set_kernels(config_.kernels->name);
@@ -231,6 +262,7 @@ class Member {
   const MemberContext& context_;
   const v1::Seat& seat_;
   const v1::JobPlan& plan_;
+  const std::string& device_;
   std::stop_token end_;
   SplitReader reader_;
   JobConfig config_;

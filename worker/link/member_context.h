@@ -16,6 +16,7 @@ namespace muster {
 struct Totals {
   std::atomic<int64_t> steps;
   std::atomic<int64_t> samples;
+  std::atomic<double> data_wait_seconds;
 };
 
 // What a member borrows from its worker.

@@ -25,9 +25,12 @@ void Outbox::Post(v1::EpochRecord record) {
   records_.push_back(std::move(record));
 }
 
-void Outbox::Post(const v1::Settled& settled) {
+void Outbox::Post(const v1::ReportRequest& news) {
   const std::scoped_lock lock(mutex_);
-  settled_ = settled;
+  if (!news_) news_.emplace();
+  if (news.has_settled()) news_->clear_settled();
+  if (news.has_timed()) news_->clear_timed();
+  news_->MergeFrom(news);
   hurried_ = true;
   changed_.notify_all();
 }
@@ -82,12 +85,9 @@ void Outbox::Drain(const std::stop_token& closing) {
 
 // It lets go of `lock` while it waits.
 absl::Status Outbox::SendSome(std::unique_lock<std::mutex>& lock, const std::stop_token& closing) {
-  v1::ReportRequest report;
+  v1::ReportRequest report = std::exchange(news_, std::nullopt).value_or(v1::ReportRequest());
   const size_t count = std::min(records_.size(), kRecordsPerReport);
   for (size_t i = 0; i < count; ++i) *report.add_epochs() = records_[i];
-  if (const auto settled = std::exchange(settled_, std::nullopt)) {
-    *report.mutable_settled() = *settled;
-  }
   const bool due = count == records_.size() || records_[count].stats().epoch() > checkpoint_epoch_;
   const Upload upload = due ? std::exchange(checkpoint_, nullptr) : nullptr;
   sending_ = true;

@@ -30,7 +30,8 @@ class Outbox {
   explicit Outbox(Send send, size_t capacity = kCapacity);
 
   void Post(v1::EpochRecord record);
-  void Post(const v1::Settled& settled);
+  // For a report with nothing but `settled`, `timed` or `notice`. It replaces the same that waits.
+  void Post(const v1::ReportRequest& news);
   // Takes the place of one that has not set out yet.
   void Post(Upload checkpoint);
   // Whether a checkpoint waits or is on its way.
@@ -47,7 +48,7 @@ class Outbox {
 
  private:
   absl::Status Await(const std::function<bool()>& ready, const std::stop_token& stop);
-  bool Empty() const { return records_.empty() && !settled_ && !saving_ && !sending_; }
+  bool Empty() const { return records_.empty() && !news_ && !saving_ && !sending_; }
   void Drain(const std::stop_token& closing);
   absl::Status SendSome(std::unique_lock<std::mutex>& lock, const std::stop_token& closing);
 
@@ -57,7 +58,7 @@ class Outbox {
   std::condition_variable_any changed_;
   std::deque<v1::EpochRecord> records_;
   int64_t last_epoch_ = 0;  // That was posted.
-  std::optional<v1::Settled> settled_;
+  std::optional<v1::ReportRequest> news_;
   Upload checkpoint_;
   int64_t checkpoint_epoch_ = 0;  // The last that was posted before it.
   std::atomic<bool> saving_ = false;

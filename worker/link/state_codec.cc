@@ -86,6 +86,19 @@ FitProgress ProgressOf(const v1::FitProgress& message) {
   return progress;
 }
 
+// `state` has the shapes of the weights and the moments.
+absl::Status ReadState(const DecodedCheckpoint& decoded, FitState& state) {
+  state.progress = ProgressOf(decoded.header.progress());
+  state.best_weights = state.progress.best_epoch > 0 ? state.weights : Tensors();
+  Tensors all = Flatten(state);
+  MUSTER_RETURN_IF_ERROR(ReadSafetensors(decoded.safetensors, all));
+  auto read = all.begin();
+  for (const auto& [prefix, tensors] : SetsOf(state)) {
+    for (NamedTensor& tensor : *tensors) tensor.values = std::move((read++)->values);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::string EncodeState(FitState state, v1::CheckpointHeader header) {
@@ -97,16 +110,18 @@ std::string EncodeState(FitState state, v1::CheckpointHeader header) {
 absl::StatusOr<v1::CheckpointHeader> ImportState(std::string_view bytes, Trainer& trainer) {
   MUSTER_ASSIGN_OR_RETURN(DecodedCheckpoint decoded, DecodeCheckpoint(bytes));
   MUSTER_ASSIGN_OR_RETURN(FitState state, trainer.Export());  // For its shapes.
-  state.progress = ProgressOf(decoded.header.progress());
-  state.best_weights = state.progress.best_epoch > 0 ? state.weights : Tensors();
-  Tensors all = Flatten(state);
-  MUSTER_RETURN_IF_ERROR(ReadSafetensors(decoded.safetensors, all));
-  auto read = all.begin();
-  for (const auto& [prefix, tensors] : SetsOf(state)) {
-    for (NamedTensor& tensor : *tensors) tensor.values = std::move((read++)->values);
-  }
+  MUSTER_RETURN_IF_ERROR(ReadState(decoded, state));
   MUSTER_RETURN_IF_ERROR(trainer.Import(std::move(state)));
   return std::move(decoded.header);
+}
+
+absl::Status ReadWeights(std::string_view bytes, Tensors& weights) {
+  if (!IsCheckpoint(bytes)) return ReadSafetensors(bytes, weights);
+  MUSTER_ASSIGN_OR_RETURN(const DecodedCheckpoint decoded, DecodeCheckpoint(bytes));
+  FitState state{.weights = weights, .first_moment = weights, .second_moment = weights};
+  MUSTER_RETURN_IF_ERROR(ReadState(decoded, state));
+  weights = std::move(state.weights);
+  return absl::OkStatus();
 }
 
 }  // namespace muster

@@ -14,4 +14,7 @@ std::string EncodeState(FitState state, v1::CheckpointHeader header);
 // Gives `trainer` the state, or if that fails, leaves it as it was. Returns the header.
 absl::StatusOr<v1::CheckpointHeader> ImportState(std::string_view bytes, Trainer& trainer);
 
+// Fills `weights`, which have their shapes, from a safetensors file or from a checkpoint.
+absl::Status ReadWeights(std::string_view bytes, Tensors& weights);
+
 }  // namespace muster

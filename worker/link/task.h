@@ -51,6 +51,9 @@ class Task {
 
   static absl::StatusOr<std::unique_ptr<Task>> ForTable(Parts parts);
   static absl::StatusOr<std::unique_ptr<Task>> ForSeries(Parts parts);
+  static absl::StatusOr<std::unique_ptr<Task>> For(Parts parts) {
+    return (parts.plan.schema().has_series() ? ForSeries : ForTable)(std::move(parts));
+  }
 
   virtual ~Task() = default;
 

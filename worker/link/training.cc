@@ -15,6 +15,7 @@ Training::Training(const MemberContext& context, const v1::Seat& seat, const v1:
     : context_(context),
       seat_(seat),
       plan_(plan),
+      train_(parts.train),
       trainer_(config,
                {parts.task.engine(), parts.train, parts.validation, parts.task.validator(), *this}),
       outbox_([this](v1::ReportRequest report, const std::stop_token& stop) {
@@ -31,7 +32,11 @@ absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat
   context_.orders.step = progress().step;
   stop_ = peers.stop;
   leads_ = peers.group.rank() == 0;
-  unsettled_.emplace().set_generation(seat.generation());
+  generation_ = seat.generation();
+  timer_.reset();
+  if (leads_ && (peers.group.size() > 1 || !plan_.spec().resources().has_workers()))
+    timer_.emplace();
+  unsettled_.emplace().set_generation(generation_);
   unsettled_->set_step(progress().step);
   if (trainer_.done()) Settle();
 
@@ -108,12 +113,35 @@ void Training::Settle() {
   std::optional<v1::Settled> settled = std::exchange(unsettled_, std::nullopt);
   if (!settled || !leads_) return;
   if (since_step_ && !trainer_.done()) settled->set_paused_seconds(since_step_->Seconds());
-  outbox_.Post(*settled);
+  v1::ReportRequest news;
+  *news.mutable_settled() = *settled;
+  outbox_.Post(news);
+}
+
+void Training::Time(StepTimer& timer) {
+  timer.Observe({progress().fit_seconds, context_.orders.stalls.total()});
+  if (!timer.has_enough() && (timer.empty() || !trainer_.done())) return;
+  v1::ReportRequest news;
+  news.mutable_timed()->set_generation(generation_);
+  news.mutable_timed()->set_step_seconds(timer.Median().step);
+  news.mutable_timed()->set_waited_seconds(timer.Median().waited);
+  outbox_.Post(news);
+  timer_.reset();
+}
+
+void Training::Tell(const std::string& notice) {
+  v1::ReportRequest news;
+  news.set_notice(notice);
+  outbox_.Post(news);
 }
 
 absl::Status Training::OnStep(int64_t step, int64_t samples) {
   if (unsettled_) Settle();
+  if (timer_) Time(*timer_);
   since_step_.emplace();
+  if (const double waited = train_.waited(); waited > waited_) {
+    context_.totals.data_wait_seconds += waited - std::exchange(waited_, waited);
+  }
   if (context_.orders.step.exchange(step, std::memory_order_relaxed) != step) {
     context_.totals.steps.fetch_add(1, std::memory_order_relaxed);
     context_.totals.samples.fetch_add(samples, std::memory_order_relaxed);
@@ -124,7 +152,9 @@ absl::Status Training::OnStep(int64_t step, int64_t samples) {
   const bool due = (every.has_steps() && step / every.steps() > checkpoint_step_ / every.steps()) ||
                    (every.has_seconds() && since_checkpoint_.Seconds() >= every.seconds());
   // While one is on its way the next waits, so that copies cannot pile up.
-  if (due && !outbox_.saving()) {
+  if (due && leads_ && !trainer_.whole()) {
+    if (!outbox_.saving()) trainer_.CatchUp();
+  } else if (due && !outbox_.saving()) {
     checkpoint_step_ = step;
     since_checkpoint_.Lap();
     if (leads_ && !trainer_.done()) MUSTER_RETURN_IF_ERROR(Checkpoint());

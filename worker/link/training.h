@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/stopwatch.h"
+#include "worker/engine/step_timer.h"
 #include "worker/link/member_context.h"
 #include "worker/link/outbox.h"
 #include "worker/link/task.h"
@@ -32,12 +33,16 @@ class Training : private FitObserver {
   // Copies the state, and sends it in the background.
   absl::Status Checkpoint();
   absl::Status Flush(const std::stop_token& stop) { return outbox_.Flush(stop); }
+  // Sends a notice in the background.
+  void Tell(const std::string& notice);
 
  private:
   absl::Status Agree(const Task::Peers& peers, const v1::Seat& seat);
   absl::Status BeginAttempt(const Task::Peers& peers, const v1::Seat& seat);
   absl::Status HandOver(Collective& group, int source, bool behind);
   void Settle();
+  // Tells the coordinator what a step takes, once that is known.
+  void Time(StepTimer& timer);
   // Grows with each step and each epoch's record.
   int64_t Position() const { return 1 + progress().step + progress().epochs; }
 
@@ -47,13 +52,17 @@ class Training : private FitObserver {
   const MemberContext& context_;
   const v1::Seat& seat_;
   const v1::JobPlan& plan_;
+  const Samples& train_;
+  double waited_ = 0;  // For data, as far as the worker's totals have it.
   Trainer trainer_;
   bool holds_state_ = false;
 
   // Of the present generation.
   std::stop_token stop_;
   bool leads_ = false;
+  int generation_ = 0;
   std::optional<v1::Settled> unsettled_;
+  std::optional<StepTimer> timer_;
 
   std::optional<Stopwatch> since_step_;
   Stopwatch since_checkpoint_;

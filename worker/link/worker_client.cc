@@ -44,8 +44,10 @@ struct WorkerClient::Channels {
   Stub bulk;
   Stub heartbeats;
 
-  explicit Channels(const std::string& address)
-      : bulk_channel(Connect(address)), bulk(bulk_channel), heartbeats(Connect(address)) {}
+  explicit Channels(const Endpoint& coordinator)
+      : bulk_channel(Connect(coordinator, "worker")),
+        bulk(bulk_channel),
+        heartbeats(Connect(coordinator, "worker")) {}
 
   template <typename Method, typename Request>
   auto Persist(Method method, const Request& request, const std::stop_token& stop) {
@@ -54,8 +56,8 @@ struct WorkerClient::Channels {
   }
 };
 
-WorkerClient::WorkerClient(const std::string& address)
-    : channels_(std::make_unique<Channels>(address)) {}
+WorkerClient::WorkerClient(const Endpoint& coordinator)
+    : channels_(std::make_unique<Channels>(coordinator)) {}
 
 WorkerClient::~WorkerClient() = default;
 

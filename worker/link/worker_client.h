@@ -8,6 +8,7 @@
 #include "absl/time/time.h"
 #include "core/status.h"
 #include "core/step_plan.h"
+#include "core/wire/access.h"
 #include "muster/v1/worker_service.pb.h"
 
 namespace muster {
@@ -20,7 +21,7 @@ class WorkerClient {
   // Giving up on a heartbeat ends the registration, so this outlasts a coordinator's hiccups.
   static constexpr absl::Duration kHeartbeatTimeout = absl::Seconds(20);
 
-  explicit WorkerClient(const std::string& address);
+  explicit WorkerClient(const Endpoint& coordinator);
   ~WorkerClient();
 
   // These two fail while the coordinator is away.

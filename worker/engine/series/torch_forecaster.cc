@@ -1,13 +1,15 @@
 #include <cmath>
 #include <numbers>
-#include <optional>
 
 #include "ATen/ops/cat.h"
+#include "ATen/ops/flatten_dense_tensors.h"
 #include "ATen/ops/gru.h"
 #include "ATen/ops/linear.h"
 #include "ATen/ops/lstm.h"
 #include "ATen/ops/rnn_tanh.h"
 #include "ATen/ops/softplus.h"
+#include "ATen/ops/unflatten_dense_tensors.h"
+#include "ATen/ops/zeros.h"
 #include "worker/engine/series/forecaster.h"
 #include "worker/engine/series/heads.h"
 #include "worker/engine/torch_replica.h"
@@ -19,61 +21,31 @@ constexpr double kPi = std::numbers::pi;
 
 class TorchForecaster : public TorchReplica<RecurrentModel, Forecaster> {
  public:
-  using TorchReplica::TorchReplica;
-
-  absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) override {
-    MUSTER_ASSIGN_OR_RETURN(const WindowInputs inputs, WindowInputs::Of(model(), batch));
-    const int64_t rows = batch.rows();
-    if (rows == 0) return 0.0;
-    return GuardTorch([&]() -> absl::StatusOr<double> {
-      const at::Tensor masked = Borrow(inputs.observed, {rows, inputs.steps}).to(device()).eq(0);
-      const at::Tensor targets =
-          Borrow(inputs.targets, {rows, inputs.steps}).to(device()).masked_fill(masked, 0);
-      const at::Tensor levels =
-          Borrow(inputs.frames, {rows, HeadFrame::kFloats}).narrow(1, 0, 1).to(device());
-      State state = FirstState(rows);
-      const at::Tensor outputs =
-          Unroll(Dense(inputs, rows), state, inputs.ids, DropoutMask::PassKey(config().seed, pass));
-      const at::Tensor loss = Losses(outputs, targets, levels).masked_fill(masked, 0).sum();
-      loss.backward();
-      return loss.item<double>();
-    });
-  }
+  explicit TorchForecaster(const ForecasterConfig& config)
+      : TorchReplica(config, config.model.layers) {}
 
   absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
     MUSTER_ASSIGN_OR_RETURN(const WindowInputs inputs, WindowInputs::Of(model(), batch));
     outputs.resize(batch.rows() * inputs.OutputsOf(model()));
-    if (batch.rows() == 0) return absl::OkStatus();
     return GuardTorch([&] {
-      const c10::NoGradGuard no_grad;
-      State state = FirstState(batch.rows());
-      Borrow(outputs.data(), {batch.rows(), inputs.steps, model().outputs()})
-          .copy_(Unroll(Dense(inputs, batch.rows()), state));
+      InParts(batch, [&](const TorchBatch& part, Range rows) {
+        State state = FirstState(rows.size(), at::kFloat);
+        Borrow(outputs.data() + rows.begin * inputs.OutputsOf(model()),
+               {rows.size(), inputs.steps, model().outputs()})
+            .copy_(Unroll(Dense(part), state, part));
+      });
       return absl::OkStatus();
     });
   }
 
   absl::Status Sample(const Batch& batch, std::vector<float>& paths) override {
     MUSTER_ASSIGN_OR_RETURN(const WindowInputs inputs, WindowInputs::Of(model(), batch));
-    paths.resize(batch.rows() * model().horizon * model().paths);
-    if (batch.rows() == 0) return absl::OkStatus();
+    const int64_t points = int64_t{model().horizon} * model().paths;
+    paths.resize(batch.rows() * points);
     return GuardTorch([&] {
-      const c10::NoGradGuard no_grad;
-      const int lead = inputs.steps - model().horizon;
-      const at::Tensor dense = Dense(inputs, batch.rows());
-      State state = FirstState(batch.rows());
-      if (lead > 0) Unroll(dense.narrow(1, 0, lead), state);
-      for (at::Tensor& part : state) part = part.repeat_interleave(model().paths, 1);
-
-      std::vector<at::Tensor> drawn;
-      for (int ahead = 0; ahead < model().horizon; ++ahead) {
-        const at::Tensor x = dense.select(1, lead + ahead).repeat_interleave(model().paths, 0);
-        for (int64_t i = 0; const int lag : model().lags) {
-          if (lag <= ahead) x.select(1, i++).copy_(drawn[ahead - lag]);
-        }
-        if (ahead > 0) x.select(1, std::ssize(model().lags)).zero_();
-        drawn.push_back(DrawStep(Unroll(x.unsqueeze(1), state), inputs, ahead, paths));
-      }
+      InParts(batch, [&](const TorchBatch& part, Range rows) {
+        SamplePart(part, inputs.From(model(), rows.begin), paths.data() + rows.begin * points);
+      });
       return absl::OkStatus();
     });
   }
@@ -82,24 +54,62 @@ class TorchForecaster : public TorchReplica<RecurrentModel, Forecaster> {
   // Each layer's last outputs, and then its cell state, which only an LSTM uses.
   using State = std::vector<at::Tensor>;
 
-  State FirstState(int64_t rows) const {
-    return State(size_t{2} * model().layers, at::zeros({1, rows, model().hidden}, device()));
+  absl::Status Check(const Batch& batch) const override {
+    return WindowInputs::Of(model(), batch).status();
+  }
+
+  at::Tensor LossOf(const TorchBatch& batch, at::ScalarType precision) const override {
+    const at::Tensor masked =
+        batch[kObservedArray].eq(0).logical_or(batch.weights.eq(0).unsqueeze(1));
+    State state = FirstState(batch.rows(), precision);
+    const at::Tensor outputs = Unroll(Dense(batch).to(precision), state, batch);
+    return Losses(outputs, batch[kTargetArray].masked_fill(masked, 0),
+                  batch[kFrameArray].narrow(1, 0, 1))
+        .masked_fill(masked, 0)
+        .sum();
+  }
+
+  void SamplePart(const TorchBatch& batch, const WindowInputs& inputs, float* paths) const {
+    const int lead = inputs.steps - model().horizon;
+    const at::Tensor dense = Dense(batch);
+    State state = FirstState(batch.rows(), at::kFloat);
+    if (lead > 0) Unroll(dense.narrow(1, 0, lead), state, batch);
+    for (at::Tensor& part : state) part = part.repeat_interleave(model().paths, 1);
+
+    std::vector<at::Tensor> drawn;
+    for (int ahead = 0; ahead < model().horizon; ++ahead) {
+      const at::Tensor x = dense.select(1, lead + ahead).repeat_interleave(model().paths, 0);
+      for (int64_t i = 0; const int lag : model().lags) {
+        if (lag <= ahead) x.select(1, i++).copy_(drawn[ahead - lag]);
+      }
+      if (ahead > 0) x.select(1, std::ssize(model().lags)).zero_();
+      drawn.push_back(DrawStep(Unroll(x.unsqueeze(1), state, batch), inputs, ahead, paths));
+    }
+  }
+
+  State FirstState(int64_t rows, at::ScalarType precision) const {
+    const auto options = at::TensorOptions(device()).dtype(precision);
+    return State(size_t{2} * model().layers, at::zeros({1, rows, model().hidden}, options));
   }
 
   // By window, step and input, with the embeddings.
-  at::Tensor Dense(const WindowInputs& inputs, int64_t rows) const {
-    at::Tensor given = Borrow(inputs.inputs, {rows, inputs.steps, model().inputs}).to(device());
+  at::Tensor Dense(const TorchBatch& batch) const {
+    at::Tensor given = batch[kInputsArray].reshape({batch.rows(), -1, model().inputs}).contiguous();
     if (model().embedded_columns == 0) return given;
-    const at::Tensor embedded =
-        Embed(Borrow(inputs.categories, {rows, model().embedded_columns}).to(device(), at::kLong));
-    return at::cat({given, embedded.unsqueeze(1).expand({-1, inputs.steps, -1})}, 2);
+    const at::Tensor embedded = Embed(batch[kCategoriesArray].to(at::kLong));
+    return at::cat({given, embedded.unsqueeze(1).expand({-1, given.size(1), -1})}, 2);
   }
 
-  at::Tensor Unroll(at::Tensor x, State& state, const uint64_t* ids = nullptr,
-                    std::optional<uint64_t> dropout_key = {}) const {
-    const bool train = dropout_key.has_value();
+  // cuDNN wants a layer's tensors end to end, in a storage of their own.
+  std::vector<at::Tensor> WeightsOf(int layer, at::ScalarType precision) const {
+    const at::TensorList own(&parameters()[kTensorsPerLayer * layer], kTensorsPerLayer);
+    return at::unflatten_dense_tensors(at::flatten_dense_tensors(own).to(precision), own);
+  }
+
+  at::Tensor Unroll(at::Tensor x, State& state, const TorchBatch& batch) const {
+    const bool train = batch.dropout_keys.defined();
     for (int l = 0; l < model().layers; ++l) {
-      const at::TensorList weights(&parameters()[kTensorsPerLayer * l], kTensorsPerLayer);
+      const std::vector<at::Tensor> weights = WeightsOf(l, x.scalar_type());
       const auto run = [&](const auto& layer, const auto& before) {
         return layer(x, before, weights, /*has_biases=*/true, /*num_layers=*/1, /*dropout=*/0.0,
                      train, /*bidirectional=*/false, /*batch_first=*/true);
@@ -114,23 +124,22 @@ class TorchForecaster : public TorchReplica<RecurrentModel, Forecaster> {
       } else {
         std::tie(x, hidden) = run([](const auto&... all) { return at::rnn_tanh(all...); }, hidden);
       }
-      if (dropout_key && model().Drops(l)) {
-        x = Drop(x, DropoutMask(model().dropout, *dropout_key, l), ids);
-      }
+      if (model().Drops(l)) x = Drop(x, batch, l);
     }
     const size_t head = kTensorsPerLayer * model().layers;
-    return at::linear(x, parameters()[head], parameters()[head + 1]);
+    return at::linear(x.to(at::kFloat), parameters()[head], parameters()[head + 1]);
   }
 
-  // Of each step of each window. The distributions' are in double precision.
+  // Of each step of each window. The distributions' are in double precision, which mps lacks.
   at::Tensor Losses(const at::Tensor& outputs, const at::Tensor& targets,
                     const at::Tensor& levels) const {
     const Head head = model().head;
     if (head == Head::kMse) return NumberLosses(Loss::kMse, outputs.select(2, 0), targets);
     if (head == Head::kMae) return NumberLosses(Loss::kMae, outputs.select(2, 0), targets);
     if (head == Head::kHuber) return NumberLosses(Loss::kHuber, outputs.select(2, 0), targets);
-    const std::vector<at::Tensor> raw = outputs.to(at::kDouble).unbind(2);
-    const at::Tensor y = targets.to(at::kDouble);
+    const at::ScalarType finest = device().is_mps() ? at::kFloat : at::kDouble;
+    const std::vector<at::Tensor> raw = outputs.to(finest).unbind(2);
+    const at::Tensor y = targets.to(finest);
     if (head == Head::kNegativeBinomial) {
       const at::Tensor mean = at::softplus(raw[0]).add(kLeastRate).mul(levels);
       const at::Tensor shape = at::softplus(raw[1]).add(kLeastRate).reciprocal();
@@ -154,7 +163,7 @@ class TorchForecaster : public TorchReplica<RecurrentModel, Forecaster> {
 
   // Draws a step of every path on the host, as the fused engine does, and returns them as inputs.
   at::Tensor DrawStep(const at::Tensor& outputs, const WindowInputs& inputs, int ahead,
-                      std::vector<float>& paths) const {
+                      float* paths) const {
     const at::Tensor host = outputs.cpu().contiguous();
     const at::Tensor lags = at::empty({host.size(0)}, at::kFloat);
     for (int64_t number = 0; number < host.size(0); ++number) {
@@ -163,7 +172,7 @@ class TorchForecaster : public TorchReplica<RecurrentModel, Forecaster> {
       HeadOutputs own{};
       std::copy_n(host.const_data_ptr<float>() + number * host.size(2), host.size(2), own.begin());
       const Drawn point = DrawFromHead(model().head, own, inputs.FrameOf(window),
-                                       PointKey(config().seed, inputs.keys[window], path, ahead));
+                                       PointKey(settings().seed, inputs.keys[window], path, ahead));
       paths[(window * model().horizon + ahead) * model().paths + path] = point.value;
       lags.data_ptr<float>()[number] = point.input;
     }

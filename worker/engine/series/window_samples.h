@@ -16,6 +16,7 @@ class WindowSamples : public Samples {
   WindowSamples(const Windows& windows, Use use);
 
   int64_t size() const override { return std::ssize(windows_.origins()); }
+  bool held() const override { return true; }
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override;
 
  private:

@@ -1,0 +1,86 @@
+"""Processes that run while a benchmark does, and a cluster of them on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+from bench.runs import BUILD, DATA, ROOT
+
+
+def wait_for[T](condition: Callable[[], T]) -> T:
+    deadline = time.monotonic() + 180
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            sys.exit("a process did not do what it should in three minutes")
+        time.sleep(0.05)
+    return value
+
+
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"127.0.0.1:{free.getsockname()[1]}"
+
+
+def records(log: Path) -> list[Any]:
+    lines = log.read_text().splitlines(keepends=True) if log.exists() else []
+    return [json.loads(line) for line in lines if line.endswith("\n")]
+
+
+@contextmanager
+def running(*command: object, out: Path = Path(os.devnull)) -> Iterator[psutil.Process]:
+    """It ends with all that it has started."""
+    settings = {"MUSTER_DATA_DIR": str(DATA), "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    with out.open("w") as sink:
+        process = psutil.Popen(
+            list(map(str, command)),
+            cwd=ROOT,
+            env=os.environ | settings,
+            stdout=sink,
+            stderr=subprocess.DEVNULL,
+        )
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for member in [process, *process.children(recursive=True)]:
+                member.kill()
+        process.wait()
+
+
+class Cluster(ExitStack):
+    """A coordinator and one-thread workers. `client` starts a command line for it."""
+
+    def __init__(self, workers: int) -> None:
+        super().__init__()
+        self.size = workers
+        self.workers: list[psutil.Process] = []
+        self.address = free_address()
+        self.client = [str(BUILD / "bin/muster"), "--json", f"--address={self.address}"]
+
+    def __enter__(self) -> Self:
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.start("coordinator", f"--listen={self.address}", f"--state-dir={self.folder}/state")
+        for _ in range(self.size):
+            self.add_worker()
+        listing = [*self.client, "workers"]
+        wait_for(
+            lambda: subprocess.run(listing, capture_output=True).stdout.count(b"\n") == self.size
+        )
+        return self
+
+    def start(self, role: str, *flags: str) -> psutil.Process:
+        program = BUILD / f"bin/muster-{role}"
+        return self.enter_context(running(program, *flags, "--metrics-listen=off"))
+
+    def add_worker(self) -> None:
+        self.workers.append(self.start("worker", f"--coordinator={self.address}", "--threads=1"))

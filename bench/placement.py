@@ -1,0 +1,37 @@
+"""What `workers: auto` costs, against the best number of workers."""
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import median
+
+from bench.cluster import Cluster
+from bench.race import Race, Ratio
+from bench.runs import Job, Run, json_lines
+
+
+def submit(cluster: Cluster, job: Job, workers: str) -> Run:
+    """Its whole time runs from the job's first event to its last."""
+    flags = [f"--set=train.epochs={job.epochs}", f"--set=train.batch_size={job.batch_size}"]
+    flags += [f"--set=resources.workers={workers}"]
+    events, _ = json_lines(*cluster.client, "submit", f"examples/{job.dataset}.yaml", *flags)
+    *_, last_epoch = (event for event in events if event["event"] == "epoch")
+    finished = events[-1]
+    whole = finished["time"] - events[0]["time"]
+    return Run(finished["seconds"]["fit"], whole, finished["steps"], last_epoch["train_loss"])
+
+
+def placement(rounds: int) -> Iterator[Ratio]:
+    with Cluster(2) as cluster:
+        for job in (Job("ionosphere", 500, 64), Job("covertype", 10, 4096)):
+            run = partial(submit, cluster, job)
+            run("2")  # A worker's first job is slower.
+            race = Race(
+                f"{job.dataset}, batch {job.batch_size}, {job.epochs} epochs, on two one-thread workers",
+                rounds,
+                one=partial(run, "1"),
+                two=partial(run, "2"),
+                auto=partial(run, "auto"),
+            )
+            best = min(["one", "two"], key=lambda name: median(race.speedup("auto", name, "whole")))
+            times = race.speedup(best, "auto", "whole")
+            yield Ratio(f"auto's time, over that of {best}", times, at_most=1.15)

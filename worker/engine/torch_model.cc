@@ -1,0 +1,206 @@
+#include "worker/engine/torch_model.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "ATen/Parallel.h"
+#include "ATen/ops/_fused_adam.h"
+#include "ATen/ops/_fused_adamw.h"
+#include "ATen/ops/_fused_sgd.h"
+#include "ATen/ops/arange.h"
+#include "ATen/ops/embedding.h"
+#include "ATen/ops/huber_loss.h"
+#include "ATen/ops/l1_loss.h"
+#include "ATen/ops/linalg_vector_norm.h"
+#include "ATen/ops/mse_loss.h"
+#include "ATen/ops/zeros.h"
+#include "c10/core/GradMode.h"
+#include "core/wording.h"
+#include "worker/engine/device/device.h"
+#include "worker/engine/dropout.h"
+#include "worker/engine/flush_denormals.h"
+
+namespace muster {
+namespace {
+
+constexpr int64_t kLowHalf = 0xffffffff;
+
+// Tensors have no unsigned arithmetic, but that of int64 wraps alike.
+at::Tensor Times(const at::Tensor& x, uint64_t factor) {
+  return x.mul(std::bit_cast<int64_t>(factor));
+}
+
+// x ^ (x >> bits), where x is unsigned.
+at::Tensor Folded(const at::Tensor& x, int bits) {
+  return x.bitwise_xor(x.bitwise_right_shift(bits).bitwise_and(INT64_MAX >> (bits - 1)));
+}
+
+// DropoutMask::UnitHash, by sample and unit.
+at::Tensor UnitHashes(const at::Tensor& key, const at::Tensor& ids, int64_t units) {
+  at::Tensor sample = Times(ids.add(1), kGoldenRatio64).add(key).unsqueeze(1);
+  sample = Folded(Times(Folded(Times(Folded(sample, 30), kMixFactors[0]), 27), kMixFactors[1]), 31);
+  const auto fold = [](const at::Tensor& x, int bits) {
+    const at::Tensor low = x.bitwise_and(kLowHalf);
+    return low.bitwise_xor(low.bitwise_right_shift(bits));
+  };
+  at::Tensor x = sample.add(at::arange(units, ids.options()), int64_t{DropoutMask::kUnitStep});
+  x = Times(fold(x, 16), DropoutMask::kFirstFactor).bitwise_xor(sample.bitwise_right_shift(32));
+  return fold(Times(fold(x, 13), DropoutMask::kSecondFactor), 16);
+}
+
+at::Device Enter(const EngineSettings& settings) {
+  if (settings.device == nullptr) return at::kCPU;
+  settings.device->Enter();
+  return {settings.device->name()};
+}
+
+}  // namespace
+
+at::Tensor NumberLosses(Loss loss, const at::Tensor& outputs, const at::Tensor& targets) {
+  constexpr int64_t kEach = at::Reduction::None;
+  if (loss == Loss::kMae) return at::l1_loss(outputs, targets, kEach);
+  if (loss == Loss::kHuber) return at::huber_loss(outputs, targets, kEach);
+  return at::mse_loss(outputs, targets, kEach);
+}
+
+TorchModel::TorchModel(const Tensors& shapes, EngineSettings settings, float dropout, int layers)
+    : settings_(std::move(settings)),
+      device_(Enter(settings_)),
+      dropout_(dropout),
+      layers_(layers),
+      updates_(at::zeros({}, device_)) {
+  at::set_num_threads(settings_.threads);
+  int64_t size = 0;
+  for (const NamedTensor& tensor : shapes) size += std::ssize(tensor.values);
+  for (at::Tensor& flat : slots_) flat = at::zeros({size}, device_);
+
+  // Parameters and their gradients are views, so that one call reduces or steps them all.
+  int64_t offset = 0;
+  for (const NamedTensor& tensor : shapes) {
+    const auto view = [&](Slot slot) {
+      return Flat(slot).narrow(0, offset, std::ssize(tensor.values)).view(tensor.shape).detach();
+    };
+    parameters_.push_back(view(Slot::kWeights).requires_grad_());
+    parameters_.back().mutable_grad() = view(Slot::kGradients);
+    offset += std::ssize(tensor.values);
+  }
+}
+
+void TorchModel::WriteDropoutKeys(int64_t pass, int64_t* keys) const {
+  for (int layer = 0; layer < layers_; ++layer) {
+    const DropoutMask mask(dropout_, DropoutMask::PassKey(settings_.seed, pass), layer);
+    keys[layer] = std::bit_cast<int64_t>(mask.key);
+  }
+}
+
+at::Tensor TorchModel::Backward(const TorchBatch& batch) const {
+  at::Tensor total;
+  for (int64_t row = 0; row < batch.rows(); row += training_rows_) {
+    const at::Tensor loss = LossOf(batch.Part({row, std::min(batch.rows(), row + training_rows_)}),
+                                   settings_.bf16 ? at::kBFloat16 : at::kFloat);
+    loss.backward();
+    total = total.defined() ? total.add(loss.detach()) : loss.detach();
+  }
+  return total;
+}
+
+bool TorchModel::Shrink(int64_t rows) {
+  rows = std::min(rows, training_rows_);
+  if (rows <= 1) return false;
+  training_rows_ = (rows + 1) / 2;
+  settings_.notify(absl::StrCat("the device ran out of memory on ", Count(rows, "sample"),
+                                ", and now takes ", training_rows_, " at a time"));
+  return true;
+}
+
+absl::Status TorchModel::Reduce(Collective& group, std::span<float> tally) const {
+  if (group.size() == 1) return absl::OkStatus();
+  if (group.sums_on_device()) return group.SumOnDevice(Flat(Slot::kGradients), tally);
+  const at::Tensor host = Flat(Slot::kGradients).cpu();  // The same tensor, on the CPU.
+  MUSTER_RETURN_IF_ERROR(group.Sum(std::span(host.data_ptr<float>(), host.numel()), tally));
+  Flat(Slot::kGradients).copy_(host);
+  return absl::OkStatus();
+}
+
+at::Tensor TorchModel::Update(const at::Tensor& loss, const at::Tensor& weight,
+                              const at::Tensor& lr) const {
+  [[maybe_unused]] const FlushDenormals flush;
+  const at::Tensor& gradients = Flat(Slot::kGradients);
+  // The order of its sum depends on the model of GPU, which must not show in a clipped update.
+  const bool exact = settings_.optimizer.clip_norm && !device_.is_mps();
+  const at::Tensor norm =
+      at::linalg_vector_norm(gradients, 2, {}, /*keepdim=*/false, exact ? at::kDouble : at::kFloat)
+          .to(at::kFloat);
+  const at::Tensor idle = weight.eq(0);
+  at::Tensor finite = loss.isfinite().logical_and(norm.isfinite().logical_or(idle));
+  const at::Tensor skip = finite.logical_not().logical_or(idle).to(at::kFloat);
+
+  // As OptimizerConfig::GradientScale.
+  at::Tensor scale = weight.reciprocal();
+  if (const auto limit = settings_.optimizer.clip_norm) {
+    scale = scale.mul(norm.mul(scale).add(1e-6).reciprocal().mul(*limit).clamp_max(1));
+  }
+  gradients.mul_(scale);
+  updates_.add_(skip.eq(0));
+  Step(lr, skip);
+  gradients.zero_();
+  return finite;
+}
+
+void TorchModel::Step(const at::Tensor& lr, const at::Tensor& skip) const {
+  const OptimizerConfig& optimizer = settings_.optimizer;
+  if (optimizer.type == Optimizer::kSgd) {
+    // The momentum starts at zero, so the first step needs no special case.
+    at::_fused_sgd_(Flat(Slot::kWeights), Flat(Slot::kGradients),
+                    at::TensorList(&Flat(Slot::kFirstMoment), optimizer.momentum == 0 ? 0 : 1),
+                    optimizer.weight_decay, optimizer.momentum, lr, /*dampening=*/0,
+                    /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false,
+                    /*grad_scale=*/{}, skip);
+    return;
+  }
+  const auto adam = [&](const auto& step) {
+    step(Flat(Slot::kWeights), Flat(Slot::kGradients), Flat(Slot::kFirstMoment),
+         Flat(Slot::kSecondMoment), at::TensorList(), updates_, lr, OptimizerConfig::kBeta1,
+         OptimizerConfig::kBeta2, optimizer.weight_decay, OptimizerConfig::kEpsilon,
+         /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/std::nullopt, skip);
+  };
+  if (optimizer.type == Optimizer::kAdam) {
+    adam([](const auto&... arguments) { at::_fused_adam_(arguments...); });
+  } else {
+    adam([](const auto&... arguments) { at::_fused_adamw_(arguments...); });
+  }
+}
+
+at::Tensor TorchModel::Embed(const at::Tensor& slots) const {
+  return at::embedding(parameters_.back(), slots.clamp_min(0))
+      .mul(slots.ge(0).unsqueeze(2))
+      .flatten(1);
+}
+
+at::Tensor TorchModel::Drop(const at::Tensor& x, const TorchBatch& batch, int64_t layer) const {
+  if (dropout_ == 0 || !batch.dropout_keys.defined()) return x;
+  const DropoutMask mask(dropout_, /*pass_key=*/0, layer);
+  const at::Tensor kept = UnitHashes(batch.dropout_keys[layer], batch.ids, x.numel() / x.size(0))
+                              .ge(int64_t{mask.threshold});
+  return x.mul(kept.view(x.sizes())).mul(mask.scale);
+}
+
+void TorchModel::InParts(const Batch& batch,
+                         const std::function<void(const TorchBatch&, Range)>& predict) {
+  if (batch.rows() == 0) return;
+  const c10::NoGradGuard no_grad;
+  const TorchBatch sent = RowPacking::Send(batch, device_);
+  for (int64_t row = 0; row < batch.rows();) {
+    const Range part = {row, std::min(batch.rows(), row + predicting_rows_)};
+    try {
+      predict(sent.Part(part), part);
+      row = part.end;
+    } catch (const c10::OutOfMemoryError&) {
+      if (part.size() == 1) throw;
+      predicting_rows_ = (part.size() + 1) / 2;
+    }
+  }
+}
+
+}  // namespace muster
