@@ -52,18 +52,25 @@ find_installer() {
   export MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$tools/mamba}
 }
 
+# What the environment NAME holds. That for CUDA adds to the one that builds for CPUs.
+describe_environment() {
+  [[ $1 != cuda ]] || sed '/libtorch=/d' "$root/env/build.yml"
+  cat "$root/env/$1.yml"
+}
+
 # Makes $tools/NAME match env/NAME.yml. The copy of that file marks a finished install.
 ensure_environment() {
-  local spec=$root/env/$1.yml prefix=$tools/$1 log=$tools/install-$1.log packages
-  cmp -s "$spec" "$prefix/muster.yml" && return
+  local prefix=$tools/$1 log=$tools/install-$1.log packages
+  describe_environment "$1" | cmp -s - "$prefix/muster.yml" && return
   [[ $(uname -sm) == "Linux x86_64" ]] || die "the pinned toolchain is for Linux on x86-64"
   # The log marks a folder that an earlier install made, finished or not.
   [[ ! -e $prefix || -e $log ]] ||
     die "$prefix is in the way; set MUSTER_TOOLS_DIR to a folder of Muster's own"
   find_installer
   say "installing env/$1.yml into $prefix"
-  mapfile -t packages < <(sed -n 's/^  - //p' "$spec")
+  mapfile -t packages < <(describe_environment "$1" | sed -n 's/^  - //p')
   rm -rf "$prefix"
+  [[ $1 != cuda ]] || export CONDA_OVERRIDE_CUDA=12.9 # So that it installs without a driver too.
   mkdir -p "$tools"
   # The three installers agree on this form, but not on how they read an environment file.
   if ! "$installer" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
@@ -71,5 +78,5 @@ ensure_environment() {
     tail -n 30 "$log" >&2
     die "could not install env/$1.yml; the whole log is $log"
   fi
-  cp "$spec" "$prefix/muster.yml"
+  describe_environment "$1" >"$prefix/muster.yml"
 }

@@ -1,8 +1,10 @@
 import os
 from contextlib import closing
+from pathlib import Path
 
 import pytest
-from harness import DATA, Cluster
+from harness import DATA, ROOT, Cluster
+from images import make_base, run
 from postgres import Postgres
 
 
@@ -34,3 +36,13 @@ def data():
         pytest.skip(f"NO REAL DATA in {DATA}: set MUSTER_DATA_DIR (see examples/README.md)")
     os.environ["MUSTER_DATA_DIR"] = str(DATA)
     return DATA
+
+
+@pytest.fixture(scope="session")
+def base_image(tmp_path_factory):
+    return make_base(tmp_path_factory.mktemp("debian"))
+
+
+@pytest.fixture(scope="session")
+def archive(tmp_path_factory):
+    return Path(run(ROOT / "dev", "package", tmp_path_factory.mktemp("dist")).strip())
