@@ -26,7 +26,7 @@ def placement(rounds: int) -> Iterator[Ratio]:
             run = partial(submit, cluster, job)
             run("2")  # A worker's first job is slower.
             race = Race(
-                f"{job.dataset}, batch {job.batch_size}, {job.epochs} epochs, on two one-thread workers",
+                f"{job.dataset}, batch {job.batch_size}, {job.epochs} epochs, on two workers",
                 rounds,
                 one=partial(run, "1"),
                 two=partial(run, "2"),

@@ -24,7 +24,7 @@ read_variant() {
 
 # Builds $variant, and sets $programs and the $environment that has their libraries.
 build_variant() {
-  environment=$tools/build programs=("$root"/build/bin/muster{,-coordinator,-worker})
+  environment=${tools:?}/build programs=("${root:?}"/build/bin/muster{,-coordinator,-worker})
   case $variant in
     cpu) build programs muster-synthetic ;;
     client) build muster && programs=("${programs[0]}") ;;

@@ -20,7 +20,7 @@ def time_steps(
 ) -> float:
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     device = next(model.parameters()).device
-    batches = torch.randperm(SAMPLES, device=device).split(batch)
+    batches = torch.split(torch.randperm(SAMPLES, device=device), batch)
     for _ in ("warm", "timed"):
         start = time.perf_counter()
         for step in range(STEPS):

@@ -33,6 +33,7 @@ def large_job(tmp_path_factory):
     return write_job(folder, data=data, train={"epochs": 1, "batch_size": 256})
 
 
+@pytest.mark.unsanitized
 def test_a_file_sorted_by_label_trains_as_well_as_a_shuffled_copy(pool, large_job):
     def accuracy(overrides):
         run = pool.submit(large_job, overrides)
@@ -45,6 +46,7 @@ def test_a_file_sorted_by_label_trains_as_well_as_a_shuffled_copy(pool, large_jo
     assert accuracy({"data.shuffle": False}) < 0.3, "the file's own order does ruin training"
 
 
+@pytest.mark.unsanitized
 def test_workers_get_the_batches_of_one_and_each_fetches_its_share_once(cluster, large_job):
     cluster.add_workers(3)
     # The job ends within its second pass, whose ledger the coordinator works out by itself.
@@ -60,6 +62,7 @@ def test_workers_get_the_batches_of_one_and_each_fetches_its_share_once(cluster,
 
 
 @pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.unsanitized
 def test_a_streamed_job_loses_workers_and_ends_with_the_same_weights(
     cluster, large_job, tmp_path, shuffle
 ):
@@ -86,6 +89,7 @@ def test_a_streamed_job_loses_workers_and_ends_with_the_same_weights(
     )
 
 
+@pytest.mark.unsanitized
 def test_a_swapped_sample_in_a_streamed_pass_fails_the_job(cluster, large_job):
     cluster.add_workers(fault=f"swap {ROWS} 3")
     run = cluster.submit(large_job, {"train.max_steps": 5}, code=1)

@@ -74,6 +74,7 @@ def test_the_same_job_twice_gives_the_same_weights(tmp_path, resources):
         ("penguins", 86, 0.95),
     ],
 )
+@pytest.mark.unsanitized
 def test_reaches_the_reference_accuracy(tmp_path, name, samples, accuracy):
     run = muster("run", ROOT / f"examples/{name}.yaml", "--json", "--out", tmp_path)
     assert run.finished["test"]["num_samples"] == samples
@@ -95,6 +96,7 @@ def test_the_rnn_forecasts_two_years_of_air_passengers(pool):
     assert median(run.finished["validation"]["mape"] for run in runs) <= 16
 
 
+@pytest.mark.unsanitized
 def test_bitbrains_trains_from_one_glob_and_beats_both_baselines(data, pool):
     job = ROOT / "examples/bitbrains.yaml"
     run = pool.submit(job, {"train.epochs": 4})
