@@ -131,7 +131,7 @@ absl::StatusOr<std::string> ResultsFolder::ReadCheckpoint(const fs::path& path) 
     absl::StatusOr<std::string> bytes = ReadFile(path / name);
     if (absl::IsNotFound(bytes.status())) continue;
     MUSTER_RETURN_IF_ERROR(bytes.status());
-    const absl::Status status = At((path / name).string(), DecodeCheckpoint(*bytes).status());
+    absl::Status status = At((path / name).string(), DecodeCheckpoint(*bytes).status());
     if (!status.ok() && !absl::IsDataLoss(status)) return status;
     if (status.ok() && !failure.ok()) {
       Tell(absl::StrCat("note: ", failure.message(), "; taking the one before"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -57,6 +58,8 @@ class Scheduler {
   absl::Status Finish(ActiveJob& job, const v1::MemberResult& result);
 
   absl::Status Place();
+  absl::StatusOr<Demand> DemandOf(ActiveJob& job, std::span<Roster::Worker* const> workers,
+                                  std::span<const Offer> offers);
   // How many workers a job with `workers: auto` should have now.
   absl::StatusOr<int> Tune(ActiveJob& job, int available);
   // For a job that is to start on `workers`: gives it the CPU, or leaves those that are to time

@@ -72,7 +72,6 @@ Scheduler::Seating Scheduler::Survivors(ActiveJob& job) {
 
 // While one member is not waiting for the others, they may all be waiting for it, however slow.
 std::string Scheduler::Stuck(const ActiveJob& job) {
-  std::string reason = "the workers could not reach each other";
   std::string broken;
   for (const v1::StoredSeat& seat : job.stored.seats()) {
     if (!seat.member() || job.generation.results.contains(seat.id())) continue;
@@ -84,7 +83,7 @@ std::string Scheduler::Stuck(const ActiveJob& job) {
       return "";
     }
   }
-  return reason + broken;
+  return "the workers could not reach each other" + broken;
 }
 
 void Scheduler::Shun(ActiveJob& job, Seating& seating) {

@@ -13,14 +13,54 @@ std::string_view KindOf(const Roster::Worker* worker) {
   return KindOfDevice(worker->registration.device());
 }
 
+// The `members` that are also `allowed`.
+std::vector<Roster::Worker*> Chosen(std::span<Roster::Worker* const> workers,
+                                    std::span<const size_t> members,
+                                    std::span<const size_t> allowed) {
+  std::vector<Roster::Worker*> chosen;
+  for (const size_t w : members) {
+    if (std::ranges::count(allowed, w) > 0) chosen.push_back(workers[w]);
+  }
+  return chosen;
+}
+
 }  // namespace
+
+absl::StatusOr<Demand> Scheduler::DemandOf(ActiveJob& job, std::span<Roster::Worker* const> workers,
+                                           std::span<const Offer> offers) {
+  Demand demand{job.range().min(), job.range().max(), job.resources().threads()};
+  demand.device = job.device().empty() ? job.resources().device() : job.device();
+  const auto add = [workers](uint64_t token, std::vector<size_t>& indexes) {
+    const auto found = std::ranges::find(workers, token, &Roster::Worker::token);
+    if (found != workers.end()) indexes.push_back(found - workers.begin());
+  };
+  for (const v1::StoredSeat& seat :
+       ByWorth({job.stored.seats().begin(), job.stored.seats().end()})) {
+    add(seat.token(), demand.held);
+  }
+  for (const auto& [token, left] : job.troubles.shunned) add(token, demand.shuns);
+
+  const auto held = static_cast<int>(demand.held.size());
+  if (held == 0) {
+    if (job.stored.started()) demand.min_workers = job.floor();
+    return demand;
+  }
+  if (!job.resources().has_workers()) {
+    int available = held;
+    for (size_t w = 0; w < workers.size(); ++w) {
+      available += workers[w]->job_id.empty() && Suits(demand, offers, w) ? 1 : 0;
+    }
+    MUSTER_ASSIGN_OR_RETURN(demand.max_workers, Tune(job, available));
+  }
+  if (!job.MayGrow()) demand.min_workers = demand.max_workers = held;
+  if (held > demand.max_workers) demand.held.resize(demand.max_workers);
+  return demand;
+}
 
 absl::Status Scheduler::Place() {
   std::vector<Roster::Worker*> workers;
   std::vector<Offer> offers;
-  absl::flat_hash_map<uint64_t, size_t> index_of;
   for (Roster::Worker& worker : roster_.workers()) {
-    index_of[worker.token] = workers.size();
     workers.push_back(&worker);
     offers.push_back(
         {worker.registration.threads(), !worker.standing.leaving(), worker.registration.device()});
@@ -29,27 +69,7 @@ absl::Status Scheduler::Place() {
   std::vector<Demand> demands;
   for (ActiveJob& job : jobs_.active()) {
     jobs.push_back(&job);
-    Demand& demand =
-        demands.emplace_back(job.range().min(), job.range().max(), job.resources().threads());
-    demand.device = job.device().empty() ? job.resources().device() : job.device();
-    for (const v1::StoredSeat& seat :
-         ByWorth({job.stored.seats().begin(), job.stored.seats().end()})) {
-      if (index_of.contains(seat.token())) demand.held.push_back(index_of[seat.token()]);
-    }
-    for (const auto& [token, left] : job.troubles.shunned) {
-      if (index_of.contains(token)) demand.shuns.push_back(index_of[token]);
-    }
-    const auto held = static_cast<int>(demand.held.size());
-    if (held == 0 && job.stored.started()) demand.min_workers = job.floor();
-    if (held > 0 && !job.resources().has_workers()) {
-      int available = held;
-      for (size_t w = 0; w < workers.size(); ++w) {
-        available += workers[w]->job_id.empty() && Suits(demand, offers, w) ? 1 : 0;
-      }
-      MUSTER_ASSIGN_OR_RETURN(demand.max_workers, Tune(job, available));
-    }
-    if (held > 0 && !job.MayGrow()) demand.min_workers = demand.max_workers = held;
-    if (held > demand.max_workers) demand.held.resize(demand.max_workers);
+    MUSTER_ASSIGN_OR_RETURN(demands.emplace_back(), DemandOf(job, workers, offers));
   }
 
   const std::vector<Placement> placements = PlaceJobs(demands, offers);
@@ -57,10 +77,8 @@ absl::Status Scheduler::Place() {
   for (const bool shrinking : {true, false}) {
     for (size_t j = 0; j < jobs.size(); ++j) {
       const std::vector<size_t>& members = placements[j].members;
-      std::vector<Roster::Worker*> chosen;
-      for (const size_t w : members) {
-        if (!shrinking || std::ranges::count(demands[j].held, w) > 0) chosen.push_back(workers[w]);
-      }
+      const std::vector<Roster::Worker*> chosen =
+          Chosen(workers, members, shrinking ? demands[j].held : members);
       if (!chosen.empty()) {
         const bool taken = std::ssize(chosen) < demands[j].max_workers;
         MUSTER_RETURN_IF_ERROR(

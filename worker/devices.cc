@@ -27,7 +27,7 @@ absl::StatusOr<std::vector<std::string>> ResolveDevices(const std::string& flag,
   if (flag != "all" && !IsDeviceName(flag)) {
     return Invalid("expected cpu, cuda, cuda:N, mps or all, but got \"", flag, "\"");
   }
-  const std::vector<std::string> found = FindDevices(hooks);
+  std::vector<std::string> found = FindDevices(hooks);
   if (flag == "all" && !found.empty()) return found;
   const auto serves = [&flag](const std::string& own) { return DeviceServes(own, flag); };
   if (const auto one = std::ranges::find_if(found, serves); one != found.end()) {

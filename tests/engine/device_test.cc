@@ -76,7 +76,7 @@ TEST_P(DeviceStepsTest, CountsOnlyTheUpdatesThatItMakes) {
   TestJob job = Job(53);
   job.shuffle = false;
   job.skip_nonfinite = true;
-  job.train.numbers[5 * 9] = INFINITY;                  // In the second batch.
+  job.train.numbers[size_t{5} * 9] = INFINITY;          // In the second batch.
   std::fill_n(job.train.targets.begin() + 24, 8, NAN);  // All of the fourth is masked.
   job.engine.model.activation = Activation::kGelu;
   const TestJob::Outcome got = OnDevice(job).Run();

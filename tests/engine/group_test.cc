@@ -147,7 +147,7 @@ TEST(GlooTest, AMemberThatLeavesFailsTheOthersCallAndLeavesItsValues) {
 TEST(GlooTest, ABroadcastGivesEveryMemberTheRootsBytes) {
   const auto group = Connect(3);
   const auto received = ForRanks(3, [&](int rank) {
-    std::string bytes(rank * 5, static_cast<char>('a' + rank));
+    std::string bytes(rank * size_t{5}, static_cast<char>('a' + rank));
     Must(group[rank]->Broadcast(bytes, 1));
     return bytes;
   });

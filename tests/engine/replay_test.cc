@@ -142,10 +142,11 @@ TEST(DeviceCollectiveTest, ASurvivorLosesOnlyTheStepInProgress) {
   EXPECT_EQ(survivor.outcome.progress.step, 10);
   SoloCollective alone;
   EXPECT_TRUE(Near(survivor.Fit(alone).weights, BusyJob(53).Run().weights, 1e-3));
+  leaving.get();
 }
 
 TEST(DeviceCollectiveTest, AStopEndsTheWaitForAFrozenPeerAndChangesNothing) {
-  std::stop_source stop;
+  const std::stop_source stop;
   auto group = ConnectOnDevice(stop.get_token());
   TestJob::Member member(DeviceJob());
   const Tensors before = Must(member.engine->Export(Slot::kWeights));

@@ -16,6 +16,7 @@ namespace muster {
 // A TorchModel as an Engine. A subclass adds its model's passes. `Interface` is Engine or derives
 // from it.
 template <typename Model, typename Interface = Engine>
+// NOLINTNEXTLINE(misc-multiple-inheritance): the first has only defaults.
 class TorchReplica : public Interface, protected TorchModel {
  public:
   TorchReplica(const EngineConfigOf<Model>& config, int layers)

@@ -81,7 +81,7 @@ absl::StatusOr<int64_t> Trainer::Step(const Collective& group) {
   const int64_t end =
       std::min(progress_.step + ahead, config_.plan.StepsOfEpoch(progress_.epochs).end);
   for (; pushed_ < end; ++pushed_) {
-    const absl::Status pushed = PushStep(group);
+    absl::Status pushed = PushStep(group);
     if (pushed.ok()) continue;
     while (!whole()) MUSTER_RETURN_IF_ERROR(PopStep().status());
     return pushed;

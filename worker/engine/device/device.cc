@@ -14,6 +14,7 @@ void Device::Download(const at::Tensor& source, const at::Tensor& host) { host.c
 
 std::vector<std::string> ListDevices() {
   std::vector<std::string> names;
+  names.reserve(CountCudaDevices() + 1);
   for (int index = 0; index < CountCudaDevices(); ++index) {
     names.push_back(absl::StrCat("cuda:", index));
   }

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstring>
 #include <numeric>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -117,7 +116,7 @@ class DeviceSteps : public StepQueue {
       }
       held_ = all;
     }
-    packing_ = packing;
+    packing_ = std::make_unique<RowPacking>(packing);
     return absl::OkStatus();
   }
 
@@ -239,7 +238,7 @@ class DeviceSteps : public StepQueue {
   int64_t draws_;
   Collective* group_ = nullptr;
 
-  std::optional<RowPacking> packing_;
+  std::unique_ptr<const RowPacking> packing_;
   at::Tensor held_;  // All the samples, if they are on the device.
   Batch batch_;
 

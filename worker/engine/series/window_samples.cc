@@ -93,7 +93,8 @@ const float* WindowSamples::CalendarAt(const SeriesEntry& series, int64_t row) {
   float* const calendar = calendars_.data() + place * 2 * spec_.cycles.size();
   if (std::exchange(dated_[place], point) == point) return calendar;
   const double time = series.TimeAt(row);
-  for (float* input = calendar; const double period : spec_.cycles) {
+  float* input = calendar;
+  for (const double period : spec_.cycles) {
     const auto [sine, cosine] = Turn(time, period);
     *input++ = static_cast<float>(sine);
     *input++ = static_cast<float>(cosine);
