@@ -11,6 +11,7 @@ from bench.large_data import first_step, large_table, whole_run
 from bench.placement import placement
 from bench.race import Race, Ratio
 from bench.runs import DATA, Job, fma_peak, muster, peer, side_by_side
+from bench.user_models import user_models
 
 
 def processor() -> str:
@@ -94,6 +95,7 @@ def main() -> None:
         reproducible,
         faults,
         placement,
+        user_models,
         air_passengers,
         bitbrains,
         m4_forecast,

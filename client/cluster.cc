@@ -228,6 +228,22 @@ absl::StatusOr<std::string> Cluster::GetBlob(const std::string& digest) {
   return link_->Persist([&] { return muster::GetBlob(link_->channel, digest); });
 }
 
+absl::StatusOr<DraftFile> Cluster::FetchBlob(const std::string& digest,
+                                             const std::filesystem::path& path) {
+  absl::Status written;  // Its failure is not the coordinator's.
+  absl::StatusOr<DraftFile> fetched = link_->Persist([&]() -> absl::StatusOr<DraftFile> {
+    absl::StatusOr<DraftFile> draft = DraftFile::Open(path);
+    written = draft.status();
+    MUSTER_RETURN_IF_ERROR(written);
+    MUSTER_RETURN_IF_ERROR(ReadBlob(link_->channel, digest, [&](std::string_view chunk) {
+      return written = draft->file().Write(chunk);
+    }));
+    return draft;
+  });
+  MUSTER_RETURN_IF_ERROR(written);
+  return fetched;
+}
+
 absl::StatusOr<std::string> Cluster::PutBlob(std::string_view bytes) {
   return link_->Persist([&] { return muster::PutBlob(link_->channel, bytes); });
 }

@@ -7,6 +7,7 @@
 #include "absl/time/time.h"
 #include "core/status.h"
 #include "core/wire/access.h"
+#include "core/wire/files.h"
 #include "muster/v1/client_service.pb.h"
 
 namespace muster {
@@ -41,6 +42,8 @@ class Cluster {
                           const std::function<absl::Status(const v1::ReadEventsResponse&)>& take);
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers();
   absl::StatusOr<std::string> GetBlob(const std::string& digest);
+  // Writes a blob to a draft of `path`, in bounded memory.
+  absl::StatusOr<DraftFile> FetchBlob(const std::string& digest, const std::filesystem::path& path);
   // Returns its digest.
   absl::StatusOr<std::string> PutBlob(std::string_view bytes);
 

@@ -31,6 +31,8 @@ struct Arguments {
   std::string out_file;
   std::string out;  // Empty if not given.
   std::vector<std::string> overrides;
+  int workers = 0;  // 0 if not given, like the next.
+  int threads = 0;
   bool dry_run = false;
   bool detach = false;
   bool follow = false;
@@ -57,6 +59,7 @@ absl::StatusOr<int> CancelCommand(const Arguments& arguments);
 absl::StatusOr<int> RemoveCommand(const Arguments& arguments);
 absl::StatusOr<int> DownloadCommand(const Arguments& arguments);
 absl::StatusOr<int> WorkersCommand(const Arguments& arguments);
+absl::StatusOr<int> LocalCommand(const Arguments& arguments);
 
 // Runs a command, prints its error if it has one, and returns the exit code.
 int Execute(Command command, Arguments arguments);

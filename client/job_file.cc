@@ -78,6 +78,12 @@ class JobReader {
       return absl::OkStatus();
     }
     if (key == "train.init_from" && node.Scalar() == "none") return absl::OkStatus();
+    if (key == "model.inputs") return ReadInputs(key, node);
+    if (key == "model.path" || key == "model.eval_path") {
+      absl::StatusOr<std::string> file = sources_.FindOne(key, node);
+      if (!file.ok()) return file.status();
+      (key == "model.path" ? job_.program : job_.eval_program) = *std::move(file);
+    }
     if (!key.starts_with("data.")) return std::nullopt;
     v1::DataSpec& data = *job_.spec.mutable_data();
     if (key == "data.class_weights" && !node.IsMap()) {
@@ -91,6 +97,21 @@ class JobReader {
     if (node.Scalar() == "none") return absl::OkStatus();
     if (key == "data.test") return ReadPart(key, node, *data.mutable_test(), job_.test);
     return ReadPart(key, node, *data.mutable_validation(), job_.validation);
+  }
+
+  absl::Status ReadInputs(const std::string& key, const YAML::Node& node) {
+    if (!node.IsSequence() || node.size() == 0) {
+      return yaml_.Mismatch(key, "a list, such as [{column: image, shape: [1, 8, 8]}]", node);
+    }
+    for (const YAML::Node& item : node) {
+      v1::ModelInput& input = *job_.spec.mutable_model()->add_inputs();
+      if (item.IsScalar()) {
+        input.set_column(item.Scalar());
+      } else {
+        MUSTER_RETURN_IF_ERROR(yaml_.ReadMessage(key, item, input));
+      }
+    }
+    return absl::OkStatus();
   }
 
   absl::Status ReadWorkers(const std::string& key, const YAML::Node& node) {

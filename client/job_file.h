@@ -18,6 +18,9 @@ struct JobFile {
   std::optional<SourceSpec> train;
   std::optional<SourceSpec> validation;
   std::optional<SourceSpec> test;
+  // The files of model.path and model.eval_path, if the job gives them.
+  std::string program;
+  std::string eval_program;
   bool test_from_flag = false;
   bool train_from_flag = false;
 

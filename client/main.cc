@@ -82,6 +82,13 @@ class CommandLine {
     AddAddress(remove);
     AddOut(AddForJob("download", "Save a finished job's results", DownloadCommand))->required();
     AddAddress(Add("workers", "List the cluster's workers", WorkersCommand));
+    CLI::App& local = Add(
+        "local", "Keep a private cluster until standard input ends or gives a line", LocalCommand);
+    local.add_option("--workers", arguments_.workers, "How many [one for each GPU, or one]")
+        ->check(CLI::Range(1, 1024));
+    local.add_option("--threads", arguments_.threads, "Of each worker [all cores, shared]")
+        ->check(CLI::Range(1, 1024));
+    AddVerbose(local);
     Add("completion", "Print a script that completes commands and flags", nullptr)
         .add_option("SHELL", shell_, "The shell")
         ->check(CLI::IsMember({"bash", "zsh", "fish"}))

@@ -67,13 +67,12 @@ struct Application {
   }
 
   // Returns the job's id.
-  absl::StatusOr<std::string> Submit(v1::JobKind kind, KeptColumns* kept) const {
+  absl::StatusOr<std::string> Submit(v1::JobKind kind, KeptColumns* kept) {
     MUSTER_ASSIGN_OR_RETURN(
         Submission submission,
         Submission::Open(kind, job, saved ? std::optional(saved->model) : std::nullopt));
     MUSTER_RETURN_IF_ERROR(launch->Check(submission));
-    if (saved && !saved->weights.empty())
-      MUSTER_RETURN_IF_ERROR(launch->cluster().PutBlob(saved->weights).status());
+    if (saved) MUSTER_RETURN_IF_ERROR(saved->Send(launch->cluster()));
     MUSTER_ASSIGN_OR_RETURN(const auto submitted,
                             launch->Submit(submission, /*dry_run=*/false, kept));
     return submitted.job().job_id();
@@ -87,7 +86,7 @@ absl::StatusOr<int> EvaluateCommand(const Arguments& arguments) {
       !arguments.out.empty() && fs::exists(fs::path(arguments.out) / "model.json", ignored)) {
     return Invalid("--out: ", arguments.out, " holds a model; name another folder for the scores");
   }
-  MUSTER_ASSIGN_OR_RETURN(const Application application,
+  MUSTER_ASSIGN_OR_RETURN(Application application,
                           Application::Of(arguments, v1::JOB_KIND_EVALUATE));
   MUSTER_ASSIGN_OR_RETURN(const std::string job_id,
                           application.Submit(v1::JOB_KIND_EVALUATE, nullptr));
@@ -98,7 +97,7 @@ absl::StatusOr<int> EvaluateCommand(const Arguments& arguments) {
 absl::StatusOr<int> PredictCommand(const Arguments& arguments) {
   const bool piped = arguments.out_file == kStandardInput;
   if (piped && arguments.json) return Invalid("--json and --out - both need standard output");
-  MUSTER_ASSIGN_OR_RETURN(const Application application,
+  MUSTER_ASSIGN_OR_RETURN(Application application,
                           Application::Of(arguments, v1::JOB_KIND_PREDICT));
   // NOLINTBEGIN(bugprone-unchecked-optional-access): a prediction has both.
   v1::TrainedModel model = application.saved->model;

@@ -21,6 +21,7 @@ class PrivateCluster {
   ~PrivateCluster();
 
   Cluster& cluster() { return *cluster_; }
+  const std::string& address() const { return address_; }
 
   // Starts the workers that a valid `resources` asks for. Only a job that `trains` tries GPUs
   // unasked.

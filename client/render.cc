@@ -127,7 +127,7 @@ std::string TaskText(const v1::Started& started) {
                 Count(started.features(), "covariate"), " and ",
                 Count(started.num_samples(), "window"));
   }
-  return Line(started.task(),
+  return Line(started.task().empty() ? "the model's own loss" : started.task(),
               started.has_classes() ? absl::StrCat(" into ", started.classes(), " classes") : "",
               " from ", Count(started.features(), "feature"), " and ",
               Count(started.num_samples(), "sample"));
@@ -280,12 +280,16 @@ std::string WorkersTable(const v1::ListWorkersResponse& workers) {
 std::string DryRunJson(const v1::SubmitJobResponse& response) {
   Json json = {{"event", "dry_run"}, {"spec", ToJson(response.spec())}, {"notices", Json::array()}};
   for (const std::string& notice : response.notices()) json["notices"].push_back(notice);
+  if (response.has_feature_vector()) json["feature_vector"] = response.feature_vector();
   return Dump(json) + "\n";
 }
 
 std::string DryRunYaml(const v1::SubmitJobResponse& response) {
   std::string text;
   for (const std::string& notice : response.notices()) text += Line("# note: ", notice);
+  if (response.has_feature_vector()) {
+    text += Line("# the model gets ", Count(response.feature_vector(), "value"), " for a sample");
+  }
   AppendYaml(ToJson(response.spec()), 0, text);
   return text;
 }

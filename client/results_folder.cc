@@ -12,6 +12,7 @@
 #include "client/terminal.h"
 #include "core/wire/checkpoint.h"
 #include "core/wire/json.h"
+#include "core/wire/messages.h"
 #include "nlohmann/json.hpp"
 
 namespace muster {
@@ -23,8 +24,9 @@ constexpr const char* kEvents = "events.jsonl";
 constexpr const char* kMetrics = "metrics.csv";
 constexpr const char* kCheckpoint = "checkpoint.bin";
 constexpr const char* kEarlierCheckpoint = "checkpoint-before.bin";
-constexpr std::array kFiles = {"model.safetensors", "model.json", "model.pt", kEarlierCheckpoint,
-                               kCheckpoint,         kMetrics,     kEvents};
+constexpr std::array kFiles = {"model.safetensors", "model.json",     "model.pt",
+                               kProgramFile,        kEvalProgramFile, kEarlierCheckpoint,
+                               kCheckpoint,         kMetrics,         kEvents};
 
 // Names from the coordinator, or from a file, must not lead out of the folder.
 bool IsPlainName(std::string_view name) {
@@ -108,18 +110,16 @@ absl::Status ResultsFolder::SaveCheckpoints(Cluster& cluster, const v1::Job& job
   auto next = std::ranges::find(all, saved_ ? saved_->digest() : "", &v1::Checkpoint::digest);
   for (next = next == all.end() ? all.begin() : next + 1; next != all.end(); ++next) {
     if (next->epoch() > epoch_) break;
-    const absl::StatusOr<std::string> bytes = cluster.GetBlob(next->digest());
-    if (absl::IsNotFound(bytes.status())) continue;  // A later one has taken its place.
-    if (absl::IsDataLoss(bytes.status())) {
+    absl::StatusOr<DraftFile> draft = cluster.FetchBlob(next->digest(), path_ / kCheckpoint);
+    if (absl::IsNotFound(draft.status())) continue;  // A later one has taken its place.
+    if (absl::IsDataLoss(draft.status())) {
       Tell(absl::StrCat("note: the checkpoint of step ", next->step(), " is damaged"));
       continue;
     }
-    MUSTER_RETURN_IF_ERROR(bytes.status());
-    MUSTER_ASSIGN_OR_RETURN(DraftFile draft, DraftFile::Open(path_ / kCheckpoint));
-    MUSTER_RETURN_IF_ERROR(draft.file().Write(*bytes));
+    MUSTER_RETURN_IF_ERROR(draft.status());
     std::error_code ignored;
     if (saved_) fs::rename(path_ / kCheckpoint, path_ / kEarlierCheckpoint, ignored);
-    MUSTER_RETURN_IF_ERROR(draft.Commit(Durability::kSynced));
+    MUSTER_RETURN_IF_ERROR(draft->Commit(Durability::kSynced));
     saved_ = *next;
   }
   return absl::OkStatus();
@@ -148,8 +148,9 @@ absl::Status ResultsFolder::SaveArtifacts(Cluster& cluster, const v1::Job& job) 
     if (!IsPlainName(artifact.name())) {
       return absl::DataLossError("the job has a result named \"" + artifact.name() + "\"");
     }
-    MUSTER_ASSIGN_OR_RETURN(const std::string bytes, cluster.GetBlob(artifact.digest()));
-    MUSTER_RETURN_IF_ERROR(WriteFile(path_ / artifact.name(), bytes));
+    MUSTER_ASSIGN_OR_RETURN(DraftFile draft,
+                            cluster.FetchBlob(artifact.digest(), path_ / artifact.name()));
+    MUSTER_RETURN_IF_ERROR(draft.Commit(Durability::kSynced));
   }
   return absl::OkStatus();
 }

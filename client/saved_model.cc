@@ -1,6 +1,7 @@
 #include "client/saved_model.h"
 
 #include <filesystem>
+#include <utility>
 
 #include "client/results_folder.h"
 #include "client/terminal.h"
@@ -19,7 +20,6 @@ constexpr const char* kCard = "model.json";
 
 absl::StatusOr<SavedModel> SavedModel::FromFolder(const std::string& folder) {
   const std::filesystem::path card = std::filesystem::path(folder) / kCard;
-  const std::filesystem::path weights = std::filesystem::path(folder) / "model.safetensors";
   const absl::StatusOr<std::string> text = ReadFile(card);
   if (absl::IsNotFound(text.status()))
     return Invalid(folder, " has no ", kCard, ", so it holds no trained model");
@@ -27,12 +27,25 @@ absl::StatusOr<SavedModel> SavedModel::FromFolder(const std::string& folder) {
   absl::StatusOr<v1::TrainedModel> model = ParseModelCard(*text);
   MUSTER_RETURN_IF_ERROR(At(card.string(), model.status()));
   SavedModel saved{.model = *std::move(model)};
-  MUSTER_ASSIGN_OR_RETURN(saved.weights, ReadFile(weights));
-  if (Digest(saved.weights) != saved.model.weights()) {
-    return Invalid(weights.string(), " does not match the weights_sha256 in ", kCard,
+  const auto read = [&](const char* name, const std::string& digest, const char* field) {
+    const std::filesystem::path path = std::filesystem::path(folder) / name;
+    MUSTER_ASSIGN_OR_RETURN(saved.blobs.emplace_back(), ReadFile(path));
+    if (Digest(saved.blobs.back()) == digest) return absl::OkStatus();
+    return Invalid(path.string(), " does not match the ", field, " in ", kCard,
                    ": it is damaged, or of another job");
+  };
+  MUSTER_RETURN_IF_ERROR(read("model.safetensors", saved.model.weights(), "weights_sha256"));
+  for (const ProgramFile& program : ProgramsOf(saved.model.spec().model())) {
+    MUSTER_RETURN_IF_ERROR(read(program.name, program.digest, "digest"));
   }
   return saved;
+}
+
+absl::Status SavedModel::Send(Cluster& cluster) {
+  for (const std::string& blob : std::exchange(blobs, {})) {
+    MUSTER_RETURN_IF_ERROR(cluster.PutBlob(blob).status());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<SavedModel> SavedModel::FromJob(Cluster& cluster, const std::string& job_id) {
@@ -58,7 +71,7 @@ absl::StatusOr<SavedModel> SavedModel::FromCheckpoint(std::string bytes) {
   *saved.model.mutable_spec() = decoded.header.plan().spec();
   *saved.model.mutable_schema() = decoded.header.plan().schema();
   saved.model.set_weights(Digest(bytes));
-  saved.weights = std::move(bytes);
+  saved.blobs.push_back(std::move(bytes));
   return saved;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "client/cluster.h"
 
@@ -9,7 +10,10 @@ namespace muster {
 // A model that a job has trained.
 struct SavedModel {
   v1::TrainedModel model;
-  std::string weights;  // Empty if the cluster holds them.
+  std::vector<std::string> blobs;  // Those that it names, unless the cluster holds them.
+
+  // Moves the blobs there.
+  absl::Status Send(Cluster& cluster);
 
   static absl::StatusOr<SavedModel> FromFolder(const std::string& folder);
   static absl::StatusOr<SavedModel> FromJob(Cluster& cluster, const std::string& job_id);

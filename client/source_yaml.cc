@@ -68,13 +68,19 @@ absl::StatusOr<SourceSpec> SourceYaml::Read(const std::string& key, const YAML::
   return source;
 }
 
+absl::StatusOr<std::string> SourceYaml::FindOne(const std::string& key,
+                                                const YAML::Node& node) const {
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> files, Find(key, node));
+  if (files.size() != 1) return Refuse(key, "must name one file");
+  return files.front();
+}
+
 absl::Status SourceYaml::ReadOption(const std::string& name, const std::string& key,
                                     const YAML::Node& node, SourceSpec& source) {
   if (name == "path") return ReadPaths(key, node, source);
   if (name == "sqlite") {
-    MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> files, Find(key, node));
-    source.sqlite = files.front();
-    return files.size() == 1 ? absl::OkStatus() : Refuse(key, "must name one file");
+    MUSTER_ASSIGN_OR_RETURN(source.sqlite, FindOne(key, node));
+    return absl::OkStatus();
   }
   if (name == "missing" || name == "text") {
     std::vector<std::string>& list = name == "text" ? source.text : source.missing.emplace();

@@ -23,6 +23,9 @@ class SourceYaml {
   absl::StatusOr<SourceSpec> Read(const std::string& key, const YAML::Node& node,
                                   std::span<const std::string> others = {});
 
+  // The one file that `node` names.
+  absl::StatusOr<std::string> FindOne(const std::string& key, const YAML::Node& node) const;
+
  private:
   absl::Status ReadOption(const std::string& name, const std::string& key, const YAML::Node& node,
                           SourceSpec& source);

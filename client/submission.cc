@@ -7,6 +7,7 @@
 #include "client/series_hints.h"
 #include "client/upload.h"
 #include "core/stopwatch.h"
+#include "core/wire/files.h"
 #include "core/wire/inheritance.h"
 #include "core/wire/series.h"
 
@@ -102,7 +103,9 @@ Submission::HintMap Submission::HintsFor(const v1::TrainedModel& model) const {
   }
   if (kind_ == v1::JOB_KIND_PREDICT) return hints;
   const v1::Feature& target = model.schema().target();
-  hints[target.column()] = HintLike(target.type(), !target.categories().empty());
+  if (model.spec().data().has_target()) {
+    hints[target.column()] = HintLike(target.type(), !target.categories().empty());
+  }
   if (model.spec().data().has_weight()) hints[model.spec().data().weight()] = ColumnHint::kNumber;
   return hints;
 }
@@ -144,8 +147,27 @@ absl::Status Submission::Check(Cluster& cluster) {
   return absl::OkStatus();
 }
 
+absl::Status Submission::SendPrograms(Cluster& cluster) {
+  const auto send = [&](const char* key, const std::string& path) -> absl::StatusOr<std::string> {
+    const absl::StatusOr<std::string> bytes = ReadFile(path);
+    if (!bytes.ok()) return Locate(Invalid(key, ": ", bytes.status().message()));
+    if (bytes->starts_with("PK")) return cluster.PutBlob(*bytes);
+    return Locate(Invalid(key, ": ", path, " is not from torch.export.save or torch.jit.save"));
+  };
+  if (!job_.program.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(*job_.spec.mutable_model()->mutable_program(),
+                            send("model.path", job_.program));
+  }
+  if (!job_.eval_program.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(*job_.spec.mutable_model()->mutable_eval_program(),
+                            send("model.eval_path", job_.eval_program));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Submission::SendData(Cluster& cluster, bool reuse, KeptColumns* kept) {
   const Stopwatch uploading;
+  MUSTER_RETURN_IF_ERROR(SendPrograms(cluster));
   HintMap hints = model_ ? HintsFor(*model_) : HintsForTraining();
   const auto hint_of = [&](const std::string& name) {
     if (hints.contains(name)) return hints.at(name);

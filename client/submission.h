@@ -29,7 +29,8 @@ class Submission {
   void GoOnFrom(std::string checkpoint) { checkpoint_ = std::move(checkpoint); }
 
   absl::Status Check(Cluster& cluster);
-  // Drains every source. `reuse` is as in Upload, and `kept` gets its columns of the test source.
+  // Sends a user's model, and drains every source. `reuse` is as in Upload, and `kept` gets its
+  // columns of the test source.
   absl::Status SendData(Cluster& cluster, bool reuse, KeptColumns* kept = nullptr);
   absl::StatusOr<v1::SubmitJobResponse> Submit(Cluster& cluster, bool dry_run) const;
 
@@ -42,6 +43,7 @@ class Submission {
   // The spec that says how the data is read.
   const v1::JobSpec& Trained() const { return model_ ? model_->spec() : job_.spec; }
 
+  absl::Status SendPrograms(Cluster& cluster);
   HintMap HintsForTraining() const;
   HintMap HintsLike(const v1::IngestResponse& training) const;
   HintMap HintsFor(const v1::TrainedModel& model) const;

@@ -72,9 +72,7 @@ absl::StatusOr<int> Train(const Arguments& arguments, Launch& launch,
                           Submission::Open(v1::JOB_KIND_TRAIN, std::move(job),
                                            init ? std::optional(init->model) : std::nullopt));
   MUSTER_RETURN_IF_ERROR(launch.Check(submission));
-  if (init && !init->weights.empty() && !arguments.dry_run) {
-    MUSTER_RETURN_IF_ERROR(launch.cluster().PutBlob(std::exchange(init->weights, "")).status());
-  }
+  if (init && !arguments.dry_run) MUSTER_RETURN_IF_ERROR(init->Send(launch.cluster()));
   if (arguments.resume) {
     MUSTER_ASSIGN_OR_RETURN(std::string digest,
                             launch.cluster().PutBlob(std::exchange(*checkpoint, "")));

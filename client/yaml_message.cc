@@ -136,9 +136,9 @@ absl::Status YamlReader::ReadMessage(const std::string& key, const YAML::Node& n
   for (int i = 0; i < descriptor.field_count(); ++i)
     names.emplace_back(descriptor.field(i)->name());
   // Fields that the client fills in itself.
-  std::erase(names, "balance_classes");
-  std::erase(names, "dataset");
-  std::erase(names, "missing");
+  for (const char* own : {"balance_classes", "dataset", "missing", "program", "eval_program"}) {
+    std::erase(names, own);
+  }
   return ForEachEntry(
       key, node, names,
       [&](const std::string& name, const std::string& path, const YAML::Node& value) {

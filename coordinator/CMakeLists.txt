@@ -4,7 +4,7 @@ muster_library(muster_coordinator PRECOMPILED muster_rpc_headers
           server.cc targets_file.cc tuning.cc worker_calls.cc
           prepare/column_rules.cc prepare/fit_features.cc prepare/fit_target.cc prepare/holdout.cc
           prepare/prepare.cc prepare/resume_rules.cc prepare/row_checks.cc prepare/schema_notices.cc
-          prepare/spec_rules.cc prepare/vocabulary.cc
+          prepare/spec_rules.cc prepare/user_model_rules.cc prepare/vocabulary.cc
           series/fit_series.cc series/grid_filler.cc series/long_series.cc series/plan_series.cc
           series/series_reader.cc series/series_rules.cc series/series_set.cc series/time_rules.cc
           series/verdict.cc series/wide_series.cc series/window_split.cc

@@ -41,7 +41,7 @@ struct ActiveJob {
     int64_t stuck_step = 0;
     std::map<uint64_t, absl::Duration> shunned;  // By token, and for how much longer.
     absl::Duration shun_time;
-    std::string warning;  // The last that was given.
+    std::vector<std::string> warnings;  // The last few that were given.
   };
 
   v1::StoredJob stored;

@@ -20,7 +20,9 @@ constexpr int64_t kEventsPerMessage = 1000;
 
 }  // namespace
 
-absl::Status Coordinator::CheckDevice(const v1::ResourceSpec& resources) {
+absl::Status Coordinator::CheckServes(const v1::JobSpec& spec) {
+  MUSTER_RETURN_IF_ERROR(CheckModel(spec));
+  const v1::ResourceSpec& resources = spec.resources();
   if (!IsAccelerator(resources.device())) return absl::OkStatus();
   const MutexLock lock(mutex_);
   std::map<std::string, int> counts;
@@ -52,13 +54,21 @@ absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJob
   const Stopwatch preparing;
   // Preparing stops if the client goes, because nobody would learn the job's id.
   MUSTER_ASSIGN_OR_RETURN(PreparedJob prepared, PrepareJob(request, *datasets_, gone));
-  MUSTER_RETURN_IF_ERROR(CheckDevice(prepared.plan.spec().resources()));
+  MUSTER_RETURN_IF_ERROR(CheckServes(prepared.plan.spec()));
   if (!request.checkpoint().empty() && request.kind() == v1::JOB_KIND_TRAIN) {
     MUSTER_RETURN_IF_ERROR(ResumeFrom(request.checkpoint(), *blobs_, prepared));
   }
   *response.mutable_spec() = prepared.plan.spec();
   response.mutable_notices()->Assign(prepared.notices.begin(), prepared.notices.end());
+  const v1::ModelSpec& model = prepared.plan.spec().model();
+  if (IsUserModel(prepared.plan.spec()) && model.inputs().empty()) {
+    response.set_feature_vector(FromMessage(prepared.plan.schema()).Shape().inputs());
+  }
   if (request.dry_run()) return response;
+  if (model.has_path() != model.has_program() ||
+      model.has_eval_path() != model.has_eval_program()) {
+    return Invalid("model.path: each of the model's files needs its name and its digest");
+  }
 
   std::vector<std::string> claimed;
   for (const std::string& blob : prepared.blobs) {
@@ -72,6 +82,10 @@ absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJob
   if (const std::string& weights = prepared.plan.weights();
       !weights.empty() && !blobs_->Has(claimed.emplace_back(weights))) {
     return absl::NotFoundError("the coordinator does not hold the model's weights");
+  }
+  for (const ProgramFile& program : ProgramsOf(model)) {
+    if (blobs_->Has(claimed.emplace_back(program.digest))) continue;
+    return Invalid("model.path: the coordinator does not hold the model's file; name it here");
   }
   MUSTER_ASSIGN_OR_RETURN(const auto earlier, jobs_.store().JobOfRequest(request.request_id()));
   MUSTER_ASSIGN_OR_RETURN(
@@ -134,7 +148,7 @@ absl::StatusOr<v1::ResumeJobResponse> Coordinator::ResumeJob(const v1::ResumeJob
   if (!IsOver(job.state())) return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()));
   MUSTER_ASSIGN_OR_RETURN(const PreparedJob prepared,
                           PrepareResumed(request, job, std::move(plan), *blobs_, *datasets_));
-  MUSTER_RETURN_IF_ERROR(CheckDevice(prepared.plan.spec().resources()));
+  MUSTER_RETURN_IF_ERROR(CheckServes(prepared.plan.spec()));
 
   const MutexLock lock(mutex_);
   MUSTER_ASSIGN_OR_RETURN(const auto now, jobs_.store().Jobs(job.job_id()));

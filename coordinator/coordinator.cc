@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "core/stopwatch.h"
 #include "core/wire/logging.h"
+#include "core/wire/messages.h"
 #include "core/wire/rpc.h"
 
 namespace muster {
@@ -18,7 +19,7 @@ constexpr absl::Duration kSweepInterval = absl::Hours(1);
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const std::filesystem::path& folder,
                                                                const StorageOptions& options,
-                                                               absl::Duration worker_timeout) {
+                                                               const Policy& policy) {
   MUSTER_ASSIGN_OR_RETURN(JobTable jobs, JobTable::Open(folder));
   MUSTER_ASSIGN_OR_RETURN(const auto named, jobs.Uses());
   MUSTER_ASSIGN_OR_RETURN(auto blobs, BlobStore::Open(folder / "blobs", named));
@@ -27,9 +28,26 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const std::filesy
     for (const std::string& digest : job.stored.uses()) job.pins.push_back(datasets->Hold(digest));
   }
   std::unique_ptr<Coordinator> coordinator(
-      new Coordinator(std::move(blobs), std::move(datasets), std::move(jobs), worker_timeout));
+      new Coordinator(std::move(blobs), std::move(datasets), std::move(jobs), policy));
+  MUSTER_RETURN_IF_ERROR(coordinator->FailRefusedJobs());
   coordinator->Tick(absl::ZeroDuration());
   return coordinator;
+}
+
+absl::Status Coordinator::CheckModel(const v1::JobSpec& spec) const {
+  if (user_models_ || !(IsUserModel(spec) || spec.model().has_path())) return absl::OkStatus();
+  return Invalid("model.type: this cluster runs no user's model, because its coordinator has ",
+                 "--no-user-models");
+}
+
+absl::Status Coordinator::FailRefusedJobs() {
+  const MutexLock lock(mutex_);
+  const auto refused = [this](const ActiveJob& job) { return !CheckModel(job.plan->spec()).ok(); };
+  while (true) {
+    const auto job = std::ranges::find_if(jobs_.active(), refused);
+    if (job == jobs_.active().end()) return absl::OkStatus();
+    MUSTER_RETURN_IF_ERROR(scheduler_.Fail(*job, CheckModel(job->plan->spec()).message()));
+  }
 }
 
 absl::StatusOr<std::string> Coordinator::GetBlob(const std::string& digest) {

@@ -23,10 +23,16 @@ class Coordinator {
   // Whether the caller of a call that waits has gone away.
   using Gone = std::function<bool()>;
 
+  struct Policy {
+    absl::Duration worker_timeout;
+    bool user_models;
+  };
+
   // The jobs in `folder` go on from where they were, with the workers that they had.
-  static absl::StatusOr<std::unique_ptr<Coordinator>> Open(
-      const std::filesystem::path& folder, const StorageOptions& options = {},
-      absl::Duration worker_timeout = kWorkerTimeout);
+  static absl::StatusOr<std::unique_ptr<Coordinator>> Open(const std::filesystem::path& folder,
+                                                           const StorageOptions& options = {},
+                                                           const Policy& policy = {kWorkerTimeout,
+                                                                                   true});
 
   BlobStore& blobs() { return *blobs_; }
   DatasetStore& datasets() { return *datasets_; }
@@ -34,8 +40,8 @@ class Coordinator {
   absl::StatusOr<std::string> GetBlob(const std::string& digest);
 
   // In client_calls.cc.
-  // Fails if the cluster has workers, and none with this device.
-  absl::Status CheckDevice(const v1::ResourceSpec& resources);
+  // Fails for a model that it refuses, or if the cluster has workers and none has the device.
+  absl::Status CheckServes(const v1::JobSpec& spec);
   absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request,
                                                   const Gone& gone);
   absl::StatusOr<v1::ListJobsResponse> ListJobs();
@@ -69,11 +75,16 @@ class Coordinator {
 
  private:
   Coordinator(std::unique_ptr<BlobStore> blobs, std::unique_ptr<DatasetStore> datasets,
-              JobTable jobs, absl::Duration worker_timeout)
-      : blobs_(std::move(blobs)),
+              JobTable jobs, const Policy& policy)
+      : user_models_(policy.user_models),
+        blobs_(std::move(blobs)),
         datasets_(std::move(datasets)),
         jobs_(std::move(jobs)),
-        scheduler_(jobs_, roster_, *blobs_, worker_timeout) {}
+        scheduler_(jobs_, roster_, *blobs_, policy.worker_timeout) {}
+
+  absl::Status CheckModel(const v1::JobSpec& spec) const;
+  // Fails the jobs that were accepted under another policy.
+  absl::Status FailRefusedJobs();
 
   // Waits until `ready`, or for `limit`.
   absl::Status Await(const std::function<bool()>& ready, absl::Duration limit, const Gone& gone)
@@ -88,6 +99,7 @@ class Coordinator {
   absl::Status KeepCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const bool user_models_;
   const std::unique_ptr<BlobStore> blobs_;
   const std::unique_ptr<DatasetStore> datasets_;
   Mutex mutex_;

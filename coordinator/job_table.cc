@@ -150,6 +150,7 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
     if (plan.has_series() && part->has_dataset()) next.add_uses(part->dataset());
   }
   if (!plan.weights().empty()) next.add_uses(plan.weights());
+  for (const ProgramFile& program : ProgramsOf(plan.spec().model())) next.add_uses(program.digest);
 
   std::vector<v1::Event> events(1);
   events[0].mutable_submitted()->set_name(job.name());
@@ -199,11 +200,14 @@ absl::Status JobTable::Wait(ActiveJob& job, const std::string& reason) {
 }
 
 absl::Status JobTable::Warn(ActiveJob& job, const std::string& notice) {
-  if (job.troubles.warning == notice) return absl::OkStatus();
+  constexpr size_t kRemembered = 16;
+  std::vector<std::string>& given = job.troubles.warnings;
+  if (std::ranges::count(given, notice) > 0) return absl::OkStatus();
   v1::Event event;
   event.mutable_notice()->set_message(notice);
   MUSTER_RETURN_IF_ERROR(Commit(job, job.stored, {event}));
-  job.troubles.warning = notice;
+  if (given.size() == kRemembered) given.erase(given.begin());
+  given.push_back(notice);
   return absl::OkStatus();
 }
 

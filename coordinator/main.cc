@@ -30,6 +30,7 @@ struct Options {
   bool insecure = false;
   StorageOptions storage;
   double worker_timeout = absl::ToDoubleSeconds(Coordinator::kWorkerTimeout);
+  bool no_user_models = false;
   bool remove_state = false;
 };
 
@@ -72,7 +73,8 @@ absl::Status Run(Options options) {
   MUSTER_ASSIGN_OR_RETURN(const Endpoint endpoint, EndpointOf(options));
   MUSTER_ASSIGN_OR_RETURN(
       const auto coordinator,
-      Coordinator::Open(options.state_dir, options.storage, absl::Seconds(options.worker_timeout)));
+      Coordinator::Open(options.state_dir, options.storage,
+                        {absl::Seconds(options.worker_timeout), !options.no_user_models}));
   absl::Status status = Serve(options, endpoint, *coordinator);
   std::error_code ignored;
   if (options.remove_state) std::filesystem::remove_all(options.state_dir, ignored);
@@ -98,6 +100,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11's
   app.add_option("--worker-timeout", options.worker_timeout,
                  "The seconds of silence after which a worker is dropped")
       ->check(CLI::Range(1.0, 3600.0));
+  app.add_flag("--no-user-models", options.no_user_models,
+               "Refuse models of type torch, whose files are code that workers run");
   muster::AddPathOption(app, "--targets-file", options.targets_file,
                         "Keeps a list of the workers' /metrics here, for Prometheus");
   CLI::Option* token = muster::AddTokenOption(app, options.access);

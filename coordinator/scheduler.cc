@@ -155,7 +155,11 @@ absl::Status Scheduler::Conclude(ActiveJob& job) {
   }
   all.mutable_finished()->set_state(v1::JOB_STATE_SUCCEEDED);
   MUSTER_RETURN_IF_ERROR(Finish(job, all));
-  for (const v1::Artifact& artifact : all.artifacts()) blobs_.Settle(artifact.digest());
+  for (const v1::Artifact& artifact : all.artifacts()) {
+    // No worker has sent these two, so any claim on them is another submitter's.
+    if (artifact.name() == kProgramFile || artifact.name() == kEvalProgramFile) continue;
+    blobs_.Settle(artifact.digest());
+  }
   for (const std::string& digest : all.predictions()) blobs_.Settle(digest);
   return absl::OkStatus();
 }

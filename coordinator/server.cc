@@ -7,7 +7,6 @@
 #include "coordinator/prepare/prepare.h"
 #include "coordinator/storage/ingest.h"
 #include "core/wire/address.h"
-#include "core/wire/digest.h"
 #include "core/wire/rpc.h"
 #include "grpc/health/v1/health.pb.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
@@ -22,8 +21,6 @@ namespace muster {
 namespace {
 
 using Context = grpc::ServerContext;
-
-constexpr size_t kMaxBlobBytes = size_t{5} << 30;  // The largest model's checkpoint fits.
 
 template <typename Response>
 grpc::Status Answer(absl::StatusOr<Response> result, Response* response) {
@@ -42,27 +39,31 @@ class BlobAdapter final : public v1::BlobService::Service {
 
   grpc::Status PutBlob(Context* /*context*/, grpc::ServerReader<v1::PutBlobRequest>* reader,
                        v1::PutBlobResponse* /*response*/) override {
-    std::string digest;
-    std::string bytes;
-    for (v1::PutBlobRequest request; reader->Read(&request);) {
-      if (digest.empty()) digest = request.digest();
-      bytes += request.chunk();
-      if (bytes.size() > kMaxBlobBytes) return ToRpc(Invalid("the blob is over 5 GiB"));
-    }
-    if (Digest(bytes) != digest) return ToRpc(Invalid("the blob does not match its digest"));
-    return ToRpc(coordinator_.blobs().Put(bytes).status());
+    v1::PutBlobRequest request;
+    bool unused = reader->Read(&request);
+    const std::string digest = request.digest();
+    return ToRpc(coordinator_.blobs().Put(digest, [&]() -> std::optional<std::string_view> {
+      if (std::exchange(unused, false) || reader->Read(&request)) return request.chunk();
+      return std::nullopt;
+    }));
   }
 
   grpc::Status GetBlob(Context* /*context*/, const v1::GetBlobRequest* request,
                        grpc::ServerWriter<v1::GetBlobResponse>* writer) override {
-    const absl::StatusOr<std::string> bytes = coordinator_.GetBlob(request->digest());
-    if (!bytes.ok()) return ToRpc(bytes.status());
     v1::GetBlobResponse response;
-    for (size_t sent = 0; sent < bytes->size(); sent += kChunkBytes) {
-      response.set_chunk(std::string_view(*bytes).substr(sent, kChunkBytes));
-      if (!writer->Write(response)) return grpc::Status::CANCELLED;
+    const auto send = [&](std::string_view bytes) {
+      for (size_t sent = 0; sent < bytes.size(); sent += kChunkBytes) {
+        response.set_chunk(bytes.substr(sent, kChunkBytes));
+        if (!writer->Write(response)) return absl::CancelledError("the caller went away");
+      }
+      return absl::OkStatus();
+    };
+    const absl::StatusOr<std::string> manifest =
+        coordinator_.datasets().Manifest(request->digest());
+    if (!absl::IsNotFound(manifest.status())) {
+      return ToRpc(manifest.ok() ? send(*manifest) : manifest.status());
     }
-    return grpc::Status::OK;
+    return ToRpc(coordinator_.blobs().Read(request->digest(), send));
   }
 
   grpc::Status GetBlock(Context* /*context*/, const v1::GetBlockRequest* request,
@@ -88,7 +89,7 @@ class ClientAdapter final : public v1::ClientService::Service {
   grpc::Status CheckJob(Context* /*context*/, const v1::CheckJobRequest* request,
                         v1::CheckJobResponse* response) override {
     const grpc::Status checked = Answer(muster::CheckJob(*request), response);
-    return checked.ok() ? ToRpc(coordinator_.CheckDevice(request->spec().resources())) : checked;
+    return checked.ok() ? ToRpc(coordinator_.CheckServes(request->spec())) : checked;
   }
 
   grpc::Status FindUpload(Context* /*context*/, const v1::FindUploadRequest* request,

@@ -152,7 +152,7 @@ absl::StatusOr<v1::BeginAttemptResponse> Coordinator::BeginAttempt(
   }
   auto sound = checkpoints.begin();
   for (; sound != checkpoints.end(); ++sound) {
-    const absl::Status read = blobs_->Get(sound->digest()).status();
+    const absl::Status read = blobs_->Verify(sound->digest());
     if (read.ok()) break;
     if (!IsDamage(read)) return absl::UnavailableError(read.message());
   }

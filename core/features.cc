@@ -84,10 +84,12 @@ absl::StatusOr<FeatureEncoder> FeatureEncoder::Create(const Schema& schema,
   }
   if (!supervision.targets) return encoder;
 
-  MUSTER_ASSIGN_OR_RETURN(Binding target, encoder.Bind(schema.target, columns, places));
-  target.Rename(supervision.labels);
-  encoder.target_ = std::move(target);
-  encoder.class_weights_ = supervision.class_weights;
+  if (schema.has_target()) {
+    MUSTER_ASSIGN_OR_RETURN(Binding target, encoder.Bind(schema.target, columns, places));
+    target.Rename(supervision.labels);
+    encoder.target_ = std::move(target);
+    encoder.class_weights_ = supervision.class_weights;
+  }
   if (const auto found = places.find(supervision.weight); found != places.end()) {
     const Column& column = columns[found->second];
     if (column.type != ColumnType::kNumber) {
@@ -154,6 +156,35 @@ absl::Status FeatureEncoder::Binding::Scale(const Block& block, std::span<const 
   return absl::OkStatus();
 }
 
+absl::Status FeatureEncoder::Binding::CopyTensors(const Block& block, std::span<const uint64_t> ids,
+                                                  float* out, size_t stride) const {
+  const TensorType* type = FindTensorType(feature->dtype);
+  if (type == nullptr) return Invalid("this version lacks the dtype ", Quoted(feature->dtype));
+  const std::span<const double> numbers = block.columns[column].numbers;
+  const size_t width = numbers.size() / block.rows.size();
+  const double factor = feature->scale == 0 ? 0 : 1 / feature->scale;
+  for (const uint64_t id : ids) {
+    float* next = out;
+    for (const double value : numbers.subspan((id - block.rows.begin) * width, width)) {
+      const double scaled = (value - feature->center) * factor;
+      if (std::isnan(value)) {
+        return BadCell(id, feature->column, "a value is missing. Fix or remove the row.");
+      }
+      if (!FitsFloat(value) || !FitsFloat(scaled)) {
+        return BadCell(id, feature->column, value, " is too large for float32");
+      }
+      if (type->whole &&
+          (value != std::floor(value) || value < type->least || value > type->most)) {
+        return BadCell(id, feature->column, "the dtype ", type->name, " takes whole numbers from ",
+                       type->least, " to ", type->most, ", not ", CategoryName(value));
+      }
+      *next++ = static_cast<float>(scaled);
+    }
+    out += stride;
+  }
+  return absl::OkStatus();
+}
+
 absl::Status FeatureEncoder::EncodeTargets(const Block& block, std::span<const uint64_t> ids,
                                            std::vector<float>& out) const {
   out.assign(ids.size(), 0);
@@ -208,6 +239,11 @@ absl::Status FeatureEncoder::Encode(const Block& block, std::span<const uint64_t
   std::array<int32_t, 2> slots = {0, 0};
   for (const Binding& binding : features_) {
     const Feature& feature = *binding.feature;
+    if (feature.tensor()) {
+      MUSTER_RETURN_IF_ERROR(binding.CopyTensors(block, ids, &out.numbers[number], shape_.numbers));
+      number += feature.width;
+      continue;
+    }
     if (!feature.categorical()) {
       MUSTER_RETURN_IF_ERROR(
           binding.Scale(block, ids, &out.numbers[number], shape_.numbers, flag - number));

@@ -78,6 +78,8 @@ class FeatureEncoder {
     Values Numbers(const Block& block) const;
     absl::Status Scale(const Block& block, std::span<const uint64_t> ids, float* out, size_t stride,
                        size_t flags) const;
+    absl::Status CopyTensors(const Block& block, std::span<const uint64_t> ids, float* out,
+                             size_t stride) const;
     void Rename(const std::map<std::string, std::string>& labels);
   };
 

@@ -9,6 +9,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
@@ -75,6 +76,8 @@ void PreferThroughput() {
   const sched_param no_priority = {};
   sched_setscheduler(0, SCHED_BATCH, &no_priority);  // If it is refused, training is only slower.
 }
+
+void YieldMemoryFirst() { std::ofstream("/proc/self/oom_score_adj") << 1000; }
 
 void KeepFreedMemory() {
   mallopt(M_MMAP_THRESHOLD, 16 << 20);

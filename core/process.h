@@ -37,6 +37,9 @@ int UsableCores();
 // otherwise do that to each other, which makes a small all-reduce several times slower.
 void PreferThroughput();
 
+// Has the kernel end this process before any other when memory runs out.
+void YieldMemoryFirst();
+
 // Has the allocator keep freed memory, up to a point. Buffers of a megabyte or so come and go with
 // each block of data, and would otherwise be faulted in afresh each time.
 void KeepFreedMemory();

@@ -1,5 +1,6 @@
 #include "core/schema.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -11,7 +12,9 @@ namespace muster {
 InputShape Schema::Shape() const {
   InputShape shape;
   for (const Feature& feature : features) {
-    if (!feature.categorical()) {
+    if (feature.tensor()) {
+      shape.numbers += feature.width;
+    } else if (!feature.categorical()) {
       shape.numbers += feature.flag_missing ? 2 : 1;
     } else if (feature.embedded) {
       ++shape.embedded_columns;
@@ -22,6 +25,11 @@ InputShape Schema::Shape() const {
     }
   }
   return shape;
+}
+
+const TensorType* FindTensorType(std::string_view name) {
+  const auto* found = std::ranges::find(kTensorTypes, name, &TensorType::name);
+  return found == kTensorTypes.end() ? nullptr : found;
 }
 
 void FitNumbers(const Moments& moments, std::string_view scale, Feature& feature) {

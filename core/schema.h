@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -30,7 +31,10 @@ struct Feature {
   double fill = 0;   // Stands in for a missing number, before scaling.
   // Adds an input that is 1 where the number was missing, or a last category for missing values.
   bool flag_missing = false;
+  // Of a column that a user's model takes as one tensor. The feature then covers all its elements.
+  std::string dtype;
 
+  bool tensor() const { return !dtype.empty(); }
   bool categorical() const { return !categories.empty(); }
   // The length of its one-hot run, or its rows in the table of embeddings.
   int slots() const { return static_cast<int>(categories.size()) + (flag_missing ? 1 : 0); }
@@ -61,8 +65,9 @@ struct InputShape {
 
 struct Schema {
   std::vector<Feature> features;
-  Feature target;
+  Feature target;  // Of the type kNone if there is none.
 
+  bool has_target() const { return target.type != ColumnType::kNone; }
   InputShape Shape() const;
   int outputs() const {
     return target.categorical() ? static_cast<int>(target.categories.size()) : 1;
@@ -70,6 +75,23 @@ struct Schema {
 };
 
 inline bool FitsFloat(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
+
+// A type that a tensor may have. Samples travel as float32, which limits the whole numbers.
+struct TensorType {
+  std::string_view name;
+  bool whole;
+  int least;
+  int most;
+};
+
+inline constexpr std::array<TensorType, 5> kTensorTypes = {{{"float32", false, 0, 0},
+                                                            {"int64", true, -(1 << 24), 1 << 24},
+                                                            {"int32", true, -(1 << 24), 1 << 24},
+                                                            {"uint8", true, 0, 255},
+                                                            {"bool", true, 0, 1}}};
+
+// Null for any other name.
+const TensorType* FindTensorType(std::string_view name);
 
 // Fits a numeric feature's scaler and filling to the moments of its training values. `scale` is
 // the job's data.scale.

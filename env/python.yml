@@ -15,5 +15,7 @@ dependencies:
   - psutil=7.2.2
   - prometheus_client=0.26.0
   - pytest=9.1.1
+  - grpcio=1.78.1
+  - protobuf=6.33.5
   - grpcurl=1.9.3
   - mypy=1.20.0

@@ -52,9 +52,10 @@ find_installer() {
   export MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$tools/mamba}
 }
 
-# What the environment NAME holds. That for CUDA adds to the one that builds for CPUs.
+# What the environment NAME holds. Two of them add to another.
 describe_environment() {
   [[ $1 != cuda ]] || sed '/libtorch=/d' "$root/env/build.yml"
+  [[ $1 != models ]] || cat "$root/env/python.yml"
   cat "$root/env/$1.yml"
 }
 

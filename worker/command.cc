@@ -54,6 +54,7 @@ std::vector<std::string> MetricsAddresses(const std::string& flag) {
 absl::Status RunChild(Flags flags, int restarts) {
   PreferThroughput();
   KeepFreedMemory();
+  YieldMemoryFirst();
   // Gloo prints a line there at every connect. The log is on standard error.
   dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
 

@@ -11,6 +11,8 @@ import pandas as pd
 import torch
 from torch import nn
 
+from bench.peers import networks
+
 
 @dataclass
 class Workload:
@@ -41,12 +43,15 @@ def perceptron(widths: list[int]) -> nn.Module:
 
 def from_command_line() -> Workload:
     parser = argparse.ArgumentParser()
-    parser.add_argument("dataset", choices=["ionosphere", "covertype"])
+    parser.add_argument("dataset", choices=["ionosphere", "covertype", *networks.ALL])
     parser.add_argument("epochs", type=int)
     parser.add_argument("batch_size", type=int)
     arguments = parser.parse_args()
     use_one_thread()
 
+    if arguments.dataset in networks.ALL:
+        model = networks.ALL[arguments.dataset](0.1)
+        return Workload(*networks.digits(), model, arguments.epochs, arguments.batch_size, 1.0)
     data = Path(os.environ["MUSTER_DATA_DIR"])
     if arguments.dataset == "ionosphere":
         table = pd.read_csv(data / "ionosphere.csv", header=None)

@@ -13,7 +13,8 @@ using Roles = std::vector<std::pair<std::string_view, std::string>>;
 
 // The keys that give one column a job of its own, and their columns.
 Roles RolesOf(const v1::DataSpec& data) {
-  Roles roles = {{"data.target", data.target()}};
+  Roles roles;
+  if (data.has_target()) roles.emplace_back("data.target", data.target());
   if (data.has_weight()) roles.emplace_back("data.weight", data.weight());
   if (data.validation().has_by()) roles.emplace_back("data.validation.by", data.validation().by());
   if (data.test().has_by()) roles.emplace_back("data.test.by", data.test().by());

@@ -7,6 +7,7 @@
 #include "coordinator/prepare/vocabulary.h"
 #include "core/limits.h"
 #include "core/moments.h"
+#include "core/wire/messages.h"
 #include "core/wording.h"
 
 namespace muster {
@@ -24,20 +25,31 @@ bool IsNamedLikeAnId(const std::string& name) {
 // What one pass learns about a column.
 class Survey {
  public:
-  Survey(const Dataset& dataset, const std::string& name, bool categorical)
+  // With a `dtype`, the column is one tensor.
+  Survey(const Dataset& dataset, const std::string& name, bool categorical, std::string dtype = "")
       : place_(dataset.PlaceOf(name)),
         column_(dataset.columns()[place_]),
         categorical_(categorical || column_.type == ColumnType::kText),
-        moments_(categorical_ ? 0 : column_.width),
-        whole_(column_.type == ColumnType::kNumber) {}
+        dtype_(std::move(dtype)),
+        whole_(column_.type == ColumnType::kNumber && dtype_.empty()) {
+    if (!categorical_) moments_.resize(dtype_.empty() ? column_.width : 1);
+  }
 
   size_t place() const { return place_; }
   const Column& column() const { return column_; }
   const Vocabulary& vocabulary() const { return vocabulary_; }
+  int64_t features() const { return std::max<int64_t>(1, std::ssize(moments_)); }
 
   void Add(const Block& block, std::span<const uint64_t> ids, std::vector<double>& scratch) {
     if (categorical_) return vocabulary_.Add(block, place_, ids);
     const std::vector<double>& all = block.columns[place_].numbers;
+    if (!dtype_.empty()) {
+      const size_t width = all.size() / block.rows.size();
+      for (const uint64_t id : ids) {
+        moments_.front().Add(std::span(all).subspan((id - block.rows.begin) * width, width));
+      }
+      return;
+    }
     for (int element = 0; element < column_.width; ++element) {
       std::span<const double> numbers = all;
       if (ids.size() < all.size()) {
@@ -71,7 +83,9 @@ class Survey {
   }
 
   void AppendFeatures(const std::string& scale, std::vector<Feature>& features) const {
-    const Feature base{.column = column_.name, .type = column_.type, .width = column_.width};
+    const Feature base{
+        .column = column_.name, .type = column_.type, .width = column_.width, .dtype = dtype_};
+    const bool scaled = dtype_.empty() || !FindTensorType(dtype_)->whole;
     if (categorical_) {
       Feature& feature = features.emplace_back(base);
       feature.categories = vocabulary_.Sorted();
@@ -81,7 +95,7 @@ class Survey {
     for (int element = 0; const Moments& moments : moments_) {
       Feature& feature = features.emplace_back(base);
       feature.element = element++;
-      FitNumbers(moments, scale, feature);
+      FitNumbers(moments, scaled ? scale : "none", feature);
     }
   }
 
@@ -98,8 +112,9 @@ class Survey {
   size_t place_;
   Column column_;
   bool categorical_;
+  std::string dtype_;
   Vocabulary vocabulary_{kMaxCategories};
-  std::vector<Moments> moments_;  // For each element.
+  std::vector<Moments> moments_;  // For each element, or for a whole tensor.
   bool whole_;
   bool ascending_ = true;
   double last_ = -std::numeric_limits<double>::infinity();
@@ -122,23 +137,61 @@ absl::Status CheckVocabularies(const std::vector<Survey>& surveys) {
                  "\". If it is free text, add it to data.ignore.");
 }
 
-}  // namespace
-
-absl::StatusOr<FittedSchema> FitFeatures(const v1::DataSpec& data,
-                                         const std::vector<std::string>& columns,
-                                         const Feature& target, StoredDataset& dataset,
-                                         const Selection& train,
-                                         std::vector<std::string>& notices) {
-  const absl::flat_hash_set<std::string> listed(data.categorical().begin(),
-                                                data.categorical().end());
+absl::StatusOr<std::vector<Survey>> SurveysOf(const v1::JobSpec& spec,
+                                              const std::vector<std::string>& columns,
+                                              const Dataset& dataset) {
   std::vector<Survey> surveys;
+  for (const v1::ModelInput& input : spec.model().inputs()) {
+    const ColumnType type =
+        surveys.emplace_back(dataset, input.column(), false, input.dtype()).column().type;
+    if (type == ColumnType::kNumber || type == ColumnType::kList) continue;
+    return Invalid("model.inputs: column \"", input.column(), "\" holds ", Contents(type),
+                   ", but a tensor needs numbers or lists of them");
+  }
+  if (!surveys.empty()) return surveys;
+
+  const auto& categorical = spec.data().categorical();
+  const absl::flat_hash_set<std::string> listed(categorical.begin(), categorical.end());
+  int64_t features = 0;
   for (const std::string& name : columns) {
     const Survey& survey = surveys.emplace_back(dataset, name, listed.contains(name));
     if (listed.contains(name) && survey.column().type == ColumnType::kList) {
       return Invalid("data.categorical: column \"", name, "\" holds lists");
     }
+    features += survey.features();
   }
-  if (!target.categorical()) surveys.emplace_back(dataset, target.column, false);
+  if (features <= kMaxFeatures) return surveys;
+  return Invalid("data.train: has ", features, " features; the limit is ", kMaxFeatures,
+                 ". A model of type torch can take longer lists through model.inputs.");
+}
+
+// A user's model has a fixed number of inputs, and no embeddings of Muster's.
+void KeepPlain(std::vector<Feature>& features, std::vector<std::string>& notices) {
+  std::vector<std::string> filled;
+  for (Feature& feature : features) {
+    feature.embedded = false;
+    const bool gaps = std::exchange(feature.flag_missing, false) && !feature.tensor();
+    if (gaps && (filled.empty() || filled.back() != feature.column)) {
+      filled.push_back(feature.column);
+    }
+  }
+  if (filled.empty()) return;
+  notices.push_back(absl::StrCat("there are gaps in ", NamedColumns(filled),
+                                 ". The model gets the mean for a missing number, and zeros for a "
+                                 "missing category."));
+}
+
+}  // namespace
+
+absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
+                                         const std::vector<std::string>& columns,
+                                         const Feature& target, StoredDataset& dataset,
+                                         const Selection& train,
+                                         std::vector<std::string>& notices) {
+  const v1::DataSpec& data = spec.data();
+  MUSTER_ASSIGN_OR_RETURN(std::vector<Survey> surveys, SurveysOf(spec, columns, dataset));
+  const bool fits_target = data.has_target() && !target.categorical();
+  if (fits_target) surveys.emplace_back(dataset, target.column, false);
   std::vector<bool> wanted(dataset.columns().size());
   for (const Survey& survey : surveys) wanted[survey.place()] = true;
   std::vector<double> scratch;
@@ -150,7 +203,7 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::DataSpec& data,
   FittedSchema fitted{.schema = {.target = target},
                       .has_large_values = std::ranges::any_of(surveys, &Survey::HasLargeValues)};
   std::vector<Feature>& features = fitted.schema.features;
-  if (!target.categorical()) {
+  if (fits_target) {
     surveys.back().AppendFeatures(data.scale(), features);
     surveys.pop_back();
     fitted.schema.target = std::exchange(features, {}).front();
@@ -173,6 +226,7 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::DataSpec& data,
     notices.push_back(
         absl::StrCat("left out ", NamedColumns(empty), " with no value in any training row"));
   }
+  if (IsUserModel(spec)) KeepPlain(features, notices);
   return fitted;
 }
 

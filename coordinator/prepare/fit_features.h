@@ -17,7 +17,7 @@ struct FittedSchema {
 // Fits scalers and sorted vocabularies for the features `columns`, and a numeric target's scaler,
 // on the rows of `train`. A column with no value in them is left out. Errors begin with the key at
 // fault.
-absl::StatusOr<FittedSchema> FitFeatures(const v1::DataSpec& data,
+absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
                                          const std::vector<std::string>& columns,
                                          const Feature& target, StoredDataset& dataset,
                                          const Selection& train, std::vector<std::string>& notices);

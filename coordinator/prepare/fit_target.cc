@@ -96,6 +96,7 @@ absl::Status NameClassWeights(const Feature& target, v1::DataSpec& data) {
 
 absl::StatusOr<Feature> FindTarget(const v1::DataSpec& data, StoredDataset& dataset,
                                    const Selection& rows) {
+  if (!data.has_target()) return Feature{.type = ColumnType::kNone};
   const size_t place = dataset.PlaceOf(data.target());
   Vocabulary values(kMaxClasses);
   MUSTER_RETURN_IF_ERROR(

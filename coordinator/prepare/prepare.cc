@@ -10,6 +10,7 @@
 #include "coordinator/prepare/row_checks.h"
 #include "coordinator/prepare/schema_notices.h"
 #include "coordinator/prepare/spec_rules.h"
+#include "coordinator/prepare/user_model_rules.h"
 #include "coordinator/series/plan_series.h"
 #include "coordinator/series/series_rules.h"
 #include "core/hash.h"
@@ -151,7 +152,9 @@ class Planner {
 
   absl::Status PlanTable(bool applies) {
     if (!applies) MUSTER_RETURN_IF_ERROR(PlanTraining());
-    MUSTER_RETURN_IF_ERROR(CheckModelSize(plan_.spec().model(), schema_));
+    MUSTER_RETURN_IF_ERROR(IsUserModel(plan_.spec())
+                               ? FitUserModel(plan_.kind(), schema_, *plan_.mutable_spec())
+                               : CheckModelSize(plan_.spec().model(), schema_));
     for (const Part& part : Parts()) {
       if (part.spec.has_dataset()) MUSTER_RETURN_IF_ERROR(At(part.key, PlanSource(part)));
     }
@@ -164,13 +167,14 @@ class Planner {
     v1::TrainSpec& train = *plan_.mutable_spec()->mutable_train();
     absl::StatusOr<StoredDataset> dataset = Open(data.train());
     MUSTER_RETURN_IF_ERROR(At("data.train", dataset.status()));
+    MUSTER_RETURN_IF_ERROR(CheckInputColumns(plan_.spec().model(), dataset->ColumnNames()));
     MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> features,
                             SelectFeatures(data, dataset->ColumnNames()));
     absl::StatusOr<Selection> rows =
         RowsWithTarget(*dataset, data.target(), "the training data", job_.notices);
     MUSTER_RETURN_IF_ERROR(At("data.train", rows.status()));
     MUSTER_ASSIGN_OR_RETURN(const Feature target, FindTarget(data, *dataset, *rows));
-    data.set_task(target.categorical() ? "classification" : "regression");
+    if (data.has_target()) data.set_task(target.categorical() ? "classification" : "regression");
     if (!train.has_loss()) train.set_loss(target.categorical() ? "cross_entropy" : "mse");
 
     const Holdout holdout{data, target, *dataset, *rows, job_.notices};
@@ -187,12 +191,12 @@ class Planner {
       schema_ = FromMessage(plan_.schema());
       MUSTER_RETURN_IF_ERROR(CheckInherited(features));
     } else {
-      MUSTER_ASSIGN_OR_RETURN(FittedSchema fitted,
-                              FitFeatures(data, features, target, *dataset, *rows, job_.notices));
+      MUSTER_ASSIGN_OR_RETURN(FittedSchema fitted, FitFeatures(plan_.spec(), features, target,
+                                                               *dataset, *rows, job_.notices));
       schema_ = std::move(fitted.schema);
       *plan_.mutable_schema() = ToMessage(schema_);
       NoteSuspectColumns(schema_, data, rows->size(), job_.notices);
-      check_rows = fitted.has_large_values;
+      check_rows = fitted.has_large_values || !plan_.spec().model().inputs().empty();
     }
     *plan_.mutable_train() = SplitOf(*dataset, *rows, kHeldTrainingBytes);
 
@@ -291,6 +295,7 @@ absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request
                                                       : ResolveSpec(request.spec()));
   if (spec.data().has_task()) response.set_task(spec.data().task());
   if (columns.empty()) return response;
+  MUSTER_RETURN_IF_ERROR(CheckInputColumns(spec.model(), columns));
   const auto select = IsForecast(spec) ? SelectAttributes : SelectFeatures;
   MUSTER_ASSIGN_OR_RETURN(const auto features, select(spec.data(), columns));
   response.mutable_features()->Assign(features.begin(), features.end());

@@ -14,13 +14,14 @@ namespace muster {
 namespace {
 
 // None of these changes the batches, or the shape of the state.
-constexpr std::array<std::string_view, 11> kFreeKeys = {"name",
+constexpr std::array<std::string_view, 12> kFreeKeys = {"name",
                                                         "resources",
                                                         "train.epochs",
                                                         "train.max_steps",
                                                         "train.checkpoint",
                                                         "train.on_nonfinite",
                                                         "train.precision",
+                                                        "train.micro_batch_size",
                                                         "train.optimizer.lr",
                                                         "train.clip_norm",
                                                         "train.scheduler",
@@ -36,13 +37,15 @@ absl::StatusOr<v1::CheckpointHeader> HeaderOf(const std::string& digest, const B
 std::string Difference(v1::JobPlan saved, v1::JobPlan asked) {
   for (v1::JobPlan* plan : {&saved, &asked}) {
     for (const std::string_view key : kFreeKeys) ClearKey(key, *plan->mutable_spec());
-    for (const std::string_view key : {"data.test", "train.init_from"}) {
+    for (const std::string_view key :
+         {"data.test", "train.init_from", "model.path", "model.eval_path"}) {
       ClearKey(key, *plan->mutable_spec());
     }
     plan->clear_test();
     plan->clear_weights();
   }
   const std::string key = FirstDifference(saved.spec(), asked.spec());
+  if (key.ends_with("program")) return "the model's file";
   if (key.ends_with(".dataset")) return "the data in " + key.substr(0, key.rfind('.'));
   return key.empty() && !FirstDifference(saved, asked).empty() ? "the training rows" : key;
 }

@@ -9,6 +9,7 @@ namespace muster {
 
 absl::StatusOr<Selection> RowsWithTarget(StoredDataset& dataset, const std::string& target,
                                          std::string_view part, std::vector<std::string>& notices) {
+  if (target.empty()) return Selection::All(dataset.rows());
   const size_t place = dataset.PlaceOf(target);
   if (place == dataset.columns().size())
     return Invalid(NoSuchColumn(target, dataset.ColumnNames()));

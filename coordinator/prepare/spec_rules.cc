@@ -5,11 +5,13 @@
 #include <cmath>
 
 #include "coordinator/prepare/rules.h"
+#include "coordinator/prepare/user_model_rules.h"
 #include "coordinator/series/series_rules.h"
 #include "core/device_names.h"
 #include "core/features.h"
 #include "core/limits.h"
 #include "core/wire/inheritance.h"
+#include "core/wire/messages.h"
 #include "core/wire/series.h"
 #include "core/wording.h"
 
@@ -52,7 +54,6 @@ void CheckHeldOut(const std::string& key, const v1::DataPart& part, bool series,
 void ResolveData(v1::DataSpec& data, bool series, Rules& rules) {
   rules.Require(data.train().has_dataset(), "data.train",
                 "is required: the file, glob or \"-\" that holds the training rows");
-  rules.Require(data.has_target() || series, "data.target", "is required: the column to predict");
   const v1::DataPart& train = data.train();
   rules.Require(!train.has_by() && !train.has_fraction() && !train.has_after() &&
                     !train.has_last() && !train.has_stride(),
@@ -76,7 +77,7 @@ void ResolveData(v1::DataSpec& data, bool series, Rules& rules) {
 
 void ResolveModel(v1::ModelSpec& model, Rules& rules) {
   if (!model.has_type()) model.set_type("mlp");
-  rules.OneOf("model.type", model.type(), {"linear", "mlp", "rnn", "deepar"});
+  rules.OneOf("model.type", model.type(), {"linear", "mlp", "rnn", "deepar", "torch"});
   const bool mlp = model.type() == "mlp";
   rules.OnlyFor("model.hidden", !model.hidden().empty(), mlp, "type: mlp");
   rules.OnlyFor("model.activation", model.has_activation(), mlp, "type: mlp");
@@ -169,6 +170,9 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
   if (train.has_max_steps()) rules.Between("train.max_steps", train.max_steps(), 1, kMaxCount);
   if (!train.has_batch_size()) train.set_batch_size(64);
   rules.Between("train.batch_size", train.batch_size(), 1, kMaxBatch);
+  if (train.has_micro_batch_size()) {
+    rules.Between("train.micro_batch_size", train.micro_batch_size(), 1, kMaxBatch);
+  }
   ResolveOptimizer(*train.mutable_optimizer(), rules);
   if (train.has_scheduler()) {
     ResolveScheduler(*train.mutable_scheduler(), train.optimizer().lr(), rules);
@@ -192,8 +196,8 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
 
 // A loss, or a key about classes, settles the task.
 void ResolveTask(v1::DataSpec& data, const v1::TrainSpec& train, Rules& rules) {
-  if (train.has_loss() && data.task() != "forecast") {
-    rules.OneOf("train.loss", train.loss(), {"cross_entropy", "mse", "mae", "huber"});
+  if (train.has_loss() && train.loss() != "model" && data.task() != "forecast") {
+    rules.OneOf("train.loss", train.loss(), {"cross_entropy", "mse", "mae", "huber", "model"});
     const std::string task = train.loss() == "cross_entropy" ? "classification" : "regression";
     if (!data.has_task()) data.set_task(task);
     rules.Require(data.task() == task, "train.loss", train.loss(), " is for ", task,
@@ -218,7 +222,9 @@ void ResolveWorkers(v1::WorkerRange& workers, Rules& rules) {
 }
 
 // What stays absent is `auto`, and is settled when the job has workers.
-void ResolveResources(v1::ResourceSpec& resources, const v1::TrainSpec& train, Rules& rules) {
+void ResolveResources(v1::JobSpec& spec, Rules& rules) {
+  v1::ResourceSpec& resources = *spec.mutable_resources();
+  const v1::TrainSpec& train = spec.train();
   if (resources.has_workers()) ResolveWorkers(*resources.mutable_workers(), rules);
   if (resources.has_threads()) {
     rules.Between("resources.threads", resources.threads(), 1, kMaxThreads);
@@ -226,6 +232,8 @@ void ResolveResources(v1::ResourceSpec& resources, const v1::TrainSpec& train, R
   if (resources.has_engine())
     rules.OneOf("resources.engine", resources.engine(), {"fused", "torch"});
   const bool fused = resources.engine() == "fused";
+  rules.Require(!fused || !IsUserModel(spec), "resources.engine",
+                "fused runs the built-in models alone; remove it");
   rules.Require(!fused || train.precision() == "float32", "train.precision", train.precision(),
                 " needs the torch engine; remove resources.engine");
   if (!resources.has_device()) return;
@@ -249,13 +257,18 @@ bool IsSound(const v1::Feature& feature) {
 
 bool DescribesModel(const v1::JobSpec& spec, const v1::Schema& schema) {
   const bool series = IsForecast(spec);
+  const bool tensors = !spec.model().inputs().empty();
+  const auto fits = [tensors](const v1::Feature& feature) {
+    return IsSound(feature) && feature.has_dtype() == tensors;
+  };
+  const bool untargeted = spec.train().loss() == "model" && !spec.data().has_target();
   const bool classes = !schema.target().categories().empty();
   return series == schema.has_series() &&
          (series ? DescribesForecaster(spec, schema)
                  : !schema.features().empty() && spec.train().has_loss()) &&
          classes == (spec.data().task() == "classification") &&
-         schema.ByteSizeLong() <= 2 * kMaxSchemaBytes && IsSound(schema.target()) &&
-         !schema.target().has_width() && std::ranges::all_of(schema.features(), IsSound);
+         schema.ByteSizeLong() <= 2 * kMaxSchemaBytes && (untargeted || IsSound(schema.target())) &&
+         !schema.target().has_width() && std::ranges::all_of(schema.features(), fits);
 }
 
 }  // namespace
@@ -267,7 +280,10 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   Rules rules;
   rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
   const bool series = IsForecast(spec);
+  ResolveUserModel(spec, rules);
   ResolveData(*spec.mutable_data(), series, rules);
+  rules.Require(spec.data().has_target() || series || spec.train().loss() == "model", "data.target",
+                "is required: the column to predict");
   if (series) {
     ResolveForecast(spec, rules);
   } else {
@@ -276,7 +292,7 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   }
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
   ResolveTask(*spec.mutable_data(), spec.train(), rules);
-  ResolveResources(*spec.mutable_resources(), spec.train(), rules);
+  ResolveResources(spec, rules);
   MUSTER_RETURN_IF_ERROR(rules.status());
   return spec;
 }
@@ -325,7 +341,7 @@ absl::Status ResolveAgain(v1::JobSpec& spec) {
   Rules rules;
   rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
-  ResolveResources(*spec.mutable_resources(), spec.train(), rules);
+  ResolveResources(spec, rules);
   return rules.status();
 }
 

@@ -1,14 +1,24 @@
 #include "coordinator/storage/blob_store.h"
 
+#include <fcntl.h>
+
 #include <system_error>
+#include <utility>
 
 #include "absl/time/clock.h"
 #include "core/wire/digest.h"
 #include "core/wire/files.h"
+#include "core/wire/rpc.h"
 
 namespace muster {
 
+namespace {
+
 namespace fs = std::filesystem;
+
+constexpr size_t kMaxBlobBytes = size_t{64} << 30;
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<BlobStore>> BlobStore::Open(
     const fs::path& folder, const absl::flat_hash_set<std::string>& named) {
@@ -27,27 +37,71 @@ absl::StatusOr<std::unique_ptr<BlobStore>> BlobStore::Open(
 
 absl::StatusOr<std::string> BlobStore::Put(std::string_view bytes) {
   std::string digest = Digest(bytes);
+  std::optional rest = bytes;
+  MUSTER_RETURN_IF_ERROR(Put(digest, [&rest] { return std::exchange(rest, std::nullopt); }));
+  return digest;
+}
+
+absl::Status BlobStore::Put(const std::string& digest,
+                            const std::function<std::optional<std::string_view>()>& next) {
+  const auto mismatch = [] { return Invalid("the blob does not match its digest"); };
+  if (!IsDigest(digest)) return mismatch();
   {
     const MutexLock lock(mutex_);
     Claim& claim = claims_[digest];
     claim = {claim.count + 1, absl::Now() + kClaimTime};
   }
-  // Comparing the bytes lets a second upload mend a damaged file.
-  if (const auto held = ReadFile(folder_ / digest); held.ok() && *held == bytes) return digest;
-  MUSTER_RETURN_IF_ERROR(
-      At("the coordinator could not store the data", WriteFile(folder_ / digest, bytes)));
-  return digest;
+  const auto write = [&]() -> absl::Status {
+    constexpr std::string_view kFailure = "the coordinator could not store the data";
+    absl::StatusOr<DraftFile> draft = DraftFile::Open(folder_ / digest);
+    MUSTER_RETURN_IF_ERROR(At(kFailure, draft.status()));
+    Digester digester;
+    size_t size = 0;
+    while (const std::optional<std::string_view> chunk = next()) {
+      size += chunk->size();
+      if (size > kMaxBlobBytes) return Invalid("the blob is over ", kMaxBlobBytes >> 30, " GiB");
+      digester.Add(*chunk);
+      MUSTER_RETURN_IF_ERROR(At(kFailure, draft->file().Write(*chunk)));
+    }
+    if (digester.Finish() != digest) return mismatch();
+    // A second upload mends a damaged file.
+    if (Verify(digest).ok()) return absl::OkStatus();
+    return At(kFailure, draft->Commit(Durability::kSynced));
+  };
+  absl::Status written = write();
+  if (!written.ok()) Settle(digest);
+  return written;
+}
+
+absl::Status BlobStore::Read(const std::string& digest, const TakeChunk& take) const {
+  if (!IsDigest(digest)) return Invalid("\"", digest, "\" is not a SHA-256 digest");
+  absl::StatusOr<File> file = File::Open(folder_ / digest, O_RDONLY);
+  if (absl::IsNotFound(file.status())) {
+    return absl::NotFoundError("the coordinator holds no blob " + digest);
+  }
+  MUSTER_RETURN_IF_ERROR(file.status());
+  Digester digester;
+  std::string chunk;
+  do {
+    chunk.clear();
+    MUSTER_RETURN_IF_ERROR(file->Read(kChunkBytes, chunk).status());
+    digester.Add(chunk);
+    if (!chunk.empty()) MUSTER_RETURN_IF_ERROR(take(chunk));
+  } while (chunk.size() == kChunkBytes);
+  if (digester.Finish() == digest) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat((folder_ / digest).string(), " is damaged"));
+}
+
+absl::Status BlobStore::Verify(const std::string& digest) const {
+  return Read(digest, [](std::string_view /*chunk*/) { return absl::OkStatus(); });
 }
 
 absl::StatusOr<std::string> BlobStore::Get(const std::string& digest) const {
-  if (!IsDigest(digest)) return Invalid("\"", digest, "\" is not a SHA-256 digest");
-  absl::StatusOr<std::string> bytes = ReadFile(folder_ / digest);
-  if (absl::IsNotFound(bytes.status())) {
-    return absl::NotFoundError("the coordinator holds no blob " + digest);
-  }
-  if (bytes.ok() && Digest(*bytes) != digest) {
-    return absl::DataLossError(absl::StrCat((folder_ / digest).string(), " is damaged"));
-  }
+  std::string bytes;
+  MUSTER_RETURN_IF_ERROR(Read(digest, [&bytes](std::string_view chunk) {
+    bytes += chunk;
+    return absl::OkStatus();
+  }));
   return bytes;
 }
 

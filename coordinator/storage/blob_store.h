@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
@@ -9,6 +11,7 @@
 #include "absl/time/time.h"
 #include "core/mutex.h"
 #include "core/status.h"
+#include "core/wire/blob_client.h"
 
 namespace muster {
 
@@ -29,6 +32,12 @@ class BlobStore {
 
   // Returns the digest once the bytes are safely on disk, and claims the blob.
   absl::StatusOr<std::string> Put(std::string_view bytes);
+  // The same for bytes that `next` gives in chunks, and then as nothing. They must match `digest`.
+  absl::Status Put(const std::string& digest,
+                   const std::function<std::optional<std::string_view>()>& next);
+  // Gives `take` a blob's chunks in order. They match `digest` only if this succeeds.
+  absl::Status Read(const std::string& digest, const TakeChunk& take) const;
+  absl::Status Verify(const std::string& digest) const;
   // Returns bytes that match `digest`.
   absl::StatusOr<std::string> Get(const std::string& digest) const;
   bool Has(const std::string& digest) const;

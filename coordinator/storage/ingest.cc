@@ -228,7 +228,7 @@ class Ingest::Cutter {
     if (values > kMaxRowValues) {
       return Invalid("a row has ", values, " values; the limit is ", kMaxRowValues);
     }
-    block_rows_ = kValuesPerBlock / values;
+    block_rows_ = std::max<int64_t>(1, kValuesPerBlock / values);
     return absl::OkStatus();
   }
 

@@ -31,19 +31,33 @@ absl::StatusOr<std::string> PutBlob(const std::shared_ptr<grpc::Channel>& channe
   return digest;
 }
 
-absl::StatusOr<std::string> GetBlob(const std::shared_ptr<grpc::Channel>& channel,
-                                    const std::string& digest, const std::stop_token& stop) {
+absl::Status ReadBlob(const std::shared_ptr<grpc::Channel>& channel, const std::string& digest,
+                      const TakeChunk& take, const std::stop_token& stop) {
   v1::BlobService::Stub stub(channel);
   CallContext context(kTimeout, stop);
   v1::GetBlobRequest request;
   request.set_digest(digest);
   const auto reader = stub.GetBlob(&context, request);
-  std::string bytes;
-  for (v1::GetBlobResponse response; reader->Read(&response);) bytes += response.chunk();
-  MUSTER_RETURN_IF_ERROR(FromRpc(reader->Finish()));
-  if (Digest(bytes) != digest) {
-    return absl::DataLossError(absl::StrCat("blob ", digest, " arrived damaged"));
+  Digester digester;
+  absl::Status taken;
+  for (v1::GetBlobResponse response; taken.ok() && reader->Read(&response);) {
+    digester.Add(response.chunk());
+    taken = take(response.chunk());
   }
+  if (!taken.ok()) context.TryCancel();
+  taken.Update(FromRpc(reader->Finish()));
+  if (!taken.ok() || digester.Finish() == digest) return taken;
+  return absl::DataLossError(absl::StrCat("blob ", digest, " arrived damaged"));
+}
+
+absl::StatusOr<std::string> GetBlob(const std::shared_ptr<grpc::Channel>& channel,
+                                    const std::string& digest, const std::stop_token& stop) {
+  std::string bytes;
+  const auto take = [&bytes](std::string_view chunk) {
+    bytes += chunk;
+    return absl::OkStatus();
+  };
+  MUSTER_RETURN_IF_ERROR(ReadBlob(channel, digest, take, stop));
   return bytes;
 }
 

@@ -19,12 +19,13 @@ absl::Status Damaged() { return absl::DataLossError("it is damaged, or not a che
 
 }  // namespace
 
-std::string EncodeCheckpoint(const v1::CheckpointHeader& header, std::string_view safetensors) {
+std::string EncodeCheckpoint(const v1::CheckpointHeader& header, size_t size,
+                             absl::FunctionRef<void(std::string&)> append) {
   const std::string head = header.SerializeAsString();
-  const uint64_t size = head.size();
+  const uint64_t head_size = head.size();
   std::string bytes = absl::StrCat(kMagic, kFormatVersion, "\n");
-  bytes.reserve(bytes.size() + sizeof size + size + safetensors.size() + kDigestBytes);
-  bytes.append(reinterpret_cast<const char*>(&size), sizeof size).append(head).append(safetensors);
+  bytes.reserve(bytes.size() + sizeof head_size + head_size + size + kDigestBytes);
+  append(bytes.append(reinterpret_cast<const char*>(&head_size), sizeof head_size).append(head));
   bytes += Digest(bytes);
   return bytes;
 }

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "core/status.h"
 #include "muster/v1/stored.pb.h"
 
@@ -10,7 +11,9 @@
 // bytes, the header, a safetensors file, and the SHA-256 of all that in hex.
 namespace muster {
 
-std::string EncodeCheckpoint(const v1::CheckpointHeader& header, std::string_view safetensors);
+// `append` adds the safetensors file, of `size` bytes.
+std::string EncodeCheckpoint(const v1::CheckpointHeader& header, size_t size,
+                             absl::FunctionRef<void(std::string&)> append);
 
 struct DecodedCheckpoint {
   v1::CheckpointHeader header;

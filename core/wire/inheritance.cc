@@ -10,6 +10,10 @@ v1::JobSpec Shaping(const v1::JobSpec& spec) {
   v1::JobSpec shaping;
   *shaping.mutable_model() = spec.model();
   *shaping.mutable_data() = spec.data();
+  // A user's model is matched by the names of its weights.
+  for (const std::string_view key : {"path", "eval_path", "program", "eval_program", "inputs"}) {
+    ClearKey(key, *shaping.mutable_model());
+  }
   for (const std::string_view key :
        {"model.dropout", "model.paths", "model.quantiles", "data.train", "data.validation",
         "data.test", "data.features", "data.ignore", "data.shuffle", "data.repeat", "data.labels",
@@ -25,7 +29,13 @@ v1::JobSpec Shaping(const v1::JobSpec& spec) {
 std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec) {
   v1::JobSpec inherited = Shaping(model.spec());
   *inherited.mutable_data()->mutable_classes() = model.schema().target().categories();
-  FillIn(model.spec().model(), *spec.mutable_model());
+  v1::ModelSpec origin = model.spec().model();
+  if (spec.model().has_path()) {
+    for (const std::string_view key : {"eval_path", "program", "eval_program"}) {
+      ClearKey(key, origin);
+    }
+  }
+  FillIn(origin, *spec.mutable_model());
   if (model.spec().data().has_series()) {
     FillIn(model.spec().data().series(), *spec.mutable_data()->mutable_series());
   }

@@ -11,9 +11,10 @@ v1::Feature ToMessage(const Feature& feature) {
   message.set_column(feature.column);
   message.set_type(static_cast<v1::ColumnType>(feature.type));
   if (feature.type == ColumnType::kList) {
-    message.set_element(feature.element);
+    if (!feature.tensor()) message.set_element(feature.element);
     message.set_width(feature.width);
   }
+  if (feature.tensor()) message.set_dtype(feature.dtype);
   message.mutable_categories()->Assign(feature.categories.begin(), feature.categories.end());
   if (feature.embedded) message.set_embedded(true);
   message.set_flag_missing(feature.flag_missing);
@@ -34,7 +35,8 @@ Feature FromMessage(const v1::Feature& message) {
           .center = message.center(),
           .scale = message.has_scale() ? message.scale() : 1,
           .fill = message.fill(),
-          .flag_missing = message.flag_missing()};
+          .flag_missing = message.flag_missing(),
+          .dtype = message.dtype()};
 }
 
 }  // namespace
@@ -87,8 +89,16 @@ StepPlan StepsOf(const v1::JobPlan& plan) {
   return StepPlan(options);
 }
 
+std::vector<ProgramFile> ProgramsOf(const v1::ModelSpec& model) {
+  std::vector<ProgramFile> files;
+  if (model.has_program()) files.push_back({kProgramFile, model.program()});
+  if (model.has_eval_program()) files.push_back({kEvalProgramFile, model.eval_program()});
+  return files;
+}
+
 std::string EngineOf(const v1::JobSpec& spec, std::string_view device) {
   if (spec.resources().has_engine()) return spec.resources().engine();
+  if (IsUserModel(spec)) return "torch";
   return IsAccelerator(device) || spec.train().precision() == "bf16" ? "torch" : "fused";
 }
 

@@ -21,6 +21,19 @@ Supervision SupervisionOf(const v1::JobPlan& plan, bool training);
 // Of a training job.
 StepPlan StepsOf(const v1::JobPlan& plan);
 
+inline bool IsUserModel(const v1::JobSpec& spec) { return spec.model().type() == "torch"; }
+
+// What a results folder calls its copies of model.path and model.eval_path.
+inline constexpr const char* kProgramFile = "program.bin";
+inline constexpr const char* kEvalProgramFile = "program-eval.bin";
+
+struct ProgramFile {
+  const char* name;
+  std::string digest;
+};
+
+std::vector<ProgramFile> ProgramsOf(const v1::ModelSpec& model);
+
 // "fused" or "torch", once the device is settled.
 std::string EngineOf(const v1::JobSpec& spec, std::string_view device);
 

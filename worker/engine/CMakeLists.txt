@@ -12,10 +12,12 @@ muster_library(muster_engine HOT
 # All that does, each file of which is slow to compile.
 muster_library(muster_engine_torch
   SOURCES c10d_parts.cc gloo_collective.cc safetensors.cc torch_batch.cc torch_engine.cc
-          torch_model.cc torchscript_export.cc
+          torch_model.cc torch_step.cc torchscript_export.cc
           device/device.cc device/device_check.cc device/device_collective.cc device/device_steps.cc
           device/no_cuda.cc
           series/forecaster_script.cc series/torch_forecaster.cc
+          user/exported_graph.cc user/exported_operands.cc user/exported_program.cc user/program.cc
+          user/script_program.cc user/user_engine.cc user/user_passes.cc user/user_state.cc
   DEPS muster_engine
   PRIVATE_DEPS nlohmann_json::nlohmann_json torch)
 target_compile_definitions(muster_engine_torch PRIVATE AT_PER_OPERATOR_HEADERS USE_DISTRIBUTED)

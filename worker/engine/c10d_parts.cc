@@ -61,6 +61,23 @@ class RendezvousStore : public c10d::Store {
 
 }  // namespace
 
+void BegunSums::Begin(c10d::Backend& backend, const at::Tensor& values, at::Device device) {
+  if (count_ == sums_.size()) sums_.emplace_back();
+  Sum& sum = sums_[count_];
+  if (!sum.copy.defined() || sum.copy.sizes() != values.sizes()) {
+    sum.copy = values.new_empty(values.sizes(), values.options().device(device));
+  }
+  sum.values = values;
+  std::vector<at::Tensor> tensors = {sum.copy.copy_(values)};
+  sum.work = backend.allreduce(tensors);
+  ++count_;
+}
+
+void BegunSums::Commit() {
+  for (const Sum& sum : sums()) sum.values.copy_(sum.copy);
+  count_ = 0;
+}
+
 absl::StatusOr<Backend> ConnectBackend(const GlooOptions& options, const std::string& prefix,
                                        MakeBackend make) {
   struct Connection {

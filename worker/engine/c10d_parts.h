@@ -4,8 +4,10 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <stop_token>
 #include <utility>
+#include <vector>
 
 #include "torch/csrc/distributed/c10d/Backend.hpp"
 #include "torch/csrc/distributed/c10d/Store.hpp"
@@ -41,6 +43,27 @@ class Signal {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   bool raised_ = false;
+};
+
+// All-reduces that are under way. They work on copies, so one that is abandoned cannot touch the
+// caller's values. Calls throw as LibTorch's do.
+class BegunSums {
+ public:
+  struct Sum {
+    at::Tensor values;
+    at::Tensor copy;
+    c10::intrusive_ptr<c10d::Work> work;
+  };
+
+  // The copy is on `device`.
+  void Begin(c10d::Backend& backend, const at::Tensor& values, at::Device device);
+  std::span<const Sum> sums() const { return std::span(sums_).first(count_); }
+  // Replaces the values, once all the work has succeeded.
+  void Commit();
+
+ private:
+  std::vector<Sum> sums_;  // Those past `count_` keep their memory for the next step.
+  size_t count_ = 0;
 };
 
 // Calls `make` on a thread of its own, because connecting cannot be aborted. `prefix` keeps the

@@ -29,6 +29,11 @@ class Collective {
   // Replaces `bytes` with those of the member `root`.
   virtual absl::Status Broadcast(std::string& bytes, int root) = 0;
 
+  // Begins to sum a part of the gradients, beside the caller's work. It copies them at once. The
+  // next sum of gradients and a tally, which is given the rest, replaces them too. It may throw as
+  // LibTorch does.
+  virtual void BeginSum(const at::Tensor& /*gradients*/) {}
+
   // The first Sum, for gradients that stay on their device. It may throw as LibTorch does.
   virtual bool sums_on_device() const { return false; }
   virtual absl::Status SumOnDevice(const at::Tensor& /*gradients*/, std::span<float> /*tally*/) {

@@ -50,6 +50,7 @@ struct EngineSettings {
   std::shared_ptr<Device> device;
   bool bf16 = false;
   Notify notify;
+  int64_t micro_batch = INT32_MAX;
 };
 
 template <typename Model>
@@ -59,18 +60,22 @@ struct EngineConfigOf {
   uint64_t seed = 0;
   int threads = 1;  // At most; an engine uses fewer where they would not pay.
 
-  // The rest is for the reference engine alone.
+  // These three are for the engines on LibTorch.
   std::shared_ptr<Device> device;  // Null for the host.
   bool bf16 = false;               // For the layers in training. All else stays float32.
   Notify notify = [](const std::string& /*notice*/) {};
 
-  EngineSettings Settings() const { return {optimizer, seed, threads, device, bf16, notify}; }
+  int64_t micro_batch = INT32_MAX;  // The most samples that either engine takes at a time.
+
+  EngineSettings Settings() const {
+    return {optimizer, seed, threads, device, bf16, notify, micro_batch};
+  }
 };
 
 using EngineConfig = EngineConfigOf<ModelConfig>;
 
 // The sets of per-parameter tensors that make up an engine's state. SGD's momentum is the first
-// moment.
+// moment, which also has whatever else an engine must remember.
 enum class Slot : uint8_t { kWeights, kGradients, kFirstMoment, kSecondMoment };
 inline constexpr size_t kSlots = 4;
 
@@ -101,6 +106,12 @@ class Engine {
   // Adds the weighted sum of the samples' gradients to those held, and returns the weighted sum of
   // their losses. `pass` keys dropout.
   virtual absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) = 0;
+
+  // The same, just before Reduce. An engine may begin to sum over `group` what it has finished.
+  virtual absl::StatusOr<double> AccumulateFor(Collective& /*group*/, const Batch& batch,
+                                               int64_t pass) {
+    return Accumulate(batch, pass);
+  }
 
   // Sums the gradients, and `tally` with them, over the group.
   virtual absl::Status Reduce(Collective& group, std::span<float> tally) = 0;

@@ -44,6 +44,7 @@ class FusedReplica : public Interface {
   FusedReplica(const EngineConfigOf<typename Network::Model>& config, const Kernels& kernels)
       : optimizer_(config.optimizer),
         seed_(config.seed),
+        micro_batch_(config.micro_batch),
         kernels_(kernels),
         network_(config.model, kernels),
         state_(network_.flat_size() * int64_t{kSlots}),
@@ -224,14 +225,15 @@ class FusedReplica : public Interface {
 
   template <typename Visit>
   void ForOwnChunks(const Inputs& inputs, Range share, const Visit& visit) const {
-    for (int64_t row = share.begin; row < share.end; row += network_.chunk_rows()) {
-      visit(inputs.From(network_.model(), row),
-            Range{row, std::min(share.end, row + network_.chunk_rows())});
+    const int64_t chunk = std::min<int64_t>(network_.chunk_rows(), micro_batch_);
+    for (int64_t row = share.begin; row < share.end; row += chunk) {
+      visit(inputs.From(network_.model(), row), Range{row, std::min(share.end, row + chunk)});
     }
   }
 
   OptimizerConfig optimizer_;
   uint64_t seed_;
+  int64_t micro_batch_;
   const Kernels& kernels_;
   Network network_;
   FloatBuffer state_;  // A flat buffer for each slot.

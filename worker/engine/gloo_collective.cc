@@ -25,7 +25,7 @@ class GlooCollective : public Collective {
 
   ~GlooCollective() override {
     // Gloo cannot abort a call, and the group's destructor waits for it. It keeps its own buffer.
-    if (abandoned_) std::thread([group = std::move(group_)] {}).detach();
+    if (abandoned_ || !begun_.sums().empty()) std::thread([group = std::move(group_)] {}).detach();
   }
 
   GlooCollective(const GlooCollective&) = delete;
@@ -36,6 +36,10 @@ class GlooCollective : public Collective {
 
   absl::Status Sum(std::span<float> gradients, std::span<float> tally) override {
     return SumThrough(floats_, gradients, tally);
+  }
+
+  void BeginSum(const at::Tensor& gradients) override {
+    begun_.Begin(*group_, gradients, at::kCPU);
   }
 
   absl::Status Sum(std::span<double> values) override { return SumThrough(doubles_, values, {}); }
@@ -68,7 +72,12 @@ class GlooCollective : public Collective {
       T* const values = buffer.data_ptr<T>();
       std::ranges::copy(second, std::ranges::copy(first, values).out);
       std::vector<at::Tensor> tensors = {buffer};
-      MUSTER_RETURN_IF_ERROR(Await(*group_->allreduce(tensors), count * sizeof(T)));
+      const auto last = group_->allreduce(tensors);
+      for (const BegunSums::Sum& sum : begun_.sums()) {
+        MUSTER_RETURN_IF_ERROR(Await(*sum.work, sum.copy.nbytes()));
+      }
+      MUSTER_RETURN_IF_ERROR(Await(*last, count * sizeof(T)));
+      begun_.Commit();
       std::copy_n(values, first.size(), first.begin());
       std::copy_n(values + first.size(), second.size(), second.begin());
       return absl::OkStatus();
@@ -89,6 +98,7 @@ class GlooCollective : public Collective {
   StallMeter* stalls_;
   Backend group_;
   std::shared_ptr<Signal> signal_ = std::make_shared<Signal>();
+  BegunSums begun_;
   at::Tensor floats_;
   at::Tensor doubles_;
   at::Tensor wholes_;

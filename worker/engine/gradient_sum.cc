@@ -21,7 +21,7 @@ class FloatSum : public GradientSum {
 
   absl::StatusOr<Tally> Compute(const Batch& slice, std::span<const int64_t> /*positions*/,
                                 int64_t pass, Collective& group, int /*exponent*/) override {
-    MUSTER_ASSIGN_OR_RETURN(const double loss, engine_.Accumulate(slice, pass));
+    MUSTER_ASSIGN_OR_RETURN(const double loss, engine_.AccumulateFor(group, slice, pass));
     Tally own{loss, WeightOf(slice)};
     own.ledger.Add(slice.ids);
     Tally::Floats sums = own.ToFloats();

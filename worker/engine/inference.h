@@ -20,7 +20,10 @@ inline Range ShareOf(int64_t samples, const Collective& group) {
 // Applies a model to samples in their order. It keeps its buffers between calls.
 class Inference {
  public:
-  explicit Inference(int64_t batch_rows = 1024) : batch_rows_(std::max<int64_t>(1, batch_rows)) {}
+  static constexpr int64_t kBatchRows = 1024;
+
+  explicit Inference(int64_t batch_rows = kBatchRows)
+      : batch_rows_(std::max<int64_t>(1, batch_rows)) {}
 
   // Calls `visit(batch)` on each stretch of `share`, and returns the ledger of them all.
   template <typename Visit>

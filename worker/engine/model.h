@@ -12,7 +12,8 @@
 namespace muster {
 
 enum class Activation : uint8_t { kRelu, kTanh, kSigmoid, kGelu };
-enum class Loss : uint8_t { kCrossEntropy, kMse, kMae, kHuber };
+// With kModel, a user's model returns each sample's loss as its one output.
+enum class Loss : uint8_t { kCrossEntropy, kMse, kMae, kHuber, kModel };
 
 // A multilayer perceptron; without hidden layers, a linear model. Each hidden layer is a linear
 // map, the activation, and then dropout.

@@ -45,6 +45,8 @@ absl::StatusOr<Scores> Scorer::Score(Engine& engine, Samples& samples, Collectiv
       if (classes) {
         AddClass(outputs.subspan(row * outputs_per_row_, outputs_per_row_),
                  static_cast<int>(targets[row]), weight);
+      } else if (loss_ == Loss::kModel) {
+        sums_[kLoss] += weight * outputs[row];
       } else {
         AddNumber(outputs[row], targets[row], weight);
       }
@@ -88,6 +90,7 @@ Scores Scorer::Summarize() const {
   const double weight = sums_[kWeight];
   Scores scores{.ledger = Ledger::FromLimbs(std::span(sums_).first<Ledger::kLimbs>()),
                 .loss = sums_[kLoss] / weight};
+  if (loss_ == Loss::kModel) return scores;
   if (loss_ == Loss::kCrossEntropy) {
     double hits = 0;
     double f1 = 0;

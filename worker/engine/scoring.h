@@ -57,8 +57,11 @@ class Validator {
 class Scorer : public Validator {
  public:
   // `target_scale` turns a scaled error into the data's units.
-  Scorer(const ModelConfig& model, double target_scale)
-      : loss_(model.loss), outputs_per_row_(model.outputs), target_scale_(target_scale) {}
+  Scorer(const ModelConfig& model, double target_scale, Inference inference = Inference())
+      : loss_(model.loss),
+        outputs_per_row_(model.outputs),
+        target_scale_(target_scale),
+        inference_(std::move(inference)) {}
 
   absl::StatusOr<Scores> Score(Engine& engine, Samples& samples, Collective& group,
                                const std::stop_token& stop) override;

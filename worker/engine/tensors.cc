@@ -20,6 +20,12 @@ NamedTensor ZeroTensor(std::string name, std::vector<int64_t> shape) {
   return {std::move(name), std::move(shape), std::vector<float>(size)};
 }
 
+size_t BytesOf(const Tensors& tensors) {
+  size_t bytes = 0;
+  for (const NamedTensor& tensor : tensors) bytes += tensor.bytes().size();
+  return bytes;
+}
+
 void AppendEmbeddings(int64_t slots, Tensors& tensors) {
   if (slots > 0) tensors.push_back(ZeroTensor(kEmbeddings, {slots, kEmbeddingSize}));
 }

@@ -4,20 +4,10 @@
 #include <bit>
 #include <utility>
 
-#include "ATen/Parallel.h"
-#include "ATen/ops/_fused_adam.h"
-#include "ATen/ops/_fused_adamw.h"
-#include "ATen/ops/_fused_sgd.h"
 #include "ATen/ops/arange.h"
 #include "ATen/ops/embedding.h"
-#include "ATen/ops/huber_loss.h"
-#include "ATen/ops/l1_loss.h"
-#include "ATen/ops/linalg_vector_norm.h"
-#include "ATen/ops/mse_loss.h"
 #include "ATen/ops/zeros.h"
 #include "c10/core/GradMode.h"
-#include "core/wording.h"
-#include "worker/engine/device/device.h"
 #include "worker/engine/dropout.h"
 #include "worker/engine/flush_denormals.h"
 
@@ -49,28 +39,16 @@ at::Tensor UnitHashes(const at::Tensor& key, const at::Tensor& ids, int64_t unit
   return fold(Times(fold(x, 13), DropoutMask::kSecondFactor), 16);
 }
 
-at::Device Enter(const EngineSettings& settings) {
-  if (settings.device == nullptr) return at::kCPU;
-  settings.device->Enter();
-  return {settings.device->name()};
-}
-
 }  // namespace
-
-at::Tensor NumberLosses(Loss loss, const at::Tensor& outputs, const at::Tensor& targets) {
-  constexpr int64_t kEach = at::Reduction::None;
-  if (loss == Loss::kMae) return at::l1_loss(outputs, targets, kEach);
-  if (loss == Loss::kHuber) return at::huber_loss(outputs, targets, kEach);
-  return at::mse_loss(outputs, targets, kEach);
-}
 
 TorchModel::TorchModel(const Tensors& shapes, EngineSettings settings, float dropout, int layers)
     : settings_(std::move(settings)),
-      device_(Enter(settings_)),
+      device_(EnterDevice(settings_)),
       dropout_(dropout),
       layers_(layers),
-      updates_(at::zeros({}, device_)) {
-  at::set_num_threads(settings_.threads);
+      updates_(at::zeros({}, device_)),
+      training_rows_(settings_.micro_batch),
+      predicting_rows_(settings_.micro_batch) {
   int64_t size = 0;
   for (const NamedTensor& tensor : shapes) size += std::ssize(tensor.values);
   for (at::Tensor& flat : slots_) flat = at::zeros({size}, device_);
@@ -109,29 +87,15 @@ bool TorchModel::Shrink(int64_t rows) {
   rows = std::min(rows, training_rows_);
   if (rows <= 1) return false;
   training_rows_ = (rows + 1) / 2;
-  settings_.notify(absl::StrCat("the device ran out of memory on ", Count(rows, "sample"),
-                                ", and now takes ", training_rows_, " at a time"));
+  settings_.notify(ShrinkNotice(rows, training_rows_));
   return true;
-}
-
-absl::Status TorchModel::Reduce(Collective& group, std::span<float> tally) const {
-  if (group.size() == 1) return absl::OkStatus();
-  if (group.sums_on_device()) return group.SumOnDevice(Flat(Slot::kGradients), tally);
-  const at::Tensor host = Flat(Slot::kGradients).cpu();  // The same tensor, on the CPU.
-  MUSTER_RETURN_IF_ERROR(group.Sum(std::span(host.data_ptr<float>(), host.numel()), tally));
-  Flat(Slot::kGradients).copy_(host);
-  return absl::OkStatus();
 }
 
 at::Tensor TorchModel::Update(const at::Tensor& loss, const at::Tensor& weight,
                               const at::Tensor& lr) const {
   [[maybe_unused]] const FlushDenormals flush;
   const at::Tensor& gradients = Flat(Slot::kGradients);
-  // The order of its sum depends on the model of GPU, which must not show in a clipped update.
-  const bool exact = settings_.optimizer.clip_norm && !device_.is_mps();
-  const at::Tensor norm =
-      at::linalg_vector_norm(gradients, 2, {}, /*keepdim=*/false, exact ? at::kDouble : at::kFloat)
-          .to(at::kFloat);
+  const at::Tensor norm = GradientNorm(settings_.optimizer, gradients);
   const at::Tensor idle = weight.eq(0);
   at::Tensor finite = loss.isfinite().logical_and(norm.isfinite().logical_or(idle));
   const at::Tensor skip = finite.logical_not().logical_or(idle).to(at::kFloat);
@@ -143,33 +107,9 @@ at::Tensor TorchModel::Update(const at::Tensor& loss, const at::Tensor& weight,
   }
   gradients.mul_(scale);
   updates_.add_(skip.eq(0));
-  Step(lr, skip);
+  StepOptimizer(settings_.optimizer, slots_, updates_, lr, skip);
   gradients.zero_();
   return finite;
-}
-
-void TorchModel::Step(const at::Tensor& lr, const at::Tensor& skip) const {
-  const OptimizerConfig& optimizer = settings_.optimizer;
-  if (optimizer.type == Optimizer::kSgd) {
-    // The momentum starts at zero, so the first step needs no special case.
-    at::_fused_sgd_(Flat(Slot::kWeights), Flat(Slot::kGradients),
-                    at::TensorList(&Flat(Slot::kFirstMoment), optimizer.momentum == 0 ? 0 : 1),
-                    optimizer.weight_decay, optimizer.momentum, lr, /*dampening=*/0,
-                    /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false,
-                    /*grad_scale=*/{}, skip);
-    return;
-  }
-  const auto adam = [&](const auto& step) {
-    step(Flat(Slot::kWeights), Flat(Slot::kGradients), Flat(Slot::kFirstMoment),
-         Flat(Slot::kSecondMoment), at::TensorList(), updates_, lr, OptimizerConfig::kBeta1,
-         OptimizerConfig::kBeta2, optimizer.weight_decay, OptimizerConfig::kEpsilon,
-         /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/std::nullopt, skip);
-  };
-  if (optimizer.type == Optimizer::kAdam) {
-    adam([](const auto&... arguments) { at::_fused_adam_(arguments...); });
-  } else {
-    adam([](const auto&... arguments) { at::_fused_adamw_(arguments...); });
-  }
 }
 
 at::Tensor TorchModel::Embed(const at::Tensor& slots) const {

@@ -7,19 +7,11 @@
 #include <vector>
 
 #include "ATen/core/Tensor.h"
-#include "ATen/ops/from_blob.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/torch_batch.h"
+#include "worker/engine/torch_step.h"
 
 namespace muster {
-
-template <typename T>
-at::Tensor Borrow(const T* values, at::IntArrayRef shape) {
-  return at::from_blob(const_cast<T*>(values), shape, c10::CppTypeToScalarType<T>::value);
-}
-
-// Of each output. `loss` is not cross-entropy.
-at::Tensor NumberLosses(Loss loss, const at::Tensor& outputs, const at::Tensor& targets);
 
 // A model's parameters and optimizer on a device. A subclass adds its loss. Backward and Update
 // read no value back, and take all that changes from tensors, so a graph can replay them. Calls
@@ -48,7 +40,9 @@ class TorchModel {
   // Has Backward take fewer of `rows` at a time. Returns false if it took them one by one.
   bool Shrink(int64_t rows);
 
-  absl::Status Reduce(Collective& group, std::span<float> tally) const;
+  absl::Status Reduce(Collective& group, std::span<float> tally) const {
+    return SumGradients(group, Flat(Slot::kGradients), tally);
+  }
 
   // Of those made so far.
   void SetUpdates(int64_t updates) const { updates_.fill_(updates); }
@@ -71,8 +65,6 @@ class TorchModel {
   void InParts(const Batch& batch, const std::function<void(const TorchBatch&, Range)>& predict);
 
  private:
-  void Step(const at::Tensor& lr, const at::Tensor& skip) const;
-
   EngineSettings settings_;
   at::Device device_;
   float dropout_;
@@ -80,8 +72,8 @@ class TorchModel {
   std::array<at::Tensor, kSlots> slots_;
   std::vector<at::Tensor> parameters_;
   at::Tensor updates_;
-  int64_t training_rows_ = INT32_MAX;
-  int64_t predicting_rows_ = INT32_MAX;
+  int64_t training_rows_;
+  int64_t predicting_rows_;
 };
 
 }  // namespace muster

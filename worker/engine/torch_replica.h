@@ -7,7 +7,6 @@
 #include "ATen/ops/empty.h"
 #include "ATen/ops/scalar_tensor.h"
 #include "worker/engine/device/device_steps.h"
-#include "worker/engine/kernels/kernels.h"
 #include "worker/engine/torch_guard.h"
 #include "worker/engine/torch_model.h"
 
@@ -68,11 +67,7 @@ class TorchReplica : public Interface, protected TorchModel {
       float largest = 0;
       for (size_t i = 0; i < batches.size(); ++i) {
         MUSTER_ASSIGN_OR_RETURN(losses[i], this->Accumulate(batches[i], pass));
-        const at::Tensor host = Flat(Slot::kGradients).cpu();
-        largest = std::max(
-            largest, SupportedKernels().front().drain_fixed(
-                         host.data_ptr<float>(), sums.values.data(), host.numel(), sums.unit));
-        Flat(Slot::kGradients).copy_(host);
+        largest = std::max(largest, DrainFixed(Flat(Slot::kGradients), sums));
       }
       return largest;
     });
@@ -80,10 +75,7 @@ class TorchReplica : public Interface, protected TorchModel {
 
   absl::Status TakeGradients(FixedGradients sums) override {
     return GuardTorch([&] {
-      const at::Tensor host = Flat(Slot::kGradients).cpu();
-      SupportedKernels().front().take_fixed(sums.values.data(), host.data_ptr<float>(),
-                                            host.numel(), sums.unit);
-      Flat(Slot::kGradients).copy_(host);
+      TakeFixed(sums, Flat(Slot::kGradients));
       return absl::OkStatus();
     });
   }

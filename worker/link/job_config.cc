@@ -48,6 +48,16 @@ absl::Status ConfigureSchedule(const v1::TrainSpec& train, ScheduleConfig& sched
                 schedule.type);
 }
 
+absl::Status ChooseLoss(const v1::TrainSpec& train, Loss& loss) {
+  return Choose(train.loss(),
+                {{"cross_entropy", Loss::kCrossEntropy},
+                 {"mse", Loss::kMse},
+                 {"mae", Loss::kMae},
+                 {"huber", Loss::kHuber},
+                 {"model", Loss::kModel}},
+                loss);
+}
+
 }  // namespace
 
 absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::string& device,
@@ -59,6 +69,7 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
       .device = IsAccelerator(device) ? worker.accelerator : nullptr,
       .bf16 = spec.train().precision() == "bf16",
       .threads = spec.resources().has_threads() ? spec.resources().threads() : worker.threads};
+  if (spec.train().has_micro_batch_size()) config.micro_batch = spec.train().micro_batch_size();
   if (!DeviceServes(worker.device, device)) {
     return absl::FailedPreconditionError("the job asks for " + device +
                                          ", which this worker lacks");
@@ -105,12 +116,16 @@ absl::StatusOr<ModelConfig> TableModelOf(const v1::JobSpec& spec, const Schema& 
                                    {"sigmoid", Activation::kSigmoid}},
                                   model.activation));
   }
-  MUSTER_RETURN_IF_ERROR(Choose(spec.train().loss(),
-                                {{"cross_entropy", Loss::kCrossEntropy},
-                                 {"mse", Loss::kMse},
-                                 {"mae", Loss::kMae},
-                                 {"huber", Loss::kHuber}},
-                                model.loss));
+  MUSTER_RETURN_IF_ERROR(ChooseLoss(spec.train(), model.loss));
+  return model;
+}
+
+absl::StatusOr<UserModel> UserModelOf(const v1::JobSpec& spec, const Schema& schema) {
+  UserModel model{.schema = schema, .batch_size = spec.train().batch_size()};
+  for (const v1::ModelInput& input : spec.model().inputs()) {
+    model.shapes.emplace_back(input.shape().begin(), input.shape().end());
+  }
+  MUSTER_RETURN_IF_ERROR(ChooseLoss(spec.train(), model.loss));
   return model;
 }
 

@@ -4,6 +4,7 @@
 #include "muster/v1/job.pb.h"
 #include "worker/engine/kernels/kernels.h"
 #include "worker/engine/trainer.h"
+#include "worker/engine/user/user_model.h"
 #include "worker/link/agent_options.h"
 
 // A plan in the engine's terms. Each function fails on a name that only a newer Muster knows.
@@ -16,12 +17,13 @@ struct JobConfig {
   bool bf16 = false;
   Notify notify = [](const std::string& /*notice*/) {};
   int threads = 1;
+  int64_t micro_batch = INT32_MAX;
   const Kernels* kernels = nullptr;  // Null for the reference engine.
   std::optional<FitConfig> fit;      // Only for training.
 
   template <typename Model>
   EngineConfigOf<Model> EngineFor(const Model& model) const {
-    return {model, optimizer, seed, threads, device, bf16, notify};
+    return {model, optimizer, seed, threads, device, bf16, notify, micro_batch};
   }
 };
 
@@ -30,6 +32,7 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
                                        const AgentOptions& worker);
 
 absl::StatusOr<ModelConfig> TableModelOf(const v1::JobSpec& spec, const Schema& schema);
+absl::StatusOr<UserModel> UserModelOf(const v1::JobSpec& spec, const Schema& schema);
 absl::StatusOr<RecurrentModel> RecurrentModelOf(const v1::JobSpec& spec, const WindowSpec& windows);
 
 }  // namespace muster

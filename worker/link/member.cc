@@ -7,6 +7,7 @@
 
 #include "core/stopwatch.h"
 #include "core/wire/digest.h"
+#include "core/wire/messages.h"
 #include "core/wire/model_card.h"
 #include "worker/engine/safetensors.h"
 #include "worker/link/generation.h"
@@ -237,7 +238,7 @@ class Member {
   // Every member names its weights, so that the coordinator can compare them. Rank 0 sends the
   // files.
   absl::Status Export(const Task::Peers& peers, const Tensors& weights, v1::MemberResult& result) {
-    const std::string safetensors = ToSafetensors(weights);
+    std::string safetensors = ToSafetensors(weights);
     const std::string digest = Digest(safetensors);
     result.mutable_finished()->set_weights_sha256(digest);
     if (peers.group.rank() != 0) return absl::OkStatus();
@@ -249,14 +250,19 @@ class Member {
                               context_.client->PutBlob(bytes, peers.stop));
       return absl::OkStatus();
     };
-    MUSTER_RETURN_IF_ERROR(send("model.safetensors", safetensors));
+    MUSTER_RETURN_IF_ERROR(send("model.safetensors", std::exchange(safetensors, {})));
     v1::TrainedModel model;
     *model.mutable_spec() = plan_.spec();
     *model.mutable_schema() = plan_.schema();
     model.set_weights(digest);
     MUSTER_RETURN_IF_ERROR(send("model.json", ModelCard(seat_.job_id(), model)));
+    for (const ProgramFile& program : ProgramsOf(plan_.spec().model())) {
+      v1::Artifact& artifact = *result.add_artifacts();
+      artifact.set_name(program.name);
+      artifact.set_digest(program.digest);
+    }
     MUSTER_ASSIGN_OR_RETURN(const std::string script, task_->Script(weights));
-    return send("model.pt", script);
+    return script.empty() ? absl::OkStatus() : send("model.pt", script);
   }
 
   const MemberContext& context_;

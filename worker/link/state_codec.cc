@@ -11,9 +11,11 @@
 namespace muster {
 namespace {
 
+constexpr const char* kWeightsPrefix = "weights.";
+
 // Each set of tensors, with what its names begin with in the file.
 auto SetsOf(FitState& state) {
-  return std::array{std::pair("weights.", &state.weights),
+  return std::array{std::pair(kWeightsPrefix, &state.weights),
                     std::pair("first_moment.", &state.first_moment),
                     std::pair("second_moment.", &state.second_moment),
                     std::pair("best_weights.", &state.best_weights)};
@@ -24,7 +26,7 @@ Tensors Flatten(FitState& state) {
   Tensors all;
   for (const auto& [prefix, tensors] : SetsOf(state)) {
     for (NamedTensor& tensor : *tensors) {
-      all.push_back({prefix + tensor.name, tensor.shape, std::move(tensor.values)});
+      all.emplace_back(std::move(tensor)).name.insert(0, prefix);
     }
   }
   return all;
@@ -90,11 +92,8 @@ FitProgress ProgressOf(const v1::FitProgress& message) {
 absl::Status ReadState(const DecodedCheckpoint& decoded, FitState& state) {
   state.progress = ProgressOf(decoded.header.progress());
   state.best_weights = state.progress.best_epoch > 0 ? state.weights : Tensors();
-  Tensors all = Flatten(state);
-  MUSTER_RETURN_IF_ERROR(ReadSafetensors(decoded.safetensors, all));
-  auto read = all.begin();
   for (const auto& [prefix, tensors] : SetsOf(state)) {
-    for (NamedTensor& tensor : *tensors) tensor.values = std::move((read++)->values);
+    MUSTER_RETURN_IF_ERROR(ReadSafetensors(decoded.safetensors, *tensors, prefix));
   }
   return absl::OkStatus();
 }
@@ -103,8 +102,16 @@ absl::Status ReadState(const DecodedCheckpoint& decoded, FitState& state) {
 
 std::string EncodeState(FitState state, v1::CheckpointHeader header) {
   Describe(state.progress, *header.mutable_progress());
-  const std::string tensors = ToSafetensors(Flatten(state));
-  return EncodeCheckpoint(header, tensors);
+  Tensors tensors = Flatten(state);
+  const std::string index = SafetensorsIndex(tensors);
+  // Each is freed as it is written, so that the state is not held twice.
+  return EncodeCheckpoint(header, index.size() + BytesOf(tensors), [&](std::string& out) {
+    out += index;
+    for (NamedTensor& tensor : tensors) {
+      out.append(tensor.bytes().data(), tensor.bytes().size());
+      tensor = NamedTensor();
+    }
+  });
 }
 
 absl::StatusOr<v1::CheckpointHeader> ImportState(std::string_view bytes, Trainer& trainer) {
@@ -118,10 +125,7 @@ absl::StatusOr<v1::CheckpointHeader> ImportState(std::string_view bytes, Trainer
 absl::Status ReadWeights(std::string_view bytes, Tensors& weights) {
   if (!IsCheckpoint(bytes)) return ReadSafetensors(bytes, weights);
   MUSTER_ASSIGN_OR_RETURN(const DecodedCheckpoint decoded, DecodeCheckpoint(bytes));
-  FitState state{.weights = weights, .first_moment = weights, .second_moment = weights};
-  MUSTER_RETURN_IF_ERROR(ReadState(decoded, state));
-  weights = std::move(state.weights);
-  return absl::OkStatus();
+  return ReadSafetensors(decoded.safetensors, weights, kWeightsPrefix);
 }
 
 }  // namespace muster

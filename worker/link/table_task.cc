@@ -1,3 +1,4 @@
+#include <functional>
 #include <utility>
 
 #include "core/wire/messages.h"
@@ -12,8 +13,8 @@ namespace {
 
 class HeldOutRows : public Task::HeldOut {
  public:
-  HeldOutRows(Engine& engine, std::unique_ptr<Samples> samples)
-      : engine_(engine), samples_(std::move(samples)) {}
+  HeldOutRows(Engine& engine, std::unique_ptr<Samples> samples, int64_t batch_rows)
+      : engine_(engine), samples_(std::move(samples)), batch_rows_(batch_rows) {}
 
   Samples& samples() override { return *samples_; }
   absl::StatusOr<Scores> Complete(Scores quick, const Task::Peers& /*peers*/) override {
@@ -32,8 +33,8 @@ class HeldOutRows : public Task::HeldOut {
     };
     MUSTER_ASSIGN_OR_RETURN(
         const Ledger ledger,
-        Inference().Run(engine_, *samples_, ShareOf(samples_->size(), peers.group), peers.stop,
-                        take));
+        Inference(batch_rows_)
+            .Run(engine_, *samples_, ShareOf(samples_->size(), peers.group), peers.stop, take));
     if (!part.outputs().empty()) MUSTER_RETURN_IF_ERROR(send(part));
     return ledger;
   }
@@ -41,18 +42,62 @@ class HeldOutRows : public Task::HeldOut {
  private:
   Engine& engine_;
   std::unique_ptr<Samples> samples_;
+  int64_t batch_rows_;
 };
+
+struct TableModel {
+  std::unique_ptr<Engine> engine;
+  ModelConfig scored;  // Only its loss and outputs matter.
+  int64_t batch_rows;  // For scoring and predicting.
+  std::function<absl::StatusOr<std::string>(const Schema&, const Tensors&)> script;
+};
+
+absl::StatusOr<TableModel> LoadBuiltIn(const Task::Parts& parts, const Schema& schema) {
+  MUSTER_ASSIGN_OR_RETURN(const ModelConfig model, TableModelOf(parts.plan.spec(), schema));
+  const EngineConfig config = parts.config.EngineFor(model);
+  const Kernels* kernels = parts.config.kernels;
+  MUSTER_ASSIGN_OR_RETURN(auto engine, kernels != nullptr ? MakeFusedEngine(config, *kernels)
+                                                          : MakeTorchEngine(config));
+  return TableModel{std::move(engine), model, Inference::kBatchRows,
+                    [model](const Schema& columns, const Tensors& weights) {
+                      return ToTorchScript(columns, model, weights);
+                    }};
+}
+
+absl::StatusOr<TableModel> LoadUsers(const Task::Parts& parts, const Schema& schema) {
+  const v1::ModelSpec& spec = parts.plan.spec().model();
+  const SplitReader& reader = parts.reader;
+  MUSTER_ASSIGN_OR_RETURN(const UserModel model, UserModelOf(parts.plan.spec(), schema));
+  UserFiles files;
+  MUSTER_ASSIGN_OR_RETURN(files.program, reader.Blob(spec.program()));
+  if (spec.has_eval_program()) {
+    MUSTER_ASSIGN_OR_RETURN(files.eval_program, reader.Blob(spec.eval_program()));
+  }
+  const bool exported = IsExported(files.program);
+  MUSTER_ASSIGN_OR_RETURN(auto engine,
+                          MakeUserEngine(parts.config.EngineFor(model), std::move(files)));
+  const auto script = [&spec, &reader, exported](
+                          const Schema& /*columns*/,
+                          const Tensors& weights) -> absl::StatusOr<std::string> {
+    if (exported) return "";
+    MUSTER_ASSIGN_OR_RETURN(const std::string file, reader.Blob(spec.program()));
+    return ScriptWithWeights(file, weights);
+  };
+  return TableModel{std::move(engine),
+                    {.outputs = model.outputs(), .loss = model.loss},
+                    model.batch_size,
+                    script};
+}
 
 class TableTask : public Task {
  public:
-  TableTask(Parts parts, Schema schema, ModelConfig model, std::unique_ptr<Engine> engine)
+  TableTask(Parts parts, Schema schema, TableModel model)
       : parts_(std::move(parts)),
         schema_(std::move(schema)),
         model_(std::move(model)),
-        engine_(std::move(engine)),
-        scorer_(model_, schema_.target.scale) {}
+        scorer_(model_.scored, schema_.target.scale, Inference(model_.batch_rows)) {}
 
-  Engine& engine() override { return *engine_; }
+  Engine& engine() override { return *model_.engine; }
   Validator& validator() override { return scorer_; }
 
   absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& fit) override {
@@ -66,11 +111,11 @@ class TableTask : public Task {
   absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) override {
     MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/false));
     MUSTER_ASSIGN_OR_RETURN(auto samples, Load(split, std::move(runs)));
-    return std::make_unique<HeldOutRows>(*engine_, std::move(samples));
+    return std::make_unique<HeldOutRows>(*model_.engine, std::move(samples), model_.batch_rows);
   }
 
   absl::StatusOr<std::string> Script(const Tensors& weights) const override {
-    return ToTorchScript(schema_, model_, weights);
+    return model_.script(schema_, weights);
   }
 
  private:
@@ -86,8 +131,7 @@ class TableTask : public Task {
 
   Parts parts_;
   Schema schema_;
-  ModelConfig model_;
-  std::unique_ptr<Engine> engine_;
+  TableModel model_;
   Scorer scorer_;
 };
 
@@ -95,13 +139,9 @@ class TableTask : public Task {
 
 absl::StatusOr<std::unique_ptr<Task>> Task::ForTable(Parts parts) {
   Schema schema = FromMessage(parts.plan.schema());
-  MUSTER_ASSIGN_OR_RETURN(ModelConfig model, TableModelOf(parts.plan.spec(), schema));
-  const EngineConfig config = parts.config.EngineFor(model);
-  const Kernels* kernels = parts.config.kernels;
-  MUSTER_ASSIGN_OR_RETURN(auto engine, kernels != nullptr ? MakeFusedEngine(config, *kernels)
-                                                          : MakeTorchEngine(config));
-  return std::make_unique<TableTask>(std::move(parts), std::move(schema), std::move(model),
-                                     std::move(engine));
+  MUSTER_ASSIGN_OR_RETURN(
+      TableModel model, (IsUserModel(parts.plan.spec()) ? LoadUsers : LoadBuiltIn)(parts, schema));
+  return std::make_unique<TableTask>(std::move(parts), std::move(schema), std::move(model));
 }
 
 }  // namespace muster

@@ -64,7 +64,7 @@ class Task {
   virtual absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& fit) = 0;
   virtual absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) = 0;
 
-  // The bytes of model.pt.
+  // The bytes of model.pt, or none if the model has no such form.
   virtual absl::StatusOr<std::string> Script(const Tensors& weights) const = 0;
 };
 

@@ -36,19 +36,14 @@ void AbortOrExit(Backend ended) {
 }
 
 // Its wait can be left, which one inside the backend could not.
-absl::Status AllReduce(c10d::Backend& backend, const at::Tensor& values,
-                       const std::stop_token& stop) {
-  return GuardTorch([&] {
-    std::vector<at::Tensor> tensors = {values};
-    const auto work = backend.allreduce(tensors);
-    for (const Stopwatch waited; !work->isCompleted();) {
-      if (stop.stop_requested()) return absl::CancelledError("stopped");
-      if (waited.Seconds() > kSpinSeconds) std::this_thread::sleep_for(kPollPause);
-    }
-    if (const std::exception_ptr error = work->exception()) std::rethrow_exception(error);
-    work->wait();
-    return absl::OkStatus();
-  });
+absl::Status Await(c10d::Work& work, const std::stop_token& stop) {
+  for (const Stopwatch waited; !work.isCompleted();) {
+    if (stop.stop_requested()) return absl::CancelledError("stopped");
+    if (waited.Seconds() > kSpinSeconds) std::this_thread::sleep_for(kPollPause);
+  }
+  if (const std::exception_ptr error = work.exception()) std::rethrow_exception(error);
+  work.wait();
+  return absl::OkStatus();
 }
 
 class DeviceCollective : public Collective {
@@ -78,22 +73,35 @@ class DeviceCollective : public Collective {
     return host_->Broadcast(bytes, root);
   }
 
+  void BeginSum(const at::Tensor& gradients) override {
+    if (!failure_.ok()) return;
+    try {
+      begun_.Begin(*backend_, gradients, gradients.device());
+    } catch (const c10::OutOfMemoryError&) {
+      throw;
+    } catch (const std::exception& error) {
+      failure_ = absl::InternalError(error.what());
+    }
+  }
+
   bool sums_on_device() const override { return true; }
 
   absl::Status SumOnDevice(const at::Tensor& gradients, std::span<float> tally) override {
-    // The backend works on a copy, so a sum that is abandoned cannot touch the gradients.
-    if (!buffer_.defined()) buffer_ = gradients.new_empty(gradients.sizes());
-    buffer_.copy_(gradients);
-    const absl::Status summed = [this] {
-      const StallMeter::Wait wait(stalls_, buffer_.nbytes());
-      return AllReduce(*backend_, buffer_, stop_);
-    }();
+    BeginSum(gradients);
+    const absl::Status summed = GuardTorch([this] {
+      MUSTER_RETURN_IF_ERROR(failure_);
+      for (const BegunSums::Sum& sum : begun_.sums()) {
+        const StallMeter::Wait wait(stalls_, sum.copy.nbytes());
+        MUSTER_RETURN_IF_ERROR(Await(*sum.work, stop_));
+      }
+      return absl::OkStatus();
+    });
     if (absl::IsInternal(summed)) {
       return absl::UnavailableError(absl::StrCat("an exchange failed: ", summed.message()));
     }
     MUSTER_RETURN_IF_ERROR(summed);
     MUSTER_RETURN_IF_ERROR(host_->Sum({}, tally));
-    gradients.copy_(buffer_);
+    begun_.Commit();
     return absl::OkStatus();
   }
 
@@ -102,7 +110,8 @@ class DeviceCollective : public Collective {
   Backend backend_;
   std::stop_token stop_;
   StallMeter* stalls_;
-  at::Tensor buffer_;
+  BegunSums begun_;
+  absl::Status failure_;  // Of the first sum that could not begin.
 };
 
 }  // namespace
@@ -115,7 +124,10 @@ absl::StatusOr<std::unique_ptr<Collective>> JoinOnDevice(std::unique_ptr<Collect
   patient.connect_seconds = 30;
   const auto connect = [device, stop = options.stop, make = std::move(make)](const Store& store) {
     Backend backend = make(store);
-    const absl::Status summed = AllReduce(*backend, at::zeros({1}, device), stop);
+    const absl::Status summed = GuardTorch([&] {
+      std::vector<at::Tensor> tensors = {at::zeros({1}, device)};
+      return Await(*backend->allreduce(tensors), stop);
+    });
     if (summed.ok() && !stop.stop_requested()) return backend;
     AbortOrExit(std::move(backend));
     throw std::runtime_error(std::string(summed.message()));

@@ -1,0 +1,27 @@
+"""Trains PyTorch models on a Muster cluster, with every sample once per epoch.
+
+with muster.local(workers=2):
+    job = muster.submit(model=net, train=rows(), target="label", epochs=10)
+    for stats in job.epochs():
+        print(stats.num_samples, stats.train_loss)
+    net.load_state_dict(job.state_dict())
+"""
+
+from muster._cluster import Cluster, local, submit
+from muster._errors import BadInput, JobFailed, MusterError, ReadOnceWarning, Unreachable
+from muster._job import EpochStats, Job
+from muster._version import VERSION as __version__
+
+__all__ = [
+    "BadInput",
+    "Cluster",
+    "EpochStats",
+    "Job",
+    "JobFailed",
+    "MusterError",
+    "ReadOnceWarning",
+    "Unreachable",
+    "__version__",
+    "local",
+    "submit",
+]

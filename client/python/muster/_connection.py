@@ -1,0 +1,176 @@
+"""Calls to a coordinator."""
+
+import hashlib
+import queue
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import grpc
+
+from muster._errors import BadInput, MusterError, Unreachable
+from muster._messages import REFLECTION, Messages
+from muster._version import VERSION
+
+CHUNK_BYTES = 1 << 20
+
+_T = TypeVar("_T")
+_FIRST_ANSWER_SECONDS = 10
+_PAUSE_SECONDS = 0.2
+_AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_OPTIONS = [
+    ("grpc.max_receive_message_length", 64 << 20),
+    ("grpc.max_metadata_size", 1 << 20),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+]
+
+
+class Connection:
+    """Once the coordinator has answered, calls outlast its absence for `reconnect` seconds."""
+
+    def __init__(self, address: str, token: str | None, credentials: Any, reconnect: float) -> None:
+        self.address = address
+        self._reconnect = reconnect
+        self._closed = False
+        self._headers = [("muster-caller", f"client/{VERSION}")]
+        if token:
+            self._headers.append(("authorization", f"Bearer {token}"))
+        if credentials is None:
+            self._channel = grpc.insecure_channel(address, _OPTIONS)
+        else:
+            self._channel = grpc.secure_channel(address, credentials, _OPTIONS)
+
+    def close(self) -> None:
+        self._closed = True
+        self._channel.close()
+
+    @cached_property
+    def messages(self) -> Messages:
+        def ask(request: bytes) -> bytes:
+            call = self._open().stream_stream(REFLECTION)
+            answers = call(iter([request]), _FIRST_ANSWER_SECONDS, self._headers)
+            return b"".join(answers)
+
+        try:
+            return Messages(ask)
+        except grpc.RpcError as error:
+            raise self._explain(error) from None
+
+    def call(self, method: str, **fields: Any) -> Any:
+        """Calls a method of ClientService that is safe to repeat."""
+        request = self.messages[f"{method}Request"](**fields)
+        call = self._stub("unary_unary", "ClientService", method)
+        return self._persist(lambda: call(request))
+
+    def ingest(self, requests: Iterable[Any]) -> Any:
+        """Draws the requests on this thread, to which a user's cursor may be bound."""
+        waiting: queue.Queue[Any] = queue.Queue(4)
+        call = self._open().stream_unary(*self._method("ClientService", "Ingest"))
+        upload = call.future(iter(waiting.get, None), metadata=self._headers)
+
+        def send(request: Any) -> bool:
+            while not upload.done():
+                with suppress(queue.Full):
+                    waiting.put(request, timeout=_PAUSE_SECONDS)
+                    return True
+            return False
+
+        try:
+            if all(map(send, requests)):
+                send(None)
+            if error := upload.exception():
+                raise self._explain(error)
+            return upload.result()
+        finally:
+            upload.cancel()
+            with suppress(queue.Empty):
+                waiting.get_nowait()
+            waiting.put(None)  # Ends the thread on which gRPC sends.
+
+    def read_events(self, job_id: str) -> Iterator[Any]:
+        """Each of a job's events once, until it ends."""
+        request = self.messages["ReadEventsRequest"](job_id=job_id, follow=True)
+        away_since = None
+        while True:
+            stream = self._stub("unary_stream", "ClientService", "ReadEvents")(request)
+            try:
+                for news in stream:
+                    away_since = None
+                    for event in news.events:
+                        request.after = event.seq
+                        yield event
+                return
+            except grpc.RpcError as error:
+                away_since = self._pause_or_raise(error, away_since)
+            finally:
+                stream.cancel()
+
+    def put_blob(self, path: Path) -> str:
+        """Returns the file's digest."""
+
+        def chunks() -> Iterator[bytes]:
+            with path.open("rb") as file:
+                yield from iter(partial(file.read, CHUNK_BYTES), b"")
+
+        hashed = hashlib.sha256()
+        for chunk in chunks():
+            hashed.update(chunk)
+        request = partial(self.messages["PutBlobRequest"], digest=hashed.hexdigest())
+        call = self._stub("stream_unary", "BlobService", "PutBlob")
+        self._persist(lambda: call(request(chunk=chunk) for chunk in chunks()))
+        return hashed.hexdigest()
+
+    def get_blob(self, digest: str) -> bytes:
+        request = self.messages["GetBlobRequest"](digest=digest)
+        call = self._stub("unary_stream", "BlobService", "GetBlob")
+        blob = self._persist(lambda: b"".join(part.chunk for part in call(request)))
+        if hashlib.sha256(blob).hexdigest() != digest:
+            raise MusterError(f"blob {digest} arrived damaged")
+        return blob
+
+    def _open(self) -> Any:
+        if self._closed:
+            raise Unreachable("the cluster was closed, as muster.local's is when its block ends")
+        return self._channel
+
+    def _method(self, service: str, method: str) -> tuple[str, Any, Any]:
+        request, response = self.messages[f"{method}Request"], self.messages[f"{method}Response"]
+        return f"/muster.v1.{service}/{method}", request.SerializeToString, response.FromString
+
+    def _stub(self, kind: str, service: str, method: str) -> Any:
+        call = getattr(self._open(), kind)(*self._method(service, method))
+        return partial(call, metadata=self._headers)
+
+    def _persist(self, attempt: Callable[[], _T]) -> _T:
+        away_since = None
+        while True:
+            try:
+                return attempt()
+            except grpc.RpcError as error:
+                away_since = self._pause_or_raise(error, away_since)
+
+    def _pause_or_raise(self, error: Any, away_since: float | None) -> float:
+        away_since = away_since or time.monotonic()
+        if error.code() not in _AWAY or time.monotonic() - away_since >= self._reconnect:
+            raise self._explain(error) from None
+        time.sleep(_PAUSE_SECONDS)
+        self._open()
+        return away_since
+
+    def _explain(self, error: Any) -> MusterError:
+        code, details = error.code(), error.details()
+        if code in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND):
+            return BadInput(details)
+        if code in (*_AWAY, grpc.StatusCode.DEADLINE_EXCEEDED):
+            return Unreachable(
+                f"cannot reach the coordinator at {self.address}: {details.rpartition(': ')[2]}. "
+                "Set MUSTER_ADDRESS, or use `with muster.local():` for a private cluster."
+            )
+        return Unreachable(f"the coordinator at {self.address} refused: {details}")

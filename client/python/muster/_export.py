@@ -1,0 +1,116 @@
+"""Saves a user's module in the forms that the workers run."""
+
+import inspect
+import shutil
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from muster._errors import BadInput
+
+_EXAMPLE_ROWS = 5
+
+
+def save(model: Any, planned: Any, folder: Path) -> list[Path]:
+    """Returns the files for training and, if there is one, for evaluation.
+
+    `planned` is the answer to a dry run, which says what the model will be given.
+    """
+    if isinstance(model, torch.jit.ScriptModule):
+        torch.jit.save(model, folder / "model.pt")
+        return [folder / "model.pt"]
+    training, evaluation = folder / "model.pt2", folder / "eval.pt2"
+    if isinstance(model, torch.export.ExportedProgram):
+        torch.export.save(model, training)
+        return [training]
+    examples = _examples(model, planned)
+    with _keeping_modes(model):
+        # Layers that were set to eval mode in a model that trains stay so.
+        torch.export.save(_export(model if model.training else model.train(), examples), training)
+        # A module may fold weights together in eval mode, and that graph would not fit these.
+        if _fingerprint(model) != _fingerprint(model.eval()):
+            return [training]
+        torch.export.save(_export(model, examples), folder / "whole.pt2")
+    _copy_without_weights(folder / "whole.pt2", evaluation)
+    return [training, evaluation]
+
+
+def is_model(model: Any) -> bool:
+    return isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
+
+
+def _examples(model: torch.nn.Module, planned: Any) -> dict[str, torch.Tensor]:
+    spec = planned.spec
+    weight = next((p for p in model.parameters() if p.is_floating_point()), torch.zeros(()))
+
+    def zeros(shape: Any, dtype: str) -> torch.Tensor:
+        kind = weight.dtype if dtype == "float32" else getattr(torch, dtype)
+        return torch.zeros((_EXAMPLE_ROWS, *shape), dtype=kind, device=weight.device)
+
+    examples = {each.column: zeros(each.shape, each.dtype) for each in spec.model.inputs}
+    examples = examples or {"": zeros([planned.feature_vector], "float32")}
+    takes_more = len(inspect.signature(model.forward).parameters) > len(examples)
+    if spec.train.loss == "model" and spec.data.HasField("target") and takes_more:
+        classes = spec.data.task == "classification"
+        examples[spec.data.target] = zeros([], "int64" if classes else "float32")
+    return examples
+
+
+def _arguments(model: torch.nn.Module, examples: dict[str, torch.Tensor]) -> tuple[Any, Any]:
+    """As on the workers, a column goes to the argument of its name, and the others in order."""
+    parameters = inspect.signature(model.forward).parameters.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    if examples.keys().isdisjoint(names) or len(names) < len(examples):
+        return tuple(examples.values()), {}
+    rest = (name for name in names if name not in examples)
+    return (), {key if key in names else next(rest): value for key, value in examples.items()}
+
+
+def _export(model: torch.nn.Module, examples: dict[str, torch.Tensor]) -> Any:
+    shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    for example in examples.values():
+        shapes[example] = {0: torch.export.Dim.DYNAMIC}
+    args, kwargs = _arguments(model, examples)
+    try:
+        with torch.enable_grad(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The tensor attribute.*_flat_weights")
+            return torch.export.export(model, args, kwargs, dynamic_shapes=shapes, strict=False)
+    except Exception as error:
+        given = " and ".join(
+            f"{name or 'the features'} as {str(example.dtype).removeprefix('torch.')} "
+            f"[{', '.join(['batch', *map(str, example.shape[1:])])}]"
+            for name, example in examples.items()
+        )
+        cause = str(error).strip().partition("\n")[0]
+        raise BadInput(
+            f"model: torch.export fails on {given}: {cause}\n"
+            "If the inputs are right, try model=torch.jit.script(model)."
+        ) from error
+
+
+def _fingerprint(model: torch.nn.Module) -> list[str]:
+    return [str(parameter.detach().sum().item()) for parameter in model.parameters()]
+
+
+@contextmanager
+def _keeping_modes(model: torch.nn.Module) -> Iterator[None]:
+    modes = [(module, module.training) for module in model.modules()]
+    try:
+        yield
+    finally:
+        for module, training in modes:
+            module.train(training)
+
+
+def _copy_without_weights(whole: Path, bare: Path) -> None:
+    """The workers take them from the file for training."""
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(bare, "w") as target:
+        for entry in source.infolist():
+            if "/data/weights/" not in entry.filename:
+                with source.open(entry) as old, target.open(entry, "w") as new:
+                    shutil.copyfileobj(old, new)

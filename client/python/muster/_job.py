@@ -1,0 +1,125 @@
+"""A job that was submitted."""
+
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from muster._connection import Connection
+from muster._errors import JobFailed, MusterError
+from muster._messages import to_plain
+
+if TYPE_CHECKING:
+    import torch
+
+_LOG = logging.getLogger("muster")
+_WEIGHTS = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class EpochStats:
+    """An `epoch` event. Losses are means over the samples."""
+
+    epoch: int
+    num_samples: int
+    batch_count: int
+    train_loss: float
+    last_train_loss: float
+    lr: float
+    workers: int
+    passes_completed: int
+    ledger: str
+    step: int
+    seconds: float
+    val_loss: float | None = None
+    validation: dict[str, Any] | None = None
+    skipped_steps: int | None = None
+
+
+class Job:
+    """It runs on the cluster whether or not anybody follows it. Notices go to the log "muster"."""
+
+    def __init__(self, connection: Connection, job_id: str) -> None:
+        self.id = job_id
+        self._connection = connection
+        self._logged = 0  # The last event that the log has seen.
+        self._kept: dict[str, bytes] = {}
+
+    def __repr__(self) -> str:
+        return f"<muster.Job {self.id}>"
+
+    def events(self) -> Iterator[dict[str, Any]]:
+        """Follows the job from its start to its end. Each event is as `muster --json` prints it."""
+        for event in self._connection.read_events(self.id):
+            kind = event.WhichOneof("event")
+            plain = {"event": kind, "job_id": event.job_id, **to_plain(getattr(event, kind))}
+            if event.seq > self._logged and kind in ("notice", "waiting", "regrouped", "rewound"):
+                prefix = "" if kind == "notice" else f"{kind}: "
+                _LOG.warning(
+                    "job %s: %s%s", self.id, prefix, plain.get("message") or plain["reason"]
+                )
+            self._logged = max(self._logged, event.seq)
+            yield plain | {"seq": event.seq, "time": event.time}
+
+    def epochs(self) -> Iterator[EpochStats]:
+        """Each epoch as it ends, and then JobFailed unless the job succeeded.
+
+        If every worker was lost, the epochs after the last checkpoint come again.
+        """
+        names = [field.name for field in fields(EpochStats)]
+        for event in self.events():
+            if event["event"] == "epoch":
+                yield EpochStats(**{name: event[name] for name in names if name in event})
+        self._succeeded()
+
+    def wait(self) -> dict[str, Any]:
+        """Returns the fields of the `finished` event, or raises JobFailed."""
+        for _ in self.events():
+            pass
+        return dict(self._succeeded()["result"])
+
+    def status(self) -> dict[str, Any]:
+        """As `muster status --json`."""
+        return dict(to_plain(self._connection.call("GetJob", job_id=self.id).job))
+
+    def cancel(self) -> None:
+        """Stops the job, with a checkpoint."""
+        self._connection.call("CancelJob", job_id=self.id)
+
+    def state_dict(self) -> "dict[str, torch.Tensor]":
+        """Waits for the job, and returns its weights for the module's load_state_dict."""
+        from safetensors.torch import load
+
+        return dict(load(self._kept.get(_WEIGHTS) or self._files(only=_WEIGHTS)[_WEIGHTS]))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Waits for the job, and writes what `muster evaluate` and `muster predict` need."""
+        if Path(folder, "model.json").exists():
+            raise FileExistsError(f"{folder} holds a model already")
+        files = self._files()
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name in sorted(files, key=lambda name: name == "model.json"):
+            Path(folder, Path(name).name).write_bytes(files[name])
+
+    def _keep_weights(self) -> None:
+        """For a cluster that is about to end."""
+        try:
+            if self.status()["state"] == "succeeded":
+                self._kept = self._files(only=_WEIGHTS)
+        except MusterError as error:
+            _LOG.warning("job %s: could not keep its weights: %s", self.id, error)
+
+    def _files(self, only: str | None = None) -> dict[str, bytes]:
+        self.wait()
+        wanted = (file for file in self.status()["artifacts"] if only in (None, file["name"]))
+        return {file["name"]: self._connection.get_blob(file["digest"]) for file in wanted}
+
+    def _succeeded(self) -> dict[str, Any]:
+        status = self.status()
+        if status["state"] == "failed":
+            raise JobFailed(f"job {self.id} failed: {status['result']['error']}")
+        if status["state"] != "succeeded":
+            raise JobFailed(f"job {self.id} is {status['state']}")
+        return status

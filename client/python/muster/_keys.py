@@ -1,0 +1,92 @@
+"""Puts keyword arguments into a job's spec. Their rules and defaults are the coordinator's."""
+
+import difflib
+import math
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from muster._errors import BadInput
+
+# A name that two sections share belongs to the first.
+_SECTIONS = ("train", "data", "resources", "train.optimizer", "model")
+
+
+def set_key(spec: Any, key: str, value: Any) -> None:
+    """`key` is a job file's, without its section."""
+    places = {"name": ""}
+    for section in _SECTIONS:
+        for name in _at(spec, section).DESCRIPTOR.fields_by_name:
+            places.setdefault(name, section)
+    if key not in places:
+        raise _unknown(key, key, places)
+    fill(_at(spec, places[key]), {key: value}, places[key])
+
+
+def fill(message: Any, values: Mapping[str, Any], path: str) -> None:
+    """Takes the short forms that a job file does."""
+    fields = message.DESCRIPTOR.fields_by_name
+    for name, value in values.items():
+        key = f"{path}.{name}".lstrip(".")
+        if name not in fields:
+            raise _unknown(key, name, fields)
+        word = value if isinstance(value, str) else None
+        if value is None or (path == "resources" and word == "auto"):
+            continue
+        if key == "data.class_weights" and word == "balanced":
+            message.balance_classes = True
+            continue
+        if key == "train.clip_norm" and word == "none":
+            value = math.inf
+        if key == "resources.workers" and not isinstance(value, Mapping):
+            value = {"min": value, "max": value, "floor": 1}
+        try:
+            _set(message, fields[name], value, key)
+        except BadInput:
+            raise
+        except (AttributeError, TypeError, ValueError):
+            raise BadInput(f"{key}: {value!r} is not of this key's type") from None
+
+
+def _set(message: Any, field: Any, value: Any, key: str) -> None:
+    held = getattr(message, field.name)
+    if isinstance(held, Mapping):
+        inner = field.message_type.fields_by_name["value"]
+        entries: Any = held
+        entries.update({_text(name): _scalar(inner, item) for name, item in value.items()})
+    elif hasattr(held, "extend"):
+        several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        for item in value if several else [value]:
+            if field.message_type:
+                fill(held.add(), {"column": item} if isinstance(item, str) else item, key)
+            else:
+                held.append(_scalar(field, item))
+    elif field.message_type:
+        held.SetInParent()
+        fill(held, {"type": value} if isinstance(value, str) else value, key)
+    else:
+        setattr(message, field.name, _scalar(field, value))
+
+
+def _scalar(field: Any, value: Any) -> Any:
+    return _text(value) if field.type == field.TYPE_STRING else value
+
+
+def _text(value: Any) -> str:
+    """Labels may be numbers or booleans, and a dtype PyTorch's own."""
+    if isinstance(value, str | os.PathLike):
+        return str(value)
+    if isinstance(value, Iterable) or callable(value) or hasattr(value, "state_dict"):
+        raise TypeError
+    return str(value).removeprefix("torch.")
+
+
+def _at(spec: Any, section: str) -> Any:
+    for name in filter(None, section.split(".")):
+        spec = getattr(spec, name)
+    return spec
+
+
+def _unknown(key: str, name: str, choices: Iterable[str]) -> BadInput:
+    near = difflib.get_close_matches(str(name), list(choices), n=1)
+    return BadInput(f'unknown key "{key}"' + (f'; did you mean "{near[0]}"?' if near else ""))

@@ -1,0 +1,218 @@
+"""Reads whatever a user gives as a source, once and in bounded memory."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from muster._columns import Column, column_of, unwrap
+from muster._errors import BadInput, ReadOnceWarning
+
+Chunk = dict[str, Column]
+
+_CHUNK_VALUES = 1 << 18
+_TABLE_BYTES = 8 << 20
+
+
+@dataclass
+class Reader:
+    """Reads one source. `batched` says whether its items are batches, or is None to find out."""
+
+    key: str
+    target: str | None
+    own_loss: bool
+    batched: bool | None
+    rows: int = 0
+
+    def chunks(self, source: Any) -> Iterator[Chunk]:
+        """None is empty, and all have the first one's columns."""
+        names: list[str] = []
+        for columns in self._gather(source):
+            lengths = {len(values) for values in columns.values()}
+            if len(lengths) > 1:
+                raise self._refuse(f"a batch's columns have the lengths {sorted(lengths)}")
+            if not (count := max(lengths, default=0)):
+                continue
+            names = names or list(columns)
+            if late := columns.keys() - names:
+                raise self._refuse(f'the column "{min(late)}" is not in the first rows')
+            yield {name: self._convert(name, columns.get(name, [None] * count)) for name in names}
+            self.rows += count
+        if not self.rows:
+            raise self._refuse("there are no rows. An iterator can be read only once.")
+
+    def _convert(self, name: str, values: Any) -> Column:
+        try:
+            column = column_of(values, self.rows + 1)
+        except (BadInput, pa.ArrowException, OverflowError) as error:
+            raise self._refuse(f'column "{name}": {error}') from None
+        lone = name == self.target and column.shape == (1,)
+        return Column(column.values.flatten()) if lone else column
+
+    def _gather(self, source: Any) -> Iterator[dict[str, Any]]:
+        """Each item maps names to a value for each of some rows."""
+        rows: list[dict[str, Any]] = []
+        values = 0
+        description = getattr(source, "description", None)
+        names = [field[0] for field in description] if isinstance(description, tuple | list) else []
+        for item in self._items(source):
+            if (tables := _tables(item)) is None:
+                named = self._name(item, names)
+                if self.batched is None:
+                    self.batched = self._is_batch(named)
+                if not self.batched:
+                    rows.append(named)
+                    values += sum(getattr(value, "size", 1) for value in named.values())
+                    if values >= _CHUNK_VALUES:
+                        yield _transpose(rows)
+                        rows, values = [], 0
+                    continue
+                if not all(isinstance(value, np.ndarray) for value in named.values()):
+                    raise self._refuse("a row comes where a batch is expected")
+            yield _transpose(rows)
+            rows, values = [], 0
+            yield from [named] if tables is None else tables
+        yield _transpose(rows)
+
+    def _items(self, source: Any) -> Iterable[Any]:
+        if isinstance(source, str | bytes | os.PathLike):
+            raise self._refuse("is a path. Read it with pandas or pyarrow, or use `muster submit`.")
+        if _is_table(source):
+            return [source]
+        arrays = isinstance(source, tuple) and all(hasattr(part, "shape") for part in source)
+        if arrays or isinstance(source, Mapping):
+            self.batched = True
+            return [source]
+        data = sys.modules.get("torch.utils.data")
+        if data and isinstance(source, data.Dataset | data.DataLoader):
+            return self._torch_items(source, data)
+        if not isinstance(source, Iterable) and not hasattr(source, "__getitem__"):
+            hint = "; call it" if callable(source) else ""
+            raise self._refuse(f"cannot iterate over a {type(source).__name__}{hint}")
+        return self._flatten(source)
+
+    def _torch_items(self, source: Any, data: Any) -> Iterable[Any]:
+        inner = source
+        while isinstance(inner, data.DataLoader | data.Subset):
+            inner = inner.dataset
+        if type(inner) is not data.TensorDataset:
+            message = "a Torch dataset is read once, so any random transforms are drawn once"
+            warnings.warn(f"{self.key}: {message}, not in each epoch", ReadOnceWarning, 2)
+        if isinstance(source, data.IterableDataset):
+            return self._flatten(source)
+        loader = isinstance(source, data.DataLoader)
+        if self.batched is None and (not loader or source.batch_sampler is not None):
+            self.batched = loader
+        if loader:
+            self._check_loader(source.batch_sampler or source, data)
+        return source if loader else (source[index] for index in range(len(source)))
+
+    def _flatten(self, items: Iterable[Any]) -> Iterator[Any]:
+        """A list of rows, as from fetchmany, gives its rows."""
+        for item in items:
+            parts = item if isinstance(item, list) else [None]
+            if all(isinstance(part, tuple) or hasattr(part, "keys") for part in parts):
+                yield from parts
+            elif all(isinstance(part, list) for part in parts) and self.batched is not False:
+                raise self._refuse("a list of lists may be rows or columns; make each row a tuple")
+            else:
+                yield item
+
+    def _check_loader(self, batcher: Any, data: Any) -> None:
+        if getattr(batcher, "drop_last", False):
+            raise self._refuse("drop_last would lose the same rows in every epoch; turn it off")
+        sampler = getattr(batcher, "sampler", None)
+        partial = isinstance(sampler, data.WeightedRandomSampler | data.DistributedSampler)
+        if partial or getattr(sampler, "replacement", False):
+            raise self._refuse(
+                "its sampler would lose the same rows in every epoch. Give the dataset itself, "
+                "with weight= or class_weights= if need be."
+            )
+
+    def _name(self, item: Any, names: list[str]) -> dict[str, Any]:
+        """A tuple's parts are c1, c2 and so on, but the last is the target if no other is."""
+        if hasattr(item, "_asdict"):
+            item = item._asdict()
+        if hasattr(item, "keys"):
+            return {str(name): unwrap(item[name]) for name in item.keys()}  # noqa: SIM118
+        if not isinstance(item, tuple | list):
+            item = unwrap(item)
+            item = tuple(item.T) if self.target and np.ndim(item) in (1, 2) else (item,)
+        named: dict[str, Any] = {}
+        for place, part in enumerate(item):
+            if isinstance(part, Mapping):
+                named |= self._name(part, [])
+            else:
+                named[names[place] if place < len(names) else f"c{place + 1}"] = unwrap(part)
+        last = f"c{len(item)}"
+        if self.target and self.target not in named and last in named and not names:
+            named[self.target] = named.pop(last)
+        return named
+
+    def _is_batch(self, named: dict[str, Any]) -> bool:
+        lengths = {len(value) if np.ndim(value) else None for value in named.values()}
+        if None in lengths or len(lengths) != 1:
+            return False
+        if self.own_loss:
+            raise self._refuse("its items may be rows or batches; pass batched=False or True")
+        return True
+
+    def _refuse(self, why: str) -> BadInput:
+        return BadInput(f"{self.key}: {why}")
+
+
+def _transpose(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _is_frame(item: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(item, sys.modules["pandas"].DataFrame)
+
+
+def _is_table(item: Any) -> bool:
+    whole = hasattr(item, "__arrow_c_stream__") and not hasattr(item, "dtype")  # Not a Series.
+    return whole or _is_frame(item)
+
+
+def _tables(item: Any) -> Iterator[dict[str, Any]] | None:
+    """A DataFrame or an Arrow table in pieces, and None for anything else."""
+    if not _is_table(item):
+        return None
+    return _frame_pieces(item) if _is_frame(item) else _arrow_pieces(item)
+
+
+def _frame_pieces(frame: Any) -> Iterator[dict[str, Any]]:
+    _check_names([str(name) for name in frame.columns])
+    first = sum(np.size(value) for value in frame.iloc[0]) if len(frame) else 1
+    step = max(1, 4 * _CHUNK_VALUES // max(1, int(first)))
+    for start in range(0, len(frame), step):
+        yield {
+            str(name): [unwrap(value) for value in column]
+            if column.dtype == object
+            else _whole(pa.array(column, from_pandas=True))
+            for name, column in frame.iloc[start : start + step].items()
+        }
+
+
+def _arrow_pieces(table: Any) -> Iterator[dict[str, Any]]:
+    own = isinstance(table, pa.RecordBatchReader)
+    for batch in table if own else pa.RecordBatchReader.from_stream(table):
+        _check_names(batch.schema.names)
+        step = max(1, len(batch) * _TABLE_BYTES // max(1, batch.nbytes))
+        for start in range(0, len(batch), step):
+            yield dict(zip(batch.schema.names, batch.slice(start, step).columns, strict=True))
+
+
+def _whole(values: Any) -> Any:
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def _check_names(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        raise BadInput(f'two columns are named "{max(names, key=names.count)}"')

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "coordinator/prepare/rules.h"
+#include "core/schema.h"
+#include "muster/v1/job.pb.h"
+
+// The rules of a model of type torch. The coordinator never opens its files; the workers check
+// them.
+namespace muster {
+
+// For any job, before the other rules: it refuses these keys elsewhere, and sets the defaults that
+// differ. The columns of `model.inputs` become the features.
+void ResolveUserModel(v1::JobSpec& spec, Rules& rules);
+
+absl::Status CheckInputColumns(const v1::ModelSpec& model, std::span<const std::string> columns);
+
+// Checks `model.inputs` against the columns' widths, and fills in the shapes that it lacks.
+absl::Status FitUserModel(v1::JobKind kind, const Schema& schema, v1::JobSpec& spec);
+
+}  // namespace muster
