@@ -84,6 +84,18 @@ void KeepFreedMemory() {
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
+KeepLargeBuffers::KeepLargeBuffers() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);  // The most that it takes.
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  mallopt(M_TOP_PAD, 64 << 20);  // A thread's heaps have this size, and would go as they empty.
+}
+
+KeepLargeBuffers::~KeepLargeBuffers() {
+  KeepFreedMemory();
+  mallopt(M_TOP_PAD, 128 << 10);
+  malloc_trim(0);
+}
+
 std::filesystem::path ProgramFolder() {
   std::error_code ignored;
   return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();

@@ -44,6 +44,15 @@ void YieldMemoryFirst();
 // each block of data, and would otherwise be faulted in afresh each time.
 void KeepFreedMemory();
 
+// While it lives, the allocator keeps much more, for the tensors that each step makes and frees.
+class KeepLargeBuffers {
+ public:
+  KeepLargeBuffers();
+  ~KeepLargeBuffers();
+  KeepLargeBuffers(const KeepLargeBuffers&) = delete;
+  KeepLargeBuffers& operator=(const KeepLargeBuffers&) = delete;
+};
+
 // The folder that holds the running program.
 std::filesystem::path ProgramFolder();
 

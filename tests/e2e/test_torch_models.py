@@ -179,6 +179,18 @@ def test_reproducible_gives_the_same_bits_with_batchnorm_and_dropout(pool, tmp_p
     assert weights({"train.seed": 1}) != weights({})
 
 
+@pytest.mark.parametrize("width", [4096, 4099])
+def test_dropout_drops_its_share_and_differs_between_passes(pool, tmp_path, width):
+    model = nn.Sequential(nn.Linear(1, width, bias=False), nn.Dropout(0.3), nn.AdaptiveAvgPool1d(1))
+    x, y = torch.ones(1, 1), torch.zeros(1)
+    train = {"epochs": 2, "loss": "mae", "optimizer": {"type": "sgd", "lr": 0.7 * width / 4}}
+    nn.init.ones_(model[0].weight)
+    job = tensor_job(tmp_path, model, x, y, form="script", train=train)
+    pool.submit(job, {}, "--out", tmp_path)
+    times_kept = (4 * (1 - trained(model, tmp_path)[0].weight)).round().long().flatten()
+    assert (times_kept.bincount() / width).tolist() == pytest.approx([0.09, 0.42, 0.49], abs=0.03)
+
+
 def test_a_huge_running_variance_does_not_round_reproducible_gradients_away(pool, tmp_path):
     x, y = line(8)
     x, y = (1e8 * x).repeat_interleave(4, 0), y.repeat_interleave(4)  # Its four parts are alike.

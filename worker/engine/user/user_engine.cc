@@ -7,12 +7,14 @@
 
 #include "ATen/Context.h"
 #include "absl/strings/match.h"
+#include "core/process.h"
 #include "worker/engine/dropout.h"
 #include "worker/engine/flush_denormals.h"
 #include "worker/engine/row_samples.h"
 #include "worker/engine/torch_guard.h"
 #include "worker/engine/torch_step.h"
 #include "worker/engine/user/buckets.h"
+#include "worker/engine/user/fast_dropout.h"
 #include "worker/engine/user/user_passes.h"
 #include "worker/engine/user/wide_sums.h"
 
@@ -32,7 +34,7 @@ class UserEngine : public Engine {
         device_(device),
         training_(model_, std::move(programs.training), device),
         evaluation_(model_, std::move(programs.evaluation), device),
-        state_(std::move(programs.tensors), programs.cast, config.optimizer, device),
+        state_(std::move(programs.tensors), programs.cast, settings_, device),
         buckets_(state_),
         training_rows_(std::min(config.micro_batch, training_.most_rows())),
         predicting_rows_(std::min(config.micro_batch, evaluation_.most_rows())) {}
@@ -201,6 +203,7 @@ class UserEngine : public Engine {
     return total.defined() ? total.item<double>() : 0;
   }
 
+  KeepLargeBuffers keep_large_buffers_;
   UserModel model_;
   EngineSettings settings_;
   at::Device device_;
@@ -219,6 +222,7 @@ class UserEngine : public Engine {
 absl::StatusOr<std::unique_ptr<Engine>> MakeUserEngine(const EngineConfigOf<UserModel>& config,
                                                        UserFiles files) {
   return GuardTorch([&]() -> absl::StatusOr<std::unique_ptr<Engine>> {
+    UseFastDropout();
     const at::Device device = EnterDevice(config.Settings());
     Programs programs = LoadPrograms(std::exchange(files, {}), device, config.notify);
     auto engine = std::make_unique<UserEngine>(config, device, std::move(programs));

@@ -4,20 +4,20 @@
 #include <cmath>
 #include <utility>
 
-#include "ATen/ops/dot.h"
 #include "ATen/ops/scalar_tensor.h"
 #include "ATen/ops/where.h"
 #include "ATen/ops/zeros.h"
 #include "core/wording.h"
 #include "torch/csrc/autograd/function_hook.h"
 #include "torch/csrc/autograd/variable.h"
+#include "worker/engine/optimizer_sweep.h"
 #include "worker/engine/torch_step.h"
 
 namespace muster {
 namespace {
 
 // Each tensor starts a cache line, as it would on its own.
-int64_t Padded(int64_t size) { return (size + 15) / 16 * 16; }
+int64_t Padded(int64_t size) { return (size + kLineFloats - 1) / kLineFloats * kLineFloats; }
 
 // Autograd takes it for a tensor of its own, and not for a view that shares its changes.
 at::Tensor PartOf(const at::Tensor& flat, int64_t offset, const at::Tensor& like) {
@@ -52,8 +52,12 @@ class GradientHook : public torch::autograd::PostAccumulateGradHook {
 }  // namespace
 
 UserState::UserState(std::vector<ModelTensor> tensors, const std::set<at::ScalarType>& cast,
-                     const OptimizerConfig& optimizer, at::Device device)
-    : tensors_(std::move(tensors)), optimizer_(optimizer), device_(device) {
+                     const EngineSettings& settings, at::Device device)
+    : tensors_(std::move(tensors)),
+      optimizer_(settings.optimizer),
+      device_(device),
+      on_device_(settings.device != nullptr),
+      threads_(settings.threads) {
   Lay(cast);
   Bind(cast);
 }
@@ -160,11 +164,14 @@ void UserState::KeepMeanChanges(float rows) {
   }
 }
 
+double UserState::Norm() const {
+  if (on_device_) return GradientNorm(optimizer_, gradients()).item<double>();
+  return std::sqrt(SupportedKernels().front().sum_of_squares(gradients().data_ptr<float>(),
+                                                             gradients().numel()));
+}
+
 bool UserState::Apply(const Update& update) {
-  const at::Tensor& gradients = this->gradients();
-  const double norm = optimizer_.clip_norm
-                          ? GradientNorm(optimizer_, gradients).item<double>()
-                          : std::sqrt(at::dot(gradients, gradients).item<double>());
+  const double norm = Norm();
   const bool finite = std::isfinite(norm);
   if (finite) {
     if (shared_) {
@@ -172,15 +179,14 @@ bool UserState::Apply(const Update& update) {
       KeepMeanChanges(usage_.front());
     }
     for (const auto& [type, pool] : pools_) pool.kept.copy_(pool.live);
-    gradients.mul_(optimizer_.GradientScale(norm, update.total_weight));
-    Step(update.lr);
+    Step(update.lr, optimizer_.GradientScale(norm, update.total_weight));
   }
-  Clear();
+  Revert();
+  if (!finite) sums_.zero_();
   return finite;
 }
 
-void UserState::Step(double lr) {
-  const at::Tensor rate = at::scalar_tensor(lr, device_);
+void UserState::Step(double lr, double scale) {
   // Neighbours with the same history go in one call, which is usually all of them.
   for (size_t first = 0, end = 0; first < trained_.size(); first = end) {
     const int64_t updates = updates_[first];
@@ -190,14 +196,29 @@ void UserState::Step(double lr) {
       ++end;
       continue;
     }
-    const Range range = {trained_[first].range.begin, trained_[end - 1].range.end};
-    std::array<at::Tensor, kSlots> parts = slots_;
-    for (at::Tensor& part : parts) {
-      if (part.defined() && part.numel() > range.size())
-        part = part.narrow(0, range.begin, range.size());
-    }
-    StepOptimizer(optimizer_, parts, at::scalar_tensor(updates + 1, device_), rate, std::nullopt);
+    StepRange({trained_[first].range.begin, trained_[end - 1].range.end}, {updates + 1, lr}, scale);
   }
+}
+
+void UserState::StepRange(Range range, const Update& update, double scale) const {
+  if (!on_device_) {
+    const auto at = [&](Slot slot) {
+      const at::Tensor& flat = slots_[static_cast<size_t>(slot)];
+      return (flat.defined() ? flat : gradients()).data_ptr<float>() + range.begin;
+    };
+    return SweepOptimizer(optimizer_, update, static_cast<float>(scale),
+                          {range.size(), at(Slot::kWeights), at(Slot::kGradients),
+                           at(Slot::kFirstMoment), at(Slot::kSecondMoment)},
+                          threads_);
+  }
+  std::array<at::Tensor, kSlots> parts = slots_;
+  for (at::Tensor& part : parts) {
+    if (part.defined()) part = part.narrow(0, range.begin, range.size());
+  }
+  const at::Tensor& part = parts[static_cast<size_t>(Slot::kGradients)].mul_(scale);
+  StepOptimizer(optimizer_, parts, at::scalar_tensor(update.number, device_),
+                at::scalar_tensor(update.lr, device_), std::nullopt);
+  part.zero_();
 }
 
 void UserState::Revert() {

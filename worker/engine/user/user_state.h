@@ -19,7 +19,7 @@ namespace muster {
 class UserState {
  public:
   UserState(std::vector<ModelTensor> tensors, const std::set<at::ScalarType>& cast,
-            const OptimizerConfig& optimizer, at::Device device);
+            const EngineSettings& settings, at::Device device);
   ~UserState();
   UserState(const UserState&) = delete;
   UserState& operator=(const UserState&) = delete;
@@ -75,12 +75,17 @@ class UserState {
   void Lay(const std::set<at::ScalarType>& cast);
   void Bind(const std::set<at::ScalarType>& cast);
   void KeepMeanChanges(float rows);
-  void Step(double lr);
+  double Norm() const;
+  // These two clear the gradients that they use. The others are zero already.
+  void Step(double lr, double scale);
+  void StepRange(Range range, const Update& update, double scale) const;
   std::vector<Entry> EntriesOf(Slot slot) const;
 
   std::vector<ModelTensor> tensors_;
   OptimizerConfig optimizer_;
   at::Device device_;
+  bool on_device_;  // Otherwise it has the fused engine's optimizer.
+  int threads_;
 
   std::vector<at::Tensor> stored_;  // For each tensor, as of the last whole step.
   std::vector<int64_t> offsets_;    // For each tensor, in the slots or in its pool.
