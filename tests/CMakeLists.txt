@@ -15,9 +15,9 @@ muster_test(core-test
   SOURCES core/features_test.cc core/lanes_test.cc core/samples_test.cc core/series_test.cc
   DEPS muster_core)
 muster_test(engine-test
-  SOURCES engine/allocation_test.cc engine/group_test.cc engine/parity_test.cc
-          engine/recovery_test.cc engine/recurrent_test.cc engine/streaming_test.cc
-          engine/trainer_test.cc engine/windows_test.cc
+  SOURCES engine/allocation_test.cc engine/blocked_product_test.cc engine/group_test.cc
+          engine/parity_test.cc engine/recovery_test.cc engine/recurrent_test.cc
+          engine/streaming_test.cc engine/trainer_test.cc engine/windows_test.cc
   DEPS muster_engine_torch)
 muster_test(device-test SOURCES engine/device_test.cc DEPS muster_engine_torch)
 if(MUSTER_ENGINE_ONLY AND MUSTER_CUDA_TORCH)

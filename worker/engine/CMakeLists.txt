@@ -5,7 +5,7 @@ muster_library(muster_engine HOT
           step_timer.cc streamed_samples.cc tensors.cc trainer.cc
           series/backtest.cc series/forecasts.cc series/fused_forecaster.cc series/heads.cc
           series/recurrent_model.cc series/recurrent_network.cc series/unrolling.cc
-          series/window_samples.cc series/windows.cc
+          series/window_samples.cc series/windows.cc user/blocked_product.cc
   DEPS muster_core
   PRIVATE_DEPS hwy::hwy OpenMP::OpenMP_CXX)
 
@@ -16,7 +16,7 @@ muster_library(muster_engine_torch
           device/device.cc device/device_check.cc device/device_collective.cc device/device_steps.cc
           device/no_cuda.cc
           series/forecaster_script.cc series/torch_forecaster.cc
-          user/exported_graph.cc user/exported_operands.cc user/exported_program.cc user/fast_dropout.cc
+          user/exported_graph.cc user/exported_operands.cc user/exported_program.cc user/fast_kernels.cc
           user/program.cc user/script_program.cc user/user_engine.cc user/user_passes.cc
           user/user_state.cc
   DEPS muster_engine
@@ -26,4 +26,4 @@ target_compile_options(muster_engine_torch PRIVATE -Wno-maybe-uninitialized) # I
 set_source_files_properties(gloo_collective.cc PROPERTIES
   COMPILE_DEFINITIONS USE_C10D_GLOO
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/gloo_headers)
-muster_hot_sources(user/fast_dropout.cc)
+muster_hot_sources(user/fast_kernels.cc)

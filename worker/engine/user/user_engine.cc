@@ -14,7 +14,7 @@
 #include "worker/engine/torch_guard.h"
 #include "worker/engine/torch_step.h"
 #include "worker/engine/user/buckets.h"
-#include "worker/engine/user/fast_dropout.h"
+#include "worker/engine/user/fast_kernels.h"
 #include "worker/engine/user/user_passes.h"
 #include "worker/engine/user/wide_sums.h"
 
@@ -204,6 +204,7 @@ class UserEngine : public Engine {
   }
 
   KeepLargeBuffers keep_large_buffers_;
+  FastKernels fast_kernels_;
   UserModel model_;
   EngineSettings settings_;
   at::Device device_;
@@ -222,7 +223,6 @@ class UserEngine : public Engine {
 absl::StatusOr<std::unique_ptr<Engine>> MakeUserEngine(const EngineConfigOf<UserModel>& config,
                                                        UserFiles files) {
   return GuardTorch([&]() -> absl::StatusOr<std::unique_ptr<Engine>> {
-    UseFastDropout();
     const at::Device device = EnterDevice(config.Settings());
     Programs programs = LoadPrograms(std::exchange(files, {}), device, config.notify);
     auto engine = std::make_unique<UserEngine>(config, device, std::move(programs));
