@@ -12,6 +12,7 @@
 #include "core/wire/address.h"
 #include "core/wire/blob_client.h"
 #include "core/wire/rpc.h"
+#include "core/wire/tls_advice.h"
 #include "muster/v1/client_service.grpc.pb.h"
 
 namespace muster {
@@ -73,16 +74,8 @@ struct Cluster::Link {
   }
 
   absl::Status Unreachable(std::string_view why) const {
-    // Something is there, but it may not speak as this client does.
-    std::string_view hint;
-    if (!absl::StrContains(why, "refused") && !IsUnixAddress(endpoint.address)) {
-      hint = endpoint.access.tls_ca.empty()
-                 ? " If it uses TLS, give --tls-ca."
-                 : " Check too that it uses TLS, with a certificate for this name from --tls-ca's "
-                   "CA, and whether it demands --tls-cert.";
-    }
     return absl::UnavailableError(absl::StrCat("cannot reach the coordinator at ", endpoint.address,
-                                               ": ", why, ". ", advice, hint));
+                                               ": ", why, ". ", advice, TlsAdvice(endpoint, why)));
   }
 
   absl::Status Explain(const absl::Status& status) const {

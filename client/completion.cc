@@ -37,6 +37,10 @@ std::string BashScript(const CLI::App& app) {
   done
   word=${COMP_WORDS[COMP_CWORD]}
   COMPREPLY=()
+  case ${COMP_WORDS[COMP_CWORD - 1]} in
+    --token-file | --tls-*) return ;;
+    completion) words='bash zsh fish' chosen='' ;;
+  esac
   if [[ -z $chosen || $word == -* ]]; then
     COMPREPLY=($(compgen -W "$words" -- "$word"))
   fi

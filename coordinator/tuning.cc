@@ -85,9 +85,11 @@ std::optional<std::string> ChooseDevice(const std::string& asked, const std::str
 std::optional<std::string> JudgeGroup(const v1::Timing& timing, double waited) {
   const double alone = (timing.step_seconds() - waited) * timing.workers();
   if (timing.workers() < 2 || timing.step_seconds() < kMuchSlower * alone) return std::nullopt;
+  // The waits at an epoch's end may add up to more than its last step.
+  const std::string estimate = alone > 0 ? "; one worker would need about " + BriefTime(alone) : "";
   return absl::StrCat("a step takes ", BriefTime(timing.step_seconds()), " on ", timing.workers(),
-                      " workers, most of it to exchange gradients; one worker would need about ",
-                      BriefTime(alone), ". Set resources.workers to auto or 1.");
+                      " workers, most of it to exchange gradients", estimate,
+                      ". Set resources.workers to auto or 1.");
 }
 
 }  // namespace muster

@@ -86,14 +86,27 @@ std::string Quoted(std::string_view text) {
   return absl::StrCat("\"", text.substr(0, shown), shown < text.size() ? "...\"" : "\"");
 }
 
+// Besides ASCII's: the C1 controls, and the marks that reorder the rest of a line.
+static size_t ControlBytesAtStart(std::string_view text) {
+  if (absl::ascii_iscntrl(text.front())) return 1;
+  const auto within = [text](std::string_view first, std::string_view last) {
+    const std::string_view start = text.substr(0, first.size());
+    return first <= start && start <= last;
+  };
+  if (within("\xC2\x80", "\xC2\x9F")) return 2;
+  // NOLINTNEXTLINE(misc-misleading-bidirectional)
+  return within("\xE2\x80\xAA", "\xE2\x80\xAE") || within("\xE2\x81\xA6", "\xE2\x81\xA9") ? 3 : 0;
+}
+
 std::string Printable(std::string_view text) {
   std::string printable;
-  for (const char letter : text) {
-    if (absl::ascii_iscntrl(letter)) {
-      absl::StrAppend(&printable, "\\x", absl::Hex(letter, absl::kZeroPad2));
-    } else {
-      printable += letter;
+  while (!text.empty()) {
+    const size_t control = ControlBytesAtStart(text);
+    for (const char byte : text.substr(0, control)) {
+      absl::StrAppend(&printable, "\\x", absl::Hex(byte, absl::kZeroPad2));
     }
+    if (control == 0) printable += text.front();
+    text.remove_prefix(std::max<size_t>(control, 1));
   }
   return printable;
 }

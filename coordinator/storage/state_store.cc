@@ -25,7 +25,7 @@ constexpr std::array kSchema = {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<StateStore>> StateStore::Open(const std::filesystem::path& folder) {
-  MUSTER_RETURN_IF_ERROR(MakeFolder(folder));
+  MUSTER_RETURN_IF_ERROR(MakePrivateFolder(folder));
   MUSTER_ASSIGN_OR_RETURN(File lock, File::Open(folder / "lock", O_RDWR | O_CREAT));
   if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0) {
     return Invalid(folder.string(), " is in use by another coordinator");

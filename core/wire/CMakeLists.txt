@@ -14,4 +14,4 @@ muster_library(muster_arrow SOURCES arrow_stream.cc DEPS muster_core Arrow::arro
 muster_library(muster_serving
   SOURCES logging.cc metrics_endpoint.cc
   DEPS muster_core spdlog::spdlog
-  PRIVATE_DEPS prometheus-cpp::pull)
+  PRIVATE_DEPS absl::log_globals prometheus-cpp::pull)

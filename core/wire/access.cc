@@ -94,7 +94,8 @@ bool IsLoopback(const addrinfo& found) {
 bool IsLoopback(std::string_view address) {
   if (IsUnixAddress(address)) return true;
   addrinfo* found = nullptr;
-  if (getaddrinfo(BareHostOf(address).c_str(), nullptr, nullptr, &found) != 0) return false;
+  const addrinfo every_family{};
+  if (getaddrinfo(BareHostOf(address).c_str(), nullptr, &every_family, &found) != 0) return false;
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
   while (found != nullptr && IsLoopback(*found)) found = found->ai_next;
   return found == nullptr;

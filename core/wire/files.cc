@@ -140,4 +140,12 @@ absl::Status MakeFolder(const std::filesystem::path& path) {
   return error ? SystemError(error.value(), path) : absl::OkStatus();
 }
 
+absl::Status MakePrivateFolder(const std::filesystem::path& path) {
+  std::error_code error;
+  if (std::filesystem::create_directories(path, error)) {
+    std::filesystem::permissions(path, std::filesystem::perms::owner_all, error);
+  }
+  return error ? SystemError(error.value(), path) : absl::OkStatus();
+}
+
 }  // namespace muster

@@ -78,4 +78,7 @@ absl::Status SyncFolder(const std::filesystem::path& path);
 // Makes a folder and its parents, if they are missing.
 absl::Status MakeFolder(const std::filesystem::path& path);
 
+// The same, but closed to other users. A folder that exists keeps its permissions.
+absl::Status MakePrivateFolder(const std::filesystem::path& path);
+
 }  // namespace muster

@@ -1,5 +1,6 @@
 #include "core/wire/logging.h"
 
+#include "absl/log/globals.h"
 #include "absl/strings/str_cat.h"
 #include "core/wording.h"
 #include "spdlog/sinks/stdout_color_sinks.h"
@@ -11,6 +12,8 @@ void StartLogging(const std::string& level) {
   spdlog::set_default_logger(spdlog::stderr_color_mt("muster"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%l%$ %v", spdlog::pattern_time_type::utc);
   spdlog::set_level(spdlog::level::from_str(level));
+  // gRPC would note each failed handshake, once a second for each caller.
+  if (level != "debug") absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);
 }
 
 Log Log::With(std::string_view key, std::string_view value) const {

@@ -18,6 +18,7 @@ from harness import (
     next_event,
     wait_for,
 )
+from network import Network
 
 TOKEN = "correct-horse-battery"
 
@@ -92,7 +93,7 @@ def test_a_token_that_cannot_be_one_does_not_open_the_cluster(tmp_path, text):
     assert f"{tmp_path}/token: " in fails("muster-coordinator", *flags)
 
 
-def test_a_made_token_is_private_and_lasts(tmp_path):
+def test_a_made_token_lasts_and_is_private_like_the_state(tmp_path):
     flags = ["--token-file", tmp_path / "token", "--make-token"]
     with closing(Cluster(tmp_path, *flags)) as cluster:
         token = (tmp_path / "token").read_text()
@@ -102,6 +103,20 @@ def test_a_made_token_is_private_and_lasts(tmp_path):
         cluster.muster("list", env=os.environ | {"MUSTER_TOKEN": token})
     assert len(token.strip()) == 64
     assert (tmp_path / "token").stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "state").stat().st_mode & 0o777 == 0o700
+
+
+def test_targets_leave_out_metrics_on_another_hosts_loopback(tmp_path):
+    targets = tmp_path / "targets.json"
+    with closing(Network(2)) as network:
+        flags = ["--insecure", "--targets-file", targets]
+        head = Cluster(tmp_path, *flags, host=network.address(0), prefix=network.on(0))
+        with closing(head):
+            head.add_workers(prefix=network.on(1))
+            (worker,) = head.muster("workers", "--json").lines
+    assert worker["worker"] == head.workers[0].name
+    assert "metrics_address" not in worker
+    assert json.loads(targets.read_text()) == []
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "192.0.2.1"])
@@ -147,7 +162,7 @@ def test_versions_that_do_not_fit_are_told_which_to_upgrade(cluster):
 
 
 def test_names_stay_text_and_never_become_paths(tmp_path):
-    name = '../../evil"}\n{x="1\x1b[2J'
+    name = '../../evil"}\n{x="1\x1b[2J\x9b\u202e'
     with closing(Cluster(tmp_path, "--targets-file", tmp_path / "targets.json")) as cluster:
         cluster.add_workers()
         done = cluster.submit(line_job(tmp_path, name=name), None, "--out", tmp_path / "a/b/out")
@@ -164,7 +179,7 @@ def test_names_stay_text_and_never_become_paths(tmp_path):
             )
         assert cluster.coordinator.metrics()["muster_jobs", "succeeded"] == 1
         shown = cluster.coordinator.log.read_text() + cluster.muster("list").stdout
-    assert "\x1b" not in shown
+    assert not set("\x1b\x9b\u202e") & set(shown)
     assert "\n{x=" not in shown
     assert list(tmp_path.parent.rglob("*evil*")) == []
 

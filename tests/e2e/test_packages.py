@@ -34,6 +34,7 @@ def assert_runs_the_demo(base, prefix, *flags):
 def test_the_archive_runs_the_demo_elsewhere(base_image, archive, tmp_path):
     top = unpack(archive, tmp_path)
     assert_runs_the_demo(base_image, top, "--set=resources.engine=torch", "--set=train.epochs=5")
+    assert (top / "share/muster/deploy/grafana/dashboard.json").exists()
     assert "libtorch-2.10" in (top / "share/muster/licenses/packages.txt").read_text()
 
 
@@ -79,6 +80,8 @@ def test_the_three_programs_give_one_version():
         ("muster submit job.yaml --tok", ["--token-file"]),
         ("muster run --tok", []),
         ("muster run jo", []),
+        ("muster --token-file s", []),
+        ("muster completion f", ["fish"]),
     ],
 )
 def test_bash_completes_commands_and_their_flags(line, offers):

@@ -151,9 +151,35 @@ def test_a_generator_that_was_partly_read_is_not_trained_on(shared):
         shared.submit(train=rows, target="y")
 
 
+class Reverse(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(_, gradient):
+        return -gradient
+
+
+class Reversed(nn.Linear):
+    def forward(self, x):
+        return {"y": Reverse.apply(super().forward(x)) * 2}
+
+
+def hooked(register):
+    net = nn.Sequential(nn.Linear(2, 1))
+    register(net[0])(lambda *_: None)
+    return net
+
+
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [
+        ({"model": Reversed(2, 1)}, "Reverse.backward is written in Python"),
+        ({"model": hooked(lambda layer: layer.weight.register_hook)}, "0.weight has a backward"),
+        ({"model": hooked(lambda layer: layer.register_full_backward_hook)}, "0 has a backward"),
+        ({"model": torch.compile(nn.Linear(2, 1), backend="eager")}, "give the module itself"),
+        ({"model": nn.Linear(2, 2), "train": (X, X)}, "holds lists, but must be one value"),
         ({"epochs": 0}, "train.epochs: must be at least 1"),
         ({"epochs": "many"}, "train.epochs: 'many' is not of this key's type"),
         ({"optimizer": torch.optim.Adam}, "train.optimizer: .* is not of this key's type"),

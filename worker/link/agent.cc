@@ -8,6 +8,7 @@
 
 #include "core/stopwatch.h"
 #include "core/wire/exit_codes.h"
+#include "core/wire/tls_advice.h"
 #include "worker/link/local_address.h"
 #include "worker/link/member.h"
 
@@ -69,7 +70,8 @@ class LinkAgent : public Agent {
       }
       if (!stop.stop_requested() && std::exchange(trouble_, status.code()) != status.code()) {
         log_.Warning(absl::StrCat("cannot reach the coordinator at ", options_.coordinator.address,
-                                  ", and will keep trying: ", status.message()));
+                                  ", and will keep trying: ", status.message(), ".",
+                                  TlsAdvice(options_.coordinator, status.message())));
       }
       Pause(kRetryPause, stop);
     }

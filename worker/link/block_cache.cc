@@ -19,7 +19,7 @@ absl::StatusOr<BlockCache> BlockCache::Open(const fs::path& folder, uint64_t max
   // A folder of its own, so that eviction never meets the user's files.
   cache.folder_ = folder / "muster-blocks";
   cache.max_bytes_ = max_bytes;
-  MUSTER_RETURN_IF_ERROR(MakeFolder(cache.folder_));
+  MUSTER_RETURN_IF_ERROR(MakePrivateFolder(cache.folder_));
   return cache;
 }
 

@@ -62,8 +62,13 @@ std::string InterfaceTowards(const std::string& coordinator) {
 
 absl::StatusOr<std::string> AsOthersReach(const std::string& listening,
                                           const std::string& coordinator) {
-  if (HostOf(listening) != "0.0.0.0" && HostOf(listening) != "[::]") return listening;
+  const auto is_loopback = [](std::string_view host) {
+    return host.starts_with("127.") || host == "::1" || host == "localhost";
+  };
+  const std::string own = BareHostOf(listening);
+  if (own != "0.0.0.0" && own != "::" && !is_loopback(own)) return listening;
   MUSTER_ASSIGN_OR_RETURN(std::string host, LocalAddressTowards(coordinator));
+  if (is_loopback(own)) return is_loopback(host) ? listening : "";
   if (host.find(':') != std::string::npos) host = "[" + host + "]";
   return host + ":" + PortOf(listening);
 }

@@ -14,7 +14,7 @@ absl::StatusOr<std::string> LocalAddressTowards(const std::string& coordinator);
 std::string InterfaceTowards(const std::string& coordinator);
 
 // `listening`, which is HOST:PORT or empty, with that address in place of a host that stands for
-// all.
+// all. Empty if it is on loopback and the coordinator is not.
 absl::StatusOr<std::string> AsOthersReach(const std::string& listening,
                                           const std::string& coordinator);
 

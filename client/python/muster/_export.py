@@ -1,6 +1,7 @@
 """Saves a user's module in the forms that the workers run."""
 
 import inspect
+import logging
 import shutil
 import warnings
 import zipfile
@@ -12,6 +13,7 @@ from typing import Any
 import torch
 
 from muster._errors import BadInput
+from muster._gradients import refuse_hooks, refusing_functions
 
 _EXAMPLE_ROWS = 5
 
@@ -21,6 +23,10 @@ def save(model: Any, planned: Any, folder: Path) -> list[Path]:
 
     `planned` is the answer to a dry run, which says what the model will be given.
     """
+    if hasattr(model, "_orig_mod"):
+        raise BadInput("model: give the module itself, not what torch.compile made of it")
+    if isinstance(model, torch.nn.Module):
+        refuse_hooks(model)
     if isinstance(model, torch.jit.ScriptModule):
         torch.jit.save(model, folder / "model.pt")
         return [folder / "model.pt"]
@@ -31,7 +37,9 @@ def save(model: Any, planned: Any, folder: Path) -> list[Path]:
     examples = _examples(model, planned)
     with _keeping_modes(model):
         # Layers that were set to eval mode in a model that trains stay so.
-        torch.export.save(_export(model if model.training else model.train(), examples), training)
+        with refusing_functions(model):
+            program = _export(model if model.training else model.train(), examples)
+        torch.export.save(program, training)
         # A module may fold weights together in eval mode, and that graph would not fit these.
         if _fingerprint(model) != _fingerprint(model.eval()):
             return [training]
@@ -77,7 +85,7 @@ def _export(model: torch.nn.Module, examples: dict[str, torch.Tensor]) -> Any:
         shapes[example] = {0: torch.export.Dim.DYNAMIC}
     args, kwargs = _arguments(model, examples)
     try:
-        with torch.enable_grad(), warnings.catch_warnings():
+        with torch.enable_grad(), warnings.catch_warnings(), _without_logged_tracebacks():
             warnings.filterwarnings("ignore", "The tensor attribute.*_flat_weights")
             return torch.export.export(model, args, kwargs, dynamic_shapes=shapes, strict=False)
     except Exception as error:
@@ -91,6 +99,17 @@ def _export(model: torch.nn.Module, examples: dict[str, torch.Tensor]) -> Any:
             f"model: torch.export fails on {given}: {cause}\n"
             "If the inputs are right, try model=torch.jit.script(model)."
         ) from error
+
+
+@contextmanager
+def _without_logged_tracebacks() -> Iterator[None]:
+    """PyTorch logs a wrong shape at length before it raises."""
+    logger = logging.getLogger("torch._subclasses.fake_tensor")
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
 
 
 def _fingerprint(model: torch.nn.Module) -> list[str]:

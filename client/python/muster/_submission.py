@@ -147,7 +147,8 @@ class Submission:
         """Features that are all arrays are a tensor each, as they were in the source."""
         model, data = self._spec.model, self._spec.data
         if not model.inputs and self._arrays.keys() >= set(self._features):
-            target = [data.target] if data.target in self._arrays else []
+            sees_target = data.target in self._arrays and self._spec.train.loss == "model"
+            target = [data.target] if sees_target else []
             fill(model, {"inputs": [*self._features, *target]}, "model")
             del data.features[:], data.ignore[:]
         for each in model.inputs:

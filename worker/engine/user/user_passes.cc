@@ -182,7 +182,7 @@ at::Tensor UserPasses::Shaped(const at::Tensor& output, int64_t rows) const {
       return at::cat({at::zeros_like(logits), logits}, 1);
     }
   }
-  std::string needed = "one number for each sample";
+  std::string needed = "one number for each sample. For classes, set data.task to classification";
   if (model_.loss == Loss::kModel) needed = "a loss for each sample, as reduction=\"none\" gives";
   if (model_.loss == Loss::kCrossEntropy) {
     needed = absl::StrCat("[", rows, ", ", width, "]: a logit for each class",
