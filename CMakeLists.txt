@@ -7,6 +7,8 @@ option(BUILD_TESTING "Build the tests" ON)
 
 include(cmake/settings.cmake)
 
+# Arrow asks for the flag too. If only it did, a second configure would add it and rebuild everything.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)

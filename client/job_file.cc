@@ -84,7 +84,10 @@ class JobReader {
       if (!file.ok()) return file.status();
       (key == "model.path" ? job_.program : job_.eval_program) = *std::move(file);
     }
-    if (!key.starts_with("data.")) return std::nullopt;
+    return key.starts_with("data.") ? ReadData(key, node) : std::nullopt;
+  }
+
+  std::optional<absl::Status> ReadData(const std::string& key, const YAML::Node& node) {
     v1::DataSpec& data = *job_.spec.mutable_data();
     if (key == "data.class_weights" && !node.IsMap()) {
       data.set_balance_classes(node.Scalar() == "balanced");

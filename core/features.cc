@@ -164,7 +164,7 @@ absl::Status FeatureEncoder::Binding::CopyTensors(const Block& block, std::span<
   const size_t width = numbers.size() / block.rows.size();
   const double factor = feature->scale == 0 ? 0 : 1 / feature->scale;
   for (const uint64_t id : ids) {
-    float* next = out;
+    size_t next = 0;
     for (const double value : numbers.subspan((id - block.rows.begin) * width, width)) {
       const double scaled = (value - feature->center) * factor;
       if (std::isnan(value)) {
@@ -178,7 +178,7 @@ absl::Status FeatureEncoder::Binding::CopyTensors(const Block& block, std::span<
         return BadCell(id, feature->column, "the dtype ", type->name, " takes whole numbers from ",
                        type->least, " to ", type->most, ", not ", CategoryName(value));
       }
-      *next++ = static_cast<float>(scaled);
+      out[next++] = static_cast<float>(scaled);
     }
     out += stride;
   }

@@ -27,6 +27,18 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+// Besides ASCII's: the C1 controls, and the marks that reorder the rest of a line.
+size_t ControlBytesAtStart(std::string_view text) {
+  if (absl::ascii_iscntrl(text.front())) return 1;
+  const auto within = [text](std::string_view first, std::string_view last) {
+    const std::string_view start = text.substr(0, first.size());
+    return first <= start && start <= last;
+  };
+  if (within("\xC2\x80", "\xC2\x9F")) return 2;
+  // NOLINTNEXTLINE(misc-misleading-bidirectional)
+  return within("\xE2\x80\xAA", "\xE2\x80\xAE") || within("\xE2\x81\xA6", "\xE2\x81\xA9") ? 3 : 0;
+}
+
 }  // namespace
 
 std::string Count(int64_t count, std::string_view noun) {
@@ -84,18 +96,6 @@ std::string Quoted(std::string_view text) {
   size_t shown = std::min<size_t>(text.size(), 60);
   while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) --shown;  // In UTF-8.
   return absl::StrCat("\"", text.substr(0, shown), shown < text.size() ? "...\"" : "\"");
-}
-
-// Besides ASCII's: the C1 controls, and the marks that reorder the rest of a line.
-static size_t ControlBytesAtStart(std::string_view text) {
-  if (absl::ascii_iscntrl(text.front())) return 1;
-  const auto within = [text](std::string_view first, std::string_view last) {
-    const std::string_view start = text.substr(0, first.size());
-    return first <= start && start <= last;
-  };
-  if (within("\xC2\x80", "\xC2\x9F")) return 2;
-  // NOLINTNEXTLINE(misc-misleading-bidirectional)
-  return within("\xE2\x80\xAA", "\xE2\x80\xAE") || within("\xE2\x81\xA6", "\xE2\x81\xA9") ? 3 : 0;
 }
 
 std::string Printable(std::string_view text) {

@@ -93,11 +93,10 @@ const float* WindowSamples::CalendarAt(const SeriesEntry& series, int64_t row) {
   float* const calendar = calendars_.data() + place * 2 * spec_.cycles.size();
   if (std::exchange(dated_[place], point) == point) return calendar;
   const double time = series.TimeAt(row);
-  float* input = calendar;
-  for (const double period : spec_.cycles) {
-    const auto [sine, cosine] = Turn(time, period);
-    *input++ = static_cast<float>(sine);
-    *input++ = static_cast<float>(cosine);
+  for (size_t i = 0; i < spec_.cycles.size(); ++i) {
+    const auto [sine, cosine] = Turn(time, spec_.cycles[i]);
+    calendar[2 * i] = static_cast<float>(sine);
+    calendar[2 * i + 1] = static_cast<float>(cosine);
   }
   return calendar;
 }

@@ -150,7 +150,7 @@ Operand Operands::List(const std::string& kind, const Json& items, const c10::Ty
     c10::impl::GenericList values(element);  // NOLINT(misc-const-correctness): a handle.
     values.reserve(operands.size());
     for (const Operand& operand : operands) values.push_back(operand(registers));
-    return c10::IValue(std::move(values));
+    return c10::IValue(values);
   };
 }
 

@@ -17,13 +17,14 @@ namespace muster {
 namespace {
 
 at::Tensor& FillBernoulli(at::Tensor& self, double probability,
+                          // NOLINTNEXTLINE(performance-unnecessary-value-param): LibTorch's type.
                           std::optional<at::Generator> given) {
   TORCH_CHECK(probability >= 0 && probability <= 1, "bernoulli_ needs p from 0 to 1, not ",
               probability);
   uint64_t key = 0;
   {
     auto* generator = at::get_generator_or_default<at::CPUGeneratorImpl>(
-        std::move(given), at::detail::getDefaultCPUGenerator());
+        given, at::detail::getDefaultCPUGenerator());
     const std::scoped_lock lock(generator->mutex_);
     key = generator->random64();
   }

@@ -62,7 +62,7 @@ class UserEngine : public Engine {
   absl::StatusOr<double> AccumulateFor(Collective& group, const Batch& batch,
                                        int64_t pass) override {
     while (true) {
-      const absl::StatusOr<double> loss =
+      absl::StatusOr<double> loss =
           GuardTorch([&]() -> absl::StatusOr<double> { return InParts(group, batch, pass); });
       buckets_.Unwatch();
       const int64_t rows = std::min(batch.rows(), training_rows_);

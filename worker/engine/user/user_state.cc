@@ -109,7 +109,7 @@ void UserState::Bind(const std::set<at::ScalarType>& cast) {
   const auto& [weights, gradients, first_moment, second_moment] = slots_;
   size_t trained = 0;
   for (size_t t = 0; t < tensors_.size(); ++t) {
-    at::Tensor& first = tensors_[t].handles.front();
+    const at::Tensor& first = tensors_[t].handles.front();
     const at::Tensor given = first.variable_data();
     const at::ScalarType type =
         cast.contains(given.scalar_type()) ? at::kFloat : given.scalar_type();
