@@ -57,12 +57,23 @@ def test_the_client_comes_without_libtorch(base_image, tmp_path):
     assert json.loads(in_debian(base_image, top, *command))["rows"] == 2
 
 
-def test_the_client_alone_configures_without_libtorch(tmp_path):
+def configure(folder, *flags):
     prefix = TOOLS / "build"
     settings = {"CONDA_PREFIX": str(prefix), "PATH": f"{prefix}/bin:/usr/bin:/bin"}
+    run("cmake", "--preset", "conda", "-B", folder, *flags, cwd=ROOT, env=settings)
+    return folder
+
+
+def test_a_second_configure_changes_no_compiler_command(tmp_path):
+    first, second = (
+        json.loads((configure(tmp_path) / "compile_commands.json").read_text()) for _ in range(2)
+    )
+    assert first == second
+
+
+def test_the_client_alone_configures_without_libtorch(tmp_path):
     flags = ["-DMUSTER_CLIENT_ONLY=ON", "-DCMAKE_DISABLE_FIND_PACKAGE_Torch=ON"]
-    run("cmake", "--preset", "conda", "-B", tmp_path, *flags, cwd=ROOT, env=settings)
-    plan = (tmp_path / "build.ninja").read_text()
+    plan = (configure(tmp_path, *flags) / "build.ninja").read_text()
     assert "build bin/muster:" in plan
     assert "libtorch" not in plan
 
