@@ -10,7 +10,7 @@ set(MUSTER_CUDA_ROOTS "" CACHE STRING "Folders whose include/ and lib/ have CUDA
 
 if(MUSTER_TORCH)
   add_library(torch INTERFACE IMPORTED)
-  target_include_directories(torch INTERFACE ${MUSTER_TORCH}/include)
+  target_include_directories(torch INTERFACE ${MUSTER_TORCH}/include ${MUSTER_TORCH}/include/torch/csrc/api/include)
   target_link_libraries(torch INTERFACE ${MUSTER_TORCH}/lib/libtorch_cpu.so ${MUSTER_TORCH}/lib/libc10.so)
 else()
   find_package(Torch CONFIG REQUIRED)

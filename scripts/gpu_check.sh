@@ -23,6 +23,8 @@ gpu-check() {
   local device=${1:-cuda:0} folder=$root/build/gpu-check python=${MUSTER_PYTHON:-python3} torch roots cuda=()
   torch=${MUSTER_TORCH:-$("$python" -c 'import torch; print(torch.__path__[0])')} ||
     die "found no PyTorch; set MUSTER_TORCH to the folder of LibTorch 2.10"
+  [[ -d $torch/include/ATen ]] ||
+    die "$torch has no headers; use PyTorch from pip, or set MUSTER_TORCH to a LibTorch folder"
   [[ -d $bundle ]] || make_bundle
   if [[ $device == cuda* ]]; then
     [[ -f $torch/lib/libtorch_cuda.so ]] || die "the LibTorch in $torch is not built for CUDA"
