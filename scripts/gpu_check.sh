@@ -34,7 +34,7 @@ gpu-check() {
   fi
   cmake -S "$root" -B "$folder" -D CMAKE_BUILD_TYPE=Release -D MUSTER_ENGINE_ONLY=ON \
     -D "CMAKE_PREFIX_PATH=$bundle" -D "MUSTER_TORCH=$torch" "${cuda[@]}" \
-    -D "CMAKE_EXE_LINKER_FLAGS=-L$bundle/lib -Wl,--allow-shlib-undefined,--disable-new-dtags"
+    -D "CMAKE_EXE_LINKER_FLAGS=-L$bundle/lib -Wl,-rpath,$bundle/lib,--allow-shlib-undefined,--disable-new-dtags"
   cmake --build "$folder" --parallel "$(nproc)" --target device-test muster-device-steps
   MUSTER_TEST_DEVICE=$device "$folder/tests/device-test"
   "$folder/tools/muster-device-steps" "$device" | tee "$folder/steps.txt"
