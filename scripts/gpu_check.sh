@@ -29,7 +29,7 @@ gpu-check() {
   if [[ $device == cuda* ]]; then
     [[ -f $torch/lib/libtorch_cuda.so ]] || die "the LibTorch in $torch is not built for CUDA"
     # PyTorch's wheels bring most of CUDA in folders beside their own, and Triton some more headers.
-    roots=$(printf '%s;' "$torch"/../nvidia/* "$torch"{,/../triton/backends/nvidia} "$bundle/cuda")
+    roots=$(printf '%s;' "$torch"/../nvidia/*/ "$torch"{,/../triton/backends/nvidia} "$bundle/cuda")
     cuda=(-D "MUSTER_CUDA_TORCH=$torch" -D "MUSTER_CUDA_ROOTS=${roots%;}")
   fi
   cmake -S "$root" -B "$folder" -D CMAKE_BUILD_TYPE=Release -D MUSTER_ENGINE_ONLY=ON \
