@@ -25,11 +25,8 @@ muster_headers(muster_rpc_headers
           <grpcpp/grpcpp.h> <nlohmann/json.hpp>
   DEPS gRPC::grpc++ protobuf::libprotobuf)
 
-add_library(muster_proto STATIC ${generated})
+add_library(muster_proto STATIC ${generated} abseil_under_tsan.cc)
 target_precompile_headers(muster_proto REUSE_FROM muster_rpc_headers)
 add_dependencies(muster_proto muster_proto_sources)
 target_include_directories(muster_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(muster_proto PUBLIC protobuf::libprotobuf gRPC::grpc++)
-if(MUSTER_SANITIZE STREQUAL thread)
-  target_sources(muster_proto PRIVATE ${PROJECT_SOURCE_DIR}/tests/sanitizers/abseil_mutex.cc)
-endif()
