@@ -7,7 +7,7 @@ option(BUILD_TESTING "Build the tests" ON)
 
 include(cmake/settings.cmake)
 
-# Arrow asks for the flag too. If only it did, a second configure would add it and rebuild everything.
+# Arrow sets this later on. Without it here, a second configure would add -pthread and rebuild everything.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
