@@ -93,9 +93,12 @@ absl::Status ResultsFolder::Append(const v1::ReadEventsResponse& news) {
   for (const v1::Event& event : news.events()) {
     events += EventJson(event);
     epoch_ = std::max({epoch_, event.epoch().epoch(), event.resumed().epoch()});
-    if (event.has_rewound()) epoch_ = event.rewound().epoch();
     if (event.has_epoch()) metrics_.Add(event.epoch());
-    if (event.has_rewound()) MUSTER_RETURN_IF_ERROR(metrics_.DropAfter(event.rewound().epoch()));
+    if (event.has_rewound()) {
+      epoch_ = event.rewound().epoch();
+      fetched_.reset();
+      MUSTER_RETURN_IF_ERROR(metrics_.DropAfter(epoch_));
+    }
     if (event.resumed().has_from_job() && previous_ &&
         Owner(*previous_) == event.resumed().from_job()) {
       metrics_.Inherit(*previous_ / kMetrics, event.resumed().epoch());
@@ -106,10 +109,10 @@ absl::Status ResultsFolder::Append(const v1::ReadEventsResponse& news) {
 }
 
 absl::Status ResultsFolder::SaveCheckpoints(Cluster& cluster, const v1::Job& job) {
+  MUSTER_RETURN_IF_ERROR(SaveFetchedIfDue());
   const auto& all = job.checkpoints();
   auto next = std::ranges::find(all, saved_ ? saved_->digest() : "", &v1::Checkpoint::digest);
-  for (next = next == all.end() ? all.begin() : next + 1; next != all.end(); ++next) {
-    if (next->epoch() > epoch_) break;
+  for (next = next == all.end() ? all.begin() : next + 1; next != all.end() && !fetched_; ++next) {
     absl::StatusOr<DraftFile> draft = cluster.FetchBlob(next->digest(), path_ / kCheckpoint);
     if (absl::IsNotFound(draft.status())) continue;  // A later one has taken its place.
     if (absl::IsDataLoss(draft.status())) {
@@ -117,11 +120,19 @@ absl::Status ResultsFolder::SaveCheckpoints(Cluster& cluster, const v1::Job& job
       continue;
     }
     MUSTER_RETURN_IF_ERROR(draft.status());
-    std::error_code ignored;
-    if (saved_) fs::rename(path_ / kCheckpoint, path_ / kEarlierCheckpoint, ignored);
-    MUSTER_RETURN_IF_ERROR(draft->Commit(Durability::kSynced));
-    saved_ = *next;
+    fetched_ = std::make_unique<Fetched>(*next, *std::move(draft));
+    MUSTER_RETURN_IF_ERROR(SaveFetchedIfDue());
   }
+  return absl::OkStatus();
+}
+
+absl::Status ResultsFolder::SaveFetchedIfDue() {
+  if (!fetched_ || fetched_->checkpoint.epoch() > epoch_) return absl::OkStatus();
+  const std::unique_ptr<Fetched> due = std::move(fetched_);
+  std::error_code ignored;
+  if (saved_) fs::rename(path_ / kCheckpoint, path_ / kEarlierCheckpoint, ignored);
+  MUSTER_RETURN_IF_ERROR(due->draft.Commit(Durability::kSynced));
+  saved_ = due->checkpoint;
   return absl::OkStatus();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -24,7 +25,8 @@ class ResultsFolder {
                                             const std::string& job_id);
 
   absl::Status Append(const v1::ReadEventsResponse& news);
-  // Fetches those that it lacks, and whose epochs it has. The folder keeps the last two.
+  // Fetches those that it lacks, and saves those whose epochs it has. The folder keeps the last
+  // two.
   absl::Status SaveCheckpoints(Cluster& cluster, const v1::Job& job);
   absl::Status SaveArtifacts(Cluster& cluster, const v1::Job& job) const;
 
@@ -32,6 +34,11 @@ class ResultsFolder {
   const std::optional<std::filesystem::path>& previous() const { return previous_; }
 
  private:
+  struct Fetched {
+    v1::Checkpoint checkpoint;
+    DraftFile draft;
+  };
+
   ResultsFolder(std::filesystem::path path, std::optional<std::filesystem::path> previous,
                 File events, MetricsFile metrics)
       : path_(std::move(path)),
@@ -39,12 +46,16 @@ class ResultsFolder {
         events_(std::move(events)),
         metrics_(std::move(metrics)) {}
 
+  absl::Status SaveFetchedIfDue();
+
   std::filesystem::path path_;
   std::optional<std::filesystem::path> previous_;
   File events_;
   MetricsFile metrics_;
   int64_t epoch_ = 0;                    // The last that it has.
   std::optional<v1::Checkpoint> saved_;  // The last.
+  // It waits here for its epochs: by then a job that runs ahead may have replaced it.
+  std::unique_ptr<Fetched> fetched_;
 };
 
 }  // namespace muster

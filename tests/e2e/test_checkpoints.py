@@ -181,6 +181,20 @@ def test_an_interrupted_run_resumes_from_its_folder(job, tmp_path, blow):
     assert metric_epochs(out) == metric_epochs(tmp_path / "whole")
 
 
+def test_a_client_that_lags_behind_its_job_still_saves_checkpoints(cluster, job, tmp_path):
+    cluster.add_workers()
+    out = tmp_path / "out"
+    first = cluster.submit(job, {"train.epochs": 3000, "train.checkpoint.steps": 700})
+    job_id = first.lines[0]["job_id"]
+    client = cluster.start_client("logs", job_id, "--follow", "--out", out)
+    next_event(client, "epoch")  # It now waits for its output to be read.
+    cluster.muster("resume", job_id, "--set", "train.epochs=6000")
+    while next_event(client, "epoch")["epoch"] < 3000:
+        pass
+    assert metric_epochs(out)[-1] < 5900
+    assert (out / "checkpoint.bin").exists()
+
+
 def test_a_folder_is_resumed_only_by_its_own_job_and_from_a_sound_checkpoint(job, tmp_path):
     def run(*flags, code=0):
         flags += ("--out", tmp_path / "out", "--set=train.epochs=5000")
