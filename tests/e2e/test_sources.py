@@ -124,7 +124,7 @@ def test_the_database_example_runs_on_both_databases(pool, postgres, tmp_path, m
     monkeypatch.setenv("ORDERS_DB", str(tmp_path / "orders.db"))
     monkeypatch.setenv("DATABASE_URL", postgres.url)
     ends = [
-        pool.submit(job).finished
+        pool.submit(job, {"resources.workers": 1}).finished
         for job in (ROOT / "examples/database.yaml", tmp_path / "job.yaml")
     ]
     assert ends[0]["weights_sha256"] == ends[1]["weights_sha256"]
