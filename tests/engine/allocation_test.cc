@@ -21,6 +21,11 @@ void* operator new(size_t size) { return Counted(std::malloc(size)); }
 void* operator new(size_t size, std::align_val_t alignment) {
   return Counted(std::aligned_alloc(static_cast<size_t>(alignment), size));
 }
+// A sanitizer's own form of this one would not, and its memory would reach the wrong delete.
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(size);
+}
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
 void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
