@@ -1,5 +1,6 @@
 """Mistakes get their exit code and a message that says where and what."""
 
+import os
 import socket
 import subprocess
 
@@ -158,7 +159,7 @@ def test_an_unreachable_coordinator_exits_with_3(tmp_path, listening):
             held.listen()
         address = f"127.0.0.1:{held.getsockname()[1]}"
         for arguments in (["submit", line_job(tmp_path)], ["list"]):
-            outcome = muster(*arguments, code=3, env={"MUSTER_ADDRESS": address})
+            outcome = muster(*arguments, code=3, env=os.environ | {"MUSTER_ADDRESS": address})
             assert f"cannot reach the coordinator at {address}" in outcome.stderr
 
 

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <thread>
-#include <vector>
-
 #include "worker/engine/flush_denormals.h"
 
 namespace muster {
@@ -16,13 +13,8 @@ void RunTasks(int tasks, const Task& task) {
     task(index);
   };
   if (tasks == 1) return run(0);
-#ifdef __SANITIZE_THREAD__  // It cannot see how a prebuilt OpenMP orders its threads.
-  std::vector<std::jthread> threads;
-  for (int index = 0; index < tasks; ++index) threads.emplace_back(run, index);
-#else
 #pragma omp parallel for num_threads(tasks) schedule(static, 1)
   for (int index = 0; index < tasks; ++index) run(index);
-#endif
 }
 
 }  // namespace muster
