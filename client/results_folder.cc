@@ -22,6 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kEvents = "events.jsonl";
 constexpr const char* kMetrics = "metrics.csv";
+constexpr const char* kPrevious = "previous";
 constexpr const char* kCheckpoint = "checkpoint.bin";
 constexpr const char* kEarlierCheckpoint = "checkpoint-before.bin";
 constexpr std::array kFiles = {"model.safetensors", "model.json",     "model.pt",
@@ -45,12 +46,30 @@ std::string Owner(const fs::path& path) {
   return named ? first["job_id"].get<std::string>() : "unknown";
 }
 
+// Where a job's files go when they are set aside for the `copy`th time.
+fs::path Aside(const fs::path& path, const std::string& owner, int copy) {
+  return path / kPrevious / (copy == 1 ? owner : absl::StrCat(owner, "-", copy));
+}
+
+int CopiesAside(const fs::path& path, const std::string& owner) {
+  std::error_code ignored;
+  int copies = 0;
+  while (fs::exists(Aside(path, owner, copies + 1), ignored)) ++copies;
+  return copies;
+}
+
+// Those that a killed client left.
+void RemoveCheckpointDrafts(const fs::path& path) {
+  std::error_code ignored;
+  for (const fs::path& file : fs::directory_iterator(path, ignored)) {
+    if (file.extension() == ".part" && file.stem().stem() == kCheckpoint) fs::remove(file, ignored);
+  }
+}
+
 // Returns where the files went, if there were any.
 absl::StatusOr<std::optional<fs::path>> SetAside(const fs::path& path, const std::string& owner) {
   std::error_code error;
-  fs::path aside = path / "previous" / owner;
-  for (int copy = 2; fs::exists(aside, error); ++copy)
-    aside.replace_filename(absl::StrCat(owner, "-", copy));
+  const fs::path aside = Aside(path, owner, CopiesAside(path, owner) + 1);
   std::optional<fs::path> used;
   for (const char* name : kFiles) {
     if (!fs::exists(path / name, error)) continue;
@@ -79,6 +98,7 @@ absl::Status ResultsFolder::Check(const fs::path& path) {
 
 absl::StatusOr<ResultsFolder> ResultsFolder::Open(const fs::path& path, const std::string& job_id) {
   MUSTER_RETURN_IF_ERROR(MakeFolder(path));
+  RemoveCheckpointDrafts(path);
   std::optional<fs::path> previous;
   if (const std::string owner = Owner(path); owner != job_id) {
     MUSTER_ASSIGN_OR_RETURN(previous, SetAside(path, owner));
@@ -99,9 +119,9 @@ absl::Status ResultsFolder::Append(const v1::ReadEventsResponse& news) {
       fetched_.reset();
       MUSTER_RETURN_IF_ERROR(metrics_.DropAfter(epoch_));
     }
-    if (event.resumed().has_from_job() && previous_ &&
-        Owner(*previous_) == event.resumed().from_job()) {
-      metrics_.Inherit(*previous_ / kMetrics, event.resumed().epoch());
+    if (const std::string& origin = event.resumed().from_job(); IsPlainName(origin)) {
+      const fs::path aside = Aside(path_, origin, CopiesAside(path_, origin));
+      metrics_.Inherit(aside / kMetrics, event.resumed().epoch());
     }
   }
   MUSTER_RETURN_IF_ERROR(events_.Write(events));
@@ -150,8 +170,11 @@ absl::StatusOr<std::string> ResultsFolder::ReadCheckpoint(const fs::path& path) 
     if (status.ok()) return bytes;
     failure.Update(status);
   }
-  if (failure.ok()) return Invalid(path.string(), " has no ", kCheckpoint);
-  return failure;
+  if (!failure.ok()) return failure;
+  std::error_code ignored;
+  const fs::path earlier = path / kPrevious;
+  return Invalid(path.string(), " has no ", kCheckpoint,
+                 fs::exists(earlier, ignored) ? "; earlier jobs' are in " + earlier.string() : "");
 }
 
 absl::Status ResultsFolder::SaveArtifacts(Cluster& cluster, const v1::Job& job) const {

@@ -195,6 +195,23 @@ def test_a_client_that_lags_behind_its_job_still_saves_checkpoints(cluster, job,
     assert (out / "checkpoint.bin").exists()
 
 
+def test_a_folder_keeps_its_inherited_epochs_however_it_goes_on(cluster, job, tmp_path):
+    cluster.add_workers()
+    out = tmp_path / "out"
+    cluster.submit(job, {}, "--out", out)
+    client = cluster.start_client("submit", job, "--out", out, "--resume", *sets(ENDLESS))
+    killed = next_event(client, "submitted")["job_id"]
+    next_event(client, "epoch")
+    client.kill()  # Before its job has a checkpoint of its own.
+    cluster.muster("cancel", killed)
+    draft = out / "checkpoint.bin.1-1.part"
+    draft.touch()
+    again = cluster.submit(job, {"train.epochs": 30}, "--out", out, "--resume")
+    assert (metric_epochs(out), draft.exists()) == (list(range(1, 31)), False)
+    cluster.muster("resume", again.finished["job_id"], "--out", out, "--set", "train.epochs=40")
+    assert metric_epochs(out) == list(range(1, 41))
+
+
 def test_a_folder_is_resumed_only_by_its_own_job_and_from_a_sound_checkpoint(job, tmp_path):
     def run(*flags, code=0):
         flags += ("--out", tmp_path / "out", "--set=train.epochs=5000")
