@@ -6,6 +6,7 @@
 #include <numbers>
 #include <random>
 
+#include "absl/random/poisson_distribution.h"
 #include "core/hash.h"
 #include "worker/engine/number_loss.h"
 
@@ -113,14 +114,15 @@ class KeyedBits {
 
 // A Poisson count whose rate has a gamma distribution.
 float DrawCount(const HeadOutputs& outputs, double level, uint64_t key) {
-  constexpr double kLargestRate = 1e15;
+  constexpr double kLargestRate = 1e10;  // The most that Abseil takes.
   const double mean = level * (Softplus(outputs[0]).value + kLeastRate);
   const double dispersion = Softplus(outputs[1]).value + kLeastRate;
   if (!std::isfinite(mean * dispersion)) return std::numeric_limits<float>::quiet_NaN();
   KeyedBits bits(key);
   const double rate = std::gamma_distribution<double>(1 / dispersion, mean * dispersion)(bits);
   if (rate <= 0 || rate > kLargestRate) return static_cast<float>(rate);
-  return static_cast<float>(std::poisson_distribution<int64_t>(rate)(bits));
+  // The standard one calls std::lgamma, which sets a global.
+  return static_cast<float>(absl::poisson_distribution<int64_t>(rate)(bits));
 }
 
 // Box and Muller's polar method, which Bailey extended to Student's t.
