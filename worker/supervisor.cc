@@ -15,6 +15,10 @@
 #include "core/wire/logging.h"
 #include "core/wire/stop_signals.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 namespace muster {
 namespace {
 
@@ -40,6 +44,13 @@ std::optional<int> WaitForChildOrStop(pid_t child, const sigset_t& signals) {
   }
 }
 
+[[noreturn]] void EndChild(int code) {
+#ifdef __SANITIZE_ADDRESS__
+  __lsan_do_leak_check();  // _exit would skip it.
+#endif
+  _exit(code);
+}
+
 }  // namespace
 
 int Supervise(const std::function<int(int restarts, const std::string& last_exit)>& work) {
@@ -48,7 +59,7 @@ int Supervise(const std::function<int(int restarts, const std::string& last_exit
   std::string last_exit;
   for (int restarts = 0;; ++restarts) {
     const pid_t child = ForkBoundChild(SIGKILL);
-    if (child == 0) _exit(work(restarts, last_exit));
+    if (child == 0) EndChild(work(restarts, last_exit));
     if (child < 0) {
       Log().Error("cannot start a child process");
       return kExitJobFailed;

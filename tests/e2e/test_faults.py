@@ -72,6 +72,7 @@ def test_sigterm_on_every_worker_loses_no_step(cluster, tmp_path):
     assert events(cluster, job_id, "regrouped")[-1]["step"] == job["checkpoints"][-1]["step"]
 
 
+@pytest.mark.unsanitized
 def test_a_slow_step_is_not_taken_for_a_death(cluster, tmp_path):
     cluster.add_workers()
     slow = cluster.add_workers(fault="dawdle 20 3")

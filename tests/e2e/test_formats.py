@@ -35,7 +35,7 @@ def test_a_results_folder_predicts_and_resumes(stored, name):
 def test_a_state_folder_keeps_its_jobs_events_datasets_and_checkpoints(stored):
     jobs = json.loads((stored / "jobs.json").read_text())
     with closing(Cluster(stored)) as cluster:
-        cluster.add_workers()
+        cluster.add_workers(2)  # The job that was running takes one.
         for name in ("table", "series"):
             events = (stored / name / "events.jsonl").read_text().splitlines()
             replayed = cluster.muster("logs", jobs[name], "--json").lines

@@ -70,6 +70,7 @@ def test_a_worker_cut_off_from_the_coordinator_is_dropped_and_returns_fresh(scen
     assert (run.finished["workers"], run.events("rewound")) == (3, [])
 
 
+@pytest.mark.unsanitized
 def test_a_group_that_trains_on_alone_cannot_disturb_the_one_that_replaced_it(scene):
     scene.start(3, 2)
     for host in (1, 2):
