@@ -65,6 +65,9 @@ std::shared_ptr<grpc::Channel> Connect(const Endpoint& endpoint, std::string_vie
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   // A coordinator in a container may come back at another address.
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
+  // This bounds an attempt to connect. A worker must give up on an old address before it is
+  // dropped.
+  if (role == "worker") arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 3000);
   // Errors travel as metadata, and may quote a user's long column name.
   arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20);
 

@@ -176,6 +176,7 @@ def test_it_is_closed_and_nothing_runs_as_root(stack):
 
 @pytest.mark.usefixtures("survivor")
 def test_promtool_passes_the_metrics_of_every_process(stack, prometheus):
+    wait_for(lambda: len(stack.scraped()) > 1, "Prometheus to find the workers again")
     targets = stack.ask("targets")["activeTargets"]
     (coordinator,) = stack.containers("coordinator")
     (network,) = coordinator["NetworkSettings"]["Networks"].values()
