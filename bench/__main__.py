@@ -8,6 +8,7 @@ from pathlib import Path
 from bench.faults import faults
 from bench.forecasting import air_passengers, bitbrains, m4_forecast
 from bench.large_data import first_step, large_table, whole_run
+from bench.measuring import measuring, slow_storage
 from bench.placement import placement
 from bench.race import Race, Ratio
 from bench.runs import DATA, Job, fma_peak, muster, peer, side_by_side
@@ -95,6 +96,8 @@ def main() -> None:
         reproducible,
         faults,
         placement,
+        measuring,
+        slow_storage,
         user_models,
         air_passengers,
         bitbrains,

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from typing import Any, Self
 
 import psutil
 
-from bench.runs import BUILD, DATA, ROOT
+from bench.runs import BUILD, ENVIRONMENT, ROOT, free_port
 
 
 def wait_for[T](condition: Callable[[], T]) -> T:
@@ -27,8 +26,7 @@ def wait_for[T](condition: Callable[[], T]) -> T:
 
 
 def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return f"127.0.0.1:{free.getsockname()[1]}"
+    return f"127.0.0.1:{free_port()}"
 
 
 def records(log: Path) -> list[Any]:
@@ -39,12 +37,11 @@ def records(log: Path) -> list[Any]:
 @contextmanager
 def running(*command: object, out: Path = Path(os.devnull)) -> Iterator[psutil.Process]:
     """It ends with all that it has started."""
-    settings = {"MUSTER_DATA_DIR": str(DATA), "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     with out.open("w") as sink:
         process = psutil.Popen(
             list(map(str, command)),
             cwd=ROOT,
-            env=os.environ | settings,
+            env=ENVIRONMENT,
             stdout=sink,
             stderr=subprocess.DEVNULL,
         )
@@ -60,16 +57,21 @@ def running(*command: object, out: Path = Path(os.devnull)) -> Iterator[psutil.P
 class Cluster(ExitStack):
     """A coordinator and one-thread workers. `client` starts a command line for it."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, worker: Path = BUILD / "bin/muster-worker") -> None:
         super().__init__()
         self.size = workers
+        self.worker = worker
         self.workers: list[psutil.Process] = []
         self.address = free_address()
         self.client = [str(BUILD / "bin/muster"), "--json", f"--address={self.address}"]
 
     def __enter__(self) -> Self:
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self.start("coordinator", f"--listen={self.address}", f"--state-dir={self.folder}/state")
+        self.start(
+            BUILD / "bin/muster-coordinator",
+            f"--listen={self.address}",
+            f"--state-dir={self.folder}/state",
+        )
         for _ in range(self.size):
             self.add_worker()
         listing = [*self.client, "workers"]
@@ -78,9 +80,8 @@ class Cluster(ExitStack):
         )
         return self
 
-    def start(self, role: str, *flags: str) -> psutil.Process:
-        program = BUILD / f"bin/muster-{role}"
+    def start(self, program: Path, *flags: str) -> psutil.Process:
         return self.enter_context(running(program, *flags, "--metrics-listen=off"))
 
     def add_worker(self) -> None:
-        self.workers.append(self.start("worker", f"--coordinator={self.address}", "--threads=1"))
+        self.workers.append(self.start(self.worker, f"--coordinator={self.address}", "--threads=1"))

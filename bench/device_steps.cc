@@ -20,7 +20,6 @@ constexpr int64_t kSteps = 300;
 struct LastEpoch : FitObserver {
   double seconds = 0;
 
-  absl::Status OnStep(int64_t /*step*/, int64_t /*samples*/) override { return absl::OkStatus(); }
   void OnEpoch(EpochRecord record) override { seconds = record.sums.seconds; }
 };
 

@@ -6,18 +6,14 @@ from statistics import median
 
 from bench.cluster import Cluster
 from bench.race import Race, Ratio
-from bench.runs import Job, Run, json_lines
+from bench.runs import Job, Run, json_lines, run_of
 
 
 def submit(cluster: Cluster, job: Job, workers: str) -> Run:
     """Its whole time runs from the job's first event to its last."""
-    flags = [f"--set=train.epochs={job.epochs}", f"--set=train.batch_size={job.batch_size}"]
-    flags += [f"--set=resources.workers={workers}"]
-    events, _ = json_lines(*cluster.client, "submit", f"examples/{job.dataset}.yaml", *flags)
-    *_, last_epoch = (event for event in events if event["event"] == "epoch")
-    finished = events[-1]
-    whole = finished["time"] - events[0]["time"]
-    return Run(finished["seconds"]["fit"], whole, finished["steps"], last_epoch["train_loss"])
+    flag = f"--set=resources.workers={workers}"
+    events, _ = json_lines(*cluster.client, "submit", *job.arguments(), flag)
+    return run_of(events, events[-1]["time"] - events[0]["time"])
 
 
 def placement(rounds: int) -> Iterator[Ratio]:

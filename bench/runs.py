@@ -17,6 +17,11 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build"))
 TOOLS = Path(os.environ.get("MUSTER_TOOLS_DIR", ROOT / ".tools"))
 DATA = Path(os.environ.get("MUSTER_DATA_DIR", ROOT.parent / "shared/data")).resolve()
+ENVIRONMENT = os.environ | {
+    "MUSTER_DATA_DIR": str(DATA),
+    "OMP_NUM_THREADS": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,11 @@ class Job:
     dataset: str
     epochs: int
     batch_size: int
+
+    def arguments(self) -> list[str]:
+        """For `muster run` or `muster submit`."""
+        sizes = [f"--set=train.epochs={self.epochs}", f"--set=train.batch_size={self.batch_size}"]
+        return [f"examples/{self.dataset}.yaml", *sizes]
 
 
 @dataclass(frozen=True)
@@ -37,15 +47,25 @@ class Run:
 
 def json_lines(*command: object) -> tuple[list[Any], float]:
     """Returns the JSON that a command prints, and the seconds that it took."""
-    settings = {"MUSTER_DATA_DIR": str(DATA), "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     start = time.perf_counter()
     done = subprocess.run(
-        list(map(str, command)), cwd=ROOT, env=os.environ | settings, capture_output=True, text=True
+        list(map(str, command)), cwd=ROOT, env=ENVIRONMENT, capture_output=True, text=True
     )
     seconds = time.perf_counter() - start
     if done.returncode != 0:
         sys.exit(f"{' '.join(done.args)} failed:\n{done.stderr}")
     return [json.loads(line) for line in done.stdout.splitlines() if line[:1] == "{"], seconds
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
+
+
+def run_of(events: list[Any], whole: float) -> Run:
+    *_, last_epoch = (event for event in events if event["event"] == "epoch")
+    finished = events[-1]
+    return Run(finished["seconds"]["fit"], whole, finished["steps"], last_epoch["train_loss"])
 
 
 def run_example(name: str, settings: Mapping[str, object], out: str = "") -> tuple[Any, Run]:
@@ -56,10 +76,7 @@ def run_example(name: str, settings: Mapping[str, object], out: str = "") -> tup
         events, whole = json_lines(
             BUILD / "bin/muster", *command, "--set=resources.threads=1", *flags
         )
-    *_, last_epoch = (event for event in events if event["event"] == "epoch")
-    finished = events[-1]
-    run = Run(finished["seconds"]["fit"], whole, finished["steps"], last_epoch["train_loss"])
-    return finished, run
+    return events[-1], run_of(events, whole)
 
 
 def flops_per_sample(card: dict[str, Any]) -> int:
@@ -73,26 +90,18 @@ def flops_per_sample(card: dict[str, Any]) -> int:
 
 def muster(job: Job, workers: int = 1, threads: int = 1, reproducible: bool = False) -> Run:
     settings = {
-        "train.epochs": job.epochs,
-        "train.batch_size": job.batch_size,
         "train.reproducible": json.dumps(reproducible),
         "resources.workers": workers,
         "resources.threads": threads,
     }
     flags = [f"--set={key}={value}" for key, value in settings.items()]
     with tempfile.TemporaryDirectory() as out:
-        spec = f"examples/{job.dataset}.yaml"
         events, whole = json_lines(
-            BUILD / "bin/muster", "run", spec, "--json", "--out", out, *flags
+            BUILD / "bin/muster", "run", *job.arguments(), "--json", "--out", out, *flags
         )
         card = json.loads((Path(out) / "model.json").read_text())
-    *_, last_epoch = (event for event in events if event["event"] == "epoch")
-    finished = events[-1]
     samples = sum(event["num_samples"] for event in events if event["event"] == "epoch")
-    flops = samples * flops_per_sample(card)
-    return Run(
-        finished["seconds"]["fit"], whole, finished["steps"], last_epoch["train_loss"], flops
-    )
+    return replace(run_of(events, whole), flops=samples * flops_per_sample(card))
 
 
 def side_by_side(job: Job) -> Run:
@@ -105,10 +114,8 @@ def side_by_side(job: Job) -> Run:
 def peer(module: str, job: Job, processes: int = 1) -> Run:
     launcher: list[object] = []
     if processes > 1:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
         launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
-        launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+        launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     script = ["-m", f"bench.peers.{module}", job.dataset, job.epochs, job.batch_size]
     (result,), whole = json_lines(sys.executable, *launcher, *script)
     return Run(result["fit"], whole, result["steps"], result["loss"])

@@ -5,11 +5,9 @@
 #include <utility>
 
 #include "absl/random/random.h"
-#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "client/terminal.h"
 #include "core/stopwatch.h"
-#include "core/wire/address.h"
 #include "core/wire/blob_client.h"
 #include "core/wire/rpc.h"
 #include "core/wire/tls_advice.h"
@@ -213,6 +211,13 @@ absl::Status Cluster::ReadEvents(
   }
 }
 
+absl::Status Cluster::NoteStorage(const std::string& job_id, const v1::StorageUse& storage) {
+  v1::NoteStorageRequest request;
+  request.set_job_id(job_id);
+  *request.mutable_storage() = storage;
+  return link_->Ask(&Stub::NoteStorage, request).status();
+}
+
 absl::StatusOr<v1::ListWorkersResponse> Cluster::ListWorkers() {
   return link_->Ask(&Stub::ListWorkers, v1::ListWorkersRequest());
 }
@@ -222,14 +227,15 @@ absl::StatusOr<std::string> Cluster::GetBlob(const std::string& digest) {
 }
 
 absl::StatusOr<DraftFile> Cluster::FetchBlob(const std::string& digest,
-                                             const std::filesystem::path& path) {
+                                             const std::filesystem::path& path,
+                                             const WriteChunk& write) {
   absl::Status written;  // Its failure is not the coordinator's.
   absl::StatusOr<DraftFile> fetched = link_->Persist([&]() -> absl::StatusOr<DraftFile> {
     absl::StatusOr<DraftFile> draft = DraftFile::Open(path);
     written = draft.status();
     MUSTER_RETURN_IF_ERROR(written);
     MUSTER_RETURN_IF_ERROR(ReadBlob(link_->channel, digest, [&](std::string_view chunk) {
-      return written = draft->file().Write(chunk);
+      return written = write(draft->file(), chunk);
     }));
     return draft;
   });

@@ -40,10 +40,13 @@ class Cluster {
   // Gives `take` each event once, even across broken connections, and stops early if that fails.
   absl::Status ReadEvents(const std::string& job_id, bool follow,
                           const std::function<absl::Status(const v1::ReadEventsResponse&)>& take);
+  absl::Status NoteStorage(const std::string& job_id, const v1::StorageUse& storage);
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers();
   absl::StatusOr<std::string> GetBlob(const std::string& digest);
-  // Writes a blob to a draft of `path`, in bounded memory.
-  absl::StatusOr<DraftFile> FetchBlob(const std::string& digest, const std::filesystem::path& path);
+  // Has `write` put a blob into a draft of `path`, chunk by chunk.
+  using WriteChunk = std::function<absl::Status(File&, std::string_view)>;
+  absl::StatusOr<DraftFile> FetchBlob(const std::string& digest, const std::filesystem::path& path,
+                                      const WriteChunk& write);
   // Returns its digest.
   absl::StatusOr<std::string> PutBlob(std::string_view bytes);
 

@@ -6,7 +6,7 @@
 #include "client/follow.h"
 #include "client/interrupts.h"
 #include "client/render.h"
-#include "client/results_folder.h"
+#include "client/results/results_folder.h"
 #include "client/terminal.h"
 #include "core/process.h"
 #include "core/wire/address.h"
@@ -67,9 +67,8 @@ absl::StatusOr<int> CancelCommand(const Arguments& arguments) {
       Cluster(arguments.cluster, arguments.reconnect()).CancelJob(arguments.job_id));
   std::string fate = NameOf(job.state());
   if (job.state() != v1::JOB_STATE_CANCELLED) fate = "had already " + fate;
-  const int64_t saved = job.checkpoints().empty() ? 0 : job.checkpoints().rbegin()->step();
-  if (job.state() == v1::JOB_STATE_CANCELLED && job.step() > saved + 1) {
-    absl::StrAppend(&fate, " at step ", job.step(), "; resuming would go back to step ", saved);
+  if (const std::optional<int64_t> saved = StepsLostBackTo(job)) {
+    absl::StrAppend(&fate, " at step ", job.step(), "; resuming would go back to step ", *saved);
   }
   if (!IsOver(job.state())) fate = "will be cancelled once its checkpoint is saved";
   return Done(
@@ -97,12 +96,6 @@ absl::StatusOr<int> DownloadCommand(const Arguments& arguments) {
   }
   return ExitCodeOf(FollowJob(cluster, job.job_id(),
                               {Shown::kOutcome, arguments.json, arguments.out, job.resumed_seq()}));
-}
-
-absl::StatusOr<int> WorkersCommand(const Arguments& arguments) {
-  MUSTER_ASSIGN_OR_RETURN(const auto listed,
-                          Cluster(arguments.cluster, arguments.reconnect()).ListWorkers());
-  return Done(Print(arguments.json ? JsonLines(listed.workers()) : WorkersTable(listed)));
 }
 
 int Execute(Command command, Arguments arguments) {

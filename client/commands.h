@@ -36,6 +36,7 @@ struct Arguments {
   bool dry_run = false;
   bool detach = false;
   bool follow = false;
+  bool watch = false;
   bool resume = false;
   bool verbose = false;
 
@@ -50,6 +51,7 @@ absl::StatusOr<int> SubmitCommand(const Arguments& arguments);
 absl::StatusOr<int> ResumeCommand(const Arguments& arguments);
 absl::StatusOr<int> EvaluateCommand(const Arguments& arguments);
 absl::StatusOr<int> PredictCommand(const Arguments& arguments);
+absl::StatusOr<int> ExplainCommand(const Arguments& arguments);
 absl::StatusOr<int> InspectCommand(const Arguments& arguments);
 absl::StatusOr<int> ListCommand(const Arguments& arguments);
 absl::StatusOr<int> StatusCommand(const Arguments& arguments);

@@ -1,16 +1,12 @@
 #include <array>
 #include <charconv>
 
-#include "absl/strings/str_replace.h"
+#include "client/csv_cell.h"
 #include "client/row_writer.h"
 #include "client/terminal.h"
 
 namespace muster {
 namespace {
-
-bool LooksLikeAFormula(std::string_view text) {
-  return text.size() > 1 && text.find_first_of("=+-@\t\r") == 0 && !IsNumber(text);
-}
 
 class CsvWriter : public RowWriter {
  public:
@@ -40,14 +36,8 @@ class CsvWriter : public RowWriter {
 
  private:
   void AppendText(const std::string& text) {
-    const bool formula = LooksLikeAFormula(text);
-    formulas_ += formula ? 1 : 0;
-    if (!formula && text.find_first_of(",;\t\"\r\n") == std::string::npos) {
-      buffer_.append(text) += ',';
-    } else {
-      absl::StrAppend(&buffer_, formula ? "\"'" : "\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}),
-                      "\",");
-    }
+    formulas_ += AppendCsvText(text, buffer_) ? 1 : 0;
+    buffer_ += ',';
   }
 
   File& file_;

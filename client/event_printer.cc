@@ -9,11 +9,11 @@
 #include <utility>
 
 #include "client/render.h"
+#include "client/terminal.h"
 
 namespace muster {
 namespace {
 
-constexpr std::string_view kClearLine = "\r\x1b[K";
 constexpr double kSecondsBetweenLines = 1;
 
 size_t TerminalWidth() {
@@ -55,10 +55,11 @@ absl::Status EventPrinter::Take(const v1::ReadEventsResponse& news) {
     if (style_ == Style::kJson) {
       text += EventJson(event);
     } else if (style_ == Style::kBar && !DeservesLine(event)) {
-      skipped_line_ = EventText(event, epochs_);
-    } else if (!event.has_checkpoint()) {
-      const std::string skipped = std::exchange(skipped_line_, "");
-      absl::StrAppend(&text, event.has_finished() ? skipped : "", EventText(event, epochs_));
+      if (event.has_epoch()) skipped_line_ = EventText(event, epochs_);
+    } else {
+      if (event.has_finished()) text += skipped_line_;
+      if (event.has_finished() || event.has_epoch()) skipped_line_.clear();
+      text += EventText(event, epochs_);
     }
   }
   bar_shown_ = style_ == Style::kBar && !finished;
@@ -67,9 +68,10 @@ absl::Status EventPrinter::Take(const v1::ReadEventsResponse& news) {
 }
 
 bool EventPrinter::DeservesLine(const v1::Event& event) {
-  if (!event.has_epoch()) return true;
-  if (event.time() - last_line_time_ < kSecondsBetweenLines) return false;
-  last_line_time_ = event.time();
+  if (!event.has_epoch() && !event.has_step()) return true;
+  double& last = event.has_epoch() ? last_epoch_time_ : last_step_time_;
+  if (event.time() - last < kSecondsBetweenLines) return false;
+  last = event.time();
   return true;
 }
 

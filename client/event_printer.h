@@ -19,7 +19,7 @@ class EventPrinter {
   enum class Style : uint8_t {
     kJson,
     kLines,
-    kBar,  // A progress bar, under lines for some epochs and for all other events.
+    kBar,  // A progress bar, under lines for some epochs and steps, and for all other events.
   };
 
   // The bar is for following on a terminal.
@@ -32,7 +32,7 @@ class EventPrinter {
   absl::Status Take(const v1::ReadEventsResponse& news);
 
  private:
-  // Whether an event gets a line above the bar. Quick epochs would scroll by unread.
+  // Whether an event gets a line above the bar. Quick epochs and steps would scroll by unread.
   bool DeservesLine(const v1::Event& event);
 
   Style style_;
@@ -40,7 +40,8 @@ class EventPrinter {
   ProgressBar bar_;
   bool bar_shown_ = false;
   Stopwatch clock_;
-  double last_line_time_ = 0;
+  double last_epoch_time_ = 0;  // These two are of the last that got a line.
+  double last_step_time_ = 0;
   std::string skipped_line_;  // The latest epoch's, if it got none.
 };
 

@@ -1,19 +1,18 @@
 #include "client/follow.h"
 
-#include <algorithm>
-#include <optional>
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+#include <utility>
 
 #include "client/event_printer.h"
-#include "client/results_folder.h"
+#include "client/explain/findings.h"
+#include "client/results/results_writer.h"
 #include "client/terminal.h"
 #include "core/wire/exit_codes.h"
 
 namespace muster {
 namespace {
-
-bool MayBringCheckpoint(const v1::Event& event) {
-  return event.has_checkpoint() || event.has_resumed();
-}
 
 // The part of `news` that goes to standard output.
 v1::ReadEventsResponse Select(const v1::ReadEventsResponse& news, const Viewing& viewing) {
@@ -21,7 +20,7 @@ v1::ReadEventsResponse Select(const v1::ReadEventsResponse& news, const Viewing&
   v1::ReadEventsResponse part;
   part.set_step(news.step());
   for (const v1::Event& event : news.events()) {
-    if (event.seq() < viewing.first_seq) continue;
+    if (event.seq() < viewing.first_seq || shown == Shown::kNone) continue;
     const bool queueing =
         event.has_submitted() || event.has_resumed() || event.has_notice() || event.has_waiting();
     if (shown == Shown::kAsides) {
@@ -35,27 +34,66 @@ v1::ReadEventsResponse Select(const v1::ReadEventsResponse& news, const Viewing&
   return part;
 }
 
+absl::StatusOr<std::unique_ptr<ResultsWriter>> OpenWriter(Cluster& cluster,
+                                                          const std::string& job_id,
+                                                          const Viewing& viewing) {
+  if (viewing.out.empty()) return nullptr;
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(job_id));
+  MUSTER_ASSIGN_OR_RETURN(ResultsFolder folder,
+                          ResultsFolder::Open(viewing.out, job_id, viewing.resumes));
+  return std::make_unique<ResultsWriter>(cluster, std::move(folder), job);
+}
+
+void TellSaved(const v1::Job& job, const Viewing& viewing) {
+  std::string_view saved = job.checkpoints().empty() ? "logs" : "logs and a checkpoint";
+  if (!job.artifacts().empty()) saved = "results";
+  if (!job.artifacts().empty() && job.state() != v1::JOB_STATE_SUCCEEDED) {
+    Tell("note: the model is the one that the job had before it was resumed");
+  }
+  if (!viewing.json) Tell(absl::StrCat(saved, " saved in ", viewing.out));
+}
+
+void TellTopFinding(const JobHistory& history, const Viewing& viewing) {
+  const std::vector<Finding> findings = FindingsOf(history);
+  if (findings.empty()) return;
+  Tell(absl::StrCat(findings.front().evidence, " ", findings.front().advice));
+  Tell(absl::StrCat("\"muster explain ", viewing.out.empty() ? history.job_id : viewing.out,
+                    "\" shows where the time went"));
+}
+
+// What to make of a results folder that could not be finished. The job's results must not go with a
+// private cluster, so they are written again elsewhere.
+absl::Status SaveElsewhere(Cluster& cluster, const std::string& job_id, const absl::Status& failure,
+                           const Viewing& viewing) {
+  if (absl::IsUnavailable(failure) || viewing.rescue == Rescue::kNone) return failure;
+  if (viewing.rescue == Rescue::kFromCluster) {
+    return Invalid(failure.message(), ". The cluster still has the results: run \"muster download ",
+                   job_id, " --out DIR\".");
+  }
+  std::error_code ignored;
+  std::string spare = std::filesystem::temp_directory_path(ignored) / "muster-results-XXXXXX";
+  if (mkdtemp(spare.data()) == nullptr) return failure;
+  const Viewing quietly{.shown = Shown::kNone, .json = true, .out = spare, .rescue = Rescue::kNone};
+  if (!ReadJob(cluster, job_id, /*follow=*/false, quietly).ok()) {
+    return Invalid(failure.message(), ". Some of the results are in ", spare);
+  }
+  return Invalid(failure.message(), ". The whole results are in ", spare, " instead.");
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Job> ReadJob(Cluster& cluster, const std::string& job_id, bool follow,
                                 const Viewing& viewing) {
-  std::optional<ResultsFolder> folder;
-  if (!viewing.out.empty()) {
-    MUSTER_ASSIGN_OR_RETURN(folder, ResultsFolder::Open(viewing.out, job_id));
-    if (const auto& previous = folder->previous())
-      Tell("moved earlier results to " + previous->string());
-  }
+  MUSTER_ASSIGN_OR_RETURN(const auto writer, OpenWriter(cluster, job_id, viewing));
+  JobHistory history;
   EventPrinter printer(
       EventPrinter::StyleFor(viewing.json, follow && viewing.shown == Shown::kAll));
   bool printing = true;
   const auto take = [&](const v1::ReadEventsResponse& news) -> absl::Status {
-    if (folder) MUSTER_RETURN_IF_ERROR(folder->Append(news));
-    if (folder && std::ranges::any_of(news.events(), MayBringCheckpoint)) {
-      MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(job_id));
-      MUSTER_RETURN_IF_ERROR(folder->SaveCheckpoints(cluster, job));
-    }
+    for (const v1::Event& event : news.events()) history.Add(event);
+    if (writer) writer->Take(news);
     absl::Status printed = printing ? printer.Take(Select(news, viewing)) : absl::OkStatus();
-    if (printed.ok() || !folder) return printed;
+    if (printed.ok() || !writer) return printed;
     // The results are still worth saving.
     printing = false;
     Tell(absl::StrCat(printed.message(), "; still saving the job's results in ", viewing.out));
@@ -63,15 +101,18 @@ absl::StatusOr<v1::Job> ReadJob(Cluster& cluster, const std::string& job_id, boo
   };
   MUSTER_RETURN_IF_ERROR(cluster.ReadEvents(job_id, follow, take));
   MUSTER_ASSIGN_OR_RETURN(v1::Job job, cluster.GetJob(job_id));
-  if (folder) {
-    MUSTER_RETURN_IF_ERROR(folder->SaveArtifacts(cluster, job));
-    std::string_view saved = job.checkpoints().empty() ? "events" : "events and a checkpoint";
-    if (!job.artifacts().empty()) saved = "results";
-    if (!job.artifacts().empty() && job.state() != v1::JOB_STATE_SUCCEEDED) {
-      Tell("note: the model is the one that the job had before it was resumed");
+  history.Update(job);
+  if (writer) {
+    if (const absl::Status closed = writer->Close(job, history); !closed.ok()) {
+      return SaveElsewhere(cluster, job_id, closed, viewing);
     }
-    if (!viewing.json) Tell(absl::StrCat(saved, " saved in ", viewing.out));
+    // So that `muster explain ID` knows of it too.
+    if (IsSlow(history.results_storage)) {
+      cluster.NoteStorage(job_id, history.results_storage).IgnoreError();
+    }
+    TellSaved(job, viewing);
   }
+  if (viewing.advises) TellTopFinding(history, viewing);
   return job;
 }
 

@@ -13,13 +13,20 @@ enum class Shown : uint8_t {
   kQueueing,
   kOutcome,
   kAsides,  // Only notices and waits, on standard error, which leaves standard output free.
+  kNone,
 };
+
+// Where a job's results can be had if their folder fails.
+enum class Rescue : uint8_t { kFromCluster, kInTemporaryFolder, kNone };
 
 struct Viewing {
   Shown shown = Shown::kAll;
   bool json = false;
   std::string out;        // The results folder, if there is to be one.
   int64_t first_seq = 0;  // Earlier events are saved, but not printed.
+  bool resumes = false;   // From the checkpoint in `out`.
+  bool advises = false;   // It ends with the top finding.
+  Rescue rescue = Rescue::kFromCluster;
 };
 
 // Prints a job's events, saves them, its checkpoints and its model, and returns the job.

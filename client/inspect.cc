@@ -5,7 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "client/commands.h"
 #include "client/event_printer.h"
-#include "client/render.h"
+#include "client/figures.h"
 #include "client/source_yaml.h"
 #include "client/sources/source.h"
 #include "client/terminal.h"

@@ -189,10 +189,11 @@ absl::StatusOr<JobFile> ReadModelUse(std::span<const std::string> overrides) {
   for (const std::string& flag : overrides) {
     const std::string key = flag.substr(0, flag.find('='));
     if (key != "name" && key != "data.labels" && key != "model.paths" && key != "model.quantiles" &&
-        !key.starts_with("resources")) {
-      return Invalid("--set ", key,
-                     ": with a trained model, only name, data.labels, model.paths, model.quantiles "
-                     "and resources can be set");
+        !key.starts_with("resources") && !key.starts_with("log")) {
+      return Invalid(
+          "--set ", key,
+          ": with a trained model, only name, data.labels, model.paths, model.quantiles, "
+          "resources and log can be set");
     }
   }
   return ReadChanges(overrides);

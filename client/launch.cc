@@ -31,8 +31,7 @@ absl::StatusOr<v1::SubmitJobResponse> Launch::Submit(Submission& submission, boo
   return submission.Submit(cluster(), dry_run);
 }
 
-absl::StatusOr<v1::Job> Launch::Follow(const std::string& job_id, const Viewing& viewing,
-                                       bool may_go_on) {
+absl::StatusOr<v1::Job> Launch::Follow(const std::string& job_id, Viewing viewing, bool may_go_on) {
   on_interrupt_.reset();
   const OnInterrupt interrupt([&](int signal) {
     std::fputc('\n', stderr);
@@ -44,6 +43,7 @@ absl::StatusOr<v1::Job> Launch::Follow(const std::string& job_id, const Viewing&
     Tell("cancelling the job; press Ctrl-C again to quit at once");
     cluster().CancelJob(job_id).IgnoreError();
   });
+  if (private_ != nullptr) viewing.rescue = Rescue::kInTemporaryFolder;
   return FollowJob(cluster(), job_id, viewing);
 }
 

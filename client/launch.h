@@ -30,8 +30,7 @@ class Launch {
   absl::StatusOr<v1::SubmitJobResponse> Submit(Submission& submission, bool dry_run,
                                                KeptColumns* kept = nullptr);
   // Ctrl-C cancels the job, unless it is on the user's cluster and `may_go_on`.
-  absl::StatusOr<v1::Job> Follow(const std::string& job_id, const Viewing& viewing,
-                                 bool may_go_on = true);
+  absl::StatusOr<v1::Job> Follow(const std::string& job_id, Viewing viewing, bool may_go_on = true);
 
  private:
   bool verbose_ = false;

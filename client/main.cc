@@ -41,7 +41,7 @@ class CommandLine {
         .add_option("SOURCE", arguments_.data, kSourceHelp)
         ->required();
     CLI::App& evaluate = AddApplying("evaluate", "Score a model on a source", EvaluateCommand);
-    AddOut(evaluate)->description("Where to save the events");
+    AddOut(evaluate)->description("Where to save the logs and the report");
     evaluate
         .add_option("--last", arguments_.last, "Backtest only the last N points of each series")
         ->type_name("N");
@@ -64,6 +64,11 @@ class CommandLine {
         ->type_name("COLUMN,...")
         ->delimiter(',');
 
+    CLI::App& explain =
+        Add("explain", "Show where a job's time went, and what to change", ExplainCommand);
+    AddModel(explain);
+    AddAddress(explain);
+
     AddAddress(Add("list", "List the cluster's jobs", ListCommand));
     AddForJob("status", "Show where a job stands", StatusCommand);
     CLI::App& logs = AddForJob("logs", "Print a job's events", LogsCommand);
@@ -81,7 +86,9 @@ class CommandLine {
         ->required();
     AddAddress(remove);
     AddOut(AddForJob("download", "Save a finished job's results", DownloadCommand))->required();
-    AddAddress(Add("workers", "List the cluster's workers", WorkersCommand));
+    CLI::App& workers = Add("workers", "List the cluster's workers", WorkersCommand);
+    workers.add_flag("-w,--watch", arguments_.watch, "Show them again each second, until Ctrl-C");
+    AddAddress(workers);
     CLI::App& local = Add(
         "local", "Keep a private cluster until standard input ends or gives a line", LocalCommand);
     local.add_option("--workers", arguments_.workers, "How many [one for each GPU, or one]")
@@ -135,6 +142,12 @@ class CommandLine {
     AddCallerOptions(app, access_);
   }
 
+  void AddModel(CLI::App& app) {
+    app.add_option("MODEL", arguments_.model,
+                   "A job's id, or a results folder, which needs no cluster")
+        ->required();
+  }
+
   void AddDetach(CLI::App& app) {
     app.add_flag("-d,--detach", arguments_.detach, "Return once the job is queued")
         ->excludes(AddOut(app));
@@ -177,14 +190,12 @@ class CommandLine {
 
   CLI::App& AddApplying(const char* name, const char* description, Command command) {
     CLI::App& app = Add(name, description, command);
-    app.add_option("MODEL", arguments_.model,
-                   "A job's id, or a results folder, which needs no cluster")
-        ->required();
+    AddModel(app);
     app.add_option("--data", arguments_.data, kSourceHelp)->type_name("SOURCE");
     app.add_option("--history", arguments_.history, "The series that --data continues")
         ->type_name("SOURCE");
     AddSet(app,
-           "Set name, data.labels, model.paths, model.quantiles or resources, as in "
+           "Set name, data.labels, model.paths, model.quantiles, resources or log, as in "
            "resources.workers=2");
     AddAddress(app);
     AddVerbose(app);

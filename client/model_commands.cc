@@ -11,6 +11,7 @@
 #include "client/saved_model.h"
 #include "client/source_yaml.h"
 #include "client/terminal.h"
+#include "core/wire/artifacts.h"
 #include "core/wire/exit_codes.h"
 
 namespace muster {
@@ -83,7 +84,7 @@ struct Application {
 
 absl::StatusOr<int> EvaluateCommand(const Arguments& arguments) {
   if (std::error_code ignored;
-      !arguments.out.empty() && fs::exists(fs::path(arguments.out) / "model.json", ignored)) {
+      !arguments.out.empty() && fs::exists(fs::path(arguments.out) / kCardFile, ignored)) {
     return Invalid("--out: ", arguments.out, " holds a model; name another folder for the scores");
   }
   MUSTER_ASSIGN_OR_RETURN(Application application,

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "client/results_folder.h"
+#include "client/results/results_folder.h"
 
 namespace muster {
 namespace {

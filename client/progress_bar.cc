@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/render.h"
+#include "client/figures.h"
 
 namespace muster {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/time/time.h"
+#include "client/figures.h"
+#include "core/wire/accounts.h"
 #include "core/wire/json.h"
 #include "core/wire/messages.h"
 #include "core/wording.h"
@@ -16,21 +16,10 @@
 namespace muster {
 namespace {
 
-using Row = std::vector<std::string>;
-
 template <typename... Parts>
 std::string Line(const Parts&... parts) {
   return Printable(absl::StrCat(parts...)) + "\n";
 }
-
-std::string Figure(double number) { return absl::StrFormat("%#.4g", number); }
-
-std::string LocalTime(double unix_seconds) {
-  return absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixSeconds(std::llround(unix_seconds)),
-                          absl::LocalTimeZone());
-}
-
-std::string ScoreText(double score) { return std::isnan(score) ? "undefined" : Figure(score); }
 
 void AppendTable(const std::vector<Row>& table, std::vector<Row>& rows) {
   const std::string text = AlignedTable(table);
@@ -97,10 +86,9 @@ std::vector<Row> ResultRows(const v1::Finished& finished) {
   AppendBacktest(finished.test(), rows);
   AppendConfusion(finished.test(), rows);
   std::vector<std::string> stages;
-  const Json seconds = ToJson(finished.seconds());
-  for (const auto& [stage, time] : seconds.items()) {
-    stages.push_back(absl::StrCat(stage, " ", DurationText(time)));
-  }
+  ForEachPart(finished.seconds(), [&](std::string_view stage, double seconds) {
+    stages.push_back(absl::StrCat(stage, " ", DurationText(seconds)));
+  });
   rows.push_back({"time", absl::StrJoin(stages, ", ")});
   if (finished.has_weights_sha256())
     rows.push_back({"weights", "sha256 " + finished.weights_sha256()});
@@ -117,6 +105,14 @@ std::string EpochText(const v1::EpochStats& stats, int64_t epochs) {
   }
   return Line(text, absl::StrFormat("  lr %.3g", stats.lr()), "  samples ", stats.num_samples(),
               "  batches ", stats.batch_count(), "  ledger ", NameOf(stats.ledger()));
+}
+
+std::string StepText(const v1::StepStats& stats) {
+  return Line(NameOf(stats.stage()), " step ", stats.step(),
+              stats.has_worker() ? " on " + stats.worker() : "",
+              stats.has_loss() ? "  loss " + ScoreText(stats.loss()) : "",
+              stats.has_lr() ? absl::StrFormat("  lr %.3g", stats.lr()) : "", "  samples ",
+              stats.num_samples(), "  ", BriefTime(stats.seconds()));
 }
 
 std::string TaskText(const v1::Started& started) {
@@ -166,26 +162,6 @@ void AppendYaml(const Json& map, size_t depth, std::string& text) {
 
 }  // namespace
 
-std::string AlignedTable(std::vector<Row> rows) {
-  const auto width_of = [](const std::string& cell) -> size_t {
-    return std::ranges::count_if(cell, [](char byte) { return (byte & 0xC0) != 0x80; });
-  };
-  std::vector<size_t> widths;
-  for (Row& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t c = 0; c < row.size(); ++c) {
-      row[c] = Printable(row[c]);
-      widths[c] = std::max(widths[c], width_of(row[c]));
-    }
-  }
-  std::string text;
-  for (Row& row : rows) {
-    for (size_t c = 0; c < row.size(); ++c) row[c].append(widths[c] - width_of(row[c]), ' ');
-    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(absl::StrJoin(row, "  ")), "\n");
-  }
-  return text;
-}
-
 std::string EventJson(const v1::Event& event) {
   const auto* field = v1::Event::descriptor()->FindFieldByNumber(event.event_case());
   const std::string kind(field == nullptr ? "unknown" : field->name());
@@ -220,6 +196,7 @@ std::string EventText(const v1::Event& event, int64_t epochs) {
     return Line("job ", event.job_id(), " resumed after ", Count(event.resumed().epoch(), "epoch"),
                 " and ", Count(event.resumed().step(), "step"));
   }
+  if (event.has_step()) return StepText(event.step());
   if (event.has_epoch()) return EpochText(event.epoch(), epochs);
   if (event.has_finished()) return FinishedText(event.job_id(), event.finished());
   if (!event.has_started()) return "";
@@ -267,16 +244,6 @@ std::string JobsTable(const v1::ListJobsResponse& jobs) {
   return AlignedTable(rows);
 }
 
-std::string WorkersTable(const v1::ListWorkersResponse& workers) {
-  if (workers.workers().empty()) return Line("no workers");
-  std::vector<Row> rows = {{"WORKER", "DEVICE", "THREADS", "STATE", "JOB"}};
-  for (const v1::Worker& worker : workers.workers()) {
-    rows.push_back({worker.worker(), worker.device(), absl::StrCat(worker.threads()),
-                    NameOf(worker.state()), worker.job_id()});
-  }
-  return AlignedTable(rows);
-}
-
 std::string DryRunJson(const v1::SubmitJobResponse& response) {
   Json json = {{"event", "dry_run"}, {"spec", ToJson(response.spec())}, {"notices", Json::array()}};
   for (const std::string& notice : response.notices()) json["notices"].push_back(notice);
@@ -292,19 +259,6 @@ std::string DryRunYaml(const v1::SubmitJobResponse& response) {
   }
   AppendYaml(ToJson(response.spec()), 0, text);
   return text;
-}
-
-std::string Abbreviate(double number) {
-  if (number >= 999'500) return absl::StrFormat("%.3gM", number / 1e6);
-  return number >= 999.5 ? absl::StrFormat("%.3gk", number / 1e3) : absl::StrFormat("%.3g", number);
-}
-
-std::string DurationText(double seconds) {
-  const int64_t whole = std::llround(seconds);
-  if (seconds < 0.9995) return absl::StrFormat("%.0f ms", seconds * 1000);
-  if (whole < 60) return absl::StrFormat("%.1f s", seconds);
-  if (whole < 3600) return absl::StrFormat("%dm %02ds", whole / 60, whole % 60);
-  return absl::StrFormat("%dh %02dm", whole / 3600, whole / 60 % 60);
 }
 
 }  // namespace muster

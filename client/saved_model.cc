@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "client/results_folder.h"
+#include "client/results/results_folder.h"
 #include "client/terminal.h"
 #include "core/wire/checkpoint.h"
 #include "core/wire/digest.h"
@@ -12,17 +12,12 @@
 #include "core/wire/model_card.h"
 
 namespace muster {
-namespace {
-
-constexpr const char* kCard = "model.json";
-
-}  // namespace
 
 absl::StatusOr<SavedModel> SavedModel::FromFolder(const std::string& folder) {
-  const std::filesystem::path card = std::filesystem::path(folder) / kCard;
+  const std::filesystem::path card = std::filesystem::path(folder) / kCardFile;
   const absl::StatusOr<std::string> text = ReadFile(card);
   if (absl::IsNotFound(text.status()))
-    return Invalid(folder, " has no ", kCard, ", so it holds no trained model");
+    return Invalid(folder, " has no ", kCardFile, ", so it holds no trained model");
   MUSTER_RETURN_IF_ERROR(text.status());
   absl::StatusOr<v1::TrainedModel> model = ParseModelCard(*text);
   MUSTER_RETURN_IF_ERROR(At(card.string(), model.status()));
@@ -31,10 +26,10 @@ absl::StatusOr<SavedModel> SavedModel::FromFolder(const std::string& folder) {
     const std::filesystem::path path = std::filesystem::path(folder) / name;
     MUSTER_ASSIGN_OR_RETURN(saved.blobs.emplace_back(), ReadFile(path));
     if (Digest(saved.blobs.back()) == digest) return absl::OkStatus();
-    return Invalid(path.string(), " does not match the ", field, " in ", kCard,
+    return Invalid(path.string(), " does not match the ", field, " in ", kCardFile,
                    ": it is damaged, or of another job");
   };
-  MUSTER_RETURN_IF_ERROR(read("model.safetensors", saved.model.weights(), "weights_sha256"));
+  MUSTER_RETURN_IF_ERROR(read(kWeightsFile, saved.model.weights(), "weights_sha256"));
   for (const ProgramFile& program : ProgramsOf(saved.model.spec().model())) {
     MUSTER_RETURN_IF_ERROR(read(program.name, program.digest, "digest"));
   }
@@ -50,7 +45,7 @@ absl::Status SavedModel::Send(Cluster& cluster) {
 
 absl::StatusOr<SavedModel> SavedModel::FromJob(Cluster& cluster, const std::string& job_id) {
   MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(job_id));
-  const auto card = std::ranges::find(job.artifacts(), kCard, &v1::Artifact::name);
+  const auto card = std::ranges::find(job.artifacts(), kCardFile, &v1::Artifact::name);
   if (card == job.artifacts().end()) {
     return Invalid("job ", job.job_id(), " has no trained model: ",
                    job.kind() == v1::JOB_KIND_TRAIN ? "its state is " + NameOf(job.state())
@@ -77,7 +72,7 @@ absl::StatusOr<SavedModel> SavedModel::FromCheckpoint(std::string bytes) {
 
 absl::StatusOr<SavedModel> SavedModel::LatestInFolder(const std::string& folder) {
   if (std::error_code ignored;
-      !std::filesystem::exists(std::filesystem::path(folder) / kCard, ignored)) {
+      !std::filesystem::exists(std::filesystem::path(folder) / kCardFile, ignored)) {
     if (absl::StatusOr<std::string> bytes = ResultsFolder::ReadCheckpoint(folder); bytes.ok()) {
       Tell(absl::StrCat("note: ", folder, " has no model, so this starts from its checkpoint"));
       return FromCheckpoint(*std::move(bytes));

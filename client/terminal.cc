@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
-#include "client/render.h"
+#include "client/figures.h"
 #include "core/wording.h"
 
 namespace muster {
@@ -29,7 +29,7 @@ void Tell(std::string_view message) {
 }
 
 ReadingProgress::~ReadingProgress() {
-  if (on_screen_) std::fputs("\r\x1b[K", stderr);
+  if (on_screen_) std::fputs(kClearLine, stderr);
 }
 
 void ReadingProgress::Show(int64_t rows, std::optional<double> share) {
@@ -45,7 +45,7 @@ void ReadingProgress::Show(int64_t rows, std::optional<double> share) {
   on_screen_ = isatty(STDERR_FILENO) != 0;
   due_ = seconds + (on_screen_ ? 0.1 : 10);
   if (on_screen_) {
-    std::fprintf(stderr, "\r\x1b[K%s", line.c_str());
+    std::fprintf(stderr, "%s%s", kClearLine, line.c_str());
   } else {
     Tell(line);
   }

@@ -9,6 +9,8 @@
 // Standard error, which is for the person at the terminal and never part of a command's output.
 namespace muster {
 
+inline constexpr const char* kClearLine = "\r\x1b[K";
+
 // Prints a line, with anything that looks like a database's password hidden.
 void Tell(std::string_view message);
 

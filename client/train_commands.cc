@@ -10,7 +10,7 @@
 #include "client/event_printer.h"
 #include "client/launch.h"
 #include "client/render.h"
-#include "client/results_folder.h"
+#include "client/results/results_folder.h"
 #include "client/saved_model.h"
 #include "core/wire/exit_codes.h"
 
@@ -83,7 +83,8 @@ absl::StatusOr<int> Train(const Arguments& arguments, Launch& launch,
     MUSTER_RETURN_IF_ERROR(Print(arguments.json ? DryRunJson(submitted) : DryRunYaml(submitted)));
     return kExitDone;
   }
-  Viewing viewing{.json = arguments.json, .out = arguments.out};
+  Viewing viewing{
+      .json = arguments.json, .out = arguments.out, .resumes = arguments.resume, .advises = true};
   if (viewing.out.empty() && !default_folder.empty()) {
     viewing.out = default_folder + "/" + submitted.job().job_id();
   }
@@ -119,7 +120,10 @@ absl::StatusOr<int> ResumeCommand(const Arguments& arguments) {
   const absl::StatusOr<v1::Job> job = launch.cluster().ResumeJob(request);
   MUSTER_RETURN_IF_ERROR(changes.origins.Locate(job.status()));
   return Watch(arguments, launch, *job,
-               {Shown::kAll, arguments.json, arguments.out, job->resumed_seq()});
+               {.json = arguments.json,
+                .out = arguments.out,
+                .first_seq = job->resumed_seq(),
+                .advises = true});
 }
 
 }  // namespace muster

@@ -1,6 +1,6 @@
 muster_library(muster_coordinator PRECOMPILED muster_rpc_headers
   SOURCES audit.cc client_calls.cc coordinator.cc gate.cc job_events.cc job_metrics.cc job_table.cc
-          placement.cc roster.cc scheduler.cc scheduler_mending.cc scheduler_placing.cc
+          job_times.cc placement.cc roster.cc scheduler.cc scheduler_mending.cc scheduler_placing.cc
           server.cc targets_file.cc tuning.cc worker_calls.cc
           prepare/column_rules.cc prepare/fit_features.cc prepare/fit_target.cc prepare/holdout.cc
           prepare/prepare.cc prepare/resume_rules.cc prepare/row_checks.cc prepare/schema_notices.cc

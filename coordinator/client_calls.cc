@@ -17,6 +17,7 @@ namespace {
 
 constexpr absl::Duration kCancelWait = absl::Seconds(20);
 constexpr int64_t kEventsPerMessage = 1000;
+constexpr size_t kMaxStorageNoteBytes = 8192;
 
 }  // namespace
 
@@ -109,6 +110,9 @@ absl::StatusOr<v1::GetJobResponse> Coordinator::GetJob(const v1::GetJobRequest& 
   const MutexLock lock(mutex_);
   v1::GetJobResponse response;
   MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(request.job_id()));
+  if (std::optional<v1::Finished> times = jobs_.TimesSoFar(response.job().job_id())) {
+    *response.mutable_job()->mutable_so_far() = *std::move(times);
+  }
   return response;
 }
 
@@ -211,6 +215,15 @@ absl::Status Coordinator::ReadEvents(
   return absl::OkStatus();
 }
 
+absl::StatusOr<v1::NoteStorageResponse> Coordinator::NoteStorage(
+    const v1::NoteStorageRequest& request) {
+  if (request.ByteSizeLong() > kMaxStorageNoteBytes) return Invalid("storage.path: is too long");
+  const MutexLock lock(mutex_);
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job_id()));
+  MUSTER_RETURN_IF_ERROR(jobs_.NoteStorage(job.job_id(), request.storage()));
+  return v1::NoteStorageResponse();
+}
+
 v1::ListWorkersResponse Coordinator::ListWorkers() {
   const MutexLock lock(mutex_);
   v1::ListWorkersResponse response;
@@ -221,6 +234,10 @@ v1::ListWorkersResponse Coordinator::ListWorkers() {
     out.set_threads(worker.registration.threads());
     out.set_state(worker.job_id.empty() ? v1::WORKER_STATE_IDLE : v1::WORKER_STATE_BUSY);
     if (!worker.job_id.empty()) out.set_job_id(worker.job_id);
+    if (worker.standing.has_usage()) *out.mutable_usage() = worker.standing.usage();
+    if (out.has_job_id() && worker.standing.seat().job_id() == worker.job_id) {
+      out.set_step(worker.standing.step());
+    }
     if (const std::string& address = worker.registration.metrics_address(); !address.empty()) {
       out.set_metrics_address(address);
     }

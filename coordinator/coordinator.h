@@ -53,6 +53,7 @@ class Coordinator {
   // Calls `send`, without the lock, until it returns false or there is no more to send.
   absl::Status ReadEvents(const v1::ReadEventsRequest& request, const Gone& gone,
                           const std::function<bool(const v1::ReadEventsResponse&)>& send);
+  absl::StatusOr<v1::NoteStorageResponse> NoteStorage(const v1::NoteStorageRequest& request);
   v1::ListWorkersResponse ListWorkers();
 
   // In worker_calls.cc.

@@ -21,6 +21,7 @@ v1::Event StartedEvent(const v1::Job& job, const v1::JobPlan& plan, const std::s
   started.set_steps(job.steps());
   const v1::Schema& schema = plan.schema();
   started.set_task(plan.spec().data().task());
+  if (plan.spec().data().has_target()) started.set_target(plan.spec().data().target());
   started.set_features(schema.features_size());
   if (!schema.target().categories().empty()) started.set_classes(schema.target().categories_size());
   if (plan.has_series()) *started.mutable_series() = plan.series();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/wire/accounts.h"
+#include "core/wire/device_metrics.h"
 #include "core/wire/messages.h"
 
 namespace muster {
@@ -19,6 +21,11 @@ void JobMetrics::Observe(const v1::StoredJob& before, const v1::StoredJob& after
                           reflection->GetDouble(before.seconds(), stage));
   }
 
+  v1::StepSeconds growth;
+  for (const auto& account : after.accounts()) AddParts(account.parts(), 1, growth);
+  for (const auto& account : before.accounts()) AddParts(account.parts(), -1, growth);
+  AddParts(growth, 1, step_seconds_);
+
   const std::string& id = after.job().job_id();
   for (const v1::Event& event : events) {
     regroups_ += event.has_regrouped() ? 1 : 0;
@@ -26,9 +33,19 @@ void JobMetrics::Observe(const v1::StoredJob& before, const v1::StoredJob& after
     rewinds_ += event.has_rewound() ? 1 : 0;
     checkpoints_ += event.has_checkpoint() ? 1 : 0;
     if (event.has_resumed()) std::erase(ended_, id);
-    if (!event.has_epoch()) continue;
-    progress_[id].samples += static_cast<double>(event.epoch().num_samples());
-    progress_[id].last = event.epoch();
+    if (!event.has_epoch() && !event.has_device()) continue;
+    Progress& progress = progress_[id];
+    progress.name = after.job().name();
+    progress.samples += static_cast<double>(event.epoch().num_samples());
+    if (event.has_epoch()) progress.last = event.epoch();
+    if (const v1::DeviceStats& stats = event.device(); event.has_device()) {
+      progress.devices[{stats.worker(), stats.stage()}] = stats;
+    }
+  }
+  if (after.job().generation() != before.job().generation() && progress_.contains(id)) {
+    std::erase_if(progress_[id].devices, [&](const auto& entry) {
+      return std::ranges::count(after.job().workers(), entry.first.first) == 0;
+    });
   }
   if (IsOver(after.job().state()) && progress_.contains(id)) ended_.push_back(id);
   if (ended_.size() > kEndedJobsKept) {
@@ -58,7 +75,18 @@ std::vector<Metric> JobMetrics::Collect() const {
   Metric epochs{"muster_epochs_total", "Finished epochs."};
   Metric train_loss{"muster_train_loss", "Mean training loss of the last epoch."};
   Metric val_loss{"muster_val_loss", "Validation loss after the last epoch."};
+  Metric parts{"muster_step_seconds_total", "Time that workers have spent in each part of a step."};
+  ForEachPart(step_seconds_, [&](std::string_view part, double seconds) {
+    parts.series.push_back({{{"part", std::string(part)}}, seconds});
+  });
+  Metric names{"muster_job_info", "1, with the job's name."};
+  DeviceMetrics devices("muster_device_");
   for (const auto& [id, progress] : progress_) {
+    names.series.push_back({{{"job_id", id}, {"name", progress.name}}, 1});
+    for (const auto& [key, stats] : progress.devices) {
+      devices.Add({{"job_id", id}, {"stage", NameOf(key.second)}, {"worker", key.first}}, stats);
+    }
+    if (progress.last.epoch() == 0) continue;
     const auto add = [&](Metric& metric, double value) {
       metric.series.push_back({{{"job_id", id}}, value});
     };
@@ -67,20 +95,26 @@ std::vector<Metric> JobMetrics::Collect() const {
     add(train_loss, progress.last.train_loss());
     if (progress.last.has_val_loss()) add(val_loss, progress.last.val_loss());
   }
-  return {jobs,
-          stages,
-          samples,
-          epochs,
-          train_loss,
-          val_loss,
-          {"muster_regroups_total", "Changes of a running job's members.", {{.value = regroups_}}},
-          {"muster_paused_seconds_total",
-           "Time that those changes held training up.",
-           {{.value = paused_seconds_}}},
-          {"muster_rewinds_total",
-           "Times that a job went back to a checkpoint or to its start.",
-           {{.value = rewinds_}}},
-          {"muster_checkpoints_total", "Checkpoints stored.", {{.value = checkpoints_}}}};
+  std::vector<Metric> all = devices.Take();
+  all.insert(
+      all.begin(),
+      {jobs,
+       names,
+       stages,
+       parts,
+       samples,
+       epochs,
+       train_loss,
+       val_loss,
+       {"muster_regroups_total", "Changes of a running job's members.", {{.value = regroups_}}},
+       {"muster_paused_seconds_total",
+        "Time that those changes held training up.",
+        {{.value = paused_seconds_}}},
+       {"muster_rewinds_total",
+        "Times that a job went back to a checkpoint or to its start.",
+        {{.value = rewinds_}}},
+       {"muster_checkpoints_total", "Checkpoints stored.", {{.value = checkpoints_}}}});
+  return all;
 }
 
 }  // namespace muster

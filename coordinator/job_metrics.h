@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/wire/metrics_endpoint.h"
@@ -30,12 +31,16 @@ class JobMetrics {
 
  private:
   struct Progress {
+    std::string name;
     double samples = 0;
     v1::EpochStats last;
+    // The last of each, by worker and stage.
+    std::map<std::pair<std::string, v1::Stage>, v1::DeviceStats> devices;
   };
 
   std::map<v1::JobState, double> jobs_;
   std::map<std::string, double> stage_seconds_;
+  v1::StepSeconds step_seconds_;
   std::map<std::string, Progress> progress_;
   std::deque<std::string> ended_;
   double regroups_ = 0;

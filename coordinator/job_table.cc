@@ -6,9 +6,13 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "coordinator/job_events.h"
+#include "coordinator/job_times.h"
 #include "coordinator/series/verdict.h"
+#include "core/stopwatch.h"
+#include "core/wire/accounts.h"
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
+#include "core/wording.h"
 
 namespace muster {
 namespace {
@@ -118,6 +122,16 @@ absl::StatusOr<std::vector<v1::Job>> JobTable::List() {
   return jobs;
 }
 
+std::optional<v1::Finished> JobTable::TimesSoFar(const std::string& job_id) {
+  const ActiveJob* job = FindActive(job_id);
+  if (job == nullptr) return std::nullopt;
+  v1::Finished times = TimesOf(job->stored, {}, UnixSeconds());
+  times.set_state(job->job().state());
+  times.set_steps(std::max(job->job().step(), job->step));
+  times.set_epochs(job->job().epoch());
+  return times;
+}
+
 absl::StatusOr<std::string> JobTable::NewId() {
   // No look-alikes, and a letter first, so that nothing takes an id for a number.
   constexpr std::string_view kSymbols = "abcdefghjkmnpqrstuvwxyz23456789";
@@ -136,6 +150,8 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   v1::Job& job = *next.mutable_job();
   MUSTER_ASSIGN_OR_RETURN(*job.mutable_job_id(), NewId());
   job.set_submitted_at(UnixSeconds());
+  next.set_earlier_seconds(SumOfParts(seconds));
+  next.set_begun_at(job.submitted_at());
   EnterQueue(next);
   const v1::JobPlan& plan = prepared.plan;
   TakePlan(plan, job);
@@ -171,6 +187,7 @@ absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id
                               const PreparedJob& prepared) {
   v1::StoredJob next = ended;
   next.set_resume_request_id(request_id);
+  next.set_begun_at(UnixSeconds());
   EnterQueue(next);
   v1::Job& job = *next.mutable_job();
   job.clear_reason();
@@ -298,6 +315,7 @@ absl::Status JobTable::BeginAttempt(ActiveJob& job, const v1::Checkpoint& start)
   next.set_attempt_generation(again.generation());
   v1::Checkpoint& from = *next.mutable_attempt_start() = start;
   from.set_epoch(std::min(start.epoch(), StepsOf(*job.plan).EpochsEndedBy(start.step())));
+  next.set_logged_step(start.step());
   std::vector<v1::Event> events;
   Rewind(from, "no worker held the job's state", job.step, again, events);
   MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), std::move(events)));
@@ -322,26 +340,41 @@ absl::Status JobTable::BeginCancelling(ActiveJob& job) {
   return Commit(job, std::move(next), {});
 }
 
-absl::Status JobTable::AddEpochs(ActiveJob& job, std::span<const v1::EpochStats> epochs) {
-  if (epochs.empty()) return absl::OkStatus();
+absl::Status JobTable::NoteStorage(const std::string& job_id, const v1::StorageUse& storage) {
+  MUSTER_ASSIGN_OR_RETURN(std::vector<v1::StoredJob> jobs, store_->Jobs(job_id));
+  ActiveJob* active = FindActive(job_id);
+  v1::StoredJob next = active != nullptr ? active->stored : std::move(jobs.at(0));
+  *next.mutable_job()->mutable_results_storage() = storage;
+  return active != nullptr ? Commit(*active, std::move(next), {}) : store_->Save(next, {});
+}
+
+absl::Status JobTable::AddRecords(ActiveJob& job, std::span<const v1::EpochStats> epochs,
+                                  const v1::ReportRequest& report) {
+  if (epochs.empty() && !report.has_measured()) return absl::OkStatus();
   v1::StoredJob next = job.stored;
-  std::vector<v1::Event> events;
+  std::vector<v1::Event> events = TakeMeasured(report.measured(), report.seat().id(), next);
   for (const v1::EpochStats& stats : epochs) {
     *events.emplace_back().mutable_epoch() = stats;
     next.mutable_seconds()->set_fit(next.seconds().fit() + stats.seconds());
+    next.mutable_job()->set_epoch(stats.epoch());
+    next.mutable_job()->set_step(std::max(next.job().step(), stats.step()));
+    next.mutable_job()->set_train_loss(stats.train_loss());
+    if (stats.has_val_loss()) next.mutable_job()->set_val_loss(stats.val_loss());
   }
-  const v1::EpochStats& last = epochs.back();
-  next.mutable_job()->set_epoch(last.epoch());
-  next.mutable_job()->set_step(std::max(next.job().step(), last.step()));
-  next.mutable_job()->set_train_loss(last.train_loss());
-  if (last.has_val_loss()) next.mutable_job()->set_val_loss(last.val_loss());
+  if (!report.measured().steps().empty()) OrderByEpoch(events);
+  // So that a job that goes back takes back the steps that it has logged.
+  next.mutable_job()->set_step(std::max(next.job().step(), next.logged_step()));
   return Commit(job, std::move(next), std::move(events));
 }
 
 absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
   v1::Finished& finished = *result.mutable_finished();
   v1::StoredJob next = job.stored;
-  LeaveQueue(next);
+  const v1::Finished times = TimesOf(next, finished.seconds(), UnixSeconds());
+  finished.MergeFrom(times);
+  *next.mutable_seconds() = times.seconds();
+  next.set_earlier_seconds(times.total_seconds());
+  next.mutable_job()->clear_reason();
   next.clear_seats();
   next.clear_change();
   next.clear_started();
@@ -350,14 +383,9 @@ absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
   if (next.timings_told() > 0) *finished.mutable_placed() = next.placed();
   next.clear_placed();
   next.clear_timings_told();
-  // The workers' own preparing adds to the coordinator's; their other times replace its estimates.
-  const double prepare = next.seconds().prepare() + finished.seconds().prepare();
-  next.mutable_seconds()->MergeFrom(finished.seconds());
-  next.mutable_seconds()->set_prepare(prepare);
 
   v1::Job& over = *next.mutable_job();
   over.set_step(std::max(over.step(), job.step));
-  *finished.mutable_seconds() = next.seconds();
   finished.set_steps(over.step());
   finished.set_epochs(over.epoch());
   over.set_state(finished.state());
@@ -370,11 +398,18 @@ absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
   next.mutable_uses()->MergeFrom(result.predictions());
 
   std::vector<v1::Event> events;
+  for (const v1::Preview& preview : result.previews()) {
+    *events.emplace_back().mutable_preview() = preview;
+  }
   AppendNotices(LossesToBaselines(finished), events);
-  const int64_t saved = over.checkpoints().empty() ? 0 : over.checkpoints().rbegin()->step();
-  if (over.state() == v1::JOB_STATE_CANCELLED && over.step() > saved + 1) {
+  if (finished.has_dropped_records()) {
     events.emplace_back().mutable_notice()->set_message(absl::StrCat(
-        "no worker could save step ", over.step(), ", so resuming would go back to step ", saved));
+        "workers dropped ", Count(finished.dropped_records(), "step or device record"),
+        " rather than wait for the coordinator. Raise log.every_n_steps. No epoch is missing."));
+  }
+  if (const std::optional<int64_t> saved = StepsLostBackTo(over)) {
+    events.emplace_back().mutable_notice()->set_message(absl::StrCat(
+        "no worker could save step ", over.step(), ", so resuming would go back to step ", *saved));
   }
   *events.emplace_back().mutable_finished() = std::move(finished);
   MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), std::move(events)));
@@ -404,13 +439,18 @@ absl::StatusOr<absl::flat_hash_set<std::string>> JobTable::Uses() {
 absl::Status JobTable::Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1::Event> events,
                               const StateStore::Submission* submission) {
   const double now = UnixSeconds();
+  size_t bytes = 0;
   for (v1::Event& event : events) {
     next.set_last_seq(next.last_seq() + 1);
     event.set_job_id(next.job().job_id());
     event.set_seq(next.last_seq());
     event.set_time(now);
+    bytes += event.ByteSizeLong();
   }
+  const Stopwatch saving;
   MUSTER_RETURN_IF_ERROR(store_->Save(next, events, submission));
+  // This is stored with the next change.
+  AddWrite(bytes + next.ByteSizeLong(), saving.Seconds(), *next.mutable_state_storage());
   metrics_.Observe(job.stored, next, events);
   std::ranges::for_each(events, LogEvent);
   job.stored = std::move(next);

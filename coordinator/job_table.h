@@ -44,6 +44,8 @@ class JobTable {
   // The one job whose id begins with `prefix`.
   absl::StatusOr<v1::Job> Find(const std::string& prefix);
   absl::StatusOr<std::vector<v1::Job>> List();
+  // Nothing for a job that has ended.
+  std::optional<v1::Finished> TimesSoFar(const std::string& job_id);
   StateStore& store() { return *store_; }
   const JobMetrics& metrics() const { return metrics_; }
 
@@ -61,7 +63,10 @@ class JobTable {
   absl::Status Settle(ActiveJob& job, const v1::Settled& settled);
   // `start` is empty for step 0. The job forgets its checkpoints after that, which are damaged.
   absl::Status BeginAttempt(ActiveJob& job, const v1::Checkpoint& start);
-  absl::Status AddEpochs(ActiveJob& job, std::span<const v1::EpochStats> epochs);
+  // `epochs` are those of `report` that are new and audited.
+  absl::Status AddRecords(ActiveJob& job, std::span<const v1::EpochStats> epochs,
+                          const v1::ReportRequest& report);
+  absl::Status NoteStorage(const std::string& job_id, const v1::StorageUse& storage);
   // The job keeps the last two.
   absl::Status AddCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint);
   absl::Status BeginCancelling(ActiveJob& job);

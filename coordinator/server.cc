@@ -141,6 +141,11 @@ class ClientAdapter final : public v1::ClientService::Service {
         *request, GoneOf(context), [&](const auto& response) { return writer->Write(response); }));
   }
 
+  grpc::Status NoteStorage(Context* /*context*/, const v1::NoteStorageRequest* request,
+                           v1::NoteStorageResponse* response) override {
+    return Answer(coordinator_.NoteStorage(*request), response);
+  }
+
   grpc::Status ListWorkers(Context* /*context*/, const v1::ListWorkersRequest* /*request*/,
                            v1::ListWorkersResponse* response) override {
     *response = coordinator_.ListWorkers();

@@ -95,7 +95,7 @@ absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& 
   if (!request.notice().empty()) MUSTER_RETURN_IF_ERROR(jobs_.Warn(*job, request.notice()));
   std::erase_if(audited.epochs,
                 [&](const auto& stats) { return stats.epoch() <= job->job().epoch(); });
-  MUSTER_RETURN_IF_ERROR(jobs_.AddEpochs(*job, audited.epochs));
+  MUSTER_RETURN_IF_ERROR(jobs_.AddRecords(*job, audited.epochs, request));
   if (!audited.verdict.ok()) {
     MUSTER_RETURN_IF_ERROR(scheduler_.Fail(*job, audited.verdict.message()));
   } else if (request.has_error()) {

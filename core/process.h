@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -32,6 +33,12 @@ std::string DescribeExit(int status);
 
 // The cores that this process may run on.
 int UsableCores();
+
+// What all of this process's threads have used so far.
+double CpuSeconds();
+
+// This process's resident memory, or 0 if that cannot be read.
+int64_t ResidentBytes();
 
 // Stops this thread, and those it starts, from pre-empting others when they wake. Gloo's threads
 // otherwise do that to each other, which makes a small all-reduce several times slower.

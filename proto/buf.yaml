@@ -1,6 +1,6 @@
 version: v2
 lint:
   use: [STANDARD]
-  ignore: [grpc] # Its names are fixed by the standard.
+  ignore: [grpc, tensorboard] # Their names are fixed by others.
 breaking:
   use: [FILE]

@@ -29,19 +29,23 @@ target_compile_definitions(replay-test PRIVATE AT_PER_OPERATOR_HEADERS USE_DISTR
 
 if(NOT MUSTER_ENGINE_ONLY)
   muster_test(coordinator-test
-    SOURCES coordinator/coordinator_test.cc coordinator/ingest_test.cc coordinator/placement_test.cc
-            coordinator/time_rules_test.cc coordinator/tuning_test.cc
+    SOURCES coordinator/coordinator_test.cc coordinator/ingest_test.cc coordinator/job_times_test.cc
+            coordinator/placement_test.cc coordinator/time_rules_test.cc coordinator/tuning_test.cc
     DEPS muster_coordinator Arrow::arrow_shared)
   find_package(rapidcheck CONFIG REQUIRED)
   muster_test(client-test
-    SOURCES client/csv_test.cc client/property_test.cc client/values_test.cc fuzz/source_fuzzer.cc
-    DEPS muster_sources nlohmann_json::nlohmann_json rapidcheck)
+    SOURCES client/csv_test.cc client/property_test.cc client/results_test.cc client/values_test.cc
+            fuzz/source_fuzzer.cc
+    DEPS muster_client rapidcheck)
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
     muster_program(muster-source-fuzzer tests SOURCES fuzz/source_fuzzer.cc DEPS muster_sources)
     target_link_options(muster-source-fuzzer PRIVATE -fsanitize=fuzzer)
   endif()
-  muster_test(worker-test SOURCES worker/link_test.cc DEPS muster_worker)
+  muster_test(worker-test SOURCES worker/fit_account_test.cc worker/link_test.cc DEPS muster_worker)
   # For the end-to-end tests, which pytest runs.
   muster_program(muster-faulty-worker tests SOURCES worker/faulty_worker.cc DEPS muster_worker)
+  add_library(mock-nvml MODULE worker/mock_nvml.cc)
+  set_target_properties(mock-nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/nvml)
   muster_program(muster-simulated-workers tests SOURCES worker/simulated_workers.cc DEPS muster_worker)
 endif()

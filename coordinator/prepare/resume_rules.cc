@@ -14,7 +14,8 @@ namespace muster {
 namespace {
 
 // None of these changes the batches, or the shape of the state.
-constexpr std::array<std::string_view, 12> kFreeKeys = {"name",
+constexpr std::array<std::string_view, 13> kFreeKeys = {"name",
+                                                        "log",
                                                         "resources",
                                                         "train.epochs",
                                                         "train.max_steps",

@@ -246,6 +246,11 @@ void ResolveResources(v1::JobSpec& spec, Rules& rules) {
                 "holds on the cpu alone, not on ", device);
 }
 
+void CheckLog(const v1::LogSpec& log, Rules& rules) {
+  if (log.has_every_n_steps())
+    rules.Between("log.every_n_steps", log.every_n_steps(), 1, kMaxCount);
+}
+
 bool IsSound(const v1::Feature& feature) {
   const int width = feature.has_width() ? feature.width() : 1;
   return feature.element() >= 0 && feature.element() < width && feature.scale() >= 0 &&
@@ -293,6 +298,7 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
   ResolveTask(*spec.mutable_data(), spec.train(), rules);
   ResolveResources(spec, rules);
+  CheckLog(spec.log(), rules);
   MUSTER_RETURN_IF_ERROR(rules.status());
   return spec;
 }
@@ -301,6 +307,7 @@ absl::StatusOr<v1::JobSpec> ResolveUse(const v1::JobSpec& use, const v1::Trained
   v1::JobSpec spec = model.spec();
   if (use.has_name()) spec.set_name(use.name());
   *spec.mutable_resources() = use.resources();
+  if (use.has_log()) *spec.mutable_log() = use.log();
   v1::DataSpec& data = *spec.mutable_data();
   *data.mutable_test() = use.data().test();
   for (const auto& [label, name] : use.data().labels()) (*data.mutable_labels())[label] = name;
@@ -342,6 +349,7 @@ absl::Status ResolveAgain(v1::JobSpec& spec) {
   rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
   ResolveResources(spec, rules);
+  CheckLog(spec.log(), rules);
   return rules.status();
 }
 

@@ -84,6 +84,11 @@ absl::StatusOr<std::string> File::ReadAt(int64_t offset, size_t count) const {
   return bytes;
 }
 
+absl::Status File::Truncate(size_t size) const {
+  const bool done = ftruncate(descriptor_, static_cast<off_t>(size)) == 0;
+  return done ? absl::OkStatus() : SystemError(errno, name_);
+}
+
 absl::Status File::Sync() const {
   return fsync(descriptor_) == 0 ? absl::OkStatus() : SystemError(errno, name_);
 }
@@ -94,6 +99,14 @@ absl::StatusOr<DraftFile> DraftFile::Open(const std::filesystem::path& path) {
   const int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   if (descriptor < 0) return SystemError(errno, path);
   return DraftFile(File(descriptor, path), draft, path);
+}
+
+void DraftFile::RemoveAll(const std::filesystem::path& path) {
+  std::error_code ignored;
+  for (const std::filesystem::path& file :
+       std::filesystem::directory_iterator(path.parent_path(), ignored)) {
+    if (file.extension() == ".part" && file.stem().stem() == path.filename()) unlink(file.c_str());
+  }
 }
 
 DraftFile::~DraftFile() {

@@ -33,6 +33,7 @@ class File {
   // Exactly `count` bytes from `offset` on. It does not move the file's position.
   absl::StatusOr<std::string> ReadAt(int64_t offset, size_t count) const;
   absl::Status Write(std::string_view bytes);
+  absl::Status Truncate(size_t size) const;
   // Returns once what was written would survive a power cut.
   absl::Status Sync() const;
 
@@ -51,6 +52,9 @@ class DraftFile {
         draft_(std::exchange(other.draft_, {})),
         path_(std::move(other.path_)) {}
   ~DraftFile();
+
+  // Deletes the drafts of `path` that killed processes have left.
+  static void RemoveAll(const std::filesystem::path& path);
 
   File& file() { return file_; }
   absl::Status Commit(Durability durability);

@@ -97,9 +97,12 @@ Json ToJson(const Message& message) {
   return json;
 }
 
-absl::Status FromJson(Json json, Message& message) {
+absl::Status FromJson(Json json, Message& message, UnknownFields unknown) {
   RestoreEnums(json, *message.GetDescriptor());
-  const absl::Status status = google::protobuf::util::JsonStringToMessage(Dump(json), &message);
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = unknown == UnknownFields::kIgnored;
+  const absl::Status status =
+      google::protobuf::util::JsonStringToMessage(Dump(json), &message, options);
   return status.ok() ? status : Invalid(status.message());
 }
 

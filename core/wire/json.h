@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "core/status.h"
@@ -18,8 +19,11 @@ using Json = nlohmann::ordered_json;
 // and empty lists are left out. A message with just a list of `values` is that list.
 Json ToJson(const google::protobuf::Message& message);
 
-// The other way, for messages without NaN or bare lists. An unknown field is an error.
-absl::Status FromJson(Json json, google::protobuf::Message& message);
+enum class UnknownFields : uint8_t { kRefused, kIgnored };
+
+// The other way, for messages without bare lists. A null leaves its field unset.
+absl::Status FromJson(Json json, google::protobuf::Message& message,
+                      UnknownFields unknown = UnknownFields::kRefused);
 
 // Never throws: bytes that are not UTF-8 become U+FFFD. A negative indent gives one line.
 std::string Dump(const Json& json, int indent = -1);

@@ -106,6 +106,13 @@ bool IsOver(v1::JobState state) {
   return state != v1::JOB_STATE_QUEUED && state != v1::JOB_STATE_RUNNING;
 }
 
+std::optional<int64_t> StepsLostBackTo(const v1::Job& job) {
+  const int64_t saved = job.checkpoints().empty() ? 0 : job.checkpoints().rbegin()->step();
+  // The member that saved may have been one step behind another.
+  const bool lost = job.state() == v1::JOB_STATE_CANCELLED && job.step() > saved + 1;
+  return lost ? std::optional(saved) : std::nullopt;
+}
+
 bool SameSeat(const v1::Seat& a, const v1::Seat& b) {
   return a.id() == b.id() && a.generation() == b.generation() && a.save() == b.save();
 }

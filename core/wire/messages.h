@@ -1,8 +1,11 @@
 #pragma once
 
+#include <optional>
+
 #include "core/features.h"
 #include "core/ledger.h"
 #include "core/step_plan.h"
+#include "core/wire/artifacts.h"
 #include "muster/v1/job.pb.h"
 #include "muster/v1/worker_service.pb.h"
 
@@ -23,10 +26,6 @@ StepPlan StepsOf(const v1::JobPlan& plan);
 
 inline bool IsUserModel(const v1::JobSpec& spec) { return spec.model().type() == "torch"; }
 
-// What a results folder calls its copies of model.path and model.eval_path.
-inline constexpr const char* kProgramFile = "program.bin";
-inline constexpr const char* kEvalProgramFile = "program-eval.bin";
-
 struct ProgramFile {
   const char* name;
   std::string digest;
@@ -38,6 +37,9 @@ std::vector<ProgramFile> ProgramsOf(const v1::ModelSpec& model);
 std::string EngineOf(const v1::JobSpec& spec, std::string_view device);
 
 bool IsOver(v1::JobState state);
+
+// The step that resuming a cancelled job would go back to, if that loses any.
+std::optional<int64_t> StepsLostBackTo(const v1::Job& job);
 
 bool SameSeat(const v1::Seat& a, const v1::Seat& b);
 

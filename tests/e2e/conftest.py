@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from harness import DATA, ROOT, Cluster
 from images import make_base, run
+from large_table import write_large_job
 from postgres import Postgres
 
 
@@ -36,6 +37,11 @@ def data():
         pytest.skip(f"NO REAL DATA in {DATA}: set MUSTER_DATA_DIR (see examples/README.md)")
     os.environ["MUSTER_DATA_DIR"] = str(DATA)
     return DATA
+
+
+@pytest.fixture(scope="session")
+def large_job(tmp_path_factory):
+    return write_large_job(tmp_path_factory.mktemp("large"))
 
 
 @pytest.fixture(scope="session")

@@ -125,6 +125,18 @@ def inspect(source):
     return muster("inspect", text, "--json").lines[0]
 
 
+def slow_storage(path, milliseconds):
+    """The start of a command line for which each write under `path` takes this long."""
+    library = BUILD / "tools/libmuster-slow-storage.so"
+    slowness = [f"MUSTER_SLOW_PATH={path}", f"MUSTER_SLOW_MILLISECONDS={milliseconds}"]
+    return ["env", f"LD_PRELOAD={library}", *slowness]
+
+
+def mock_nvml(percent=87):
+    """The start of the command line of a worker whose pretended GPUs have stats."""
+    return ["env", f"LD_LIBRARY_PATH={BUILD}/tests/nvml", f"MUSTER_GPU_PERCENT={percent}"]
+
+
 def sets(overrides):
     return [part for key, value in overrides.items() for part in ("--set", f"{key}={value}")]
 
@@ -190,20 +202,18 @@ class Cluster:
         self.coordinator = Server([*self.prefix, BUILD / "bin/muster-coordinator", *arguments], log)
         self.address = self.coordinator.logged(r"listening on (\S+)")
 
-    def start_worker(self, fault=None, traps=None, threads=1, prefix=(), devices=None, flags=()):
-        """`fault`, `traps` and `devices` are as tests/worker/faulty_worker.cc describes."""
+    def start_worker(
+        self, fault=None, traps=None, threads=1, prefix=(), devices=None, flags=(), via=None
+    ):
+        """`fault`, `traps` and `devices` are as tests/worker/faulty_worker.cc describes.
+
+        `via` is another address that leads to the coordinator.
+        """
         settings = {"MUSTER_FAULT": fault, "MUSTER_TRAPS": traps, "MUSTER_DEVICES": devices}
         settings = {name: str(value) for name, value in settings.items() if value}
         program = BUILD / ("tests/muster-faulty-worker" if settings else "bin/muster-worker")
-        flags = [
-            *flags,
-            "--coordinator",
-            self.address,
-            "--threads",
-            threads,
-            "--cache-dir",
-            self.folder,
-        ]
+        flags = [*flags, "--coordinator", via or self.address, "--threads", threads]
+        flags += ["--cache-dir", self.folder]
         log = self.folder / f"worker-{len(self.workers)}.log"
         self.workers.append(Server([*prefix, program, *flags], log, os.environ | settings))
 

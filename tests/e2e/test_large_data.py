@@ -7,30 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from harness import line_job, wait_for, write_job
+from large_table import ROWS
 
-ROWS = 720_000  # Of 100 numbers, which is more than a worker holds.
 FETCHED = ("muster_worker_fetched_bytes_total",)
 STORED = ("muster_dataset_bytes",)
-
-
-@pytest.fixture(scope="module")
-def large_job(tmp_path_factory):
-    """Five classes that overlap, in a file sorted by label and in a shuffled copy."""
-    folder = tmp_path_factory.mktemp("large")
-    random = np.random.default_rng(0)
-    labels = np.sort(random.integers(0, 5, ROWS + 20_000))
-    values = random.integers(0, 200, (len(labels), 100), np.uint8)
-    values += random.integers(0, 30, (5, 100), np.uint8)[labels]
-    table = pa.table({"v": pa.FixedSizeListArray.from_arrays(values.ravel(), 100), "y": labels})
-    order = random.permutation(len(labels))
-    for name, rows in [
-        ("test", order[ROWS:]),
-        ("shuffled", order[:ROWS]),
-        ("sorted", np.sort(order[:ROWS])),
-    ]:
-        pq.write_table(table.take(rows), folder / name, use_dictionary=False)
-    data = {"train": "sorted", "test": "test", "target": "y", "task": "classification"}
-    return write_job(folder, data=data, train={"epochs": 1, "batch_size": 256})
 
 
 @pytest.mark.unsanitized

@@ -54,13 +54,10 @@ class StepAllocations : public FitObserver {
     return counter.count_;
   }
 
-  absl::Status OnStep(int64_t step, int64_t /*samples*/) override {
-    if (step == 1) start_ = allocations;
-    if (step == 40) count_ = allocations - start_;
-    return absl::OkStatus();
+  void OnStep(const StepRecord& record) override {
+    if (record.step == 1) start_ = allocations;
+    if (record.step == 40) count_ = allocations - start_;
   }
-
-  void OnEpoch(EpochRecord /*record*/) override {}
 
  private:
   int64_t start_ = 0;

@@ -107,9 +107,8 @@ struct TestJob {
     std::stop_source stop;
 
     float bias() const { return weights.back().values.front(); }
-    absl::Status OnStep(int64_t step, int64_t /*samples*/) override {
-      if (step == stop_after) stop.request_stop();
-      return absl::OkStatus();
+    void OnStep(const StepRecord& record) override {
+      if (record.step == stop_after) stop.request_stop();
     }
     void OnEpoch(EpochRecord record) override { epochs.push_back(std::move(record)); }
   };

@@ -45,6 +45,16 @@ void Probe(std::string_view point) {
   }
 }
 
+class PretendedGpu : public Device {
+ public:
+  explicit PretendedGpu(std::string uuid) : Device("cpu"), uuid_(std::move(uuid)) {}
+
+  std::string uuid() const override { return uuid_; }
+
+ private:
+  std::string uuid_;
+};
+
 class FaultySamples : public Samples {
  public:
   FaultySamples(std::unique_ptr<Samples> honest, Fault fault)
@@ -52,6 +62,7 @@ class FaultySamples : public Samples {
 
   int64_t size() const override { return honest_->size(); }
   bool held() const override { return honest_->held(); }
+  double waited() const override { return honest_->waited(); }
   void BeginPass(int64_t pass) override { honest_->BeginPass(pass); }
 
   void Seek(const Place& place) override {
@@ -104,8 +115,8 @@ int main(int argc, char** argv) {
     hooks.list_devices = [names]() -> std::vector<std::string> {
       return absl::StrSplit(names, ' ');
     };
-    hooks.open_device = [](const std::string& /*name*/) {
-      return std::make_shared<muster::Device>("cpu");
+    hooks.open_device = [](const std::string& name) {
+      return std::make_shared<muster::PretendedGpu>(name);
     };
   }
   return muster::RunWorkerCommand(argc, argv, hooks);

@@ -24,6 +24,7 @@ class OutboxTest : public testing::Test {
     released_.wait();
     for (const v1::EpochRecord& record : report.epochs())
       received_.push_back(record.stats().epoch());
+    if (report.has_measured()) measured_.push_back(report.measured());
     if (report.has_checkpoint()) received_.push_back(-report.checkpoint().step());
     return answer_;
   }
@@ -48,6 +49,7 @@ class OutboxTest : public testing::Test {
   std::promise<void> release_;
   std::future<void> released_ = release_.get_future();
   std::vector<int64_t> received_;
+  std::vector<v1::Measured> measured_;
   absl::Status answer_;
   Outbox outbox_{
       [this](const v1::ReportRequest& report, const auto& /*stop*/) { return Send(report); }, 5000};
@@ -73,6 +75,21 @@ TEST_F(OutboxTest, HoldsARecordUntilItIsAcknowledgedAndAdoptsOnlyLaterOnes) {
   release_.set_value();
   Must(outbox_.Flush({}));
   EXPECT_TRUE(outbox_.Unacknowledged().empty());
+}
+
+TEST_F(OutboxTest, ASlowCoordinatorCostsStepRecordsWhichAreCountedButNoDeviceRecord) {
+  Fill();
+  for (int step = 0; step < Outbox::kMostMeasurements + 7; ++step) outbox_.Post(v1::StepStats());
+  v1::Measured reading;
+  reading.add_devices()->set_stage(v1::STAGE_TEST);
+  outbox_.Post(reading);
+  release_.set_value();
+  ASSERT_TRUE(outbox_.Flush({}).ok());
+  ASSERT_EQ(measured_.size(), 1);
+  EXPECT_EQ(measured_[0].steps_size(), Outbox::kMostMeasurements);
+  EXPECT_EQ(measured_[0].dropped(), 7);
+  EXPECT_EQ(measured_[0].devices_size(), 1);
+  EXPECT_EQ(received_.size(), 5000);
 }
 
 TEST_F(OutboxTest, AFullOutboxWaitsUntilStopped) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -126,6 +127,9 @@ class Samples {
   virtual void BeginPass(int64_t /*pass*/) {}
   // The seconds for which Gather has waited for data.
   virtual double waited() const { return 0; }
+
+  // If it is set, Inference calls it for each batch that it has put through a model.
+  std::function<void(int64_t rows, std::optional<double> loss, double seconds)> on_batch;
 };
 
 using SamplesDecorator = std::function<std::unique_ptr<Samples>(std::unique_ptr<Samples>)>;

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "worker/engine/time_account.h"
+
 namespace muster {
 namespace {
 
@@ -226,11 +228,13 @@ void FusedNetwork::Predict(float* weights, const ModelInputs& inputs, int rows, 
 
 double FusedNetwork::Accumulate(float* weights, const ModelInputs& inputs, int rows,
                                 uint64_t dropout_key, Scratch& scratch, float* gradients) const {
+  TimeAccount::Spend(Activity::kForward);
   Forward(weights, inputs, rows, &dropout_key, scratch);
   const double loss = kernels_.differentiate_loss(
       model_.loss,
       {rows, model_.outputs, scratch.layers.back().values, inputs.targets, inputs.weights});
 
+  TimeAccount::Spend(Activity::kBackward);
   // Each layer's values are replaced by their deltas once the layer above is done with them.
   for (size_t l = layers_.size(); l-- > 0;) {
     const Layer& layer = layers_[l];

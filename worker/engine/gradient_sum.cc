@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/lanes.h"
+#include "worker/engine/time_account.h"
 
 namespace muster {
 namespace {
@@ -25,6 +26,7 @@ class FloatSum : public GradientSum {
     Tally own{loss, WeightOf(slice)};
     own.ledger.Add(slice.ids);
     Tally::Floats sums = own.ToFloats();
+    if (group.size() > 1) TimeAccount::Spend(Activity::kExchange);
     MUSTER_RETURN_IF_ERROR(engine_.Reduce(group, sums));
     return Tally::FromFloats(sums);
   }
@@ -47,7 +49,9 @@ class ExactSum : public GradientSum {
     Split(slice, positions);
     while (true) {
       MUSTER_RETURN_IF_ERROR(Accumulate(pass, exponent));
+      if (group.size() > 1) TimeAccount::Spend(Activity::kExchange);
       MUSTER_RETURN_IF_ERROR(group.Sum(std::span(sums_)));
+      TimeAccount::Spend(Activity::kOptimizer);
       Tally tally{.ledger = Ledger::FromLimbs(Limbs()), .next_exponent = exponent};
       double largest = 0;
       for (int part = 0; part < parts_; ++part) {

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "worker/engine/time_account.h"
+
 namespace muster {
 namespace {
 
@@ -23,6 +25,7 @@ class HostSteps : public StepQueue {
     MUSTER_RETURN_IF_ERROR(samples_.Gather(order.indexes, batch_));
     MUSTER_ASSIGN_OR_RETURN(const Tally tally, sum_->Compute(batch_, order.positions, order.pass,
                                                              *group_, order.exponent));
+    TimeAccount::Spend(Activity::kOptimizer);
     outcome_ = {tally, std::isfinite(tally.loss), batch_.rows()};
     // Without weight, every sample was masked.
     if (!outcome_.finite || !(tally.weight > 0)) return engine_.ClearGradients();

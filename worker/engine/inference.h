@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <stop_token>
+#include <utility>
 #include <vector>
 
 #include "core/ledger.h"
 #include "core/step_plan.h"
+#include "core/stopwatch.h"
 #include "worker/engine/engine.h"
 
 namespace muster {
@@ -33,11 +36,14 @@ class Inference {
     samples.Seek({share});
     for (int64_t begin = share.begin; begin < share.end; begin += batch_rows_) {
       if (stop.stop_requested()) return absl::CancelledError("stopped");
+      const Stopwatch clock;
       indexes_.resize(std::min(batch_rows_, share.end - begin));
       std::iota(indexes_.begin(), indexes_.end(), begin);
       MUSTER_RETURN_IF_ERROR(samples.Gather(indexes_, batch_));
       ledger.Add(batch_.ids);
       MUSTER_RETURN_IF_ERROR(visit(batch_));
+      const std::optional<double> loss = std::exchange(loss_, std::nullopt);
+      if (samples.on_batch) samples.on_batch(batch_.rows(), loss, clock.Seconds());
     }
     return ledger;
   }
@@ -52,8 +58,12 @@ class Inference {
     });
   }
 
+  // For a visitor that knows its batch's mean loss.
+  void NoteLoss(double loss) { loss_ = loss; }
+
  private:
   int64_t batch_rows_;
+  std::optional<double> loss_;
   std::vector<int64_t> indexes_;
   std::vector<float> outputs_;
   Batch batch_;

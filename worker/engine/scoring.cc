@@ -38,6 +38,8 @@ absl::StatusOr<Scores> Scorer::Score(Engine& engine, Samples& samples, Collectiv
   if (classes) auc_.Reset(outputs_per_row_, samples.size(), share);
   const auto add = [&](const Batch& batch, std::span<const float> outputs) -> absl::Status {
     MUSTER_ASSIGN_OR_RETURN(const float* targets, batch.Find<float>(kTargetArray, 1));
+    const double loss_before = sums_[kLoss];
+    const double weight_before = sums_[kWeight];
     for (int64_t row = 0; row < batch.rows(); ++row) {
       const double weight = batch.weights[row];
       if (weight == 0) continue;
@@ -51,6 +53,7 @@ absl::StatusOr<Scores> Scorer::Score(Engine& engine, Samples& samples, Collectiv
         AddNumber(outputs[row], targets[row], weight);
       }
     }
+    inference_.NoteLoss((sums_[kLoss] - loss_before) / (sums_[kWeight] - weight_before));
     return absl::OkStatus();
   };
   MUSTER_ASSIGN_OR_RETURN(const Ledger ledger, inference_.Run(engine, samples, share, stop, add));

@@ -19,6 +19,12 @@ struct Accuracy {
   double mean_wql = 0;
 };
 
+// A held-out window's forecast, to be drawn.
+struct ForecastPreview {
+  uint64_t window = 0;            // Its id.
+  std::vector<double> quantiles;  // For each of its first points: 0.1, 0.5 and 0.9.
+};
+
 struct ForecastScores {
   Accuracy model;
   Accuracy naive;
@@ -41,6 +47,7 @@ struct Scores {
   std::optional<double> rmse;
   std::optional<double> r2;  // NaN if the target is constant.
   std::optional<ForecastScores> forecast;
+  std::vector<ForecastPreview> previews;
 };
 
 // Scores a model on a split. Each member takes a share of the samples, and the group adds up sums,

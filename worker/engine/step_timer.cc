@@ -24,12 +24,11 @@ class Trial : public FitObserver {
   }
 
  private:
-  absl::Status OnStep(int64_t /*step*/, int64_t /*samples*/) override {
+  absl::Status BetweenSteps() override {
     if (!timer_.has_enough()) timer_.Observe({trainer_.progress().fit_seconds});
     if (timer_.has_enough()) done_.request_stop();
     return absl::OkStatus();
   }
-  void OnEpoch(EpochRecord /*record*/) override {}
 
   Scorer unused_{ModelConfig(), 1};
   Trainer trainer_;

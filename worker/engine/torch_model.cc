@@ -10,6 +10,7 @@
 #include "c10/core/GradMode.h"
 #include "worker/engine/dropout.h"
 #include "worker/engine/flush_denormals.h"
+#include "worker/engine/time_account.h"
 
 namespace muster {
 namespace {
@@ -75,8 +76,10 @@ void TorchModel::WriteDropoutKeys(int64_t pass, int64_t* keys) const {
 at::Tensor TorchModel::Backward(const TorchBatch& batch) const {
   at::Tensor total;
   for (int64_t row = 0; row < batch.rows(); row += training_rows_) {
+    TimeAccount::Spend(Activity::kForward);
     const at::Tensor loss = LossOf(batch.Part({row, std::min(batch.rows(), row + training_rows_)}),
                                    settings_.bf16 ? at::kBFloat16 : at::kFloat);
+    TimeAccount::Spend(Activity::kBackward);
     loss.backward();
     total = total.defined() ? total.add(loss.detach()) : loss.detach();
   }
@@ -93,6 +96,7 @@ bool TorchModel::Shrink(int64_t rows) {
 
 at::Tensor TorchModel::Update(const at::Tensor& loss, const at::Tensor& weight,
                               const at::Tensor& lr) const {
+  TimeAccount::Spend(Activity::kOptimizer);
   [[maybe_unused]] const FlushDenormals flush;
   const at::Tensor& gradients = Flat(Slot::kGradients);
   const at::Tensor norm = GradientNorm(settings_.optimizer, gradients);

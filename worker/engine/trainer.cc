@@ -8,6 +8,7 @@
 #include "core/lanes.h"
 #include "core/sample_order.h"
 #include "worker/engine/host_steps.h"
+#include "worker/engine/time_account.h"
 
 namespace muster {
 namespace {
@@ -60,12 +61,10 @@ absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token&
     if (stopping && whole()) return absl::CancelledError("stopped");
     catching_up_ = !whole() && (catching_up_ || stopping);
     const int64_t end = plan.StepsOfEpoch(progress_.epochs).end;
-    int64_t rows = 0;
-    if (progress_.step < end) {  // Else the last group did not get to validate.
-      MUSTER_ASSIGN_OR_RETURN(rows, Step(group));
-    }
+    // The last group may have made the epoch's steps, but not got to validate.
+    if (progress_.step < end) MUSTER_RETURN_IF_ERROR(Step(group));
     if (progress_.step == end) MUSTER_RETURN_IF_ERROR(EndEpoch(group, stop));
-    MUSTER_RETURN_IF_ERROR(parts_.observer.OnStep(progress_.step, rows));
+    MUSTER_RETURN_IF_ERROR(parts_.observer.BetweenSteps());
   }
   return Conclude(group, stop);
 }
@@ -76,20 +75,21 @@ bool Trainer::done() const {
           progress_.step == config_.plan.StepsOfEpoch(progress_.epochs).begin);
 }
 
-absl::StatusOr<int64_t> Trainer::Step(const Collective& group) {
+absl::Status Trainer::Step(const Collective& group) {
   const int ahead = catching_up_ || schedule_.watches_steps() ? 1 : steps_->depth();
   const int64_t end =
       std::min(progress_.step + ahead, config_.plan.StepsOfEpoch(progress_.epochs).end);
   for (; pushed_ < end; ++pushed_) {
     absl::Status pushed = PushStep(group);
     if (pushed.ok()) continue;
-    while (!whole()) MUSTER_RETURN_IF_ERROR(PopStep().status());
+    while (!whole()) MUSTER_RETURN_IF_ERROR(PopStep());
     return pushed;
   }
   return PopStep();
 }
 
 absl::Status Trainer::PushStep(const Collective& group) {
+  TimeAccount::Spend(Activity::kBatching);
   const StepPlan& plan = config_.plan;
   const int64_t pass = plan.PassOf(pushed_);
   const Range batch = plan.BatchOf(pushed_);
@@ -109,7 +109,7 @@ absl::Status Trainer::PushStep(const Collective& group) {
   return steps_->Push({positions_, indexes_, pass, RateOf(pushed_), progress_.exponent});
 }
 
-absl::StatusOr<int64_t> Trainer::PopStep() {
+absl::Status Trainer::PopStep() {
   const StepPlan& plan = config_.plan;
   const int64_t step = progress_.step;
   MUSTER_ASSIGN_OR_RETURN(const StepOutcome outcome, steps_->Pop());
@@ -146,8 +146,15 @@ absl::StatusOr<int64_t> Trainer::PopStep() {
   }
   progress_.exponent = tally.next_exponent;
   progress_.step = step + 1;
-  BookTime();
-  return outcome.rows;
+  TimeAccount::Spend(Activity::kOther);
+  parts_.observer.OnStep({.step = progress_.step,
+                          .epoch = progress_.epochs + 1,
+                          .samples = tally.ledger.count,
+                          .own_samples = outcome.rows,
+                          .loss = finite ? sums.last_loss : NAN,
+                          .lr = sums.lr,
+                          .seconds = BookTime()});
+  return absl::OkStatus();
 }
 
 absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
@@ -192,8 +199,13 @@ absl::StatusOr<Scores> Trainer::Validate(Collective& group, const std::stop_toke
   // A sum over members rounds by their number, so each scores it all if the loss steers training.
   const bool steers = config_.early_stopping || schedule_.watches_epochs();
   SoloCollective alone;
+  TimeAccount::Spend(Activity::kValidation);
+  if (clock_) progress_.fit_seconds += clock_->Lap();
+  parts_.observer.OnValidating(true);
   absl::StatusOr<Scores> scores = parts_.validator.Score(
       parts_.engine, *parts_.validation, config_.reproducible && steers ? alone : group, stop);
+  parts_.observer.OnValidating(false);
+  TimeAccount::Spend(Activity::kOther);
   if (clock_) progress_.validate_seconds += clock_->Lap();
   return scores;
 }
@@ -221,10 +233,11 @@ bool Trainer::Owns(int lane, const Collective& group) const {
   return Lanes::OwnerOf(unit, group.size()) == group.rank();
 }
 
-void Trainer::BookTime() {
+double Trainer::BookTime() {
   const double seconds = clock_ ? clock_->Lap() : 0;
   progress_.epoch.seconds += seconds;
   progress_.fit_seconds += seconds;
+  return seconds;
 }
 
 absl::StatusOr<FitState> Trainer::Export() const {

@@ -39,14 +39,27 @@ struct EpochRecord {
   double train_loss() const { return sums.loss / sums.weight; }
 };
 
+// What the whole group did in a step.
+struct StepRecord {
+  int64_t step = 0;  // Both count from 1.
+  int64_t epoch = 0;
+  int64_t samples = 0;
+  int64_t own_samples = 0;  // This member's.
+  double loss = 0;          // NaN if the step was skipped.
+  double lr = 0;
+  double seconds = 0;
+};
+
 // Called on the training thread, so it must be quick.
 class FitObserver {
  public:
   virtual ~FitObserver() = default;
-  // `step` steps are done, with any epoch that they end. This member computed `samples` of the
-  // last.
-  virtual absl::Status OnStep(int64_t step, int64_t samples) = 0;
-  virtual void OnEpoch(EpochRecord record) = 0;
+  virtual void OnStep(const StepRecord& /*record*/) {}
+  // At the start of each validation, and at its end.
+  virtual void OnValidating(bool /*validating*/) {}
+  virtual void OnEpoch(EpochRecord /*record*/) {}
+  // After each step, and any epoch that it ends. The members of a group call it equally often.
+  virtual absl::Status BetweenSteps() { return absl::OkStatus(); }
 };
 
 struct FitResult {
@@ -83,12 +96,14 @@ class Trainer {
   absl::StatusOr<FitState> Export() const;
   // The state may be of a job with fewer steps.
   absl::Status Import(FitState state);
+  // For a state whose time was another job's.
+  void ForgetTime() { progress_.fit_seconds = progress_.validate_seconds = 0; }
 
  private:
-  // Ends a step, having begun those that may follow it. Returns this member's share of its samples.
-  absl::StatusOr<int64_t> Step(const Collective& group);
+  // Ends a step, having begun those that may follow it.
+  absl::Status Step(const Collective& group);
   absl::Status PushStep(const Collective& group);
-  absl::StatusOr<int64_t> PopStep();
+  absl::Status PopStep();
   double RateOf(int64_t step) const {
     return schedule_.Rate(progress_.epochs, step, progress_.plateau);
   }
@@ -98,8 +113,8 @@ class Trainer {
   absl::StatusOr<FitResult> Conclude(Collective& group, const std::stop_token& stop);
   // Whether this member computes a lane, or with `reproducible`, the positions that would be in it.
   bool Owns(int lane, const Collective& group) const;
-  // Adds the time since the last call to the epoch and to the fit.
-  void BookTime();
+  // Adds the time since the last call to the epoch and to the fit, and returns it.
+  double BookTime();
 
   FitConfig config_;
   Parts parts_;

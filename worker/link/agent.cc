@@ -45,7 +45,8 @@ class LinkAgent : public Agent {
   LinkAgent(AgentOptions options, BlockCache cache)
       : options_(std::move(options)),
         cache_(std::move(cache)),
-        client_(std::make_shared<WorkerClient>(options_.coordinator)) {}
+        client_(std::make_shared<WorkerClient>(options_.coordinator)),
+        usage_(options_.accelerator.get()) {}
 
   void Serve(const std::string& metrics, const std::stop_token& stop) override {
     while (true) {
@@ -84,15 +85,19 @@ class LinkAgent : public Agent {
     const auto metric = [](const char* name, const char* help, const auto& value) {
       return Metric{name, help, {{.value = static_cast<double>(value.load())}}};
     };
-    return {metric("muster_worker_connected", "1 while the coordinator answers.", connected_),
-            metric("muster_worker_busy", "1 while the worker holds a job.", busy_),
-            metric("muster_worker_steps_total", "Steps taken part in.", totals_.steps),
-            metric("muster_worker_samples_total", "Samples that this worker has trained on.",
-                   totals_.samples),
-            metric("muster_worker_data_wait_seconds_total", "Time that training waited for data.",
-                   totals_.data_wait_seconds),
-            metric("muster_worker_fetched_bytes_total",
-                   "Bytes of datasets fetched from the coordinator.", client_->fetched_bytes())};
+    std::vector<Metric> all = usage_.CollectMetrics();
+    all.insert(
+        all.begin(),
+        {metric("muster_worker_connected", "1 while the coordinator answers.", connected_),
+         metric("muster_worker_busy", "1 while the worker holds a job.", busy_),
+         metric("muster_worker_steps_total", "Steps taken part in.", totals_.steps),
+         metric("muster_worker_samples_total", "Samples that this worker has trained on.",
+                totals_.samples),
+         metric("muster_worker_data_wait_seconds_total", "Time that training waited for data.",
+                totals_.data_wait_seconds),
+         metric("muster_worker_fetched_bytes_total",
+                "Bytes of datasets fetched from the coordinator.", client_->fetched_bytes())});
+    return all;
   }
 
  private:
@@ -122,6 +127,7 @@ class LinkAgent : public Agent {
     v1::HeartbeatRequest request = sitting_ ? sitting_->orders.Standing() : v1::HeartbeatRequest();
     request.set_token(registration_.token());
     request.set_leaving(leaving);
+    *request.mutable_usage() = usage_.latest();
     MUSTER_ASSIGN_OR_RETURN(
         const v1::HeartbeatResponse response,
         leaving ? client_->Heartbeat(request, kLeavingTimeout) : client_->Heartbeat(request));
@@ -147,7 +153,7 @@ class LinkAgent : public Agent {
     busy_ = true;
     sitting_->member = std::async(
         std::launch::async, RunMemberOrExit,
-        MemberContext{options_, client_, cache_, totals_, sitting_->orders, sitting_->log},
+        MemberContext{options_, client_, cache_, totals_, usage_, sitting_->orders, sitting_->log},
         assignment);
   }
 
@@ -177,6 +183,7 @@ class LinkAgent : public Agent {
   BlockCache cache_;
   const std::shared_ptr<WorkerClient> client_;
   Totals totals_;
+  UsageWatch usage_;
   std::atomic<bool> connected_;
   std::atomic<bool> busy_;
 

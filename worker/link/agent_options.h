@@ -17,6 +17,7 @@ struct Hooks {
   std::function<std::vector<std::string>()> list_devices = ListDevices;
   std::function<absl::StatusOr<std::shared_ptr<Device>>(const std::string&)> open_device =
       OpenDevice;
+  bool measures = true;  // The benchmark turns it off, to find what measuring costs.
 };
 
 struct AgentOptions {

@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "core/device_names.h"
 #include "core/stopwatch.h"
 #include "core/wire/digest.h"
 #include "core/wire/messages.h"
@@ -30,7 +31,14 @@ class Member {
         plan_(first.plan()),
         device_(first.device()),
         end_(context.orders.end()),
-        reader_{*context.client, context.cache, end_, std::max(1, first.size())} {}
+        reader_{*context.client, context.cache, end_, std::max(1, first.size())},
+        outbox_([this](v1::ReportRequest report, const std::stop_token& stop) {
+          return context_.Report(seat_, std::move(report), stop);
+        }),
+        meter_(context.usage, outbox_,
+               {.on_gpu = IsAccelerator(device_),
+                .every_n_steps = plan_.spec().log().every_n_steps(),
+                .idle = !context.options.hooks.measures}) {}
 
   absl::Status Run() {
     absl::Status status;
@@ -41,7 +49,8 @@ class Member {
     }
     if (end_.stop_requested()) return absl::OkStatus();
     context_.log.Warning(absl::StrCat("failed: ", status.message()));
-    if (training_ != nullptr) training_->Flush(end_).IgnoreError();
+    meter_.Conclude();
+    outbox_.Flush(end_).IgnoreError();
     // A device that has failed is a lost worker, and not the job's fault.
     if (config_.device != nullptr && absl::IsInternal(status)) {
       group_.reset();
@@ -84,11 +93,11 @@ class Member {
     return absl::OkStatus();
   }
 
-  void Tell(const std::string& notice) const {
+  void Tell(const std::string& notice) {
     context_.log.Warning(notice);
-    if (training_ != nullptr) return training_->Tell(notice);
     v1::ReportRequest report;
     report.set_notice(notice);
+    if (training_ != nullptr) return outbox_.Post(report);  // No step may wait for it.
     context_.Report(seat_, report, end_).IgnoreError();
   }
 
@@ -102,13 +111,14 @@ class Member {
     MUSTER_ASSIGN_OR_RETURN(task_,
                             Task::For({plan_, config_, reader_, context_.options.hooks.decorate}));
     if (!plan_.weights().empty()) MUSTER_RETURN_IF_ERROR(LoadWeights(task_->engine()));
-    MUSTER_ASSIGN_OR_RETURN(test_, LoadHeldOut(plan_.test()));
+    MUSTER_ASSIGN_OR_RETURN(test_, LoadHeldOut(plan_.test(), LastStage()));
     if (config_.fit) {
       MUSTER_ASSIGN_OR_RETURN(train_, task_->LoadTraining(*config_.fit));
-      MUSTER_ASSIGN_OR_RETURN(validation_, LoadHeldOut(plan_.validation()));
+      MUSTER_ASSIGN_OR_RETURN(validation_, LoadHeldOut(plan_.validation(), v1::STAGE_VALIDATE));
       training_ = std::make_unique<Training>(
           context_, seat_, plan_, *config_.fit,
-          Training::Parts{*task_, *train_, validation_ ? &validation_->samples() : nullptr});
+          Training::Parts{*task_, *train_, validation_ ? &validation_->samples() : nullptr, outbox_,
+                          meter_});
     }
     load_seconds_ = loading.Seconds();
     return absl::OkStatus();
@@ -122,9 +132,16 @@ class Member {
   }
 
   // Null for a split that the job does not have.
-  absl::StatusOr<std::unique_ptr<Task::HeldOut>> LoadHeldOut(const v1::Split& split) {
+  absl::StatusOr<std::unique_ptr<Task::HeldOut>> LoadHeldOut(const v1::Split& split,
+                                                             v1::Stage stage) {
     if (split.dataset().empty()) return nullptr;
-    return task_->LoadHeldOut(split);
+    MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Task::HeldOut> held_out, task_->LoadHeldOut(split));
+    meter_.LogBatches(held_out->samples(), stage);
+    return held_out;
+  }
+
+  v1::Stage LastStage() const {
+    return plan_.kind() == v1::JOB_KIND_PREDICT ? v1::STAGE_PREDICT : v1::STAGE_TEST;
   }
 
   absl::Status Save(const Orders::Order& order) {
@@ -134,7 +151,8 @@ class Member {
     report.set_saved(training_ != nullptr && training_->holds_state());
     if (report.saved()) {
       MUSTER_RETURN_IF_ERROR(training_->Checkpoint());
-      MUSTER_RETURN_IF_ERROR(training_->Flush(order.stop));
+      meter_.Post();
+      MUSTER_RETURN_IF_ERROR(outbox_.Flush(order.stop));
     }
     return Repeat(order, report);
   }
@@ -142,15 +160,17 @@ class Member {
   absl::Status Play(const Orders::Order& order) {
     if (order.seat.generation() == 0) return absl::OkStatus();
     group_.reset();
-    if (order.seat.generation() <= std::exchange(played_, order.seat.generation())) {
+    const int before = std::exchange(played_, order.seat.generation());
+    if (order.seat.generation() <= before) {
       return absl::AbortedError("it had already left the group");
     }
     context_.log.Info(absl::StrCat("taking part as rank ", order.rank, " of ", order.size));
+    const Stopwatch joining;
     MUSTER_ASSIGN_OR_RETURN(group_, JoinGeneration(context_, order, config_.device.get()));
+    if (before == 0) load_seconds_ += joining.Seconds();
     context_.Probe("regroup");
     v1::ReportRequest report;
     MUSTER_RETURN_IF_ERROR(Work({*group_, order.stop}, order.seat, *report.mutable_result()));
-    if (training_ != nullptr) MUSTER_RETURN_IF_ERROR(training_->Flush(order.stop));
     context_.Probe("result");
     return Repeat(order, report);
   }
@@ -180,19 +200,30 @@ class Member {
       report.mutable_settled()->set_generation(seat.generation());
       MUSTER_RETURN_IF_ERROR(context_.Report(seat, report, peers.stop));
     }
-    const Stopwatch stage;
+    Stopwatch clock;
     if (plan_.kind() == v1::JOB_KIND_PREDICT) {
       MUSTER_RETURN_IF_ERROR(Predict(peers, result));
-      seconds.set_predict(stage.Seconds());
+      seconds.set_predict(clock.Lap());
     } else if (test_ != nullptr) {
-      MUSTER_ASSIGN_OR_RETURN(
-          Scores scores,
-          task_->validator().Score(task_->engine(), test_->samples(), peers.group, peers.stop));
-      MUSTER_ASSIGN_OR_RETURN(scores, test_->Complete(std::move(scores), peers));
-      *finished.mutable_test() = ToMessage(scores, plan_.schema().target());
-      *result.mutable_test() = ToMessage(scores.ledger);
-      seconds.set_test(stage.Seconds());
+      MUSTER_RETURN_IF_ERROR(Test(peers, result));
+      seconds.set_test(clock.Lap());
     }
+    meter_.Conclude();
+    MUSTER_RETURN_IF_ERROR(outbox_.Flush(peers.stop));
+    // The last checkpoint has been on its way since training ended.
+    if (training_ != nullptr) seconds.set_export_(seconds.export_() + clock.Lap());
+    return absl::OkStatus();
+  }
+
+  absl::Status Test(const Task::Peers& peers, v1::MemberResult& result) {
+    const JobMeter::InStage stage(meter_, v1::STAGE_TEST);
+    MUSTER_ASSIGN_OR_RETURN(
+        Scores scores,
+        task_->validator().Score(task_->engine(), test_->samples(), peers.group, peers.stop));
+    MUSTER_ASSIGN_OR_RETURN(scores, test_->Complete(std::move(scores), peers));
+    *result.mutable_finished()->mutable_test() = ToMessage(scores, plan_.schema().target());
+    *result.mutable_test() = ToMessage(scores.ledger);
+    if (peers.group.rank() == 0) test_->Preview(scores, v1::STAGE_TEST, result);
     return absl::OkStatus();
   }
 
@@ -207,21 +238,28 @@ class Member {
     finished.set_data_wait_seconds(train_->waited());
     if (progress.kept_epoch() > 0) finished.set_best_epoch(progress.kept_epoch());
     if (plan_.spec().train().on_nonfinite() == "skip") finished.set_skipped_steps(progress.skipped);
-    Stopwatch stage;
+    Stopwatch clock;
+    // So that the job can be extended.
+    if (peers.group.rank() == 0) MUSTER_RETURN_IF_ERROR(training_->Checkpoint());
+    const double copying = clock.Lap();
     if (fitted.validation) {
+      const JobMeter::InStage stage(meter_, v1::STAGE_VALIDATE);
       MUSTER_ASSIGN_OR_RETURN(const Scores scores,
                               validation_->Complete(*fitted.validation, peers));
-      seconds.set_validate(progress.validate_seconds + stage.Lap());
+      seconds.set_validate(progress.validate_seconds + clock.Lap());
       *finished.mutable_validation() = ToMessage(scores, plan_.schema().target());
+      if (peers.group.rank() == 0) validation_->Preview(scores, v1::STAGE_VALIDATE, result);
     }
+    meter_.Conclude();
     MUSTER_RETURN_IF_ERROR(Export(peers, fitted.weights, result));
-    seconds.set_export_(stage.Lap());
+    seconds.set_export_(copying + clock.Lap());
     return absl::OkStatus();
   }
 
   // Sends this member's share to the coordinator, in parts. `result` gets their digests, and the
   // ledger of the whole group.
   absl::Status Predict(const Task::Peers& peers, v1::MemberResult& result) {
+    const JobMeter::InStage stage(meter_, v1::STAGE_PREDICT);
     const auto send = [&](const v1::Predictions& part) {
       MUSTER_ASSIGN_OR_RETURN(*result.add_predictions(),
                               context_.client->PutBlob(part.SerializeAsString(), peers.stop));
@@ -250,19 +288,19 @@ class Member {
                               context_.client->PutBlob(bytes, peers.stop));
       return absl::OkStatus();
     };
-    MUSTER_RETURN_IF_ERROR(send("model.safetensors", std::exchange(safetensors, {})));
+    MUSTER_RETURN_IF_ERROR(send(kWeightsFile, std::exchange(safetensors, {})));
     v1::TrainedModel model;
     *model.mutable_spec() = plan_.spec();
     *model.mutable_schema() = plan_.schema();
     model.set_weights(digest);
-    MUSTER_RETURN_IF_ERROR(send("model.json", ModelCard(seat_.job_id(), model)));
+    MUSTER_RETURN_IF_ERROR(send(kCardFile, ModelCard(seat_.job_id(), model)));
     for (const ProgramFile& program : ProgramsOf(plan_.spec().model())) {
       v1::Artifact& artifact = *result.add_artifacts();
       artifact.set_name(program.name);
       artifact.set_digest(program.digest);
     }
     MUSTER_ASSIGN_OR_RETURN(const std::string script, task_->Script(weights));
-    return script.empty() ? absl::OkStatus() : send("model.pt", script);
+    return script.empty() ? absl::OkStatus() : send(kScriptFile, script);
   }
 
   const MemberContext& context_;
@@ -271,6 +309,8 @@ class Member {
   const std::string& device_;
   std::stop_token end_;
   SplitReader reader_;
+  Outbox outbox_;
+  JobMeter meter_;
   JobConfig config_;
   std::unique_ptr<Task> task_;
   std::unique_ptr<Samples> train_;

@@ -9,6 +9,7 @@
 #include "worker/link/block_cache.h"
 #include "worker/link/orders.h"
 #include "worker/link/worker_client.h"
+#include "worker/meters/usage_watch.h"
 
 namespace muster {
 
@@ -25,6 +26,7 @@ struct MemberContext {
   std::shared_ptr<WorkerClient> client;
   BlockCache& cache;
   Totals& totals;
+  const UsageWatch& usage;
   Orders& orders;
   Log log;
 

@@ -25,6 +25,27 @@ void Outbox::Post(v1::EpochRecord record) {
   records_.push_back(std::move(record));
 }
 
+void Outbox::Post(v1::StepStats record) {
+  const std::scoped_lock lock(mutex_);
+  v1::Measured& waiting = measured_ ? *measured_ : measured_.emplace();
+  if (waiting.steps_size() < kMostMeasurements)
+    return waiting.mutable_steps()->Add(std::move(record));
+  waiting.set_dropped(waiting.dropped() + 1);
+}
+
+void Outbox::Post(const v1::Measured& measured) {
+  const std::scoped_lock lock(mutex_);
+  v1::Measured& waiting = measured_ ? *measured_ : measured_.emplace();
+  if (waiting.devices_size() < kMostMeasurements) {
+    waiting.mutable_devices()->MergeFrom(measured.devices());
+  } else {
+    waiting.set_dropped(waiting.dropped() + measured.devices_size());
+  }
+  if (!measured.has_account()) return;
+  *waiting.mutable_account() = measured.account();
+  waiting.set_validate_seconds(measured.validate_seconds());
+}
+
 void Outbox::Post(const v1::ReportRequest& news) {
   const std::scoped_lock lock(mutex_);
   if (!news_) news_.emplace();
@@ -88,6 +109,10 @@ absl::Status Outbox::SendSome(std::unique_lock<std::mutex>& lock, const std::sto
   v1::ReportRequest report = std::exchange(news_, std::nullopt).value_or(v1::ReportRequest());
   const size_t count = std::min(records_.size(), kRecordsPerReport);
   for (size_t i = 0; i < count; ++i) *report.add_epochs() = records_[i];
+  if (std::optional<v1::Measured> measured = std::exchange(measured_, std::nullopt)) {
+    measured->set_number(++measured_sent_);
+    *report.mutable_measured() = *std::move(measured);
+  }
   const bool due = count == records_.size() || records_[count].stats().epoch() > checkpoint_epoch_;
   const Upload upload = due ? std::exchange(checkpoint_, nullptr) : nullptr;
   sending_ = true;

@@ -16,12 +16,15 @@
 
 namespace muster {
 
-// Sends a member's epoch records and checkpoints from a thread of its own, so that no step waits
-// for the coordinator. It holds each record until that is acknowledged, and sends a checkpoint
-// after the records that were posted before it. One thread at a time may call it.
+// Sends a member's records and checkpoints from a thread of its own, so that no step waits for the
+// coordinator. It holds each epoch's record until that is acknowledged, and sends a checkpoint
+// after those that were posted before it. Measurements may come from any thread, and all else from
+// one.
 class Outbox {
  public:
   static constexpr size_t kCapacity = 50'000;
+  // Past this many that wait, step records are dropped and counted. So are device records.
+  static constexpr int kMostMeasurements = 20'000;
 
   // Each of these tries for as long as that makes sense, and until it is stopped.
   using Send = std::function<absl::Status(v1::ReportRequest, const std::stop_token&)>;
@@ -30,6 +33,9 @@ class Outbox {
   explicit Outbox(Send send, size_t capacity = kCapacity);
 
   void Post(v1::EpochRecord record);
+  void Post(v1::StepStats record);
+  // Its devices add to those that wait, and its account replaces the last.
+  void Post(const v1::Measured& measured);
   // For a report with nothing but `settled`, `timed` or `notice`. It replaces the same that waits.
   void Post(const v1::ReportRequest& news);
   // Takes the place of one that has not set out yet.
@@ -48,7 +54,7 @@ class Outbox {
 
  private:
   absl::Status Await(const std::function<bool()>& ready, const std::stop_token& stop);
-  bool Empty() const { return records_.empty() && !news_ && !saving_ && !sending_; }
+  bool Empty() const { return records_.empty() && !news_ && !measured_ && !saving_ && !sending_; }
   void Drain(const std::stop_token& closing);
   absl::Status SendSome(std::unique_lock<std::mutex>& lock, const std::stop_token& closing);
 
@@ -59,6 +65,8 @@ class Outbox {
   std::deque<v1::EpochRecord> records_;
   int64_t last_epoch_ = 0;  // That was posted.
   std::optional<v1::ReportRequest> news_;
+  std::optional<v1::Measured> measured_;
+  int64_t measured_sent_ = 0;
   Upload checkpoint_;
   int64_t checkpoint_epoch_ = 0;  // The last that was posted before it.
   std::atomic<bool> saving_ = false;

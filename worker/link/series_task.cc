@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -28,6 +29,28 @@ class HeldOutWindows : public Task::HeldOut {
     }
     scores.loss = quick.loss;
     return scores;
+  }
+
+  void Preview(const Scores& scores, v1::Stage stage, v1::MemberResult& result) const override {
+    for (const auto& [id, quantiles] : scores.previews) {
+      const Window window = windows_.At(id);
+      const SeriesEntry& series = *window.series;
+      v1::Preview& preview = *result.add_previews();
+      preview.set_stage(stage);
+      preview.set_series(series.name);
+      preview.set_dated(windows_.spec().dated);
+      for (size_t at = 0; at < quantiles.size(); at += 3) {
+        preview.add_low(quantiles[at]);
+        preview.add_median(quantiles[at + 1]);
+        preview.add_high(quantiles[at + 2]);
+      }
+      const int64_t past = std::clamp(2 * preview.median_size(), 48, 200);
+      for (int64_t row = std::max(series.rows.begin, window.origin - past);
+           row < window.origin + preview.median_size(); ++row) {
+        preview.add_times(series.TimeAt(row));
+        preview.add_actual(windows_.Target(series, row));
+      }
+    }
   }
 
   absl::StatusOr<Ledger> Predict(const Send& send, const Task::Peers& peers) override {

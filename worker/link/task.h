@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <string>
 
-#include "muster/v1/job.pb.h"
+#include "muster/v1/worker_service.pb.h"
 #include "worker/engine/trainer.h"
 #include "worker/link/job_config.h"
 #include "worker/link/split_reader.h"
@@ -45,6 +45,9 @@ class Task {
     virtual Samples& samples() = 0;
     // All the scores that the model has. `quick` are its validator's, of the same weights.
     virtual absl::StatusOr<Scores> Complete(Scores quick, const Peers& peers) = 0;
+    // Adds the forecasts that `scores`, from Complete, have to show.
+    virtual void Preview(const Scores& /*scores*/, v1::Stage /*stage*/,
+                         v1::MemberResult& /*result*/) const {}
     // Predicts this member's share, and returns its ledger.
     virtual absl::StatusOr<Ledger> Predict(const Send& send, const Peers& peers) = 0;
   };

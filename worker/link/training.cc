@@ -16,11 +16,10 @@ Training::Training(const MemberContext& context, const v1::Seat& seat, const v1:
       seat_(seat),
       plan_(plan),
       train_(parts.train),
-      trainer_(config,
-               {parts.task.engine(), parts.train, parts.validation, parts.task.validator(), *this}),
-      outbox_([this](v1::ReportRequest report, const std::stop_token& stop) {
-        return context_.Report(seat_, std::move(report), stop);
-      }) {}
+      outbox_(parts.outbox),
+      meter_(parts.meter),
+      trainer_(config, {parts.task.engine(), parts.train, parts.validation, parts.task.validator(),
+                        *this}) {}
 
 absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat& seat) {
   MUSTER_RETURN_IF_ERROR(Agree(peers, seat));
@@ -30,6 +29,7 @@ absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat
     since_checkpoint_.Lap();
   }
   context_.orders.step = progress().step;
+  group_ = &peers.group;
   stop_ = peers.stop;
   leads_ = peers.group.rank() == 0;
   generation_ = seat.generation();
@@ -40,9 +40,10 @@ absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat
   unsettled_->set_step(progress().step);
   if (trainer_.done()) Settle();
 
+  const JobMeter::InStage stage(meter_, v1::STAGE_FIT);
+  meter_.BeginFit();
   absl::StatusOr<FitResult> result = trainer_.Fit(peers.group, peers.stop);
-  if (result.ok() && leads_)
-    MUSTER_RETURN_IF_ERROR(Checkpoint());  // So that the job can be extended.
+  if (!result.ok()) meter_.account().Interrupt();
   return result;
 }
 
@@ -67,7 +68,9 @@ absl::Status Training::BeginAttempt(const Task::Peers& peers, const v1::Seat& se
       context_.client->GetBlob(start.checkpoint().digest(), peers.stop);
   // The next generation's attempt will find it damaged too, and take the one before.
   if (!bytes.ok()) return absl::UnavailableError(bytes.status().message());
-  MUSTER_RETURN_IF_ERROR(At("the checkpoint", ImportState(*bytes, trainer_).status()));
+  const absl::StatusOr<v1::CheckpointHeader> header = ImportState(*bytes, trainer_);
+  MUSTER_RETURN_IF_ERROR(At("the checkpoint", header.status()));
+  if (header->job_id() != seat.job_id()) trainer_.ForgetTime();
   checkpoint_position_ = Position();
   return absl::OkStatus();
 }
@@ -94,16 +97,18 @@ absl::Status Training::Checkpoint() {
   if (std::exchange(checkpoint_position_, Position()) == Position()) return absl::OkStatus();
   MUSTER_ASSIGN_OR_RETURN(FitState exported, trainer_.Export());
   const auto state = std::make_shared<FitState>(std::move(exported));
-  outbox_.Post([this, state](const std::stop_token& stop) -> absl::StatusOr<v1::Checkpoint> {
+  // The outbox may outlive this object, but not what that borrows.
+  outbox_.Post([&context = context_, &seat = seat_, &plan = plan_,
+                state](const std::stop_token& stop) -> absl::StatusOr<v1::Checkpoint> {
     v1::Checkpoint checkpoint;
     checkpoint.set_step(state->progress.step);
     checkpoint.set_epoch(state->progress.epochs);
     v1::CheckpointHeader header;
-    header.set_job_id(seat_.job_id());
-    *header.mutable_plan() = plan_;
+    header.set_job_id(seat.job_id());
+    *header.mutable_plan() = plan;
     const std::string bytes = EncodeState(std::move(*state), std::move(header));
-    MUSTER_ASSIGN_OR_RETURN(*checkpoint.mutable_digest(), context_.client->PutBlob(bytes, stop));
-    context_.Probe("checkpoint");
+    MUSTER_ASSIGN_OR_RETURN(*checkpoint.mutable_digest(), context.client->PutBlob(bytes, stop));
+    context.Probe("checkpoint");
     return checkpoint;
   });
   return absl::OkStatus();
@@ -129,37 +134,52 @@ void Training::Time(StepTimer& timer) {
   timer_.reset();
 }
 
-void Training::Tell(const std::string& notice) {
-  v1::ReportRequest news;
-  news.set_notice(notice);
-  outbox_.Post(news);
-}
-
-absl::Status Training::OnStep(int64_t step, int64_t samples) {
-  if (unsettled_) Settle();
-  if (timer_) Time(*timer_);
-  since_step_.emplace();
-  if (const double waited = train_.waited(); waited > waited_) {
-    context_.totals.data_wait_seconds += waited - std::exchange(waited_, waited);
-  }
-  if (context_.orders.step.exchange(step, std::memory_order_relaxed) != step) {
-    context_.totals.steps.fetch_add(1, std::memory_order_relaxed);
-    context_.totals.samples.fetch_add(samples, std::memory_order_relaxed);
-  }
-  context_.Probe("step");
-
+absl::Status Training::CheckpointIfDue() {
+  const int64_t step = progress().step;
   const v1::CheckpointSpec& every = plan_.spec().train().checkpoint();
   const bool due = (every.has_steps() && step / every.steps() > checkpoint_step_ / every.steps()) ||
                    (every.has_seconds() && since_checkpoint_.Seconds() >= every.seconds());
   // While one is on its way the next waits, so that copies cannot pile up.
-  if (due && leads_ && !trainer_.whole()) {
-    if (!outbox_.saving()) trainer_.CatchUp();
-  } else if (due && !outbox_.saving()) {
-    checkpoint_step_ = step;
-    since_checkpoint_.Lap();
-    if (leads_ && !trainer_.done()) MUSTER_RETURN_IF_ERROR(Checkpoint());
+  if (!due || outbox_.saving()) return absl::OkStatus();
+  if (leads_ && !trainer_.whole()) {
+    trainer_.CatchUp();
+    return absl::OkStatus();
   }
-  return std::exchange(posted_epoch_, false) ? outbox_.AwaitRoom(stop_) : absl::OkStatus();
+  checkpoint_step_ = step;
+  since_checkpoint_.Lap();
+  if (!leads_ || trainer_.done()) return absl::OkStatus();
+  TimeAccount::Spend(Activity::kCheckpoint);
+  absl::Status copied = Checkpoint();
+  TimeAccount::Spend(Activity::kOther);
+  return copied;
+}
+
+void Training::OnStep(const StepRecord& record) {
+  const double waited = train_.waited();
+  if (waited > waited_)
+    context_.totals.data_wait_seconds += waited - std::exchange(waited_, waited);
+  context_.totals.steps.fetch_add(1, std::memory_order_relaxed);
+  context_.totals.samples.fetch_add(record.own_samples, std::memory_order_relaxed);
+  meter_.account().AddStep(record.own_samples, waited);
+  meter_.LogStep(record);
+}
+
+void Training::OnValidating(bool validating) {
+  if (validating) meter_.account().Publish();
+  meter_.Enter(validating ? v1::STAGE_VALIDATE : v1::STAGE_FIT);
+}
+
+absl::Status Training::BetweenSteps() {
+  if (unsettled_) Settle();
+  if (timer_) Time(*timer_);
+  since_step_.emplace();
+  context_.orders.step.store(progress().step, std::memory_order_relaxed);
+  context_.Probe("step");
+  MUSTER_RETURN_IF_ERROR(CheckpointIfDue());
+  MUSTER_RETURN_IF_ERROR(meter_.account().CompareWaits(*group_, trainer_.done()));
+  if (!std::exchange(posted_epoch_, false)) return absl::OkStatus();
+  TimeAccount::Spend(Activity::kReporting);
+  return outbox_.AwaitRoom(stop_);
 }
 
 void Training::OnEpoch(EpochRecord record) {

@@ -7,6 +7,7 @@
 #include "worker/link/member_context.h"
 #include "worker/link/outbox.h"
 #include "worker/link/task.h"
+#include "worker/meters/job_meter.h"
 
 namespace muster {
 
@@ -18,6 +19,8 @@ class Training : private FitObserver {
     Task& task;
     Samples& train;
     Samples* validation;  // May be null.
+    Outbox& outbox;
+    JobMeter& meter;
   };
 
   Training(const MemberContext& context, const v1::Seat& seat, const v1::JobPlan& plan,
@@ -32,9 +35,6 @@ class Training : private FitObserver {
 
   // Copies the state, and sends it in the background.
   absl::Status Checkpoint();
-  absl::Status Flush(const std::stop_token& stop) { return outbox_.Flush(stop); }
-  // Sends a notice in the background.
-  void Tell(const std::string& notice);
 
  private:
   absl::Status Agree(const Task::Peers& peers, const v1::Seat& seat);
@@ -46,18 +46,25 @@ class Training : private FitObserver {
   // Grows with each step and each epoch's record.
   int64_t Position() const { return 1 + progress().step + progress().epochs; }
 
-  absl::Status OnStep(int64_t step, int64_t samples) override;
+  absl::Status CheckpointIfDue();
+
+  void OnStep(const StepRecord& record) override;
+  void OnValidating(bool validating) override;
   void OnEpoch(EpochRecord record) override;
+  absl::Status BetweenSteps() override;
 
   const MemberContext& context_;
   const v1::Seat& seat_;
   const v1::JobPlan& plan_;
   const Samples& train_;
+  Outbox& outbox_;
+  JobMeter& meter_;
   double waited_ = 0;  // For data, as far as the worker's totals have it.
   Trainer trainer_;
   bool holds_state_ = false;
 
   // Of the present generation.
+  Collective* group_ = nullptr;
   std::stop_token stop_;
   bool leads_ = false;
   int generation_ = 0;
@@ -69,7 +76,6 @@ class Training : private FitObserver {
   int64_t checkpoint_step_ = 0;      // When one was last due.
   int64_t checkpoint_position_ = 0;  // Of the last that this member sent.
   bool posted_epoch_ = false;
-  Outbox outbox_;
 };
 
 }  // namespace muster

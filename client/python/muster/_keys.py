@@ -9,7 +9,7 @@ from typing import Any
 from muster._errors import BadInput
 
 # A name that two sections share belongs to the first.
-_SECTIONS = ("train", "data", "resources", "train.optimizer", "model")
+_SECTIONS = ("train", "data", "resources", "train.optimizer", "model", "log")
 
 
 def set_key(spec: Any, key: str, value: Any) -> None:

@@ -14,6 +14,7 @@
 #include "ATen/cuda/CUDAEvent.h"
 #include "ATen/cuda/CUDAGraph.h"
 #include "ATen/ops/empty.h"
+#include "absl/strings/escaping.h"
 #include "c10/cuda/CUDAGuard.h"
 #include "core/status.h"
 #include "torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp"
@@ -46,6 +47,13 @@ class CudaDevice : public Device {
         device_(name),
         main_(c10::cuda::getStreamFromPool(/*isHighPriority=*/false, device_.index())),
         side_(c10::cuda::getStreamFromPool(/*isHighPriority=*/false, device_.index())) {}
+
+  std::string uuid() const override {
+    const auto& bytes = at::cuda::getDeviceProperties(device_.index())->uuid.bytes;
+    std::string text = absl::BytesToHexString({bytes, sizeof bytes});
+    for (const size_t place : {20, 16, 12, 8}) text.insert(place, "-");
+    return text;
+  }
 
   // A graph cannot be captured on the default stream, so all work goes to another.
   void Enter() override {

@@ -26,6 +26,8 @@ class Device {
   virtual ~Device() = default;
 
   const std::string& name() const { return name_; }
+  // Of an NVIDIA GPU, in the form 8-4-4-4-12. Empty for any other device.
+  virtual std::string uuid() const { return ""; }
 
   // A thread calls this before it uses the device. One thread at a time may.
   virtual void Enter() {}

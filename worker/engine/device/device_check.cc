@@ -18,7 +18,6 @@ constexpr int64_t kSamples = 40;  // So that a pass ends in a short batch.
 struct Losses : FitObserver {
   std::vector<double> values;
 
-  absl::Status OnStep(int64_t /*step*/, int64_t /*samples*/) override { return absl::OkStatus(); }
   void OnEpoch(EpochRecord record) override { values.push_back(record.train_loss()); }
 };
 

@@ -11,6 +11,7 @@
 #include "ATen/ops/empty.h"
 #include "ATen/ops/zeros.h"
 #include "worker/engine/device/device.h"
+#include "worker/engine/time_account.h"
 #include "worker/engine/torch_guard.h"
 
 namespace muster {
@@ -51,6 +52,7 @@ class DeviceSteps : public StepQueue {
       if (std::max<int64_t>(rows, 1) > capacity_) Prepare(order, rows);
       Flight& flight = flights_[pushed_ % kDepth];
       Send(order, rows, flight);
+      TimeAccount::Spend(Activity::kDevice);
       if (rows > 0) {
         compute_();
       } else {
@@ -66,6 +68,7 @@ class DeviceSteps : public StepQueue {
   absl::StatusOr<StepOutcome> Pop() override {
     Flight& flight = flights_[popped_++ % kDepth];
     return GuardTorch([&]() -> absl::StatusOr<StepOutcome> {
+      TimeAccount::Spend(Activity::kDevice);
       flight.await();
       StepOutcome outcome{{flight.Read(kLoss), flight.Read(kWeight)}, true, flight.rows};
       const int64_t* ids = flight.outputs.const_data_ptr<int64_t>() + kFigureWords;
@@ -222,7 +225,9 @@ class DeviceSteps : public StepQueue {
 
   absl::Status ReduceAndUpdate(Flight& flight, Tally& tally) {
     Tally::Floats sums = tally.ToFloats();
+    TimeAccount::Spend(Activity::kExchange);
     MUSTER_RETURN_IF_ERROR(model_.Reduce(*group_, sums));
+    TimeAccount::Spend(Activity::kOptimizer);
     tally = Tally::FromFloats(sums);
     FigureOf(kLoss).fill_(tally.loss);
     FigureOf(kWeight).fill_(tally.weight);

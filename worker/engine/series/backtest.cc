@@ -1,5 +1,6 @@
 #include "worker/engine/series/backtest.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>
@@ -92,6 +93,46 @@ ForecastScores Summarize(const Windows& windows, const std::vector<double>& sums
   return scores;
 }
 
+// Keeps the forecasts of a few windows, spread evenly over the split.
+class Previews {
+ public:
+  explicit Previews(const Windows& windows) : points_(std::min(windows.spec().horizon, kPoints)) {
+    const std::vector<uint64_t>& all = windows.origins();
+    const size_t count = std::min(all.size(), kWindows);
+    for (size_t i = 0; i < count; ++i) ids_.push_back(all[(2 * i + 1) * all.size() / (2 * count)]);
+    values_.resize(count * points_ * kLevels.size());
+  }
+
+  void Add(const Forecast& forecast) {
+    const auto found = std::ranges::find(ids_, static_cast<uint64_t>(forecast.window().origin));
+    if (found == ids_.end()) return;
+    auto out = values_.begin() + (found - ids_.begin()) * points_ * std::ssize(kLevels);
+    for (int ahead = 0; ahead < points_; ++ahead) {
+      for (const double level : kLevels) *out++ = forecast.Quantile(ahead, level);
+    }
+  }
+
+  // A member has zeros for the others' windows, so a sum gives it all.
+  absl::StatusOr<std::vector<ForecastPreview>> Gather(Collective& group) {
+    MUSTER_RETURN_IF_ERROR(group.Sum(values_));
+    std::vector<ForecastPreview> previews;
+    for (auto next = values_.begin(); const uint64_t id : ids_) {
+      const auto first = std::exchange(next, next + points_ * std::ssize(kLevels));
+      previews.push_back({id, {first, next}});
+    }
+    return previews;
+  }
+
+ private:
+  static constexpr size_t kWindows = 6;
+  static constexpr int kPoints = 200;
+  static constexpr std::array kLevels = {0.1, 0.5, 0.9};
+
+  int points_;
+  std::vector<uint64_t> ids_;
+  std::vector<double> values_;
+};
+
 }  // namespace
 
 WindowLoss::WindowLoss(RecurrentModel model, const WindowShape& shape)
@@ -105,6 +146,8 @@ absl::StatusOr<Scores> WindowLoss::Score(Engine& engine, Samples& samples, Colle
   const int width = model_.outputs();
   const auto add = [&](const Batch& batch, std::span<const float> outputs) {
     MUSTER_ASSIGN_OR_RETURN(const WindowInputs inputs, WindowInputs::Of(model_, batch));
+    const double loss_before = loss;
+    const double points_before = points;
     for (int64_t at = 0; at < batch.rows() * inputs.steps; ++at) {
       if (inputs.observed[at] == 0) continue;
       HeadOutputs own{};
@@ -113,6 +156,7 @@ absl::StatusOr<Scores> WindowLoss::Score(Engine& engine, Samples& samples, Colle
                                 inputs.FrameOf(at / inputs.steps).level, own);
       ++points;
     }
+    inference_.NoteLoss((loss - loss_before) / (points - points_before));
     return absl::OkStatus();
   };
   MUSTER_ASSIGN_OR_RETURN(
@@ -127,15 +171,19 @@ absl::StatusOr<Scores> WindowLoss::Score(Engine& engine, Samples& samples, Colle
 absl::StatusOr<Scores> Backtest(const Forecasts& forecasts, Collective& group,
                                 const std::stop_token& stop) {
   std::vector<double> sums(PointsOf(forecasts.windows.series().size()));
+  Previews previews(forecasts.windows);
   MUSTER_ASSIGN_OR_RETURN(const Ledger ledger,
                           forecasts.ForEach(group, stop, [&](const Forecast& forecast) {
                             Add(forecasts.windows, forecast, sums);
+                            previews.Add(forecast);
                             return absl::OkStatus();
                           }));
   const auto limbs = std::span(sums).first<Ledger::kLimbs>();
   ledger.ToLimbs(limbs);
   MUSTER_RETURN_IF_ERROR(group.Sum(sums));
-  return Scores{.ledger = Ledger::FromLimbs(limbs), .forecast = Summarize(forecasts.windows, sums)};
+  Scores scores{.ledger = Ledger::FromLimbs(limbs), .forecast = Summarize(forecasts.windows, sums)};
+  MUSTER_ASSIGN_OR_RETURN(scores.previews, previews.Gather(group));
+  return scores;
 }
 
 }  // namespace muster

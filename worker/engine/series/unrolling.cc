@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "worker/engine/time_account.h"
+
 namespace muster {
 
 RecurrentNetwork::Unrolling::Unrolling(const RecurrentNetwork& network, float* weights,
@@ -200,6 +202,7 @@ void RecurrentNetwork::Unrolling::FinishGradients(float* gradients) {
 }
 
 double RecurrentNetwork::Unrolling::Accumulate(uint64_t dropout_key, float* gradients) {
+  TimeAccount::Spend(Activity::kForward);
   dropout_key_ = dropout_key;
   for (int l = 0; const Layer& layer : network_.layers_) {
     std::fill(InputDeltas(layer), SummedBias(layer), 0);
@@ -215,6 +218,7 @@ double RecurrentNetwork::Unrolling::Accumulate(uint64_t dropout_key, float* grad
     Forward(step);
     loss += Differentiate(step);
   }
+  TimeAccount::Spend(Activity::kBackward);
   for (int step = inputs_.steps - 1; step >= 0; --step) Backward(step, gradients);
   FinishGradients(gradients);
   return loss;

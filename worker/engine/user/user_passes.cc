@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "c10/core/GradMode.h"
 #include "core/wording.h"
+#include "worker/engine/time_account.h"
 #include "worker/engine/torch_guard.h"
 #include "worker/engine/torch_step.h"
 #include "worker/engine/user/autocast.h"
@@ -206,6 +207,7 @@ at::Tensor UserPasses::Explaining(int64_t rows, const std::function<at::Tensor()
 
 at::Tensor UserPasses::Train(const Batch& batch, Range rows, bool bf16) {
   return Explaining(rows.size(), [&] {
+    TimeAccount::Spend(Activity::kForward);
     std::optional<Autocast> autocast;
     if (bf16) autocast.emplace(device_.type(), true, at::kBFloat16);
     const at::Tensor outputs = Forward(batch, rows);
@@ -228,6 +230,7 @@ at::Tensor UserPasses::Train(const Batch& batch, Range rows, bool bf16) {
       loss = loss.masked_fill(factors.eq(0), 0).mul(factors);
     }
     if (loss.dim() > 0) loss = loss.sum();
+    TimeAccount::Spend(Activity::kBackward);
     if (loss.requires_grad()) loss.backward();
     program_->Settle();
     return loss.detach();

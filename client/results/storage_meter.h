@@ -1,0 +1,33 @@
+#pragma once
+
+#include <mutex>
+
+#include "core/status.h"
+#include "core/stopwatch.h"
+#include "core/wire/accounts.h"
+
+namespace muster {
+
+// Times the writes to a results folder. Any thread may call it.
+class StorageMeter {
+ public:
+  template <typename Write>
+  absl::Status Time(size_t bytes, const Write& write) {
+    const Stopwatch clock;
+    absl::Status status = write();
+    const std::scoped_lock lock(mutex_);
+    AddWrite(bytes, clock.Seconds(), use_);
+    return status;
+  }
+
+  v1::StorageUse use() const {
+    const std::scoped_lock lock(mutex_);
+    return use_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  v1::StorageUse use_;
+};
+
+}  // namespace muster

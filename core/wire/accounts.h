@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+
+#include "muster/v1/job.pb.h"
+
+// Arithmetic on the messages that divide a time into named parts: StageSeconds and StepSeconds.
+namespace muster {
+
+// Calls `visit(name, seconds)` on each part that is not absent, in order.
+template <typename Parts, typename Visit>
+void ForEachPart(const Parts& parts, const Visit& visit) {
+  for (int i = 0; i < Parts::descriptor()->field_count(); ++i) {
+    const auto* field = Parts::descriptor()->field(i);
+    if (field->has_presence() && !Parts::GetReflection()->HasField(parts, field)) continue;
+    visit(std::string_view(field->name()), Parts::GetReflection()->GetDouble(parts, field));
+  }
+}
+
+template <typename Parts>
+double SumOfParts(const Parts& parts) {
+  double sum = 0;
+  ForEachPart(parts, [&sum](std::string_view /*name*/, double seconds) { sum += seconds; });
+  return sum;
+}
+
+// Adds `factor` times each of `parts` to `sums`.
+inline void AddParts(const v1::StepSeconds& parts, double factor, v1::StepSeconds& sums) {
+  const auto* reflection = v1::StepSeconds::GetReflection();
+  for (int i = 0; i < v1::StepSeconds::descriptor()->field_count(); ++i) {
+    const auto* field = v1::StepSeconds::descriptor()->field(i);
+    const double more = factor * reflection->GetDouble(parts, field);
+    reflection->SetDouble(&sums, field, std::max(0.0, reflection->GetDouble(sums, field) + more));
+  }
+}
+
+inline void AddWrite(size_t bytes, double seconds, v1::StorageUse& use) {
+  use.set_writes(use.writes() + 1);
+  use.set_bytes(use.bytes() + static_cast<int64_t>(bytes));
+  use.set_seconds(use.seconds() + seconds);
+  use.set_slowest_seconds(std::max(use.slowest_seconds(), seconds));
+}
+
+}  // namespace muster

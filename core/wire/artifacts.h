@@ -1,0 +1,13 @@
+#pragma once
+
+// What a results folder calls a job's artifacts.
+namespace muster {
+
+inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kCardFile = "model.json";
+inline constexpr const char* kScriptFile = "model.pt";
+// The copies of model.path and model.eval_path.
+inline constexpr const char* kProgramFile = "program.bin";
+inline constexpr const char* kEvalProgramFile = "program-eval.bin";
+
+}  // namespace muster

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "worker/engine/trainer.h"
+#include "worker/link/outbox.h"
+#include "worker/meters/fit_account.h"
+#include "worker/meters/usage_watch.h"
+
+namespace muster {
+
+// Measures one member's part in a job, and posts that from a thread of its own: device stats for
+// each stage, step records, and the account of its training. Only the member's thread may call it.
+class JobMeter {
+ public:
+  struct Options {
+    bool on_gpu = false;
+    int64_t every_n_steps = 0;  // 0 for no step records.
+    bool idle = false;          // It measures nothing.
+  };
+
+  // Its time belongs to a stage while this lives.
+  class InStage {
+   public:
+    InStage(JobMeter& meter, v1::Stage stage) : meter_(meter) { meter.Enter(stage); }
+    ~InStage() { meter_.Enter(v1::STAGE_UNSPECIFIED); }
+    InStage(const InStage&) = delete;
+    InStage& operator=(const InStage&) = delete;
+
+   private:
+    JobMeter& meter_;
+  };
+
+  // It borrows `usage` and `outbox`.
+  JobMeter(const UsageWatch& usage, Outbox& outbox, const Options& options);
+
+  // Stages may alternate far more often than they are reported.
+  void Enter(v1::Stage stage);
+  FitAccount& account() { return account_; }
+  void BeginFit();
+
+  void LogStep(const StepRecord& record);
+  // Logs the batches of `samples` as steps of `stage`. They must not be used once this has gone.
+  void LogBatches(Samples& samples, v1::Stage stage);
+
+  // Posts all that it holds. A stage that has no step record yet gets its last.
+  void Conclude();
+  // The same without step records, for a job that may go on.
+  void Post();
+
+ private:
+  template <typename T>
+  using ByStage = std::array<T, v1::Stage_ARRAYSIZE>;
+
+  struct StepLog {
+    int64_t batches = 0;
+    bool logged = false;
+    std::optional<v1::StepStats> unlogged;
+  };
+
+  void Log(v1::StepStats stats);
+
+  const UsageWatch& usage_;
+  Outbox& outbox_;
+  const Options options_;
+  FitAccount account_;
+  ByStage<StepLog> logs_;
+  int64_t epoch_ = 0;  // Of the last step.
+
+  std::mutex posting_;  // Keeps the accounts in order.
+  std::mutex mutex_;    // For the next three.
+  v1::Stage stage_ = v1::STAGE_UNSPECIFIED;
+  BusyClock clock_;
+  ByStage<BusyTime> unposted_;
+  std::jthread ticker_;
+};
+
+}  // namespace muster
