@@ -29,11 +29,9 @@ absl::Status Time(const char* name, const EngineConfigOf<Model>& config, int64_t
   const auto samples = MakeUpSamples(config.model, kSamples);
   const StepPlan plan(
       {.samples = kSamples, .batch_size = batch, .epochs = 2, .steps_per_epoch = kSteps});
-  Scorer unused(ModelConfig(), 1);
   LastEpoch last;
   SoloCollective alone;
-  Trainer trainer({.plan = plan, .schedule = {.lr = 0.001}},
-                  {*engine, *samples, nullptr, unused, last});
+  Trainer trainer({.plan = plan, .schedule = {.lr = 0.001}}, {*engine, *samples, last});
   MUSTER_RETURN_IF_ERROR(trainer.Fit(alone, {}).status());
   std::cout << name << " " << last.seconds / kSteps << "\n";
   return absl::OkStatus();

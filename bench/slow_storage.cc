@@ -33,6 +33,11 @@ extern "C" ssize_t write(int descriptor, const void* bytes, size_t count) {
   return syscall(SYS_write, descriptor, bytes, count);
 }
 
+extern "C" ssize_t pwrite64(int descriptor, const void* bytes, size_t count, off64_t offset) {
+  Delay(descriptor);
+  return syscall(SYS_pwrite64, descriptor, bytes, count, offset);
+}
+
 extern "C" int fsync(int descriptor) {
   Delay(descriptor);
   return static_cast<int>(syscall(SYS_fsync, descriptor));

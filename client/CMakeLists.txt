@@ -2,8 +2,8 @@ add_subdirectory(sources)
 
 muster_library(muster_client PRECOMPILED muster_rpc_headers
   SOURCES chunk_encoder.cc cluster.cc commands.cc csv_writer.cc event_printer.cc figures.cc fingerprint.cc
-          follow.cc inspect.cc interrupts.cc job_file.cc kept_columns.cc launch.cc local_command.cc
-          local_workers.cc model_commands.cc parquet_writer.cc prediction_rows.cc predictions_file.cc
+          follow.cc inspect.cc interrupts.cc job_file.cc kept_columns.cc key_origins.cc launch.cc
+          local_command.cc local_workers.cc model_commands.cc parquet_writer.cc prediction_rows.cc predictions_file.cc
           private_cluster.cc progress_bar.cc render.cc saved_model.cc series_hints.cc source_yaml.cc
           submission.cc terminal.cc train_commands.cc upload.cc workers_command.cc yaml_message.cc
           explain/account_tables.cc explain/charts.cc explain/explain_command.cc explain/findings.cc

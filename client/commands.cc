@@ -8,7 +8,7 @@
 #include "client/render.h"
 #include "client/results/results_folder.h"
 #include "client/terminal.h"
-#include "core/process.h"
+#include "core/memory.h"
 #include "core/wire/address.h"
 #include "core/wire/exit_codes.h"
 #include "core/wire/messages.h"

@@ -7,6 +7,7 @@
 #include "CLI/CLI.hpp"
 #include "client/commands.h"
 #include "client/completion.h"
+#include "core/limits.h"
 #include "core/wire/address.h"
 #include "core/wire/command_line.h"
 #include "core/wording.h"
@@ -92,9 +93,9 @@ class CommandLine {
     CLI::App& local = Add(
         "local", "Keep a private cluster until standard input ends or gives a line", LocalCommand);
     local.add_option("--workers", arguments_.workers, "How many [one for each GPU, or one]")
-        ->check(CLI::Range(1, 1024));
+        ->check(CLI::Range(1, kMaxWorkers));
     local.add_option("--threads", arguments_.threads, "Of each worker [all cores, shared]")
-        ->check(CLI::Range(1, 1024));
+        ->check(CLI::Range(1, kMaxThreads));
     AddVerbose(local);
     Add("completion", "Print a script that completes commands and flags", nullptr)
         .add_option("SHELL", shell_, "The shell")

@@ -53,6 +53,7 @@ struct ActiveJob {
   Troubles troubles;
 
   const v1::Job& job() const { return stored.job(); }
+  int64_t latest_step() const { return std::max(step, job().step()); }
   bool trains() const { return plan->kind() == v1::JOB_KIND_TRAIN; }
   const v1::ResourceSpec& resources() const { return plan->spec().resources(); }
 

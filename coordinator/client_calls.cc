@@ -198,7 +198,7 @@ absl::Status Coordinator::ReadEvents(
       const auto has_news = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
         const ActiveJob* job = jobs_.FindActive(job_id);
         return !request.follow() || job == nullptr || job->stored.last_seq() > cursor ||
-               std::max(job->step, job->job().step()) != response.step();
+               job->latest_step() != response.step();
       };
       MUSTER_RETURN_IF_ERROR(Await(has_news, absl::InfiniteDuration(), gone));
       MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(job_id));

@@ -91,8 +91,8 @@ std::vector<Metric> Coordinator::CollectMetrics() {
       metrics.emplace_back("muster_job_step", "The steps done by each job that trains.");
   for (const ActiveJob& job : jobs_.active()) {
     if (!job.trains() || !job.stored.started()) continue;
-    steps.series.push_back({{{"job_id", job.job().job_id()}},
-                            static_cast<double>(std::max(job.step, job.job().step()))});
+    steps.series.push_back(
+        {{{"job_id", job.job().job_id()}}, static_cast<double>(job.latest_step())});
   }
   metrics.push_back({"muster_dataset_bytes",
                      "The size of the stored datasets, and of those that are arriving.",

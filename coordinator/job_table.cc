@@ -97,7 +97,7 @@ ActiveJob* JobTable::FindActive(const std::string& job_id) {
 
 v1::Job JobTable::WithProgress(v1::Job job) {
   if (const ActiveJob* active = IsOver(job.state()) ? nullptr : FindActive(job.job_id())) {
-    job.set_step(std::max(job.step(), active->step));
+    job.set_step(active->latest_step());
   }
   return job;
 }
@@ -127,7 +127,7 @@ std::optional<v1::Finished> JobTable::TimesSoFar(const std::string& job_id) {
   if (job == nullptr) return std::nullopt;
   v1::Finished times = TimesOf(job->stored, {}, UnixSeconds());
   times.set_state(job->job().state());
-  times.set_steps(std::max(job->job().step(), job->step));
+  times.set_steps(job->latest_step());
   times.set_epochs(job->job().epoch());
   return times;
 }

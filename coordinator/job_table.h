@@ -55,7 +55,7 @@ class JobTable {
   absl::Status Resume(v1::StoredJob ended, const std::string& request_id,
                       const PreparedJob& prepared);
   absl::Status Wait(ActiveJob& job, const std::string& reason);
-  // Gives a notice, unless it repeats the last.
+  // Gives a notice, unless it is among the last few.
   absl::Status Warn(ActiveJob& job, const std::string& notice);
   absl::Status Seat(ActiveJob& job, const Seating& seating);
   absl::Status Place(ActiveJob& job, v1::Placed placed, const Placing& placing);
@@ -78,7 +78,8 @@ class JobTable {
   absl::StatusOr<absl::flat_hash_set<std::string>> Uses();
 
  private:
-  // Every change passes through here.
+  // Every change to an active job passes through here, but for a choice in Place that has nothing
+  // to say, which is stored with the next.
   absl::Status Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1::Event> events,
                       const StateStore::Submission* submission = nullptr);
   absl::StatusOr<std::string> NewId();

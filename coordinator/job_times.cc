@@ -16,6 +16,8 @@ void AddGrowth(const std::string& worker, const v1::WorkerAccount& before,
   sum.set_worker(worker);
   sum.set_steps(sum.steps() + after.steps() - before.steps());
   sum.set_samples(sum.samples() + after.samples() - before.samples());
+  sum.set_checkpoint_cpu_seconds(sum.checkpoint_cpu_seconds() + after.checkpoint_cpu_seconds() -
+                                 before.checkpoint_cpu_seconds());
   AddParts(after.parts(), 1, *sum.mutable_parts());
   AddParts(before.parts(), -1, *sum.mutable_parts());
   sum.set_seconds(SumOfParts(sum.parts()));

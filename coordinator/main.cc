@@ -8,7 +8,7 @@
 #include "coordinator/coordinator.h"
 #include "coordinator/server.h"
 #include "coordinator/targets_file.h"
-#include "core/process.h"
+#include "core/memory.h"
 #include "core/wire/address.h"
 #include "core/wire/command_line.h"
 #include "core/wire/logging.h"

@@ -137,7 +137,7 @@ FeatureEncoder::Values FeatureEncoder::Binding::Numbers(const Block& block) cons
 absl::Status FeatureEncoder::Binding::Scale(const Block& block, std::span<const uint64_t> ids,
                                             float* out, size_t stride, size_t flags) const {
   const Values values = Numbers(block);
-  const double factor = feature->scale == 0 ? 0 : 1 / feature->scale;
+  const double factor = feature->factor();
   const double center = feature->center;
   const double fill = feature->fill;
   const bool flagged = feature->flag_missing;
@@ -162,7 +162,7 @@ absl::Status FeatureEncoder::Binding::CopyTensors(const Block& block, std::span<
   if (type == nullptr) return Invalid("this version lacks the dtype ", Quoted(feature->dtype));
   const std::span<const double> numbers = block.columns[column].numbers;
   const size_t width = numbers.size() / block.rows.size();
-  const double factor = feature->scale == 0 ? 0 : 1 / feature->scale;
+  const double factor = feature->factor();
   for (const uint64_t id : ids) {
     size_t next = 0;
     for (const double value : numbers.subspan((id - block.rows.begin) * width, width)) {

@@ -1,6 +1,5 @@
 #include "core/process.h"
 
-#include <malloc.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -10,7 +9,6 @@
 #include <csignal>
 #include <cstring>
 #include <ctime>
-#include <fstream>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
@@ -18,6 +16,15 @@
 #include "core/stopwatch.h"
 
 namespace muster {
+namespace {
+
+double SecondsOn(clockid_t clock) {
+  timespec used{};
+  clock_gettime(clock, &used);
+  return absl::ToDoubleSeconds(absl::DurationFromTimespec(used));
+}
+
+}  // namespace
 
 pid_t ForkBoundChild(int signal) {
   const pid_t parent = getpid();
@@ -73,41 +80,12 @@ int UsableCores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-double CpuSeconds() {
-  timespec used{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-  return absl::ToDoubleSeconds(absl::DurationFromTimespec(used));
-}
-
-int64_t ResidentBytes() {
-  int64_t mapped = 0;
-  int64_t resident = 0;
-  std::ifstream("/proc/self/statm") >> mapped >> resident;
-  return resident * sysconf(_SC_PAGESIZE);
-}
+double CpuSeconds() { return SecondsOn(CLOCK_PROCESS_CPUTIME_ID); }
+double ThreadCpuSeconds() { return SecondsOn(CLOCK_THREAD_CPUTIME_ID); }
 
 void PreferThroughput() {
   const sched_param no_priority = {};
   sched_setscheduler(0, SCHED_BATCH, &no_priority);  // If it is refused, training is only slower.
-}
-
-void YieldMemoryFirst() { std::ofstream("/proc/self/oom_score_adj") << 1000; }
-
-void KeepFreedMemory() {
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
-}
-
-KeepLargeBuffers::KeepLargeBuffers() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);  // The most that it takes.
-  mallopt(M_TRIM_THRESHOLD, 1 << 30);
-  mallopt(M_TOP_PAD, 64 << 20);  // A thread's heaps have this size, and would go as they empty.
-}
-
-KeepLargeBuffers::~KeepLargeBuffers() {
-  KeepFreedMemory();
-  mallopt(M_TOP_PAD, 128 << 10);
-  malloc_trim(0);
 }
 
 std::filesystem::path ProgramFolder() {

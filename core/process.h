@@ -2,7 +2,6 @@
 
 #include <sys/types.h>
 
-#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -36,29 +35,12 @@ int UsableCores();
 
 // What all of this process's threads have used so far.
 double CpuSeconds();
-
-// This process's resident memory, or 0 if that cannot be read.
-int64_t ResidentBytes();
+// The same for the calling thread alone.
+double ThreadCpuSeconds();
 
 // Stops this thread, and those it starts, from pre-empting others when they wake. Gloo's threads
 // otherwise do that to each other, which makes a small all-reduce several times slower.
 void PreferThroughput();
-
-// Has the kernel end this process before any other when memory runs out.
-void YieldMemoryFirst();
-
-// Has the allocator keep freed memory, up to a point. Buffers of a megabyte or so come and go with
-// each block of data, and would otherwise be faulted in afresh each time.
-void KeepFreedMemory();
-
-// While it lives, the allocator keeps much more, for the tensors that each step makes and frees.
-class KeepLargeBuffers {
- public:
-  KeepLargeBuffers();
-  ~KeepLargeBuffers();
-  KeepLargeBuffers(const KeepLargeBuffers&) = delete;
-  KeepLargeBuffers& operator=(const KeepLargeBuffers&) = delete;
-};
 
 // The folder that holds the running program.
 std::filesystem::path ProgramFolder();

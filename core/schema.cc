@@ -57,6 +57,12 @@ std::optional<double> CategoryNumber(std::string_view name) {
   return number;
 }
 
+void SortCategories(ColumnType type, std::vector<std::string>& names) {
+  std::ranges::sort(names, {}, [type](const std::string& name) {
+    return std::pair(type == ColumnType::kText ? std::nullopt : CategoryNumber(name), name);
+  });
+}
+
 std::string CategoryAt(const BlockColumn& column, size_t row) {
   return column.is_text() ? column.words[column.codes[row]] : CategoryName(column.numbers[row]);
 }

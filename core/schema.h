@@ -43,6 +43,8 @@ struct Feature {
     if (!std::isnan(index)) return static_cast<int>(index);
     return flag_missing ? slots() - 1 : -1;
   }
+  // What an offset from the center is multiplied by.
+  double factor() const { return scale == 0 ? 0 : 1 / scale; }
   float Scaled(double number) const {
     return scale == 0 ? 0 : static_cast<float>((number - center) / scale);
   }
@@ -102,6 +104,15 @@ std::string CategoryName(double value);
 
 // The number that a category's name spells, if it spells one.
 std::optional<double> CategoryNumber(std::string_view name);
+
+// Numbers go by their value, and text by its bytes.
+void SortCategories(ColumnType type, std::vector<std::string>& names);
+
+// "true" or "false" for the other ways to spell them, and any other text as it is.
+inline std::string_view PlainBoolean(std::string_view text) {
+  if (text == "True" || text == "TRUE") return "true";
+  return text == "False" || text == "FALSE" ? "false" : text;
+}
 
 // The name of the value in a row of a column, which must have one.
 std::string CategoryAt(const BlockColumn& column, size_t row);

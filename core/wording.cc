@@ -78,6 +78,11 @@ std::string NamedColumns(std::span<const std::string> names) {
                       shown.size() < names.size() ? "\", ...)" : "\")");
 }
 
+std::string NewerFormat(std::string_view found, int known) {
+  return absl::StrCat("it has format ", found, ", and this Muster reads up to ", known,
+                      ". Use a newer Muster.");
+}
+
 std::string ByteSize(double bytes) {
   for (const char* unit : {"B", "kB", "MB", "GB"}) {
     if (bytes < 999.5) return absl::StrFormat("%.3g %s", bytes, unit);

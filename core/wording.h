@@ -21,6 +21,9 @@ std::string NoSuchColumn(std::string_view name, std::span<const std::string> col
 // `2 columns ("a", "b")`, naming only the first few.
 std::string NamedColumns(std::span<const std::string> names);
 
+// Refuses a file whose format is newer than this Muster.
+std::string NewerFormat(std::string_view found, int known);
+
 // "950 B", "12.3 kB", "4.56 GB".
 std::string ByteSize(double bytes);
 

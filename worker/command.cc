@@ -10,6 +10,8 @@
 #include <thread>
 
 #include "CLI/CLI.hpp"
+#include "core/limits.h"
+#include "core/memory.h"
 #include "core/process.h"
 #include "core/wire/address.h"
 #include "core/wire/command_line.h"
@@ -132,7 +134,7 @@ int RunWorkerCommand(int argc, char** argv, const Hooks& hooks) {
   app.add_option("--threads", flags.threads,
                  "The most threads that a job may use on each worker [all cores, shared]")
       ->envname("MUSTER_THREADS")
-      ->check(CLI::Range(1, 1024));
+      ->check(CLI::Range(1, kMaxThreads));
   app.add_option("--metrics-listen", flags.metrics_listen,
                  "HOST:PORT to serve /metrics on, or off [127.0.0.1, first free port from 7472]");
   app.add_option("--cache-dir", flags.agent.cache_dir, "Keeps datasets here between jobs");

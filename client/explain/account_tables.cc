@@ -69,7 +69,7 @@ std::vector<Row> AccountTable(const JobHistory& history) {
     bool any = false;
     for (const v1::WorkerAccount* account : shown) {
       const double seconds = v1::StepSeconds::GetReflection()->GetDouble(account->parts(), part);
-      any |= seconds > 0;
+      any |= seconds > account->seconds() / 1000;
       row.push_back(
           absl::StrCat(DurationText(seconds), " (", Share(seconds, account->seconds()), ")"));
     }

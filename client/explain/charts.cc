@@ -43,6 +43,9 @@ class Axis {
     most_ += room;
   }
 
+  // Keeps the highest point off the frame.
+  void AddHeadroom() { most_ = logarithmic_ ? 1.2 * most_ : std::lerp(least_, most_, 1.05); }
+
   double Pixel(double value) const {
     const double share = logarithmic_ ? std::log(value / least_) / std::log(most_ / least_)
                                       : (value - least_) / (most_ - least_);
@@ -157,6 +160,7 @@ std::string LineChart::Html() const {
   if (may_be_logarithmic) y.PreferLogarithms();
   x.Widen(whole_x ? 1 : 0);
   y.Widen(0);
+  y.AddHeadroom();
 
   std::string svg = Frame(*this, x, y);
   std::string legend;

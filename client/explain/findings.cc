@@ -167,13 +167,15 @@ Found LongValidation(const JobHistory& history) {
 
 Found FrequentCheckpoints(const JobHistory& history) {
   const Account& saver = WithMost(history, &v1::StepSeconds::checkpoint);
-  const double seconds = saver.parts().checkpoint();
-  if (!Matters(seconds, 0.2, saver.seconds())) return {};
-  return Finding{
-      "checkpoints", seconds, "",
-      absl::StrCat("Checkpoints hold training up: ", saver.worker(), " copied its state for ",
-                   PartOf(seconds, saver), ", for ", Count(history.checkpoints, "checkpoint"), "."),
-      "Save less often, as with train.checkpoint: {seconds: 60}."};
+  const double copying = saver.parts().checkpoint();
+  const double seconds = copying + saver.checkpoint_cpu_seconds();
+  if (history.checkpoints < 3 || !Matters(seconds, 0.2, saver.seconds())) return {};
+  return Finding{"checkpoints", seconds, "",
+                 absl::StrCat("Checkpoints hold training up: for ", history.checkpoints,
+                              " of them, ", saver.worker(), " stood still for ",
+                              PartOf(copying, saver), ", and used a core for ",
+                              DurationText(saver.checkpoint_cpu_seconds()), " more to send them."),
+                 "Save less often, as with train.checkpoint: {seconds: 60}."};
 }
 
 Found Faults(const JobHistory& history) {

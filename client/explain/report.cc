@@ -47,7 +47,8 @@ std::string Header(const JobHistory& history) {
   if (started.workers() > 0) {
     html += Element(
         "p", absl::StrCat(
-                 NameOf(started.kind()), ": ",
+                 started.kind() == v1::JOB_KIND_TRAIN ? "Training for " : "Applying a model for ",
+
                  started.task().empty() ? "the model's own loss" : started.task(),
                  started.has_target() ? " of " + started.target() : "", ", from ",
                  Count(started.features(), started.has_series() ? "covariate" : "feature"), " and ",

@@ -1,7 +1,9 @@
 // A job's events as TensorBoard's scalars. docs/logs.md lists the tags.
 
+#include <algorithm>
 #include <bit>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "absl/crc/crc32c.h"
@@ -45,29 +47,32 @@ class TensorBoardLog : public JobLog {
       first.set_file_version("brain.Event:2");
       Write(std::move(first), 0);
     }
-    if (event.has_started() && !std::exchange(started_, true) && !inherits_) DropFrom(0);
+    if (event.has_started() && !std::exchange(started_, true) && !inherited_steps_) DropFrom(0);
     if (event.has_rewound()) DropFrom(event.rewound().step() + 1);
     if (event.resumed().has_from_job()) {
-      inherits_ = true;
+      inherited_steps_ = event.resumed().step();
       folder_.InheritTensorBoard(event.resumed().from_job());
       DropFrom(event.resumed().step() + 1);
     }
     if (event.has_epoch()) WriteScalars("epoch/", Flat(event.epoch()), "", event.epoch().step());
     if (event.has_step()) AddStep(event.step());
-    if (event.has_device()) AddDevice(event.device());
+    if (event.has_device()) AddOfWorker("device/", event.device(), 1);
     if (event.has_finished()) AddFinished(event.finished());
   }
 
  private:
   void AddStep(const v1::StepStats& stats) {
-    WriteScalars(absl::StrCat("step/", NameOf(stats.stage()), "/"), ToJson(stats),
-                 stats.has_worker() ? "/" + stats.worker() : "", stats.step());
+    if (stats.has_worker()) return AddOfWorker("step/", stats, stats.step());
+    WriteScalars("step/fit/", ToJson(stats), "", stats.step());
   }
 
-  // Held-out stages make no steps, and TensorBoard keeps one point for each, so these are counted.
-  void AddDevice(const v1::DeviceStats& stats) {
-    WriteScalars(absl::StrCat("device/", NameOf(stats.stage()), "/"), ToJson(stats),
-                 "/" + stats.worker(), ++readings_[{stats.stage(), stats.worker()}]);
+  // These are not tied to the optimizer's steps. TensorBoard keeps one point of a tag for each
+  // step, so each gets a later one than the last, even if its worker has begun to count anew.
+  void AddOfWorker(const char* kind, const auto& stats, int64_t at_least) {
+    const std::string prefix = absl::StrCat(kind, NameOf(stats.stage()), "/");
+    int64_t& last = last_steps_[prefix + stats.worker()];
+    last = std::max({last + 1, at_least, inherited_steps_.value_or(0) + 1});
+    WriteScalars(prefix, ToJson(stats), "/" + stats.worker(), last);
   }
 
   void AddFinished(const v1::Finished& finished) {
@@ -108,8 +113,8 @@ class TensorBoardLog : public JobLog {
   const ResultsFolder& folder_;
   double time_ = 0;
   bool started_ = false;
-  bool inherits_ = false;
-  std::map<std::pair<v1::Stage, std::string>, int64_t> readings_;
+  std::optional<int64_t> inherited_steps_;
+  std::map<std::string, int64_t> last_steps_;
 };
 
 }  // namespace

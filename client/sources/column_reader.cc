@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "core/limits.h"
+#include "core/schema.h"
 
 namespace muster {
 namespace {
@@ -285,8 +286,7 @@ absl::Status ColumnReader::ReadTexts(std::vector<std::string_view>& texts) {
   for (size_t row = 0; row < texts.size(); ++row) {
     std::string_view& text = texts[row];
     if (IsMissing(text, /*in_text=*/true)) text = {};
-    if (text == "True" || text == "TRUE") text = "true";
-    if (text == "False" || text == "FALSE") text = "false";
+    text = PlainBoolean(text);
     if (IsAscii(text)) continue;
     if (IsUtf8(text)) {
       text = composed_.emplace_back(Composed(text));

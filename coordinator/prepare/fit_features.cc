@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "coordinator/category_limits.h"
 #include "coordinator/prepare/vocabulary.h"
 #include "core/limits.h"
 #include "core/moments.h"
@@ -126,15 +127,12 @@ absl::Status CheckVocabularies(const std::vector<Survey>& surveys) {
   for (const Survey& survey : surveys) {
     bytes += survey.vocabulary().bytes();
     if (!survey.vocabulary().overflowed()) continue;
-    return Invalid("data.train: column \"", survey.column().name, "\" has over ", kMaxCategories,
-                   " categories. If it is an id or free text, add it to data.ignore.");
+    return At("data.train", TooManyCategories(survey.column().name));
   }
   if (bytes <= kMaxSchemaBytes) return absl::OkStatus();
   const auto largest = std::ranges::max_element(
       surveys, {}, [](const Survey& survey) { return survey.vocabulary().bytes(); });
-  return Invalid("data.train: the categories' names pass their limit of ", kMaxSchemaBytes >> 20,
-                 " MiB in column \"", largest->column().name,
-                 "\". If it is free text, add it to data.ignore.");
+  return At("data.train", CategoryNamesTooLong(largest->column().name));
 }
 
 absl::StatusOr<std::vector<Survey>> SurveysOf(const v1::JobSpec& spec,

@@ -36,10 +36,9 @@ absl::StatusOr<bool> IsClassification(const Feature& target, const Vocabulary& v
 
 // In a column of numbers, 1.0 and 1 are one label. Sources give booleans in lower case.
 std::string Spelling(const Feature& target, const std::string& name) {
-  if (name == "True" || name == "TRUE") return "true";
-  if (name == "False" || name == "FALSE") return "false";
   const std::optional<double> number = CategoryNumber(name);
-  return number && target.type != ColumnType::kText ? CategoryName(*number) : name;
+  return number && target.type != ColumnType::kText ? CategoryName(*number)
+                                                    : std::string(PlainBoolean(name));
 }
 
 absl::StatusOr<std::vector<std::string>> ListedClasses(const v1::DataSpec& data,
@@ -69,10 +68,7 @@ std::vector<std::string> FoundClasses(const v1::DataSpec& data, const Feature& t
       name = Spelling(target, found->second);
     }
   }
-  std::ranges::sort(classes, {}, [&](const std::string& name) {
-    const bool text = target.type == ColumnType::kText;
-    return std::pair(text ? std::nullopt : CategoryNumber(name), name);
-  });
+  SortCategories(target.type, classes);
   classes.erase(std::ranges::unique(classes).begin(), classes.end());
   return classes;
 }

@@ -8,6 +8,7 @@
 #include "coordinator/prepare/fit_target.h"
 #include "coordinator/prepare/holdout.h"
 #include "coordinator/prepare/row_checks.h"
+#include "coordinator/prepare/saved_model_rules.h"
 #include "coordinator/prepare/schema_notices.h"
 #include "coordinator/prepare/spec_rules.h"
 #include "coordinator/prepare/user_model_rules.h"

@@ -58,9 +58,7 @@ absl::StatusOr<Feature> FitAttribute(const v1::DataSpec& data, const SeriesForma
   for (size_t code = 0; code < seen.size(); ++code) {
     if (seen[code]) feature.categories.push_back(attribute.categories.words()[code]);
   }
-  std::ranges::sort(feature.categories, {}, [&](const std::string& name) {
-    return std::pair(feature.type == ColumnType::kText ? std::nullopt : CategoryNumber(name), name);
-  });
+  SortCategories(feature.type, feature.categories);
   feature.flag_missing = moments.missing > 0;
   feature.embedded = feature.categories.size() > kMostOneHot;
   if (!feature.embedded || index >= format.covariates) return feature;

@@ -8,6 +8,7 @@
 #include <sqlite3.h>
 
 #include "absl/strings/numbers.h"
+#include "core/wording.h"
 
 namespace muster {
 namespace {
@@ -45,8 +46,7 @@ absl::Status StateStore::Initialize(const std::filesystem::path& file) {
   MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> stored, Run("PRAGMA user_version"));
   int version = 0;
   if (!absl::SimpleAtoi(stored.front(), &version) || version > kFormatVersion) {
-    return Invalid("it has format ", stored.front(), ", and this Muster reads up to ",
-                   kFormatVersion, ". Run a newer Muster.");
+    return Invalid(NewerFormat(stored.front(), kFormatVersion));
   }
   sqlite3_busy_timeout(database_, 2000);
   MUSTER_RETURN_IF_ERROR(Run("PRAGMA journal_mode = WAL").status());

@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "core/wire/digest.h"
+#include "core/wording.h"
 
 namespace muster {
 namespace {
@@ -42,8 +43,7 @@ absl::StatusOr<DecodedCheckpoint> DecodeCheckpoint(std::string_view bytes) {
     return Damaged();
   }
   if (version > kFormatVersion) {
-    return Invalid("it has format ", version, ", and this Muster reads up to ", kFormatVersion,
-                   ". Use a newer Muster.");
+    return Invalid(NewerFormat(absl::StrCat(version), kFormatVersion));
   }
   rest.remove_prefix(rest.find('\n') + 1);
   uint64_t size = 0;

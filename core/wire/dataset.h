@@ -29,7 +29,7 @@ class Dataset {
   const std::string& id() const { return id_; }
   const std::vector<Column>& columns() const { return columns_; }
   std::vector<std::string> ColumnNames() const;
-  // The place of a column, which must exist.
+  // The place of a column, or the number of columns if there is none.
   size_t PlaceOf(std::string_view column) const;
 
   int64_t rows() const { return first_rows_.back(); }

@@ -5,7 +5,7 @@
 
 namespace muster {
 
-// Sends the log to standard error. `level` is debug, info, warning, error or off.
+// Sends the log to standard error. `level` is debug, info, warning or error.
 void StartLogging(const std::string& level);
 
 // Writes lines that begin with the ids that they are about: "job=k3f9x2 worker=box-0 ...".

@@ -1,6 +1,7 @@
 #include "core/wire/model_card.h"
 
 #include "core/wire/json.h"
+#include "core/wording.h"
 #include "nlohmann/json.hpp"
 
 namespace muster {
@@ -31,8 +32,7 @@ absl::StatusOr<v1::TrainedModel> ParseModelCard(const std::string& text) {
     return Invalid("this is not the description of a Muster model");
   }
   if (card["format_version"] > kFormatVersion) {
-    return Invalid("it has format ", Dump(card["format_version"]), ", and this Muster reads up to ",
-                   kFormatVersion, ". Use a newer Muster.");
+    return Invalid(NewerFormat(Dump(card["format_version"]), kFormatVersion));
   }
   Json json = Json::object();
   json["schema"]["features"] = card["columns"];

@@ -6,7 +6,6 @@
 
 #include "core/sample_order.h"
 #include "core/wire/dataset.h"
-#include "core/wire/digest.h"
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
 #include "tests/expect.h"

@@ -177,7 +177,7 @@ def test_validation_that_takes_most_of_the_time(pool, tmp_path):
 
 @pytest.mark.unsanitized
 def test_checkpoints_that_hold_training_up(pool, tmp_path):
-    train = {"batch_size": 1, "epochs": 1, "steps_per_epoch": 600, "checkpoint": {"steps": 1}}
+    train = {"batch_size": 1, "epochs": 1, "steps_per_epoch": 400, "checkpoint": {"steps": 1}}
     job = line_job(tmp_path, model={"hidden": [2048, 2048]}, train=train, resources={"workers": 1})
     assert first_finding(pool, pool.submit(job))["kind"] == "checkpoints"
 

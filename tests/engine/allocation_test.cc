@@ -44,12 +44,11 @@ class StepAllocations : public FitObserver {
     RowSamples samples(config.model.inputs, RandomRows(config.model, 39 * 300 + 7, random));
     const auto engine = MakeEngine(config, fused);
     SoloCollective solo;
-    Scorer scorer(config.model, 1);
     StepAllocations counter;
     Must(Trainer({.plan = StepPlan(
                       {.samples = samples.size(), .batch_size = 300, .steps_per_epoch = 41}),
                   .schedule = {.lr = 0.01}},
-                 {*engine, samples, nullptr, scorer, counter})
+                 {*engine, samples, counter})
              .Fit(solo, {}));
     return counter.count_;
   }

@@ -133,12 +133,11 @@ Tensors Forecast(const ForecasterConfig& config, bool fused) {
   const auto engine = Must(fused ? MakeFusedForecaster(config, SupportedKernels().front())
                                  : MakeTorchForecaster(config));
   const auto samples = MakeUpSamples(config.model, 21);
-  Scorer unused(ModelConfig(), 1);
   TestJob::Outcome observer;
   SoloCollective alone;
   Trainer trainer(
       {.plan = StepPlan({.samples = 21, .batch_size = 8, .epochs = 2}), .schedule = {.lr = 0.05}},
-      {*engine, *samples, nullptr, unused, observer});
+      {*engine, *samples, observer});
   return Must(trainer.Fit(alone, {})).weights;
 }
 

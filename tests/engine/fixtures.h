@@ -127,8 +127,8 @@ struct TestJob {
           train(job.train, job.held),
           validation(job.validation),
           scorer(job.engine.model, /*target_scale=*/1),
-          trainer(job.Config(), {*engine, train, job.validation.ids.empty() ? nullptr : &validation,
-                                 scorer, outcome}) {
+          trainer(job.Config(), {*engine, train, outcome,
+                                 job.validation.ids.empty() ? nullptr : &validation, &scorer}) {
       if (job.start_at_zero) Must(engine->Import(Slot::kWeights, ZeroTensors(job.engine.model)));
     }
 

@@ -33,7 +33,7 @@ struct DropoutMask {
     return x ^ (x >> 16);
   }
 
-  // What the unit's output is multiplied by.
+  // What the unit's output is multiplied by. Tests hold the engines' own versions to this.
   float Factor(uint64_t id, uint32_t unit) const {
     return UnitHash(SampleKey(id), unit) < threshold ? 0 : scale;
   }

@@ -13,7 +13,7 @@ constexpr double kLongSeconds = 1;
 class Trial : public FitObserver {
  public:
   Trial(const FitConfig& config, Engine& engine, Samples& samples)
-      : trainer_(config, {engine, samples, nullptr, unused_, *this}) {}
+      : trainer_(config, {engine, samples, *this}) {}
 
   absl::StatusOr<double> Run(const std::stop_token& stop) {
     const std::stop_callback forward(stop, [this] { done_.request_stop(); });
@@ -30,7 +30,6 @@ class Trial : public FitObserver {
     return absl::OkStatus();
   }
 
-  Scorer unused_{ModelConfig(), 1};
   Trainer trainer_;
   StepTimer timer_;
   std::stop_source done_;

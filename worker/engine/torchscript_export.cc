@@ -91,7 +91,7 @@ void AddSchema(ScriptModule& module, const Schema& schema) {
       number_columns.push_back(column);
       fills.push_back(feature.fill);
       centers.push_back(feature.center);
-      factors.push_back(feature.scale == 0 ? 0 : 1 / feature.scale);
+      factors.push_back(feature.factor());
       if (feature.flag_missing) flag_columns.push_back(column);
     }
   }

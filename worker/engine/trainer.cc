@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "core/features.h"
 #include "core/lanes.h"
 #include "core/sample_order.h"
+#include "core/schema.h"
 #include "worker/engine/host_steps.h"
 #include "worker/engine/time_account.h"
 
@@ -202,7 +202,7 @@ absl::StatusOr<Scores> Trainer::Validate(Collective& group, const std::stop_toke
   TimeAccount::Spend(Activity::kValidation);
   if (clock_) progress_.fit_seconds += clock_->Lap();
   parts_.observer.OnValidating(true);
-  absl::StatusOr<Scores> scores = parts_.validator.Score(
+  absl::StatusOr<Scores> scores = parts_.validator->Score(
       parts_.engine, *parts_.validation, config_.reproducible && steers ? alone : group, stop);
   parts_.observer.OnValidating(false);
   TimeAccount::Spend(Activity::kOther);

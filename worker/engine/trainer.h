@@ -74,9 +74,9 @@ class Trainer {
   struct Parts {
     Engine& engine;
     Samples& train;
-    Samples* validation;  // May be null.
-    Validator& validator;
     FitObserver& observer;
+    Samples* validation = nullptr;
+    Validator* validator = nullptr;  // Needed with validation samples.
   };
 
   Trainer(const FitConfig& config, Parts parts);

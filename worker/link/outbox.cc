@@ -4,6 +4,8 @@
 #include <chrono>
 #include <utility>
 
+#include "core/process.h"
+
 namespace muster {
 namespace {
 
@@ -43,6 +45,7 @@ void Outbox::Post(const v1::Measured& measured) {
   }
   if (!measured.has_account()) return;
   *waiting.mutable_account() = measured.account();
+  waiting.mutable_account()->set_checkpoint_cpu_seconds(upload_cpu_seconds_);
   waiting.set_validate_seconds(measured.validate_seconds());
 }
 
@@ -122,7 +125,10 @@ absl::Status Outbox::SendSome(std::unique_lock<std::mutex>& lock, const std::sto
     if (report.ByteSizeLong() > 0) MUSTER_RETURN_IF_ERROR(send_(std::move(report), closing));
     if (upload == nullptr) return absl::OkStatus();
     v1::ReportRequest saved;
-    if (const absl::StatusOr<v1::Checkpoint> stored = upload(closing); stored.ok()) {
+    const double cpu_before = ThreadCpuSeconds();
+    const absl::StatusOr<v1::Checkpoint> stored = upload(closing);
+    upload_cpu_seconds_ += ThreadCpuSeconds() - cpu_before;
+    if (stored.ok()) {
       *saved.mutable_checkpoint() = *stored;
     } else {
       saved.set_checkpoint_error(stored.status().message());

@@ -34,7 +34,8 @@ class Outbox {
 
   void Post(v1::EpochRecord record);
   void Post(v1::StepStats record);
-  // Its devices add to those that wait, and its account replaces the last.
+  // Its devices add to those that wait, and its account replaces the last. That gets the
+  // cost of the checkpoints so far.
   void Post(const v1::Measured& measured);
   // For a report with nothing but `settled`, `timed` or `notice`. It replaces the same that waits.
   void Post(const v1::ReportRequest& news);
@@ -67,6 +68,7 @@ class Outbox {
   std::optional<v1::ReportRequest> news_;
   std::optional<v1::Measured> measured_;
   int64_t measured_sent_ = 0;
+  std::atomic<double> upload_cpu_seconds_ = 0;
   Upload checkpoint_;
   int64_t checkpoint_epoch_ = 0;  // The last that was posted before it.
   std::atomic<bool> saving_ = false;

@@ -18,8 +18,8 @@ Training::Training(const MemberContext& context, const v1::Seat& seat, const v1:
       train_(parts.train),
       outbox_(parts.outbox),
       meter_(parts.meter),
-      trainer_(config, {parts.task.engine(), parts.train, parts.validation, parts.task.validator(),
-                        *this}) {}
+      trainer_(config, {parts.task.engine(), parts.train, *this, parts.validation,
+                        &parts.task.validator()}) {}
 
 absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat& seat) {
   MUSTER_RETURN_IF_ERROR(Agree(peers, seat));

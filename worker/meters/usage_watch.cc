@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/memory.h"
 #include "core/wire/device_metrics.h"
 #include "core/wire/logging.h"
 #include "worker/meters/ticker.h"

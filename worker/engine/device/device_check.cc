@@ -29,11 +29,9 @@ absl::StatusOr<std::vector<double>> Train(const Model& model, const Made& engine
       .plan = StepPlan({.samples = kSamples, .batch_size = 16, .epochs = 4}),
       .schedule = {.type = ScheduleConfig::Type::kCosine, .lr = 0.03, .per_step = true}};
   const auto samples = MakeUpSamples(model, kSamples);
-  Scorer unused(ModelConfig(), 1);
   Losses losses;
   SoloCollective alone;
-  MUSTER_RETURN_IF_ERROR(
-      Trainer(config, {**engine, *samples, nullptr, unused, losses}).Fit(alone, {}).status());
+  MUSTER_RETURN_IF_ERROR(Trainer(config, {**engine, *samples, losses}).Fit(alone, {}).status());
   return losses.values;
 }
 

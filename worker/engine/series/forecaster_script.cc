@@ -169,7 +169,7 @@ void AddFeatures(ScriptModule& module, const WindowSpec& spec) {
     slot_starts.push_back(std::ssize(slot_values));
     fills.push_back(feature.fill);
     centers.push_back(feature.center);
-    factors.push_back(feature.scale == 0 ? 0 : 1 / feature.scale);
+    factors.push_back(feature.factor());
     ++f;
   }
   module.AddAttribute("past_covariates", names[0]);

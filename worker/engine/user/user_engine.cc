@@ -7,7 +7,7 @@
 
 #include "ATen/Context.h"
 #include "absl/strings/match.h"
-#include "core/process.h"
+#include "core/memory.h"
 #include "worker/engine/dropout.h"
 #include "worker/engine/flush_denormals.h"
 #include "worker/engine/row_samples.h"
