@@ -1,0 +1,109 @@
+"""The manual's job files run as they are written, and its links lead somewhere."""
+
+import gzip
+import os
+import re
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from harness import ROOT, line_rows, muster
+from torch_files import write_tensors
+
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+SOURCES = ROOT / "docs/sources.md"
+RANDOM = np.random.default_rng(0)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+JOBS = {
+    f"{page.name}-{number}": text
+    for page in PAGES
+    if page != SOURCES
+    for number, text in enumerate(blocks(page, "yaml"))
+}
+
+
+def write_table(path, rows=600, **columns):
+    path.parent.mkdir(exist_ok=True)
+    pd.DataFrame({"x": RANDOM.normal(size=rows)} | columns).to_csv(path, index=False)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """A folder with every file that the manual's jobs name."""
+    folder = tmp_path_factory.mktemp("docs")
+    write_table(folder / "rows.csv", label=["yes", "no"] * 300)
+    for name in ("a.csv", "more/b.csv"):
+        write_table(folder / name, Soil_Type=[7, 8, 9] * 200, Cover_Type=[1, 2, 3] * 200)
+    times = pd.date_range("2024-01-01", periods=4000, freq="5min")
+    write_table(folder / "vms/1.csv", 4000, timestamp=times, cpu=RANDOM.random(4000))
+    days = pd.date_range("2024-01-01", periods=600)
+    shop = {"store": "a", "day": days, "price": RANDOM.random(600), "holiday": days.dayofweek // 6}
+    write_table(folder / "sales.csv", **shop, units=RANDOM.poisson(9, 600))
+
+    write_tensors(
+        folder / "digits.parquet", image=torch.rand(200, 64), digit=torch.arange(200) % 10
+    )
+    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Dropout(), torch.nn.Linear(64, 10))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        exec(blocks(ROOT / "docs/torch-models.md", "python")[0], {"torch": torch, "net": net})
+    return folder
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_file_of_the_manual_trains(pool, files, name):
+    job = files / f"{name}.yaml"
+    job.write_text(JOBS[name])
+    # Each epoch is as written, but there need not be so many.
+    run = pool.submit(job, {"train.epochs": 1})
+    assert (run.finished["state"], run.epochs[0]["ledger"]) == ("succeeded", "ok")
+
+
+def test_each_form_of_source_in_the_manual_is_read(pool, postgres, tmp_path):
+    rows = line_rows(20)
+    (tmp_path / "rows.csv").write_text(rows)
+    (tmp_path / "sales.csv").write_text(rows.replace(",", ";").replace(".", ","))
+    (tmp_path / "2024").mkdir()
+    (tmp_path / "2024/1.csv.gz").write_bytes(gzip.compress(line_rows(10).encode()))
+    table = pd.read_csv(tmp_path / "rows.csv")
+    table.tail(10).to_parquet(tmp_path / "2023.parquet", index=False)
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        table.to_sql("orders", database, index_label="id")
+    postgres.sql("CREATE TABLE orders AS SELECT id, id * 2.5 AS y FROM generate_series(1, 20) id")
+
+    lines = blocks(SOURCES, "yaml")[0].splitlines()
+    assert len(lines) > 1
+    for line in lines:
+        job = tmp_path / "job.yaml"
+        job.write_text(f"data:\n  {line}\n  target: y\n")
+        run = pool.submit(job, stdin=rows, env=os.environ | {"DATABASE_URL": postgres.url})
+        assert run.epochs[0]["num_samples"] == 20, line
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_every_command_is_in_the_manual():
+    listed = muster("--help").stdout.partition("SUBCOMMANDS:")[2]
+    commands = re.findall(r"^  (\w+) ", listed, re.MULTILINE)
+    assert "explain" in commands
+    manual = (ROOT / "docs/commands.md").read_text()
+    assert [name for name in commands if f"| `muster {name}" not in manual] == []
