@@ -67,7 +67,7 @@ class CommandLine {
 
     CLI::App& explain =
         Add("explain", "Show where a job's time went, and what to change", ExplainCommand);
-    AddModel(explain);
+    AddJobOrFolder(explain, "JOB");
     AddAddress(explain);
 
     AddAddress(Add("list", "List the cluster's jobs", ListCommand));
@@ -143,8 +143,8 @@ class CommandLine {
     AddCallerOptions(app, access_);
   }
 
-  void AddModel(CLI::App& app) {
-    app.add_option("MODEL", arguments_.model,
+  void AddJobOrFolder(CLI::App& app, const char* name) {
+    app.add_option(name, arguments_.model,
                    "A job's id, or a results folder, which needs no cluster")
         ->required();
   }
@@ -191,7 +191,7 @@ class CommandLine {
 
   CLI::App& AddApplying(const char* name, const char* description, Command command) {
     CLI::App& app = Add(name, description, command);
-    AddModel(app);
+    AddJobOrFolder(app, "MODEL");
     app.add_option("--data", arguments_.data, kSourceHelp)->type_name("SOURCE");
     app.add_option("--history", arguments_.history, "The series that --data continues")
         ->type_name("SOURCE");

@@ -195,6 +195,7 @@ absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id
   TakePlan(prepared.plan, job);
   std::vector<v1::Event> events;
   AppendResumed(prepared, next, events);
+  if (job.name() != ended.job().name()) events.back().mutable_resumed()->set_name(job.name());
   // The member that saved may have been one step behind another, which takes nothing back.
   if (job.step() == prepared.start.step() + 1) job.set_step(prepared.start.step());
   Rewind(prepared.start, "it was resumed", 0, job, events);

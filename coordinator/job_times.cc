@@ -14,13 +14,8 @@ void AddGrowth(const std::string& worker, const v1::WorkerAccount& before,
   const auto found = std::ranges::find(*job.mutable_accounts(), worker, &v1::WorkerAccount::worker);
   v1::WorkerAccount& sum = found == job.mutable_accounts()->end() ? *job.add_accounts() : *found;
   sum.set_worker(worker);
-  sum.set_steps(sum.steps() + after.steps() - before.steps());
-  sum.set_samples(sum.samples() + after.samples() - before.samples());
-  sum.set_checkpoint_cpu_seconds(sum.checkpoint_cpu_seconds() + after.checkpoint_cpu_seconds() -
-                                 before.checkpoint_cpu_seconds());
-  AddParts(after.parts(), 1, *sum.mutable_parts());
-  AddParts(before.parts(), -1, *sum.mutable_parts());
-  sum.set_seconds(SumOfParts(sum.parts()));
+  AddAccount(after, 1, sum);
+  AddAccount(before, -1, sum);
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ std::vector<Row> AccountTable(const JobHistory& history) {
     header.push_back(account->worker());
     totals.push_back(DurationText(account->seconds()));
     const double each = account->seconds() / static_cast<double>(account->steps());
-    steps.push_back(absl::StrCat(account->steps(), " of ", BriefTime(each)));
+    steps.push_back(absl::StrCat(account->steps(), ", each ", BriefTime(each)));
   }
   std::vector<Row> rows = {header};
   for (int i = 0; i < v1::StepSeconds::descriptor()->field_count(); ++i) {

@@ -33,7 +33,9 @@ absl::StatusOr<JobHistory> HistoryOf(const Arguments& arguments) {
     return Invalid("there is no results folder ", model);
 
   Cluster cluster(arguments.cluster, arguments.reconnect());
-  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(model));
+  const absl::StatusOr<v1::Job> found = cluster.GetJob(model);
+  if (absl::IsUnavailable(found.status())) return At(model + " is no folder", found.status());
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, found);
   JobHistory history;
   MUSTER_RETURN_IF_ERROR(cluster.ReadEvents(job.job_id(), /*follow=*/false, [&](const auto& news) {
     for (const v1::Event& event : news.events()) history.Add(event);
@@ -47,6 +49,8 @@ std::string AsText(const JobHistory& history) {
   std::string text = Printable(absl::StrCat("job ", history.job_id, " (", history.name, ") ",
                                             OutcomeText(history))) +
                      "\n";
+  if (history.finished.has_error())
+    absl::StrAppend(&text, Printable(history.finished.error()), "\n");
   for (const auto& table : {StageTable(history), AccountTable(history), DeviceTable(history)}) {
     if (!table.empty()) absl::StrAppend(&text, "\n", AlignedTable(table));
   }

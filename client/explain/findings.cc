@@ -245,7 +245,8 @@ bool IsSlow(const v1::StorageUse& storage) {
   return excess >= 2 && excess >= 0.2 * static_cast<double>(storage.writes());
 }
 
-std::vector<Finding> FindingsOf(const JobHistory& history) {
+std::vector<Finding> FindingsOf(const JobHistory& whole) {
+  const JobHistory history = whole.SinceResumed();
   std::vector<Finding> findings;
   const auto apply = [&](std::initializer_list<Found (*)(const JobHistory&)> rules) {
     for (const auto rule : rules) {

@@ -18,7 +18,7 @@ struct Finding {
 };
 
 // The costliest first. A healthy job has none. docs/time.md lists the rules.
-std::vector<Finding> FindingsOf(const JobHistory& history);
+std::vector<Finding> FindingsOf(const JobHistory& whole);
 
 bool IsSlow(const v1::StorageUse& storage);
 

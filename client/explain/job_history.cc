@@ -95,6 +95,23 @@ absl::Status ParseEvent(const std::string& line, v1::Event& event) {
   return FromJson(std::move(nested), event, UnknownFields::kIgnored);
 }
 
+template <typename Message>
+void ReadIfSound(const std::filesystem::path& path, Message& message) {
+  const Json fields = Json::parse(ReadFile(path).value_or(""), nullptr, /*allow_exceptions=*/false);
+  Message read;
+  if (fields.is_object() && FromJson(fields, read, UnknownFields::kIgnored).ok())
+    message = std::move(read);
+}
+
+void Resume(const v1::Resumed& resumed, JobHistory& history) {
+  if (resumed.has_name()) history.name = resumed.name();
+  history.before_resuming = std::exchange(history.finished, {});
+  *history.finished.mutable_seconds() = history.before_resuming.seconds();
+  history.previews.clear();
+  history.waited_for.clear();
+  history.checkpoints = history.regroups = history.rewinds = 0;
+}
+
 }  // namespace
 
 absl::StatusOr<JobHistory> JobHistory::FromFolder(const std::filesystem::path& folder) {
@@ -112,10 +129,10 @@ absl::StatusOr<JobHistory> JobHistory::FromFolder(const std::filesystem::path& f
     history.Add(event);
   }
   if (history.job_id.empty()) return Invalid(path.string(), " has no events");
-  const Json storage = Json::parse(ReadFile(folder / kStorageFile).value_or(""), nullptr,
-                                   /*allow_exceptions=*/false);
-  if (storage.is_object()) {
-    FromJson(storage, history.results_storage, UnknownFields::kIgnored).IgnoreError();
+  ReadIfSound(folder / kStorageFile, history.results_storage);
+  if (history.finished.state() == v1::JOB_STATE_UNSPECIFIED) {
+    ReadIfSound(folder / kTimesFile, history.finished);
+    history.finished.clear_state();  // Its client may have gone.
   }
   return history;
 }
@@ -137,18 +154,28 @@ void JobHistory::Add(const v1::Event& event) {
   if (event.has_checkpoint()) ++checkpoints;
   if (event.has_regrouped()) ++regroups;
   if (event.has_rewound()) Rewind(event.rewound(), *this);
-  if (event.has_resumed()) {
-    v1::Finished so_far;
-    *so_far.mutable_seconds() = finished.seconds();
-    finished = std::move(so_far);
-    previews.clear();
-  }
+  if (event.has_resumed()) Resume(event.resumed(), *this);
   const bool change = event.has_regrouped() || event.has_rewound() || event.has_resumed();
   if (change && changes.size() < kMostListed) changes.push_back(event);
   if (event.has_notice() && notices.size() < kMostListed)
     notices.push_back(event.notice().message());
   if (event.has_preview()) previews.push_back(event.preview());
   if (event.has_finished()) finished = event.finished();
+}
+
+JobHistory JobHistory::SinceResumed() const {
+  JobHistory since = *this;
+  v1::Finished& times = since.finished;
+  const v1::Finished& before = before_resuming;
+  times.set_total_seconds(times.total_seconds() - before.total_seconds());
+  times.set_epochs(times.epochs() - before.epochs());
+  AddParts(before.seconds(), -1, *times.mutable_seconds());
+  for (v1::WorkerAccount& account : *times.mutable_accounts()) {
+    const auto old =
+        std::ranges::find(before.accounts(), account.worker(), &v1::WorkerAccount::worker);
+    if (old != before.accounts().end()) AddAccount(*old, -1, account);
+  }
+  return since;
 }
 
 double JobHistory::total_seconds() const {

@@ -52,6 +52,9 @@ struct JobHistory {
   // Adds what the coordinator knows beside the events.
   void Update(const v1::Job& job);
 
+  // The same without the times from before `muster resume`, whose settings may have been others.
+  JobHistory SinceResumed() const;
+
   double total_seconds() const;
   // What no stage has of that.
   double other_seconds() const;
@@ -64,6 +67,7 @@ struct JobHistory {
   std::string waited_for;  // The last reason.
   // For a job that has not ended, its state and its times so far.
   v1::Finished finished;
+  v1::Finished before_resuming;
   v1::StorageUse results_storage;
 
   // Rewinds take back their part of these.
@@ -75,7 +79,7 @@ struct JobHistory {
   int64_t passes = 0;
 
   int64_t validation_samples = 0;
-  int64_t checkpoints = 0;
+  int64_t checkpoints = 0;  // These three are since it was last resumed.
   int64_t regroups = 0;
   int64_t rewinds = 0;
   // The first few hundred regroups, rewinds and resumptions, and as many notices.

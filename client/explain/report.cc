@@ -174,6 +174,7 @@ std::string Forecasts(const JobHistory& history) {
       chart.band.low.emplace_back(time, preview.low(at - past));
       chart.band.high.emplace_back(time, preview.high(at - past));
     }
+    if (chart.band.low == chart.band.high) chart.band = {};  // The model has no distribution.
     html += chart.Html();
   }
   if (html.empty()) return "";
@@ -190,9 +191,17 @@ std::string TimeSpent(const JobHistory& history) {
       bar.parts.emplace_back(part, seconds);
     });
   }
-  std::string html =
-      absl::StrCat("<div>", Element("h3", "By stage"), StackedBars({{"job", StagesOf(history)}}),
-                   HtmlTable(StageTable(history)), "</div>");
+  // With every stage, so that each has the same colour in all reports.
+  Bar job{"job"};
+  v1::StageSeconds stages;
+  AddParts(history.finished.seconds(), 1, stages);
+  ForEachPart(stages, [&](std::string_view stage, double seconds) {
+    job.parts.emplace_back(stage, seconds);
+  });
+  job.parts.resize(kColours - 1);
+  job.parts.emplace_back("other", history.other_seconds());
+  std::string html = absl::StrCat("<div>", Element("h3", "By stage"), StackedBars({job}),
+                                  HtmlTable(StageTable(history)), "</div>");
   if (workers.empty()) return Pair(html);
   return Pair(absl::StrCat(html, "<div>", Element("h3", "Within fit, by worker"),
                            StackedBars(workers), HtmlTable(AccountTable(history)), "</div>"));
@@ -233,7 +242,7 @@ std::string LedgerSummary(const JobHistory& history) {
            run.ledger == v1::LEDGER_STATE_OK ? "ok" : "open: no pass ended"});
     }
     if (history.epochs.size() > kMostLedgerRows) rows.push_back({"the rest", "see metrics.csv"});
-    html = Element("p", absl::StrCat("Whole passes checked: ", history.passes,
+    html = Element("p", absl::StrCat("Whole passes checked since training began: ", history.passes,
                                      ". Each used every one of the ", history.started.num_samples(),
                                      " training samples once.")) +
            HtmlTable(rows);

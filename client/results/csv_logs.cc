@@ -22,6 +22,7 @@ class CsvLog : public JobLog {
 
   void Add(const v1::Event& event) final {
     if (event.has_submitted()) name_ = event.submitted().name();
+    if (event.resumed().has_name()) name_ = event.resumed().name();
     Take(event);
   }
 

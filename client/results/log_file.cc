@@ -2,7 +2,22 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+
 namespace muster {
+namespace {
+
+absl::Status Copy(const File& from, size_t size, File& to) {
+  constexpr size_t kChunkBytes = size_t{16} << 20;
+  for (size_t at = 0; at < size; at += kChunkBytes) {
+    MUSTER_ASSIGN_OR_RETURN(const std::string chunk, from.ReadAt(static_cast<int64_t>(at),
+                                                                 std::min(kChunkBytes, size - at)));
+    MUSTER_RETURN_IF_ERROR(to.Write(chunk));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 void LogFile::Append(std::string_view bytes) {
   behind_ = true;
@@ -14,14 +29,18 @@ void LogFile::CutTo(size_t size) {
   behind_ = true;
   if (size < written_) {
     written_ = size;
-    file_.reset();
+    sound_ = false;
   }
   pending_.resize(size - written_);
 }
 
 absl::Status LogFile::Flush(StorageMeter& meter) {
   MUSTER_RETURN_IF_ERROR(given_up_);
-  absl::Status status = meter.Time(pending_.size(), [this] { return Write(); });
+  absl::Status status = meter.Time(pending_.size(), [this] {
+    if (const bool vanished = Vanished(); vanished || !sound_)
+      MUSTER_RETURN_IF_ERROR(Reopen(vanished));
+    return file_->Write(pending_);
+  });
   if (status.ok()) {
     written_ += pending_.size();
     pending_.clear();
@@ -30,7 +49,7 @@ absl::Status LogFile::Flush(StorageMeter& meter) {
   }
   // The part that got through would end in half a record.
   if (file_) file_->Truncate(written_).IgnoreError();
-  file_.reset();
+  sound_ = false;
   if (pending_.size() > kMostPendingBytes) {
     given_up_ = status;
     pending_ = std::string();
@@ -38,13 +57,28 @@ absl::Status LogFile::Flush(StorageMeter& meter) {
   return status;
 }
 
-absl::Status LogFile::Write() {
-  if (file_) return file_->Write(pending_);
+bool LogFile::Vanished() const {
+  std::error_code error;
+  return file_ && !std::filesystem::exists(path_, error) && !error;
+}
+
+absl::Status LogFile::Reopen(bool vanished) {
   MUSTER_RETURN_IF_ERROR(MakeFolder(path_.parent_path()));
-  MUSTER_ASSIGN_OR_RETURN(
-      File file, File::Open(path_, O_WRONLY | O_APPEND | (written_ == 0 ? O_CREAT | O_TRUNC : 0)));
-  if (written_ > 0) MUSTER_RETURN_IF_ERROR(file.Truncate(written_));
-  return file_.emplace(std::move(file)).Write(pending_);
+  const bool anew = vanished || written_ == 0;
+  MUSTER_ASSIGN_OR_RETURN(File file,
+                          File::Open(path_, O_RDWR | O_APPEND | (anew ? O_CREAT | O_TRUNC : 0)));
+  if (!anew) MUSTER_RETURN_IF_ERROR(file.Truncate(written_));
+  // The old descriptor can still read what was deleted or moved.
+  if (const absl::Status copied =
+          vanished && file_ ? Copy(*file_, written_, file) : absl::OkStatus();
+      !copied.ok()) {
+    std::error_code ignored;
+    std::filesystem::remove(path_, ignored);
+    return copied;
+  }
+  file_ = std::move(file);
+  sound_ = true;
+  return absl::OkStatus();
 }
 
 }  // namespace muster

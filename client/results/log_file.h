@@ -11,8 +11,8 @@
 
 namespace muster {
 
-// A file that grows in batches. Only Flush touches the disk, and the first replaces any file that
-// was there. What could not be written waits for the next.
+// A file that grows in batches. Only Flush writes, and the first replaces any file that was there.
+// What could not be written waits for the next, which also puts back a file that has vanished.
 class LogFile {
  public:
   // A file that fails for so long is given up, rather than fill the memory.
@@ -26,15 +26,17 @@ class LogFile {
   // Takes back all but the first `size` bytes.
   void CutTo(size_t size);
 
-  bool behind() const { return behind_; }
+  bool behind() const { return behind_ || Vanished(); }
   // One write, however much there is.
   absl::Status Flush(StorageMeter& meter);
 
  private:
-  absl::Status Write();
+  bool Vanished() const;
+  absl::Status Reopen(bool vanished);
 
   std::filesystem::path path_;
-  std::optional<File> file_;  // While it is open, it ends at `written_`.
+  std::optional<File> file_;
+  bool sound_ = false;  // Whether that is open, and ends at `written_`.
   size_t written_ = 0;
   std::string pending_;
   bool behind_ = false;

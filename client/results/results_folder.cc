@@ -21,10 +21,11 @@ namespace fs = std::filesystem;
 
 constexpr const char* kPrevious = "previous";
 // The events name the folder's job, so they move last.
-constexpr std::array kFiles = {
-    kWeightsFile,           kCardFile,       kScriptFile,  kProgramFile, kEvalProgramFile,
-    kEarlierCheckpointFile, kCheckpointFile, kReportFile,  kStorageFile, kScoresFile,
-    kDevicesFile,           kStepsFile,      kMetricsFile, kEventsFile};
+constexpr std::array kFiles = {kWeightsFile,    kCardFile,        kScriptFile,
+                               kProgramFile,    kEvalProgramFile, kEarlierCheckpointFile,
+                               kCheckpointFile, kReportFile,      kStorageFile,
+                               kTimesFile,      kScoresFile,      kDevicesFile,
+                               kStepsFile,      kMetricsFile,     kEventsFile};
 
 // The job whose events the folder holds, or "unknown".
 std::string Owner(const fs::path& path) {

@@ -17,6 +17,7 @@ inline constexpr const char* kDevicesFile = "devices.csv";
 inline constexpr const char* kScoresFile = "scores.csv";
 inline constexpr const char* kReportFile = "report.html";
 inline constexpr const char* kStorageFile = "storage.json";
+inline constexpr const char* kTimesFile = "times.json";  // Until the job ends.
 inline constexpr const char* kCheckpointFile = "checkpoint.bin";
 inline constexpr const char* kEarlierCheckpointFile = "checkpoint-before.bin";
 inline constexpr const char* kTensorBoardFolder = "tensorboard";

@@ -77,7 +77,16 @@ void ResultsWriter::Work(const std::stop_token& stop) {
     lock.unlock();
     changed_.notify_all();
 
+    // Workers send their accounts with their device stats.
+    SideBySide times;
+    if (std::ranges::any_of(events, &v1::Event::has_device)) {
+      times.Start([this] {
+        MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster_.GetJob(job_id_));
+        return WriteTimes(job);
+      });
+    }
     absl::Status status = WriteLogs(events);
+    times.Join().IgnoreError();  // Nothing is lost without them.
     status.Update(FollowCheckpoints());
     if (std::exchange(failing, !status.ok()) == !status.ok()) continue;
     Tell(failing ? absl::StrCat(status.message(), "; the job goes on, and this will be tried again")
@@ -116,6 +125,7 @@ absl::Status ResultsWriter::FollowCheckpoints() {
 
 absl::Status ResultsWriter::Close(const v1::Job& job, JobHistory& history) {
   const Stopwatch closing;
+  MUSTER_RETURN_IF_ERROR(MakeFolder(folder_.path()));  // It may have vanished.
   SideBySide files;
   for (const v1::Artifact& artifact : job.artifacts()) {
     files.Start([this, &artifact] { return downloads_.SaveArtifact(artifact); });
@@ -131,9 +141,17 @@ absl::Status ResultsWriter::Close(const v1::Job& job, JobHistory& history) {
   storage.set_path(Json::parse(Dump(path)).get<std::string>());  // As UTF-8.
   storage.set_closing_seconds(closing.Seconds());
   files.Start([&] { return WriteWhole(kStorageFile, JsonLine(storage)); });
+  files.Start([&] { return WriteTimes(job); });
   status.Update(WriteWhole(kReportFile, ReportHtml(history)));
   status.Update(files.Join());
   return status;
+}
+
+absl::Status ResultsWriter::WriteTimes(const v1::Job& job) const {
+  if (job.has_so_far()) return WriteWhole(kTimesFile, JsonLine(job.so_far()));
+  std::error_code ignored;
+  std::filesystem::remove(folder_.path() / kTimesFile, ignored);
+  return absl::OkStatus();
 }
 
 absl::Status ResultsWriter::WriteWhole(const char* name, const std::string& bytes) const {

@@ -26,13 +26,24 @@ double SumOfParts(const Parts& parts) {
 }
 
 // Adds `factor` times each of `parts` to `sums`.
-inline void AddParts(const v1::StepSeconds& parts, double factor, v1::StepSeconds& sums) {
-  const auto* reflection = v1::StepSeconds::GetReflection();
-  for (int i = 0; i < v1::StepSeconds::descriptor()->field_count(); ++i) {
-    const auto* field = v1::StepSeconds::descriptor()->field(i);
+template <typename Parts>
+void AddParts(const Parts& parts, double factor, Parts& sums) {
+  const auto* reflection = Parts::GetReflection();
+  for (int i = 0; i < Parts::descriptor()->field_count(); ++i) {
+    const auto* field = Parts::descriptor()->field(i);
     const double more = factor * reflection->GetDouble(parts, field);
     reflection->SetDouble(&sums, field, std::max(0.0, reflection->GetDouble(sums, field) + more));
   }
+}
+
+// `sign` is 1 or -1.
+inline void AddAccount(const v1::WorkerAccount& account, int sign, v1::WorkerAccount& sum) {
+  sum.set_steps(sum.steps() + sign * account.steps());
+  sum.set_samples(sum.samples() + sign * account.samples());
+  sum.set_checkpoint_cpu_seconds(sum.checkpoint_cpu_seconds() +
+                                 sign * account.checkpoint_cpu_seconds());
+  AddParts(account.parts(), sign, *sum.mutable_parts());
+  sum.set_seconds(SumOfParts(sum.parts()));
 }
 
 inline void AddWrite(size_t bytes, double seconds, v1::StorageUse& use) {

@@ -53,6 +53,18 @@ TEST_F(LogFileTest, TakesBackWhatIsWrittenAndWhatWaits) {
   EXPECT_EQ(Written(), "a\nd\n");
 }
 
+TEST_F(LogFileTest, PutsBackAFileThatHasVanished) {
+  file_.Append("a\nb\n");
+  ASSERT_TRUE(file_.Flush(meter_).ok());
+  EXPECT_FALSE(file_.behind());
+  fs::remove_all(folder_);
+  EXPECT_TRUE(file_.behind());
+  file_.CutTo(2);
+  file_.Append("c\n");
+  ASSERT_TRUE(file_.Flush(meter_).ok());
+  EXPECT_EQ(Written(), "a\nc\n");
+}
+
 TEST(CurveTest, ALongCurveHasFewPointsWhichAreMeans) {
   Curve curve;
   for (int x = 1; x <= 100'000; ++x) curve.Add(x, x % 2 == 0 ? 3 : 1);

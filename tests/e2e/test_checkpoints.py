@@ -191,8 +191,8 @@ def test_a_client_that_lags_behind_its_job_still_saves_checkpoints(cluster, job,
     cluster.muster("resume", job_id, "--set", "train.epochs=6000")
     while next_event(client, "epoch")["epoch"] < 3000:
         pass
+    wait_for((out / "checkpoint.bin").exists, "a checkpoint")
     assert metric_epochs(out)[-1] < 5900
-    assert (out / "checkpoint.bin").exists()
 
 
 def test_a_folder_keeps_its_inherited_epochs_however_it_goes_on(cluster, job, tmp_path):

@@ -59,11 +59,13 @@ def test_logs_and_download_give_what_submit_did(pool, tmp_path):
     assert pool.muster("logs", job_id[:5], "--json").stdout == followed.stdout
     pool.muster("download", job_id[:5], "--out", tmp_path / "downloaded")
     files = [
-        {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+        {path.name: path.read_bytes() for path in (tmp_path / name).rglob("*") if path.is_file()}
         for name in ("followed", "downloaded")
     ]
-    assert files[0] == files[1]
-    assert len(files[0]) == 6
+    assert files[0].keys() == files[1].keys()
+    differing = {name for name in files[0] if files[0][name] != files[1][name]}
+    assert differing <= {"storage.json", "report.html"}  # They tell how long their own folder took.
+    assert len(files[0]) == 11
 
 
 def test_a_dry_run_prints_the_resolved_job_and_queues_nothing(cluster, tmp_path):

@@ -86,6 +86,7 @@ def test_each_form_of_source_in_the_manual_is_read(pool, postgres, tmp_path):
         job.write_text(f"data:\n  {line}\n  target: y\n")
         run = pool.submit(job, stdin=rows, env=os.environ | {"DATABASE_URL": postgres.url})
         assert run.epochs[0]["num_samples"] == 20, line
+    postgres.sql("DROP TABLE orders")
 
 
 def anchors(page):

@@ -271,6 +271,29 @@ def test_a_folder_is_explained_as_far_as_its_log_goes(pool, tmp_path):
     assert "events.jsonl:2: this is not an event" in muster("explain", out, code=2).stderr
 
 
+def test_advice_follows_a_job_while_it_runs_and_when_it_is_resumed(cluster, tmp_path):
+    cluster.add_workers(2)
+    out = tmp_path / "out"
+    train = {"epochs": 10**6, "steps_per_epoch": 1000}
+    job = line_job(tmp_path, train=train, resources={"workers": 2})
+    client = cluster.start_client("submit", job, "--out", out)
+    wait_for((out / "times.json").exists, "the times so far")
+    wait_for(lambda: muster("explain", out, "--json").lines[0]["findings"], "a finding")
+    (running,) = muster("explain", out, "--json").lines
+    assert (running["state"], running["findings"][0]["kind"]) == (None, "all_reduce_bound")
+    job_id = running["job_id"]
+    cluster.muster("cancel", job_id)
+    client.communicate()
+    assert not (out / "times.json").exists()
+
+    epochs = cluster.status(job_id)["epoch"] + 2
+    changes = ["resources.workers=1", f"train.epochs={epochs}", "name=alone"]
+    cluster.muster("resume", job_id, "--out", out, *(f"--set={change}" for change in changes))
+    (resumed,) = muster("explain", out, "--json").lines
+    assert (resumed["name"], resumed["findings"], len(resumed["accounts"])) == ("alone", [], 2)
+    assert (out / "metrics.csv").read_text().endswith(",alone\n")
+
+
 def test_what_is_no_job_is_refused(pool, tmp_path):
     assert "holds no job's results" in muster("explain", tmp_path, code=2).stderr
     assert "is a file" in muster("explain", line_job(tmp_path), code=2).stderr

@@ -159,6 +159,21 @@ def test_a_log_that_fails_for_a_while_loses_nothing(cluster, tmp_path):
     assert list(scalars(out)["epoch/train_loss"]) == list(range(1, 201))
 
 
+def test_a_folder_that_is_deleted_meanwhile_is_written_again(cluster, tmp_path):
+    (tmp_path / "slow").touch()
+    cluster.add_workers(traps=tmp_path)
+    out = tmp_path / "out"
+    client = cluster.start_client("submit", line_job(tmp_path, train={"epochs": 200}), "--out", out)
+    wait_for(lambda: logged_epochs(out) > 5, "the logs")
+    shutil.rmtree(out.rename(tmp_path / "gone"))
+    (tmp_path / "slow").unlink()
+    client.communicate()
+    assert client.returncode == 0
+    assert logged_epochs(out) == 200
+    assert list(scalars(out)["epoch/train_loss"]) == list(range(1, 201))
+    assert muster("explain", out, "--json").lines[0]["state"] == "succeeded"
+
+
 def test_results_that_cannot_be_saved_are_not_lost(pool, tmp_path):
     out, job = tmp_path / "out", line_job(tmp_path)
     out.mkdir()

@@ -158,7 +158,10 @@ class Member {
   }
 
   absl::Status Play(const Orders::Order& order) {
-    if (order.seat.generation() == 0) return absl::OkStatus();
+    if (order.seat.generation() == 0) {  // The job may be about to stop.
+      meter_.Post();
+      return outbox_.Flush(order.stop);
+    }
     group_.reset();
     const int before = std::exchange(played_, order.seat.generation());
     if (order.seat.generation() <= before) {
