@@ -188,6 +188,7 @@ def test_a_client_that_lags_behind_its_job_still_saves_checkpoints(cluster, job,
     job_id = first.lines[0]["job_id"]
     client = cluster.start_client("logs", job_id, "--follow", "--out", out)
     next_event(client, "epoch")  # It now waits for its output to be read.
+    wait_for(lambda: list(out.glob("checkpoint.bin*")), "a checkpoint or its draft")
     cluster.muster("resume", job_id, "--set", "train.epochs=6000")
     while next_event(client, "epoch")["epoch"] < 3000:
         pass

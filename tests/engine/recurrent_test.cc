@@ -150,6 +150,28 @@ TEST_P(RecurrentTest, PathsMatch) {
   });
 }
 
+TEST_P(RecurrentTest, AWindowsPathsDoNotDependOnItsNeighbours) {
+  for (const int paths : {1, 37, 100}) {
+    const ForecasterConfig config{.model = {.inputs = 200,
+                                            .hidden = 2,
+                                            .head = Head::kStudentT,
+                                            .training_steps = 5,
+                                            .lags = {1, 3},
+                                            .horizon = 4,
+                                            .paths = paths}};
+    Batch batch = RandomBatch(config.model, 3);
+    std::vector<float> before;
+    std::vector<float> after;
+    Must(Fused(config)->Sample(batch, before));
+    // Enough for the first window's sums to overflow.
+    std::fill_n(batch.Reserve<float>(kInputsArray, 1000).begin(), 1000, 3e38F);
+    Must(Fused(config)->Sample(batch, after));
+    const int64_t first = int64_t{paths} * config.model.horizon;
+    EXPECT_FALSE(std::equal(before.begin(), before.begin() + first, after.begin())) << paths;
+    EXPECT_TRUE(std::equal(before.begin() + first, before.end(), after.begin() + first)) << paths;
+  }
+}
+
 TEST_P(RecurrentTest, AMaskedTargetChangesNoGradient) {
   ForEveryCellAndHead(1, [&](const ForecasterConfig& config) {
     for (const bool fused : {true, false}) {
@@ -173,19 +195,20 @@ TEST_P(RecurrentTest, AnEmptySliceAddsNothing) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, RecurrentTest,
-                         testing::Range(size_t{0}, SupportedKernels().size()),
-                         [](const auto& info) { return SupportedKernels()[info.param].name; });
-
 // Each distribution's draws against its own density, which the tests above and PyTorch vouch for.
-TEST(HeadTest, DrawsFollowTheLikelihood) {
+TEST_P(RecurrentTest, DrawsFollowTheLikelihood) {
   constexpr int kDraws = 200'000;
   for (const Head head : {Head::kNormal, Head::kStudentT, Head::kNegativeBinomial}) {
     const HeadOutputs outputs = {1.5F, 0.3F, -1};
     const HeadFrame frame{.level = 3};
     std::vector<float> draws(kDraws);
-    for (int i = 0; i < kDraws; ++i)
-      draws[i] = DrawFromHead(head, outputs, frame, PointKey(1, 2, i, 3)).value;
+    std::vector<float> lags(kDraws);
+    std::vector<float> rows;
+    for (const float output : outputs) rows.insert(rows.end(), kDraws, output);
+    DrawFromHead(
+        SupportedKernels()[GetParam()], head,
+        {.seed = 1, .paths = {0, kDraws}, .frame = frame, .outputs = rows.data(), .stride = kDraws},
+        draws.data(), lags.data());
     std::ranges::sort(draws);
     const bool counts = head == Head::kNegativeBinomial;
     const double width = counts ? 1 : 0.01;
@@ -201,6 +224,10 @@ TEST(HeadTest, DrawsFollowTheLikelihood) {
     EXPECT_LT(largest_gap, 0.005) << "head " << static_cast<int>(head);
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Kernels, RecurrentTest,
+                         testing::Range(size_t{0}, SupportedKernels().size()),
+                         [](const auto& info) { return SupportedKernels()[info.param].name; });
 
 }  // namespace
 }  // namespace muster

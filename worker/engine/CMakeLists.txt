@@ -3,11 +3,11 @@ muster_library(muster_engine HOT
   SOURCES auc.cc fused_engine.cc fused_network.cc gradient_sum.cc host_steps.cc kernels/kernels.cc
           made_up_samples.cc model.cc optimizer_sweep.cc row_samples.cc schedule.cc scoring.cc
           step_timer.cc streamed_samples.cc tensors.cc trainer.cc
-          series/backtest.cc series/forecasts.cc series/fused_forecaster.cc series/heads.cc
-          series/recurrent_model.cc series/recurrent_network.cc series/unrolling.cc
-          series/window_samples.cc series/windows.cc user/blocked_product.cc
+          series/backtest.cc series/folded_layer.cc series/forecasts.cc series/fused_forecaster.cc
+          series/heads.cc series/recurrent_model.cc series/recurrent_network.cc series/sampling.cc
+          series/unrolling.cc series/window_samples.cc series/windows.cc user/blocked_product.cc
   DEPS muster_core
-  PRIVATE_DEPS hwy::hwy OpenMP::OpenMP_CXX)
+  PRIVATE_DEPS hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
 
 # All that does, each file of which is slow to compile.
 muster_library(muster_engine_torch

@@ -35,6 +35,7 @@ constexpr int64_t kLanes = hn::MaxLanes(kTag);
 #include "worker/engine/kernels/rows.inc"
 #include "worker/engine/kernels/units.inc"
 #include "worker/engine/kernels/cells.inc"
+#include "worker/engine/kernels/draws.inc"
 #include "worker/engine/kernels/loss.inc"
 #include "worker/engine/kernels/optimizer.inc"
 #include "worker/engine/kernels/fixed_point.inc"
@@ -56,6 +57,7 @@ constexpr Kernels kKernels = {
     .cell_backward = CellBackward,
     .add_lanes = AddLanes,
     .drop_lanes = DropLanes,
+    .draw = DrawPoints,
     .drain = Drain,
     .sum_of_squares = SumOfSquares,
     .optimize = Optimize,

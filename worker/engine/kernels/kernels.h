@@ -113,6 +113,15 @@ struct LaneKeys {
   }
 };
 
+// The outputs of a normal or Student's t head for some paths. Nothing needs alignment or padding.
+struct Draws {
+  Head head = Head::kNormal;
+  int64_t count = 0;
+  const float* outputs = nullptr;  // A row for each, with a value for each path.
+  int64_t stride = 0;
+  const uint64_t* keys = nullptr;  // Each path's random bits.
+};
+
 // A stretch of the flat buffers, aligned to and a multiple of kLineFloats.
 struct Stretch {
   int64_t size = 0;
@@ -148,6 +157,7 @@ struct Kernels {
   // Dropout for a matrix with a row for each of the units from `first_unit` on.
   void (*drop_lanes)(const DropoutMask& mask, const LaneKeys& keys, uint32_t first_unit, int units,
                      int64_t lanes, float* values);
+  void (*draw)(const Draws& draws, float* values);
 
   // Adds `from` to `to` and clears it.
   void (*drain)(float* from, float* to, int64_t size);

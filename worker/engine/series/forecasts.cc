@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/wording.h"
+#include "hwy/contrib/sort/vqsort.h"
 #include "worker/engine/inference.h"
 
 namespace muster {
@@ -43,7 +44,7 @@ absl::StatusOr<Ledger> Forecasts::ForEach(
         if (window.nonnegative) value = std::max(value, 0.0);
       }
       for (auto step = sorted.begin(); step != sorted.end(); step += paths) {
-        std::sort(step, step + paths);
+        hwy::VQSort(&*step, paths, hwy::SortAscending());
       }
       MUSTER_RETURN_IF_ERROR(visit(Forecast(window, sorted, paths)));
     }

@@ -125,20 +125,6 @@ float DrawCount(const HeadOutputs& outputs, double level, uint64_t key) {
   return static_cast<float>(absl::poisson_distribution<int64_t>(rate)(bits));
 }
 
-// Box and Muller's polar method, which Bailey extended to Student's t.
-float DrawContinuous(Head head, const HeadOutputs& outputs, uint64_t key) {
-  const float uniform = (static_cast<float>(key >> 41) + 0.5F) * 0x1p-23F;
-  const float angle = static_cast<float>(key & 0xffffff) * (2 * kPi * 0x1p-24F);
-  float square = -2 * std::log(uniform);
-  if (head == Head::kStudentT) {
-    const float freedom = Softplus(outputs[2]).value + 2;
-    const float part = square / freedom;
-    square = part < 1e-2F ? square * (1 + part / 2) : freedom * (std::exp(part) - 1);
-  }
-  const float spread = Softplus(outputs[1]).value + kLeastSpread;
-  return outputs[0] + spread * std::sqrt(square) * std::cos(angle);
-}
-
 }  // namespace
 
 float DifferentiateHead(Head head, float target, float level, HeadOutputs& outputs) {
@@ -159,21 +145,37 @@ float DifferentiateHead(Head head, float target, float level, HeadOutputs& outpu
   return NegativeBinomial(target, level, outputs);
 }
 
-uint64_t PointKey(uint64_t seed, int32_t window_key, int path, int step) {
-  const uint64_t window = Draw(StreamKey(seed, Stream::kPaths), static_cast<uint32_t>(window_key));
-  return Draw(window, static_cast<uint64_t>(path) << 32 | static_cast<uint32_t>(step));
-}
-
-Drawn DrawFromHead(Head head, const HeadOutputs& outputs, const HeadFrame& frame, uint64_t key) {
-  Drawn drawn{outputs[0], outputs[0]};
-  if (head == Head::kNegativeBinomial) {
-    drawn.value = DrawCount(outputs, frame.level, key);
-    drawn.input = drawn.value * frame.factor + frame.shift;
+void DrawFromHead(const Kernels& kernels, Head head, const PathPoints& points, float* values,
+                  float* lags) {
+  const uint64_t window =
+      Draw(StreamKey(points.seed, Stream::kPaths), static_cast<uint32_t>(points.window_key));
+  const auto key = [&](int64_t i) {
+    return Draw(window, static_cast<uint64_t>(points.paths.begin + i) << 32 |
+                            static_cast<uint32_t>(points.step));
+  };
+  const int64_t count = points.paths.size();
+  const HeadFrame frame = points.frame;
+  const bool counts = head == Head::kNegativeBinomial;
+  if (counts) {
+    for (int64_t i = 0; i < count; ++i) {
+      values[i] =
+          DrawCount({points.outputs[i], points.outputs[points.stride + i]}, frame.level, key(i));
+    }
   } else if (head == Head::kNormal || head == Head::kStudentT) {
-    drawn.value = drawn.input = DrawContinuous(head, outputs, key);
+    std::array<uint64_t, kMostLanes> keys{};
+    for (int64_t first = 0; first < count; first += kMostLanes) {
+      const int64_t size = std::min<int64_t>(kMostLanes, count - first);
+      for (int64_t i = 0; i < size; ++i) keys[i] = key(first + i);
+      kernels.draw({head, size, points.outputs + first, points.stride, keys.data()},
+                   values + first);
+    }
+  } else {
+    std::copy_n(points.outputs, count, values);
   }
-  drawn.input = std::clamp(drawn.input, -frame.largest, frame.largest);
-  return drawn;
+  for (int64_t i = 0; i < count; ++i) {
+    const float lag = counts ? values[i] * frame.factor + frame.shift : values[i];
+    lags[i] = std::clamp(lag, -frame.largest, frame.largest);
+  }
 }
 
 }  // namespace muster

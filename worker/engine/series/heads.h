@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 
+#include "core/step_plan.h"
+#include "worker/engine/kernels/kernels.h"
 #include "worker/engine/series/recurrent_model.h"
 
 // What a step's outputs say of its target. docs/forecasting.md gives each head's parameters.
@@ -10,24 +12,24 @@ namespace muster {
 
 using HeadOutputs = std::array<float, 3>;
 
-// Added to each scale. Without it, flat and very smooth series would drown the others' gradients.
-inline constexpr float kLeastSpread = 0.02F;
-// Added to a count's relative mean, and to its dispersion.
-inline constexpr float kLeastRate = 1e-4F;
-
 // Returns the loss, which for a distribution is the negative log-likelihood, and replaces `outputs`
 // by its gradient. `level` is a HeadFrame's.
 float DifferentiateHead(Head head, float target, float level, HeadOutputs& outputs);
 
-// Names the random numbers of one point of one path.
-uint64_t PointKey(uint64_t seed, int32_t window_key, int path, int step);
-
-struct Drawn {
-  float value;  // In the targets' units.
-  float input;  // The same as a later step's lag.
+// One step of some of a window's paths.
+struct PathPoints {
+  uint64_t seed = 0;
+  int32_t window_key = 0;
+  int step = 0;
+  Range paths;
+  HeadFrame frame;
+  const float* outputs = nullptr;  // A row for each, with a value for each of those paths.
+  int64_t stride = 0;
 };
 
-// A head that is not a distribution gives its output.
-Drawn DrawFromHead(Head head, const HeadOutputs& outputs, const HeadFrame& frame, uint64_t key);
+// Gives each point in the targets' units, and as a later step's lag. A head that is not a
+// distribution gives its output.
+void DrawFromHead(const Kernels& kernels, Head head, const PathPoints& points, float* values,
+                  float* lags);
 
 }  // namespace muster

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,11 @@ enum class Cell : uint8_t { kRnn, kLstm, kGru };
 
 // What a step's outputs mean, and so their loss.
 enum class Head : uint8_t { kMse, kMae, kHuber, kNormal, kStudentT, kNegativeBinomial };
+
+// Added to each scale. Without it, flat and very smooth series would drown the others' gradients.
+inline constexpr float kLeastSpread = 0.02F;
+// Added to a count's relative mean, and to its dispersion.
+inline constexpr float kLeastRate = 1e-4F;
 
 // What a head must know of its window's scale.
 struct HeadFrame {
@@ -54,6 +60,10 @@ struct RecurrentModel {
   int outputs() const;
   int InputsOf(int layer) const {
     return layer == 0 ? inputs + embedded_columns * kEmbeddingSize : hidden;
+  }
+  // How many of the lags a path has drawn itself, `ahead` steps after its first.
+  int DrawnLags(int ahead) const {
+    return static_cast<int>(std::ranges::upper_bound(lags, ahead) - lags.begin());
   }
   // Dropout lies between the layers, or after the only one.
   bool Drops(int layer) const { return dropout > 0 && (layer + 1 < layers || layers == 1); }

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/step_plan.h"
 #include "worker/engine/float_buffer.h"
 #include "worker/engine/kernels/kernels.h"
+#include "worker/engine/series/folded_layer.h"
 #include "worker/engine/series/recurrent_model.h"
 
 namespace muster {
@@ -28,7 +30,8 @@ class RecurrentNetwork {
   struct Scratch {
     FloatBuffer history;  // What each step leaves for the backward pass.
     FloatBuffer work;
-    std::vector<LaneKeys> dropout;  // For each layer.
+    std::vector<LaneKeys> dropout;      // For each layer.
+    std::optional<FoldedLayer> folded;  // From the first sampling on.
   };
 
   RecurrentNetwork(RecurrentModel model, const Kernels& kernels);

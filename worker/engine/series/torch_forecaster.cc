@@ -164,17 +164,20 @@ class TorchForecaster : public TorchReplica<RecurrentModel, Forecaster> {
   // Draws a step of every path on the host, as the fused engine does, and returns them as inputs.
   at::Tensor DrawStep(const at::Tensor& outputs, const WindowInputs& inputs, int ahead,
                       float* paths) const {
-    const at::Tensor host = outputs.cpu().contiguous();
-    const at::Tensor lags = at::empty({host.size(0)}, at::kFloat);
-    for (int64_t number = 0; number < host.size(0); ++number) {
-      const int64_t window = number / model().paths;
-      const auto path = static_cast<int>(number % model().paths);
-      HeadOutputs own{};
-      std::copy_n(host.const_data_ptr<float>() + number * host.size(2), host.size(2), own.begin());
-      const Drawn point = DrawFromHead(model().head, own, inputs.FrameOf(window),
-                                       PointKey(settings().seed, inputs.keys[window], path, ahead));
-      paths[(window * model().horizon + ahead) * model().paths + path] = point.value;
-      lags.data_ptr<float>()[number] = point.input;
+    const at::Tensor host = outputs.cpu().squeeze(1).t().contiguous();
+    const at::Tensor lags = at::empty({host.size(1)}, at::kFloat);
+    const int64_t each = model().paths;
+    for (int64_t window = 0; window * each < host.size(1); ++window) {
+      DrawFromHead(SupportedKernels().front(), model().head,
+                   {.seed = settings().seed,
+                    .window_key = inputs.keys[window],
+                    .step = ahead,
+                    .paths = {0, each},
+                    .frame = inputs.FrameOf(window),
+                    .outputs = host.const_data_ptr<float>() + window * each,
+                    .stride = host.size(1)},
+                   paths + (window * model().horizon + ahead) * each,
+                   lags.data_ptr<float>() + window * each);
     }
     return lags.to(device());
   }

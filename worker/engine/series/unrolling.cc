@@ -25,16 +25,6 @@ RecurrentNetwork::Unrolling::Unrolling(const RecurrentNetwork& network, float* w
                [&](float* own, float* /*saved*/) { std::fill_n(own, model_.hidden * lanes_, 0); });
 }
 
-template <typename Visit>
-void RecurrentNetwork::Unrolling::ForEachState(int step, const Visit& visit) {
-  for (int l = 0; l < model_.layers; ++l) {
-    const Layer& layer = network_.layers_[l];
-    const int64_t saved = network_.saved_ + int64_t{2} * l * model_.hidden;
-    visit(HiddenBefore(step, layer), Work(saved));
-    if (model_.cell == Cell::kLstm) visit(StateBefore(step, layer), Work(saved + model_.hidden));
-  }
-}
-
 CellStep RecurrentNetwork::Unrolling::CellAt(int step, int l) const {
   const Layer& layer = network_.layers_[l];
   return {.cell = model_.cell,
@@ -54,15 +44,14 @@ HeadOutputs RecurrentNetwork::Unrolling::OutputsAt(int step, int lane) const {
   return {first[0], head.rows > 1 ? first[lanes_] : 0, head.rows > 2 ? first[2 * lanes_] : 0};
 }
 
-void RecurrentNetwork::Unrolling::Feed(int step, int window, Range lanes) {
-  float* place = InputsAt(step, network_.layers_.front()) + lanes.begin;
-  const auto spread = [&place, stride = lanes_, count = lanes.size()](const float* values,
-                                                                      int size) {
-    if (count == 1) {
-      for (int i = 0; i < size; ++i, place += stride) *place = values[i];
+void RecurrentNetwork::Unrolling::Feed(int step, int window, Matrix to, int64_t copies) const {
+  const auto spread = [&to, copies](const float* values, int size) {
+    if (copies == 1) {
+      for (int i = 0; i < size; ++i) *to.Row(i) = values[i];
     } else {
-      for (int i = 0; i < size; ++i, place += stride) std::fill_n(place, count, values[i]);
+      for (int i = 0; i < size; ++i) std::fill_n(to.Row(i), copies, values[i]);
     }
+    to.data = to.Row(size);
   };
   spread(inputs_.inputs + (int64_t{window} * inputs_.steps + step) * model_.inputs, model_.inputs);
   for (int column = 0; column < model_.embedded_columns; ++column) {
@@ -80,7 +69,9 @@ void RecurrentNetwork::Unrolling::FeedWindows(int step) {
   kernels_.transpose(inputs_.inputs + int64_t{step} * model_.inputs,
                      int64_t{inputs_.steps} * model_.inputs, banded, model_.inputs,
                      {InputsAt(step, first), lanes_});
-  for (int window = banded; window < rows_; ++window) Feed(step, window, {window, window + 1});
+  for (int window = banded; window < rows_; ++window) {
+    Feed(step, window, {InputsAt(step, first) + window, lanes_}, 1);
+  }
 }
 
 void RecurrentNetwork::Unrolling::Drop(int step, int l, float* values) {
@@ -89,16 +80,18 @@ void RecurrentNetwork::Unrolling::Drop(int step, int l, float* values) {
                       static_cast<uint32_t>(step) * model_.hidden, model_.hidden, lanes_, values);
 }
 
-void RecurrentNetwork::Unrolling::Forward(int step) {
+void RecurrentNetwork::Unrolling::Forward(int step, const Product* folded) {
   for (int l = 0; const Layer& layer : network_.layers_) {
-    kernels_.multiply({.m = layer.rows,
-                       .n = static_cast<int>(lanes_),
-                       .k = layer.columns,
-                       .a = layer.Weights(weights_).data,
-                       .a_stride = layer.stride,
-                       .b = {InputsAt(step, layer), lanes_},
-                       .c = {GatesAt(step, layer), lanes_},
-                       .row_start = SummedBias(layer)});
+    Product product = l == 0 && folded != nullptr ? *folded
+                                                  : Product{.m = layer.rows,
+                                                            .k = layer.columns,
+                                                            .a = layer.Weights(weights_).data,
+                                                            .a_stride = layer.stride};
+    product.n = static_cast<int>(lanes_);
+    product.b = {InputsAt(step, layer) + (layer.columns - product.k) * lanes_, lanes_};
+    product.c = {GatesAt(step, layer), lanes_};
+    product.row_start = SummedBias(layer);
+    kernels_.multiply(product);
     if (l == model_.layers) return;
     const CellStep cell = CellAt(step, l);
     kernels_.cell_forward(cell);
@@ -222,68 +215,6 @@ double RecurrentNetwork::Unrolling::Accumulate(uint64_t dropout_key, float* grad
   for (int step = inputs_.steps - 1; step >= 0; --step) Backward(step, gradients);
   FinishGradients(gradients);
   return loss;
-}
-
-void RecurrentNetwork::Unrolling::SamplePaths(Range numbers, int64_t saved_lanes, uint64_t seed,
-                                              float* paths) {
-  const int lead = inputs_.steps - model_.horizon;
-  lanes_ = WholeLines(static_cast<int>(numbers.size()));
-  // Calls `visit(window, lanes)` on each run of lanes that are paths of one window.
-  const auto for_each_run = [&](const auto& visit) {
-    for (int64_t begin = numbers.begin; begin < numbers.end;) {
-      const int64_t window = begin / model_.paths;
-      const int64_t end = std::min(numbers.end, (window + 1) * model_.paths);
-      visit(static_cast<int>(window), Range{begin - numbers.begin, end - numbers.begin});
-      begin = end;
-    }
-  };
-  ForEachState(lead, [&](float* own, const float* saved) {
-    for (int unit = 0; unit < model_.hidden; ++unit, own += lanes_, saved += saved_lanes) {
-      for_each_run([&](int window, Range lanes) {
-        std::fill_n(own + lanes.begin, lanes.size(), saved[window]);
-      });
-    }
-  });
-
-  float* drawn = Work(network_.drawn_);
-  for (int ahead = 0; ahead < model_.horizon; ++ahead) {
-    const int step = lead + ahead;
-    for_each_run([&](int window, Range lanes) { Feed(step, window, lanes); });
-    float* inputs = InputsAt(step, network_.layers_.front());
-    const int64_t lags = std::ssize(model_.lags);
-    for (int64_t i = 0; i < lags && model_.lags[i] <= ahead; ++i) {
-      std::copy_n(drawn + (ahead - model_.lags[i]) * lanes_, lanes_, inputs + i * lanes_);
-    }
-    if (ahead > 0) std::fill_n(inputs + lags * lanes_, lanes_, 0);
-    Forward(step);
-    for_each_run([&](int window, Range lanes) {
-      float* out = paths + (int64_t{window} * model_.horizon + ahead) * model_.paths;
-      for (int64_t lane = lanes.begin; lane < lanes.end; ++lane) {
-        const auto path = static_cast<int>(numbers.begin + lane - int64_t{window} * model_.paths);
-        const Drawn point = DrawFromHead(model_.head, OutputsAt(step, static_cast<int>(lane)),
-                                         inputs_.FrameOf(window),
-                                         PointKey(seed, inputs_.keys[window], path, ahead));
-        out[path] = point.value;
-        drawn[ahead * lanes_ + lane] = point.input;
-      }
-    });
-  }
-}
-
-void RecurrentNetwork::Unrolling::Sample(uint64_t seed, float* paths) {
-  const int lead = inputs_.steps - model_.horizon;
-  for (int step = 0; step < lead; ++step) {
-    FeedWindows(step);
-    Forward(step);
-  }
-  const int64_t saved_lanes = lanes_;
-  ForEachState(lead, [&](const float* own, float* saved) {
-    std::copy_n(own, model_.hidden * saved_lanes, saved);
-  });
-  const int64_t count = int64_t{rows_} * model_.paths;
-  for (int64_t begin = 0; begin < count; begin += network_.lanes_) {
-    SamplePaths({begin, std::min(count, begin + network_.lanes_)}, saved_lanes, seed, paths);
-  }
 }
 
 }  // namespace muster

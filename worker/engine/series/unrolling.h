@@ -49,11 +49,12 @@ class RecurrentNetwork::Unrolling {
   CellStep CellAt(int step, int l) const;
   HeadOutputs OutputsAt(int step, int lane) const;
 
-  // Gives the lanes `lanes` the inputs of one window.
-  void Feed(int step, int window, Range lanes);
+  // Gives the first `copies` columns of `to` the inputs of one window.
+  void Feed(int step, int window, Matrix to, int64_t copies) const;
   void FeedWindows(int step);
   void Drop(int step, int l, float* values);
-  void Forward(int step);
+  // `folded`, if given, stands for the first layer's weights, and takes the last of its inputs.
+  void Forward(int step, const Product* folded = nullptr);
 
   // Returns the sum of the step's losses, and leaves their gradients in the place of its outputs.
   double Differentiate(int step);
@@ -62,8 +63,12 @@ class RecurrentNetwork::Unrolling {
   void Backward(int step, float* gradients);
   void FinishGradients(float* gradients);
 
-  // Draws the paths `numbers`, counted through all the windows. The lead left `saved_lanes` lanes.
+  // These are in sampling.cc. The lanes hold the paths `numbers`, counted through all the windows.
+  void ForwardPaths(Range numbers, int ahead);
+  void ForwardFoldedPaths(Range numbers, int ahead);
+  // The lead left `saved_lanes` lanes.
   void SamplePaths(Range numbers, int64_t saved_lanes, uint64_t seed, float* paths);
+
   // Calls `visit(own, saved)` with each matrix of the state before `step`, and its saved copy.
   template <typename Visit>
   void ForEachState(int step, const Visit& visit);
@@ -78,5 +83,15 @@ class RecurrentNetwork::Unrolling {
   Scratch& scratch_;
   std::optional<uint64_t> dropout_key_;  // In training.
 };
+
+template <typename Visit>
+void RecurrentNetwork::Unrolling::ForEachState(int step, const Visit& visit) {
+  for (int l = 0; l < model_.layers; ++l) {
+    const Layer& layer = network_.layers_[l];
+    const int64_t saved = network_.saved_ + int64_t{2} * l * model_.hidden;
+    visit(HiddenBefore(step, layer), Work(saved));
+    if (model_.cell == Cell::kLstm) visit(StateBefore(step, layer), Work(saved + model_.hidden));
+  }
+}
 
 }  // namespace muster
