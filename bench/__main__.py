@@ -29,7 +29,7 @@ def ionosphere(rounds: int) -> Iterator[Ratio]:
         tight_loop=lambda: peer("tight_loop", job),
         lightning=lambda: peer("lightning_script", job),
     )
-    yield Ratio("fit, over the tight PyTorch loop", race.speedup("muster", "tight_loop"), 6)
+    yield Ratio("fit, over the tight PyTorch loop", race.speedup("muster", "tight_loop"), 10)
     yield Ratio("fit, over Lightning", race.speedup("muster", "lightning"), 25)
     yield Ratio("whole command, over Lightning's", race.speedup("muster", "lightning", "whole"), 8)
 
@@ -46,7 +46,7 @@ def covertype(rounds: int) -> Iterator[Ratio]:
     )
     kernels, peak = max(before, fma_peak())
     shares = [run.flops / run.fit / peak for run in race.runs["muster"]]
-    yield Ratio(f"share of the {kernels} FMA peak ({peak / 1e9:.0f} GFLOP/s)", shares, 0.6)
+    yield Ratio(f"share of the {kernels} FMA peak ({peak / 1e9:.0f} GFLOP/s)", shares, 0.8)
     lead = 2 if "AMD" in processor() else 1
     yield Ratio("fit, over the tight PyTorch loop", race.speedup("muster", "tight_loop"), lead)
     yield Ratio("two threads, over one", race.speedup("two_threads", "muster"))

@@ -59,7 +59,7 @@ def bitbrains(rounds: int) -> Iterator[Ratio]:
             one_series=one_long_series,
             gluonts=lambda: peer("gluonts_deepar", "bitbrains", STEPS),
         )
-    yield Ratio("step, over GluonTS", race.speedup("muster", "gluonts"), 6)
+    yield Ratio("step, over GluonTS", race.speedup("muster", "gluonts"), 10)
     slowdown = race.speedup("muster", "one_series")
     yield Ratio("step's time on 12 million points, over that", slowdown, at_most=1.3)
     for name in sorted(peaks[0]):
@@ -85,4 +85,4 @@ def m4_forecast(rounds: int) -> Iterator[Ratio]:
             muster=muster,
             gluonts=lambda: peer("gluonts_deepar", "m4_forecast", 50),
         )
-    yield Ratio("forecast, over GluonTS", race.speedup("muster", "gluonts"), 4)
+    yield Ratio("forecast, over GluonTS", race.speedup("muster", "gluonts"), 10)

@@ -2,11 +2,8 @@
 
 import json
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from harness import line_job, wait_for, write_job
+from harness import line_job, wait_for
 from large_table import ROWS
 
 FETCHED = ("muster_worker_fetched_bytes_total",)

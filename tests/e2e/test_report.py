@@ -9,10 +9,11 @@ from harness import line_job, wait_for, write_job
 from series import HORIZON, forecast, hourly, series_job
 
 # All that a report may be made of.
-TAGS = """html head meta title style body header section div span p b i h1 h2 h3 ul li table tr th td
-figure figcaption svg path text circle""".split()
-ATTRIBUTES = """lang charset http-equiv content name class style title viewbox role aria-label d x y
-text-anchor cx cy r""".split()
+TAGS = {"html", "head", "meta", "title", "style", "body", "header", "section", "div", "span", "p"}
+TAGS |= {"b", "i", "h1", "h2", "h3", "ul", "li", "table", "tr", "th", "td", "figure", "figcaption"}
+TAGS |= {"svg", "path", "text", "circle"}
+ATTRIBUTES = {"lang", "charset", "http-equiv", "content", "name", "class", "style", "title", "role"}
+ATTRIBUTES |= {"viewbox", "aria-label", "d", "x", "y", "text-anchor", "cx", "cy", "r"}
 HOSTILE = [
     "=cmd|' /C calc'!A0",
     '"><script>alert(1)</script><img src=x onerror=alert(2)>',
