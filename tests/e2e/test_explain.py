@@ -299,3 +299,14 @@ def test_what_is_no_job_is_refused(pool, tmp_path):
     assert "is a file" in muster("explain", line_job(tmp_path), code=2).stderr
     assert "no results folder" in muster("explain", tmp_path / "none", code=2).stderr
     assert "there is no job" in pool.muster("explain", "zzzzzzz", code=2).stderr
+
+
+def test_a_cancelled_job_has_every_workers_account(cluster, tmp_path):
+    cluster.add_workers(2)
+    # The other worker has only as long to report as the first takes to save.
+    settings = {"resources.workers": 2, "model.hidden": [2048, 2048]}
+    job_id = cluster.detach(endless_job(tmp_path), settings)
+    cluster.wait_until_training(job_id)
+    cluster.muster("cancel", job_id)
+    steps = [account["steps"] for account in explain(cluster, job_id)["accounts"]]
+    assert steps == pytest.approx([cluster.status(job_id)["step"]] * 2, abs=1)

@@ -33,7 +33,7 @@ class Report(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         assert tag in TAGS
-        assert {name for name, _ in attributes} <= set(ATTRIBUTES)
+        assert {name for name, _ in attributes} <= ATTRIBUTES
         assert not any(word in dict(attributes).get("d", "") for word in ("nan", "inf"))
         self.tag = tag
         self.classes += dict(attributes).get("class", "").split()
