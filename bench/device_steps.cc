@@ -20,7 +20,7 @@ constexpr int64_t kSteps = 300;
 struct LastEpoch : FitObserver {
   double seconds = 0;
 
-  void OnEpoch(EpochRecord record) override { seconds = record.sums.seconds; }
+  void OnEpoch(const EpochRecord& record) override { seconds = record.sums.seconds; }
 };
 
 template <typename Model, typename Make>

@@ -15,7 +15,9 @@ std::string OutcomeText(const JobHistory& history) {
   if (state == v1::JOB_STATE_SUCCEEDED) return "succeeded in " + time;
   if (state == v1::JOB_STATE_FAILED) return "failed after " + time;
   if (state == v1::JOB_STATE_CANCELLED) return "was cancelled after " + time;
-  if (state == v1::JOB_STATE_UNSPECIFIED) return "had not ended when its log did";
+  if (state == v1::JOB_STATE_UNSPECIFIED) {
+    return absl::StrCat("has run for ", time, ", as far as this folder knows");
+  }
   return absl::StrCat("is ", NameOf(state), ", after ", time);
 }
 

@@ -54,6 +54,9 @@ std::string AsText(const JobHistory& history) {
   for (const auto& table : {StageTable(history), AccountTable(history), DeviceTable(history)}) {
     if (!table.empty()) absl::StrAppend(&text, "\n", AlignedTable(table));
   }
+  if (history.before_resuming.has_seconds()) {
+    text += "\nThe tables cover the whole job, and findings only the time since it was resumed.\n";
+  }
   const std::vector<Finding> findings = FindingsOf(history);
   for (int number = 0; const Finding& finding : findings) {
     absl::StrAppend(&text, "\n", ++number, ". ", Printable(finding.evidence), "\n   ",

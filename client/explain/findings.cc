@@ -214,7 +214,7 @@ Found LongIngest(const JobHistory& history) {
 std::string WritesText(const v1::StorageUse& storage) {
   return absl::StrCat(Count(storage.writes(), "write"), " of ",
                       ByteSize(static_cast<double>(storage.bytes())), " in all took ",
-                      DurationText(storage.seconds()), ", the slowest ",
+                      DurationText(storage.seconds()), " if added up, and the slowest ",
                       DurationText(storage.slowest_seconds()), ".");
 }
 

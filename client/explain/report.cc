@@ -84,9 +84,8 @@ std::string ScoresTable(const v1::Finished& finished) {
     Row row = {name};
     for (const std::string& key : rows[0] | std::views::drop(1)) {
       const Json value = fields.value(key, Json());
-      row.push_back(value.is_number_float() ? ScoreText(value)
-                    : value.is_null()       ? ""
-                                            : Dump(value));
+      row.emplace_back();
+      if (!value.is_null()) row.back() = value.is_number_float() ? ScoreText(value) : Dump(value);
     }
     rows.push_back(std::move(row));
   };
@@ -136,7 +135,7 @@ std::string Confusion(const v1::Finished& finished) {
       "p",
       absl::StrCat("Of the ", tested ? "test" : "validation",
                    " samples: a row for each true class, and a column for each predicted one."));
-  html += "<div class=\"wide\"><table class=\"matrix\"><tr><th></th>";
+  html += R"(<div class="wide"><table class="matrix"><tr><th></th>)";
   for (const std::string& name : scores.classes()) html += Element("th", name);
   for (int row = 0; row < std::min(scores.confusion_size(), scores.classes_size()); ++row) {
     absl::StrAppend(&html, "</tr>\n<tr>", Element("th", scores.classes(row)));
@@ -200,8 +199,8 @@ std::string TimeSpent(const JobHistory& history) {
   });
   job.parts.resize(kColours - 1);
   job.parts.emplace_back("other", history.other_seconds());
-  std::string html = absl::StrCat("<div>", Element("h3", "By stage"), StackedBars({job}),
-                                  HtmlTable(StageTable(history)), "</div>");
+  const std::string html = absl::StrCat("<div>", Element("h3", "By stage"), StackedBars({job}),
+                                        HtmlTable(StageTable(history)), "</div>");
   if (workers.empty()) return Pair(html);
   return Pair(absl::StrCat(html, "<div>", Element("h3", "Within fit, by worker"),
                            StackedBars(workers), HtmlTable(AccountTable(history)), "</div>"));

@@ -266,7 +266,7 @@ def test_a_folder_is_explained_as_far_as_its_log_goes(pool, tmp_path):
     assert muster("explain", out, "--json").lines[0] == explain(pool, run.finished["job_id"])
     events = out / "events.jsonl"
     events.write_text(events.read_text()[:-20])
-    assert "had not ended" in muster("explain", out).stdout
+    assert "as far as this folder knows" in muster("explain", out).stdout
     events.write_text(events.read_text().replace('"event":"started"', "", 1))
     assert "events.jsonl:2: this is not an event" in muster("explain", out, code=2).stderr
 
@@ -291,6 +291,7 @@ def test_advice_follows_a_job_while_it_runs_and_when_it_is_resumed(cluster, tmp_
     cluster.muster("resume", job_id, "--out", out, *(f"--set={change}" for change in changes))
     (resumed,) = muster("explain", out, "--json").lines
     assert (resumed["name"], resumed["findings"], len(resumed["accounts"])) == ("alone", [], 2)
+    assert "only the time since it was resumed" in muster("explain", out).stdout
     assert (out / "metrics.csv").read_text().endswith(",alone\n")
 
 

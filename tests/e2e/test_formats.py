@@ -32,6 +32,13 @@ def test_a_results_folder_predicts_and_resumes(stored, name):
     assert list(pd.read_csv(stored / name / "metrics.csv").epoch) == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("name", ["table", "series"])
+def test_a_results_folder_is_explained(stored, name):
+    finished = json.loads((stored / name / "events.jsonl").read_text().splitlines()[-1])
+    (explained,) = muster("explain", stored / name, "--json").lines
+    assert (explained["state"], explained["accounts"]) == ("succeeded", finished["accounts"])
+
+
 def test_a_state_folder_keeps_its_jobs_events_datasets_and_checkpoints(stored):
     jobs = json.loads((stored / "jobs.json").read_text())
     with closing(Cluster(stored)) as cluster:

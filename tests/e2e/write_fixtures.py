@@ -36,7 +36,10 @@ def write(cluster):
     jobs = {}
     for name, text in [("table", TABLE), ("series", SERIES)]:
         Path(f"{name}.yaml").write_text(text)
-        jobs[name] = cluster.submit(f"{name}.yaml", {}, "--out", name).finished["job_id"]
+        logs = {"log.every_n_steps": 5}
+        jobs[name] = cluster.submit(f"{name}.yaml", logs, "--out", name).finished["job_id"]
+        storage = Path(name, "storage.json")  # It should not name this checkout.
+        storage.write_text(json.dumps(json.loads(storage.read_text()) | {"path": name}) + "\n")
         cluster.muster("predict", jobs[name], "--data", "rows.csv", "--out", f"{name}.csv")
     long = {"train.epochs": 1, "train.steps_per_epoch": 10**7, "train.checkpoint.seconds": 0.1}
     jobs["running"] = cluster.detach("table.yaml", long)

@@ -110,7 +110,7 @@ struct TestJob {
     void OnStep(const StepRecord& record) override {
       if (record.step == stop_after) stop.request_stop();
     }
-    void OnEpoch(EpochRecord record) override { epochs.push_back(std::move(record)); }
+    void OnEpoch(const EpochRecord& record) override { epochs.push_back(record); }
   };
 
   FitConfig Config() const {

@@ -191,7 +191,7 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
   }
   progress_.epochs = record.epoch;
   if (done()) record.final_pass = progress_.pass;
-  parts_.observer.OnEpoch(std::move(record));
+  parts_.observer.OnEpoch(record);
   return absl::OkStatus();
 }
 

@@ -57,7 +57,7 @@ class FitObserver {
   virtual void OnStep(const StepRecord& /*record*/) {}
   // At the start of each validation, and at its end.
   virtual void OnValidating(bool /*validating*/) {}
-  virtual void OnEpoch(EpochRecord /*record*/) {}
+  virtual void OnEpoch(const EpochRecord& /*record*/) {}
   // After each step, and any epoch that it ends. The members of a group call it equally often.
   virtual absl::Status BetweenSteps() { return absl::OkStatus(); }
 };

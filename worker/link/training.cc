@@ -182,7 +182,7 @@ absl::Status Training::BetweenSteps() {
   return outbox_.AwaitRoom(stop_);
 }
 
-void Training::OnEpoch(EpochRecord record) {
+void Training::OnEpoch(const EpochRecord& record) {
   v1::EpochRecord message = ToMessage(record);
   if (plan_.spec().train().on_nonfinite() == "skip") {
     message.mutable_stats()->set_skipped_steps(record.sums.skipped);

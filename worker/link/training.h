@@ -50,7 +50,7 @@ class Training : private FitObserver {
 
   void OnStep(const StepRecord& record) override;
   void OnValidating(bool validating) override;
-  void OnEpoch(EpochRecord record) override;
+  void OnEpoch(const EpochRecord& record) override;
   absl::Status BetweenSteps() override;
 
   const MemberContext& context_;

@@ -18,7 +18,7 @@ constexpr int64_t kSamples = 40;  // So that a pass ends in a short batch.
 struct Losses : FitObserver {
   std::vector<double> values;
 
-  void OnEpoch(EpochRecord record) override { values.push_back(record.train_loss()); }
+  void OnEpoch(const EpochRecord& record) override { values.push_back(record.train_loss()); }
 };
 
 // The rate and the dropout change as it goes, so a graph that has frozen either shows.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <vector>
 
 #include "core/step_plan.h"
@@ -30,8 +30,8 @@ class RecurrentNetwork {
   struct Scratch {
     FloatBuffer history;  // What each step leaves for the backward pass.
     FloatBuffer work;
-    std::vector<LaneKeys> dropout;      // For each layer.
-    std::optional<FoldedLayer> folded;  // From the first sampling on.
+    std::vector<LaneKeys> dropout;        // For each layer.
+    std::unique_ptr<FoldedLayer> folded;  // From the first sampling on.
   };
 
   RecurrentNetwork(RecurrentModel model, const Kernels& kernels);

@@ -1,6 +1,7 @@
 // How an Unrolling draws paths.
 
 #include <algorithm>
+#include <memory>
 
 #include "worker/engine/series/unrolling.h"
 
@@ -101,7 +102,9 @@ void RecurrentNetwork::Unrolling::Sample(uint64_t seed, float* paths) {
     std::copy_n(own, model_.hidden * saved_lanes, saved);
   });
   const Layer& first = network_.layers_.front();
-  if (!scratch_.folded) scratch_.folded.emplace(model_, first.rows, network_.lanes_);
+  if (!scratch_.folded) {
+    scratch_.folded = std::make_unique<FoldedLayer>(model_, first.rows, network_.lanes_);
+  }
   if (scratch_.folded->pays()) scratch_.folded->Load(first.Weights(weights_));
   const int64_t count = int64_t{rows_} * model_.paths;
   for (int64_t begin = 0; begin < count; begin += network_.lanes_) {
