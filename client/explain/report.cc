@@ -48,7 +48,6 @@ std::string Header(const JobHistory& history) {
     html += Element(
         "p", absl::StrCat(
                  started.kind() == v1::JOB_KIND_TRAIN ? "Training for " : "Applying a model for ",
-
                  started.task().empty() ? "the model's own loss" : started.task(),
                  started.has_target() ? " of " + started.target() : "", ", from ",
                  Count(started.features(), started.has_series() ? "covariate" : "feature"), " and ",

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "coordinator/prepare/rules.h"
-#include "coordinator/prepare/saved_model_rules.h"
 #include "coordinator/prepare/user_model_rules.h"
 #include "coordinator/series/series_rules.h"
 #include "core/device_names.h"

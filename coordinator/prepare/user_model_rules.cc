@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "coordinator/prepare/saved_model_rules.h"
 #include "core/limits.h"
 #include "core/wire/messages.h"
 

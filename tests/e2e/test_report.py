@@ -57,7 +57,7 @@ def test_a_classifier_has_its_curves_time_ledger_and_confusion_matrix(pool, tmp_
         write_job(tmp_path, data=data), {"resources.workers": 1}, "--out", tmp_path / "out"
     )
     report = Report(tmp_path / "out")
-    assert report.texts["h2"][:7] == [
+    assert report.texts["h2"] == [
         "Scores",
         "Training",
         "Confusion matrix",
@@ -65,6 +65,7 @@ def test_a_classifier_has_its_curves_time_ledger_and_confusion_matrix(pool, tmp_
         "Devices",
         "Ledger",
         "Regroups",
+        "Notices",
     ]
     assert report.texts["figcaption"][:2] == ["Loss", "Learning rate"]
     cells = " ".join(report.texts["td"])

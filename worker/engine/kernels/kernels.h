@@ -17,6 +17,9 @@ inline constexpr int kLineFloats = 16;
 
 inline int WholeLines(int floats) { return (floats + kLineFloats - 1) / kLineFloats * kLineFloats; }
 
+// Rows that are an odd number of cache lines apart do not evict each other.
+inline int64_t StrideFor(int width) { return WholeLines(width) | kLineFloats; }
+
 // A row-major matrix whose rows start on a cache line. Kernels work on whole vectors, so they may
 // read and write a row's padding, up to the next multiple of kLineFloats.
 struct Matrix {

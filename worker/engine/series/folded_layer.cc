@@ -12,7 +12,7 @@ FoldedLayer::FoldedLayer(const RecurrentModel& model, int rows, int lanes)
       drawn_lags_(model.DrawnLags(model.horizon - 1)),
       windows_((lanes + model.paths - 2) / model.paths + 1) {
   if (!pays()) return;
-  const int64_t stride = WholeLines(rows_) | kLineFloats;
+  const int64_t stride = StrideFor(rows_);
   memory_ = FloatBuffer((2 * inputs_ + units_) * stride + int64_t{windows_} * WholeLines(inputs_));
   unfolded_ = {memory_.data(), stride};
   folded_ = {unfolded_.Row(inputs_), stride};

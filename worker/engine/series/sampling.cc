@@ -21,16 +21,20 @@ void ForEachRun(Range numbers, int paths, const Visit& visit) {
 
 }  // namespace
 
+void RecurrentNetwork::Unrolling::FeedDrawnLags(int ahead, Matrix to) const {
+  const Matrix drawn{Work(network_.drawn_), lanes_};
+  for (int i = model_.DrawnLags(ahead); i-- > 0;) {
+    std::copy_n(drawn.Row(ahead - model_.lags[i]), lanes_, to.Row(i));
+  }
+}
+
 void RecurrentNetwork::Unrolling::ForwardPaths(Range numbers, int ahead) {
   const int step = inputs_.steps - model_.horizon + ahead;
   const Matrix inputs{InputsAt(step, network_.layers_.front()), lanes_};
   ForEachRun(numbers, model_.paths, [&](int window, Range lanes) {
     Feed(step, window, {inputs.data + lanes.begin, lanes_}, lanes.size());
   });
-  const Matrix drawn{Work(network_.drawn_), lanes_};
-  for (int i = model_.DrawnLags(ahead); i-- > 0;) {
-    std::copy_n(drawn.Row(ahead - model_.lags[i]), lanes_, inputs.Row(i));
-  }
+  FeedDrawnLags(ahead, inputs);
   if (ahead > 0) std::fill_n(inputs.Row(std::ssize(model_.lags)), lanes_, 0);  // No gap.
   Forward(step);
 }
@@ -48,12 +52,8 @@ void RecurrentNetwork::Unrolling::ForwardFoldedPaths(Range numbers, int ahead) {
     std::fill_n(marks.Row(run++) + lanes.begin, lanes.size(), 1);
   });
   for (; run < folded.windows(); ++run) std::fill_n(folded.InputsOf(run), model_.InputsOf(0), 0);
-  const Matrix drawn{Work(network_.drawn_), lanes_};
-  const int lags = model_.DrawnLags(ahead);
-  for (int i = 0; i < lags; ++i) {
-    std::copy_n(drawn.Row(ahead - model_.lags[i]), lanes_, marks.Row(-1 - i));
-  }
-  const Product product = folded.Fold(kernels_, lags);
+  FeedDrawnLags(ahead, {marks.Row(-1), -lanes_});  // Upwards from the marks.
+  const Product product = folded.Fold(kernels_, model_.DrawnLags(ahead));
   Forward(step, &product);
 }
 

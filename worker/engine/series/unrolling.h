@@ -63,7 +63,9 @@ class RecurrentNetwork::Unrolling {
   void Backward(int step, float* gradients);
   void FinishGradients(float* gradients);
 
-  // These are in sampling.cc. The lanes hold the paths `numbers`, counted through all the windows.
+  // These are in sampling.cc. The first gives `to` a row for each lag that the paths have drawn.
+  void FeedDrawnLags(int ahead, Matrix to) const;
+  // The lanes hold the paths `numbers`, counted through all the windows.
   void ForwardPaths(Range numbers, int ahead);
   void ForwardFoldedPaths(Range numbers, int ahead);
   // The lead left `saved_lanes` lanes.

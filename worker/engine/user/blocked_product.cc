@@ -14,9 +14,6 @@ constexpr int64_t kBlockRows = 96;
 constexpr int64_t kBlockColumns = 256;
 constexpr int64_t kBlockDepth = 256;
 
-// Rows that are an odd number of cache lines apart do not evict each other.
-int64_t StrideFor(int width) { return WholeLines(width) | kLineFloats; }
-
 int Within(int64_t block, int64_t left) { return static_cast<int>(std::min(block, left)); }
 
 Matrix CopyBlock(const float* from, int64_t stride, int rows, int width, float* buffer) {
