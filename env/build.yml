@@ -18,7 +18,9 @@ dependencies:
   - simdjson=4.6.11
   - fast_float=8.1.0
   - libutf8proc=2.11.3
-  - libiconv=1.18
+  - icu=78.3
+  - libzip=1.12.1
+  - expat=2.8.5
   - libsqlite=3.54.1
   - libhwy=1.4.0
   - openssl=3.6.5

@@ -16,6 +16,10 @@ dependencies:
   - psutil=7.2.2
   - prometheus_client=0.26.0
   - pytest=9.1.1
+  - pytest-xdist=3.8.0
+  - cryptography=50.0.2
+  - openpyxl=3.1.5
+  - xlsxwriter=3.2.9
   - grpcio=1.78.1
   - protobuf=6.33.5
   - grpcurl=1.9.3
