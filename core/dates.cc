@@ -157,12 +157,13 @@ std::optional<int> ScanZone(Scanner& text) {
   const Scanner::Number hours = text.Digits(2);
   text.OneOf(":");
   const Scanner::Number minutes = text.Digits(2);
+  const int seconds = text.OneOf(":") != 0 ? text.Digits(2).value : 0;  // As in local mean time.
   if (hours.digits == 0 || hours.value > 23 || minutes.value > 59) return std::nullopt;
-  return (sign == '-' ? -60 : 60) * (60 * hours.value + minutes.value);
+  return (sign == '-' ? -1 : 1) * (3600 * hours.value + 60 * minutes.value + seconds);
 }
 
-// Microseconds since midnight, UTC.
-std::optional<int64_t> ScanTime(Scanner& text) {
+// Microseconds since midnight, UTC. It sets `offset` to the zone's.
+std::optional<int64_t> ScanTime(Scanner& text, int& offset) {
   Scanner::Number hour = text.Digits();
   if (!hour.IsShort() || text.OneOf(":") == 0) return std::nullopt;
   const Scanner::Number minute = text.Digits();
@@ -184,6 +185,7 @@ std::optional<int64_t> ScanTime(Scanner& text) {
     return std::nullopt;
   }
   const int64_t seconds = 3600 * hour.value + 60 * minute.value + second.value - *zone;
+  offset = *zone;
   return seconds * kMicrosPerSecond + fraction.value;
 }
 
@@ -191,12 +193,43 @@ int64_t MicrosOf(absl::CivilDay day) {
   return (day - absl::CivilDay(1970, 1, 1)) * 86'400 * kMicrosPerSecond;
 }
 
+// "2024Q1", "2024-Q1", "Q1 2024", "2024-W05" or "2024-W05-3".
+std::optional<Date> ParsePeriod(Scanner text) {
+  Scanner::Number year = text.Digits();
+  if (year.digits == 4) text.OneOf("- /");
+  const char kind = text.OneOf("QqWw");
+  if (kind == 0) return std::nullopt;
+  const Scanner::Number number = text.Digits(2);
+  if (year.digits == 0 && text.OneOf("- /") != 0) year = text.Digits();
+  if (year.digits != 4 || year.value < 1600 || year.value > 2400 || number.value < 1) {
+    return std::nullopt;
+  }
+  if (kind == 'Q' || kind == 'q') {
+    if (number.value > 4 || !text.done()) return std::nullopt;
+    const absl::CivilMonth first(year.value, 3 * number.value - 2);
+    return Date{MicrosOf(first), MicrosOf(first + 3)};
+  }
+  const bool one_day = text.OneOf("-") != 0;
+  const int day = one_day ? text.Digits(1).value : 1;
+  if (number.value > 53 || day < 1 || day > 7 || !text.done()) return std::nullopt;
+  const absl::CivilDay first =
+      absl::CivilDay(1970, 1, 1) + MondayOfWeek(year.value, number.value) + (day - 1);
+  return Date{MicrosOf(first), MicrosOf(first + (one_day ? 1 : 7))};
+}
+
 }  // namespace
+
+int64_t MondayOfWeek(int year, int week) {
+  // The first week is the one that has 4 January.
+  const absl::CivilDay first = absl::PrevWeekday(absl::CivilDay(year, 1, 5), absl::Weekday::monday);
+  return first + int64_t{7} * (week - 1) - absl::CivilDay(1970, 1, 1);
+}
 
 std::optional<Date> ParseDate(std::string_view text, DayOrder order) {
   Scanner scanner(text);
   const std::optional<Day> named = ScanDay(scanner, order);
-  if (!named || (named->year.digits != 2 && named->year.digits != 4)) return std::nullopt;
+  if (!named) return ParsePeriod(Scanner(text));
+  if (named->year.digits != 2 && named->year.digits != 4) return std::nullopt;
   Date date{.short_year = named->year.digits == 2};
   int year = named->year.value;
   if (date.short_year) year += year < 69 ? 2000 : 1900;
@@ -208,7 +241,7 @@ std::optional<Date> ParseDate(std::string_view text, DayOrder order) {
     return date;
   }
   if (!named->day || !scanner.Skip("T, ")) return std::nullopt;
-  const std::optional<int64_t> time = ScanTime(scanner);
+  const std::optional<int64_t> time = ScanTime(scanner, date.offset);
   if (!time || !scanner.done()) return std::nullopt;
   date.micros += *time;
   date.end_micros = date.micros + 1;

@@ -18,11 +18,17 @@ struct Date {
   // Where the month or the day that it names ends. With a time of day, the next microsecond.
   int64_t end_micros = 0;
   bool short_year = false;  // Two digits, taken as 1969 to 2068.
+  int offset = 0;           // Of its zone, in seconds east of UTC.
 };
 
 // Reads ISO 8601 and its looser kin (2024/1/5), numeric dates with the year last, and English month
-// names, each with an optional time and zone. Dates with dots always have the day first.
+// names, each with an optional time and zone. Dates with dots always have the day first. A quarter
+// (2024Q1, Q1 2024) or an ISO week (2024-W05) is its first day.
 std::optional<Date> ParseDate(std::string_view text, DayOrder order);
+
+// The Monday of an ISO week, as days since the Unix epoch. Weeks 0 and 53 count on into the
+// neighbouring years.
+int64_t MondayOfWeek(int year, int week);
 
 // The first moment, in seconds, that is after all of a year, a month, a day or a time. Nothing
 // unless `text` has just one reading.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "core/wording.h"
 
 namespace muster {
@@ -46,6 +47,7 @@ absl::StatusOr<FeatureEncoder::Binding> FeatureEncoder::Bind(const Feature& feat
   Binding binding{.feature = &feature, .column = found->second};
   for (int32_t index = 0; const std::string& name : feature.categories) {
     binding.index_of_word[name] = index;
+    binding.index_of_word.emplace(WithPlainSpaces(name), index);
     if (const auto number = CategoryNumber(name)) binding.index_of_number.emplace(*number, index);
     for (const auto& spellings : kBooleans) {
       if (std::ranges::count(spellings, name) == 0) continue;
@@ -103,24 +105,39 @@ absl::StatusOr<FeatureEncoder> FeatureEncoder::Create(const Schema& schema,
   return encoder;
 }
 
+// A word that is no category may be one that is spelled otherwise: " a", "007" for 7, "true" for 1.
+int32_t FeatureEncoder::Binding::IndexOf(const std::string& word) const {
+  auto found = index_of_word.find(word);
+  if (found == index_of_word.end()) found = index_of_word.find(WithPlainSpaces(word));
+  if (found != index_of_word.end()) return found->second;
+  constexpr size_t kExactDigits = 15;
+  std::optional<double> value;
+  if (word == "true" || word == "false") value = word == "true" ? 1 : 0;
+  if (word.size() <= kExactDigits && std::ranges::all_of(word, absl::ascii_isdigit)) {
+    value = CategoryNumber(word);
+  }
+  const auto number = value ? index_of_number.find(*value) : index_of_number.end();
+  return number == index_of_number.end() ? -1 : number->second;
+}
+
 // Each row's index among the feature's slots, or -1.
 std::vector<int32_t> FeatureEncoder::Binding::Categories(const Block& block,
                                                          std::span<const uint64_t> ids) const {
-  const auto find = [](const auto& index_of, const auto& value) {
-    const auto found = index_of.find(value);
-    return found == index_of.end() ? -1 : found->second;
+  const auto index_of = [this](double number) {
+    const auto found = index_of_number.find(number);
+    return found == index_of_number.end() ? -1 : found->second;
   };
   const BlockColumn& values = block.columns[column];
   std::vector<int32_t> index_of_code;
   index_of_code.reserve(values.words.size());
-  for (const std::string& word : values.words) index_of_code.push_back(find(index_of_word, word));
+  for (const std::string& word : values.words) index_of_code.push_back(IndexOf(word));
 
   std::vector<int32_t> indexes(ids.size(), feature->flag_missing ? feature->slots() - 1 : -1);
   for (size_t i = 0; i < ids.size(); ++i) {
     const size_t row = ids[i] - block.rows.begin;
     if (values.IsMissing(row)) continue;
-    indexes[i] = values.is_text() ? index_of_code[values.codes[row]]
-                                  : find(index_of_number, values.numbers[row]);
+    indexes[i] =
+        values.is_text() ? index_of_code[values.codes[row]] : index_of(values.numbers[row]);
   }
   return indexes;
 }
@@ -144,7 +161,7 @@ absl::Status FeatureEncoder::Binding::Scale(const Block& block, std::span<const 
   for (const uint64_t id : ids) {
     const double value = values[id];
     const bool missing = std::isnan(value);
-    const double scaled = ((missing ? fill : value) - center) * factor;
+    const double scaled = feature->Clipped(((missing ? fill : value) - center) * factor);
     if (!(FitsFloat(value) && FitsFloat(scaled)) && !missing) {
       return BadCell(id, feature->column, value, " is too large for float32",
                      FitsFloat(value) ? " once scaled" : "", ". Fix or remove the row.");
@@ -166,7 +183,7 @@ absl::Status FeatureEncoder::Binding::CopyTensors(const Block& block, std::span<
   for (const uint64_t id : ids) {
     size_t next = 0;
     for (const double value : numbers.subspan((id - block.rows.begin) * width, width)) {
-      const double scaled = (value - feature->center) * factor;
+      const double scaled = feature->Clipped((value - feature->center) * factor);
       if (std::isnan(value)) {
         return BadCell(id, feature->column, "a value is missing. Fix or remove the row.");
       }

@@ -74,6 +74,7 @@ class FeatureEncoder {
     absl::flat_hash_map<std::string, int32_t> index_of_word;
     absl::flat_hash_map<double, int32_t> index_of_number;
 
+    int32_t IndexOf(const std::string& word) const;
     std::vector<int32_t> Categories(const Block& block, std::span<const uint64_t> ids) const;
     Values Numbers(const Block& block) const;
     absl::Status Scale(const Block& block, std::span<const uint64_t> ids, float* out, size_t stride,

@@ -21,6 +21,8 @@ void KeepFreedMemory() {
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
+void ReturnFreedMemory() { malloc_trim(0); }
+
 KeepLargeBuffers::KeepLargeBuffers() {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);  // The most that it takes.
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
@@ -30,7 +32,7 @@ KeepLargeBuffers::KeepLargeBuffers() {
 KeepLargeBuffers::~KeepLargeBuffers() {
   KeepFreedMemory();
   mallopt(M_TOP_PAD, 128 << 10);
-  malloc_trim(0);
+  ReturnFreedMemory();
 }
 
 }  // namespace muster

@@ -15,6 +15,9 @@ void YieldMemoryFirst();
 // each block of data, and would otherwise be faulted in afresh each time.
 void KeepFreedMemory();
 
+// Gives what has been freed back to the system.
+void ReturnFreedMemory();
+
 // While it lives, the allocator keeps much more, for the tensors that each step makes and frees.
 class KeepLargeBuffers {
  public:

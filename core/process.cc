@@ -1,5 +1,6 @@
 #include "core/process.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -34,6 +35,28 @@ pid_t ForkBoundChild(int signal) {
     if (getppid() != parent) _exit(1);  // The parent ended before the line above.
   }
   return child;
+}
+
+ShellCommand StartShell(const std::string& command, const std::filesystem::path& folder) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return {};
+  const pid_t child = ForkBoundChild(SIGTERM);
+  if (child == 0) {
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_DFL);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(ends[1], STDOUT_FILENO);
+    if (folder.empty() || chdir(folder.c_str()) == 0) {
+      execl("/bin/bash", "bash", "-o", "pipefail", "-c", command.c_str(), nullptr);
+    }
+    _exit(127);
+  }
+  close(ends[1]);
+  if (child > 0) return {child, ends[0]};
+  close(ends[0]);
+  return {};
 }
 
 std::string OutputOfChild(const std::function<void()>& work) {

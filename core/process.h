@@ -15,6 +15,15 @@ namespace muster {
 // ends.
 pid_t ForkBoundChild(int signal);
 
+// A shell command whose standard output the caller reads.
+struct ShellCommand {
+  pid_t process = -1;  // If it could not be started, errno says why.
+  int output = -1;
+};
+
+// Runs it in `folder`, with nothing on standard input. Any failure in a pipeline is its failure.
+ShellCommand StartShell(const std::string& command, const std::filesystem::path& folder);
+
 // What `work` prints when it runs in a forked child.
 std::string OutputOfChild(const std::function<void()>& work);
 

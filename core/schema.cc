@@ -4,8 +4,10 @@
 #include <array>
 #include <charconv>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 
 namespace muster {
 
@@ -36,10 +38,53 @@ void FitNumbers(const Moments& moments, std::string_view scale, Feature& feature
   feature.fill = moments.mean;
   feature.flag_missing = moments.missing > 0;
   if (scale == "none") return;
-  const bool standard = scale == "standard" || moments.count == 0;
+  const bool standard = scale != "minmax" || moments.count == 0;
   const double spread = standard ? moments.Deviation() : moments.most - moments.least;
   feature.center = standard ? moments.mean : moments.least;
   feature.scale = moments.most > moments.least && std::isnormal(spread) ? spread : 0;
+}
+
+void FitRobustly(const Moments& moments, std::vector<double> sample, Feature& feature) {
+  constexpr double kClip = 3;
+  FitNumbers(moments, "standard", feature);
+  std::erase_if(sample, [](double value) { return !FitsFloat(value); });
+  if (sample.empty() || feature.scale == 0) return;
+  std::ranges::sort(sample);
+  const auto quantile = [&sample](double level) {
+    const double place = level * static_cast<double>(sample.size() - 1);
+    const auto below = static_cast<size_t>(place);
+    return std::lerp(sample[below], sample[std::min(below + 1, sample.size() - 1)],
+                     place - std::floor(place));
+  };
+  feature.clip = kClip;
+  feature.fill = feature.center = quantile(0.5);
+  feature.scale = quantile(0.75) - quantile(0.25);
+  // A range that is only the noise of rounding is none.
+  if (feature.scale > 1e-14 * std::abs(feature.center) && std::isnormal(feature.scale)) return;
+
+  // Most values are equal. Half the range serves, unless a stray one has stretched that.
+  feature.scale = (moments.most - moments.least) / 2;
+  for (double& value : sample) value = std::abs(value - feature.center);
+  std::erase_if(sample, [&](double away) { return away <= 1e-14 * std::abs(feature.center); });
+  std::ranges::sort(sample);
+  if (!sample.empty()) feature.scale = std::min(feature.scale, 10 * quantile(0.5));
+}
+
+std::string WithPlainSpaces(std::string_view text) {
+  if (std::ranges::all_of(text, absl::ascii_isascii)) {
+    return std::string(absl::StripAsciiWhitespace(text));
+  }
+  // No-break, en, em, figure, thin, narrow and ideographic spaces, and two that have no width.
+  const std::string plain = absl::StrReplaceAll(text, {{"\u00A0", " "},
+                                                       {"\u2002", " "},
+                                                       {"\u2003", " "},
+                                                       {"\u2007", " "},
+                                                       {"\u2009", " "},
+                                                       {"\u202F", " "},
+                                                       {"\u3000", " "},
+                                                       {"\u200B", ""},
+                                                       {"\uFEFF", ""}});
+  return std::string(absl::StripAsciiWhitespace(plain));
 }
 
 std::string CategoryName(double value) {

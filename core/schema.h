@@ -33,6 +33,8 @@ struct Feature {
   bool flag_missing = false;
   // Of a column that a user's model takes as one tensor. The feature then covers all its elements.
   std::string dtype;
+  double clip = 0;        // If above 0, the size that a scaled number nears but never reaches.
+  bool by_value = false;  // A user's model gets the classes' own numbers, not their indexes.
 
   bool tensor() const { return !dtype.empty(); }
   bool categorical() const { return !categories.empty(); }
@@ -45,8 +47,9 @@ struct Feature {
   }
   // What an offset from the center is multiplied by.
   double factor() const { return scale == 0 ? 0 : 1 / scale; }
+  double Clipped(double z) const { return clip > 0 ? z / std::sqrt(1 + z * z / (clip * clip)) : z; }
   float Scaled(double number) const {
-    return scale == 0 ? 0 : static_cast<float>((number - center) / scale);
+    return scale == 0 ? 0 : static_cast<float>(Clipped((number - center) / scale));
   }
 };
 
@@ -96,8 +99,15 @@ inline constexpr std::array<TensorType, 5> kTensorTypes = {{{"float32", false, 0
 const TensorType* FindTensorType(std::string_view name);
 
 // Fits a numeric feature's scaler and filling to the moments of its training values. `scale` is
-// the job's data.scale.
+// the job's data.scale, and `robust` is taken as `standard`.
 void FitNumbers(const Moments& moments, std::string_view scale, Feature& feature);
+
+// Scales by the median and the interquartile range of `sample`, which are some of the values that
+// `moments` describes, and clips softly. A few stray values then hardly matter.
+void FitRobustly(const Moments& moments, std::vector<double> sample, Feature& feature);
+
+// `text` with an ordinary space for each space of any kind, and with none at its ends.
+std::string WithPlainSpaces(std::string_view text);
 
 // The name of a category that a column holds as a number: its shortest exact spelling.
 std::string CategoryName(double value);

@@ -11,6 +11,7 @@ struct Range {
   int64_t begin = 0;
   int64_t end = 0;
 
+  bool operator==(const Range&) const = default;
   int64_t size() const { return end - begin; }
 
   // One of `parts` near-equal pieces. Together they cover the range once; some may be empty.

@@ -55,9 +55,33 @@ double StepsIn(double seconds, const Frequency& frequency) {
   return seconds / frequency.Seconds();
 }
 
+// The same, less the steps that are closed. 0 for a day, if open days differ in length.
+double PointsIn(double seconds, const Frequency& frequency) {
+  if (frequency.open.empty() || seconds < kDay) return StepsIn(seconds, frequency);
+  if (seconds > kDay) return static_cast<double>(frequency.OpenInWeek()) * seconds / kWeek;
+  const int64_t steps = std::llround(kDay / frequency.count);
+  std::set<int64_t> lengths;
+  for (int day = 0; day < 7; ++day) {
+    lengths.insert(frequency.OpenBefore((day + 1) * steps) - frequency.OpenBefore(day * steps));
+  }
+  lengths.erase(0);
+  return lengths.size() == 1 ? static_cast<double>(*lengths.begin()) : 0;
+}
+
+// Empty unless `name` is a number of points in a month.
+std::vector<int> MonthDaysNamed(std::string_view name) {
+  if (name == "2/mo" || name == "sms") return {1, 15};
+  if (name == "sm" || name == "sme") return {15, Frequency::kLastDay};
+  if (name == "3/mo") return {1, 11, 21};
+  return name == "4/mo" ? std::vector{1, 8, 15, 22} : std::vector<int>();
+}
+
 }  // namespace
 
 std::optional<Frequency> Frequency::Parse(std::string_view text) {
+  if (std::vector<int> days = MonthDaysNamed(absl::AsciiStrToLower(text)); !days.empty()) {
+    return Frequency{.unit = Unit::kPartOfMonth, .month_days = std::move(days)};
+  }
   const size_t digits = std::min(text.size(), text.find_first_not_of("0123456789"));
   int count = 1;
   if (digits > 0 && !absl::SimpleAtoi(text.substr(0, digits), &count)) return std::nullopt;
@@ -75,6 +99,7 @@ std::optional<Frequency> Frequency::Parse(std::string_view text) {
 }
 
 std::string Frequency::Text() const {
+  if (unit == Unit::kPartOfMonth) return absl::StrCat(month_days.size(), "/mo");
   for (const Named& named : kNames) {
     const double times = count / named.size.count;
     const bool whole = times > 0.5 && std::abs(times - std::round(times)) < 1e-9 * times;
@@ -86,12 +111,19 @@ std::string Frequency::Text() const {
 
 double Frequency::Seconds() const {
   if (unit == Unit::kBusinessDay) return count * kWeek / 5;
+  if (unit == Unit::kPartOfMonth) return kMeanMonth / static_cast<double>(month_days.size());
   return unit == Unit::kMonth ? count * kMeanMonth : count;
+}
+
+int64_t Frequency::OpenBefore(int64_t step) const {
+  int64_t points = 0;
+  for (const Range range : open) points += std::clamp(step, range.begin, range.end) - range.begin;
+  return points;
 }
 
 int Frequency::Season() const {
   for (const double period : {kDay, kWeek, kMeanYear, kHour, kMinute}) {
-    const double steps = StepsIn(period, *this);
+    const double steps = PointsIn(period, *this);
     const bool fits = period == kMeanYear || std::abs(steps - std::round(steps)) < 1e-6;
     if (fits && steps > 1.99 && steps <= kLongestSeason) return static_cast<int>(std::round(steps));
   }
@@ -118,7 +150,7 @@ std::vector<int> DefaultLags(const std::optional<Frequency>& frequency, int seas
   };
   if (frequency) {
     for (const Cycle& cycle : kCycles) {
-      add(StepsIn(cycle.seconds, *frequency), cycle.repeats, cycle.reach);
+      add(PointsIn(cycle.seconds, *frequency), cycle.repeats, cycle.reach);
     }
   }
   if (!frequency || season != frequency->Season()) {

@@ -11,7 +11,8 @@ namespace muster {
 // Unix epoch, or a plain number, for which `spacing` counts plain units as if they were seconds.
 struct Timeline {
   Frequency spacing;
-  // The time of position 0. For business days it is the time of day, and position 0 is a Monday.
+  // The time of position 0. For business days and parts of months it is the time of day, and with
+  // closed hours, how far the points lie past the steps from midnight.
   double anchor = 0;
   bool month_end = false;  // Months' points are on their last days, whatever the anchor's.
 
@@ -21,9 +22,16 @@ struct Timeline {
   int64_t Nearest(double time) const;
   // The first position that is not before `time`.
   int64_t Ceiling(double time) const;
+  // Whether the step nearest to `time`, or with `floor` the one that it falls in, is closed.
+  bool IsClosed(double time, bool floor) const;
+  // That step, counted from a Monday's midnight as if none were closed.
+  int64_t StepOf(double time, bool floor) const;
 };
 
 bool IsWeekend(double time);
+
+// The remainder, which is not negative.
+inline int64_t Wrapped(int64_t value, int64_t period) { return (value % period + period) % period; }
 
 // A date, or a plain time without the noise of its arithmetic.
 std::string TimeText(double time, bool dated);

@@ -32,7 +32,9 @@ struct WindowSpec {
   int season = 1;
   std::vector<int> lags = {1};  // Ascending.
   std::vector<double> cycles;
-  bool counts = false;  // The loss takes targets as they are, not scaled.
+  bool counts = false;    // The loss takes targets as counts, not scaled.
+  double count_unit = 1;  // One count, in the data's units.
+  int spikes = 0;         // How many of a window's values may be limited before they scale it.
 
   Schema schema;  // Its features are the past covariates, the future ones, and the static ones.
   int past_covariates = 0;
