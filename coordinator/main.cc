@@ -7,12 +7,15 @@
 #include "CLI/CLI.hpp"
 #include "coordinator/coordinator.h"
 #include "coordinator/server.h"
+#include "coordinator/storage/backup.h"
 #include "coordinator/targets_file.h"
 #include "core/memory.h"
 #include "core/wire/address.h"
 #include "core/wire/command_line.h"
 #include "core/wire/logging.h"
 #include "core/wire/stop_signals.h"
+#include "core/wire/token_tls.h"
+#include "core/wording.h"
 
 namespace muster {
 namespace {
@@ -27,22 +30,50 @@ struct Options {
   std::string targets_file;
   AccessFiles access;
   bool make_token = false;
-  bool insecure = false;
+  std::string backup;
   StorageOptions storage;
   double worker_timeout = absl::ToDoubleSeconds(Coordinator::kWorkerTimeout);
   bool no_user_models = false;
   bool remove_state = false;
 };
 
+absl::StatusOr<std::string> OwnToken() {
+  const std::filesystem::path file = HomeTokenFile();
+  if (file.empty()) return Invalid("HOME is not set. Give a token with --token-file.");
+  absl::Status made = MakePrivateFolder(file.parent_path());
+  if (made.ok()) made = MakeTokenFile(file);
+  if (!made.ok()) return Invalid(made.message(), ". Give a token with --token-file.");
+  Log().Info("the token is in " + file.string());
+  return ReadHomeToken();
+}
+
+// Unless it is told to be insecure, it has a token, and beyond loopback TLS too.
 absl::StatusOr<Endpoint> EndpointOf(const Options& options) {
+  MUSTER_RETURN_IF_ERROR(At("--listen", CheckAddress(options.listen)));
+  if (options.metrics_listen != "off") {
+    MUSTER_RETURN_IF_ERROR(At("--metrics-listen", CheckAddress(options.metrics_listen)));
+  }
   if (options.make_token) MUSTER_RETURN_IF_ERROR(MakeTokenFile(options.access.token));
   MUSTER_ASSIGN_OR_RETURN(Access access, ReadAccess(options.access));
-  MUSTER_RETURN_IF_ERROR(At("--listen", CheckExposure(options.listen, access, options.insecure)));
-  if (options.metrics_listen != "off") {
-    MUSTER_RETURN_IF_ERROR(
-        At("--metrics-listen", CheckExposure(options.metrics_listen, access, options.insecure)));
+  if (access.insecure) return Endpoint{options.listen, std::move(access)};
+  if (access.token.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(access.token, OwnToken());
+  }
+  if (access.tls_cert.empty() && !IsLoopback(options.listen)) {
+    MUSTER_ASSIGN_OR_RETURN(TokenCertificates made, CertificatesOf(access.token));
+    access.tls_cert = std::move(made.certificate);
+    access.tls_key = std::move(made.key);
+    // For clients that do not derive it themselves. A full disk is no reason to stay down.
+    MUSTER_RETURN_IF_ERROR(MakePrivateFolder(options.state_dir));
+    WriteFile(std::filesystem::path(options.state_dir) / "ca.pem", made.authority).IgnoreError();
   }
   return Endpoint{options.listen, std::move(access)};
+}
+
+absl::Status RunBackup(const Options& options) {
+  const absl::StatusOr<int64_t> jobs = BackUp(options.state_dir, options.backup);
+  if (jobs.ok()) Log().Info(absl::StrCat("saved ", Count(*jobs, "job"), " in ", options.backup));
+  return At("--backup", jobs.status());
 }
 
 absl::Status Serve(const Options& options, const Endpoint& endpoint, Coordinator& coordinator) {
@@ -70,6 +101,7 @@ absl::Status Run(Options options) {
   KeepFreedMemory();
   if (options.remove_state) options.storage.durability = Durability::kUnsynced;
   std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is a failed write, like a full disk.
+  if (!options.backup.empty()) return RunBackup(options);
   MUSTER_ASSIGN_OR_RETURN(const Endpoint endpoint, EndpointOf(options));
   MUSTER_ASSIGN_OR_RETURN(
       const auto coordinator,
@@ -77,7 +109,9 @@ absl::Status Run(Options options) {
                         {absl::Seconds(options.worker_timeout), !options.no_user_models}));
   absl::Status status = Serve(options, endpoint, *coordinator);
   std::error_code ignored;
-  if (options.remove_state) std::filesystem::remove_all(options.state_dir, ignored);
+  if (!options.remove_state) return status;
+  std::filesystem::remove_all(options.state_dir, ignored);
+  std::filesystem::remove_all(options.storage.spill_folder, ignored);
   return status;
 }
 
@@ -107,7 +141,11 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11's
   CLI::Option* token = muster::AddTokenOption(app, options.access);
   app.add_flag("--make-token", options.make_token, "Make the token file if it does not exist")
       ->needs(token);
-  muster::AddInsecureOption(app, options.insecure);
+  app.add_flag("--insecure", options.access.insecure,
+               "Make no token, and use no TLS, unless they are given");
+  muster::AddPathOption(app, "--backup", options.backup,
+                        "Only copy the state folder, which may be in use, to this new folder")
+      ->type_name("DIR");
   CLI::Option* certificate = muster::AddPathOption(app, "--tls-cert", options.access.tls_cert,
                                                    "Use TLS, with this certificate chain");
   muster::AddPathOption(app, "--tls-key", options.access.tls_key, "Its private key");
@@ -118,6 +156,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11's
   // For the private cluster, whose client may be killed before it can tidy up. Not shown in the
   // help.
   app.add_flag("--remove-state-dir-on-exit", options.remove_state)->group("");
+  app.add_option("--spill-dir", options.storage.spill_folder)->group("");
   if (const auto code = muster::ParseCommandLine(app, argc, argv)) return *code;
 
   muster::BlockStopSignals();

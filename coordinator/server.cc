@@ -42,10 +42,11 @@ class BlobAdapter final : public v1::BlobService::Service {
     v1::PutBlobRequest request;
     bool unused = reader->Read(&request);
     const std::string digest = request.digest();
-    return ToRpc(coordinator_.blobs().Put(digest, [&]() -> std::optional<std::string_view> {
-      if (std::exchange(unused, false) || reader->Read(&request)) return request.chunk();
-      return std::nullopt;
-    }));
+    return ToRpc(
+        coordinator_.blobs().Put(digest, request.bytes(), [&]() -> std::optional<std::string_view> {
+          if (std::exchange(unused, false) || reader->Read(&request)) return request.chunk();
+          return std::nullopt;
+        }));
   }
 
   grpc::Status GetBlob(Context* /*context*/, const v1::GetBlobRequest* request,

@@ -2,7 +2,7 @@ muster_library(muster_files SOURCES files.cc DEPS muster_core)
 
 muster_library(muster_wire PRECOMPILED muster_rpc_headers
   SOURCES access.cc blob_client.cc checkpoint.cc dataset.cc digest.cc inheritance.cc json.cc messages.cc
-          model_card.cc rpc.cc series.cc spec_keys.cc stop_signals.cc
+          model_card.cc rpc.cc series.cc spec_keys.cc stop_signals.cc token_tls.cc transport.cc
   DEPS muster_files muster_proto nlohmann_json::nlohmann_json
   PRIVATE_DEPS OpenSSL::Crypto)
 target_compile_definitions(muster_wire PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")

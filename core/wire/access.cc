@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 #include <memory>
 
@@ -82,7 +84,7 @@ absl::StatusOr<std::string> ReadKey(const AccessFiles& files, const std::string&
   return Invalid(files.tls_key, ": is not the key of ", files.tls_cert);
 }
 
-bool IsLoopback(const addrinfo& found) {
+bool IsOnLoopback(const addrinfo& found) {
   if (found.ai_family == AF_INET6) {
     return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(found.ai_addr)->sin6_addr);
   }
@@ -90,24 +92,22 @@ bool IsLoopback(const addrinfo& found) {
          ntohl(reinterpret_cast<const sockaddr_in*>(found.ai_addr)->sin_addr.s_addr) >> 24 == 127;
 }
 
-// False too for a name that does not resolve.
+}  // namespace
 bool IsLoopback(std::string_view address) {
   if (IsUnixAddress(address)) return true;
   addrinfo* found = nullptr;
   const addrinfo every_family{};
   if (getaddrinfo(BareHostOf(address).c_str(), nullptr, &every_family, &found) != 0) return false;
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
-  while (found != nullptr && IsLoopback(*found)) found = found->ai_next;
+  while (found != nullptr && IsOnLoopback(*found)) found = found->ai_next;
   return found == nullptr;
 }
-
-}  // namespace
 
 absl::StatusOr<Access> ReadAccess(const AccessFiles& files) {
   if (files.tls_cert.empty() != files.tls_key.empty()) {
     return Invalid("--tls-cert and --tls-key go together; give both");
   }
-  Access access;
+  Access access{.insecure = files.insecure};
   MUSTER_ASSIGN_OR_RETURN(access.token, FindToken(files.token));
   MUSTER_ASSIGN_OR_RETURN(access.tls_ca, ReadCertificate(files.tls_ca));
   MUSTER_ASSIGN_OR_RETURN(access.tls_cert, ReadCertificate(files.tls_cert));
@@ -124,6 +124,18 @@ absl::StatusOr<Access> ReadCallerAccess(const AccessFiles& files) {
   return ReadAccess(files);
 }
 
+std::string HomeTokenFile() {
+  const std::string home = Setting("HOME");
+  return home.empty() ? "" : home + "/.muster/token";
+}
+
+absl::StatusOr<std::string> ReadHomeToken() {
+  const std::string path = HomeTokenFile();
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) return "";
+  MUSTER_ASSIGN_OR_RETURN(const std::string text, ReadSecret("the token", path));
+  return CheckedToken(text, path);
+}
+
 absl::Status MakeTokenFile(const std::string& path) {
   if (std::error_code ignored; std::filesystem::exists(path, ignored)) return absl::OkStatus();
   std::array<unsigned char, 32> random{};
@@ -131,14 +143,20 @@ absl::Status MakeTokenFile(const std::string& path) {
   const std::string token =
       absl::BytesToHexString({reinterpret_cast<const char*>(random.data()), random.size()});
   const mode_t before = umask(S_IRWXG | S_IRWXO);
-  absl::Status written = WriteFile(path, token + "\n");
+  // Of two coordinators that start at once, the first to link its file sets the token.
+  const std::string draft = absl::StrCat(path, ".", getpid());
+  absl::Status written = WriteFile(draft, token + "\n");
   umask(before);
+  if (written.ok() && link(draft.c_str(), path.c_str()) != 0 && errno != EEXIST) {
+    written = absl::ErrnoToStatus(errno, path);
+  }
+  unlink(draft.c_str());
   return written;
 }
 
-absl::Status CheckExposure(std::string_view address, const Access& access, bool insecure) {
+absl::Status CheckExposure(std::string_view address, const Access& access) {
   MUSTER_RETURN_IF_ERROR(CheckAddress(address));
-  if (insecure || !access.token.empty() || IsLoopback(address)) return absl::OkStatus();
+  if (access.insecure || !access.token.empty() || IsLoopback(address)) return absl::OkStatus();
   return Invalid(address, " is beyond loopback, and there is no token. Give one with --token-file ",
                  "or MUSTER_TOKEN, or add --insecure.");
 }

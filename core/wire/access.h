@@ -14,6 +14,7 @@ struct AccessFiles {
   std::string tls_ca;
   std::string tls_cert;
   std::string tls_key;
+  bool insecure = false;
 };
 
 // The TLS parts are PEM. `tls_ca` is what the other side's certificate must be signed by.
@@ -22,6 +23,8 @@ struct Access {
   std::string tls_ca;
   std::string tls_cert;
   std::string tls_key;
+  std::string tls_name;   // That the coordinator's certificate has, if not the one that is dialled.
+  bool insecure = false;  // Calls may cross a network without TLS.
 };
 
 // A coordinator, and how to be let in.
@@ -41,10 +44,18 @@ absl::StatusOr<Access> ReadAccess(const AccessFiles& files);
 // The same for a client or a worker, which uses TLS only if it has a CA.
 absl::StatusOr<Access> ReadCallerAccess(const AccessFiles& files);
 
+// Where a coordinator keeps its token unless it is given one. Empty if there is no home folder.
+std::string HomeTokenFile();
+// The token in that file, or none if there is no such file.
+absl::StatusOr<std::string> ReadHomeToken();
+
 // Writes a random token that only this user can read, unless the file exists.
 absl::Status MakeTokenFile(const std::string& path);
 
+// Whether only this machine can reach `address`. False for a name that does not resolve.
+bool IsLoopback(std::string_view address);
+
 // Fails if a server that has no token would listen on `address` beyond loopback.
-absl::Status CheckExposure(std::string_view address, const Access& access, bool insecure);
+absl::Status CheckExposure(std::string_view address, const Access& access);
 
 }  // namespace muster

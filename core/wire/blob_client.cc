@@ -20,6 +20,7 @@ absl::StatusOr<std::string> PutBlob(const std::shared_ptr<grpc::Channel>& channe
   const auto writer = stub.PutBlob(&context, &response);
   v1::PutBlobRequest request;
   request.set_digest(digest);
+  request.set_bytes(std::ssize(bytes));
   do {
     request.set_chunk(bytes.substr(0, kChunkBytes));
     bytes.remove_prefix(request.chunk().size());

@@ -13,7 +13,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "muster checkpoint ";
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;  // 2 adds fields to the plan, which a reader of 1 would ignore.
 constexpr size_t kDigestBytes = 64;
 
 absl::Status Damaged() { return absl::DataLossError("it is damaged, or not a checkpoint"); }

@@ -24,8 +24,9 @@ inline CLI::Option* AddPathOption(CLI::App& app, const char* name, std::string& 
 }
 
 inline CLI::Option* AddTokenOption(CLI::App& app, AccessFiles& files) {
-  return AddPathOption(app, "--token-file", files.token,
-                       "Holds the cluster's token [MUSTER_TOKEN, or MUSTER_TOKEN_FILE]");
+  return AddPathOption(
+      app, "--token-file", files.token,
+      "Holds the cluster's token [MUSTER_TOKEN, MUSTER_TOKEN_FILE, or ~/.muster/token]");
 }
 
 // For a client or a worker. The environment gives what the flags do not.
@@ -40,10 +41,8 @@ inline void AddCallerOptions(CLI::App& app, AccessFiles& files) {
   add("--tls-ca", files.tls_ca, "MUSTER_TLS_CA", "Use TLS, and trust this CA's certificates");
   add("--tls-cert", files.tls_cert, "MUSTER_TLS_CERT", "A certificate to show, for mutual TLS");
   add("--tls-key", files.tls_key, "MUSTER_TLS_KEY", "Its private key");
-}
-
-inline void AddInsecureOption(CLI::App& app, bool& insecure) {
-  app.add_flag("--insecure", insecure, "Listen beyond loopback even without a token");
+  app.add_flag("--insecure", files.insecure, "Allow a network without TLS, or without a token")
+      ->envname("MUSTER_INSECURE");
 }
 
 // Adds --version and parses. Returns an exit code if the program has nothing more to do.

@@ -7,7 +7,9 @@
 #include <cerrno>
 #include <system_error>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/resize_and_overwrite.h"
+#include "absl/strings/str_split.h"
 
 namespace muster {
 namespace {
@@ -105,7 +107,14 @@ void DraftFile::RemoveAll(const std::filesystem::path& path) {
   std::error_code ignored;
   for (const std::filesystem::path& file :
        std::filesystem::directory_iterator(path.parent_path(), ignored)) {
-    if (file.extension() == ".part" && file.stem().stem() == path.filename()) unlink(file.c_str());
+    if (file.extension() != ".part" || file.stem().stem() != path.filename()) continue;
+    // Only a name that Open gives: a process id and a count.
+    const std::string mark = file.stem().extension().string().substr(1);
+    const std::vector<std::string_view> numbers = absl::StrSplit(mark, '-');
+    const auto is_number = [](std::string_view text) {
+      return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
+    };
+    if (numbers.size() == 2 && std::ranges::all_of(numbers, is_number)) unlink(file.c_str());
   }
 }
 
@@ -140,6 +149,12 @@ absl::Status WriteFile(const std::filesystem::path& path, std::string_view bytes
   MUSTER_ASSIGN_OR_RETURN(DraftFile draft, DraftFile::Open(path));
   MUSTER_RETURN_IF_ERROR(draft.file().Write(bytes));
   return draft.Commit(durability);
+}
+
+int64_t FreeBytes(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::filesystem::space_info space = std::filesystem::space(path, error);
+  return error ? 0 : static_cast<int64_t>(space.available);
 }
 
 absl::Status SyncFolder(const std::filesystem::path& path) {

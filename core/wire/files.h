@@ -76,6 +76,9 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
 absl::Status WriteFile(const std::filesystem::path& path, std::string_view bytes,
                        Durability durability = Durability::kSynced);
 
+// What may still be written to the file system of `path`. 0 if that cannot be told.
+int64_t FreeBytes(const std::filesystem::path& path);
+
 // Makes the names in a folder survive a power cut.
 absl::Status SyncFolder(const std::filesystem::path& path);
 

@@ -11,14 +11,30 @@ v1::JobSpec Shaping(const v1::JobSpec& spec) {
   *shaping.mutable_model() = spec.model();
   *shaping.mutable_data() = spec.data();
   // A user's model is matched by the names of its weights.
-  for (const std::string_view key : {"path", "eval_path", "program", "eval_program", "inputs"}) {
+  for (const std::string_view key :
+       {"path", "eval_path", "program", "eval_program", "inputs", "output"}) {
     ClearKey(key, *shaping.mutable_model());
   }
-  for (const std::string_view key :
-       {"model.dropout", "model.paths", "model.quantiles", "data.train", "data.validation",
-        "data.test", "data.features", "data.ignore", "data.shuffle", "data.repeat", "data.labels",
-        "data.weight", "data.class_weights", "data.balance_classes", "data.series.id",
-        "data.series.time", "data.series.time_unit", "data.series.layout"}) {
+  for (const std::string_view key : {"model.dropout",
+                                     "model.paths",
+                                     "model.quantiles",
+                                     "data.train",
+                                     "data.validation",
+                                     "data.test",
+                                     "data.features",
+                                     "data.ignore",
+                                     "data.shuffle",
+                                     "data.repeat",
+                                     "data.labels",
+                                     "data.weight",
+                                     "data.class_weights",
+                                     "data.balance_classes",
+                                     "data.series.id",
+                                     "data.series.time",
+                                     "data.series.time_unit",
+                                     "data.series.layout",
+                                     "data.series.id_columns",
+                                     "data.series.time_columns"}) {
     ClearKey(key, shaping);
   }
   return shaping;
@@ -31,13 +47,20 @@ std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec) {
   *inherited.mutable_data()->mutable_classes() = model.schema().target().categories();
   v1::ModelSpec origin = model.spec().model();
   if (spec.model().has_path()) {
-    for (const std::string_view key : {"eval_path", "program", "eval_program"}) {
+    for (const std::string_view key : {"eval_path", "program", "eval_program", "output"}) {
       ClearKey(key, origin);
     }
   }
   FillIn(origin, *spec.mutable_model());
   if (model.spec().data().has_series()) {
-    FillIn(model.spec().data().series(), *spec.mutable_data()->mutable_series());
+    v1::SeriesSpec series = model.spec().data().series();
+    v1::SeriesSpec& own = *spec.mutable_data()->mutable_series();
+    // One column and a list of them are two forms of one key.
+    if (own.has_id()) series.clear_id_columns();
+    if (own.has_time()) series.clear_time_columns();
+    if (!own.id_columns().empty()) series.clear_id();
+    if (!own.time_columns().empty()) series.clear_time();
+    FillIn(series, own);
   }
   FillIn(inherited.data(), *spec.mutable_data());
   return FirstDifference(inherited, Shaping(spec));

@@ -17,11 +17,13 @@ v1::Feature ToMessage(const Feature& feature) {
   if (feature.tensor()) message.set_dtype(feature.dtype);
   message.mutable_categories()->Assign(feature.categories.begin(), feature.categories.end());
   if (feature.embedded) message.set_embedded(true);
+  if (feature.by_value) message.set_by_value(true);
   message.set_flag_missing(feature.flag_missing);
   if (feature.categorical()) return message;
   message.set_center(feature.center);
   message.set_scale(feature.scale);
   message.set_fill(feature.fill);
+  if (feature.clip > 0) message.set_clip(feature.clip);
   return message;
 }
 
@@ -36,7 +38,9 @@ Feature FromMessage(const v1::Feature& message) {
           .scale = message.has_scale() ? message.scale() : 1,
           .fill = message.fill(),
           .flag_missing = message.flag_missing(),
-          .dtype = message.dtype()};
+          .dtype = message.dtype(),
+          .clip = message.clip(),
+          .by_value = message.by_value()};
 }
 
 }  // namespace

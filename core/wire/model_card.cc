@@ -1,5 +1,7 @@
 #include "core/wire/model_card.h"
 
+#include <array>
+
 #include "core/wire/json.h"
 #include "core/wording.h"
 #include "nlohmann/json.hpp"
@@ -7,7 +9,9 @@
 namespace muster {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;  // 2 adds keys, whose absence means what it did in 1.
+// The parts of a schema that keep their names.
+constexpr std::array kSchemaKeys = {"series", "sparse_embeddings", "named_io"};
 
 }  // namespace
 
@@ -20,7 +24,9 @@ std::string ModelCard(const std::string& job_id, const v1::TrainedModel& model) 
     card["classes"] = schema["target"]["categories"];
     card["target"].erase("categories");
   }
-  if (schema.contains("series")) card["series"] = schema["series"];
+  for (const char* key : kSchemaKeys) {
+    if (schema.contains(key)) card[key] = schema[key];
+  }
   if (card["columns"].is_null()) card["columns"] = Json::array();
   return Dump(card, 2) + "\n";
 }
@@ -38,7 +44,9 @@ absl::StatusOr<v1::TrainedModel> ParseModelCard(const std::string& text) {
   json["schema"]["features"] = card["columns"];
   json["schema"]["target"] = card["target"];
   if (card.contains("classes")) json["schema"]["target"]["categories"] = card["classes"];
-  if (card.contains("series")) json["schema"]["series"] = card["series"];
+  for (const char* key : kSchemaKeys) {
+    if (card.contains(key)) json["schema"][key] = card[key];
+  }
   json["spec"] = card["spec"];
   json["weights"] = card["weights_sha256"];
   v1::TrainedModel model;

@@ -72,6 +72,7 @@ std::shared_ptr<grpc::Channel> Connect(const Endpoint& endpoint, std::string_vie
   arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20);
 
   const Access& access = endpoint.access;
+  if (!access.tls_name.empty()) arguments.SetSslTargetNameOverride(access.tls_name);
   Headers headers = {{std::string(kCallerHeader), absl::StrCat(role, "/", MUSTER_VERSION)}};
   if (!access.token.empty())
     headers.emplace(kTokenHeader, absl::StrCat(kTokenScheme, access.token));

@@ -1,5 +1,6 @@
 #include "core/wire/series.h"
 
+#include "absl/strings/str_replace.h"
 #include "core/wire/dataset.h"
 #include "core/wire/messages.h"
 
@@ -10,9 +11,49 @@ bool IsForecast(const v1::JobSpec& spec) {
          spec.model().type() == "rnn" || spec.model().type() == "deepar";
 }
 
+std::vector<std::string> IdColumns(const v1::SeriesSpec& series) {
+  if (series.has_id()) return {series.id()};
+  return {series.id_columns().begin(), series.id_columns().end()};
+}
+
+std::vector<std::string> TimeColumns(const v1::SeriesSpec& series) {
+  if (series.has_time() && series.time() != kNone) return {series.time()};
+  return {series.time_columns().begin(), series.time_columns().end()};
+}
+
+std::string JoinIds(std::span<const std::string> ids) {
+  if (ids.size() == 1) return ids.front();
+  std::string name;
+  for (const std::string& id : ids) {
+    if (&id != ids.data()) name += '/';
+    name += absl::StrReplaceAll(id, {{"\\", "\\\\"}, {"/", "\\/"}});
+  }
+  return name;
+}
+
+std::vector<std::string> SplitIds(std::string_view name) {
+  std::vector<std::string> ids(1);
+  for (size_t at = 0; at < name.size(); ++at) {
+    if (name[at] == '/') {
+      ids.emplace_back();
+    } else {
+      if (name[at] == '\\' && at + 1 < name.size()) ++at;
+      ids.back() += name[at];
+    }
+  }
+  return ids;
+}
+
 Frequency SpacingOf(const v1::SeriesSpec& spec, const v1::SeriesSchema& schema) {
   if (!schema.dated()) return {.count = schema.step()};
-  return Frequency::Parse(spec.frequency()).value_or(Frequency());
+  Frequency spacing = Frequency::Parse(spec.frequency()).value_or(Frequency());
+  if (!schema.month_days().empty()) {
+    spacing.month_days.assign(schema.month_days().begin(), schema.month_days().end());
+  }
+  for (int i = 0; i + 1 < schema.open_size(); i += 2) {
+    spacing.open.push_back({schema.open(i), schema.open(i + 1)});
+  }
+  return spacing;
 }
 
 WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::Schema& schema) {
@@ -24,6 +65,8 @@ WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::Schema& schema) {
                      .season = spec.data().series().season(),
                      .cycles = {series.cycles().begin(), series.cycles().end()},
                      .counts = model.distribution() == "negative_binomial",
+                     .count_unit = series.has_count_unit() ? series.count_unit() : 1,
+                     .spikes = series.spikes(),
                      .schema = FromMessage(schema),
                      .past_covariates = series.past_covariates(),
                      .future_covariates = series.future_covariates(),

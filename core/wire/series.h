@@ -15,6 +15,8 @@ namespace muster {
 // The columns that a client adds to the rows of files.
 inline constexpr std::string_view kPathColumn = "@path";
 inline constexpr std::string_view kFileNameColumn = "@filename";
+// The column that it adds for the zones of the rows' times.
+inline constexpr std::string_view kOffsetColumn = "@offset";
 
 // What data.series.time and data.series.time_unit are set to for there to be none.
 inline constexpr std::string_view kNone = "none";
@@ -23,8 +25,16 @@ inline constexpr std::string_view kNone = "none";
 bool IsForecast(const v1::JobSpec& spec);
 
 inline bool HasTimeColumn(const v1::SeriesSpec& series) {
-  return series.has_time() && series.time() != kNone;
+  return !series.time_columns().empty() || (series.has_time() && series.time() != kNone);
 }
+
+// The columns that data.series.id and data.series.time name, if any.
+std::vector<std::string> IdColumns(const v1::SeriesSpec& series);
+std::vector<std::string> TimeColumns(const v1::SeriesSpec& series);
+
+// A series that has several ids is named by them all, as in "north/nails".
+std::string JoinIds(std::span<const std::string> ids);
+std::vector<std::string> SplitIds(std::string_view name);
 
 // Of a trained model's grids.
 Frequency SpacingOf(const v1::SeriesSpec& spec, const v1::SeriesSchema& schema);

@@ -12,7 +12,7 @@ namespace muster {
 inline std::string_view TlsAdvice(const Endpoint& endpoint, std::string_view failure) {
   if (absl::StrContains(failure, "refused") || IsUnixAddress(endpoint.address)) return "";
   return endpoint.access.tls_ca.empty()
-             ? " If it uses TLS, give --tls-ca."
+             ? " If it has a certificate of its own, give --tls-ca."
              : " Check too that it uses TLS, with a certificate for this name from --tls-ca's "
                "CA, and whether it demands --tls-cert.";
 }
