@@ -115,6 +115,9 @@ class ParquetTable : public IndexedTable {
       metadata_ = builder.raw_reader()->metadata();
       parquet::ArrowReaderProperties batches(/*use_threads=*/false);
       batches.set_pre_buffer(false);
+      batches.set_arrow_extensions_enabled(true);  // For UUIDs.
+      // Nanoseconds end in 2262, and Spark's times go on to 9999.
+      batches.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
       batches.set_batch_size(std::max<int64_t>(1, kBatchValues / ValuesInARow()));
       ARROW_ASSIGN_OR_RAISE(file_, builder.properties(batches)->Build());
       std::shared_ptr<arrow::Schema> schema;

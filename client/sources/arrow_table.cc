@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "arrow/array.h"
 #include "arrow/array/builder_binary.h"
@@ -10,6 +11,7 @@
 #include "arrow/record_batch.h"
 #include "arrow/util/byte_size.h"
 #include "client/sources/cells.h"
+#include "core/dates.h"
 #include "core/limits.h"
 #include "core/schema.h"
 #include "core/wire/arrow_stream.h"
@@ -62,6 +64,21 @@ ArrayOr Cast(const arrow::Array& array, const std::shared_ptr<arrow::DataType>& 
   return FromArrowResult(arrow::compute::Cast(array, type, arrow::compute::CastOptions::Unsafe()));
 }
 
+// `spell` gives the text of a row that is not null.
+template <typename Spell>
+ArrayOr Spelled(const arrow::Array& array, const Spell& spell) {
+  arrow::LargeStringBuilder texts;
+  for (int64_t row = 0; row < array.length(); ++row) {
+    MUSTER_RETURN_IF_ERROR(FromArrow(texts.Append(array.IsNull(row) ? "" : spell(row))));
+  }
+  return FromArrowResult(texts.Finish());
+}
+
+bool IsUuid(const arrow::DataType& type) {
+  return type.id() == Type::EXTENSION &&
+         static_cast<const arrow::ExtensionType&>(type).extension_name() == "arrow.uuid";
+}
+
 // Times and durations become seconds.
 absl::Status ToNumbers(std::shared_ptr<arrow::Array> array, std::vector<double>& numbers) {
   if (array->type_id() == Type::DATE32 || array->type_id() == Type::DATE64) {
@@ -96,7 +113,10 @@ void ArrowTable::Describe(const std::string& name, const std::string& format,
   description_.columns = schema.field_names();
   description_.dialect = {{"format", format}};
   for (const auto& field : schema.fields()) {
-    types_.push_back(TypeOf(field->type()));
+    const std::optional<Periods> periods = Periods::Of(*field);
+    if (periods) periods_.emplace(types_.size(), *periods);
+    types_.push_back(periods ? ColumnType::kTime : TypeOf(field->type()));
+    uuids_.push_back(IsUuid(*field->type()));
     if (!IsReadable(field->type())) description_.unreadable.push_back(field->name());
   }
 }
@@ -130,7 +150,43 @@ ArrayOr ArrowTable::Plain(int column) const {
   if (array->type_id() == Type::EXTENSION)
     array = static_cast<const arrow::ExtensionArray&>(*array).storage();
   if (array->type_id() != Type::DICTIONARY) return array;
-  return Cast(*array, static_cast<const arrow::DictionaryType&>(*array->type()).value_type());
+  const auto& coded = static_cast<const arrow::DictionaryArray&>(*array);
+  std::shared_ptr<arrow::Array> values = coded.dictionary();
+  // Arrow cannot look up views, which Polars writes.
+  if (arrow::is_binary_view_like(values->type_id())) {
+    MUSTER_ASSIGN_OR_RETURN(values, Cast(*values, arrow::large_utf8()));
+  }
+  const auto type = arrow::dictionary(coded.indices()->type(), values->type());
+  return Cast(arrow::DictionaryArray(type, coded.indices(), values), values->type());
+}
+
+void ArrowTable::KeepCounts(int column) {
+  if (periods_.erase(column) > 0) types_[column] = ColumnType::kNumber;
+}
+
+absl::Status ArrowTable::Offsets(int column, std::span<const double> times,
+                                 std::vector<double>& offsets) {
+  MUSTER_ASSIGN_OR_RETURN(const auto array, Plain(column));
+  if (array->type_id() != Type::TIMESTAMP) return absl::OkStatus();
+  const std::string& zone = static_cast<const arrow::TimestampType&>(*array->type()).timezone();
+  return zone.empty() ? absl::OkStatus() : At(description_.name, ZoneOffsets(zone, times, offsets));
+}
+
+ArrayOr ArrowTable::Texts(int column) {
+  MUSTER_ASSIGN_OR_RETURN(const auto array, Plain(column));
+  if (IsList(array->type_id())) return ListTexts(column);
+  if (periods_.contains(column)) {
+    std::vector<double> times;
+    MUSTER_RETURN_IF_ERROR(Numbers(column, times).status());
+    return Spelled(*array, [&](int64_t row) { return DateText(times[row]); });
+  }
+  if (!uuids_[column]) return Cast(*array, arrow::large_utf8());
+  return Spelled(*array, [&](int64_t row) {
+    std::string text = absl::BytesToHexString(
+        static_cast<const arrow::FixedSizeBinaryArray&>(*array).GetView(row));
+    for (const size_t at : {20, 16, 12, 8}) text.insert(at, "-");
+    return text;
+  });
 }
 
 absl::Status ArrowTable::Unreadable(int column) const {
@@ -143,10 +199,8 @@ absl::Status ArrowTable::Unreadable(int column) const {
 
 absl::Status ArrowTable::Cells(int column, std::vector<std::string_view>& cells) {
   if (texts_[column] == nullptr) {
-    MUSTER_ASSIGN_OR_RETURN(const auto array, Plain(column));
-    const ArrayOr cast =
-        IsList(array->type_id()) ? ListTexts(column) : Cast(*array, arrow::large_utf8());
-    if (!cast.ok()) return Unreadable(column);
+    const ArrayOr cast = Texts(column);
+    if (!cast.ok()) return absl::IsNotFound(cast.status()) ? cast.status() : Unreadable(column);
     texts_[column] = *cast;
   }
   const auto& texts = static_cast<const arrow::LargeStringArray&>(*texts_[column]);
@@ -174,6 +228,11 @@ absl::StatusOr<int> ArrowTable::Numbers(int column, std::vector<double>& numbers
   MUSTER_ASSIGN_OR_RETURN(const auto array, Plain(column));
   if (IsList(array->type_id())) return Lists(column, array, numbers);
   if (!ToNumbers(array, numbers).ok()) return Unreadable(column);
+  if (const auto periods = periods_.find(column); periods != periods_.end()) {
+    for (double& count : numbers) {
+      if (!std::isnan(count)) count = periods->second.StartOf(std::llround(count));
+    }
+  }
   return 1;
 }
 

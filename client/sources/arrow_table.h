@@ -3,7 +3,9 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "arrow/type_fwd.h"
+#include "client/sources/arrow_times.h"
 #include "client/sources/table.h"
 
 namespace muster {
@@ -15,6 +17,10 @@ class ArrowTable : public Table {
   absl::Status Cells(int column, std::vector<std::string_view>& cells) final;
   ColumnType DeclaredType(int column) const final { return types_[column]; }
   absl::StatusOr<int> Numbers(int column, std::vector<double>& numbers) final;
+  bool HasPlainNumbers(int column) const final { return types_[column] != ColumnType::kText; }
+  void KeepCounts(int column) final;
+  absl::Status Offsets(int column, std::span<const double> times,
+                       std::vector<double>& offsets) final;
   std::string Where(int64_t row) const final;
 
  protected:
@@ -32,9 +38,12 @@ class ArrowTable : public Table {
   absl::StatusOr<int> Lists(int column, std::shared_ptr<arrow::Array> lists,
                             std::vector<double>& numbers) const;
   absl::StatusOr<std::shared_ptr<arrow::Array>> ListTexts(int column);
+  absl::StatusOr<std::shared_ptr<arrow::Array>> Texts(int column);
   absl::Status Unreadable(int column) const;
 
   std::vector<ColumnType> types_;
+  absl::flat_hash_map<int, Periods> periods_;  // By column.
+  std::vector<bool> uuids_;
   std::shared_ptr<arrow::RecordBatch> rest_;  // Of the batch that the chunk is cut from.
   std::shared_ptr<arrow::RecordBatch> chunk_;
   Range rows_;

@@ -13,17 +13,22 @@ class InputStream;
 
 namespace muster {
 
-// The bytes of a file or of standard input, unpacked if they are gzip or zstd. It reads forwards
-// only. Errors begin with its name.
+// The bytes of a file, of standard input or of a command's output, unpacked if they are gzip or
+// zstd. It reads forwards only. Errors begin with its name.
 class ByteStream {
  public:
   static absl::StatusOr<ByteStream> Open(const std::string& path);
+  // Its end is an error unless the command succeeds.
+  static absl::StatusOr<ByteStream> Run(const std::string& command, const std::string& folder);
+  static ByteStream Of(std::string name, std::string bytes);
 
   const std::string& name() const { return name_; }
   const std::string& compression() const { return compression_; }  // Empty for none.
   // Whether its path could be opened again and read in any order.
   bool is_plain_file() const;
   std::optional<double> Progress() const;
+  // At its end: whether it is a pipe that ended just where a writer's buffer would.
+  bool MayBeCut() const;
 
   // The next `count` bytes or more, or all that are left. They stay unread.
   absl::StatusOr<std::string_view> Peek(size_t count);
@@ -33,6 +38,7 @@ class ByteStream {
  private:
   class Raw;
 
+  static absl::StatusOr<ByteStream> From(std::shared_ptr<Raw> raw);
   absl::Status Unpack(bool gzip);
   void StartReadingAhead();
   absl::StatusOr<bool> ReadOn(size_t count, std::string& out);

@@ -19,6 +19,10 @@ ColumnType TypeOf(ColumnHint hint) {
 
 bool IsLetters(std::string_view cell) { return std::ranges::all_of(cell, absl::ascii_isalpha); }
 
+bool IsZeroLed(std::string_view cell) {
+  return cell.size() > 1 && cell.front() == '0' && std::ranges::all_of(cell, absl::ascii_isdigit);
+}
+
 // What kinds of value a column's first cells hold.
 struct Census {
   // Enough to tell, and spread over the chunk.
@@ -41,9 +45,7 @@ struct Census {
       const bool formatted = conventions.FitsDateFormat(cell);
       if (!formatted && IsNumber(cell)) {
         ++numbers;
-        if (double plain = 0;
-            cell.size() > 2 && cell.front() == '0' && ParseShortInteger(cell, plain))
-          zero_led = cell;
+        if (cell.size() > 2 && IsZeroLed(cell)) zero_led = cell;
       } else if (ParseList(cell, list)) {
         if (lists++ == 0) first_list = list;
       } else if (formatted || IsValue(cell)) {
@@ -73,6 +75,10 @@ ColumnReader::ColumnReader(std::string name, ColumnHint hint, Shared& shared)
     if (const auto number = ParseNumber(spelling, shared.spec.decimal.value_or('.')))
       missing_numbers_.push_back(*number);
   }
+  if (const std::optional<SourceSpec::Offsets>& asked = shared.spec.offsets) {
+    wants_offsets_ = asked->time.empty() ? std::ranges::count(asked->others, column_.name) == 0
+                                         : asked->time == column_.name;
+  }
 }
 
 void ColumnReader::Begin(Table& table, int place) {
@@ -80,6 +86,7 @@ void ColumnReader::Begin(Table& table, int place) {
   place_ = place;
   decimal_.reset();
   order_.reset();
+  if (column_.type == ColumnType::kNumber) table.KeepCounts(place);
 }
 
 bool ColumnReader::IsMissing(std::string_view cell, bool in_text) const {
@@ -93,6 +100,7 @@ bool ColumnReader::IsMissing(std::string_view cell, bool in_text) const {
 
 absl::Status ColumnReader::Read(ColumnValues& out) {
   if (!used()) return absl::OkStatus();
+  offsets_.clear();
   const ColumnType declared = table_->DeclaredType(place_);
   if (hint_ == ColumnHint::kIfTime && declared != ColumnType::kNone &&
       declared != ColumnType::kText && declared != ColumnType::kTime) {
@@ -118,6 +126,15 @@ absl::Status ColumnReader::ReadCells(ColumnValues& out) {
   if (column_.type == ColumnType::kList) return ReadLists(out.numbers);
   MUSTER_RETURN_IF_ERROR(ReadNumbers(out.numbers));
   return HoldsLabels() ? CheckLabels(out.numbers) : absl::OkStatus();
+}
+
+absl::Status ColumnReader::LeaveInDoubt(const absl::Status& doubt, std::vector<double>& numbers) {
+  if (!shared_.spec.allows_doubt) return doubt;
+  shared_.notes.Add("doubt " + column_.name, [&] { return std::string(doubt.message()); });
+  hint_ = ColumnHint::kUnused;
+  doubtful_ = true;
+  numbers.clear();
+  return absl::OkStatus();
 }
 
 absl::Status ColumnReader::Settle() {
@@ -175,7 +192,8 @@ absl::Status ColumnReader::Settle() {
 
 // Notes a label's spelling, and returns whether its number stands for no other.
 bool ColumnReader::KeepsApart(double number, std::string_view cell) {
-  if (std::abs(number) >= 0x1p53) return false;
+  if (std::abs(number) >= 0x1p53 || (hint_ == ColumnHint::kClasses && IsZeroLed(cell)))
+    return false;
   if (cell.ends_with(".0") || cell.ends_with(",0"))
     cell.remove_suffix(2);                              // As pandas writes integers with gaps.
   if (spellings_.size() > kMaxCategories) return true;  // The coordinator refuses so many.
@@ -197,9 +215,11 @@ bool ColumnReader::AreSoundLabels() {
 absl::Status ColumnReader::CheckLabels(std::span<const double> numbers) {
   for (size_t row = 0; row < numbers.size(); ++row) {
     if (std::isnan(numbers[row]) || KeepsApart(numbers[row], cells_[row])) continue;
-    return Invalid(table_->Where(static_cast<int64_t>(row)), ": column \"", column_.name,
-                   "\" has held numbers so far, but as a number ", Quoted(cells_[row]),
-                   " could not be told from another label. Set text: [\"", column_.name, "\"].");
+    return Invalid(
+        table_->Where(static_cast<int64_t>(row)), ": column \"", column_.name,
+        "\" has held numbers so far, but as a number ", Quoted(cells_[row]),
+        " would lose its spelling, or could not be told from another label. Set text: [\"",
+        column_.name, "\"].");
   }
   return absl::OkStatus();
 }
@@ -213,7 +233,10 @@ absl::Status ColumnReader::ReadDeclared(ColumnType type, std::vector<double>& nu
     return absl::OkStatus();
   }
   if (column_.type == ColumnType::kNone) column_ = {column_.name, type, width};
-  if (column_.type == type && column_.width == width) return absl::OkStatus();
+  if (column_.type == type && column_.width == width) {
+    return wants_offsets_ && type == ColumnType::kTime ? table_->Offsets(place_, numbers, offsets_)
+                                                       : absl::OkStatus();
+  }
   const auto contents = [](ColumnType of, int count) {
     return absl::StrCat(Contents(of),
                         of == ColumnType::kList ? " of " + Count(count, "number") : "");
@@ -226,14 +249,24 @@ absl::Status ColumnReader::ReadDeclared(ColumnType type, std::vector<double>& nu
 absl::Status ColumnReader::ReadNumbers(std::vector<double>& numbers) {
   numbers.resize(cells_.size());
   bool asked = false;
+  if (table_->HasPlainNumbers(place_)) decimal_ = '.';
   for (size_t row = 0; row < cells_.size(); ++row) {
     row += ParsePlainNumbers(CellSpan(cells_).subspan(row), decimal_, &numbers[row]);
     if (row == cells_.size()) break;
     if (!decimal_ && cells_[row].find_first_of(".,") != std::string_view::npos &&
         !std::exchange(asked, true)) {
-      MUSTER_ASSIGN_OR_RETURN(decimal_, shared_.conventions.DecimalMark(*table_, place_, cells_));
+      const auto mark = shared_.conventions.DecimalMark(*table_, place_, cells_);
+      if (!mark.ok()) return LeaveInDoubt(mark.status(), numbers);
+      decimal_ = *mark;
+      if (decimal_) habit_ = decimal_ == ',';
     }
-    const std::optional<double> number = ParseNumber(cells_[row], decimal_.value_or('.'));
+    std::optional<double> number = ParseNumber(cells_[row], decimal_.value_or('.'));
+    // Python sends booleans as numbers, so a model may have trained on them so.
+    if (const std::string_view word = PlainBoolean(cells_[row]);
+        !number && hint_ == ColumnHint::kNumber &&
+        table_->DeclaredType(place_) == ColumnType::kText && (word == "true" || word == "false")) {
+      number = word == "true" ? 1 : 0;
+    }
     numbers[row] = number.value_or(kMissingNumber);
     if (!number) MUSTER_RETURN_IF_ERROR(Misfit(row));
   }
@@ -242,7 +275,10 @@ absl::Status ColumnReader::ReadNumbers(std::vector<double>& numbers) {
 
 absl::Status ColumnReader::ReadTimes(std::vector<double>& numbers) {
   if (!order_) {
-    MUSTER_ASSIGN_OR_RETURN(order_, shared_.conventions.OrderOfDates(*table_, place_, cells_));
+    const auto order = shared_.conventions.OrderOfDates(*table_, place_, cells_);
+    if (!order.ok()) return LeaveInDoubt(order.status(), numbers);
+    order_ = *order;
+    if (order_) habit_ = order_ == DayOrder::kDayFirst;
   }
   numbers.assign(cells_.size(), kMissingNumber);
   for (size_t row = 0; row < cells_.size(); ++row) {
@@ -254,6 +290,10 @@ absl::Status ColumnReader::ReadTimes(std::vector<double>& numbers) {
       continue;
     }
     numbers[row] = static_cast<double>(date->micros) / kMicrosPerSecond;
+    if (wants_offsets_ && date->offset != 0) {
+      offsets_.resize(cells_.size());
+      offsets_[row] = date->offset;
+    }
     if (!date->short_year || std::exchange(noted_short_year_, true)) continue;
     shared_.notes.Add("years " + column_.name, [&] {
       return absl::StrCat("column \"", column_.name,

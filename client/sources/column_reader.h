@@ -14,8 +14,8 @@ namespace muster {
 // What a job knows of a column before it is read.
 enum class ColumnHint : uint8_t {
   kInfer,    // Numbers, dates or lists if most of its first values are; else text.
-  kClasses,  // The same, but text if numbers would merge two spellings, such as 1.1 and 1.10.
-  kLabels,   // As kClasses, but text if any of its first values is not a number.
+  kClasses,  // The same, but text if numbers would merge 1.1 and 1.10, or turn 007 into 7.
+  kLabels,   // Numbers if all its first values are, and none would merge; else text.
   kNumber,
   kText,
   kTime,
@@ -36,7 +36,7 @@ class ColumnReader {
   // What the readers of a source share.
   struct Shared {
     const SourceSpec& spec;
-    Notes notes{spec.skip_bad_rows};
+    Notes notes{spec.skip_bad_rows.value_or(false)};
     Conventions conventions{spec, notes};
     std::vector<bool> bad_rows;  // Of the chunk.
   };
@@ -45,6 +45,17 @@ class ColumnReader {
 
   const Column& column() const { return column_; }
   bool used() const { return hint_ != ColumnHint::kUnused; }
+
+  // Whether it is only read in case it holds times.
+  bool optional() const { return hint_ == ColumnHint::kIfTime; }
+  void LeaveOut() { hint_ = ColumnHint::kUnused; }
+  // Whether it was left out, because it can be read in two ways.
+  bool doubtful() const { return doubtful_; }
+  // If its values have shown it: for numbers whether they have a decimal comma, and for dates
+  // whether they have the day first.
+  std::optional<bool> habit() const { return habit_; }
+  // Of the last chunk's times, in seconds east of UTC. Empty if they are not wanted, or all 0.
+  const std::vector<double>& offsets() const { return offsets_; }
 
   // The next chunk is of another file, in which this is the column `place`.
   void Begin(Table& table, int place);
@@ -64,6 +75,7 @@ class ColumnReader {
   absl::Status ReadTimes(std::vector<double>& numbers);
   absl::Status ReadLists(std::vector<double>& numbers);
   absl::Status ReadTexts(std::vector<std::string_view>& texts);
+  absl::Status LeaveInDoubt(const absl::Status& doubt, std::vector<double>& numbers);
   // For a cell that is not of the column's type. It passes if it is a gap.
   absl::Status Misfit(size_t row);
   absl::Status BadRow(size_t row, Notes::Message problem, std::string_view advice);
@@ -76,6 +88,11 @@ class ColumnReader {
       early_gaps_;  // Spellings that were taken for gaps before there was a type.
   std::optional<std::string> lone_word_;  // Until later values bear out a type that rests on it.
   absl::flat_hash_map<double, std::string> spellings_;  // Of labels that are numbers.
+
+  bool wants_offsets_ = false;
+  std::vector<double> offsets_;
+  std::optional<bool> habit_;
+  bool doubtful_ = false;
 
   Table* table_ = nullptr;
   int place_ = 0;

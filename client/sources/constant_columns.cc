@@ -44,6 +44,16 @@ class ConstantColumns : public Table {
   absl::StatusOr<int> Numbers(int column, std::vector<double>& numbers) override {
     return file_->Numbers(column, numbers);
   }
+  bool HasPlainNumbers(int column) const override {
+    return column >= own_ || file_->HasPlainNumbers(column);
+  }
+  void KeepCounts(int column) override {
+    if (column < own_) file_->KeepCounts(column);
+  }
+  absl::Status Offsets(int column, std::span<const double> times,
+                       std::vector<double>& offsets) override {
+    return file_->Offsets(column, times, offsets);
+  }
   std::string Where(int64_t row) const override { return file_->Where(row); }
   std::optional<double> Progress() const override { return file_->Progress(); }
 

@@ -89,7 +89,7 @@ std::optional<Date> ParseByFormat(std::string_view cell, const std::string& form
   std::array<char, 64> again{};
   std::strftime(again.data(), again.size(), format.c_str(), &parts);
   if (std::ranges::all_of(text, absl::ascii_isdigit) && text != again.data()) return std::nullopt;
-  return Date{.micros = seconds * kMicrosPerSecond};
+  return Date{.micros = seconds * kMicrosPerSecond, .offset = static_cast<int>(zone)};
 }
 
 std::string Subject(const Table& table, int column, CellSpan cells, int64_t row) {
@@ -106,18 +106,28 @@ void Conventions::BeginChunk(const Table& table) {
     *clues = {.earlier = alike ? clues->earlier : std::nullopt};
 }
 
+bool Conventions::IsException(const std::string& column) const {
+  return std::ranges::count(spec_.trained.exceptions, column) > 0;
+}
+
 absl::StatusOr<std::optional<char>> Conventions::DecimalMark(Table& table, int column,
                                                              CellSpan cells) {
   if (spec_.decimal) return spec_.decimal;
   const Evidence own = Weigh(cells, ReadNumber);
   const bool dotted = !own.Verdict() && own.doubtful_row &&
                       cells[*own.doubtful_row].find('.') != std::string_view::npos;
-  if (delimiter_ == 0 && dotted) return '.';  // A program wrote it.
+  const std::string& name = table.description().columns[column];
+  const std::optional<bool> trained = spec_.trained.decimal_comma;
+  if (delimiter_ == 0 && dotted && !trained) return '.';  // A program wrote it.
   const std::optional<bool> comma = Decide(own, table, ReadNumber, comma_);
+  if (trained && own.doubtful_row) {
+    const bool exception = IsException(name);
+    if (!comma || (!own.Verdict() && (exception || comma == trained)))
+      return *trained != exception ? ',' : '.';
+  }
   if (comma == false) return '.';
   if (comma == true && delimiter_ != ',') return ',';
   // Between commas, decimal commas are rare, and "1,2" may as well be two codes.
-  const std::string& name = table.description().columns[column];
   if (comma == true && !dotted) {
     notes_.Add("commas", [&] {
       return absl::StrCat(table.description().name, ": column \"", name,
@@ -146,11 +156,16 @@ absl::StatusOr<std::optional<char>> Conventions::DecimalMark(Table& table, int c
 absl::StatusOr<std::optional<DayOrder>> Conventions::OrderOfDates(Table& table, int column,
                                                                   CellSpan cells) {
   const std::string& format = spec_.date_format;
-  if (!format.empty())
+  // A format that begins with the year says nothing of dates that end with it.
+  if (!format.empty() && !format.starts_with("%Y") && !format.starts_with("%F"))
     return OrderOf(std::min(format.find("%d"), format.find("%e")) < format.find("%m"));
   const Evidence own = Weigh(cells, ReadDay);
-  if (const std::optional<bool> day_first = Decide(own, table, ReadDay, day_first_))
-    return OrderOf(*day_first);
+  const std::optional<bool> day_first = Decide(own, table, ReadDay, day_first_);
+  if (const std::optional<bool> trained = spec_.trained.day_first; trained && own.doubtful_row) {
+    const bool exception = IsException(table.description().columns[column]);
+    if (!day_first || (!own.Verdict() && exception)) return OrderOf(*trained != exception);
+  }
+  if (day_first) return OrderOf(*day_first);
   if (!own.doubtful_row) return std::nullopt;
   return Invalid(
       Subject(table, column, cells, *own.doubtful_row),

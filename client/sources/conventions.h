@@ -10,8 +10,9 @@
 namespace muster {
 
 // Settles the two things that one cell may not: whether 1,234 has a decimal comma, and whether
-// 01/02/2024 has the day first. A column's own values decide, then those of the other columns, and
-// then earlier rows that had the same delimiter. It borrows all that it is given.
+// 01/02/2024 has the day first. A column's own values decide, then those of the other columns, then
+// earlier rows that had the same delimiter, and then the training source. It borrows all that it is
+// given.
 class Conventions {
  public:
   Conventions(const SourceSpec& spec, Notes& notes) : spec_(spec), notes_(notes) {}
@@ -40,6 +41,8 @@ class Conventions {
   };
 
  private:
+  bool IsException(const std::string& column) const;
+
   const SourceSpec& spec_;
   Notes& notes_;
   Clues comma_;

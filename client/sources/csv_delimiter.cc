@@ -47,8 +47,8 @@ double Fitness(const Records& records, char delimiter) {
 }
 
 // Whether it is one name above values such as "1,5" or "2024-01-05 10:30".
-bool IsOneColumn(std::string_view text, size_t begin) {
-  Records lines = SplitRecords(text, begin, ';', kSampledRecords);
+bool IsOneColumn(std::string_view text, size_t begin, char quote) {
+  Records lines = SplitRecords(text, begin, {';', quote}, kSampledRecords);
   std::erase_if(lines, IsBlank);
   return lines.size() > 1 && lines.front().size() == 1 && IsWord(lines.front().cells[0]) &&
          lines.front().cells[0].find_first_of("\t|, ") == std::string_view::npos &&
@@ -73,13 +73,13 @@ std::pair<int, double> UsualSize(const Records& records) {
   return {usual, counts[usual] / std::max(1.0, static_cast<double>(rows))};
 }
 
-char FindDelimiter(std::string_view text, size_t begin) {
-  if (IsOneColumn(text, begin)) return ';';
+char FindDelimiter(std::string_view text, size_t begin, char quote) {
+  if (IsOneColumn(text, begin, quote)) return ';';
   char best = ',';
   double best_fitness = 0;
   for (const char delimiter : kDelimiters) {
     const double fitness =
-        Fitness(SplitRecords(text, begin, delimiter, kSampledRecords), delimiter);
+        Fitness(SplitRecords(text, begin, {delimiter, quote}, kSampledRecords), delimiter);
     if (fitness <= best_fitness) continue;
     best = delimiter;
     best_fitness = fitness;

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "client/sources/cells.h"
 #include "client/sources/csv_layout.h"
 
@@ -12,7 +13,7 @@ std::string_view FirstFilled(const Record& record) {
   return *std::ranges::find_if_not(record.cells, &std::string_view::empty);
 }
 
-bool IsTotal(const Record& record, const Records& neighbours) {
+bool IsTotal(const Record& record, const Records& neighbours, std::string_view before) {
   static constexpr std::array<std::string_view, 11> kNames = {
       "total",  "totals", "grand total", "sum",  "summe",  "gesamt",
       "totale", "totaal", "subtotal",    "mean", "average"};
@@ -22,7 +23,12 @@ bool IsTotal(const Record& record, const Records& neighbours) {
   const auto has_it = [&](const Record& other) {
     return !IsBlank(other) && FirstFilled(other) == FirstFilled(record);
   };
-  return std::ranges::count(kNames, name) > 0 && std::ranges::count_if(neighbours, has_it) == 1;
+  if (std::ranges::count(kNames, name) == 0 || std::ranges::count_if(neighbours, has_it) > 1)
+    return false;
+  // The character after it, a delimiter or a quote, tells it from a longer word.
+  const std::string_view first = FirstFilled(record);
+  const std::string ended(first.data(), first.size() + 1);
+  return !absl::StrContains(before, "\n" + ended) && !absl::StrContains(before, "\n\"" + ended);
 }
 
 // Whether it has the table's size, and a value where the table has values.
@@ -54,18 +60,24 @@ bool IsNote(const Record& record, bool after_gap, const CsvLayout& layout) {
 
 }  // namespace
 
-size_t FooterSize(const std::vector<Record>& last, const CsvLayout& layout) {
+size_t FooterSize(const Records& last, const CsvLayout& layout, std::string_view before,
+                  bool all_rows) {
   size_t rows = last.size();
   for (; rows > 0; --rows) {
     const Record& record = last[rows - 1];
     // With one column, "" is a row whose value is missing.
     if (layout.fields == 1 && record.end - record.begin > 2 && IsBlank(record)) break;
+    if (all_rows && layout.fields > 1 && record.size() >= layout.width &&
+        !HasMisfit(record, layout) && !IsProse(record)) {
+      break;
+    }
     size_t above = rows - 1;
     while (above > 0 && !IsBlank(last[above]) && !IsRow(last[above], layout)) --above;
     // A spreadsheet that pads a note pads the gap too, so a padded line after a bare gap is a row.
     const bool padded = record.size() == layout.fields && !HasMisfit(record, layout);
     const bool after_gap = IsBlank(last[above]) && (last[above].size() > 1 || !padded);
-    if (!IsBlank(record) && !IsTotal(record, last) && !IsNote(record, after_gap, layout)) break;
+    if (!IsBlank(record) && !IsTotal(record, last, before) && !IsNote(record, after_gap, layout))
+      break;
   }
   return last.size() - rows;
 }

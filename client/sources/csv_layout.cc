@@ -237,20 +237,27 @@ size_t TakeHeader(const Records& records, size_t r, const HeaderSearch& search, 
 
 }  // namespace
 
-CsvLayout FindLayout(std::string_view text, size_t begin, const SourceSpec& spec) {
+CsvLayout FindLayout(std::string_view text, size_t begin, const SourceSpec& spec,
+                     std::optional<CsvMarks> known) {
   CsvLayout layout;
   // Excel's way to name the delimiter.
   const std::string_view start = text.substr(begin, 6);
   const bool named = start.size() == 6 && start.starts_with("sep=") &&
                      (start[5] == '\n' || start[5] == '\r') && start[4] != '"';
   if (named) begin += 6;
-  if (spec.delimiter) {
-    layout.delimiter = *spec.delimiter;
+  layout.quote = known ? known->quote : spec.quote.value_or('"');
+  if (known || spec.delimiter) {
+    layout.delimiter = known ? known->delimiter : *spec.delimiter;
   } else {
-    layout.delimiter = named ? start[4] : FindDelimiter(text, begin);
+    layout.delimiter = named ? start[4] : FindDelimiter(text, begin, layout.quote);
+  }
+  // Between commas or semicolons texts need quotes, so there a stray one is damage.
+  if (!known && !spec.quote && (layout.delimiter == '\t' || layout.delimiter == '|') &&
+      HasStrayQuotes(text.substr(begin), layout.delimiter)) {
+    layout.quote = kNoQuote;
   }
 
-  Records records = SplitRecords(text, begin, layout.delimiter, kSampledRecords);
+  Records records = SplitRecords(text, begin, layout.marks(), kSampledRecords);
   const auto [size, share] = UsualSize(records);
   layout.fields = share < 0.3 ? 1 : size;
   if (layout.delimiter == ' ') ReadComments(records, layout.fields);

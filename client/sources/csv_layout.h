@@ -15,6 +15,7 @@ inline constexpr size_t kSampledRecords = 100;
 
 struct CsvLayout {
   char delimiter = ',';
+  char quote = '"';
   int fields = 1;            // In most rows.
   int width = 1;             // The same, less those at the end that have no name and no value.
   std::vector<bool> valued;  // For each field, whether it mostly holds numbers, dates or lists.
@@ -24,18 +25,23 @@ struct CsvLayout {
   bool header_doubtful = false;  // It has numbers for names.
   std::optional<Record> units;   // A second header row.
   size_t data_begin = 0;
+
+  CsvMarks marks() const { return {delimiter, quote}; }
 };
 
 // The commonest number of cells above one, the earliest if they tie, and the share of rows with it.
 std::pair<int, double> UsualSize(const Records& records);
 
-char FindDelimiter(std::string_view text, size_t begin);
+char FindDelimiter(std::string_view text, size_t begin, char quote);
 
 // `text` is the start of a file, and the table begins no earlier than `begin`. Records borrow from
 // it.
-CsvLayout FindLayout(std::string_view text, size_t begin, const SourceSpec& spec);
+CsvLayout FindLayout(std::string_view text, size_t begin, const SourceSpec& spec,
+                     std::optional<CsvMarks> known);
 
 // How many of a file's `last` records are not part of the table: notes, totals and blank lines.
-size_t FooterSize(const Records& last, const CsvLayout& layout);
+// `before` is some of the text above them. With `all_rows`, whatever has a row's shape is a row.
+size_t FooterSize(const Records& last, const CsvLayout& layout, std::string_view before,
+                  bool all_rows);
 
 }  // namespace muster

@@ -19,6 +19,8 @@ constexpr size_t kFooterBytes = size_t{1} << 14;     // Not parsed until the fil
 constexpr int64_t kFooterLines = 32;
 constexpr size_t kNone = std::string_view::npos;
 
+constexpr std::string_view kQuoteAdvice = ". If quotes are only text here, set quote: none.";
+
 std::string DelimiterName(char delimiter) {
   const std::map<char, std::string> names = {
       {',', "comma"}, {';', "semicolon"}, {'\t', "tab"}, {'|', "bar"}, {' ', "spaces"}};
@@ -28,14 +30,14 @@ std::string DelimiterName(char delimiter) {
 // Splits a file into cells with Arrow's parser.
 class CsvTable : public Table {
  public:
-  CsvTable(TextStream stream, const SourceSpec& spec, Notes& notes)
-      : stream_(std::move(stream)), spec_(spec), notes_(notes) {}
+  CsvTable(TextStream stream, const SourceSpec& spec, Notes& notes, std::optional<SheetText> made)
+      : stream_(std::move(stream)), spec_(spec), notes_(notes), made_(std::move(made)) {}
 
   absl::Status Open() {
     description_.name = stream_.name();
     MUSTER_RETURN_IF_ERROR(FillFirstRows());
     if (text_.empty()) return Invalid(description_.name, ": there are no rows");
-    layout_ = FindLayout(text_, 0, spec_);
+    layout_ = FindLayout(text_, 0, spec_, made_ ? std::optional(CsvMarks()) : std::nullopt);
     if (layout_.fields > kMaxColumns) {
       return Invalid(description_.name, ": there are ", layout_.fields, " columns; the limit is ",
                      kMaxColumns);
@@ -63,6 +65,11 @@ class CsvTable : public Table {
     for (size_t row = 0; row < rows_.size(); ++row) cells[row] = cells[rows_[row]];
     cells.resize(rows_.size());
     return absl::OkStatus();
+  }
+
+  bool HasPlainNumbers(int column) const override {
+    return made_ && std::cmp_less(column, made_->plain_numbers.size()) &&
+           made_->plain_numbers[column];
   }
 
   std::string Where(int64_t row) const override { return WhereParsed(rows_[row]); }
@@ -114,7 +121,9 @@ class CsvTable : public Table {
         {"encoding", stream_.encoding()},
         {"delimiter",
          layout_.fields == 1 ? "" : DelimiterName(layout_.delimiter) + (and_tab ? " and tab" : "")},
-        {"header", layout_.header ? "yes" : "no"}};
+        {"quote", layout_.quote == kNoQuote ? "none" : ""}};
+    if (made_) description_.dialect = {{"format", "xlsx"}, {"sheet", made_->sheet}};
+    description_.dialect.emplace_back("header", layout_.header ? "yes" : "no");
     if (!layout_.titles.empty()) NoteSkipped(layout_.titles, "above the table", "skip_rows");
     if (layout_.units) {
       notes_.Add("units", [&] {
@@ -137,8 +146,12 @@ class CsvTable : public Table {
                             " for the header; if it is a row, set header: false");
       });
     }
+    const std::string quote(1, layout_.quote);
     for (const std::string_view name : layout_.header->cells)
-      names_.push_back(absl::StrReplaceAll(name, {{"\"\"", "\""}}));
+      names_.push_back(absl::StrReplaceAll(name, {{quote + quote, quote}}));
+    const auto named = std::ranges::find_if_not(names_, &std::string::empty);
+    if (named != names_.end())
+      description_.index_columns = static_cast<int>(named - names_.begin());
   }
 
   std::string Show(const Record& record) const {
@@ -192,15 +205,17 @@ class CsvTable : public Table {
       Discard(std::exchange(parsed_, 0));
       if (!more_ && text_.empty()) return absl::OkStatus();
       if (stuck && !more_)
-        return Invalid(WhereOffset(0), ": a quote opens in this row and never closes");
+        return Invalid(WhereOffset(0), ": a quote opens in this row and never closes",
+                       kQuoteAdvice);
       if (stuck && text_.size() > kMaxRowBytes + kFooterBytes) return TooLong(0);
       if (more_ && (stuck || text_.size() < kReadBytes))
         MUSTER_RETURN_IF_ERROR(Fill(std::max(kReadBytes, text_.size() / 4)));
 
-      const Tidied tidied = Tidy(text_, layout_.delimiter);
+      const Tidied tidied = Tidy(text_, layout_.marks());
       if (tidied.runaway_quote) {
         return Invalid(WhereOffset(*tidied.runaway_quote),
-                       ": a quote opens in this row, and closes in the middle of a later one");
+                       ": a quote opens in this row, and closes in the middle of a later one",
+                       kQuoteAdvice);
       }
       if (!more_ && !std::exchange(footer_cut_, true))
         MUSTER_RETURN_IF_ERROR(CutFooter(tidied.last_quoted_break));
@@ -230,9 +245,11 @@ class CsvTable : public Table {
       return Invalid(description_.name, ": the lines of skip_footer are over the limit of ",
                      kFooterBytes >> 10, " KiB");
     }
-    std::vector<Record> last = SplitRecords(text_, tail, layout_.delimiter, kFooterLines);
+    std::vector<Record> last = SplitRecords(text_, tail, layout_.marks(), kFooterLines);
     if (last.empty() || last.back().end != text_.size()) return absl::OkStatus();
-    last.erase(last.begin(), last.end() - static_cast<ptrdiff_t>(FooterSize(last, layout_)));
+    const size_t footer =
+        FooterSize(last, layout_, std::string_view(text_).substr(0, tail), spec_.keeps_all_rows);
+    last.erase(last.begin(), last.end() - static_cast<ptrdiff_t>(footer));
     if (last.empty()) return absl::OkStatus();
     const size_t end = last.front().begin;
     std::erase_if(last, [](const Record& record) { return record.Filled() == 0; });
@@ -246,6 +263,8 @@ class CsvTable : public Table {
   std::unique_ptr<arrow::csv::BlockParser> MakeParser(Ragged& ragged, int32_t most_rows) const {
     arrow::csv::ParseOptions options;
     options.delimiter = Mark();
+    options.quoting = layout_.quote != kNoQuote;
+    options.quote_char = layout_.quote;
     options.newlines_in_values = true;
     options.ignore_empty_lines = layout_.fields > 1;  // With one column, they are its gaps.
     options.invalid_row_handler = [&ragged](const arrow::csv::InvalidRow& row) {
@@ -300,8 +319,18 @@ class CsvTable : public Table {
   }
 
   Record Split(const arrow::csv::InvalidRow& row) const {
-    const std::vector<Record> records = SplitRecords(text_, OffsetOf(row), Mark(), 1);
+    const std::vector<Record> records =
+        SplitRecords(text_, OffsetOf(row), {Mark(), layout_.quote}, 1);
     return records.empty() ? Record{.cells = {row.text}} : records.front();
+  }
+
+  // Where lines end in delimiters, one that is short and ends in one too has lost a field, and not
+  // its delimiter. But a spreadsheet that pads some rows with several leaves others bare.
+  bool LacksAField(const arrow::csv::InvalidRow& row, int needed) const {
+    if (row.actual_columns >= layout_.fields) return false;
+    const Record record = Split(row);
+    return record.Filled() > 0 && record.Width() < needed &&
+           (record.size() > needed || layout_.fields == needed + 1);
   }
 
   // Gives the table's size to rows that differ from it only in delimiters at their ends. Returns
@@ -311,7 +340,7 @@ class CsvTable : public Table {
     std::string mended;
     size_t copied = 0;
     for (const arrow::csv::InvalidRow& row : ragged) {
-      if (row.actual_columns < needed) continue;
+      if (row.actual_columns < needed || LacksAField(row, needed)) continue;
       std::string_view kept = row.text;
       int fields = row.actual_columns;
       for (; fields > layout_.fields; --fields) {
@@ -362,7 +391,7 @@ class CsvTable : public Table {
   void ChooseRows() {
     rows_.resize(parser_->num_rows());
     std::iota(rows_.begin(), rows_.end(), 0);
-    if (layout_.fields > 1)
+    if (layout_.fields > 1 && !spec_.keeps_all_rows)
       Skip(RowsOf([](int /*field*/) { return std::string_view(); }), "an empty row");
     if (!layout_.header || std::ranges::all_of(names_, IsValue)) return;
     names_.resize(layout_.fields);
@@ -386,6 +415,7 @@ class CsvTable : public Table {
   TextStream stream_;
   const SourceSpec& spec_;
   Notes& notes_;
+  std::optional<SheetText> made_;
   CsvLayout layout_;  // The text of its records is gone once Open has returned.
   std::vector<std::string> names_;
   bool bare_returns_ = false;  // Lines end in \r alone.
@@ -403,8 +433,9 @@ class CsvTable : public Table {
 
 }  // namespace
 
-TableOr OpenCsvTable(TextStream text, const SourceSpec& spec, Notes& notes) {
-  auto table = std::make_unique<CsvTable>(std::move(text), spec, notes);
+TableOr OpenCsvTable(TextStream text, const SourceSpec& spec, Notes& notes,
+                     std::optional<SheetText> made) {
+  auto table = std::make_unique<CsvTable>(std::move(text), spec, notes, std::move(made));
   MUSTER_RETURN_IF_ERROR(table->Open());
   return table;
 }

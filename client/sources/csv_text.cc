@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_split.h"
 #include "client/sources/cells.h"
+#include "client/sources/source_spec.h"
 
 namespace muster {
 namespace {
@@ -26,20 +28,22 @@ size_t SkipPadding(std::string_view text, size_t at, char delimiter) {
 }
 
 size_t ClosingQuote(std::string_view text, size_t open) {
-  size_t close = text.find('"', open + 1);
-  while (close != kNone && text.substr(close).starts_with("\"\""))
-    close = text.find('"', close + 2);
+  const char quote = text[open];
+  size_t close = text.find(quote, open + 1);
+  while (close != kNone && text.substr(close + 1).starts_with(quote))
+    close = text.find(quote, close + 2);
   return close;
 }
 
 // Returns where the cell that starts at `at` ends, or kNone if the text ends first.
-size_t TakeCell(std::string_view text, size_t at, char delimiter, Record& record) {
-  const bool quoted = text.substr(at).starts_with('"');
+size_t TakeCell(std::string_view text, size_t at, CsvMarks marks, Record& record) {
+  const char delimiter = marks.delimiter;
+  const bool quoted = marks.quote != kNoQuote && text.substr(at).starts_with(marks.quote);
   size_t end = quoted ? ClosingQuote(text, at) : at;
   while (end < text.size() && !EndsCell(text[end], delimiter)) ++end;
   if (end >= text.size()) return kNone;
   std::string_view cell = Trim(text.substr(at, end - at));
-  if (quoted && cell.size() > 1 && cell.ends_with('"'))
+  if (quoted && cell.size() > 1 && cell.ends_with(marks.quote))
     cell = Trim(cell.substr(1, cell.size() - 2));
   record.cells.push_back(cell);
   return end;
@@ -75,13 +79,14 @@ bool IsProse(const Record& record) {
                                  first.starts_with("# ") || std::ranges::count(first, ' ') >= 4);
 }
 
-std::vector<Record> SplitRecords(std::string_view text, size_t begin, char delimiter, size_t most) {
+std::vector<Record> SplitRecords(std::string_view text, size_t begin, CsvMarks marks, size_t most) {
+  const char delimiter = marks.delimiter;
   std::vector<Record> records;
   while (records.size() < most) {
     Record record{.begin = begin};
     size_t at = begin;
     do {
-      at = TakeCell(text, SkipPadding(text, at, delimiter), delimiter, record);
+      at = TakeCell(text, SkipPadding(text, at, delimiter), marks, record);
       if (at == kNone) return records;
     } while (!IsBreak(text[at++]));
     if (delimiter == ' ' && record.size() > 1 && IsSpace(text[at - 2])) record.cells.pop_back();
@@ -91,12 +96,32 @@ std::vector<Record> SplitRecords(std::string_view text, size_t begin, char delim
   return records;
 }
 
-Tidied Tidy(std::span<char> rows, char delimiter) {
+bool HasStrayQuotes(std::string_view text, char delimiter) {
+  if (text.find('"') == kNone) return false;
+  text = text.substr(0, text.rfind('\n') + 1);
+  const auto cells_in = [delimiter](std::string_view line) {
+    return 1 + std::ranges::count(line, delimiter);
+  };
+  const auto cells = cells_in(text.substr(0, text.find('\n')));
+  bool stray = false;
+  for (const std::string_view line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
+    if (cells_in(line) != cells) return false;
+    for (const std::string_view given : absl::StrSplit(line, delimiter)) {
+      const std::string_view cell = Trim(given);
+      stray |= cell.starts_with('"') && ClosingQuote(cell, 0) != cell.size() - 1;
+    }
+  }
+  return stray && cells > 1;
+}
+
+Tidied Tidy(std::span<char> rows, CsvMarks marks) {
+  const char delimiter = marks.delimiter;
   const std::string_view text(rows.data(), rows.size());
   const char mark = delimiter == ' ' ? kSpacesMark : delimiter;
   Tidied tidied;
   for (size_t from = 0; from < text.size();) {
-    const size_t open = std::min(text.find('"', from), text.size());
+    const size_t open =
+        marks.quote == kNoQuote ? text.size() : std::min(text.find(marks.quote, from), text.size());
     if (delimiter == ' ') MarkSpaces(rows, from, open);
     if (open == text.size()) break;
     size_t start = open;

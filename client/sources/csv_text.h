@@ -10,6 +10,11 @@
 // that it does not know. A delimiter of ' ' stands for any run of spaces and tabs.
 namespace muster {
 
+struct CsvMarks {
+  char delimiter = ',';
+  char quote = '"';  // Or kNoQuote.
+};
+
 // One row of a file, which may be several lines.
 struct Record {
   size_t begin = 0;
@@ -29,7 +34,11 @@ inline bool IsBlank(const Record& record) { return record.Filled() == 0; }
 bool IsProse(const Record& record);
 
 // Up to `most` whole records from `begin` on.
-std::vector<Record> SplitRecords(std::string_view text, size_t begin, char delimiter, size_t most);
+std::vector<Record> SplitRecords(std::string_view text, size_t begin, CsvMarks marks, size_t most);
+
+// Whether quotes are only text: some cell opens with one but does not end where that closes, which
+// no writer of quoted cells does, and all lines have the same number of cells.
+bool HasStrayQuotes(std::string_view text, char delimiter);
 
 // What Tidy turns runs of spaces into.
 inline constexpr char kSpacesMark = '\x1F';
@@ -44,6 +53,6 @@ struct Tidied {
 // Rewrites rows in place so that Arrow splits them as SplitRecords does: a quote moves ahead of the
 // padding before it, and a run of spaces that is a delimiter gets a kSpacesMark. The last row may
 // be cut short, and be tidied again once it is whole.
-Tidied Tidy(std::span<char> rows, char delimiter);
+Tidied Tidy(std::span<char> rows, CsvMarks marks);
 
 }  // namespace muster

@@ -7,10 +7,18 @@
 // The formats among which OpenFileTable chooses.
 namespace muster {
 
-TableOr OpenCsvTable(TextStream text, const SourceSpec& spec, Notes& notes);
+// CSV that Muster has made of a workbook's sheet, with commas and double quotes.
+struct SheetText {
+  std::string sheet;
+  std::vector<bool> plain_numbers;  // As Table::HasPlainNumbers.
+};
+
+TableOr OpenCsvTable(TextStream text, const SourceSpec& spec, Notes& notes,
+                     std::optional<SheetText> made = std::nullopt);
 TableOr OpenJsonLinesTable(TextStream text, Notes& notes);
 TableOr OpenArrowStreamTable(ByteStream bytes);
-// These two need a regular file.
+// These three need a regular file.
+TableOr OpenWorkbookTable(const std::string& path, const SourceSpec& spec, Notes& notes);
 TableOr OpenArrowFileTable(const std::string& path);
 TableOr OpenParquetTable(const std::string& path);
 

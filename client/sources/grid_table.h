@@ -31,6 +31,10 @@ class GridTable : public Table {
 
   std::string Where(int64_t row) const final { return Place(positions_[row]); }
 
+  bool HasPlainNumbers(int column) const override {
+    return std::cmp_less(column, plain_.size()) && plain_[column];
+  }
+
   // Call once before the first Advance.
   absl::Status ReadChunk() {
     constexpr size_t kChunkBytes = size_t{1} << 20;
@@ -73,6 +77,10 @@ class GridTable : public Table {
   // In the shortest spelling that reads back as the same number.
   template <typename Number>
   void PutNumber(size_t column, Number number) {
+    if constexpr (std::is_floating_point_v<Number>) {
+      if (plain_.size() <= column) plain_.resize(column + 1);
+      plain_[column] = true;
+    }
     std::array<char, 32> text{};
     Put(column, {text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr});
   }
@@ -83,6 +91,7 @@ class GridTable : public Table {
   std::string text_;
   std::vector<std::vector<Range>> columns_;  // Each cell's place in `text_`.
   std::vector<int64_t> positions_;
+  std::vector<bool> plain_;  // For each column, whether it has had a float.
 };
 
 }  // namespace muster

@@ -10,6 +10,8 @@ namespace {
 
 using simdjson::dom::element;
 
+constexpr size_t kMaxPrefixBytes = 1024;
+
 // Python writes NaN, which is not JSON, for a missing number.
 std::string WithNullForNan(std::string_view line) {
   std::string json;
@@ -76,6 +78,11 @@ class JsonTable : public GridTable {
 
   absl::Status PutObject(const std::string& prefix, simdjson::dom::object object) {
     for (const auto [key, value] : object) {
+      // Each key repeats those around it in its column's name.
+      if (prefix.size() > kMaxPrefixBytes) {
+        return Invalid(Place(line_), ": the keys around a nested object are over the limit of ",
+                       kMaxPrefixBytes, " bytes");
+      }
       const std::string name = absl::StrCat(prefix, key);
       if (value.is_object()) {
         MUSTER_RETURN_IF_ERROR(PutObject(name + ".", value.get_object().value_unsafe()));

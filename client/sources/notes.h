@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "core/status.h"
 #include "core/wording.h"
@@ -21,11 +22,10 @@ class Notes {
 
   // Of the notes on one topic, the first is kept and the rest are counted.
   void Add(const std::string& topic, Message message) {
-    const auto found = std::ranges::find(notes_, topic, &Note::topic);
-    if (found == notes_.end()) {
-      notes_.push_back({topic, message()});
+    if (const auto [found, added] = places_.try_emplace(topic, notes_.size()); added) {
+      notes_.push_back({message()});
     } else {
-      ++found->more;
+      ++notes_[found->second].more;
     }
   }
 
@@ -39,6 +39,10 @@ class Notes {
   }
 
   int64_t bad_rows() const { return bad_rows_; }
+
+  // The last encoding that had to be guessed.
+  void NoteEncoding(std::string name) { encoding_ = std::move(name); }
+  const std::string& encoding() const { return encoding_; }
 
   std::vector<std::string> All() const {
     std::vector<std::string> all;
@@ -56,13 +60,14 @@ class Notes {
 
  private:
   struct Note {
-    std::string topic;
     std::string message;
     int64_t more = 0;
   };
 
   bool skip_bad_rows_;
   std::vector<Note> notes_;
+  absl::flat_hash_map<std::string, size_t> places_;  // Of each topic's note.
+  std::string encoding_;
   int64_t bad_rows_ = 0;
   std::string first_bad_row_;
 };

@@ -1,8 +1,13 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "client/sources/grid_table.h"
 #include "libpq-fe.h"
 
@@ -11,12 +16,45 @@ namespace {
 
 // From the server's pg_type.
 constexpr Oid kBoolean = 16;
-constexpr std::array<Oid, 5> kTexts = {18, 19, 25, 1042, 1043};
+constexpr Oid kCharacter = 18;
+constexpr Oid kMoney = 790;
+constexpr Oid kInterval = 1186;
 
-// Dates in one form, floats that read back exactly, and a table's rows from its start.
+// Dates in one form, floats that read back exactly, and a table's rows from its start. It ends with
+// the types that hold text, enums among them, and the decimal places of money.
 constexpr const char* kSetUp =
-    "BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3; "
-    "SET LOCAL synchronize_seqscans = off";
+    "BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; "
+    "SET LOCAL extra_float_digits = 3; SET LOCAL synchronize_seqscans = off; "
+    "SELECT oid, scale(1::money::numeric) FROM pg_catalog.pg_type WHERE typcategory IN ('S', 'E')";
+
+// The server writes money as its locale does, but always with all its digits.
+double AmountOf(std::string_view money, int places) {
+  std::string digits = money.find_first_of("-(") == std::string_view::npos ? "" : "-";
+  std::ranges::copy_if(money, std::back_inserter(digits), absl::ascii_isdigit);
+  return ParseNumber(absl::StrCat(digits, "e-", places), '.').value_or(kMissingNumber);
+}
+
+// Of "1 year 2 mons -3 days +04:05:06.5", as the server's extract(epoch FROM ...) counts them.
+double SecondsOf(std::string_view interval) {
+  double seconds = 0;
+  double count = 0;
+  for (std::string_view word : absl::StrSplit(interval, ' ')) {
+    if (word.find(':') != std::string_view::npos) {
+      const double sign = absl::ConsumePrefix(&word, "-") ? -1 : 1;
+      double clock = 0;
+      for (const std::string_view part : absl::StrSplit(word, ':')) {
+        clock = 60 * clock + ParseNumber(part, '.').value_or(0);
+      }
+      seconds += sign * clock;
+    } else if (const std::optional<double> number = ParseNumber(word, '.')) {
+      count = *number;
+    } else {
+      const double days = word.starts_with("mon") ? 30 : 1;
+      seconds += std::exchange(count, 0) * 86'400 * (word.starts_with("year") ? 365.25 : days);
+    }
+  }
+  return seconds + count;  // A number without a unit is infinity.
+}
 
 // libpq's errors quote what they cannot parse, and take part of an unescaped password for the host.
 absl::Status CheckUrl(const std::string& url) {
@@ -58,7 +96,14 @@ class PostgresTable : public GridTable {
     PQsetNoticeProcessor(link, [](void* /*argument*/, const char* /*message*/) {}, nullptr);
 
     result_.reset(PQexec(link, kSetUp));
-    if (PQresultStatus(result_.get()) != PGRES_COMMAND_OK ||
+    for (int row = 0; row < PQntuples(result_.get()); ++row) {
+      Oid type = 0;
+      if (absl::SimpleAtoi(PQgetvalue(result_.get(), row, 0), &type) &&
+          absl::SimpleAtoi(PQgetvalue(result_.get(), row, 1), &money_places_)) {
+        texts_.insert(type);
+      }
+    }
+    if (PQresultStatus(result_.get()) != PGRES_TUPLES_OK ||
         PQsendQueryParams(link, spec.query.c_str(), 0, nullptr, nullptr, nullptr, nullptr, 0) ==
             0 ||
         PQsetChunkedRowsMode(link, kRowsAtATime) == 0) {
@@ -73,7 +118,22 @@ class PostgresTable : public GridTable {
   }
 
   ColumnType DeclaredType(int column) const override {
-    return std::ranges::count(kTexts, types_[column]) > 0 ? ColumnType::kText : ColumnType::kNone;
+    if (types_[column] == kMoney || types_[column] == kInterval) return ColumnType::kNumber;
+    return texts_.contains(types_[column]) ? ColumnType::kText : ColumnType::kNone;
+  }
+
+  bool HasPlainNumbers(int column) const override { return !texts_.contains(types_[column]); }
+
+  absl::StatusOr<int> Numbers(int column, std::vector<double>& numbers) override {
+    std::vector<std::string_view> cells;
+    MUSTER_RETURN_IF_ERROR(Cells(column, cells));
+    numbers.assign(cells.size(), kMissingNumber);
+    for (size_t row = 0; row < cells.size(); ++row) {
+      if (cells[row].empty()) continue;
+      numbers[row] =
+          types_[column] == kMoney ? AmountOf(cells[row], money_places_) : SecondsOf(cells[row]);
+    }
+    return 1;
   }
 
  private:
@@ -113,6 +173,8 @@ class PostgresTable : public GridTable {
   std::unique_ptr<PGconn, decltype(&PQfinish)> link_{nullptr, PQfinish};
   std::unique_ptr<PGresult, decltype(&PQclear)> result_{nullptr, PQclear};
   std::vector<Oid> types_;
+  absl::flat_hash_set<Oid> texts_ = {kCharacter};
+  int money_places_ = 2;
   int next_ = 0;  // In `result_`.
   int64_t rows_ = 0;
 };

@@ -10,7 +10,9 @@
 namespace muster {
 namespace {
 
-absl::StatusOr<std::vector<std::string>> NamesOf(const Table::Description& table) {
+absl::StatusOr<std::vector<std::string>> NamesOf(const Table::Description& table,
+                                                 std::map<std::string, std::string>& repeated) {
+  repeated.clear();
   if (table.columns.empty() || table.columns.size() > kMaxColumns) {
     return Invalid("there are ", table.columns.size(), " columns; Muster takes 1 to ", kMaxColumns);
   }
@@ -23,9 +25,11 @@ absl::StatusOr<std::vector<std::string>> NamesOf(const Table::Description& table
     const std::string& name =
         names.emplace_back(given.empty() ? absl::StrCat("c", number) : Composed(Trim(given)));
     if (const auto [first, added] = numbers.try_emplace(name, number); !added) {
-      return Invalid("columns ", first->second, " and ", number, " are both named ", Quoted(name),
-                     ". Rename one",
-                     table.delimiter != 0 ? ", or if this is no header, set header: false." : ".");
+      repeated.emplace(
+          name, absl::StrCat(
+                    table.name, ": columns ", first->second, " and ", number, " are both named ",
+                    Quoted(name), ". Rename one or leave both out",
+                    table.delimiter != 0 ? ", or if this is no header, set header: false." : "."));
     }
   }
   return names;
@@ -47,6 +51,9 @@ absl::StatusOr<std::unique_ptr<Source>> Source::Open(SourceSpec spec) {
   std::unique_ptr<Source> source(new Source(std::move(spec)));
   MUSTER_ASSIGN_OR_RETURN(source->names_, source->OpenNextTable());
   source->first_ = source->table_->description();
+  source->first_names_ = source->names_;
+  absl::flat_hash_set<std::string> seen;
+  std::erase_if(source->names_, [&](const std::string& name) { return !seen.insert(name).second; });
   return source;
 }
 
@@ -55,18 +62,27 @@ absl::StatusOr<std::vector<std::string>> Source::OpenNextTable() {
     MUSTER_ASSIGN_OR_RETURN(table_,
                             OpenFileTable(spec_.paths[tables_opened_], spec_, shared_.notes));
     table_ = WithFileColumns(spec_, tables_opened_++, std::move(table_));
+  } else if (!spec_.command.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(table_, OpenCommandTable(spec_, shared_.notes));
   } else {
     MUSTER_ASSIGN_OR_RETURN(
         table_, spec_.sqlite.empty() ? OpenPostgresTable(spec_) : OpenSqliteTable(spec_));
   }
   const Table::Description& table = table_->description();
-  if (table.delimiter == 0 &&
-      (spec_.delimiter || spec_.header || spec_.skip_rows || spec_.skip_footer)) {
-    return Invalid(table.name,
-                   ": delimiter, header, skip_rows and skip_footer apply only to CSV, and this is ",
-                   table.dialect.front().second);
+  const std::string& format = table.dialect.front().second;
+  if (!spec_.inherits && format != "csv" &&
+      (spec_.delimiter || spec_.quote ||
+       (format != "xlsx" && (spec_.header || spec_.skip_rows || spec_.skip_footer)))) {
+    return Invalid(
+        table.name,
+        ": delimiter, quote, header, skip_rows and skip_footer apply only to CSV, and the "
+        "last three to a workbook, and this is ",
+        format);
   }
-  absl::StatusOr<std::vector<std::string>> names = NamesOf(table);
+  if (!spec_.inherits && format != "xlsx" && !spec_.sheet.empty()) {
+    return Invalid(table.name, ": sheet applies only to a workbook, and this is ", format);
+  }
+  absl::StatusOr<std::vector<std::string>> names = NamesOf(table, repeated_);
   MUSTER_RETURN_IF_ERROR(At(table.name, names.status()));
   return names;
 }
@@ -87,14 +103,15 @@ absl::Status Source::Start(const ColumnHints& hints, const std::vector<std::stri
     readers_.emplace_back(name, text ? ColumnHint::kText : hint, shared_);
   }
   chunk_.columns.resize(names_.size());
-  chunk_.values.resize(names_.size());
+  if (spec_.offsets) chunk_.columns.push_back({spec_.offsets->name});
+  chunk_.values.resize(chunk_.columns.size());
   chunk_.kept.resize(kept_.size());
-  return Match(names_);
+  return Match(std::exchange(first_names_, {}));
 }
 
 absl::Status Source::Match(const std::vector<std::string>& names) {
   absl::flat_hash_map<std::string_view, int> places;
-  for (const std::string& name : names) places.emplace(name, places.size());
+  for (int place = 0; const std::string& name : names) places.emplace(name, place++);
   const std::string& here = table_->description().name;
   std::vector<bool> wanted(names.size());
   places_.clear();
@@ -104,6 +121,12 @@ absl::Status Source::Match(const std::vector<std::string>& names) {
       return Invalid(
           here, ": there is no column \"", reader.column().name, "\", which ", first_.name, " has",
           table_->description().header_unsure ? ". This file seems to have no header." : "");
+    }
+    if (const auto twice = repeated_.find(reader.column().name); twice != repeated_.end()) {
+      if ((reader.used() && !reader.optional()) || std::ranges::count(kept_, places_.size()) > 0) {
+        return Invalid(twice->second);
+      }
+      reader.LeaveOut();
     }
     places_.push_back(place.mapped());
     wanted[place.mapped()] = reader.used();
@@ -146,6 +169,7 @@ absl::Status Source::ReadChunk(int64_t rows) {
     MUSTER_RETURN_IF_ERROR(readers_[c].Read(chunk_.values[c]));
     chunk_.columns[c] = readers_[c].column();
   }
+  if (spec_.offsets) TakeOffsets(rows);
   int64_t values = 0;
   for (const Column& column : chunk_.columns) values += column.width;
   most_rows_ = kChunkValues / values;
@@ -154,6 +178,39 @@ absl::Status Source::ReadChunk(int64_t rows) {
   chunk_.rows = rows - (bad_rows() - bad_before);
   if (chunk_.rows < rows) DropBadRows();
   return absl::OkStatus();
+}
+
+void Source::TakeOffsets(int64_t rows) {
+  const auto zoned = std::ranges::find_if(
+      readers_, [](const ColumnReader& reader) { return !reader.offsets().empty(); });
+  std::vector<double>& offsets = chunk_.values.back().numbers;
+  if (zoned != readers_.end()) {
+    chunk_.columns.back().type = ColumnType::kNumber;
+    offsets = zoned->offsets();
+  } else if (chunk_.columns.back().type == ColumnType::kNumber) {
+    offsets.assign(rows, 0);
+  }
+}
+
+Habits Source::FindHabits() const {
+  Habits habits{.encoding = shared_.notes.encoding()};
+  for (const ColumnType type : {ColumnType::kNumber, ColumnType::kTime}) {
+    const auto with = [&](bool habit) {
+      std::vector<std::string> names;
+      for (const ColumnReader& reader : readers_) {
+        if (reader.column().type == type && reader.habit() == habit)
+          names.push_back(reader.column().name);
+      }
+      return names;
+    };
+    const std::vector<std::string> yes = with(true);
+    const std::vector<std::string> no = with(false);
+    if (yes.empty() && no.empty()) continue;
+    const bool usual = yes.size() > no.size();
+    (type == ColumnType::kNumber ? habits.decimal_comma : habits.day_first) = usual;
+    std::ranges::copy(usual ? no : yes, std::back_inserter(habits.exceptions));
+  }
+  return habits;
 }
 
 void Source::DropBadRows() {
@@ -172,7 +229,7 @@ Table::Dialect Source::Dialect() const {
 
 std::optional<double> Source::Progress() const {
   const std::optional<double> own = table_->Progress();
-  if (!own) return std::nullopt;
+  if (!own || spec_.paths.empty()) return std::nullopt;
   return (static_cast<double>(tables_opened_) - 1 + std::min(1.0, *own)) /
          static_cast<double>(spec_.paths.size());
 }

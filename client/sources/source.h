@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -28,6 +29,12 @@ class Source {
 
   const SourceSpec& spec() const { return spec_; }
   const std::vector<std::string>& names() const { return names_; }
+  // The columns that hold the rows' names, as pandas and R write them.
+  std::span<const std::string> index_columns() const {
+    return std::span(names_).first(first_.index_columns);
+  }
+  // Names that several columns have, each with a message that says so. Those cannot be read.
+  const std::map<std::string, std::string>& repeated() const { return repeated_; }
   // From before any of it was read.
   const std::string& stamps() const { return stamps_; }
   // Of its first file.
@@ -45,6 +52,8 @@ class Source {
   std::optional<double> Progress() const;
   // All of them, once the source is drained.
   std::vector<std::string> Notices() const { return shared_.notes.All(); }
+  Habits FindHabits() const;
+  bool IsDoubtful(size_t column) const { return readers_[column].doubtful(); }
   int64_t bad_rows() const { return shared_.notes.bad_rows(); }
 
  private:
@@ -54,13 +63,16 @@ class Source {
   absl::StatusOr<std::vector<std::string>> OpenNextTable();
   absl::Status Match(const std::vector<std::string>& names);
   absl::Status ReadChunk(int64_t rows);
+  void TakeOffsets(int64_t rows);
   void DropBadRows();
 
   const SourceSpec spec_;
   const std::string stamps_ = spec_.FileStamps();
   ColumnReader::Shared shared_{spec_};
   Table::Description first_;
-  std::vector<std::string> names_;
+  std::vector<std::string> names_;               // Each once.
+  std::vector<std::string> first_names_;         // As the first table has them, until Start.
+  std::map<std::string, std::string> repeated_;  // Of the table that is open.
   std::vector<ColumnReader> readers_;
   std::vector<size_t> kept_;  // Among `names_`.
 

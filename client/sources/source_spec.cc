@@ -14,12 +14,14 @@ namespace muster {
 namespace fs = std::filesystem;
 
 std::string SourceSpec::OptionsKey() const {
-  std::string key =
-      absl::StrFormat("%d %v %v %d %d %d %v %v", delimiter.value_or(0), header.has_value(),
-                      header.value_or(false), skip_rows.value_or(-1), skip_footer.value_or(-1),
-                      decimal.value_or(0), missing.has_value(), skip_bad_rows);
-  std::vector lists = {std::vector{encoding, date_format},
-                       missing.value_or(std::vector<std::string>()), text};
+  const auto flag = [](std::optional<bool> given) { return given ? 1 + int{*given} : 0; };
+  std::string key = absl::StrFormat(
+      "%d %d %d %d %d %d %v %d %d %d %v", delimiter.value_or(0), quote.value_or(-1), flag(header),
+      skip_rows.value_or(-1), skip_footer.value_or(-1), decimal.value_or(0), missing.has_value(),
+      flag(skip_bad_rows), flag(trained.decimal_comma), flag(trained.day_first), keeps_all_rows);
+  std::vector lists = {std::vector{encoding, date_format, sheet, trained.encoding},
+                       missing.value_or(std::vector<std::string>()), text, trained.exceptions};
+  if (offsets) lists.insert(lists.end(), {{offsets->name, offsets->time}, offsets->others});
   for (const FileColumn& column : file_columns) {
     lists.push_back({column.name});
     lists.push_back(column.values);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,6 +27,7 @@ class Table {
     Dialect dialect;
     std::vector<std::string> unreadable;  // Columns of a type that Muster has no use for.
     char delimiter = 0;                   // For CSV.
+    int index_columns = 0;                // The first ones, which the header leaves without a name.
     bool header_unsure = false;           // The first row was only guessed to be data.
   };
 
@@ -50,6 +52,16 @@ class Table {
     return absl::UnimplementedError("the format has only text");
   }
 
+  // Whether a program wrote a column's numbers, and so with a decimal point.
+  virtual bool HasPlainNumbers(int /*column*/) const { return false; }
+  // Has a column of dates that are stored as counts, as pandas' periods are, give the counts.
+  virtual void KeepCounts(int /*column*/) {}
+  // The seconds east of UTC of each of a declared column's `times`, if it has a zone.
+  virtual absl::Status Offsets(int /*column*/, std::span<const double> /*times*/,
+                               std::vector<double>& /*offsets*/) {
+    return absl::OkStatus();
+  }
+
   // "a.csv:12" or "a.parquet, row 11", for a row of the chunk. It may be slow.
   virtual std::string Where(int64_t row) const = 0;
   // How much of the input has been read, from 0 to 1, if its size is known.
@@ -69,6 +81,7 @@ inline constexpr int64_t kChunkValues = 1 << 20;
 
 // These read just enough to know the columns. A table borrows `spec` and `notes`.
 TableOr OpenFileTable(const std::string& path, const SourceSpec& spec, Notes& notes);
+TableOr OpenCommandTable(const SourceSpec& spec, Notes& notes);
 TableOr OpenSqliteTable(const SourceSpec& spec);
 TableOr OpenPostgresTable(const SourceSpec& spec);
 

@@ -1,8 +1,5 @@
 #include "client/sources/text_stream.h"
 
-#include <iconv.h>
-
-#include <cerrno>
 #include <utility>
 
 #include "client/sources/cells.h"
@@ -23,7 +20,7 @@ std::string WideEncoding(std::string_view start) {
   return start[0] == 0 && start[1] != 0 && start[2] == 0 && start[3] != 0 ? "UTF-16BE" : "";
 }
 
-// One damaged byte does not make a file Windows-1252, nor one lucky pair UTF-8.
+// One damaged byte does not make a file Latin-1, nor one lucky pair UTF-8.
 bool IsMostlyUtf8(std::string_view text) {
   int64_t lead = 0;
   while (!text.empty()) {
@@ -39,8 +36,9 @@ bool IsMostlyUtf8(std::string_view text) {
 }  // namespace
 
 absl::StatusOr<TextStream> TextStream::Open(ByteStream bytes, const std::string& encoding,
-                                            Notes& notes) {
+                                            const std::string& likely, Notes& notes) {
   TextStream text(std::move(bytes), notes);
+  text.likely_ = likely;
   MUSTER_ASSIGN_OR_RETURN(std::string_view start, text.bytes_.Peek(4));
   MUSTER_RETURN_IF_ERROR(text.Use(encoding.empty() ? WideEncoding(start) : encoding));
   MUSTER_ASSIGN_OR_RETURN(start, text.Peek(kByteOrderMark.size()));
@@ -51,12 +49,20 @@ absl::StatusOr<TextStream> TextStream::Open(ByteStream bytes, const std::string&
 absl::Status TextStream::Use(const std::string& encoding) {
   encoding_ = encoding;
   if (encoding.empty() || encoding == "UTF-8") return absl::OkStatus();
-  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    return Invalid(name(), ": there is no encoding \"", encoding,
-                   "\"; use a name such as UTF-8, LATIN1 or CP1251");
-  }
-  converter_.reset(converter, iconv_close);
+  absl::StatusOr<std::shared_ptr<Decoder>> decoder = Decoder::Open(encoding);
+  if (decoder.ok()) decoder_ = *std::move(decoder);
+  return At(name(), decoder.status());
+}
+
+absl::Status TextStream::Settle(std::string_view text) {
+  if (IsMostlyUtf8(text)) return Use("UTF-8");
+  MUSTER_RETURN_IF_ERROR(Use(likely_.empty() ? DetectEncoding(text) : likely_));
+  notes_->NoteEncoding(encoding_);
+  notes_->Add("encoding", [&] {
+    return absl::StrCat(name(), " is not UTF-8, and was read as ", encoding_,
+                        likely_.empty() ? "" : ", as the training data was",
+                        "; if it is in another encoding, set encoding");
+  });
   return absl::OkStatus();
 }
 
@@ -72,40 +78,23 @@ absl::StatusOr<bool> TextStream::Read(size_t count, std::string& out) {
 
 absl::StatusOr<bool> TextStream::ReadOn(size_t count, std::string& out) {
   const size_t before = out.size();
-  MUSTER_ASSIGN_OR_RETURN(bool more, bytes_.Read(count, converter_ ? unconverted_ : out));
+  MUSTER_ASSIGN_OR_RETURN(bool more, bytes_.Read(count, out));
   if (encoding_.empty() && !IsAscii(std::string_view(out).substr(before))) {
-    // A little more, in case the only evidence is a character that the read has cut in two.
-    MUSTER_ASSIGN_OR_RETURN(more, bytes_.Read(4096, out));
-    MUSTER_RETURN_IF_ERROR(
-        Use(IsMostlyUtf8(std::string_view(out).substr(before)) ? "UTF-8" : "WINDOWS-1252"));
-    if (converter_) {
-      unconverted_ = out.substr(before);
-      out.resize(before);
-      notes_->Add("encoding", [&] {
-        return name() +
-               " is not UTF-8, and was read as Windows-1252 (Latin-1); if it is in another "
-               "encoding, set encoding";
-      });
-    }
+    // Enough to judge by, and to mend a character that the read has cut in two.
+    MUSTER_ASSIGN_OR_RETURN(more, bytes_.Read(size_t{1} << 16, out));
+    MUSTER_RETURN_IF_ERROR(Settle(std::string_view(out).substr(before)));
   }
-  if (converter_) MUSTER_RETURN_IF_ERROR(Convert(more, out));
-  return more;
-}
-
-absl::Status TextStream::Convert(bool more, std::string& out) {
-  size_t left = unconverted_.size();
-  size_t room = 4 * left;
-  out.resize(out.size() + room);
-  char* from = unconverted_.data();
-  char* to = out.data() + out.size() - room;
-  const bool failed = iconv(converter_.get(), &from, &left, &to, &room) == static_cast<size_t>(-1);
-  const bool cut = failed && errno == EINVAL;
-  out.resize(out.size() - room);
-  unconverted_.erase(0, unconverted_.size() - left);
-  if (!failed || (cut && more)) return absl::OkStatus();
-  return Invalid(
-      name(), cut ? ": it ends in the middle of a character of " : ": it has bytes that are not ",
-      encoding_, ". If it is in another encoding, set encoding.");
+  if (decoder_ != nullptr) {
+    const std::string bytes = out.substr(before);
+    out.resize(before);
+    MUSTER_RETURN_IF_ERROR(At(name(), decoder_->Append(bytes, more, out)));
+  }
+  if (out.size() > before) last_ = out.back();
+  if (more || last_ == '\n' || last_ == '\r' || !bytes_.MayBeCut()) return more;
+  return Invalid(name(),
+                 ": it ends in the middle of a line, just where a pipe's buffer does, so its ",
+                 "writer seems to have died. If that is its end, add a line break. With {command: ",
+                 "...} as the source, the writer's exit status tells.");
 }
 
 }  // namespace muster

@@ -4,18 +4,21 @@
 #include <string>
 
 #include "client/sources/byte_stream.h"
+#include "client/sources/encodings.h"
 #include "client/sources/notes.h"
+#include "client/sources/source_spec.h"
 
 namespace muster {
 
 // A stream as UTF-8 without a byte order mark. Unless an encoding is given, the first bytes tell
-// UTF-16, and the first that are not ASCII tell UTF-8 from Windows-1252, which includes Latin-1.
+// UTF-16, and the first that are not ASCII tell UTF-8 from any other.
 // UTF-8 is passed on unchecked, because a bad cell can be placed better than a bad byte.
 class TextStream {
  public:
-  // `encoding` is empty, or a name that iconv knows.
+  // `encoding` and `likely` are empty, or names that ICU knows. The second is for text that turns
+  // out to be no form of Unicode.
   static absl::StatusOr<TextStream> Open(ByteStream bytes, const std::string& encoding,
-                                         Notes& notes);
+                                         const std::string& likely, Notes& notes);
 
   const std::string& name() const { return bytes_.name(); }
   const ByteStream& bytes() const { return bytes_; }
@@ -31,13 +34,14 @@ class TextStream {
 
   absl::Status Use(const std::string& encoding);
   absl::StatusOr<bool> ReadOn(size_t count, std::string& out);
-  absl::Status Convert(bool more, std::string& out);
+  absl::Status Settle(std::string_view text);
 
   ByteStream bytes_;
   Notes* notes_;
-  std::string encoding_;             // Empty while all has been ASCII.
-  std::shared_ptr<void> converter_;  // Null for UTF-8.
-  std::string unconverted_;
+  std::string encoding_;  // Empty while all has been ASCII.
+  std::string likely_;
+  std::shared_ptr<Decoder> decoder_;  // Null for UTF-8.
+  char last_ = '\n';                  // Of the text so far.
   std::string peeked_;
 };
 
