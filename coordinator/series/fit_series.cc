@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "coordinator/prepare/fit_features.h"
 #include "core/moments.h"
 #include "core/wire/messages.h"
 #include "core/wording.h"
@@ -42,8 +43,16 @@ absl::StatusOr<Feature> FitAttribute(const v1::DataSpec& data, const SeriesForma
   Feature feature{.column = attribute.column, .type = attribute.type};
   Moments moments;
   std::vector<bool> seen(attribute.categories.words().size());
+  int64_t all = 0;
+  ForValues(format, index, train,
+            [&](std::span<const double> values) { all += std::ssize(values); });
+  std::vector<double> sample;
+  uint64_t place = 0;
   ForValues(format, index, train, [&](std::span<const double> values) {
     moments.Add(values);
+    for (const double value : values) {
+      if (IsSampled(place++, all, kScalingSample)) sample.push_back(value);
+    }
     for (const double code : values.first(attribute.categorical ? values.size() : 0)) {
       if (!std::isnan(code)) seen[static_cast<size_t>(code)] = true;
     }
@@ -53,6 +62,7 @@ absl::StatusOr<Feature> FitAttribute(const v1::DataSpec& data, const SeriesForma
   }
   if (!attribute.categorical) {
     FitNumbers(moments, data.scale(), feature);
+    if (data.scale() == "robust") FitRobustly(moments, std::move(sample), feature);
     return feature;
   }
   for (size_t code = 0; code < seen.size(); ++code) {
@@ -93,7 +103,7 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
   for (size_t a = 0; a < format.attributes.size(); ++a) {
     MUSTER_ASSIGN_OR_RETURN(schema.features.emplace_back(), FitAttribute(data, format, a, train));
   }
-  if (data.scale() != "standard" && spec.model().scale_length() > 0 &&
+  if (data.scale() != "standard" && data.scale() != "robust" && spec.model().scale_length() > 0 &&
       schema.Shape().numbers == 0) {
     notices.emplace_back(
         "data.scale has nothing to scale: each window has its own, by model.scale_length");
@@ -115,6 +125,18 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
   v1::SeriesSchema& series = *message.mutable_series();
   series.set_dated(format.dated);
   series.set_coarsened(format.coarsened);
+  series.set_local(format.local);
+  if (format.dated && !format.time_unit.empty()) series.set_time_unit(format.time_unit);
+  series.mutable_month_days()->Assign(format.spacing.month_days.begin(),
+                                      format.spacing.month_days.end());
+  for (const Range open : format.spacing.open) {
+    series.add_open(static_cast<int32_t>(open.begin));
+    series.add_open(static_cast<int32_t>(open.end));
+  }
+  // Fewer than the seasons in a window, so that a peak that comes in each keeps its size.
+  if (const int length = spec.model().scale_length(); length > 0) {
+    series.set_spikes(std::clamp(length / data.series().season() - 2, 1, std::max(1, length / 10)));
+  }
   series.set_step(format.dated ? 0 : format.spacing.count);
   if (format.dated) {
     for (const double period : format.spacing.Cycles()) series.add_cycles(period);
@@ -127,11 +149,12 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
   return message;
 }
 
-absl::Status ResolveByFrequency(std::span<const SeriesPart> train, v1::JobSpec& spec,
-                                std::vector<std::string>& notices) {
+absl::Status ResolveByFrequency(const SeriesFormat& format, std::span<const SeriesPart> train,
+                                v1::JobSpec& spec, std::vector<std::string>& notices) {
   v1::SeriesSpec& series = *spec.mutable_data()->mutable_series();
   v1::ModelSpec& model = *spec.mutable_model();
-  const std::optional<Frequency> frequency = Frequency::Parse(series.frequency());
+  const std::optional<Frequency> frequency =
+      format.dated ? format.spacing : Frequency::Parse(series.frequency());
   if (!frequency && !series.has_season()) {
     notices.emplace_back(
         "without dates the series have no frequency, and so no season. If they repeat, set "

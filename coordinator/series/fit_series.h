@@ -15,7 +15,7 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
                                            std::vector<std::string>& notices);
 
 // Fills in the defaults that depend on the frequency: the season, the lags, and the lengths.
-absl::Status ResolveByFrequency(std::span<const SeriesPart> train, v1::JobSpec& spec,
-                                std::vector<std::string>& notices);
+absl::Status ResolveByFrequency(const SeriesFormat& format, std::span<const SeriesPart> train,
+                                v1::JobSpec& spec, std::vector<std::string>& notices);
 
 }  // namespace muster

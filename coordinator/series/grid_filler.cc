@@ -7,11 +7,9 @@
 
 namespace muster {
 
-absl::Status GridFiller::Add(std::vector<std::string> names, const Timeline& timeline,
-                             const Stamps& stamps, std::span<const int64_t> positions) {
+void GridFiller::Add(std::vector<std::string> names, const Timeline& timeline, const Stamps& stamps,
+                     std::span<const int64_t> positions) {
   const Range points{positions.front(), positions.back() + 1};
-  points_ += static_cast<double>(points.size()) * static_cast<double>(names.size());
-  MUSTER_RETURN_IF_ERROR(CheckSeriesSize(points_, covariates_));
   for (size_t begin = 0, end = 0; begin < stamps.size(); begin = end) {
     while (end < stamps.size() && positions[end] == positions[begin]) ++end;
     Slot slot{static_cast<uint32_t>(groups_.size()),
@@ -24,7 +22,6 @@ absl::Status GridFiller::Add(std::vector<std::string> names, const Timeline& tim
     for (size_t i = begin; i < end; ++i) slots_[stamps[i].row] = slot;
   }
   groups_.push_back({std::move(names), timeline, points});
-  return absl::OkStatus();
 }
 
 void GridFiller::Store(size_t value, Slot slot, double number) {
@@ -41,7 +38,7 @@ void GridFiller::Take(size_t value, int64_t first_row, const std::vector<double>
       value < targets_.size() ? nullptr : &attributes_[value - targets_.size()];
   for (const double number : numbers) {
     const Slot slot = slots_[first_row++];
-    if (std::isnan(number)) continue;
+    if (std::isnan(number) || slot.group == Slot::kLeftOut) continue;
     if (slot.group != Slot::kShared) {
       Store(value, slot, number);
       continue;
@@ -63,6 +60,7 @@ absl::Status GridFiller::TakeStatic(size_t attribute, int64_t first_row,
                                     const std::vector<double>& numbers) {
   for (const double number : numbers) {
     const Slot slot = slots_[first_row++];
+    if (slot.group == Slot::kLeftOut) continue;
     const Group& group =
         groups_[slot.group == Slot::kShared ? shared_[slot.index].group : slot.group];
     double& held = group.series.front()->statics[attribute - covariates_];

@@ -26,11 +26,11 @@ class GridFiller {
         slots_(dataset.rows()) {}
 
   // Says where some rows go: to one series for each target. `positions` ascend.
-  absl::Status Add(std::vector<std::string> names, const Timeline& timeline, const Stamps& stamps,
-                   std::span<const int64_t> positions);
+  void Add(std::vector<std::string> names, const Timeline& timeline, const Stamps& stamps,
+           std::span<const int64_t> positions);
   int64_t duplicates() const { return duplicates_; }
 
-  // Call once, after every row has been added.
+  // Call once. Rows that were not added are left out.
   absl::Status Fill(SeriesSet& series);
 
  private:
@@ -45,8 +45,10 @@ class GridFiller {
   struct Slot {
     static constexpr uint32_t kShared = UINT32_MAX;
 
-    uint32_t group;
-    uint32_t index;
+    static constexpr uint32_t kLeftOut = kShared - 1;
+
+    uint32_t group = kLeftOut;
+    uint32_t index = 0;
   };
 
   struct Mean {
@@ -72,7 +74,6 @@ class GridFiller {
   std::vector<Slot> shared_;
   std::vector<Mean> means_;  // For each value of each of those.
   std::vector<double> numbers_;
-  double points_ = 0;
   int64_t duplicates_ = 0;
 };
 

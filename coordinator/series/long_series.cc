@@ -4,8 +4,11 @@
 #include <cmath>
 #include <utility>
 
+#include "coordinator/series/calendars.h"
 #include "coordinator/series/grid_filler.h"
+#include "coordinator/series/row_keys.h"
 #include "coordinator/series/series_reader.h"
+#include "coordinator/series/time_units.h"
 #include "core/schema.h"
 #include "core/wire/series.h"
 #include "core/wording.h"
@@ -13,22 +16,8 @@
 namespace muster {
 namespace {
 
-// The code of each row's value, which is 0 if there is no such column.
-void ReadCodes(const Block& block, size_t place, Dictionary& words, std::vector<uint32_t>& codes) {
-  codes.assign(block.rows.size(), 0);
-  if (place >= block.columns.size()) return;
-  const BlockColumn& column = block.columns[place];
-  std::vector<uint32_t> own;
-  own.reserve(column.words.size());
-  for (const std::string& word : column.words) own.push_back(words.CodeOf(word));
-  for (size_t row = 0; row < codes.size(); ++row) {
-    if (column.IsMissing(row)) continue;
-    codes[row] = column.is_text() ? own[column.codes[row]] : words.CodeOf(CategoryAt(column, row));
-  }
-}
-
 absl::Status CheckPresent(const Block& block, size_t place, const Dataset& dataset) {
-  for (int64_t row = 0; place < block.columns.size() && row < block.rows.size(); ++row) {
+  for (int64_t row = 0; row < block.rows.size(); ++row) {
     if (!block.columns[place].IsMissing(row)) continue;
     return Invalid("row ", block.rows.begin + row + 1, " has no value in column \"",
                    dataset.columns()[place].name,
@@ -41,7 +30,7 @@ absl::Status CheckPresent(const Block& block, size_t place, const Dataset& datas
 }  // namespace
 
 absl::Status SeriesReader::SettleTimeColumn() {
-  if (!spec_.has_time()) {
+  if (!spec_.has_time() && spec_.time_columns().empty()) {
     std::vector<std::string> dates;
     for (const Column& column : parts_.dataset.columns()) {
       const bool free = std::ranges::count(format_.attributes, column.name, &Attribute::column) +
@@ -59,58 +48,83 @@ absl::Status SeriesReader::SettleTimeColumn() {
          ". To change that, set data.series.time.");
   }
   if (!HasTimeColumn(spec_)) return absl::OkStatus();
-  MUSTER_ASSIGN_OR_RETURN(const size_t place, Find(spec_.time()));
-  const ColumnType type = parts_.dataset.columns()[place].type;
-  if (type == ColumnType::kTime && spec_.has_time_unit() && !format_.settled) {
-    return Invalid("the time, \"", spec_.time(),
-                   "\", holds dates, so remove data.series.time_unit");
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> places, FindAll(TimeColumns(spec_)));
+  const Column& first = parts_.dataset.columns()[places.front()];
+  if (first.type == ColumnType::kTime && spec_.has_time_unit() && !format_.settled) {
+    return Invalid("the time, \"", first.name, "\", holds dates, so remove data.series.time_unit");
   }
-  if (type == ColumnType::kTime || type == ColumnType::kNumber) return absl::OkStatus();
-  return Invalid("the time, \"", spec_.time(), "\", holds ", Contents(type),
-                 ", not dates or numbers. If its dates have a form of their own, set the source's "
-                 "date_format; write a quarter or a week as its first day.");
+  return CheckTimeParts(parts_.dataset.columns(), places);
 }
 
 absl::Status SeriesReader::ReadStamps(Dictionary& names, std::vector<Stamps>& stamps) {
   StoredDataset& dataset = parts_.dataset;
   const size_t none = dataset.columns().size();
-  size_t id = none;
-  if (spec_.has_id()) {
-    MUSTER_ASSIGN_OR_RETURN(id, Find(spec_.id()));
-    if (dataset.columns()[id].width > 1)
-      return Invalid("the id, \"", spec_.id(), "\", holds lists");
-  } else {
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> ids, FindAll(IdColumns(spec_)));
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> times, FindAll(TimeColumns(spec_)));
+  if (ids.empty()) {
     names.CodeOf(parts_.data.target());
     stamps.emplace_back().reserve(dataset.rows());
   }
-  const size_t time = HasTimeColumn(spec_) ? dataset.PlaceOf(spec_.time()) : none;
+  std::vector<size_t> keys = ids;
+  keys.insert(keys.end(), times.begin(), times.end());
   const size_t file = dataset.PlaceOf(kPathColumn);
+  const size_t zone = dataset.PlaceOf(kOffsetColumn);
+  const bool zoned = zone != none && dataset.columns()[zone].type == ColumnType::kNumber;
   std::vector<bool> wanted(none + 1);
-  wanted[id] = wanted[time] = wanted[file] = true;
+  for (const size_t place : keys) wanted[place] = true;
+  wanted[file] = wanted[zone] = true;
+
   std::vector<uint32_t> owners;
   std::vector<uint32_t> files;
-  return dataset.ForEachBlock(
-      Selection::All(dataset.rows()), wanted, [&](const Block& block, auto ids) {
-        MUSTER_RETURN_IF_ERROR(CheckPresent(block, id, dataset));
-        MUSTER_RETURN_IF_ERROR(CheckPresent(block, time, dataset));
-        ReadCodes(block, id, names, owners);
-        ReadCodes(block, file, files_, files);
-        stamps.resize(names.words().size());
-        for (size_t row = 0; row < ids.size(); ++row) {
-          stamps[owners[row]].push_back({time == none ? 0 : block.columns[time].numbers[row],
-                                         files[row], static_cast<uint32_t>(ids[row])});
-        }
-        return absl::OkStatus();
-      });
+  const auto read = [&](const Block& block, std::span<const uint64_t> rows) -> absl::Status {
+    for (const size_t place : keys) MUSTER_RETURN_IF_ERROR(CheckPresent(block, place, dataset));
+    ReadSeriesCodes(block, ids, names, owners);
+    ReadSeriesCodes(block, {&file, file == none ? 0U : 1U}, files_, files);
+    stamps.resize(names.words().size());
+    for (size_t row = 0; row < rows.size(); ++row) {
+      RowTime at;
+      if (!times.empty()) {
+        const double offset = zoned ? block.columns[zone].numbers[row] : 0;
+        MUSTER_ASSIGN_OR_RETURN(at,
+                                TimeOfRow(block, row, dataset.columns(), times,
+                                          std::abs(offset) < kDay ? static_cast<int>(offset) : 0));
+      }
+      if (at.offset != 0) {
+        offsets_.resize(dataset.rows());
+        offsets_[rows[row]] = at.offset;
+      }
+      stamps[owners[row]].push_back({at.time, files[row], static_cast<uint32_t>(rows[row])});
+    }
+    return absl::OkStatus();
+  };
+  return dataset.ForEachBlock(Selection::All(dataset.rows()), wanted, read);
+}
+
+// Moves the times onto the rows' own clocks, if the grid keeps to those.
+void SeriesReader::SettleClock(std::vector<Stamps>& stamps) {
+  if (offsets_.empty()) return;
+  std::vector<Stamps> local = stamps;
+  for (Stamps& own : local) {
+    for (Stamp& stamp : own) stamp.time += offsets_[stamp.row];
+    SortStamps(own);
+  }
+  if (!format_.settled) {
+    format_.local = KeepsLocalTime(stamps, local, Frequency::Parse(spec_.frequency()));
+  }
+  on_local_clock_ =
+      format_.local || (format_.settled && format_.local_days && format_.spacing.Seconds() >= kDay);
+  if (on_local_clock_) stamps = std::move(local);
 }
 
 // Turns the times into seconds, sorts them, and settles their grid's spacing.
 absl::Status SeriesReader::ConvertStamps(std::vector<Stamps>& stamps) {
   const Dataset& dataset = parts_.dataset;
-  const bool numbers = dataset.columns()[dataset.PlaceOf(spec_.time())].type == ColumnType::kNumber;
+  const bool numbers = spec_.has_time() &&
+                       dataset.columns()[dataset.PlaceOf(spec_.time())].type == ColumnType::kNumber;
   const bool infer = numbers && !spec_.has_time_unit() && (!format_.settled || format_.dated);
   std::string unit(spec_.has_time_unit() ? spec_.time_unit() : kNone);
-  if (infer) unit = InferTimeUnit(stamps);
+  if (infer) unit = InferTimeUnit(stamps, format_.time_unit);
+  if (numbers && !format_.settled) format_.time_unit = unit;
   if (numbers) summary_.set_time_unit(unit);
   double earliest = HUGE_VAL;
   double latest = -HUGE_VAL;
@@ -122,8 +136,7 @@ absl::Status SeriesReader::ConvertStamps(std::vector<Stamps>& stamps) {
       return Invalid("row ", stamp.row + 1, ", column \"", spec_.time(), "\": ", number,
                      " is not a time in the unit ", unit);
     }
-    const auto key = [](const Stamp& stamp) { return std::pair(stamp.time, stamp.row); };
-    if (!std::ranges::is_sorted(own, {}, key)) std::ranges::sort(own, {}, key);
+    SortStamps(own);
     earliest = std::min(earliest, own.front().time);
     latest = std::max(latest, own.back().time);
   }
@@ -135,6 +148,7 @@ absl::Status SeriesReader::ConvertStamps(std::vector<Stamps>& stamps) {
          dated ? reading : "plain numbers", ", from ", TimeText(earliest, dated), " to ",
          TimeText(latest, dated), ". If that is wrong, set data.series.time_unit.");
   }
+  if (!numbers) SettleClock(stamps);
   return SettleSpacing(stamps, dated);
 }
 
@@ -145,12 +159,12 @@ absl::Status SeriesReader::CheckOverlaps(const Dictionary& names,
     if (!overlap) continue;
     std::string_view advice = R"(If each file is a series, set data.series.id to "@path", or to )"
                               R"("@filename" to join the files of one name across folders.)";
-    if (spec_.has_id()) advice = R"(Set data.series.id to what tells them apart, such as "@path".)";
+    const bool has_id = !IdColumns(spec_).empty();
+    if (has_id) advice = R"(Set data.series.id to what tells them apart, such as "@path".)";
     if (spec_.layout() == "columns") advice = "Give each series a column of its own.";
     return Invalid(files_.words()[overlap->first_file], " and ",
                    files_.words()[overlap->second_file], " cover the same times",
-                   spec_.has_id() ? " under the id " : "",
-                   spec_.has_id() ? Quoted(names.words()[s]) : "", " (",
+                   has_id ? " under the id " : "", has_id ? Quoted(names.words()[s]) : "", " (",
                    Count(overlap->rows, "row"), ", from ", TimeText(overlap->from, format_.dated),
                    "), so they seem to be different series. ", advice);
   }
@@ -186,14 +200,16 @@ absl::Status SeriesReader::ReadTimes() {
   }
 
   GridFiller filler(dataset, format_.attributes, format_.covariates, targets, attributes);
+  values_ = static_cast<double>(dataset.rows()) * static_cast<double>(targets.size());
   for (size_t s = 0; s < stamps.size(); ++s) {
-    const Stamps own = std::exchange(stamps[s], {});
+    Stamps own = std::exchange(stamps[s], {});
     if (!by_columns) members = {names.words()[s]};
     const auto known = std::ranges::find_if(
         members, [&](const std::string& name) { return parts_.before.contains(name); });
     MUSTER_ASSIGN_OR_RETURN(const Placing placing,
                             Place(known == members.end() ? members.front() : *known, own, timed));
-    MUSTER_RETURN_IF_ERROR(filler.Add(members, placing.timeline, own, placing.positions));
+    MUSTER_RETURN_IF_ERROR(Admit(members.front(), placing, members.size()));
+    filler.Add(members, placing.timeline, own, placing.positions);
   }
   summary_.set_duplicates(filler.duplicates());
   return filler.Fill(series_);

@@ -8,7 +8,9 @@
 
 #include "coordinator/prepare/holdout.h"
 #include "coordinator/series/fit_series.h"
+#include "coordinator/series/head_rules.h"
 #include "coordinator/series/series_rules.h"
+#include "coordinator/series/time_units.h"
 #include "coordinator/series/window_split.h"
 #include "core/wire/series.h"
 #include "core/wording.h"
@@ -150,7 +152,7 @@ class SeriesPlanner {
     absl::StatusOr<StoredDataset> dataset = StoredDataset::Open(datasets_, part.dataset(), gone_);
     MUSTER_RETURN_IF_ERROR(At(key, dataset.status()));
     job_.pins.push_back(dataset->pin());
-    SeriesReader reader({*dataset, data_, format_, series_, name, job_.notices});
+    SeriesReader reader({*dataset, data_, format_, series_, name, job_.notices, memory_});
     absl::StatusOr<SeriesSet> series = reader.Read();
     MUSTER_RETURN_IF_ERROR(At(key, series.status()));
     if (!plan_.has_series()) *plan_.mutable_series() = reader.summary();
@@ -169,9 +171,12 @@ class SeriesPlanner {
   // The schema of train.init_from stays, but for what training has now seen.
   absl::Status FitSchema(const Parts& train) {
     if (!plan_.has_schema()) {
-      MUSTER_RETURN_IF_ERROR(ResolveByFrequency(train, *plan_.mutable_spec(), job_.notices));
+      MUSTER_RETURN_IF_ERROR(
+          ResolveByFrequency(format_, train, *plan_.mutable_spec(), job_.notices));
       MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_schema(),
                               FitSeriesSchema(plan_.spec(), format_, train, job_.notices));
+      ChooseHead(train, *plan_.mutable_spec()->mutable_model(),
+                 *plan_.mutable_schema()->mutable_series(), job_.notices);
       return absl::OkStatus();
     }
     v1::SeriesSchema& kept = *plan_.mutable_schema()->mutable_series();
@@ -287,8 +292,16 @@ class SeriesPlanner {
       return Invalid("column \"", format_.attributes[format_.covariates + s].column,
                      "\" is static, but changes within series ", Quoted(id));
     }
-    grown_ += static_cast<double>(std::max<int64_t>(0, more.Held().end - series.Held().end));
-    MUSTER_RETURN_IF_ERROR(CheckSeriesSize(grown_, format_.covariates));
+    const auto added =
+        static_cast<double>(std::max<int64_t>(0, more.Held().end - series.Held().end));
+    grown_ += added;
+    if (IsMostlyGaps(grown_, static_cast<double>(plan_.series().points()))) {
+      return Invalid("series ", Quoted(id), " goes on at ",
+                     TimeText(more.timeline.TimeOf(more.first), format_.dated), ", long after ",
+                     TimeText(series.timeline.TimeOf(series.Held().end - 1), format_.dated),
+                     ". Fix the stray time.");
+    }
+    MUSTER_RETURN_IF_ERROR(memory_.Take(added, format_.covariates));
     Continue(more, end, series);
     return Range{std::max(more.Observed().begin, end), more.Observed().end};
   }
@@ -356,6 +369,7 @@ class SeriesPlanner {
   SeriesFormat format_ = SeriesFormat::Of(data_, plan_.schema());
   WindowSpec windows_;
   WindowSplitter splitter_;
+  SeriesMemory memory_{gone_};
   SeriesSet series_;
   double grown_ = 0;  // The points that later sources have added to those.
   absl::flat_hash_map<std::string, int64_t> ends_;  // Of the first source's series.

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "absl/container/flat_hash_set.h"
+#include "coordinator/prepare/column_rules.h"
+#include "coordinator/prepare/schema_notices.h"
+#include "coordinator/series/calendars.h"
 #include "core/wire/series.h"
 #include "core/wording.h"
 
@@ -27,6 +31,9 @@ SeriesFormat SeriesFormat::Of(const v1::DataSpec& data, const v1::Schema& schema
   format.settled = true;
   format.dated = schema.series().dated();
   format.coarsened = schema.series().coarsened();
+  format.local = schema.series().local();
+  format.local_days = schema.series().has_local();
+  format.time_unit = schema.series().time_unit();
   format.spacing = SpacingOf(data.series(), schema.series());
   return format;
 }
@@ -44,6 +51,17 @@ absl::StatusOr<size_t> SeriesReader::Find(const std::string& column) const {
   return Invalid(NoSuchColumn(column, parts_.dataset.ColumnNames()));
 }
 
+absl::StatusOr<std::vector<size_t>> SeriesReader::FindAll(
+    const std::vector<std::string>& columns) const {
+  std::vector<size_t> places;
+  for (const std::string& column : columns) {
+    MUSTER_ASSIGN_OR_RETURN(places.emplace_back(), Find(column));
+    if (parts_.dataset.columns()[places.back()].type != ColumnType::kList) continue;
+    return Invalid("column \"", column, "\" holds lists, but must have one value in each row");
+  }
+  return places;
+}
+
 absl::StatusOr<std::vector<size_t>> SeriesReader::FindAttributes() {
   std::vector<size_t> places;
   for (Attribute& attribute : format_.attributes) {
@@ -54,15 +72,16 @@ absl::StatusOr<std::vector<size_t>> SeriesReader::FindAttributes() {
 }
 
 absl::StatusOr<std::vector<size_t>> SeriesReader::FindValueColumns(bool lists) const {
-  absl::flat_hash_set<std::string_view> others = {kPathColumn, kFileNameColumn};
+  absl::flat_hash_set<std::string> others;
+  for (const auto name : {kPathColumn, kFileNameColumn, kOffsetColumn}) others.emplace(name);
   others.insert(parts_.data.ignore().begin(), parts_.data.ignore().end());
-  if (spec_.has_id()) others.insert(spec_.id());
-  if (HasTimeColumn(spec_)) others.insert(spec_.time());
+  for (const auto& keys : {IdColumns(spec_), TimeColumns(spec_)})
+    others.insert(keys.begin(), keys.end());
   for (const Attribute& attribute : format_.attributes) others.insert(attribute.column);
   std::vector<size_t> places;
   for (size_t place = 0; place < parts_.dataset.columns().size(); ++place) {
     const Column& column = parts_.dataset.columns()[place];
-    if (others.contains(column.name)) continue;
+    if (others.contains(column.name) || IsIndexColumn(parts_.data, column.name)) continue;
     if (column.type != ColumnType::kNumber && column.type != ColumnType::kNone &&
         (column.type != ColumnType::kList || !lists)) {
       return Invalid("with layout: ", spec_.layout(), ", column \"", column.name,
@@ -75,12 +94,15 @@ absl::StatusOr<std::vector<size_t>> SeriesReader::FindValueColumns(bool lists) c
   return places;
 }
 
-absl::Status SeriesReader::AdoptSpacing(const std::optional<Frequency>& found, bool dated) {
+absl::Status SeriesReader::AdoptSpacing(std::span<const Stamps> stamps,
+                                        const std::optional<Frequency>& found, bool dated) {
   format_.dated = dated;
   format_.spacing = found.value_or(Frequency());
   if (!dated) return absl::OkStatus();
-  if (const std::optional<Frequency> given = Frequency::Parse(spec_.frequency())) {
-    format_.spacing = *given;
+  const std::optional<Frequency> given = Frequency::Parse(spec_.frequency());
+  if (given) {
+    // The rows know best which days of the month they are on.
+    if (!found || found->Text() != given->Text()) format_.spacing = *given;
     format_.coarsened = found && given->Seconds() > 1.5 * found->Seconds();
   } else if (found) {
     Note("the frequency is ", found->Text(),
@@ -90,6 +112,18 @@ absl::Status SeriesReader::AdoptSpacing(const std::optional<Frequency>& found, b
         "no series has two different times to tell the frequency by. Set data.series.frequency.");
   }
   spec_.set_frequency(format_.spacing.Text());
+
+  // Who asks for days, not business days, or for finer steps than the rows have, means them all.
+  const bool full =
+      spec_.has_calendar()
+          ? spec_.calendar() == "full"
+          : !found ||
+                (given && (given->Seconds() == kDay || 1.5 * given->Seconds() < found->Seconds()));
+  if (!full) format_.spacing.open = FindOpenSteps(stamps, format_.spacing, format_.coarsened);
+  if (format_.spacing.open.empty()) return absl::OkStatus();
+  Note("the grid has the ", format_.spacing.OpenInWeek(), " of a week's ",
+       std::llround(kWeek / format_.spacing.count),
+       " steps that have rows. For them all, set data.series.calendar to full.");
   return absl::OkStatus();
 }
 
@@ -99,14 +133,15 @@ absl::Status SeriesReader::SettleSpacing(std::span<const Stamps> stamps, bool da
                    ", unlike those of the training data");
   }
   const std::optional<Frequency> found = InferSpacing(stamps, dated);
-  if (!format_.settled) MUSTER_RETURN_IF_ERROR(AdoptSpacing(found, dated));
+  if (!format_.settled) MUSTER_RETURN_IF_ERROR(AdoptSpacing(stamps, found, dated));
   const double ratio = found ? format_.spacing.Seconds() / found->Seconds() : 1;
   coarsened_ = format_.coarsened || (dated && ratio > 1.5);
-  if (const double time = stamps.front().back().time;
-      dated && found && found->Seconds() >= kDay && std::fmod(time, kDay) != 0) {
+  if (const double time = stamps.front().back().time; dated && !on_local_clock_ && found &&
+                                                      found->Seconds() >= kDay &&
+                                                      std::fmod(time, kDay) != 0) {
     Note(parts_.name, ": days, months and splits are taken in UTC, where one of its times is ",
          TimeText(time, dated),
-         ". If that is a local midnight, give the dates without their zone.");
+         ". If that is a local midnight, give the dates with their own zone, or with none.");
   }
   if (found && (ratio > 1.5 || ratio < 1 / 1.5)) {
     const auto text = [&](const Frequency& spacing) {
@@ -118,8 +153,8 @@ absl::Status SeriesReader::SettleSpacing(std::span<const Stamps> stamps, bool da
   return absl::OkStatus();
 }
 
-absl::StatusOr<SeriesReader::Placing> SeriesReader::Place(const std::string& name,
-                                                          const Stamps& stamps, bool timed) {
+absl::StatusOr<SeriesReader::Placing> SeriesReader::Place(const std::string& name, Stamps& stamps,
+                                                          bool timed) {
   const auto earlier = parts_.before.find(name);
   const bool continues = earlier != parts_.before.end();
   Placing placing{.timeline = {.anchor = 1}, .positions = std::vector<int64_t>(stamps.size())};
@@ -139,6 +174,15 @@ absl::StatusOr<SeriesReader::Placing> SeriesReader::Place(const std::string& nam
         coarsened_ ? CalendarTimeline(format_.spacing) : FitTimeline(stamps, format_.spacing);
   }
   const Timeline& timeline = placing.timeline;
+  const double first_time = stamps.front().time;
+  closed_rows_ += static_cast<int64_t>(std::erase_if(
+      stamps, [&](const Stamp& stamp) { return timeline.IsClosed(stamp.time, coarsened_); }));
+  if (stamps.empty()) {
+    return Invalid("series ", Quoted(name),
+                   " has rows only at hours that training never had, such as ",
+                   TimeText(first_time, format_.dated));
+  }
+  placing.positions.resize(stamps.size());
   int64_t moved = 0;
   for (size_t i = 0; const Stamp& stamp : stamps) {
     const int64_t position = coarsened_ ? timeline.Floor(stamp.time) : timeline.Nearest(stamp.time);
@@ -148,16 +192,25 @@ absl::StatusOr<SeriesReader::Placing> SeriesReader::Place(const std::string& nam
   }
   summary_.set_moved(summary_.moved() + moved);
 
-  // One mistyped year must not turn into gigabytes of gaps.
-  const int64_t points = placing.positions.back() - placing.positions.front() + 1;
-  if (points > 1'000'000 && points > 1000 * std::ssize(stamps)) {
-    return Invalid("series ", Quoted(name), " runs from ",
-                   TimeText(stamps.front().time, format_.dated), " to ",
-                   TimeText(stamps.back().time, format_.dated), ", which is ", points,
-                   " points for its ", Count(std::ssize(stamps), "row"),
-                   ". Fix the stray time, or set a coarser data.series.frequency.");
-  }
   return placing;
+}
+
+// Mistyped years must not turn into gigabytes of gaps, whether in one series or in each of many.
+absl::Status SeriesReader::Admit(const std::string& name, const Placing& placing, size_t copies) {
+  const std::vector<int64_t>& positions = placing.positions;
+  const auto points = static_cast<double>(positions.back() - positions.front() + 1);
+  points_ += points * static_cast<double>(copies);
+  if (!IsMostlyGaps(points, static_cast<double>(positions.size())) &&
+      !IsMostlyGaps(points_, values_)) {
+    return parts_.memory.Take(points * static_cast<double>(copies), format_.covariates);
+  }
+  const auto time_at = [&](int64_t position) {
+    return TimeText(placing.timeline.TimeOf(position), format_.dated);
+  };
+  return Invalid("series ", Quoted(name), " runs from ", time_at(positions.front()), " to ",
+                 time_at(positions.back()), ", which is ", std::llround(points), " points for its ",
+                 Count(std::ssize(positions), "row"),
+                 ". Fix the stray time, or set a coarser data.series.frequency.");
 }
 
 absl::Status SeriesReader::Summarize() {
@@ -172,6 +225,13 @@ absl::Status SeriesReader::Summarize() {
   if (dropped > 0) {
     Note(parts_.name, ": left out ", dropped, " series with no value, such as ", Quoted(example));
   }
+  if (closed_rows_ > 0) {
+    Note(parts_.name, ": left out ", Count(closed_rows_, "row"),
+         " at hours or on weekdays that training never had");
+  }
+  const auto keys = std::views::keys(series_);
+  if (const auto pair = LookAlikes({keys.begin(), keys.end()}))
+    Note(parts_.name, ": the series' ids include ", *pair);
   std::pair<int64_t, std::string> gappiest;
   for (const auto& [name, series] : series_) {
     const int64_t points = series.Observed().size();

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "coordinator/series/series_memory.h"
 #include "coordinator/series/series_set.h"
 #include "coordinator/series/time_rules.h"
 #include "coordinator/storage/stored_dataset.h"
@@ -22,6 +23,10 @@ struct SeriesFormat {
   Frequency spacing;
   bool coarsened = false;  // The grid is coarser than the rows, which fall into its periods.
 
+  bool local = false;      // Times are those of the rows' own clocks.
+  bool local_days = true;  // So they are on any grid of days or longer.
+  std::string time_unit;   // Of the first source, if its times were numbers.
+
   // `schema` has `series` if it is a trained model's.
   static SeriesFormat Of(const v1::DataSpec& data, const v1::Schema& schema);
 };
@@ -37,6 +42,7 @@ class SeriesReader {
     const SeriesSet& before;  // The series that this source may continue.
     std::string name;         // For notices: "the test data".
     std::vector<std::string>& notices;
+    SeriesMemory& memory;
   };
 
   explicit SeriesReader(Parts parts) : parts_(std::move(parts)) {}
@@ -63,17 +69,22 @@ class SeriesReader {
   absl::Status SettleTimeColumn();
   absl::Status ReadStamps(Dictionary& names, std::vector<Stamps>& stamps);
   absl::Status ConvertStamps(std::vector<Stamps>& stamps);
+  void SettleClock(std::vector<Stamps>& stamps);
   absl::Status CheckOverlaps(const Dictionary& names, const std::vector<Stamps>& stamps) const;
 
   absl::StatusOr<size_t> Find(const std::string& column) const;
+  absl::StatusOr<std::vector<size_t>> FindAll(const std::vector<std::string>& columns) const;
   // The places of the attributes' columns.
   absl::StatusOr<std::vector<size_t>> FindAttributes();
   // The columns that have no other role, all of which must hold numbers.
   absl::StatusOr<std::vector<size_t>> FindValueColumns(bool lists) const;
   absl::Status SettleSpacing(std::span<const Stamps> stamps, bool dated);
-  absl::Status AdoptSpacing(const std::optional<Frequency>& found, bool dated);
-  // `timed` is false for stamps that only count rows.
-  absl::StatusOr<Placing> Place(const std::string& name, const Stamps& stamps, bool timed);
+  absl::Status AdoptSpacing(std::span<const Stamps> stamps, const std::optional<Frequency>& found,
+                            bool dated);
+  // `timed` is false for stamps that only count rows. It drops those that fall into closed hours.
+  absl::StatusOr<Placing> Place(const std::string& name, Stamps& stamps, bool timed);
+  // Before `copies` series are given the memory for a placing.
+  absl::Status Admit(const std::string& name, const Placing& placing, size_t copies);
   absl::Status Summarize();
   template <typename... Words>
   void Note(const Words&... words) {
@@ -86,6 +97,11 @@ class SeriesReader {
   SeriesSet series_;
   v1::SeriesSummary summary_;
   Dictionary files_;
+  std::vector<int32_t> offsets_;  // Of each row's zone. Empty if all are UTC.
+  bool on_local_clock_ = false;
+  double points_ = 0;  // Of the series so far.
+  double values_ = 0;  // That the dataset has room for.
+  int64_t closed_rows_ = 0;
   bool coarsened_ = false;  // As the format is, or because this source is finer than the first.
 };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "coordinator/series/time_rules.h"
+#include "coordinator/series/time_units.h"
 #include "core/limits.h"
 #include "core/wire/series.h"
 
@@ -40,7 +40,8 @@ void ResolveSeries(v1::DataSpec& data, Rules& rules) {
   rules.OnlyFor("data.target", data.has_target(), is_long, "layout: long");
   rules.OnlyFor("data.ignore", !data.ignore().empty(), !is_long,
                 "layout: rows or columns, since a long table's columns are used only by name");
-  rules.OnlyFor("data.series.id", series.has_id(), is_long || rows, "layout: long or rows");
+  rules.OnlyFor("data.series.id", !IdColumns(series).empty(), is_long || rows,
+                "layout: long or rows");
   rules.OnlyFor("data.static", !data.static_().empty(), is_long || rows, "layout: long or rows");
   for (const auto& [key, set] :
        {std::pair("data.series.time", HasTimeColumn(series)),
@@ -56,16 +57,24 @@ void ResolveSeries(v1::DataSpec& data, Rules& rules) {
       !series.has_frequency() || Frequency::Parse(series.frequency()), "data.series.frequency",
       "expected one such as 5min, 1h, 1d, 1b (business days), 1w, 1mo, 1q or 1y, but got ",
       Quoted(series.frequency()));
-  rules.OnlyFor("data.series.time_unit", series.has_time_unit(), HasTimeColumn(series),
+  rules.OnlyFor("data.series.time_unit", series.has_time_unit(),
+                series.has_time() && HasTimeColumn(series),
                 "a column of numbers that data.series.time names");
   if (series.has_time_unit()) rules.OneOf("data.series.time_unit", series.time_unit(), TimeUnits());
+  if (series.has_calendar())
+    rules.OneOf("data.series.calendar", series.calendar(), {"observed", "full"});
+  rules.Require(!series.has_id() || series.id_columns().empty(), "data.series.id",
+                "is given twice");
+  rules.Require(!series.has_time() || series.time_columns().empty(), "data.series.time",
+                "is given twice");
   if (series.has_season()) rules.Between("data.series.season", series.season(), 1, kMaxLag / 8);
 }
 
 void ResolveDistribution(v1::ModelSpec& model, Rules& rules) {
-  if (!model.has_distribution()) model.set_distribution("student_t");
-  rules.OneOf("model.distribution", model.distribution(),
-              {"student_t", "normal", "negative_binomial"});
+  if (model.has_distribution()) {
+    rules.OneOf("model.distribution", model.distribution(),
+                {"student_t", "normal", "negative_binomial"});
+  }
   if (!model.has_paths()) model.set_paths(100);
   rules.Between("model.paths", model.paths(), 1, kMaxPaths);
   if (model.quantiles().empty()) {
@@ -178,8 +187,11 @@ absl::StatusOr<std::vector<std::string>> SelectAttributes(const v1::DataSpec& da
   };
   const v1::SeriesSpec& series = data.series();
   if (data.has_target()) MUSTER_RETURN_IF_ERROR(claim("data.target", data.target()));
-  if (series.has_id()) MUSTER_RETURN_IF_ERROR(claim("data.series.id", series.id()));
-  if (HasTimeColumn(series)) MUSTER_RETURN_IF_ERROR(claim("data.series.time", series.time()));
+  for (const std::string& name : IdColumns(series))
+    MUSTER_RETURN_IF_ERROR(claim("data.series.id", name));
+  for (const std::string& name : TimeColumns(series)) {
+    MUSTER_RETURN_IF_ERROR(claim("data.series.time", name));
+  }
   for (const std::string& name : data.ignore()) MUSTER_RETURN_IF_ERROR(claim("data.ignore", name));
   std::vector<std::string> attributes;
   for (const auto& [key, names] : AttributeLists(data)) {
@@ -210,6 +222,22 @@ absl::Status CheckForecasterSize(const v1::ModelSpec& model, const WindowSpec& w
                  kMaxParameters);
 }
 
+namespace {
+
+bool HasSoundCalendar(const Frequency& spacing) {
+  int64_t end = 0;
+  for (const Range open : spacing.open) {
+    if (open.begin < std::exchange(end, open.end) || open.size() <= 0) return false;
+  }
+  const auto is_day = [](int day) { return day >= 1 && day <= Frequency::kLastDay; };
+  return static_cast<double>(end) * spacing.count <= kWeek &&
+         (end == 0 || spacing.unit == Frequency::Unit::kSecond) &&
+         std::ranges::all_of(spacing.month_days, is_day) &&
+         std::ranges::is_sorted(spacing.month_days);
+}
+
+}  // namespace
+
 bool DescribesForecaster(const v1::JobSpec& spec, const v1::Schema& schema) {
   const v1::DataSpec& data = spec.data();
   const v1::SeriesSchema& series = schema.series();
@@ -217,6 +245,9 @@ bool DescribesForecaster(const v1::JobSpec& spec, const v1::Schema& schema) {
   bool sound = spec.model().has_context_length() && spec.model().has_scale_length() &&
                data.series().has_season() && positive(series.spread()) &&
                positive(schema.target().scale()) &&
+               (spec.model().type() == "rnn" || spec.model().has_distribution()) &&
+               (!series.has_count_unit() || positive(series.count_unit())) &&
+               series.spikes() >= 0 && HasSoundCalendar(SpacingOf(data.series(), series)) &&
                std::ranges::all_of(series.cycles(), positive) &&
                (series.dated() ? data.series().has_frequency() : positive(series.step())) &&
                series.past_covariates() == data.past_covariates_size() &&

@@ -11,8 +11,6 @@
 namespace muster {
 namespace {
 
-constexpr double kMaxSeriesBytes = 4e9;
-
 // Takes the run of digits, or else the one character, that `text` begins with. Numbers compare by
 // their length and then their digits.
 std::pair<size_t, std::string_view> TakePiece(std::string_view& text) {
@@ -55,14 +53,6 @@ bool NaturalOrder::operator()(const std::string& a, const std::string& b) const 
   return rest_of_a.empty() == rest_of_b.empty() ? a < b : rest_of_a.empty();
 }
 
-absl::Status CheckSeriesSize(double points, size_t covariates) {
-  const double bytes = points * static_cast<double>(sizeof(double) + covariates * sizeof(float));
-  if (bytes <= kMaxSeriesBytes) return absl::OkStatus();
-  return Invalid("on their grids the series take ", ByteSize(bytes), ", and the limit is ",
-                 ByteSize(kMaxSeriesBytes),
-                 ". Look for a stray time, or set a coarser data.series.frequency.");
-}
-
 uint32_t Dictionary::CodeOf(const std::string& word) {
   const auto [entry, added] = codes_.try_emplace(word, words_.size());
   if (added) words_.push_back(word);
@@ -90,7 +80,8 @@ absl::Status Attribute::Read(const Block& block, size_t place, std::vector<doubl
   }
   std::vector<double> codes;
   codes.reserve(given.words.size());
-  for (const std::string& word : given.words) codes.push_back(categories.CodeOf(word));
+  for (const std::string& word : given.words)
+    codes.push_back(categories.CodeOf(WithPlainSpaces(word)));
   values.assign(block.rows.size(), kMissingNumber);
   for (size_t row = 0; row < values.size(); ++row) {
     if (given.IsMissing(row)) continue;

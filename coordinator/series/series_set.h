@@ -51,8 +51,10 @@ struct SeriesPart {
   Range points;
 };
 
-// Fails if this many points, with `covariates` each, are more than a process should hold.
-absl::Status CheckSeriesSize(double points, size_t covariates);
+// Whether a grid is too large for the rows that fill it, as it is with a mistyped time.
+inline bool IsMostlyGaps(double points, double rows) {
+  return points > 1e6 && points > 1000 * rows;
+}
 
 // Numbers distinct words in the order in which they are met.
 class Dictionary {

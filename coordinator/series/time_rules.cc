@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/time/civil_time.h"
+#include "coordinator/series/calendars.h"
 #include "core/block.h"
 
 namespace muster {
@@ -18,39 +19,6 @@ namespace {
 using Unit = Frequency::Unit;
 
 constexpr absl::CivilDay kEpoch(1970, 1, 1);
-constexpr std::array<std::string_view, 4> kUnixUnits = {"s", "ms", "us", "ns"};
-constexpr double kLatestDate = 2.5e11;  // Near the year 9999.
-
-// Calls `visit(stamps, i)` on enough of the stamps to judge them all by, spread evenly.
-template <typename Visit>
-void ForSome(std::span<const Stamps> series, const Visit& visit) {
-  constexpr size_t kEnough = 100'000;
-  size_t all = 0;
-  for (const Stamps& stamps : series) all += stamps.size();
-  size_t seen = 0;
-  for (const Stamps& stamps : series) {
-    for (size_t i = 0; i < stamps.size(); ++i) {
-      // Not every nth, which could keep in step with a pattern of gaps.
-      if (all <= kEnough || (++seen * 0x9e3779b97f4a7c15 >> 32) % all < kEnough) visit(stamps, i);
-    }
-  }
-}
-
-template <typename T>
-T Median(std::vector<T> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
-
-double FromDigits(double number, bool has_day) {
-  if (number != std::floor(number) || number < 0 || number > 1e8) return kMissingNumber;
-  const auto digits = static_cast<int>(has_day ? number : number * 100 + 1);
-  const absl::CivilDay day(digits / 10'000, digits / 100 % 100, digits % 100);
-  const bool sound =
-      day.year() >= 1000 && day.year() * 10'000 + day.month() * 100L + day.day() == digits;
-  return sound ? static_cast<double>(day - kEpoch) * kDay : kMissingNumber;
-}
 
 // The shortest distance that is common, since longer ones may span gaps. Months differ by up to
 // 11%.
@@ -152,37 +120,9 @@ double EvenDistance(const std::vector<double>& distances) {
 
 }  // namespace
 
-std::vector<std::string> TimeUnits() {
-  return {"s", "ms", "us", "ns", "yyyymmdd", "yyyymm", "none"};
-}
-
-std::string InferTimeUnit(std::span<const Stamps> series) {
-  for (const bool has_day : {true, false}) {
-    const auto are_dates = [&](const Stamps& stamps) {
-      return std::ranges::all_of(stamps, [&](const Stamp& stamp) {
-        const double years = FromDigits(stamp.time, has_day) / kMeanYear + 1970;
-        return years > 1700 && years < 2200;
-      });
-    };
-    if (std::ranges::all_of(series, are_dates)) return has_day ? "yyyymmdd" : "yyyymm";
-  }
-  std::vector<double> times;
-  ForSome(series, [&](const Stamps& stamps, size_t i) { times.push_back(stamps[i].time); });
-  double usual = Median(times);
-  for (const std::string_view unit : kUnixUnits) {
-    if (usual >= 1e8 && usual < 1e11) return std::string(unit);
-    usual /= 1000;
-  }
-  return "none";
-}
-
-double InSeconds(double number, const std::string& unit) {
-  if (unit.starts_with("yyyy")) return FromDigits(number, unit.ends_with('d'));
-  for (const std::string_view name : kUnixUnits) {
-    if (unit == name) return std::abs(number) < kLatestDate ? number : kMissingNumber;
-    if (unit != "none") number /= 1000;
-  }
-  return std::isfinite(number) ? number : kMissingNumber;
+void SortStamps(Stamps& stamps) {
+  const auto key = [](const Stamp& stamp) { return std::pair(stamp.time, stamp.row); };
+  if (!std::ranges::is_sorted(stamps, {}, key)) std::ranges::sort(stamps, {}, key);
 }
 
 std::optional<Frequency> InferSpacing(std::span<const Stamps> series, bool dated) {
@@ -201,6 +141,13 @@ std::optional<Frequency> InferSpacing(std::span<const Stamps> series, bool dated
   double distance =
       exact ? median : std::reduce(usual.begin(), usual.end()) / static_cast<double>(usual.size());
   if (dated) {
+    const bool weeks = exact && std::fmod(median, kWeek) == 0 && usual.front() == usual.back() &&
+                       10 * usual.size() > 9 * distances.size();
+    if (median > 5 * kDay && median < 27 * kDay && !weeks) {
+      std::vector<int> days = FindMonthDays(series);
+      if (!days.empty())
+        return Frequency{.unit = Unit::kPartOfMonth, .month_days = std::move(days)};
+    }
     const Frequency spacing = CalendarSpacing(usual, distance, exact);
     const bool business = spacing == Frequency{.count = kDay} && SkipsWeekends(series);
     return business ? Frequency{Unit::kBusinessDay} : spacing;
@@ -213,7 +160,16 @@ std::optional<Frequency> InferSpacing(std::span<const Stamps> series, bool dated
 
 Timeline FitTimeline(const Stamps& stamps, const Frequency& spacing) {
   if (spacing.unit == Unit::kMonth) return FitMonths(stamps, spacing);
-  return {spacing, FitPhase(stamps, spacing.unit == Unit::kSecond ? spacing.count : kDay)};
+  double phase = FitPhase(stamps, spacing.unit == Unit::kSecond ? spacing.count : kDay);
+  if (spacing.unit == Unit::kBusinessDay) {
+    // Midnights east of Greenwich are the evenings of Sunday to Thursday in UTC.
+    const auto on_weekends = [&](double shift) {
+      return std::ranges::count_if(stamps,
+                                   [=](const Stamp& at) { return IsWeekend(at.time + shift); });
+    };
+    if (phase > kDay / 3 && on_weekends(kDay) < on_weekends(0)) phase -= kDay;
+  }
+  return {spacing, phase};
 }
 
 Timeline CalendarTimeline(const Frequency& spacing) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -20,15 +21,30 @@ struct Stamp {
 // Of one series, by ascending time.
 using Stamps = std::vector<Stamp>;
 
-// The values of data.series.time_unit.
-std::vector<std::string> TimeUnits();
+// Calls `visit(stamps, i)` on enough of the stamps to judge them all by, spread evenly.
+template <typename Visit>
+void ForSome(std::span<const Stamps> series, const Visit& visit) {
+  constexpr size_t kEnough = 100'000;
+  size_t all = 0;
+  for (const Stamps& stamps : series) all += stamps.size();
+  size_t seen = 0;
+  for (const Stamps& stamps : series) {
+    for (size_t i = 0; i < stamps.size(); ++i) {
+      // Not every nth, which could keep in step with a pattern of gaps.
+      if (all <= kEnough || (++seen * 0x9e3779b97f4a7c15 >> 32) % all < kEnough) visit(stamps, i);
+    }
+  }
+}
 
-// Dates written as digits, or else the unit in which a usual time is between 1973 and 5138, or else
-// "none". The stamps need not be sorted yet.
-std::string InferTimeUnit(std::span<const Stamps> series);
+template <typename T>
+T Median(std::vector<T> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
 
-// Seconds since the Unix epoch, or with "none" the number itself. NaN if it is no such time.
-double InSeconds(double number, const std::string& unit);
+// By time, and then by row.
+void SortStamps(Stamps& stamps);
 
 // The commonest distance between neighbours, unless that is a burst or the result of gaps. Nothing
 // if no series has two times.

@@ -1,5 +1,8 @@
 #include "coordinator/series/verdict.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "absl/strings/str_format.h"
 
 namespace muster {
@@ -9,6 +12,14 @@ std::vector<std::string> LossesToBaselines(const v1::Finished& finished) {
   for (const auto& [part, scores] :
        {std::pair("validation", &finished.validation()), std::pair("test", &finished.test())}) {
     if (!scores->has_naive()) continue;
+    // Points that come from one window err together, so windows are what bounds the chance.
+    const double chance = 0.8 / std::sqrt(static_cast<double>(scores->num_samples()));
+    if (scores->has_coverage() && scores->coverage() < 0.8 - std::clamp(chance, 0.1, 0.3)) {
+      notices.push_back(absl::StrFormat(
+          "in the %s, the quantiles 0.1 and 0.9 hold %.0f%% of the points, not 80%%, so the "
+          "intervals are too narrow",
+          part, 100 * scores->coverage()));
+    }
     const bool seasonal = scores->seasonal_naive().nd() < scores->naive().nd();
     const v1::Baseline& best = seasonal ? scores->seasonal_naive() : scores->naive();
     const char* rival = seasonal ? "the seasonal naive forecast, which repeats the last season"

@@ -4,7 +4,9 @@
 #include <array>
 #include <cmath>
 
+#include "coordinator/series/row_keys.h"
 #include "coordinator/series/series_reader.h"
+#include "coordinator/series/time_units.h"
 #include "core/dates.h"
 #include "core/schema.h"
 #include "core/wire/series.h"
@@ -81,8 +83,10 @@ absl::Status SeriesReader::ReadRow(const Block& block, size_t row, std::span<con
   }
   // Gaps at the end only pad the row.
   while (!times && values.size() > 1 && std::isnan(values.back())) values.pop_back();
-  MUSTER_ASSIGN_OR_RETURN(const Placing placing,
-                          Place(name, times ? *times : Stamps(values.size()), times.has_value()));
+  Stamps stamps = times.value_or(Stamps(values.size()));
+  values_ += static_cast<double>(values.size());
+  MUSTER_ASSIGN_OR_RETURN(const Placing placing, Place(name, stamps, times.has_value()));
+  MUSTER_RETURN_IF_ERROR(Admit(name, placing, 1));
   const auto [entry, added] = series_.try_emplace(name);
   if (!added) {
     return Invalid("row ", block.rows.begin + row + 1, " is a second row of series ", Quoted(name),
@@ -92,8 +96,8 @@ absl::Status SeriesReader::ReadRow(const Block& block, size_t row, std::span<con
       entry->second = {.timeline = placing.timeline, .first = placing.positions.front()};
   series.GrowTo(placing.positions.back() + 1, 0);
   double count = 0;
-  for (size_t i = 0; i < values.size(); ++i) {
-    const double value = values[times ? (*times)[i].row : i];
+  for (size_t i = 0; i < stamps.size(); ++i) {
+    const double value = values[times ? stamps[i].row : i];
     if (std::isnan(value)) continue;
     double& mean = series.target[placing.positions[i] - series.first];
     count = std::isnan(mean) ? 1 : count + 1;
@@ -106,24 +110,20 @@ absl::Status SeriesReader::ReadRow(const Block& block, size_t row, std::span<con
 absl::Status SeriesReader::ReadRows() {
   StoredDataset& dataset = parts_.dataset;
   if (const Column& first = dataset.columns().front();
-      !spec_.has_id() && !format_.settled && first.type == ColumnType::kText &&
+      IdColumns(spec_).empty() && !format_.settled && first.type == ColumnType::kText &&
       std::ranges::count(parts_.data.static_(), first.name) == 0) {
     spec_.set_id(first.name);
     Note("the series' id is column \"", first.name, "\"");
   }
-  std::optional<size_t> id;
-  if (spec_.has_id()) {
-    MUSTER_ASSIGN_OR_RETURN(id, Find(spec_.id()));
-  }
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> ids, FindAll(IdColumns(spec_)));
   MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> places, FindAttributes());
   MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> columns, FindValueColumns(/*lists=*/true));
-  if (!id && !format_.settled) {
+  if (ids.empty() && !format_.settled) {
     Note("the series are numbered by their rows, and begin at column \"",
          dataset.columns()[columns.front()].name, "\". If that is an id, set data.series.id.");
   }
   MUSTER_ASSIGN_OR_RETURN(const std::optional<Stamps> times, TimesOfHeader(columns));
 
-  double points = 0;
   std::vector<std::vector<double>> statics(places.size());
   const auto read = [&](const Block& block, std::span<const uint64_t> rows) -> absl::Status {
     for (const size_t place : columns) {
@@ -134,16 +134,16 @@ absl::Status SeriesReader::ReadRows() {
       MUSTER_RETURN_IF_ERROR(format_.attributes[s].Read(block, places[s], statics[s]));
     }
     for (size_t row = 0; row < rows.size(); ++row) {
-      if (id && block.columns[*id].IsMissing(row)) {
-        return Invalid("row ", rows[row] + 1, " has no value in column \"", spec_.id(), "\"");
+      for (const size_t id : ids) {
+        if (!block.columns[id].IsMissing(row)) continue;
+        return Invalid("row ", rows[row] + 1, " has no value in column \"",
+                       dataset.columns()[id].name, "\"");
       }
       const std::string name =
-          id ? CategoryAt(block.columns[*id], row) : absl::StrCat(rows[row] + 1);
+          ids.empty() ? absl::StrCat(rows[row] + 1) : SeriesName(block, row, ids);
       MUSTER_RETURN_IF_ERROR(ReadRow(block, row, columns, times, name));
       Series& series = series_.at(name);
       for (const std::vector<double>& values : statics) series.statics.push_back(values[row]);
-      MUSTER_RETURN_IF_ERROR(
-          CheckSeriesSize(points += static_cast<double>(series.target.size()), 0));
     }
     return absl::OkStatus();
   };

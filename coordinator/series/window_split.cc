@@ -18,9 +18,10 @@ class SplitWriter {
   SplitWriter(const WindowSplitter& splitter, std::string name)
       : splitter_(splitter), spec_(splitter.spec), name_(std::move(name)) {
     for (size_t a = 0; const Attribute& attribute : splitter.format.attributes) {
-      absl::flat_hash_map<std::string_view, float> slot_of;
+      absl::flat_hash_map<std::string, float> slot_of;
+      float slot = 0;
       for (const std::string& word : spec_.schema.features[a++].categories) {
-        slot_of.emplace(word, slot_of.size());
+        slot_of.emplace(WithPlainSpaces(word), slot++);
       }
       std::vector<float>& slots = slots_.emplace_back();
       for (const std::string& word : attribute.categories.words()) {
@@ -73,7 +74,9 @@ class SplitWriter {
 
  private:
   absl::Status CheckCounts(const SeriesPart& part) const {
-    for (int64_t at = part.points.begin; spec_.counts && at < part.points.end; ++at) {
+    // A head that the data chose takes any amount.
+    const bool strict = spec_.counts && !splitter_.job.plan.schema().series().has_count_unit();
+    for (int64_t at = part.points.begin; strict && at < part.points.end; ++at) {
       const double value = part.series->TargetAt(at);
       if (std::isnan(value) || (value >= 0 && value == std::floor(value))) continue;
       return Invalid("model.distribution: negative_binomial is for counts, but series ",

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "coordinator/series/series_set.h"
+#include "core/block.h"
+#include "core/status.h"
+
+// The series and the time of each row, either of which may be spread over several columns. `places`
+// are among a dataset's columns, and the rows have a value in each.
+namespace muster {
+
+std::string SeriesName(const Block& block, size_t row, std::span<const size_t> places);
+
+// The code in `names` of each row's series. Without any place, all are 0.
+void ReadSeriesCodes(const Block& block, std::span<const size_t> places, Dictionary& names,
+                     std::vector<uint32_t>& codes);
+
+// Fails unless these columns give a time: a date or a year, and then ever smaller parts.
+absl::Status CheckTimeParts(std::span<const Column> columns, std::span<const size_t> places);
+
+struct RowTime {
+  double time = 0;  // For several columns, in seconds since the Unix epoch.
+  int offset = 0;   // Of a zone that came with a time of day.
+};
+
+// `offset` is that of the first column's zone.
+absl::StatusOr<RowTime> TimeOfRow(const Block& block, size_t row, std::span<const Column> columns,
+                                  std::span<const size_t> places, int offset);
+
+}  // namespace muster
