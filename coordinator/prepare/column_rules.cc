@@ -41,6 +41,13 @@ absl::Status CheckNames(const v1::DataSpec& data, std::span<const std::string> c
 
 }  // namespace
 
+bool IsIndexColumn(const v1::DataSpec& data, std::string_view name) {
+  // The second is an index that pandas has read back from its own CSV file.
+  return name.starts_with("__index_level_") || name == "Unnamed: 0" ||
+         name.starts_with("Unnamed: 0.") ||
+         std::ranges::count(data.train().reading().index_columns(), name) > 0;
+}
+
 absl::StatusOr<std::vector<std::string>> SelectFeatures(const v1::DataSpec& data,
                                                         std::span<const std::string> columns) {
   MUSTER_RETURN_IF_ERROR(CheckNames(data, columns));
@@ -55,8 +62,10 @@ absl::StatusOr<std::vector<std::string>> SelectFeatures(const v1::DataSpec& data
 
   std::vector<std::string> features(data.features().begin(), data.features().end());
   if (features.empty()) {
-    std::ranges::copy_if(columns, std::back_inserter(features),
-                         [&](const std::string& name) { return !others.contains(name); });
+    std::ranges::copy_if(columns, std::back_inserter(features), [&](const std::string& name) {
+      return !others.contains(name) &&
+             (!IsIndexColumn(data, name) || std::ranges::count(data.categorical(), name) > 0);
+    });
   }
   const Names selected(features.begin(), features.end());
   if (selected.contains(data.target())) {

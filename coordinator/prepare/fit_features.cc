@@ -65,6 +65,22 @@ class Survey {
     }
   }
 
+  // Keeps the values of these rows, for a robust scale.
+  void Sample(const Block& block, std::span<const uint64_t> ids) {
+    constexpr size_t kMostOfATensor = 61;  // A prime, so as not to keep in step with its shape.
+    if (categorical_) return;
+    samples_.resize(moments_.size());
+    const std::vector<double>& all = block.columns[place_].numbers;
+    const size_t width = all.size() / block.rows.size();
+    const size_t count = dtype_.empty() ? width : std::min(width, kMostOfATensor);
+    for (const uint64_t id : ids) {
+      for (size_t i = 0; i < count; ++i) {
+        samples_[dtype_.empty() ? i : 0].push_back(
+            all[(id - block.rows.begin) * width + i * width / count]);
+      }
+    }
+  }
+
   bool HasValues() const {
     return vocabulary_.size() > 0 || std::ranges::any_of(moments_, [](const Moments& moments) {
              return moments.count + moments.too_large > 0;
@@ -97,6 +113,7 @@ class Survey {
       Feature& feature = features.emplace_back(base);
       feature.element = element++;
       FitNumbers(moments, scaled ? scale : "none", feature);
+      if (scaled && !samples_.empty()) FitRobustly(moments, samples_[feature.element], feature);
     }
   }
 
@@ -115,7 +132,8 @@ class Survey {
   bool categorical_;
   std::string dtype_;
   Vocabulary vocabulary_{kMaxCategories};
-  std::vector<Moments> moments_;  // For each element, or for a whole tensor.
+  std::vector<Moments> moments_;              // For each element, or for a whole tensor.
+  std::vector<std::vector<double>> samples_;  // For each of those, if any rows were sampled.
   bool whole_;
   bool ascending_ = true;
   double last_ = -std::numeric_limits<double>::infinity();
@@ -189,12 +207,24 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
   const v1::DataSpec& data = spec.data();
   MUSTER_ASSIGN_OR_RETURN(std::vector<Survey> surveys, SurveysOf(spec, columns, dataset));
   const bool fits_target = data.has_target() && !target.categorical();
+  // The target is not among them, since the clip would cap it.
+  const size_t robust = data.scale() == "robust" ? surveys.size() : 0;
+  int64_t width = 0;
+  for (const Survey& survey : surveys) width += survey.features();
+  const int64_t sample_rows = std::clamp<int64_t>((1 << 22) / width, 128, kScalingSample);
+  const int64_t rows = train.size();
+  std::vector<uint64_t> sampled;
   if (fits_target) surveys.emplace_back(dataset, target.column, false);
   std::vector<bool> wanted(dataset.columns().size());
   for (const Survey& survey : surveys) wanted[survey.place()] = true;
   std::vector<double> scratch;
   MUSTER_RETURN_IF_ERROR(dataset.ForEachBlock(train, wanted, [&](const Block& block, auto ids) {
     for (Survey& survey : surveys) survey.Add(block, ids, scratch);
+    sampled.clear();
+    for (const uint64_t id : ids.first(robust > 0 ? ids.size() : 0)) {
+      if (IsSampled(id, rows, sample_rows)) sampled.push_back(id);
+    }
+    for (Survey& survey : std::span(surveys).first(robust)) survey.Sample(block, sampled);
     return CheckVocabularies(surveys);
   }));
 

@@ -4,10 +4,19 @@
 #include <vector>
 
 #include "coordinator/storage/stored_dataset.h"
+#include "core/hash.h"
 #include "core/schema.h"
 #include "muster/v1/spec.pb.h"
 
 namespace muster {
+
+// About how many of a column's values give its robust scale.
+inline constexpr int64_t kScalingSample = 8192;
+
+// Chooses about `wanted` of `all` values by their ids, and all of them if there are no more.
+inline bool IsSampled(uint64_t id, int64_t all, int64_t wanted) {
+  return all <= wanted || Mix(id) % static_cast<uint64_t>(all) < static_cast<uint64_t>(wanted);
+}
 
 struct FittedSchema {
   Schema schema;

@@ -57,7 +57,7 @@ class Planner {
   Planner(DatasetStore& datasets, const StoredDataset::Gone& gone)
       : datasets_(datasets), gone_(gone) {}
 
-  absl::StatusOr<PreparedJob> Plan(const v1::SubmitJobRequest& request) {
+  absl::StatusOr<PreparedJob> Plan(const v1::SubmitJobRequest& request, const v1::JobPlan* saved) {
     const v1::JobKind kind = request.kind();
     job_.notices.assign(request.notices().begin(), request.notices().end());
     plan_.set_kind(kind);
@@ -71,15 +71,20 @@ class Planner {
       MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_spec(), ResolveHeir(request.spec(), request.init()));
       *plan_.mutable_schema() = request.init().schema();
       plan_.set_weights(request.init().weights());
+      if (saved == nullptr) NoteRules();
     } else if (request.spec().train().has_init_from()) {
       return Invalid("train.init_from: the request does not hold the model");
+    } else if (saved != nullptr) {
+      MUSTER_RETURN_IF_ERROR(ResolveResumed(request.spec(), *saved, plan_));
     } else {
       MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_spec(), ResolveSpec(request.spec()));
     }
+    const bool fresh = !plan_.has_schema();
     const bool applies = request.has_model();
     MUSTER_RETURN_IF_ERROR(IsForecast(plan_.spec())
                                ? PlanSeries(datasets_, gone_, {applies, request.dry_run()}, job_)
                                : PlanTable(applies));
+    if (fresh) NoteRules();
     if (kind == v1::JOB_KIND_TRAIN) {
       MUSTER_RETURN_IF_ERROR(CheckSteps(plan_, job_.notices));
       return std::move(job_);
@@ -113,6 +118,15 @@ class Planner {
              data.test(), &v1::JobPlan::mutable_test},
             {"data.validation", "the validation data", data.validation(),
              &v1::JobPlan::mutable_validation}};
+  }
+
+  // Has the schema say how workers treat the model, so that it stays so whatever later jobs do.
+  void NoteRules() {
+    v1::Schema& schema = *plan_.mutable_schema();
+    if (IsUserModel(plan_.spec())) schema.set_named_io(true);
+    if (std::ranges::any_of(schema.features(), &v1::Feature::embedded)) {
+      schema.set_sparse_embeddings(true);
+    }
   }
 
   static absl::Status CheckKind(const v1::SubmitJobRequest& request) {
@@ -172,9 +186,11 @@ class Planner {
     MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> features,
                             SelectFeatures(data, dataset->ColumnNames()));
     absl::StatusOr<Selection> rows =
-        RowsWithTarget(*dataset, data.target(), "the training data", job_.notices);
+        RowsWithTarget(*dataset, data.target(), IgnoredLabel(plan_.spec(), plan_.schema()),
+                       "the training data", job_.notices);
     MUSTER_RETURN_IF_ERROR(At("data.train", rows.status()));
-    MUSTER_ASSIGN_OR_RETURN(const Feature target, FindTarget(data, *dataset, *rows));
+    MUSTER_ASSIGN_OR_RETURN(Feature target, FindTarget(data, *dataset, *rows));
+    target.by_value = TakesLabelsByValue(plan_.spec(), target);
     if (data.has_target()) data.set_task(target.categorical() ? "classification" : "regression");
     if (!train.has_loss()) train.set_loss(target.categorical() ? "cross_entropy" : "mse");
 
@@ -188,15 +204,16 @@ class Planner {
     }
     MUSTER_RETURN_IF_ERROR(WeighTargets(target, *dataset, *rows, data));
     bool check_rows = true;
-    if (plan_.has_schema()) {  // That of train.init_from, whose weights mean nothing with another.
+    if (plan_.has_schema()) {  // That of earlier weights, which mean nothing with another.
       schema_ = FromMessage(plan_.schema());
-      MUSTER_RETURN_IF_ERROR(CheckInherited(features));
+      if (train.has_init_from()) MUSTER_RETURN_IF_ERROR(CheckInherited(features));
     } else {
       MUSTER_ASSIGN_OR_RETURN(FittedSchema fitted, FitFeatures(plan_.spec(), features, target,
                                                                *dataset, *rows, job_.notices));
       schema_ = std::move(fitted.schema);
       *plan_.mutable_schema() = ToMessage(schema_);
       NoteSuspectColumns(schema_, data, rows->size(), job_.notices);
+      NoteIndexColumns(*dataset, features);
       check_rows = fitted.has_large_values || !plan_.spec().model().inputs().empty();
     }
     *plan_.mutable_train() = SplitOf(*dataset, *rows, kHeldTrainingBytes);
@@ -212,6 +229,22 @@ class Planner {
     return absl::OkStatus();
   }
 
+  void NoteIndexColumns(const Dataset& dataset, const std::vector<std::string>& features) {
+    const v1::DataSpec& data = plan_.spec().data();
+    for (const Column& column : dataset.columns()) {
+      if (!IsIndexColumn(data, column.name) || !data.features().empty() ||
+          column.name == data.target() ||
+          std::ranges::count(features, column.name) +
+                  std::ranges::count(data.ignore(), column.name) >
+              0) {
+        continue;
+      }
+      job_.notices.push_back(absl::StrCat("column \"", column.name,
+                                          "\" is the rows' index, and no ",
+                                          "feature unless data.features lists it"));
+    }
+  }
+
   absl::Status CheckInherited(const std::vector<std::string>& features) {
     for (const std::string& name : features) {
       if (std::ranges::count(schema_.features, name, &Feature::column) > 0) continue;
@@ -219,7 +252,10 @@ class Planner {
           "column \"", name, "\" is not used, because train.init_from's model lacks it"));
     }
     for (const Feature& feature : schema_.features) {
-      if (std::ranges::count(features, feature.column) > 0) continue;
+      if (std::ranges::count(features, feature.column) > 0 ||
+          IsIndexColumn(plan_.spec().data(), feature.column)) {
+        continue;
+      }
       return Invalid("train.init_from: its model takes the column \"", feature.column,
                      "\", which is not among this job's features");
     }
@@ -231,8 +267,9 @@ class Planner {
     MUSTER_ASSIGN_OR_RETURN(StoredDataset dataset, Open(part.spec));
     Selection rows = Selection::All(dataset.rows());
     if (plan_.kind() != v1::JOB_KIND_PREDICT) {
-      MUSTER_ASSIGN_OR_RETURN(
-          rows, RowsWithTarget(dataset, schema_.target.column, part.name, job_.notices));
+      MUSTER_ASSIGN_OR_RETURN(rows, RowsWithTarget(dataset, schema_.target.column,
+                                                   IgnoredLabel(plan_.spec(), plan_.schema()),
+                                                   part.name, job_.notices));
     }
     MUSTER_RETURN_IF_ERROR(Check(dataset, rows, part.name));
     *(plan_.*part.split)() = SplitOf(dataset, rows, kHeldScoringBytes);
@@ -304,8 +341,8 @@ absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request
 }
 
 absl::StatusOr<PreparedJob> PrepareJob(const v1::SubmitJobRequest& request, DatasetStore& datasets,
-                                       const StoredDataset::Gone& gone) {
-  return Planner(datasets, gone).Plan(request);
+                                       const StoredDataset::Gone& gone, const v1::JobPlan* saved) {
+  return Planner(datasets, gone).Plan(request, saved);
 }
 
 }  // namespace muster

@@ -13,8 +13,9 @@ struct PreparedJob {
   std::vector<std::string> notices;
   std::vector<std::string> blobs;  // That the plan names, still to be stored.
   std::vector<DatasetStore::Pin> pins;
-  v1::Checkpoint start;     // Empty for step 0.
-  std::string resumed_job;  // That wrote it, if that is another.
+  v1::Checkpoint start;             // Empty for step 0.
+  std::string resumed_job;          // That wrote it, if that is another.
+  bool irreplaceable_data = false;  // As in StoredJob.
 };
 
 // Refuses epochs that the data cannot fill, and notes steps that may surprise.
@@ -25,8 +26,9 @@ absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request
 
 // Turns a request into a plan: resolves its spec, derives the splits, fits the schema, and checks
 // every row, so that a job that is accepted has no bad row to meet. An error begins with the key at
-// fault.
+// fault. `saved` is the plan in the checkpoint that it goes on from, if any.
 absl::StatusOr<PreparedJob> PrepareJob(const v1::SubmitJobRequest& request, DatasetStore& datasets,
-                                       const StoredDataset::Gone& gone);
+                                       const StoredDataset::Gone& gone,
+                                       const v1::JobPlan* saved = nullptr);
 
 }  // namespace muster

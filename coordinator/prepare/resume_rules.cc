@@ -39,8 +39,12 @@ std::string Difference(v1::JobPlan saved, v1::JobPlan asked) {
   for (v1::JobPlan* plan : {&saved, &asked}) {
     for (const std::string_view key : kFreeKeys) ClearKey(key, *plan->mutable_spec());
     for (const std::string_view key :
-         {"data.test", "train.init_from", "model.path", "model.eval_path"}) {
+         {"data.test", "data.train.reading", "train.init_from", "model.path", "model.eval_path"}) {
       ClearKey(key, *plan->mutable_spec());
+    }
+    // Series are compared by their points, whatever else their sources have.
+    for (const std::string_view key : {"data.train.dataset", "data.validation.dataset"}) {
+      if (plan->has_series()) ClearKey(key, *plan->mutable_spec());
     }
     plan->clear_test();
     plan->clear_weights();
@@ -48,7 +52,12 @@ std::string Difference(v1::JobPlan saved, v1::JobPlan asked) {
   const std::string key = FirstDifference(saved.spec(), asked.spec());
   if (key.ends_with("program")) return "the model's file";
   if (key.ends_with(".dataset")) return "the data in " + key.substr(0, key.rfind('.'));
-  return key.empty() && !FirstDifference(saved, asked).empty() ? "the training rows" : key;
+  if (!key.empty()) return key;
+  if (saved.train().dataset() != asked.train().dataset()) return "the data in data.train";
+  if (saved.validation().dataset() != asked.validation().dataset()) {
+    return "the data in data.validation";
+  }
+  return FirstDifference(saved, asked).empty() ? "" : "the training rows";
 }
 
 absl::Status GoOnFrom(const std::string& digest, const v1::CheckpointHeader& header,
@@ -114,9 +123,13 @@ absl::Status ChangeSpec(const v1::ResumeJobRequest& request, v1::JobSpec& spec) 
 
 }  // namespace
 
-absl::Status ResumeFrom(const std::string& digest, const BlobStore& blobs, PreparedJob& job) {
+absl::StatusOr<PreparedJob> PrepareFromCheckpoint(const v1::SubmitJobRequest& request,
+                                                  const BlobStore& blobs, DatasetStore& datasets,
+                                                  const StoredDataset::Gone& gone) {
+  const std::string& digest = request.checkpoint();
   const absl::StatusOr<v1::CheckpointHeader> header = HeaderOf(digest, blobs);
   if (!header.ok()) return Invalid("--resume: ", header.status().message());
+  MUSTER_ASSIGN_OR_RETURN(PreparedJob job, PrepareJob(request, datasets, gone, &header->plan()));
   if (const std::string key = Difference(header->plan(), job.plan); !key.empty()) {
     if (header->plan().spec().train().has_init_from() && !job.plan.spec().train().has_init_from()) {
       return Invalid("--resume: the checkpoint's job has train.init_from. Keep that key; what it ",
@@ -126,7 +139,8 @@ absl::Status ResumeFrom(const std::string& digest, const BlobStore& blobs, Prepa
                    ". To start a new job from its weights, use train.init_from.");
   }
   job.resumed_job = header->job_id();
-  return GoOnFrom(digest, *header, job);
+  MUSTER_RETURN_IF_ERROR(GoOnFrom(digest, *header, job));
+  return job;
 }
 
 absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request, const v1::Job& job,

@@ -8,7 +8,8 @@
 namespace muster {
 
 absl::StatusOr<Selection> RowsWithTarget(StoredDataset& dataset, const std::string& target,
-                                         std::string_view part, std::vector<std::string>& notices) {
+                                         std::optional<double> ignored, std::string_view part,
+                                         std::vector<std::string>& notices) {
   if (target.empty()) return Selection::All(dataset.rows());
   const size_t place = dataset.PlaceOf(target);
   if (place == dataset.columns().size())
@@ -22,7 +23,10 @@ absl::StatusOr<Selection> RowsWithTarget(StoredDataset& dataset, const std::stri
   MUSTER_RETURN_IF_ERROR(
       dataset.ForEachBlock(rows, dataset.Only(target), [&](const Block& block, auto ids) {
         for (const uint64_t id : ids) {
-          if (!block.columns[place].IsMissing(id - block.rows.begin)) continue;
+          const BlockColumn& values = block.columns[place];
+          const size_t row = id - block.rows.begin;
+          if (!values.IsMissing(row) && (values.is_text() || values.numbers[row] != ignored))
+            continue;
           if (lacking++ == 0) first = id;
           rows.Remove(id);
         }
@@ -30,9 +34,9 @@ absl::StatusOr<Selection> RowsWithTarget(StoredDataset& dataset, const std::stri
       }));
   if (lacking == dataset.rows()) return Invalid("the target, \"", target, "\", has no values");
   if (lacking > 0) {
-    notices.push_back(absl::StrCat(part, ": left out ", lacking, " of ",
-                                   Count(dataset.rows(), "row"),
-                                   " for having no target; the first is row ", first + 1));
+    notices.push_back(absl::StrCat(
+        part, ": left out ", lacking, " of ", Count(dataset.rows(), "row"), " for having no target",
+        ignored ? absl::StrCat(" or the label ", *ignored) : "", "; the first is row ", first + 1));
   }
   return rows;
 }
@@ -78,8 +82,8 @@ absl::Status CheckRows(StoredDataset& dataset, const Selection& rows, const Sche
   }
   if (!with_gaps.empty()) {
     notices.push_back(absl::StrCat(part, ": there are gaps in ", NamedColumns(with_gaps),
-                                   " that had none in training. A missing number is taken as the "
-                                   "mean, and a missing category as a new one."));
+                                   " that had none in training. A missing number is taken as a "
+                                   "usual one, and a missing category as a new one."));
   }
   return absl::OkStatus();
 }

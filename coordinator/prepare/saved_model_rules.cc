@@ -8,6 +8,7 @@
 #include "core/limits.h"
 #include "core/wire/inheritance.h"
 #include "core/wire/series.h"
+#include "core/wire/spec_keys.h"
 
 namespace muster {
 namespace {
@@ -16,7 +17,7 @@ bool IsSound(const v1::Feature& feature) {
   const int width = feature.has_width() ? feature.width() : 1;
   return feature.element() >= 0 && feature.element() < width && feature.scale() >= 0 &&
          (!feature.embedded() || !feature.categories().empty()) &&
-         std::isfinite(feature.scale() + feature.center() + feature.fill()) &&
+         std::isfinite(feature.scale() + feature.center() + feature.fill() + feature.clip()) &&
          (feature.type() == v1::COLUMN_TYPE_TEXT ? !feature.categories().empty()
                                                  : feature.type() != v1::COLUMN_TYPE_UNSPECIFIED);
 }
@@ -78,6 +79,24 @@ absl::StatusOr<v1::JobSpec> ResolveHeir(v1::JobSpec spec, const v1::TrainedModel
   if (key.empty()) return ResolveSpec(std::move(spec));
   return Invalid(key,
                  ": differs from that of train.init_from's model. Leave it out to inherit that.");
+}
+
+absl::Status ResolveResumed(v1::JobSpec spec, const v1::JobPlan& saved, v1::JobPlan& plan) {
+  const v1::JobSpec& before = saved.spec();
+  MUSTER_ASSIGN_OR_RETURN(*plan.mutable_spec(), ResolveSpec(spec));
+  if (plan.spec().model().type() != before.model().type()) return absl::OkStatus();
+  v1::JobSpec& now = *plan.mutable_spec();
+  if (!spec.data().has_scale()) now.mutable_data()->set_scale(before.data().scale());
+  bool alike = now.data().train().dataset() == before.data().train().dataset() &&
+               now.data().target() == before.data().target() &&
+               now.model().inputs_size() == before.model().inputs_size();
+  if (IsForecast(now)) {
+    FillIn(before.model(), *now.mutable_model());
+    FillIn(before.data().series(), *now.mutable_data()->mutable_series());
+    alike = DescribesForecaster(now, saved.schema());
+  }
+  if (alike) *plan.mutable_schema() = saved.schema();
+  return absl::OkStatus();
 }
 
 }  // namespace muster

@@ -24,30 +24,15 @@ bool IsNumber(std::string_view text) {
 
 Notice Gaps(const Schema& schema) {
   std::vector<std::string> columns;
+  bool clipped = false;
   for (const Feature& feature : schema.features) {
     if (!feature.flag_missing || feature.categorical()) continue;
+    clipped |= feature.clip > 0;
     if (columns.empty() || columns.back() != feature.column) columns.push_back(feature.column);
   }
   if (columns.empty()) return std::nullopt;
-  return absl::StrCat("missing numbers in ", NamedColumns(columns),
-                      " are filled with the mean, and flagged");
-}
-
-// "Yes", "yes" and "yes.", or "1" and "1.0", may be one category typed in several ways.
-Notice LookAlikes(const Feature& feature) {
-  absl::flat_hash_map<std::string, std::string_view> spellings;
-  for (const std::string& name : feature.categories) {
-    double number = 0;
-    const std::string plain = absl::SimpleAtod(name, &number) && std::abs(number) < 0x1p53
-                                  ? CategoryName(number)
-                                  : absl::AsciiStrToLower(absl::StrReplaceAll(
-                                        absl::StripSuffix(name, "."), {{"\u00A0", " "}}));
-    if (const auto [first, added] = spellings.emplace(plain, name); !added) {
-      return absl::StrCat("has both \"", first->second, "\" and \"", name,
-                          "\", which count as different");
-    }
-  }
-  return std::nullopt;
+  return absl::StrCat("missing numbers in ", NamedColumns(columns), " are filled with the ",
+                      clipped ? "median" : "mean", ", and flagged");
 }
 
 Notice Amounts(const Feature& feature) {
@@ -77,13 +62,30 @@ Notice MostlyDistinct(const Feature& feature, int64_t rows) {
 
 }  // namespace
 
+Notice LookAlikes(const std::vector<std::string>& names) {
+  absl::flat_hash_map<std::string, std::string_view> spellings;
+  for (const std::string& name : names) {
+    double number = 0;
+    std::string plain = absl::SimpleAtod(name, &number) && std::abs(number) < 0x1p53
+                            ? CategoryName(number)
+                            : absl::AsciiStrToLower(absl::StripSuffix(name, "."));
+    absl::RemoveExtraAsciiWhitespace(&plain);
+    if (const auto [first, added] = spellings.emplace(plain, name); !added) {
+      return absl::StrCat("both \"", first->second, "\" and \"", name,
+                          "\", which count as different");
+    }
+  }
+  return std::nullopt;
+}
+
 void NoteSuspectColumns(const Schema& schema, const v1::DataSpec& data, int64_t rows,
                         std::vector<std::string>& notices) {
   if (const Notice gaps = Gaps(schema)) notices.push_back(*gaps);
   const auto note = [&](const Feature& feature, bool declared) {
     Notice notice = declared ? std::nullopt : Amounts(feature);
     if (!notice && &feature != &schema.target) notice = MostlyDistinct(feature, rows);
-    if (!notice) notice = LookAlikes(feature);
+    if (const Notice pair = notice ? std::nullopt : LookAlikes(feature.categories))
+      notice = "has " + *pair;
     if (notice) notices.push_back(absl::StrCat("column \"", feature.column, "\" ", *notice));
   };
   note(schema.target, !data.classes().empty());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,10 @@
 #include "muster/v1/spec.pb.h"
 
 namespace muster {
+
+// Words for a notice, if two names may be one that was typed in two ways: "Yes" and "yes.", or "1"
+// and "1.0".
+std::optional<std::string> LookAlikes(const std::vector<std::string>& names);
 
 // Adds a notice for each way in which a schema, fitted on `rows` rows, may not be what the user
 // meant.

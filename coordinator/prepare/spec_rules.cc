@@ -67,8 +67,7 @@ void ResolveData(v1::DataSpec& data, bool series, Rules& rules) {
                 "cannot be used with data.features, which already leaves the other columns out");
   if (data.has_task())
     rules.OneOf("data.task", data.task(), {"classification", "regression", "forecast"});
-  if (!data.has_scale()) data.set_scale("standard");
-  rules.OneOf("data.scale", data.scale(), {"standard", "minmax", "none"});
+  rules.OneOf("data.scale", data.scale(), {"robust", "standard", "minmax", "none"});
   if (!data.has_shuffle()) data.set_shuffle(true);
   if (!data.has_repeat()) data.set_repeat(true);
 }
@@ -252,13 +251,17 @@ void CheckLog(const v1::LogSpec& log, Rules& rules) {
 }  // namespace
 
 absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
-  if (spec.ByteSizeLong() > kMaxSpecBytes) {
+  if (spec.ByteSizeLong() - spec.data().train().reading().ByteSizeLong() > kMaxSpecBytes) {
     return Invalid("data: the spec is over the limit of ", kMaxSpecBytes >> 20, " MiB");
   }
   Rules rules;
   rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
   const bool series = IsForecast(spec);
   ResolveUserModel(spec, rules);
+  // The clip of a robust scale would bend a linear model.
+  if (!spec.data().has_scale()) {
+    spec.mutable_data()->set_scale(spec.model().type() == "linear" ? "standard" : "robust");
+  }
   ResolveData(*spec.mutable_data(), series, rules);
   rules.Require(spec.data().has_target() || series || spec.train().loss() == "model", "data.target",
                 "is required: the column to predict");

@@ -1,6 +1,8 @@
 #include "coordinator/prepare/user_model_rules.h"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 #include <vector>
 
 #include "absl/strings/str_join.h"
@@ -56,6 +58,7 @@ void ResolveUserModel(v1::JobSpec& spec, Rules& rules) {
   rules.OnlyFor("model.eval_path", model.has_eval_path() || model.has_eval_program(), user,
                 "type: torch");
   rules.OnlyFor("model.inputs", !model.inputs().empty(), user, "type: torch");
+  rules.OnlyFor("model.output", model.has_output(), user, "type: torch");
   rules.Require(user || !own_loss, "train.loss", "model needs a model of type torch");
   if (!user) return;
 
@@ -79,6 +82,27 @@ absl::Status CheckInputColumns(const v1::ModelSpec& model, std::span<const std::
     return Invalid("model.inputs: ", NoSuchColumn(input.column(), columns));
   }
   return absl::OkStatus();
+}
+
+std::optional<double> IgnoredLabel(const v1::JobSpec& spec, const v1::Schema& schema) {
+  const std::string name = "-100";
+  const v1::DataSpec& data = spec.data();
+  const bool ignored = IsUserModel(spec) && data.task() == "classification" &&
+                       spec.train().loss() != "model" && !data.labels().contains(name) &&
+                       std::ranges::count(data.classes(), name) == 0 &&
+                       std::ranges::count(schema.target().categories(), name) == 0;
+  return ignored ? CategoryNumber(name) : std::nullopt;
+}
+
+bool TakesLabelsByValue(const v1::JobSpec& spec, const Feature& target) {
+  std::set<double> values;
+  for (const std::string& name : target.categories) {
+    const double value = CategoryNumber(name).value_or(0.5);
+    if (value != std::floor(value) || std::abs(value) >= 0x1p53 || !values.insert(value).second) {
+      return false;
+    }
+  }
+  return IsUserModel(spec) && spec.data().classes().empty() && !values.empty();
 }
 
 absl::Status FitUserModel(v1::JobKind kind, const Schema& schema, v1::JobSpec& spec) {

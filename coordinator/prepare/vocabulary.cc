@@ -18,8 +18,9 @@ void Vocabulary::Add(const Block& block, size_t column, std::span<const uint64_t
     }
   }
   for (size_t code = 0; code < seen.size() && !overflowed(); ++code) {
-    const std::string& word = values.words[code];
-    if (seen[code] && words_.insert(word).second) word_bytes_ += word.size() + 2;
+    if (!seen[code]) continue;
+    const std::string word = WithPlainSpaces(values.words[code]);
+    if (words_.insert(word).second) word_bytes_ += word.size() + 2;
   }
 }
 
