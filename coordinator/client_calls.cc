@@ -54,10 +54,14 @@ absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJob
   }
   const Stopwatch preparing;
   // Preparing stops if the client goes, because nobody would learn the job's id.
-  MUSTER_ASSIGN_OR_RETURN(PreparedJob prepared, PrepareJob(request, *datasets_, gone));
+  const bool resumes = !request.checkpoint().empty() && request.kind() == v1::JOB_KIND_TRAIN;
+  MUSTER_ASSIGN_OR_RETURN(PreparedJob prepared,
+                          resumes ? PrepareFromCheckpoint(request, *blobs_, *datasets_, gone)
+                                  : PrepareJob(request, *datasets_, gone));
   MUSTER_RETURN_IF_ERROR(CheckServes(prepared.plan.spec()));
-  if (!request.checkpoint().empty() && request.kind() == v1::JOB_KIND_TRAIN) {
-    MUSTER_RETURN_IF_ERROR(ResumeFrom(request.checkpoint(), *blobs_, prepared));
+  const v1::DataSpec& data = prepared.plan.spec().data();
+  for (const v1::DataPart* part : {&data.train(), &data.validation(), &data.test()}) {
+    prepared.irreplaceable_data |= part->has_dataset() && !datasets_->HasUploads(part->dataset());
   }
   *response.mutable_spec() = prepared.plan.spec();
   response.mutable_notices()->Assign(prepared.notices.begin(), prepared.notices.end());

@@ -8,11 +8,13 @@
 #include "core/wire/logging.h"
 #include "core/wire/messages.h"
 #include "core/wire/rpc.h"
+#include "core/wording.h"
 
 namespace muster {
 namespace {
 
 constexpr absl::Duration kGonePoll = absl::Milliseconds(50);
+constexpr absl::Duration kTellingInterval = absl::Seconds(30);
 constexpr absl::Duration kSweepInterval = absl::Hours(1);
 
 }  // namespace
@@ -20,15 +22,15 @@ constexpr absl::Duration kSweepInterval = absl::Hours(1);
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const std::filesystem::path& folder,
                                                                const StorageOptions& options,
                                                                const Policy& policy) {
-  MUSTER_ASSIGN_OR_RETURN(JobTable jobs, JobTable::Open(folder));
+  MUSTER_ASSIGN_OR_RETURN(JobTable jobs,
+                          JobTable::Open(folder, options.durability == Durability::kSynced));
   MUSTER_ASSIGN_OR_RETURN(const auto named, jobs.Uses());
-  MUSTER_ASSIGN_OR_RETURN(auto blobs, BlobStore::Open(folder / "blobs", named));
+  MUSTER_ASSIGN_OR_RETURN(auto blobs,
+                          BlobStore::Open(folder / "blobs", named, options.spill_folder));
   MUSTER_ASSIGN_OR_RETURN(auto datasets, DatasetStore::Open(folder / "datasets", options));
-  for (ActiveJob& job : jobs.active()) {
-    for (const std::string& digest : job.stored.uses()) job.pins.push_back(datasets->Hold(digest));
-  }
+  MUSTER_RETURN_IF_ERROR(jobs.PinData(*datasets));
   std::unique_ptr<Coordinator> coordinator(
-      new Coordinator(std::move(blobs), std::move(datasets), std::move(jobs), policy));
+      new Coordinator(folder, std::move(blobs), std::move(datasets), std::move(jobs), policy));
   MUSTER_RETURN_IF_ERROR(coordinator->FailRefusedJobs());
   coordinator->Tick(absl::ZeroDuration());
   return coordinator;
@@ -56,6 +58,31 @@ absl::StatusOr<std::string> Coordinator::GetBlob(const std::string& digest) {
   return manifest;
 }
 
+WriteFailures::Tally Coordinator::FailedWrites() {
+  const WriteFailures::Tally blobs = blobs_->failures();
+  const WriteFailures::Tally database = jobs_.store().failures();
+  return {blobs.count + database.count, blobs.last.empty() ? database.last : blobs.last};
+}
+
+void Coordinator::TellOfFailedWrites(absl::Duration elapsed) {
+  until_telling_ -= elapsed;
+  const WriteFailures::Tally failures = FailedWrites();
+  if (failures.count == failures_told_ || until_telling_ > absl::ZeroDuration()) return;
+  Log().Error(absl::StrCat("writes to the state folder fail, with ",
+                           ByteSize(static_cast<double>(FreeBytes(folder_))),
+                           " free: ", failures.last));
+  for (ActiveJob& job : jobs_.active()) {
+    if (job.stored.seats().empty()) continue;
+    jobs_
+        .Warn(job,
+              "the coordinator cannot write to its state folder, whose disk may be full, so "
+              "checkpoints are not saved. Free some space there, as with \"muster rm\".")
+        .IgnoreError();
+  }
+  failures_told_ = FailedWrites().count;
+  until_telling_ = kTellingInterval;
+}
+
 void Coordinator::Tick(absl::Duration elapsed) {
   datasets_->Sweep();
   const MutexLock lock(mutex_);
@@ -64,6 +91,8 @@ void Coordinator::Tick(absl::Duration elapsed) {
     until_sweep_ = kSweepInterval;
     if (const auto named = jobs_.Uses(); named.ok()) blobs_->Sweep(*named, absl::Now());
   }
+  jobs_.store().Tend();
+  TellOfFailedWrites(elapsed);
   scheduler_.Tick(elapsed);
   Reconcile();
 }
@@ -94,6 +123,12 @@ std::vector<Metric> Coordinator::CollectMetrics() {
     steps.series.push_back(
         {{{"job_id", job.job().job_id()}}, static_cast<double>(job.latest_step())});
   }
+  metrics.push_back({"muster_state_write_failures_total",
+                     "Writes of checkpoints, results and jobs to the state folder that failed.",
+                     {{.value = static_cast<double>(FailedWrites().count)}}});
+  metrics.push_back({"muster_state_free_bytes",
+                     "The free space on the state folder's disk.",
+                     {{.value = static_cast<double>(FreeBytes(folder_))}}});
   metrics.push_back({"muster_dataset_bytes",
                      "The size of the stored datasets, and of those that are arriving.",
                      {{.value = static_cast<double>(datasets_->bytes())}}});

@@ -75,9 +75,10 @@ class Coordinator {
   std::vector<Metric> CollectMetrics();
 
  private:
-  Coordinator(std::unique_ptr<BlobStore> blobs, std::unique_ptr<DatasetStore> datasets,
-              JobTable jobs, const Policy& policy)
-      : user_models_(policy.user_models),
+  Coordinator(std::filesystem::path folder, std::unique_ptr<BlobStore> blobs,
+              std::unique_ptr<DatasetStore> datasets, JobTable jobs, const Policy& policy)
+      : folder_(std::move(folder)),
+        user_models_(policy.user_models),
         blobs_(std::move(blobs)),
         datasets_(std::move(datasets)),
         jobs_(std::move(jobs)),
@@ -87,6 +88,9 @@ class Coordinator {
   // Fails the jobs that were accepted under another policy.
   absl::Status FailRefusedJobs();
 
+  WriteFailures::Tally FailedWrites() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Tells the log, and the jobs that run, if writes have failed since the last call.
+  void TellOfFailedWrites(absl::Duration elapsed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Waits until `ready`, or for `limit`.
   absl::Status Await(const std::function<bool()>& ready, absl::Duration limit, const Gone& gone)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -100,6 +104,7 @@ class Coordinator {
   absl::Status KeepCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const std::filesystem::path folder_;
   const bool user_models_;
   const std::unique_ptr<BlobStore> blobs_;
   const std::unique_ptr<DatasetStore> datasets_;
@@ -109,6 +114,8 @@ class Coordinator {
   Roster roster_ ABSL_GUARDED_BY(mutex_);
   Scheduler scheduler_ ABSL_GUARDED_BY(mutex_);
   absl::Duration until_sweep_ ABSL_GUARDED_BY(mutex_);
+  int64_t failures_told_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Duration until_telling_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

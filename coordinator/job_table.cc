@@ -19,6 +19,17 @@ namespace {
 
 constexpr int kMostReasons = 8;  // That one `regrouped` event gives.
 
+constexpr int kFrontOfQueue = 16;
+constexpr auto kRoutine = StateStore::Urgency::kRoutine;
+
+// Whether a job that has ended may be resumed, and its data could not be sent again for that.
+bool KeepsData(const v1::StoredJob& stored) {
+  const v1::Job& job = stored.job();
+  return stored.irreplaceable_data() && job.kind() == v1::JOB_KIND_TRAIN &&
+         (job.state() == v1::JOB_STATE_CANCELLED ||
+          (job.state() == v1::JOB_STATE_FAILED && !job.checkpoints().empty()));
+}
+
 double UnixSeconds() { return static_cast<double>(absl::ToUnixMillis(absl::Now())) / 1000; }
 
 void EnterQueue(v1::StoredJob& stored) {
@@ -76,28 +87,47 @@ void AppendResumed(const PreparedJob& prepared, v1::StoredJob& stored,
 
 }  // namespace
 
-absl::StatusOr<JobTable> JobTable::Open(const std::filesystem::path& folder) {
+absl::StatusOr<JobTable> JobTable::Open(const std::filesystem::path& folder, bool kept) {
   JobTable table;
-  MUSTER_ASSIGN_OR_RETURN(table.store_, StateStore::Open(folder));
+  MUSTER_ASSIGN_OR_RETURN(table.store_, StateStore::Open(folder, kept));
   MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::StoredJob> jobs, table.store_->Jobs());
   for (const v1::StoredJob& stored : jobs) {
     table.metrics_.Count(stored.job().state());
     if (IsOver(stored.job().state())) continue;
     MUSTER_ASSIGN_OR_RETURN(v1::JobPlan plan, table.store_->Plan(stored.job().job_id()));
-    table.active_.push_back({stored, std::make_shared<v1::JobPlan>(std::move(plan))});
+    table.Activate({stored, std::make_shared<v1::JobPlan>(std::move(plan))});
   }
   return table;
 }
 
+absl::Status JobTable::PinData(DatasetStore& datasets) {
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::StoredJob> jobs, store_->Jobs());
+  for (const v1::StoredJob& stored : jobs) {
+    const std::string& id = stored.job().job_id();
+    ActiveJob* active = FindActive(id);
+    if (active == nullptr && !KeepsData(stored)) continue;
+    std::vector<DatasetStore::Pin>& pins = active != nullptr ? active->pins : kept_[id];
+    for (const std::string& digest : stored.uses()) pins.push_back(datasets.Hold(digest));
+  }
+  return absl::OkStatus();
+}
+
+ActiveJob& JobTable::Activate(ActiveJob job) {
+  const auto added = active_.insert(active_.end(), std::move(job));
+  by_id_[added->job().job_id()] = added;
+  kept_.erase(added->job().job_id());
+  return *added;
+}
+
 ActiveJob* JobTable::FindActive(const std::string& job_id) {
-  const auto found = std::ranges::find_if(
-      active_, [&](const ActiveJob& active) { return active.job().job_id() == job_id; });
-  return found == active_.end() ? nullptr : &*found;
+  const auto found = by_id_.find(job_id);
+  return found == by_id_.end() ? nullptr : &*found->second;
 }
 
 v1::Job JobTable::WithProgress(v1::Job job) {
   if (const ActiveJob* active = IsOver(job.state()) ? nullptr : FindActive(job.job_id())) {
     job.set_step(active->latest_step());
+    if (active->job().has_reason()) job.set_reason(active->job().reason());
   }
   return job;
 }
@@ -151,6 +181,7 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   MUSTER_ASSIGN_OR_RETURN(*job.mutable_job_id(), NewId());
   job.set_submitted_at(UnixSeconds());
   next.set_earlier_seconds(SumOfParts(seconds));
+  next.set_irreplaceable_data(prepared.irreplaceable_data);
   next.set_begun_at(job.submitted_at());
   EnterQueue(next);
   const v1::JobPlan& plan = prepared.plan;
@@ -179,8 +210,8 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   AppendNotices(prepared.notices, events);
   ActiveJob active{.plan = std::make_shared<v1::JobPlan>(plan), .pins = prepared.pins};
   const StateStore::Submission submission{request_id, prepared.plan};
-  MUSTER_RETURN_IF_ERROR(Commit(active, std::move(next), std::move(events), &submission));
-  return active_.emplace_back(std::move(active)).job();
+  MUSTER_RETURN_IF_ERROR(Commit(active, std::move(next), std::move(events), &submission, kRoutine));
+  return Activate(std::move(active)).job();
 }
 
 absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id,
@@ -204,12 +235,16 @@ absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id
   ActiveJob active{std::move(ended), std::make_shared<v1::JobPlan>(prepared.plan), prepared.pins};
   const StateStore::Submission replanned{"", prepared.plan};
   MUSTER_RETURN_IF_ERROR(Commit(active, std::move(next), std::move(events), &replanned));
-  active_.push_back(std::move(active));
+  Activate(std::move(active));
   return absl::OkStatus();
 }
 
-absl::Status JobTable::Wait(ActiveJob& job, const std::string& reason) {
+absl::Status JobTable::Wait(ActiveJob& job, const std::string& reason, int ahead) {
   if (job.job().reason() == reason) return absl::OkStatus();
+  if (job.job().has_reason() && ahead >= kFrontOfQueue) {
+    job.stored.mutable_job()->set_reason(reason);
+    return absl::OkStatus();
+  }
   v1::StoredJob next = job.stored;
   next.mutable_job()->set_reason(reason);
   v1::Event event;
@@ -365,7 +400,9 @@ absl::Status JobTable::AddRecords(ActiveJob& job, std::span<const v1::EpochStats
   if (!report.measured().steps().empty()) OrderByEpoch(events);
   // So that a job that goes back takes back the steps that it has logged.
   next.mutable_job()->set_step(std::max(next.job().step(), next.logged_step()));
-  return Commit(job, std::move(next), std::move(events));
+  // A worker says that it has saved only once its records are taken.
+  return Commit(job, std::move(next), std::move(events), nullptr,
+                job.stored.cancelling() ? StateStore::Urgency::kUrgent : kRoutine);
 }
 
 absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
@@ -414,7 +451,8 @@ absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
   }
   *events.emplace_back().mutable_finished() = std::move(finished);
   MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), std::move(events)));
-  active_.remove_if([&job](const ActiveJob& active) { return &active == &job; });
+  if (KeepsData(job.stored)) kept_[job.job().job_id()] = job.pins;
+  active_.erase(by_id_.extract(job.job().job_id()).mapped());
   return absl::OkStatus();
 }
 
@@ -422,6 +460,7 @@ absl::StatusOr<std::vector<std::string>> JobTable::Remove(const std::string& job
   MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::StoredJob> jobs, store_->Jobs(job_id));
   MUSTER_RETURN_IF_ERROR(store_->Delete(job_id));
   metrics_.Forget(jobs.at(0).job());
+  kept_.erase(job_id);
   Log().Job(job_id).Info("removed");
   return std::vector(jobs[0].uses().begin(), jobs[0].uses().end());
 }
@@ -438,7 +477,8 @@ absl::StatusOr<absl::flat_hash_set<std::string>> JobTable::Uses() {
 }
 
 absl::Status JobTable::Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1::Event> events,
-                              const StateStore::Submission* submission) {
+                              const StateStore::Submission* submission,
+                              StateStore::Urgency urgency) {
   const double now = UnixSeconds();
   size_t bytes = 0;
   for (v1::Event& event : events) {
@@ -449,7 +489,7 @@ absl::Status JobTable::Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1
     bytes += event.ByteSizeLong();
   }
   const Stopwatch saving;
-  MUSTER_RETURN_IF_ERROR(store_->Save(next, events, submission));
+  MUSTER_RETURN_IF_ERROR(store_->Save(next, events, submission, urgency));
   // This is stored with the next change.
   AddWrite(bytes + next.ByteSizeLong(), saving.Seconds(), *next.mutable_state_storage());
   metrics_.Observe(job.stored, next, events);

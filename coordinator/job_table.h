@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/random/random.h"
 #include "coordinator/active_job.h"
@@ -35,7 +36,9 @@ class JobTable {
     std::optional<std::string> notice;
   };
 
-  static absl::StatusOr<JobTable> Open(const std::filesystem::path& folder);
+  static absl::StatusOr<JobTable> Open(const std::filesystem::path& folder, bool kept = true);
+  // Call once. It pins the datasets that stored jobs need.
+  absl::Status PinData(DatasetStore& datasets);
 
   // Oldest first. Finish removes a job, and leaves pointers to the others valid.
   std::list<ActiveJob>& active() { return active_; }
@@ -54,7 +57,9 @@ class JobTable {
   // Queues a job that has ended again, with a new plan.
   absl::Status Resume(v1::StoredJob ended, const std::string& request_id,
                       const PreparedJob& prepared);
-  absl::Status Wait(ActiveJob& job, const std::string& reason);
+  // `ahead` jobs wait before it. Far down a queue, a new reason is shown, but is no event and is
+  // not stored: one worker more or less changes the reason of them all.
+  absl::Status Wait(ActiveJob& job, const std::string& reason, int ahead);
   // Gives a notice, unless it is among the last few.
   absl::Status Warn(ActiveJob& job, const std::string& notice);
   absl::Status Seat(ActiveJob& job, const Seating& seating);
@@ -81,12 +86,17 @@ class JobTable {
   // Every change to an active job passes through here, but for a choice in Place that has nothing
   // to say, which is stored with the next.
   absl::Status Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1::Event> events,
-                      const StateStore::Submission* submission = nullptr);
+                      const StateStore::Submission* submission = nullptr,
+                      StateStore::Urgency urgency = StateStore::Urgency::kUrgent);
+  ActiveJob& Activate(ActiveJob job);
   absl::StatusOr<std::string> NewId();
   v1::Job WithProgress(v1::Job job);
 
   std::unique_ptr<StateStore> store_;
   std::list<ActiveJob> active_;
+  absl::flat_hash_map<std::string, std::list<ActiveJob>::iterator> by_id_;
+  // The data of jobs that have stopped, which they could not be resumed without.
+  absl::flat_hash_map<std::string, std::vector<DatasetStore::Pin>> kept_;
   JobMetrics metrics_;
   absl::BitGen random_;
 };

@@ -73,6 +73,7 @@ absl::Status Scheduler::Place() {
   }
 
   const std::vector<Placement> placements = PlaceJobs(demands, offers);
+  int waiting = 0;
   // A job gives a worker up before another is given it.
   for (const bool shrinking : {true, false}) {
     for (size_t j = 0; j < jobs.size(); ++j) {
@@ -84,7 +85,7 @@ absl::Status Scheduler::Place() {
         MUSTER_RETURN_IF_ERROR(
             Apply(*jobs[j], chosen, taken ? "went to a waiting job" : "did not make it faster"));
       } else if (members.empty() && !shrinking) {
-        MUSTER_RETURN_IF_ERROR(jobs_.Wait(*jobs[j], placements[j].reason));
+        MUSTER_RETURN_IF_ERROR(jobs_.Wait(*jobs[j], placements[j].reason, waiting++));
       }
     }
   }
@@ -112,6 +113,7 @@ absl::Status Scheduler::TakeTimed(ActiveJob& job, const v1::Timed& timed) {
   if (timed.generation() != job.job().generation() || job.tries()) return absl::OkStatus();
   v1::Placed placed = job.stored.placed();
   placed.set_device(job.device());
+  if (timed.couples_rows()) placed.set_couples_rows(true);
   v1::Timing timing;
   timing.set_device(job.device());
   timing.set_workers(job.job().workers_size());

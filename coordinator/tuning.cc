@@ -39,6 +39,9 @@ const v1::Timing* FindTiming(const v1::Placed& placed, const std::string& device
 WorkerChoice ChooseWorkers(const v1::Placed& placed, int available, int64_t steps_left) {
   const v1::Timing* best = FindTiming(placed, placed.device(), 1);
   if (best == nullptr) return {};
+  if (placed.couples_rows()) {
+    return {1, "a sample's output depends on the others of its batch, so batches stay whole"};
+  }
   int most = 1;
   for (int workers = 2; workers <= available; ++workers) {
     const v1::Timing* timing = FindTiming(placed, placed.device(), workers);

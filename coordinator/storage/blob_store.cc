@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -21,9 +22,9 @@ constexpr size_t kMaxBlobBytes = size_t{64} << 30;
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<BlobStore>> BlobStore::Open(
-    const fs::path& folder, const absl::flat_hash_set<std::string>& named) {
+    const fs::path& folder, const absl::flat_hash_set<std::string>& named, fs::path spill_folder) {
   MUSTER_RETURN_IF_ERROR(MakeFolder(folder));
-  std::unique_ptr<BlobStore> store(new BlobStore(folder));
+  std::unique_ptr<BlobStore> store(new BlobStore(folder, std::move(spill_folder)));
   const MutexLock lock(store->mutex_);
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
@@ -35,14 +36,31 @@ absl::StatusOr<std::unique_ptr<BlobStore>> BlobStore::Open(
   return store;
 }
 
+fs::path BlobStore::PathOf(const std::string& digest) const {
+  std::error_code ignored;
+  const bool spilled = !spill_folder_.empty() && fs::exists(spill_folder_ / digest, ignored);
+  return (spilled ? spill_folder_ : folder_) / digest;
+}
+
+absl::StatusOr<DraftFile> BlobStore::DraftOf(const std::string& digest, int64_t size) const {
+  // The database needs room too, and so may other blobs that arrive meanwhile.
+  constexpr int64_t kSpareBytes = 64 << 20;
+  if (spill_folder_.empty() || FreeBytes(folder_) > 2 * size + kSpareBytes) {
+    return DraftFile::Open(PathOf(digest));
+  }
+  MUSTER_RETURN_IF_ERROR(MakePrivateFolder(spill_folder_));
+  return DraftFile::Open(spill_folder_ / digest);
+}
+
 absl::StatusOr<std::string> BlobStore::Put(std::string_view bytes) {
   std::string digest = Digest(bytes);
   std::optional rest = bytes;
-  MUSTER_RETURN_IF_ERROR(Put(digest, [&rest] { return std::exchange(rest, std::nullopt); }));
+  MUSTER_RETURN_IF_ERROR(
+      Put(digest, std::ssize(bytes), [&rest] { return std::exchange(rest, std::nullopt); }));
   return digest;
 }
 
-absl::Status BlobStore::Put(const std::string& digest,
+absl::Status BlobStore::Put(const std::string& digest, int64_t size,
                             const std::function<std::optional<std::string_view>()>& next) {
   const auto mismatch = [] { return Invalid("the blob does not match its digest"); };
   if (!IsDigest(digest)) return mismatch();
@@ -52,21 +70,23 @@ absl::Status BlobStore::Put(const std::string& digest,
     claim = {claim.count + 1, absl::Now() + kClaimTime};
   }
   const auto write = [&]() -> absl::Status {
-    constexpr std::string_view kFailure = "the coordinator could not store the data";
-    absl::StatusOr<DraftFile> draft = DraftFile::Open(folder_ / digest);
-    MUSTER_RETURN_IF_ERROR(At(kFailure, draft.status()));
+    const auto stored = [this](const absl::Status& status) {
+      return At("the coordinator could not store the data", failures_.Note(status));
+    };
+    absl::StatusOr<DraftFile> draft = DraftOf(digest, std::clamp<int64_t>(size, 0, kMaxBlobBytes));
+    MUSTER_RETURN_IF_ERROR(stored(draft.status()));
     Digester digester;
-    size_t size = 0;
+    size_t taken = 0;
     while (const std::optional<std::string_view> chunk = next()) {
-      size += chunk->size();
-      if (size > kMaxBlobBytes) return Invalid("the blob is over ", kMaxBlobBytes >> 30, " GiB");
+      taken += chunk->size();
+      if (taken > kMaxBlobBytes) return Invalid("the blob is over ", kMaxBlobBytes >> 30, " GiB");
       digester.Add(*chunk);
-      MUSTER_RETURN_IF_ERROR(At(kFailure, draft->file().Write(*chunk)));
+      MUSTER_RETURN_IF_ERROR(stored(draft->file().Write(*chunk)));
     }
     if (digester.Finish() != digest) return mismatch();
     // A second upload mends a damaged file.
     if (Verify(digest).ok()) return absl::OkStatus();
-    return At(kFailure, draft->Commit(Durability::kSynced));
+    return stored(draft->Commit(Durability::kSynced));
   };
   absl::Status written = write();
   if (!written.ok()) Settle(digest);
@@ -75,7 +95,7 @@ absl::Status BlobStore::Put(const std::string& digest,
 
 absl::Status BlobStore::Read(const std::string& digest, const TakeChunk& take) const {
   if (!IsDigest(digest)) return Invalid("\"", digest, "\" is not a SHA-256 digest");
-  absl::StatusOr<File> file = File::Open(folder_ / digest, O_RDONLY);
+  absl::StatusOr<File> file = File::Open(PathOf(digest), O_RDONLY);
   if (absl::IsNotFound(file.status())) {
     return absl::NotFoundError("the coordinator holds no blob " + digest);
   }
@@ -89,7 +109,7 @@ absl::Status BlobStore::Read(const std::string& digest, const TakeChunk& take) c
     if (!chunk.empty()) MUSTER_RETURN_IF_ERROR(take(chunk));
   } while (chunk.size() == kChunkBytes);
   if (digester.Finish() == digest) return absl::OkStatus();
-  return absl::DataLossError(absl::StrCat((folder_ / digest).string(), " is damaged"));
+  return absl::DataLossError(absl::StrCat(PathOf(digest).string(), " is damaged"));
 }
 
 absl::Status BlobStore::Verify(const std::string& digest) const {
@@ -107,7 +127,7 @@ absl::StatusOr<std::string> BlobStore::Get(const std::string& digest) const {
 
 bool BlobStore::Has(const std::string& digest) const {
   std::error_code error;
-  return IsDigest(digest) && fs::exists(folder_ / digest, error);
+  return IsDigest(digest) && fs::exists(PathOf(digest), error);
 }
 
 void BlobStore::Settle(const std::string& digest) {
@@ -119,7 +139,7 @@ void BlobStore::Settle(const std::string& digest) {
 void BlobStore::Remove(const std::string& digest) {
   const MutexLock lock(mutex_);
   std::error_code ignored;
-  if (IsDigest(digest) && !claims_.contains(digest)) fs::remove(folder_ / digest, ignored);
+  if (IsDigest(digest) && !claims_.contains(digest)) fs::remove(PathOf(digest), ignored);
 }
 
 int64_t BlobStore::Sweep(const absl::flat_hash_set<std::string>& named, absl::Time now) {

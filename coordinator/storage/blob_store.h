@@ -9,9 +9,11 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
+#include "coordinator/storage/write_failures.h"
 #include "core/mutex.h"
 #include "core/status.h"
 #include "core/wire/blob_client.h"
+#include "core/wire/files.h"
 
 namespace muster {
 
@@ -28,12 +30,14 @@ class BlobStore {
 
   // It claims the blobs that are not `named`, since a worker may be about to report them.
   static absl::StatusOr<std::unique_ptr<BlobStore>> Open(
-      const std::filesystem::path& folder, const absl::flat_hash_set<std::string>& named);
+      const std::filesystem::path& folder, const absl::flat_hash_set<std::string>& named,
+      std::filesystem::path spill_folder = {});
 
   // Returns the digest once the bytes are safely on disk, and claims the blob.
   absl::StatusOr<std::string> Put(std::string_view bytes);
   // The same for bytes that `next` gives in chunks, and then as nothing. They must match `digest`.
-  absl::Status Put(const std::string& digest,
+  // `size` is 0 if it is not known.
+  absl::Status Put(const std::string& digest, int64_t size,
                    const std::function<std::optional<std::string_view>()>& next);
   // Gives `take` a blob's chunks in order. They match `digest` only if this succeeds.
   absl::Status Read(const std::string& digest, const TakeChunk& take) const;
@@ -49,15 +53,24 @@ class BlobStore {
   // Deletes what is neither `named` nor claimed, and returns how many bytes that was.
   int64_t Sweep(const absl::flat_hash_set<std::string>& named, absl::Time now);
 
+  WriteFailures::Tally failures() const { return failures_.tally(); }
+
  private:
   struct Claim {
     int count = 0;
     absl::Time until;
   };
 
-  explicit BlobStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  BlobStore(std::filesystem::path folder, std::filesystem::path spill_folder)
+      : folder_(std::move(folder)), spill_folder_(std::move(spill_folder)) {}
+
+  // Where a blob is, and where one of `size` bytes is to go.
+  std::filesystem::path PathOf(const std::string& digest) const;
+  absl::StatusOr<DraftFile> DraftOf(const std::string& digest, int64_t size) const;
 
   const std::filesystem::path folder_;
+  const std::filesystem::path spill_folder_;  // May be empty.
+  WriteFailures failures_;
   Mutex mutex_;
   absl::flat_hash_map<std::string, Claim> claims_ ABSL_GUARDED_BY(mutex_);
 };

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <chrono>
 #include <system_error>
 #include <utility>
@@ -182,6 +183,13 @@ std::optional<v1::IngestResponse> DatasetStore::Recall(const std::string& finger
   return std::nullopt;
 }
 
+bool DatasetStore::HasUploads(const std::string& id) const {
+  std::error_code ignored;
+  return std::ranges::any_of(
+      fs::directory_iterator(folder_ / id, ignored),
+      [](const fs::path& path) { return path.filename().string().starts_with(kUploadPrefix); });
+}
+
 void DatasetStore::ForgetUploads(const std::string& id) {
   std::error_code error;
   for (const fs::path& path : fs::directory_iterator(folder_ / id, error)) {
@@ -222,7 +230,8 @@ absl::Status DatasetStore::MakeRoom(uint64_t bytes, uint64_t draft_bytes) {
           absl::StrCat("the data does not fit in the coordinator's --dataset-size of ",
                        ByteSize(static_cast<double>(options_.dataset_bytes)), ", of which ",
                        ByteSize(static_cast<double>(bytes_ - draft_bytes)),
-                       " are in use by other uploads and by jobs that have not ended"));
+                       " are in use by other uploads, by jobs that have not ended, and by stopped ",
+                       "jobs whose data could not be sent again; \"muster rm\" frees those"));
     }
     Log().Info(absl::StrCat("dropping dataset ", oldest->first, " to make room"));
     Erase(oldest);

@@ -17,6 +17,8 @@ namespace muster {
 struct StorageOptions {
   uint64_t dataset_bytes = 100'000'000'000;  // For all datasets together.
   Durability durability = Durability::kSynced;
+  // Takes the blobs that the state folder has no room for. It is made when the first comes.
+  std::filesystem::path spill_folder;
 };
 
 // Datasets, a folder each, named by their ids. A folder holds the manifest, the blocks end to end,
@@ -69,6 +71,8 @@ class DatasetStore {
   absl::Status Remember(const std::string& fingerprint, const v1::IngestResponse& upload);
   // Claims the dataset, if there is one.
   std::optional<v1::IngestResponse> Recall(const std::string& fingerprint);
+  // Whether it came from files, which can give it again.
+  bool HasUploads(const std::string& id) const;
   // For a damaged dataset: its files will be sent again, which mends it.
   void ForgetUploads(const std::string& id);
 

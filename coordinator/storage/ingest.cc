@@ -57,6 +57,7 @@ class Ingest::Cutter {
     response.set_rows(manifest_.rows());
     *response.mutable_columns() = manifest_.columns();
     *response.mutable_notices() = last.notices();
+    if (last.has_detected()) *response.mutable_detected() = last.detected();
     if (!last.fingerprint().empty()) {
       MUSTER_RETURN_IF_ERROR(store_.Remember(last.fingerprint(), response));
     }
@@ -109,6 +110,7 @@ class Ingest::Cutter {
     if (batch.num_rows() > kMaxRows - block_.rows.end) {
       return Invalid("there are over ", kMaxRows, " rows, which is the limit");
     }
+    const arrow::ArrayVector& arrays = batch.columns();  // Each call goes through them all.
     for (Range rows; rows.end < batch.num_rows();) {
       rows = {rows.end, std::min(batch.num_rows(), rows.end + block_rows_ - block_.rows.size())};
       // A block also ends with the row that brings its text to the limit.
@@ -121,9 +123,9 @@ class Ingest::Cutter {
                        " MiB long");
       }
       text_bytes_ += TextBytes(batch, rows);
-      for (int c = 0; c < batch.num_columns(); ++c) {
+      for (size_t c = 0; c < arrays.size(); ++c) {
         cutters_[c].Pad(block_.rows.size(), block_.columns[c]);
-        cutters_[c].Append(*batch.columns()[c], rows, block_.columns[c]);
+        cutters_[c].Append(*arrays[c], rows, block_.columns[c]);
       }
       block_.rows.end += rows.size();
       if (block_.rows.size() == block_rows_ || text_bytes_ >= kTextPerBlock) {

@@ -7,13 +7,15 @@
 
 #include <sqlite3.h>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "core/wording.h"
 
 namespace muster {
 namespace {
 
-constexpr int kFormatVersion = 1;
+// 2 has the tables of 1, and plans with fields that a reader of 1 would ignore.
+constexpr int kFormatVersion = 2;
 
 // The blobs are serialized StoredJob, JobPlan and Event messages.
 constexpr std::array kSchema = {
@@ -25,16 +27,40 @@ constexpr std::array kSchema = {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<StateStore>> StateStore::Open(const std::filesystem::path& folder) {
+absl::StatusOr<std::unique_ptr<StateStore>> StateStore::Open(const std::filesystem::path& folder,
+                                                             bool kept) {
   MUSTER_RETURN_IF_ERROR(MakePrivateFolder(folder));
   MUSTER_ASSIGN_OR_RETURN(File lock, File::Open(folder / "lock", O_RDWR | O_CREAT));
   if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0) {
     return Invalid(folder.string(), " is in use by another coordinator");
   }
   std::unique_ptr<StateStore> store(new StateStore(std::move(lock)));
-  const std::filesystem::path file = folder / "muster.db";
+  const std::filesystem::path file = folder / kFile;
   MUSTER_RETURN_IF_ERROR(At(file.string(), store->Initialize(file)));
+  if (!kept) return store;
+  // A disk that is full already must not keep the coordinator from starting.
+  if (absl::StatusOr<File> file = File::Open(folder / "reserve", O_RDWR | O_CREAT); file.ok()) {
+    store->reserve_.emplace(*std::move(file));
+  }
+  store->Tend();
   return store;
+}
+
+absl::Status StateStore::Snapshot(const std::filesystem::path& folder,
+                                  const std::filesystem::path& file) {
+  StateStore live(File(-1, ""));
+  if (sqlite3_open_v2((folder / kFile).c_str(), &live.database_, SQLITE_OPEN_READONLY, nullptr) !=
+      SQLITE_OK) {
+    return Invalid((folder / kFile).string(), ": ", sqlite3_errmsg(live.database_));
+  }
+  sqlite3_busy_timeout(live.database_, 10'000);
+  return live.Run("VACUUM INTO ?", {file.string()}).status();
+}
+
+void StateStore::Tend() {
+  if (!reserve_) return;
+  if (logged_) logged_ = !Run("PRAGMA wal_checkpoint(PASSIVE)").ok();
+  reserve_->Fill();
 }
 
 StateStore::~StateStore() { sqlite3_close(database_); }
@@ -48,12 +74,21 @@ absl::Status StateStore::Initialize(const std::filesystem::path& file) {
   if (!absl::SimpleAtoi(stored.front(), &version) || version > kFormatVersion) {
     return Invalid(NewerFormat(stored.front(), kFormatVersion));
   }
+  std::error_code error;
+  if (const auto blobs = file.parent_path() / "blobs";
+      version == 0 && !std::filesystem::is_empty(blobs, error) && !error) {
+    return Invalid(
+        "it is missing or blank, but the folder has jobs' files. If it was copied, bring ", kFile,
+        "-wal too; --backup makes a copy that is whole.");
+  }
   sqlite3_busy_timeout(database_, 2000);
   MUSTER_RETURN_IF_ERROR(Run("PRAGMA journal_mode = WAL").status());
   MUSTER_RETURN_IF_ERROR(Run("PRAGMA synchronous = FULL").status());
   if (version == kFormatVersion) return absl::OkStatus();
   return Transact([&] {
-    for (const char* table : kSchema) MUSTER_RETURN_IF_ERROR(Run(table).status());
+    for (const char* table : std::span(kSchema).first(version == 0 ? kSchema.size() : 0)) {
+      MUSTER_RETURN_IF_ERROR(Run(table).status());
+    }
     return Run(absl::StrCat("PRAGMA user_version = ", kFormatVersion).c_str()).status();
   });
 }
@@ -99,38 +134,49 @@ absl::StatusOr<std::vector<Message>> StateStore::Select(const char* sql,
   return messages;
 }
 
-absl::Status StateStore::Transact(const std::function<absl::Status()>& writes) {
-  MUSTER_RETURN_IF_ERROR(Run("BEGIN IMMEDIATE").status());
-  absl::Status status = writes();
-  if (status.ok()) status = Run("COMMIT").status();
-  if (!status.ok()) Run("ROLLBACK").IgnoreError();  // SQLite may have rolled back already.
+absl::Status StateStore::Transact(const std::function<absl::Status()>& writes, Urgency urgency) {
+  const auto attempt = [&] {
+    MUSTER_RETURN_IF_ERROR(Run("BEGIN IMMEDIATE").status());
+    absl::Status status = writes();
+    if (status.ok()) status = Run("COMMIT").status();
+    if (!status.ok()) Run("ROLLBACK").IgnoreError();  // SQLite may have rolled back already.
+    return status;
+  };
+  logged_ = true;
+  absl::Status status = failures_.Note(attempt());
+  if (status.ok() || urgency == Urgency::kRoutine || !reserve_) return status;
+  const auto full = [&] { return absl::StrContains(status.message(), "disk"); };
+  for (int tries = 0; full() && reserve_->Release(tries); ++tries) status = attempt();
+  reserve_->Fill();  // Before routine writes take what is left.
   return status;
 }
 
 absl::Status StateStore::Save(const v1::StoredJob& job, std::span<const v1::Event> events,
-                              const Submission* submission) {
+                              const Submission* submission, Urgency urgency) {
   const std::string& id = job.job().job_id();
   const Bytes state{job.SerializeAsString()};
-  return Transact([&] {
-    if (submission == nullptr || submission->request_id.empty()) {
-      MUSTER_RETURN_IF_ERROR(Run("UPDATE jobs SET job = ? WHERE id = ?", {state, id}).status());
-    } else {
-      MUSTER_RETURN_IF_ERROR(Run("INSERT INTO jobs (id, request_id, job) VALUES (?, ?, ?)",
-                                 {id, submission->request_id, state})
-                                 .status());
-    }
-    if (submission != nullptr) {
-      MUSTER_RETURN_IF_ERROR(Run("INSERT OR REPLACE INTO plans VALUES (?, ?)",
-                                 {id, Bytes{submission->plan.SerializeAsString()}})
-                                 .status());
-    }
-    for (const v1::Event& event : events) {
-      MUSTER_RETURN_IF_ERROR(Run("INSERT INTO events VALUES (?, ?, ?)",
-                                 {id, event.seq(), Bytes{event.SerializeAsString()}})
-                                 .status());
-    }
-    return absl::OkStatus();
-  });
+  return Transact(
+      [&] {
+        if (submission == nullptr || submission->request_id.empty()) {
+          MUSTER_RETURN_IF_ERROR(Run("UPDATE jobs SET job = ? WHERE id = ?", {state, id}).status());
+        } else {
+          MUSTER_RETURN_IF_ERROR(Run("INSERT INTO jobs (id, request_id, job) VALUES (?, ?, ?)",
+                                     {id, submission->request_id, state})
+                                     .status());
+        }
+        if (submission != nullptr) {
+          MUSTER_RETURN_IF_ERROR(Run("INSERT OR REPLACE INTO plans VALUES (?, ?)",
+                                     {id, Bytes{submission->plan.SerializeAsString()}})
+                                     .status());
+        }
+        for (const v1::Event& event : events) {
+          MUSTER_RETURN_IF_ERROR(Run("INSERT INTO events VALUES (?, ?, ?)",
+                                     {id, event.seq(), Bytes{event.SerializeAsString()}})
+                                     .status());
+        }
+        return absl::OkStatus();
+      },
+      urgency);
 }
 
 absl::Status StateStore::Delete(const std::string& job_id) {

@@ -9,6 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include "coordinator/storage/reserve.h"
+#include "coordinator/storage/write_failures.h"
 #include "core/wire/files.h"
 #include "muster/v1/stored.pb.h"
 
@@ -26,13 +28,27 @@ class StateStore {
     const v1::JobPlan& plan;
   };
 
-  // Fails if another process has the folder open.
-  static absl::StatusOr<std::unique_ptr<StateStore>> Open(const std::filesystem::path& folder);
+  // An urgent write may draw on a reserve of space, and so works on a full disk.
+  enum class Urgency : uint8_t { kRoutine, kUrgent };
+
+  static constexpr const char* kFile = "muster.db";
+
+  // Fails if another process has the folder open. A folder that is not `kept` gets neither a
+  // reserve nor any tending.
+  static absl::StatusOr<std::unique_ptr<StateStore>> Open(const std::filesystem::path& folder,
+                                                          bool kept = true);
+  // Writes the database of `folder`, which may be in use, as it is at one moment.
+  static absl::Status Snapshot(const std::filesystem::path& folder,
+                               const std::filesystem::path& file);
   ~StateStore();
 
   // Stores `job` and appends `events`. A new job needs a `submission`.
   absl::Status Save(const v1::StoredJob& job, std::span<const v1::Event> events,
-                    const Submission* submission = nullptr);
+                    const Submission* submission = nullptr, Urgency urgency = Urgency::kUrgent);
+  // Call it often. It moves the write-ahead log into the database's file, so that a copy of that
+  // alone lacks only the last moments, and it refills the reserve.
+  void Tend();
+  WriteFailures::Tally failures() const { return failures_.tally(); }
 
   // With its plan and events.
   absl::Status Delete(const std::string& job_id);
@@ -59,9 +75,13 @@ class StateStore {
   template <typename Message>
   absl::StatusOr<std::vector<Message>> Select(const char* sql,
                                               const std::vector<Argument>& arguments);
-  absl::Status Transact(const std::function<absl::Status()>& writes);
+  absl::Status Transact(const std::function<absl::Status()>& writes,
+                        Urgency urgency = Urgency::kUrgent);
 
   File lock_;
+  std::optional<Reserve> reserve_;
+  bool logged_ = false;  // The write-ahead log has something new.
+  WriteFailures failures_;
   sqlite3* database_ = nullptr;
 };
 

@@ -14,6 +14,11 @@ groups:
         annotations:
           summary: Job {{ $labels.job_id }} has made no step for 10 minutes.
 
+      - alert: MusterStateWritesFail
+        expr: increase(muster_state_write_failures_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The coordinator cannot write to its state folder, so checkpoints are not saved.
       - alert: MusterWorkerLost
         expr: increase(muster_workers_lost_total[10m]) > 0
         labels: {severity: warning}

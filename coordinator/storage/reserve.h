@@ -1,0 +1,41 @@
+#pragma once
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "core/wire/files.h"
+
+namespace muster {
+
+// A file that only takes up space, to be given back for writes that must work on a full disk.
+class Reserve {
+ public:
+  explicit Reserve(File file) : file_(std::move(file)) {}
+
+  // Takes what the disk has, up to the whole reserve.
+  void Fill() {
+    for (int64_t step = kBytes - bytes_; bytes_ < kBytes && step >= kLeastStep; step /= 2) {
+      if (posix_fallocate(file_.descriptor(), bytes_, step) == 0) bytes_ += step;
+    }
+  }
+
+  // Gives back twice as much at each `attempt`, which counts from 0. Returns false once it is
+  // empty.
+  bool Release(int attempt) {
+    if (bytes_ == 0) return false;
+    bytes_ = std::max<int64_t>(0, bytes_ - (int64_t{64} << 10 << attempt));
+    return file_.Truncate(bytes_).ok();
+  }
+
+ private:
+  static constexpr int64_t kBytes = 8 << 20;
+  static constexpr int64_t kLeastStep = 4 << 10;
+
+  File file_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace muster
