@@ -30,7 +30,6 @@ constexpr int kMetricsPorts = 28;
 struct Flags {
   AgentOptions agent;
   AccessFiles access;
-  bool insecure = false;
   bool list_devices = false;
   std::optional<int> threads;
   std::string metrics_listen;
@@ -109,9 +108,9 @@ absl::StatusOr<int> Run(Flags flags) {
   MUSTER_RETURN_IF_ERROR(At("--coordinator", CheckAddress(coordinator.address)));
   MUSTER_ASSIGN_OR_RETURN(coordinator.access, ReadCallerAccess(flags.access));
   if (!flags.metrics_listen.empty() && flags.metrics_listen != "off") {
-    MUSTER_RETURN_IF_ERROR(
-        At("--metrics-listen",
-           CheckExposure(flags.metrics_listen, coordinator.access, flags.insecure)));
+    Access access = coordinator.access;
+    if (access.token.empty()) access.token = ReadHomeToken().value_or("");
+    MUSTER_RETURN_IF_ERROR(At("--metrics-listen", CheckExposure(flags.metrics_listen, access)));
   }
   const auto devices = ResolveDevices(flags.agent.device, flags.agent.hooks);
   MUSTER_RETURN_IF_ERROR(At("--device", devices.status()));
@@ -142,7 +141,6 @@ int RunWorkerCommand(int argc, char** argv, const Hooks& hooks) {
                  "The most that the cache holds, as in 10GB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
   AddCallerOptions(app, flags.access);
-  AddInsecureOption(app, flags.insecure);
   AddLogLevelOption(app, flags.log_level);
   if (const auto code = ParseCommandLine(app, argc, argv)) return *code;
 

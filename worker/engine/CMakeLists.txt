@@ -1,6 +1,6 @@
 # The loop and the fused engine. Nothing here includes a Torch header.
 muster_library(muster_engine HOT
-  SOURCES auc.cc fused_engine.cc fused_network.cc gradient_sum.cc host_steps.cc kernels/kernels.cc
+  SOURCES auc.cc embedding_rows.cc fused_engine.cc fused_network.cc gradient_sum.cc host_steps.cc kernels/kernels.cc
           made_up_samples.cc model.cc optimizer_sweep.cc row_samples.cc schedule.cc scoring.cc
           step_timer.cc streamed_samples.cc tensors.cc trainer.cc
           series/backtest.cc series/folded_layer.cc series/forecasts.cc series/fused_forecaster.cc
@@ -17,7 +17,7 @@ muster_library(muster_engine_torch
           device/no_cuda.cc
           series/forecaster_script.cc series/torch_forecaster.cc
           user/exported_graph.cc user/exported_operands.cc user/exported_program.cc user/fast_kernels.cc
-          user/program.cc user/script_program.cc user/user_engine.cc user/user_passes.cc
+          user/output_rules.cc user/program.cc user/script_program.cc user/user_engine.cc user/user_passes.cc
           user/user_state.cc
   DEPS muster_engine
   PRIVATE_DEPS nlohmann_json::nlohmann_json torch)

@@ -29,6 +29,9 @@ struct OptimizerConfig {
   double momentum = 0;
   double weight_decay = 0;
   std::optional<double> clip_norm;
+  // A row of a built-in model's embeddings, and its moments, change only in steps that give it a
+  // gradient, as with torch.optim.SparseAdam.
+  bool sparse_embeddings = false;
 
   // What turns summed gradients, whose 2-norm is `norm`, into their clipped mean.
   double GradientScale(double norm, double total_weight) const {
@@ -102,6 +105,9 @@ class Engine {
   virtual std::unique_ptr<StepQueue> MakeSteps(Samples& /*samples*/, int64_t /*draws*/) {
     return nullptr;
   }
+
+  // Whether a sample's output depends on the others of its batch, other than through BatchNorm.
+  virtual bool couples_rows() const { return false; }
 
   // Adds the weighted sum of the samples' gradients to those held, and returns the weighted sum of
   // their losses. `pass` keys dropout.

@@ -91,7 +91,7 @@ void FusedNetwork::Pack(const Tensors& tensors, float* flat) const {
   Zip(tensors, flat, [](float from, float& to) { to = from; });
 }
 
-Range FusedNetwork::FlatPart(int part, int parts) const {
+Range FusedNetwork::FlatPart(int part, int parts, int64_t end) const {
   const auto band_start = [this](int64_t position) {
     if (position >= embeddings_) return position / kLineFloats * kLineFloats;
     const Layer& layer =
@@ -100,7 +100,7 @@ Range FusedNetwork::FlatPart(int part, int parts) const {
     const int64_t band = kLineFloats * layer.stride;
     return position < first ? layer.offset : first + (position - first) / band * band;
   };
-  const Range even = Range{0, flat_size_}.Part(part, parts);
+  const Range even = Range{0, end}.Part(part, parts);
   return {band_start(even.begin), band_start(even.end)};
 }
 

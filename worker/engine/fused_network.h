@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/step_plan.h"
+#include "worker/engine/embedding_rows.h"
 #include "worker/engine/float_buffer.h"
 #include "worker/engine/kernels/kernels.h"
 #include "worker/engine/model.h"
@@ -36,6 +37,13 @@ class FusedNetwork {
 
   const ModelConfig& model() const { return model_; }
   int64_t flat_size() const { return flat_size_; }
+  // Where the embeddings begin, which run to the end.
+  int64_t embeddings() const { return embeddings_; }
+  UsedSlots SlotsOf(const ModelInputs& inputs) const {
+    const InputShape& shape = model_.inputs;
+    return {inputs.categories + shape.one_hot_columns, shape.embedded_columns,
+            shape.categorical_columns()};
+  }
   // Multiply-adds in one row's forward pass.
   int64_t WorkPerRow(const ModelInputs& /*inputs*/) const { return work_per_row_; }
   static int chunk_rows() { return kChunkRows; }
@@ -45,8 +53,8 @@ class FusedNetwork {
   Tensors Unpack(float* flat) const;
   void Pack(const Tensors& tensors, float* flat) const;
 
-  // The flat buffer cut into `parts`, each made of whole bands of rows.
-  Range FlatPart(int part, int parts) const;
+  // The flat buffer up to `end` cut into `parts`, each made of whole bands of rows.
+  Range FlatPart(int part, int parts, int64_t end) const;
 
   // The backward pass reads transposed copies of the weights. Call this with each FlatPart whose
   // weights have changed.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/step_plan.h"
+#include "worker/engine/embedding_rows.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/float_buffer.h"
 #include "worker/engine/flush_denormals.h"
@@ -30,7 +31,9 @@ class FusedReplica : public Interface {
         kernels_(kernels),
         network_(config.model, kernels),
         state_(network_.flat_size() * int64_t{kSlots}),
-        shards_(config.threads) {}
+        shards_(config.threads),
+        dense_(optimizer_.sparse_embeddings ? network_.embeddings() : network_.flat_size()),
+        sparse_((network_.flat_size() - dense_) / kEmbeddingSize, kernels) {}
 
   absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) override {
     MUSTER_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Of(network_.model(), batch));
@@ -40,9 +43,13 @@ class FusedReplica : public Interface {
       shard.loss += network_.Accumulate(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()),
                                         dropout_key, shard.scratch, shard.gradients);
     });
+    if (dense_ < network_.flat_size()) sparse_.Add(network_.SlotsOf(inputs), batch.rows());
     if (team_ > 1) {
+      for (int s = 1; s < team_; ++s) {
+        sparse_.Drain(shards_[s].gradients + dense_, shards_[0].gradients + dense_);
+      }
       RunTasks(team_, [&](int part) {
-        const Range range = network_.FlatPart(part, team_);
+        const Range range = network_.FlatPart(part, team_, dense_);
         for (int s = 1; s < team_; ++s) {
           kernels_.drain(shards_[s].gradients + range.begin, shards_[0].gradients + range.begin,
                          range.size());
@@ -55,31 +62,30 @@ class FusedReplica : public Interface {
   }
 
   absl::Status Reduce(Collective& group, std::span<float> tally) override {
-    return group.Sum(std::span(Flat(Slot::kGradients), network_.flat_size()), tally);
+    return sparse_.Reduce(group, std::span(Flat(Slot::kGradients), network_.flat_size()), tally);
   }
 
   absl::StatusOr<bool> Apply(const Update& update) override {
     [[maybe_unused]] const FlushDenormals flush;
-    const double norm =
-        std::sqrt(kernels_.sum_of_squares(Flat(Slot::kGradients), network_.flat_size()));
+    const double norm = std::sqrt(kernels_.sum_of_squares(Flat(Slot::kGradients), dense_) +
+                                  sparse_.SumOfSquares(Flat(Slot::kGradients) + dense_));
     if (!std::isfinite(norm)) {
       MUSTER_RETURN_IF_ERROR(ClearGradients());
       return false;
     }
     const auto scale = static_cast<float>(optimizer_.GradientScale(norm, update.total_weight));
     RunTasks(team_, [&](int part) {
-      const Range range = network_.FlatPart(part, team_);
-      const auto at = [&](Slot slot) { return Flat(slot) + range.begin; };
-      kernels_.optimize(optimizer_, update, scale,
-                        {range.size(), at(Slot::kWeights), at(Slot::kGradients),
-                         at(Slot::kFirstMoment), at(Slot::kSecondMoment)});
+      const Range range = network_.FlatPart(part, team_, dense_);
+      kernels_.optimize(optimizer_, update, scale, StretchOf(range));
       network_.Refresh(Flat(Slot::kWeights), range);
     });
+    sparse_.Optimize(optimizer_, update, scale, StretchOf({dense_, network_.flat_size()}));
     return true;
   }
 
   absl::Status ClearGradients() override {
     std::fill_n(Flat(Slot::kGradients), network_.flat_size(), 0);
+    sparse_.Forget();
     return absl::OkStatus();
   }
 
@@ -110,7 +116,7 @@ class FusedReplica : public Interface {
         losses[first + s] = loss;
       });
       RunTasks(team_, [&](int part) {
-        const Range range = network_.FlatPart(part, team_);
+        const Range range = network_.FlatPart(part, team_, network_.flat_size());
         for (int s = 0; s < round; ++s) {
           const float largest =
               kernels_.drain_fixed(shards_[s].gradients + range.begin,
@@ -125,8 +131,9 @@ class FusedReplica : public Interface {
   }
 
   absl::Status TakeGradients(FixedGradients sums) override {
+    sparse_.AddAll();
     RunTasks(team_, [&](int part) {
-      const Range range = network_.FlatPart(part, team_);
+      const Range range = network_.FlatPart(part, team_, network_.flat_size());
       kernels_.take_fixed(sums.values.data() + range.begin, Flat(Slot::kGradients) + range.begin,
                           range.size(), sums.unit);
     });
@@ -150,7 +157,8 @@ class FusedReplica : public Interface {
   absl::Status Import(Slot slot, const Tensors& tensors) override {
     MUSTER_RETURN_IF_ERROR(CheckShapes(ZeroTensors(network_.model()), tensors));
     network_.Pack(tensors, Flat(slot));
-    if (slot == Slot::kWeights) network_.Refresh(Flat(slot), network_.FlatPart(0, 1));
+    if (slot == Slot::kWeights) network_.Refresh(Flat(slot), {0, network_.flat_size()});
+    if (slot == Slot::kGradients) sparse_.AddAll();
     return absl::OkStatus();
   }
 
@@ -194,6 +202,12 @@ class FusedReplica : public Interface {
   }
 
  private:
+  Stretch StretchOf(Range range) const {
+    const auto at = [&](Slot slot) { return Flat(slot) + range.begin; };
+    return {range.size(), at(Slot::kWeights), at(Slot::kGradients), at(Slot::kFirstMoment),
+            at(Slot::kSecondMoment)};
+  }
+
   // A shard gets its memory when it is first used.
   void Equip(int team) {
     for (int s = 0; s < team; ++s) {
@@ -220,6 +234,8 @@ class FusedReplica : public Interface {
   Network network_;
   FloatBuffer state_;  // A flat buffer for each slot.
   std::vector<Shard> shards_;
+  int64_t dense_;         // The values of a flat buffer that every step goes through.
+  EmbeddingRows sparse_;  // Of the rest.
   std::vector<Inputs> micro_inputs_;
   int team_ = 1;  // The shards that the current step uses.
 };

@@ -32,6 +32,8 @@ struct ForecastScores {
   int64_t points = 0;
   int64_t mape_left_out = 0;  // Points that are zero.
   int64_t mase_left_out = 0;  // Series that never varied before.
+  // The share of points between the quantiles 0.1 and 0.9, if the model gives a distribution.
+  std::optional<double> coverage;
 };
 
 // The loss is in scaled units, and the metrics in the data's. All but the confusion matrix

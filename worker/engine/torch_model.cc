@@ -8,6 +8,7 @@
 #include "ATen/ops/embedding.h"
 #include "ATen/ops/zeros.h"
 #include "c10/core/GradMode.h"
+#include "core/schema.h"
 #include "worker/engine/dropout.h"
 #include "worker/engine/flush_denormals.h"
 #include "worker/engine/time_account.h"
@@ -53,6 +54,9 @@ TorchModel::TorchModel(const Tensors& shapes, EngineSettings settings, float dro
   int64_t size = 0;
   for (const NamedTensor& tensor : shapes) size += std::ssize(tensor.values);
   for (at::Tensor& flat : slots_) flat = at::zeros({size}, device_);
+  if (settings_.optimizer.sparse_embeddings && shapes.back().name == "embeddings.weight") {
+    sparse_rows_ = shapes.back().shape.front();
+  }
 
   // Parameters and their gradients are views, so that one call reduces or steps them all.
   int64_t offset = 0;
@@ -111,7 +115,21 @@ at::Tensor TorchModel::Update(const at::Tensor& loss, const at::Tensor& weight,
   }
   gradients.mul_(scale);
   updates_.add_(skip.eq(0));
+  // Rows without a gradient get their state back. Shapes must not vary, for a graph's sake.
+  const auto table = [this](Slot slot) {
+    const int64_t size = sparse_rows_ * kEmbeddingSize;
+    return Flat(slot).narrow(0, Flat(slot).numel() - size, size).view({-1, kEmbeddingSize});
+  };
+  at::Tensor used;
+  std::vector<std::pair<at::Tensor, at::Tensor>> kept;
+  if (sparse_rows_ > 0) {
+    used = table(Slot::kGradients).ne(0).any(1, /*keepdim=*/true);
+    for (const Slot slot : {Slot::kWeights, Slot::kFirstMoment, Slot::kSecondMoment}) {
+      kept.emplace_back(table(slot), table(slot).clone());
+    }
+  }
   StepOptimizer(settings_.optimizer, slots_, updates_, lr, skip);
+  for (const auto& [now, before] : kept) now.copy_(now.where(used, before));
   gradients.zero_();
   return finite;
 }

@@ -72,6 +72,7 @@ class TorchModel {
   std::array<at::Tensor, kSlots> slots_;
   std::vector<at::Tensor> parameters_;
   at::Tensor updates_;
+  int64_t sparse_rows_ = 0;  // Of the last parameter, if it is a table that is stepped sparsely.
   int64_t training_rows_;
   int64_t predicting_rows_;
 };

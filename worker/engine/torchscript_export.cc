@@ -18,6 +18,7 @@ def inputs(self, features: Tensor) -> Tensor:
     raw = features.double()
     numbers = raw.index_select(1, self.number_columns)
     scaled = (torch.where(numbers.isnan(), self.fills, numbers) - self.centers) * self.factors
+    scaled = scaled * (1 + (scaled * self.bends).square()).rsqrt()
     flags = raw.index_select(1, self.flag_columns).isnan()
     values = raw.index_select(1, self.category_columns)
     categories = self.as_given(self.category_values, features)
@@ -73,6 +74,7 @@ void AddSchema(ScriptModule& module, const Schema& schema) {
   std::vector<double> fills;
   std::vector<double> centers;
   std::vector<double> factors;
+  std::vector<double> bends;  // The inverse of each number's clip, or 0.
   std::vector<double> category_values;
   std::vector<double> embedded_values;
   for (const Feature& feature : schema.features) {
@@ -92,6 +94,7 @@ void AddSchema(ScriptModule& module, const Schema& schema) {
       fills.push_back(feature.fill);
       centers.push_back(feature.center);
       factors.push_back(feature.factor());
+      bends.push_back(feature.clip > 0 ? 1 / feature.clip : 0);
       if (feature.flag_missing) flag_columns.push_back(column);
     }
   }
@@ -106,6 +109,7 @@ void AddSchema(ScriptModule& module, const Schema& schema) {
   module.AddBuffer("fills", fills);
   module.AddBuffer("centers", centers);
   module.AddBuffer("factors", factors);
+  module.AddBuffer("bends", bends);
   module.AddBuffer("category_values", category_values);
 }
 

@@ -75,6 +75,7 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
                                          ", which this worker lacks");
   }
   MUSTER_RETURN_IF_ERROR(ConfigureOptimizer(spec.train(), config.optimizer));
+  config.optimizer.sparse_embeddings = plan.schema().sparse_embeddings();
   MUSTER_RETURN_IF_ERROR(Choose(EngineOf(spec, device),
                                 {{"fused", &SupportedKernels().front()}, {"torch", nullptr}},
                                 config.kernels));
@@ -122,8 +123,10 @@ absl::StatusOr<ModelConfig> TableModelOf(const v1::JobSpec& spec, const Schema& 
 
 absl::StatusOr<UserModel> UserModelOf(const v1::JobSpec& spec, const Schema& schema) {
   UserModel model{.schema = schema, .batch_size = spec.train().batch_size()};
+  if (spec.model().has_output()) model.output = spec.model().output();
   for (const v1::ModelInput& input : spec.model().inputs()) {
     model.shapes.emplace_back(input.shape().begin(), input.shape().end());
+    model.arguments.push_back(input.argument());
   }
   MUSTER_RETURN_IF_ERROR(ChooseLoss(spec.train(), model.loss));
   return model;

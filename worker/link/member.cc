@@ -224,7 +224,7 @@ class Member {
         Scores scores,
         task_->validator().Score(task_->engine(), test_->samples(), peers.group, peers.stop));
     MUSTER_ASSIGN_OR_RETURN(scores, test_->Complete(std::move(scores), peers));
-    *result.mutable_finished()->mutable_test() = ToMessage(scores, plan_.schema().target());
+    *result.mutable_finished()->mutable_test() = ToMessage(scores, task_->schema().target());
     *result.mutable_test() = ToMessage(scores.ledger);
     if (peers.group.rank() == 0) test_->Preview(scores, v1::STAGE_TEST, result);
     return absl::OkStatus();
@@ -250,7 +250,7 @@ class Member {
       MUSTER_ASSIGN_OR_RETURN(const Scores scores,
                               validation_->Complete(*fitted.validation, peers));
       seconds.set_validate(progress.validate_seconds + clock.Lap());
-      *finished.mutable_validation() = ToMessage(scores, plan_.schema().target());
+      *finished.mutable_validation() = ToMessage(scores, task_->schema().target());
       if (peers.group.rank() == 0) validation_->Preview(scores, v1::STAGE_VALIDATE, result);
     }
     meter_.Conclude();
@@ -287,14 +287,18 @@ class Member {
     const auto send = [&](std::string_view name, std::string_view bytes) {
       v1::Artifact& artifact = *result.add_artifacts();
       artifact.set_name(name);
-      MUSTER_ASSIGN_OR_RETURN(*artifact.mutable_digest(),
-                              context_.client->PutBlob(bytes, peers.stop));
+      // The model is worth waiting for room. The coordinator tells the user that it has none.
+      absl::StatusOr<std::string> stored;
+      do {
+        stored = context_.client->PutBlob(bytes, peers.stop);
+      } while (absl::IsResourceExhausted(stored.status()) && Pause(absl::Seconds(2), peers.stop));
+      MUSTER_ASSIGN_OR_RETURN(*artifact.mutable_digest(), std::move(stored));
       return absl::OkStatus();
     };
     MUSTER_RETURN_IF_ERROR(send(kWeightsFile, std::exchange(safetensors, {})));
     v1::TrainedModel model;
     *model.mutable_spec() = plan_.spec();
-    *model.mutable_schema() = plan_.schema();
+    *model.mutable_schema() = task_->schema();
     model.set_weights(digest);
     MUSTER_RETURN_IF_ERROR(send(kCardFile, ModelCard(seat_.job_id(), model)));
     for (const ProgramFile& program : ProgramsOf(plan_.spec().model())) {

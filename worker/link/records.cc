@@ -29,6 +29,7 @@ v1::Scores Figures(const Scores& scores) {
   SetAccuracy(scores.forecast->naive, *message.mutable_naive());
   SetAccuracy(scores.forecast->seasonal_naive, *message.mutable_seasonal_naive());
   message.set_points(scores.forecast->points);
+  if (scores.forecast->coverage) message.set_coverage(*scores.forecast->coverage);
   message.set_mape_left_out(scores.forecast->mape_left_out);
   message.set_mase_left_out(scores.forecast->mase_left_out);
   return message;

@@ -98,6 +98,7 @@ class SeriesTask : public Task {
         engine_(std::move(engine)),
         loss_(model_, spec_.ForecastShape()) {}
 
+  const v1::Schema& schema() const override { return parts_.plan.schema(); }
   Engine& engine() override { return *engine_; }
   Validator& validator() override { return loss_; }
 

@@ -50,6 +50,7 @@ struct TableModel {
   ModelConfig scored;  // Only its loss and outputs matter.
   int64_t batch_rows;  // For scoring and predicting.
   std::function<absl::StatusOr<std::string>(const Schema&, const Tensors&)> script;
+  std::vector<std::string> classes;  // That its outputs stand for.
 };
 
 absl::StatusOr<TableModel> LoadBuiltIn(const Task::Parts& parts, const Schema& schema) {
@@ -61,21 +62,37 @@ absl::StatusOr<TableModel> LoadBuiltIn(const Task::Parts& parts, const Schema& s
   return TableModel{std::move(engine), model, Inference::kBatchRows,
                     [model](const Schema& columns, const Tensors& weights) {
                       return ToTorchScript(columns, model, weights);
-                    }};
+                    },
+                    schema.target.categories};
+}
+
+// Whether the job itself asks for a batch to be computed in parts.
+bool SplitsBatches(const v1::JobSpec& spec) {
+  const v1::TrainSpec& train = spec.train();
+  return spec.resources().workers().max() > 1 || train.reproducible() ||
+         (train.has_micro_batch_size() && train.micro_batch_size() < train.batch_size());
 }
 
 absl::StatusOr<TableModel> LoadUsers(const Task::Parts& parts, const Schema& schema) {
   const v1::ModelSpec& spec = parts.plan.spec().model();
   const SplitReader& reader = parts.reader;
-  MUSTER_ASSIGN_OR_RETURN(const UserModel model, UserModelOf(parts.plan.spec(), schema));
+  MUSTER_ASSIGN_OR_RETURN(UserModel model, UserModelOf(parts.plan.spec(), schema));
+  model.named_io = parts.plan.schema().named_io();
   UserFiles files;
   MUSTER_ASSIGN_OR_RETURN(files.program, reader.Blob(spec.program()));
   if (spec.has_eval_program()) {
     MUSTER_ASSIGN_OR_RETURN(files.eval_program, reader.Blob(spec.eval_program()));
   }
   const bool exported = IsExported(files.program);
-  MUSTER_ASSIGN_OR_RETURN(auto engine,
+  MUSTER_ASSIGN_OR_RETURN(UserEngineParts made,
                           MakeUserEngine(parts.config.EngineFor(model), std::move(files)));
+  model.schema.target.categories = made.classes;
+  if (made.engine->couples_rows() && SplitsBatches(parts.plan.spec())) {
+    parts.config.notify(
+        "a sample's output depends on the other samples of its batch, but each part of a batch "
+        "sees only its own. For whole batches, remove resources.workers, train.micro_batch_size "
+        "and train.reproducible.");
+  }
   const auto script = [&spec, &reader, exported](
                           const Schema& /*columns*/,
                           const Tensors& weights) -> absl::StatusOr<std::string> {
@@ -83,10 +100,11 @@ absl::StatusOr<TableModel> LoadUsers(const Task::Parts& parts, const Schema& sch
     MUSTER_ASSIGN_OR_RETURN(const std::string file, reader.Blob(spec.program()));
     return ScriptWithWeights(file, weights);
   };
-  return TableModel{std::move(engine),
+  return TableModel{std::move(made.engine),
                     {.outputs = model.outputs(), .loss = model.loss},
                     model.batch_size,
-                    script};
+                    script,
+                    std::move(made.classes)};
 }
 
 class TableTask : public Task {
@@ -95,7 +113,13 @@ class TableTask : public Task {
       : parts_(std::move(parts)),
         schema_(std::move(schema)),
         model_(std::move(model)),
-        scorer_(model_.scored, schema_.target.scale, Inference(model_.batch_rows)) {}
+        scorer_(model_.scored, schema_.target.scale, Inference(model_.batch_rows)) {
+    schema_.target.categories = model_.classes;
+    plan_.mutable_schema()->mutable_target()->mutable_categories()->Assign(model_.classes.begin(),
+                                                                           model_.classes.end());
+  }
+
+  const v1::Schema& schema() const override { return plan_.schema(); }
 
   Engine& engine() override { return *model_.engine; }
   Validator& validator() override { return scorer_; }
@@ -120,7 +144,7 @@ class TableTask : public Task {
 
  private:
   absl::StatusOr<Runs> Open(const v1::Split& split, bool training) const {
-    return parts_.reader.Open(split, schema_, SupervisionOf(parts_.plan, training));
+    return parts_.reader.Open(split, schema_, SupervisionOf(plan_, training));
   }
 
   absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, Runs runs) const {
@@ -130,6 +154,7 @@ class TableTask : public Task {
   }
 
   Parts parts_;
+  v1::JobPlan plan_ = parts_.plan;  // With the model's classes.
   Schema schema_;
   TableModel model_;
   Scorer scorer_;

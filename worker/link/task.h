@@ -60,6 +60,8 @@ class Task {
 
   virtual ~Task() = default;
 
+  // The plan's, with any classes that a user's model has and the data lacks.
+  virtual const v1::Schema& schema() const = 0;
   virtual Engine& engine() = 0;
   virtual Validator& validator() = 0;
 

@@ -19,7 +19,8 @@ Training::Training(const MemberContext& context, const v1::Seat& seat, const v1:
       outbox_(parts.outbox),
       meter_(parts.meter),
       trainer_(config, {parts.task.engine(), parts.train, *this, parts.validation,
-                        &parts.task.validator()}) {}
+                        &parts.task.validator()}),
+      couples_rows_(parts.task.engine().couples_rows()) {}
 
 absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat& seat) {
   MUSTER_RETURN_IF_ERROR(Agree(peers, seat));
@@ -130,6 +131,7 @@ void Training::Time(StepTimer& timer) {
   news.mutable_timed()->set_generation(generation_);
   news.mutable_timed()->set_step_seconds(timer.Median().step);
   news.mutable_timed()->set_waited_seconds(timer.Median().waited);
+  news.mutable_timed()->set_couples_rows(couples_rows_);
   outbox_.Post(news);
   timer_.reset();
 }

@@ -61,6 +61,7 @@ class Training : private FitObserver {
   JobMeter& meter_;
   double waited_ = 0;  // For data, as far as the worker's totals have it.
   Trainer trainer_;
+  bool couples_rows_;
   bool holds_state_ = false;
 
   // Of the present generation.

@@ -5,6 +5,7 @@
 
 #include "core/wire/blob_client.h"
 #include "core/wire/rpc.h"
+#include "core/wire/transport.h"
 #include "muster/v1/blob_service.grpc.pb.h"
 #include "muster/v1/worker_service.grpc.pb.h"
 
@@ -14,6 +15,7 @@ namespace {
 using Stub = v1::WorkerService::Stub;
 
 constexpr absl::Duration kCallTimeout = absl::Seconds(60);
+constexpr absl::Duration kConnectTimeout = absl::Seconds(3);
 constexpr absl::Duration kRetryPause = absl::Milliseconds(200);
 
 template <typename Attempt>
@@ -56,13 +58,16 @@ struct WorkerClient::Channels {
   }
 };
 
-WorkerClient::WorkerClient(const Endpoint& coordinator)
-    : channels_(std::make_unique<Channels>(coordinator)) {}
+WorkerClient::WorkerClient(const Endpoint& coordinator) : coordinator_(coordinator) {}
 
 WorkerClient::~WorkerClient() = default;
 
 absl::StatusOr<v1::RegisterResponse> WorkerClient::Register(const v1::RegisterRequest& request,
                                                             const std::stop_token& stop) {
+  if (channels_ == nullptr) {
+    MUSTER_ASSIGN_OR_RETURN(const Endpoint settled, SettleTransport(coordinator_, kConnectTimeout));
+    channels_ = std::make_unique<Channels>(settled);
+  }
   return Call(channels_->heartbeats, &Stub::Register, request, CallContext(kCallTimeout, stop));
 }
 

@@ -46,7 +46,8 @@ class WorkerClient {
 
  private:
   struct Channels;
-  std::unique_ptr<Channels> channels_;
+  Endpoint coordinator_;
+  std::unique_ptr<Channels> channels_;  // Made by Register, which must be the first call.
   std::atomic<int64_t> fetched_bytes_;
 };
 

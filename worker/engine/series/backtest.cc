@@ -18,7 +18,8 @@ constexpr size_t kContestants = 3;
 // What the group adds up: the ledger's limbs, these, and each series' points and errors.
 constexpr size_t kPoints = Ledger::kLimbs;
 constexpr size_t kNonzeroPoints = kPoints + 1;
-constexpr size_t kSizes = kNonzeroPoints + 1;
+constexpr size_t kCovered = kNonzeroPoints + 1;
+constexpr size_t kSizes = kCovered + 1;
 constexpr size_t kRelativeErrors = kSizes + 1;  // From here on, one for each contestant.
 constexpr size_t kQuantileLosses = kRelativeErrors + kContestants;
 constexpr size_t kSeries = kQuantileLosses + kContestants;
@@ -49,6 +50,8 @@ void Add(const Windows& windows, const Forecast& forecast, std::vector<double>& 
     ++sums[PointsOf(series)];
     sums[kNonzeroPoints] += actual == 0 ? 0 : 1;
     sums[kSizes] += std::abs(actual);
+    sums[kCovered] +=
+        forecast.Quantile(ahead, 0.1) <= actual && actual <= forecast.Quantile(ahead, 0.9) ? 1 : 0;
     const std::array<double, kContestants> medians = {forecast.Quantile(ahead, 0.5), window.last,
                                                       SeasonalNaive(windows, window, ahead)};
     for (size_t c = 0; c < kContestants; ++c) {
@@ -181,7 +184,9 @@ absl::StatusOr<Scores> Backtest(const Forecasts& forecasts, Collective& group,
   const auto limbs = std::span(sums).first<Ledger::kLimbs>();
   ledger.ToLimbs(limbs);
   MUSTER_RETURN_IF_ERROR(group.Sum(sums));
-  Scores scores{.ledger = Ledger::FromLimbs(limbs), .forecast = Summarize(forecasts.windows, sums)};
+  ForecastScores summary = Summarize(forecasts.windows, sums);
+  if (forecasts.paths > 1) summary.coverage = Ratio(sums[kCovered], sums[kPoints]);
+  Scores scores{.ledger = Ledger::FromLimbs(limbs), .forecast = summary};
   MUSTER_ASSIGN_OR_RETURN(scores.previews, previews.Gather(group));
   return scores;
 }

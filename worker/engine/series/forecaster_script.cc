@@ -23,6 +23,14 @@ def frame(self, history: Tensor) -> Tuple[float, float, float, bool]:
     nonnegative = self.nonnegative and bool(recent.min() >= 0)
     if self.scale_length == 0:
         return self.target_center, self.target_scale, self.target_mean, nonnegative
+    spikes = min(self.spikes, recent.numel() // 8)
+    farthest = float((recent - recent.mean()).abs().max())
+    if spikes > 0 and farthest > self.spike_deviations * float(recent.std(correction=0)):
+        median = float(recent.median())
+        usual = float((recent - median).abs().sort()[0][-1 - spikes])
+        if usual > 0 or not self.counts:
+            reach = max(self.spike_reach * usual, abs(float(recent[-1]) - median))
+            recent = recent.clamp(median - reach, median + reach)
     center = float(recent.mean())
     scale = float((recent - recent[-1]).std(correction=0))
     if scale <= 1e-12 * abs(center):
@@ -41,6 +49,7 @@ def expanded(self, values: Tensor, f: int) -> Tensor:
     if slots.numel() > 0:
         return ((values.unsqueeze(1) == slots) | (missing & slots.isnan())).double()
     scaled = (torch.where(missing, self.fills[f], values.unsqueeze(1)) - self.centers[f]) * self.factors[f]
+    scaled = scaled * (1 + (scaled * self.bends[f]).square()).rsqrt()
     return torch.cat([scaled, missing.double()], 1) if self.flagged[f] else scaled
 
 def inputs(self, target: Tensor, origin: int, times: Optional[Tensor] = None,
@@ -63,8 +72,8 @@ def inputs(self, target: Tensor, origin: int, times: Optional[Tensor] = None,
         assert times is not None, "expected times: seconds since 1970, of the history and the forecast"
         assert times.dim() == 1 and times.size(0) >= end, "expected times for the history and the forecast"
         assert times.element_size() == 8, "expected times as int64 or float64"
-        apart = float(times[end - 1] - times[end - 2]) / self.step_seconds
-        assert apart > 0.4 and apart < 2.5, "expected times in seconds, one point of the model's frequency apart"
+        apart = float(times[end - 1] - times[end - 2])
+        assert apart > 0.4 * self.step_seconds and apart < self.longest_step, "expected times in seconds, one point of the model's frequency apart"
         early = (rows - before).clamp(max=0).double() * self.step_seconds
         seconds = times.double()[(rows - before).clamp(min=0)] + early
         for period in self.cycles:
@@ -118,7 +127,8 @@ def forward(self, history: Tensor, times: Optional[Tensor] = None, past: Optiona
 std::string_view DrawSource(Head head) {
   if (head == Head::kNegativeBinomial) {
     return "torch.poisson(torch._standard_gamma(1 / (positive[:, 1] + self.least_rate)) * "
-           "(positive + self.least_rate).prod(1) * max(mean, 0.1))";
+           "(positive + self.least_rate).prod(1) * max(mean / self.count_unit, 0.1)) * "
+           "self.count_unit";
   }
   if (head == Head::kStudentT) {
     return "center + scale * (outputs[:, 0] + (positive[:, 1] + self.least_spread) * "
@@ -158,6 +168,7 @@ void AddFeatures(ScriptModule& module, const WindowSpec& spec) {
   std::vector<double> fills;
   std::vector<double> centers;
   std::vector<double> factors;
+  std::vector<double> bends;
   for (int f = 0; const Feature& feature : spec.schema.features) {
     const size_t kind = (f >= spec.past_covariates ? 1 : 0) + (f >= spec.covariates() ? 1 : 0);
     names.at(kind).push_back(feature.column);
@@ -170,6 +181,7 @@ void AddFeatures(ScriptModule& module, const WindowSpec& spec) {
     fills.push_back(feature.fill);
     centers.push_back(feature.center);
     factors.push_back(feature.factor());
+    bends.push_back(feature.clip > 0 ? 1 / feature.clip : 0);
     ++f;
   }
   module.AddAttribute("past_covariates", names[0]);
@@ -182,6 +194,7 @@ void AddFeatures(ScriptModule& module, const WindowSpec& spec) {
   module.AddBuffer("fills", fills);
   module.AddBuffer("centers", centers);
   module.AddBuffer("factors", factors);
+  module.AddBuffer("bends", bends);
 }
 
 }  // namespace
@@ -198,6 +211,13 @@ absl::StatusOr<std::string> ToTorchScript(const WindowSpec& spec, const Recurren
     module.AddAttribute("lags", std::vector<int64_t>(spec.lags.begin(), spec.lags.end()));
     module.AddAttribute("cycles", spec.cycles);
     module.AddAttribute("step_seconds", spec.spacing.Seconds());
+    module.AddAttribute("longest_step",
+                        spec.spacing.open.empty() ? 2.5 * spec.spacing.Seconds() : kWeek + 1);
+    module.AddAttribute("counts", spec.counts);
+    module.AddAttribute("count_unit", spec.count_unit);
+    module.AddAttribute("spikes", spec.spikes);
+    module.AddAttribute("spike_deviations", kLeastSpikeDeviations);
+    module.AddAttribute("spike_reach", kSpikeReach);
     module.AddAttribute("target_mean", spec.schema.target.fill);
     module.AddAttribute("spread", spec.spread);
     module.AddAttribute("nonnegative", spec.nonnegative);

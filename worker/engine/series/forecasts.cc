@@ -36,7 +36,7 @@ absl::StatusOr<Ledger> Forecasts::ForEach(
     for (auto next = drawn.begin(); const uint64_t id : batch.ids) {
       const Window window = windows.At(id);
       for (double& value : sorted) {
-        value = spec.counts ? *next++ : window.center + window.scale * *next++;
+        value = spec.counts ? spec.count_unit * *next++ : window.center + window.scale * *next++;
         if (!std::isfinite(value)) {
           return absl::OutOfRangeError(absl::StrCat("the forecast of series ",
                                                     Quoted(window.series->name), " is not finite"));

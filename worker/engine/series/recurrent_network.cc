@@ -91,8 +91,8 @@ void RecurrentNetwork::Pack(const Tensors& tensors, float* flat) const {
   Zip(tensors, flat, [](float from, float& to) { to = from; });
 }
 
-Range RecurrentNetwork::FlatPart(int part, int parts) const {
-  const Range lines = Range{0, flat_size_ / kLineFloats}.Part(part, parts);
+Range RecurrentNetwork::FlatPart(int part, int parts, int64_t end) {
+  const Range lines = Range{0, end / kLineFloats}.Part(part, parts);
   return {lines.begin * kLineFloats, lines.end * kLineFloats};
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/step_plan.h"
+#include "worker/engine/embedding_rows.h"
 #include "worker/engine/float_buffer.h"
 #include "worker/engine/kernels/kernels.h"
 #include "worker/engine/series/folded_layer.h"
@@ -50,7 +51,11 @@ class RecurrentNetwork {
   void Pack(const Tensors& tensors, float* flat) const;
 
   // The flat buffer cut into `parts`, each made of whole cache lines.
-  Range FlatPart(int part, int parts) const;
+  static Range FlatPart(int part, int parts, int64_t end);
+  int64_t embeddings() const { return embeddings_; }
+  UsedSlots SlotsOf(const WindowInputs& inputs) const {
+    return {inputs.categories, model_.embedded_columns, model_.embedded_columns};
+  }
   // It keeps no copy of the weights.
   void Refresh(float* /*weights*/, Range /*part*/) {}
 

@@ -103,7 +103,7 @@ const float* WindowSamples::CalendarAt(const SeriesEntry& series, int64_t row) {
 
 float* WindowSamples::CutCalendar(const Window& window, float* inputs) {
   const int64_t first = window.origin - shape_.lead;
-  if (spec_.spacing.unit != Frequency::Unit::kSecond) {
+  if (!spec_.spacing.IsEven()) {
     const size_t count = 2 * spec_.cycles.size();
     for (int step = 0; step < shape_.steps; ++step) {
       std::copy_n(CalendarAt(*window.series, first + step), count, inputs + step * width_);
@@ -153,7 +153,8 @@ float WindowSamples::CutTargets(const Window& window, float* targets, float* obs
   for (int step = 0; step < shape_.steps; ++step) {
     const double value = windows_.Target(*window.series, window.origin - shape_.lead + step);
     const bool masked = std::isnan(value) || (use_ == Use::kHeldOut && step < shape_.lead);
-    const double scaled = spec_.counts ? value : (value - window.center) / window.scale;
+    const double scaled = spec_.counts ? std::max(value, 0.0) / spec_.count_unit
+                                       : (value - window.center) / window.scale;
     targets[step] =
         masked ? 0 : Clamped(scaled, spec_.counts ? kLargestFloat : Largest(kLargestTarget));
     observed[step] = masked ? 0 : 1;
@@ -191,7 +192,8 @@ absl::Status WindowSamples::Gather(std::span<const int64_t> indexes, Batch& batc
     batch.weights[row] = CutTargets(window, targets + row * steps, observed + row * steps);
     CutCategories(window, slots + row * embedded_columns_);
     const std::array<float, HeadFrame::kFloats> frame = {
-        static_cast<float>(std::max(window.mean, 0.1)), static_cast<float>(1 / window.scale),
+        static_cast<float>(std::max(window.mean / spec_.count_unit, 0.1)),
+        static_cast<float>(spec_.count_unit / window.scale),
         static_cast<float>(-window.center / window.scale), Largest(kLargestLag)};
     std::ranges::copy(frame, frames.begin() + row * HeadFrame::kFloats);
     if (use_ == Use::kTraining) continue;

@@ -24,6 +24,10 @@ inline constexpr float kLargestTarget = 1000;
 // With one scale for all, there is only float32's own limit.
 inline constexpr float kLargestFloat = 1e30F;
 
+// Only a window with a value this many deviations from its mean is searched for spikes.
+inline constexpr double kLeastSpikeDeviations = 2.5;
+// A spike is limited to this many times the distance from the median that the other values reach.
+inline constexpr double kSpikeReach = 3;
 // A window's level and spread are divided by this, to be about as large as its other inputs.
 inline constexpr double kLevelDivisor = 4;
 

@@ -28,6 +28,28 @@ std::vector<int64_t> SizesOf(const Json& sizes) {
   return numbers;
 }
 
+// Names the leaves of `tree`, which is how PyTorch describes nested tuples, dicts and their kin.
+void NameLeaves(const Json& tree, const std::string& name, const Json& module,
+                std::vector<std::string>& names) {
+  if (tree.at("type").is_null()) return names.push_back(name);
+  Json keys = tree.at("context");
+  if (tree.at("type") == "collections.namedtuple") {
+    keys = module.value("treespec_namedtuple_fields", Json::object())
+               .value(keys.get<std::string>(), Json::object())
+               .value("field_names", Json());
+  } else if (keys.is_string()) {
+    keys = Json::parse(keys.get<std::string>(), nullptr, /*allow_exceptions=*/false);
+  }
+  if (keys.contains("dict_context")) keys = Json(keys.at("dict_context"));  // A defaultdict.
+  if (keys.is_array() && !keys.empty() && keys[0].is_array()) keys = Json(keys[0]);  // A dataclass.
+  for (size_t i = 0; const Json& child : tree.at("children_spec")) {
+    const bool named = keys.is_array() && i < keys.size() && keys[i].is_string();
+    NameLeaves(child, OutputName(name, named ? keys[i].get<std::string>() : absl::StrCat(i)),
+               module, names);
+    ++i;
+  }
+}
+
 class ExportedFile {
  public:
   explicit ExportedFile(std::string_view file) : archive_(ReaderOf(file)) {}
@@ -87,7 +109,7 @@ class ExportedProgram : public Program {
     for (const Json& spec : inputs) TakeState(spec.begin().key(), spec.front(), file, loading);
     for (const Json& spec : inputs)
       TakeInput(spec.begin().key(), spec.front(), model, file, loading);
-    TakeOutputs(module.at("signature").at("output_specs"), loading);
+    TakeOutputs(module, loading);
 
     std::set<std::string> unknown;
     graph_.emplace(module.at("graph"), loading, unknown);
@@ -96,11 +118,15 @@ class ExportedProgram : public Program {
            TORCH_VERSION, " cannot run. The file is from ", made_by, ".");
   }
 
-  at::Tensor Run(const std::vector<at::Tensor>& inputs) override {
+  std::vector<Output> Run(const std::vector<at::Tensor>& inputs) override {
     outputs_ = inputs_;
     for (size_t i = 0; i < inputs.size(); ++i) outputs_[input_places_[i]] = inputs[i];
     graph_->Run(outputs_);  // NOLINT(bugprone-unchecked-optional-access)
-    return output_ ? outputs_.at(*output_).toTensor() : at::Tensor();
+    std::vector<Output> tensors;
+    tensors.reserve(returned_.size());
+    for (const auto& [place, name] : returned_)
+      tensors.push_back({name, outputs_.at(place).toTensor()});
+    return tensors;
   }
 
   void Settle() override {
@@ -162,14 +188,20 @@ class ExportedProgram : public Program {
     arguments_.push_back({name, true, loading.Cast(ScalarTypeOf(meta.at("dtype"))), sizes});
   }
 
-  void TakeOutputs(const Json& specs, Loading& loading) {
+  void TakeOutputs(const Json& module, Loading& loading) {
+    const std::string tree = module.at("module_call_graph").at(0).at("signature").at("out_spec");
+    std::vector<std::string> names;
+    NameLeaves(Json::parse(tree).at(1), "", module, names);
+    size_t leaf = 0;
+    const Json& specs = module.at("signature").at("output_specs");
     for (size_t place = 0; place < specs.size(); ++place) {
       const std::string& kind = specs[place].begin().key();
       const Json& spec = specs[place].front();
       if (kind == "buffer_mutation") {
         mutations_.emplace_back(place, loading.Find(spec.at("buffer_name")).handles.front());
       } else if (kind == "user_output") {
-        if (!output_ && spec.at("arg").contains("as_tensor")) output_ = place;
+        if (spec.at("arg").contains("as_tensor")) returned_.emplace_back(place, names.at(leaf));
+        ++leaf;
       } else if (kind != "user_input_mutation") {
         Refuse("it has an output of the kind ", kind, ", which Muster lacks");
       }
@@ -180,7 +212,7 @@ class ExportedProgram : public Program {
   ExportedGraph::Stack inputs_;  // All but the arguments.
   std::vector<size_t> input_places_;
   ExportedGraph::Stack outputs_;
-  std::optional<size_t> output_;
+  std::vector<std::pair<size_t, std::string>> returned_;  // Outputs that are tensors, with names.
   std::vector<std::pair<size_t, at::Tensor>>
       mutations_;  // An output, and the buffer that it is for.
 };

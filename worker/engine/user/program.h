@@ -30,6 +30,16 @@ struct ModelTensor {
   std::vector<at::Tensor> handles;
 };
 
+// One of the tensors that a model returns.
+struct Output {
+  std::string name;  // The keys and indexes that lead to it, joined by dots. Empty if it is all.
+  at::Tensor tensor;
+};
+
+inline std::string OutputName(const std::string& outer, std::string_view key) {
+  return outer.empty() ? std::string(key) : absl::StrCat(outer, ".", key);
+}
+
 // A model's forward pass, in one mode.
 class Program {
  public:
@@ -46,8 +56,8 @@ class Program {
   const std::vector<Argument>& arguments() const { return arguments_; }
   int64_t most_rows() const { return most_rows_; }
 
-  // Returns the first tensor that the model does. An undefined input takes its default.
-  virtual at::Tensor Run(const std::vector<at::Tensor>& inputs) = 0;
+  // Returns the tensors that the model does, in order. An undefined input takes its default.
+  virtual std::vector<Output> Run(const std::vector<at::Tensor>& inputs) = 0;
   // Called after Run and its backward pass. Leaves the buffers' new values in their handles.
   virtual void Settle() = 0;
 

@@ -94,18 +94,24 @@ void AllowLoneRows(jit::Graph& graph) {
   for (jit::Node* node : refusals) node->destroy();
 }
 
-at::Tensor FirstTensor(const c10::IValue& value) {
-  if (value.isTensor()) return value.toTensor();
-  std::vector<c10::IValue> items;
-  if (value.isTuple()) items = value.toTupleRef().elements().vec();
-  if (value.isList()) items = value.toListRef().vec();
+void ListTensors(const c10::IValue& value, const std::string& name, std::vector<Output>& tensors) {
+  if (value.isTensor()) return tensors.push_back({name, value.toTensor()});
   if (value.isGenericDict()) {
-    for (const auto& entry : value.toGenericDict()) items.push_back(entry.value());
+    for (const auto& entry : value.toGenericDict()) {
+      const std::string key =
+          entry.key().isString() ? entry.key().toStringRef() : c10::str(entry.key());
+      ListTensors(entry.value(), OutputName(name, key), tensors);
+    }
   }
-  for (const c10::IValue& item : items) {
-    if (at::Tensor found = FirstTensor(item); found.defined()) return found;
+  if (!value.isTuple() && !value.isList()) return;
+  const std::vector<c10::IValue> items =
+      value.isTuple() ? value.toTupleRef().elements().vec() : value.toListRef().vec();
+  const auto fields = value.isTuple() ? value.toTupleRef().type()->schema() : nullptr;
+  for (size_t i = 0; i < items.size(); ++i) {
+    ListTensors(items[i],
+                OutputName(name, fields ? fields->arguments()[i].name() : absl::StrCat(i)),
+                tensors);
   }
-  return {};
 }
 
 class ScriptProgram : public Program {
@@ -137,7 +143,7 @@ class ScriptProgram : public Program {
     code_ = jit::Code(graph, "forward");
   }
 
-  at::Tensor Run(const std::vector<at::Tensor>& inputs) override {
+  std::vector<Output> Run(const std::vector<at::Tensor>& inputs) override {
     jit::Stack stack = {module_._ivalue()};
     for (size_t i = 0; i < inputs.size(); ++i) {
       stack.push_back(inputs[i].defined() ? c10::IValue(inputs[i]) : defaults_[i]);
@@ -149,7 +155,9 @@ class ScriptProgram : public Program {
     } catch (const std::exception& error) {
       Refuse(CauseOf(error.what()));
     }
-    return FirstTensor(stack.back());
+    std::vector<Output> tensors;
+    ListTensors(stack.back(), "", tensors);
+    return tensors;
   }
 
   // A module may assign a new tensor to a buffer's name.

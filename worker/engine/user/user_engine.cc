@@ -26,12 +26,26 @@ bool IsOutOfMemory(const absl::Status& status) {
   return absl::StrContains(status.message(), "out of memory");
 }
 
+bool HasBatchNorm(const std::vector<ModelTensor>& tensors) {
+  return std::ranges::any_of(tensors, [](const ModelTensor& tensor) {
+    return tensor.names.front().ends_with("running_mean");
+  });
+}
+
+// Whether the first rows of two outputs differ by more than rounding.
+bool Differ(const at::Tensor& a, const at::Tensor& b, int64_t rows) {
+  const at::Tensor first = a.narrow(0, 0, rows);
+  return first.sub(b.narrow(0, 0, rows)).abs().max().item<double>() >
+         1e-6 + 1e-4 * first.abs().max().item<double>();
+}
+
 class UserEngine : public Engine {
  public:
   UserEngine(const EngineConfigOf<UserModel>& config, at::Device device, Programs programs)
       : model_(config.model),
         settings_(config.Settings()),
         device_(device),
+        has_batch_norm_(HasBatchNorm(programs.tensors)),
         training_(model_, std::move(programs.training), device),
         evaluation_(model_, std::move(programs.evaluation), device),
         state_(std::move(programs.tensors), programs.cast, settings_, device),
@@ -51,8 +65,16 @@ class UserEngine : public Engine {
       settings_.notify(
           "in a trial batch, the loss depended on no parameter that requires a gradient");
     }
-    return Do([this] { state_.CheckParametersUnchanged(); });
+    // The samples are made up, so a model may well refuse them.
+    Do([this] { couples_rows_ = CouplesRows(); }).IgnoreError();
+    return Do([this] {
+      state_.Revert();
+      state_.CheckParametersUnchanged();
+    });
   }
+
+  const std::vector<std::string>& classes() const { return model_.schema.target.categories; }
+  bool couples_rows() const override { return couples_rows_; }
 
   absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) override {
     SoloCollective alone;
@@ -158,14 +180,49 @@ class UserEngine : public Engine {
     });
   }
 
-  absl::Status TryOn(float value) {
+  Batch MadeUp(int64_t rows, float value) const {
     const InputShape shape = model_.schema.Shape();
     Batch batch;
-    const RowCopier zeros(shape, std::min<int64_t>(3, training_rows_), batch);
+    const RowCopier zeros(shape, rows, batch);
     std::ranges::fill(batch.weights, 1);
     std::ranges::fill(batch.Reserve<float>(kNumbersArray, shape.numbers), value);
-    absl::Status status = Accumulate(batch, 0).status();
+    return batch;
+  }
+
+  // Tries two samples beside different others, and alone.
+  bool CouplesRows() {
+    constexpr int64_t kRows = 4;
+    if (std::min(training_.most_rows(), evaluation_.most_rows()) < kRows) return false;
+    const auto outputs = [this](UserPasses& passes, uint64_t others, int64_t rows, uint64_t seed) {
+      Batch batch = MadeUp(kRows, 0);
+      const std::span numbers = batch.Reserve<float>(kNumbersArray, model_.schema.Shape().numbers);
+      // Zeros and ones suit any type, as numbers, masks and indexes. Two rows always have the same.
+      for (size_t i = 0; i < numbers.size(); ++i) {
+        const bool other = 2 * i >= numbers.size();
+        numbers[i] = static_cast<float>((Draw(0, i) + (other ? others : 0)) % 2);
+      }
+      Seed(-1, seed);
+      at::Tensor result = passes.Predict(batch, {0, rows}).clone();
+      state_.Revert();
+      return result;
+    };
+    const auto couples = [&](UserPasses& passes) {
+      const at::Tensor whole = outputs(passes, 0, kRows, 0);
+      if (Differ(whole, outputs(passes, 1, kRows, 0), 2)) return true;
+      // Random numbers depend on the batch's size too.
+      return !Differ(whole, outputs(passes, 0, kRows, 1), kRows) &&
+             Differ(whole, outputs(passes, 0, 2, 0), 2);
+    };
+    return couples(evaluation_) || (!has_batch_norm_ && couples(training_));
+  }
+
+  absl::Status TryOn(float value) {
+    const Batch batch = MadeUp(std::min<int64_t>({3, training_rows_, predicting_rows_}), value);
+    absl::Status status = Do(
+        [&] { model_.schema.target.categories = ClassesOf(model_, training_.Probe(batch).width); });
+    if (status.ok()) status = Accumulate(batch, 0).status();
     status.Update(ClearGradients());
+    if (status.ok()) status = Do([&] { evaluation_.Probe(batch); });
     std::vector<float> outputs;
     return status.ok() ? Predict(batch, outputs) : status;
   }
@@ -208,6 +265,8 @@ class UserEngine : public Engine {
   UserModel model_;
   EngineSettings settings_;
   at::Device device_;
+  bool has_batch_norm_;
+  bool couples_rows_ = false;
   UserPasses training_;
   UserPasses evaluation_;
   UserState state_;
@@ -220,14 +279,15 @@ class UserEngine : public Engine {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Engine>> MakeUserEngine(const EngineConfigOf<UserModel>& config,
-                                                       UserFiles files) {
-  return GuardTorch([&]() -> absl::StatusOr<std::unique_ptr<Engine>> {
+absl::StatusOr<UserEngineParts> MakeUserEngine(const EngineConfigOf<UserModel>& config,
+                                               UserFiles files) {
+  return GuardTorch([&]() -> absl::StatusOr<UserEngineParts> {
     const at::Device device = EnterDevice(config.Settings());
     Programs programs = LoadPrograms(std::exchange(files, {}), device, config.notify);
     auto engine = std::make_unique<UserEngine>(config, device, std::move(programs));
     MUSTER_RETURN_IF_ERROR(engine->Try());
-    return engine;
+    std::vector<std::string> classes = engine->classes();
+    return UserEngineParts{std::move(engine), std::move(classes)};
   });
 }
 

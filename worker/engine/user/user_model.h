@@ -19,6 +19,9 @@ struct UserModel {
   std::vector<std::vector<int64_t>> shapes;
   Loss loss = Loss::kMse;
   int64_t batch_size = 1;
+  std::vector<std::string> arguments;  // For each of `shapes`: its argument's name, if it is given.
+  std::optional<std::string> output;   // The name of the output to take, if it is given.
+  bool named_io = true;                // As in the message Schema.
 
   int outputs() const { return loss == Loss::kModel ? 1 : schema.outputs(); }
 };
@@ -28,9 +31,15 @@ struct UserFiles {
   std::string eval_program;  // May be empty.
 };
 
+struct UserEngineParts {
+  std::unique_ptr<Engine> engine;
+  // The schema's, or if the model gets its labels as they are, one for each of its outputs.
+  std::vector<std::string> classes;
+};
+
 // Loads the model, and tries it on a few samples in both modes.
-absl::StatusOr<std::unique_ptr<Engine>> MakeUserEngine(const EngineConfigOf<UserModel>& config,
-                                                       UserFiles files);
+absl::StatusOr<UserEngineParts> MakeUserEngine(const EngineConfigOf<UserModel>& config,
+                                               UserFiles files);
 
 // Whether the file is a .pt2.
 bool IsExported(std::string_view file);

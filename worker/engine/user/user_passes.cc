@@ -1,6 +1,8 @@
 #include "worker/engine/user/user_passes.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -8,6 +10,7 @@
 #include "ATen/ops/cross_entropy_loss.h"
 #include "ATen/ops/zeros.h"
 #include "ATen/ops/zeros_like.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "c10/core/GradMode.h"
 #include "core/wording.h"
@@ -45,6 +48,12 @@ at::Tensor TargetsOf(const Batch& batch, Range rows) {
   return Borrow(RowsOf<float>(batch, kTargetArray, 1, rows), {rows.size()});
 }
 
+// Whether a column has no name of its own, but only its place, as in "c2".
+bool IsUnnamed(std::string_view column) {
+  return column.empty() || (column.size() > 1 && column.front() == 'c' &&
+                            std::ranges::all_of(column.substr(1), absl::ascii_isdigit));
+}
+
 }  // namespace
 
 UserPasses::UserPasses(const UserModel& model, std::unique_ptr<Program> program, at::Device device)
@@ -61,6 +70,9 @@ void UserPasses::ListInputs() {
     if (feature.tensor()) {
       inputs_.push_back(
           {feature.column, model_.shapes.at(inputs_.size()), TypeNamed(feature.dtype), place});
+      if (const size_t index = inputs_.size() - 1; index < model_.arguments.size()) {
+        inputs_.back().wanted = model_.arguments[index];
+      }
       place += feature.width;
     } else if (feature.categorical()) {
       for (int slot = 0; slot < feature.slots(); ++slot) slot_places_.push_back(place++);
@@ -74,23 +86,56 @@ void UserPasses::ListInputs() {
     inputs_.push_back({.column = schema.target.column,
                        .type = schema.target.categorical() ? at::kLong : at::kFloat,
                        .target = true});
+    if (!schema.target.by_value) return;
+    std::vector<double> labels;
+    labels.reserve(schema.target.categories.size());
+    for (const std::string& name : schema.target.categories) {
+      labels.push_back(CategoryNumber(name).value_or(0));
+    }
+    labels_ = Borrow(labels.data(), {std::ssize(labels)}).clone();
   }
 }
 
-// A column goes to the argument of its name, and the others to the rest, in order.
+// Of the `free` arguments. An optional one among several may be anything, such as a mask.
+size_t UserPasses::ArgumentOfTarget(const std::vector<size_t>& free) const {
+  static constexpr std::array<std::string_view, 5> kNames = {"labels", "label", "targets", "target",
+                                                             "y"};
+  const std::vector<Program::Argument>& arguments = program_->arguments();
+  if (!model_.named_io || free.size() == 1 || arguments[free.front()].required) return free.front();
+  const auto named = std::ranges::find_if(
+      free, [&](size_t each) { return std::ranges::count(kNames, arguments[each].name) > 0; });
+  if (named != free.end()) return *named;
+  Refuse("data.target: the model has several arguments that may take the target. Give the column ",
+         "the name of its argument, or list it in model.inputs with its argument.");
+}
+
+// A column goes to the argument of its name. If none has one, they go in order.
 void UserPasses::MatchArguments() {
   const std::vector<Program::Argument>& arguments = program_->arguments();
-  size_t next = 0;
-  for (Input& input : inputs_) {
-    input.argument =
-        std::ranges::find(arguments, input.column, &Program::Argument::name) - arguments.begin();
-    if (input.argument < arguments.size()) continue;
-    while (next < arguments.size() &&
-           std::ranges::count(inputs_, arguments[next].name, &Input::column) > 0)
-      ++next;
-    input.argument = next++;
-  }
+  std::vector<size_t> free(arguments.size());
+  std::iota(free.begin(), free.end(), 0);
+  const Input* matched = nullptr;
   bool fits = inputs_.size() <= arguments.size();
+  for (Input& input : inputs_) {
+    const std::string& name = input.wanted.empty() ? input.column : input.wanted;
+    input.argument =
+        std::ranges::find(arguments, name, &Program::Argument::name) - arguments.begin();
+    if (input.argument == arguments.size() && input.wanted.empty()) continue;
+    fits &= std::erase(free, input.argument) == 1;
+    if (!input.target && input.wanted.empty()) matched = &input;
+  }
+  for (Input& input : inputs_) {
+    if (input.argument < arguments.size() || free.empty() || !input.wanted.empty()) continue;
+    if (model_.named_io && matched != nullptr && !input.target && !IsUnnamed(input.column)) {
+      Refuse("model.inputs: column ", Quoted(matched->column),
+             " goes to the argument of its name, ", "but the model has none named ",
+             Quoted(input.column), ". Remove that column, or say ",
+             "where it goes, as in {column: ", input.column,
+             ", argument: ", arguments[free.front()].name, "}.");
+    }
+    input.argument = input.target ? ArgumentOfTarget(free) : free.front();
+    std::erase(free, input.argument);
+  }
   std::vector<std::string> names;
   for (const Program::Argument& argument : arguments) {
     fits &= !argument.required || std::ranges::count(inputs_, names.size(), &Input::argument) > 0;
@@ -144,7 +189,7 @@ at::Tensor UserPasses::FeatureVector(const Batch& batch, Range rows) const {
   return vectors;
 }
 
-at::Tensor UserPasses::Forward(const Batch& batch, Range rows) {
+std::vector<Output> UserPasses::Run(const Batch& batch, Range rows) {
   std::vector<at::Tensor> arguments(program_->arguments().size());
   for (const Input& input : inputs_) {
     std::vector<int64_t> sizes = input.sizes;
@@ -152,6 +197,7 @@ at::Tensor UserPasses::Forward(const Batch& batch, Range rows) {
     at::Tensor values;
     if (input.target) {
       values = TargetsOf(batch, rows);
+      if (labels_.defined()) values = labels_.index_select(0, values.to(at::kLong));
     } else if (!slot_places_.empty()) {
       values = FeatureVector(batch, rows);
     } else {
@@ -165,34 +211,20 @@ at::Tensor UserPasses::Forward(const Batch& batch, Range rows) {
                        at::MemoryFormat::Contiguous);
     arguments[input.argument] = values.sizes() == sizes ? values : values.view(sizes);
   }
-  return Shaped(program_->Run(arguments), rows.size());
+  return program_->Run(arguments);
 }
 
-at::Tensor UserPasses::Shaped(const at::Tensor& output, int64_t rows) const {
-  if (!output.defined() || !output.is_floating_point()) Refuse("it returns no tensor of floats");
-  const int64_t width = model_.outputs();
-  const bool by_row = output.dim() > 0 && output.size(0) == rows;
-  // squeeze() drops the dimension of a batch of one.
-  if (by_row || rows == 1) {
-    if (output.numel() == rows * width) {
-      return (output.dim() == 2 ? output : output.reshape({rows, width})).to(at::kFloat);
-    }
-    // One logit for two classes is that of the second, as for BCEWithLogitsLoss.
-    if (width == 2 && output.numel() == rows) {
-      const at::Tensor logits = output.reshape({rows, 1}).to(at::kFloat);
-      return at::cat({at::zeros_like(logits), logits}, 1);
-    }
-  }
-  std::string needed = "one number for each sample. For classes, set data.task to classification";
-  if (model_.loss == Loss::kModel) needed = "a loss for each sample, as reduction=\"none\" gives";
-  if (model_.loss == Loss::kCrossEntropy) {
-    needed = absl::StrCat("[", rows, ", ", width, "]: a logit for each class",
-                          by_row && output.numel() > rows * width
-                              ? ". If the data lacks some classes, list all in data.classes"
-                              : "");
-  }
-  Refuse("it returns the shape [", absl::StrJoin(output.sizes(), ", "), "], but the job needs ",
-         needed);
+at::Tensor UserPasses::Forward(const Batch& batch, Range rows) {
+  return Shaped(model_, reading_, Run(batch, rows), rows.size());
+}
+
+const OutputReading& UserPasses::Probe(const Batch& batch) {
+  Explaining(batch.rows(), [&] {
+    reading_ = ReadOutputs(model_, Run(batch, {0, batch.rows()}), batch.rows());
+    program_->Settle();
+    return at::Tensor();
+  });
+  return reading_;
 }
 
 at::Tensor UserPasses::Explaining(int64_t rows, const std::function<at::Tensor()>& pass) const {

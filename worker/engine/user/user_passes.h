@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/step_plan.h"
+#include "worker/engine/user/output_rules.h"
 #include "worker/engine/user/program.h"
 
 namespace muster {
@@ -18,6 +19,8 @@ class UserPasses {
 
   int64_t most_rows() const { return program_->most_rows(); }
 
+  // Finds which output to take, and what it means. Call it before the two below.
+  const OutputReading& Probe(const Batch& batch);
   // Adds the weighted sum of the samples' gradients to those held, and returns that of their
   // losses.
   at::Tensor Train(const Batch& batch, Range rows, bool bf16);
@@ -32,6 +35,7 @@ class UserPasses {
     at::ScalarType type = at::kFloat;
     int64_t offset = 0;  // In a row's numbers.
     bool target = false;
+    std::string wanted;  // The name of its argument, if the job gives one.
     size_t argument = 0;
   };
 
@@ -41,8 +45,9 @@ class UserPasses {
   std::string Describe(const Input& input) const;
 
   at::Tensor FeatureVector(const Batch& batch, Range rows) const;
+  size_t ArgumentOfTarget(const std::vector<size_t>& free) const;
+  std::vector<Output> Run(const Batch& batch, Range rows);
   at::Tensor Forward(const Batch& batch, Range rows);
-  at::Tensor Shaped(const at::Tensor& output, int64_t rows) const;
   // Calls `pass`, and puts the inputs into its error.
   at::Tensor Explaining(int64_t rows, const std::function<at::Tensor()>& pass) const;
 
@@ -51,6 +56,8 @@ class UserPasses {
   std::unique_ptr<Program> program_;
   at::Device device_;
   std::vector<Input> inputs_;
+  OutputReading reading_;
+  at::Tensor labels_;  // Each class's own number, if the model gets that.
   // Where each number and each one-hot slot is in the feature vector.
   std::vector<int> number_places_;
   std::vector<int> slot_places_;
