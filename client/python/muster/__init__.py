@@ -10,6 +10,7 @@ with muster.local(workers=2):
 from muster._cluster import Cluster, local, submit
 from muster._errors import BadInput, JobFailed, MusterError, ReadOnceWarning, Unreachable
 from muster._job import EpochStats, Job
+from muster._model import Model, load
 from muster._version import VERSION as __version__
 
 __all__ = [
@@ -18,10 +19,12 @@ __all__ = [
     "EpochStats",
     "Job",
     "JobFailed",
+    "Model",
     "MusterError",
     "ReadOnceWarning",
     "Unreachable",
     "__version__",
+    "load",
     "local",
     "submit",
 ]

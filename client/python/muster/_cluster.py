@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import weakref
 from collections.abc import Iterator
@@ -15,7 +14,9 @@ import grpc
 from muster._connection import Connection
 from muster._errors import Unreachable
 from muster._job import Job
+from muster._programs import find_program
 from muster._submission import Submission
+from muster._transport import Endpoint
 
 _Path = str | os.PathLike[str]
 
@@ -34,6 +35,7 @@ class Cluster:
         tls_ca: _Path | None = None,
         tls_cert: _Path | None = None,
         tls_key: _Path | None = None,
+        insecure: bool = False,
         reconnect: float = 60,
     ) -> None:
         self.address = address or os.environ.get("MUSTER_ADDRESS") or "127.0.0.1:7470"
@@ -43,7 +45,9 @@ class Cluster:
             token = Path(token_file).read_text()
         pems = [Path(path).read_bytes() if path else None for path in (tls_ca, tls_key, tls_cert)]
         credentials = grpc.ssl_channel_credentials(*pems) if any(pems) else None
-        self._connection = Connection(self.address, token and token.strip(), credentials, reconnect)
+        insecure |= os.environ.get("MUSTER_INSECURE", "").lower() in ("1", "true", "yes", "on")
+        endpoint = Endpoint(self.address, token and token.strip(), credentials, insecure)
+        self._connection = Connection(endpoint, reconnect)
         self._jobs: weakref.WeakSet[Job] = weakref.WeakSet()
 
     def submit(
@@ -99,12 +103,7 @@ def local(
 
     A job that has succeeded by then keeps its `state_dict`. `program` is the `muster` command.
     """
-    found = shutil.which(program)
-    if found is None:
-        raise Unreachable(
-            f"a private cluster needs Muster's programs, and there is no {program}. "
-            "Put their folder on the PATH, or pass program=."
-        )
+    found = find_program(program, "a private cluster")
     flags = [
         f"--{name}={value}"
         for name, value in (("workers", workers), ("threads", threads))

@@ -2,10 +2,11 @@
 
 import hashlib
 import queue
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ import grpc
 
 from muster._errors import BadInput, MusterError, Unreachable
 from muster._messages import REFLECTION, Messages
+from muster._transport import Endpoint
 from muster._version import VERSION
 
 CHUNK_BYTES = 1 << 20
@@ -21,47 +23,42 @@ _T = TypeVar("_T")
 _FIRST_ANSWER_SECONDS = 10
 _PAUSE_SECONDS = 0.2
 _AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
-_OPTIONS = [
-    ("grpc.max_receive_message_length", 64 << 20),
-    ("grpc.max_metadata_size", 1 << 20),
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.keepalive_time_ms", 30_000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-]
 
 
 class Connection:
-    """Once the coordinator has answered, calls outlast its absence for `reconnect` seconds."""
+    """Once the coordinator has answered, calls outlast its absence for `reconnect` seconds.
 
-    def __init__(self, address: str, token: str | None, credentials: Any, reconnect: float) -> None:
-        self.address = address
+    Any thread may call it.
+    """
+
+    def __init__(self, endpoint: Endpoint, reconnect: float) -> None:
+        self._endpoint = endpoint
         self._reconnect = reconnect
         self._closed = False
-        self._headers = [("muster-caller", f"client/{VERSION}")]
-        if token:
-            self._headers.append(("authorization", f"Bearer {token}"))
-        if credentials is None:
-            self._channel = grpc.insecure_channel(address, _OPTIONS)
-        else:
-            self._channel = grpc.secure_channel(address, credentials, _OPTIONS)
+        self._headers: list[tuple[str, str]] = []
+        self._channel: Any = None
+        self._messages: Messages | None = None
+        self._first_call = threading.RLock()
 
     def close(self) -> None:
         self._closed = True
-        self._channel.close()
+        if self._channel is not None:
+            self._channel.close()
 
-    @cached_property
+    @property
     def messages(self) -> Messages:
         def ask(request: bytes) -> bytes:
             call = self._open().stream_stream(REFLECTION)
             answers = call(iter([request]), _FIRST_ANSWER_SECONDS, self._headers)
             return b"".join(answers)
 
-        try:
-            return Messages(ask)
-        except grpc.RpcError as error:
-            raise self._explain(error) from None
+        # Messages of two pools do not mix, so there must be just one.
+        with self._first_call:
+            try:
+                self._messages = self._messages or Messages(ask)
+            except grpc.RpcError as error:
+                raise self._explain(error) from None
+            return self._messages
 
     def call(self, method: str, **fields: Any) -> Any:
         """Calls a method of ClientService that is safe to repeat."""
@@ -122,7 +119,9 @@ class Connection:
         hashed = hashlib.sha256()
         for chunk in chunks():
             hashed.update(chunk)
-        request = partial(self.messages["PutBlobRequest"], digest=hashed.hexdigest())
+        request = partial(
+            self.messages["PutBlobRequest"], digest=hashed.hexdigest(), bytes=path.stat().st_size
+        )
         call = self._stub("stream_unary", "BlobService", "PutBlob")
         self._persist(lambda: call(request(chunk=chunk) for chunk in chunks()))
         return hashed.hexdigest()
@@ -138,6 +137,12 @@ class Connection:
     def _open(self) -> Any:
         if self._closed:
             raise Unreachable("the cluster was closed, as muster.local's is when its block ends")
+        with self._first_call:
+            if self._channel is None:
+                self._channel, token = self._endpoint.open()
+                self._headers.append(("muster-caller", f"client/{VERSION}"))
+                if token:
+                    self._headers.append(("authorization", f"Bearer {token}"))
         return self._channel
 
     def _method(self, service: str, method: str) -> tuple[str, Any, Any]:
@@ -169,8 +174,5 @@ class Connection:
         if code in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND):
             return BadInput(details)
         if code in (*_AWAY, grpc.StatusCode.DEADLINE_EXCEEDED):
-            return Unreachable(
-                f"cannot reach the coordinator at {self.address}: {details.rpartition(': ')[2]}. "
-                "Set MUSTER_ADDRESS, or use `with muster.local():` for a private cluster."
-            )
-        return Unreachable(f"the coordinator at {self.address} refused: {details}")
+            return self._endpoint.unreachable(details)
+        return self._endpoint.refused(details)

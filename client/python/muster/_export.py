@@ -2,7 +2,9 @@
 
 import inspect
 import logging
+import re
 import shutil
+import threading
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -12,17 +14,26 @@ from typing import Any
 
 import torch
 
+from muster._arguments import Signature
 from muster._errors import BadInput
+from muster._frozen import export_steadily
 from muster._gradients import refuse_hooks, refusing_functions
 
 _EXAMPLE_ROWS = 5
+_EXPORTING = threading.Lock()  # An export changes PyTorch's global state, and the model's modes.
 
 
-def save(model: Any, planned: Any, folder: Path) -> list[Path]:
+def save(model: Any, spec: Any, planned: Any, folder: Path) -> list[Path]:
     """Returns the files for training and, if there is one, for evaluation.
 
-    `planned` is the answer to a dry run, which says what the model will be given.
+    `planned` is the answer to a dry run, which says what the model will be given. The inputs of
+    `spec` get the names of their arguments.
     """
+    with _EXPORTING:
+        return _save(model, spec, planned, folder)
+
+
+def _save(model: Any, spec: Any, planned: Any, folder: Path) -> list[Path]:
     if hasattr(model, "_orig_mod"):
         raise BadInput("model: give the module itself, not what torch.compile made of it")
     if isinstance(model, torch.nn.Module):
@@ -35,15 +46,28 @@ def save(model: Any, planned: Any, folder: Path) -> list[Path]:
         torch.export.save(model, training)
         return [training]
     examples = _examples(model, planned)
+    given = {each.column: each.argument for each in spec.model.inputs if each.argument}
+    target = spec.data.target if spec.data.target in examples and spec.data.target else None
+    signature = Signature.of(model)
+    places = signature.place(list(examples), given, target)
+    order = [*signature.names, *places.values()]
+    examples = dict(
+        sorted(examples.items(), key=lambda e: order.index(places[e[0]]) if places else 0)
+    )
     with _keeping_modes(model):
         # Layers that were set to eval mode in a model that trains stay so.
+        if not model.training:
+            model.train()
         with refusing_functions(model):
-            program = _export(model if model.training else model.train(), examples)
+            program = export_steadily(model, lambda: _export(model, examples, places))
+        arguments = dict(zip(examples, Signature.of(program).names, strict=True))
+        for each in spec.model.inputs:
+            each.argument = arguments[each.column]
         torch.export.save(program, training)
         # A module may fold weights together in eval mode, and that graph would not fit these.
         if _fingerprint(model) != _fingerprint(model.eval()):
             return [training]
-        torch.export.save(_export(model, examples), folder / "whole.pt2")
+        torch.export.save(_export(model, examples, places), folder / "whole.pt2")
     _copy_without_weights(folder / "whole.pt2", evaluation)
     return [training, evaluation]
 
@@ -69,21 +93,14 @@ def _examples(model: torch.nn.Module, planned: Any) -> dict[str, torch.Tensor]:
     return examples
 
 
-def _arguments(model: torch.nn.Module, examples: dict[str, torch.Tensor]) -> tuple[Any, Any]:
-    """As on the workers, a column goes to the argument of its name, and the others in order."""
-    parameters = inspect.signature(model.forward).parameters.values()
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    if examples.keys().isdisjoint(names) or len(names) < len(examples):
-        return tuple(examples.values()), {}
-    rest = (name for name in names if name not in examples)
-    return (), {key if key in names else next(rest): value for key, value in examples.items()}
-
-
-def _export(model: torch.nn.Module, examples: dict[str, torch.Tensor]) -> Any:
+def _export(
+    model: torch.nn.Module, examples: dict[str, torch.Tensor], places: dict[str, str]
+) -> Any:
     shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
     for example in examples.values():
         shapes[example] = {0: torch.export.Dim.DYNAMIC}
-    args, kwargs = _arguments(model, examples)
+    args = () if places else tuple(examples.values())
+    kwargs = {places[column]: example for column, example in examples.items() if places}
     try:
         with torch.enable_grad(), warnings.catch_warnings(), _without_logged_tracebacks():
             warnings.filterwarnings("ignore", "The tensor attribute.*_flat_weights")
@@ -94,11 +111,19 @@ def _export(model: torch.nn.Module, examples: dict[str, torch.Tensor]) -> Any:
             f"[{', '.join(['batch', *map(str, example.shape[1:])])}]"
             for name, example in examples.items()
         )
-        cause = str(error).strip().partition("\n")[0]
-        raise BadInput(
-            f"model: torch.export fails on {given}: {cause}\n"
-            "If the inputs are right, try model=torch.jit.script(model)."
-        ) from error
+        raise BadInput(f"model: torch.export fails on {given}: {_explain(error)}") from error
+
+
+def _explain(error: Exception) -> str:
+    if re.search(rf"specialized\b.*\b{_EXAMPLE_ROWS}\b", str(error)):
+        return (
+            "forward fixes the size of the batch, as len(x), int(x.shape[0]) or a loop over the "
+            "samples does. Write x.shape[0] or -1 instead."
+        )
+    cause = str(error).strip().partition("\n")[0]
+    if not hasattr(torch.jit, "script"):
+        return cause
+    return f"{cause}\nIf the inputs are right, try model=torch.jit.script(model)."
 
 
 @contextmanager

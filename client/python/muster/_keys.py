@@ -36,6 +36,8 @@ def fill(message: Any, values: Mapping[str, Any], path: str) -> None:
         if key == "data.class_weights" and word == "balanced":
             message.balance_classes = True
             continue
+        if key in ("data.series.id", "data.series.time") and isinstance(value, list | tuple):
+            name, value = (name, value[0]) if len(value) == 1 else (f"{name}_columns", value)
         if key == "train.clip_norm" and word == "none":
             value = math.inf
         if key == "resources.workers" and not isinstance(value, Mapping):

@@ -1,5 +1,6 @@
 """The API's messages, which come from the coordinator itself through gRPC's reflection."""
 
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ class Messages:
 
     def __init__(self, ask: Callable[[bytes], bytes]) -> None:
         self._pool = descriptor_pool.DescriptorPool()
+        self._lock = threading.Lock()  # Two threads could each make a class for one message.
         self._pool.Add(text_format.Parse(_REFLECTION_FILE, descriptor_pb2.FileDescriptorProto()))
         files = {}
         for service in ("muster.v1.ClientService", "muster.v1.BlobService"):
@@ -44,7 +46,8 @@ class Messages:
         return self._named(f"muster.v1.{name}")
 
     def _named(self, name: str) -> Any:
-        return message_factory.GetMessageClass(self._pool.FindMessageTypeByName(name))
+        with self._lock:
+            return message_factory.GetMessageClass(self._pool.FindMessageTypeByName(name))
 
 
 def to_plain(message: Any) -> Any:

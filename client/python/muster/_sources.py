@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,16 @@ _CHUNK_VALUES = 1 << 18
 _TABLE_BYTES = 8 << 20
 
 
+@dataclass(frozen=True)
+class _Repeated:
+    """Stands in for the values of a name that several columns have."""
+
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+
 @dataclass
 class Reader:
     """Reads one source. `batched` says whether its items are batches, or is None to find out."""
@@ -28,6 +39,7 @@ class Reader:
     own_loss: bool
     batched: bool | None
     rows: int = 0
+    batch_size: int | None = None  # Of a loader.
 
     def chunks(self, source: Any) -> Iterator[Chunk]:
         """None is empty, and all have the first one's columns."""
@@ -47,10 +59,13 @@ class Reader:
             raise self._refuse("there are no rows. An iterator can be read only once.")
 
     def _convert(self, name: str, values: Any) -> Column:
+        nulls = pa.nulls(len(values))
+        if isinstance(values, _Repeated):
+            return Column(nulls, problem=self._refuse(f'two columns are named "{name}"'))
         try:
             column = column_of(values, self.rows + 1)
         except (BadInput, pa.ArrowException, OverflowError) as error:
-            raise self._refuse(f'column "{name}": {error}') from None
+            return Column(nulls, problem=self._refuse(f'column "{name}": {error}'))
         lone = name == self.target and column.shape == (1,)
         return Column(column.values.flatten()) if lone else column
 
@@ -110,6 +125,7 @@ class Reader:
             self.batched = loader
         if loader:
             self._check_loader(source.batch_sampler or source, data)
+            self.batch_size = getattr(source.batch_sampler, "batch_size", None)
         return source if loader else (source[index] for index in range(len(source)))
 
     def _flatten(self, items: Iterable[Any]) -> Iterator[Any]:
@@ -188,31 +204,37 @@ def _tables(item: Any) -> Iterator[dict[str, Any]] | None:
 
 
 def _frame_pieces(frame: Any) -> Iterator[dict[str, Any]]:
-    _check_names([str(name) for name in frame.columns])
     first = sum(np.size(value) for value in frame.iloc[0]) if len(frame) else 1
     step = max(1, 4 * _CHUNK_VALUES // max(1, int(first)))
     for start in range(0, len(frame), step):
-        yield {
-            str(name): [unwrap(value) for value in column]
-            if column.dtype == object
-            else _whole(pa.array(column, from_pandas=True))
-            for name, column in frame.iloc[start : start + step].items()
-        }
+        piece = frame.iloc[start : start + step]
+        columns = [_from_series(column) for _, column in piece.items()]
+        yield _by_name([str(name) for name in frame.columns], columns)
+
+
+def _from_series(column: Any) -> Any:
+    if column.dtype == object:
+        return [unwrap(value) for value in column]
+    if str(column.dtype).startswith("period["):
+        column = column.dt.start_time
+    return _whole(pa.array(column, from_pandas=True))
 
 
 def _arrow_pieces(table: Any) -> Iterator[dict[str, Any]]:
     own = isinstance(table, pa.RecordBatchReader)
     for batch in table if own else pa.RecordBatchReader.from_stream(table):
-        _check_names(batch.schema.names)
         step = max(1, len(batch) * _TABLE_BYTES // max(1, batch.nbytes))
         for start in range(0, len(batch), step):
-            yield dict(zip(batch.schema.names, batch.slice(start, step).columns, strict=True))
+            yield _by_name(batch.schema.names, batch.slice(start, step).columns)
 
 
 def _whole(values: Any) -> Any:
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
-def _check_names(names: list[str]) -> None:
-    if len(set(names)) < len(names):
-        raise BadInput(f'two columns are named "{max(names, key=names.count)}"')
+def _by_name(names: list[str], columns: list[Any]) -> dict[str, Any]:
+    counts = Counter(names)
+    return {
+        name: values if counts[name] == 1 else _Repeated(len(values))
+        for name, values in zip(names, columns, strict=True)
+    }

@@ -13,6 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from muster._columns import Column
 from muster._connection import CHUNK_BYTES, Connection
 from muster._errors import BadInput
 from muster._keys import fill, set_key
@@ -30,6 +31,8 @@ class Submission:
         self._sources: dict[str, Any] = {}
         self._arrays: Chunk = {}  # The training source's columns of arrays.
         self._features: list[str] = []
+        self._tensor_types: dict[str, str | None] = {}  # Of the training source's other columns.
+        self._notices: list[str] = []
         self._take_model(model)
         for key, value in keys.items():
             if key in ("train", "validation", "test"):
@@ -42,6 +45,7 @@ class Submission:
     def submit(self, batched: bool | None) -> str:
         """Returns the job's id."""
         self._connection.call("CheckJob", spec=self._spec)
+        self._spec.data.train.reading.SetInParent()  # It has no options, and no habits to find.
         started = time.monotonic()
         for name, source in self._sources.items():
             if any(source is spoiled for spoiled in _spoiled):
@@ -60,7 +64,11 @@ class Submission:
             if self._spec.model.HasField("path"):
                 self._send_model(request, Path(folder))
         answer = self._connection.call(
-            "SubmitJob", request_id=uuid.uuid4().hex, ingest_seconds=seconds, **request
+            "SubmitJob",
+            request_id=uuid.uuid4().hex,
+            ingest_seconds=seconds,
+            notices=self._notices,
+            **request,
         )
         return str(answer.job.job_id)
 
@@ -102,6 +110,8 @@ class Submission:
         if name == "train":
             checked = self._connection.call("CheckJob", spec=self._spec, columns=list(first))
             self._features = list(checked.features)
+            if reader.batch_size and not self._spec.train.HasField("batch_size"):
+                self._spec.train.batch_size = reader.batch_size
         requests = self._requests(name, itertools.chain([first], chunks))
         getattr(data, name).dataset = self._connection.ingest(requests).dataset
 
@@ -114,11 +124,13 @@ class Submission:
             self._note_arrays(name, chunk)
             # A column that the job does not use may be of any type.
             columns = {
-                key: column.values
-                if key in used or data.HasField("series")
+                key: column.arrow(needed=True)
+                if key in used or self._is_for_series(key, column)
                 else pa.nulls(len(column.values))
                 for key, column in chunk.items()
             }
+            if data.HasField("series"):
+                columns["@offset"] = self._offsets(chunk)
             batch = pa.record_batch(columns)
             sink = pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, batch.schema) as writer:
@@ -132,6 +144,24 @@ class Submission:
                 )
         yield request(complete=True)
 
+    def _is_for_series(self, key: str, column: Column) -> bool:
+        data, series = self._spec.data, self._spec.data.series
+        if not data.HasField("series") or key in data.ignore:
+            return False
+        named = key in (series.id, series.time, *series.id_columns, *series.time_columns)
+        may_be_time = pa.types.is_timestamp(column.values.type)
+        return named or may_be_time or series.layout in ("rows", "columns")
+
+    def _offsets(self, chunk: Chunk) -> Any:
+        """Of the zone of each row's time."""
+        series = self._spec.data.series
+        time = series.time or next(iter(series.time_columns), None)
+        for key, column in chunk.items():
+            is_time = key == time if time else key not in self._features
+            if is_time and (offsets := column.offsets()) is not None:
+                return offsets
+        return pa.nulls(len(next(iter(chunk.values())).values))
+
     def _note_arrays(self, name: str, chunk: Chunk) -> None:
         for key, column in chunk.items():
             known = self._arrays.get(key)
@@ -142,19 +172,35 @@ class Submission:
             # Python's whole numbers may be followed by fractions.
             if name == "train" and column.shape and (not known or column.dtype == "float32"):
                 self._arrays[key] = column
+            if name == "train" and self._tensor_types.get(key) != "float32":
+                self._tensor_types[key] = column.tensor_type()
 
     def _describe_inputs(self) -> None:
-        """Features that are all arrays are a tensor each, as they were in the source."""
+        """Features that the model names, or that are all arrays, are a tensor each."""
         model, data = self._spec.model, self._spec.data
-        if not model.inputs and self._arrays.keys() >= set(self._features):
-            sees_target = data.target in self._arrays and self._spec.train.loss == "model"
-            target = [data.target] if sees_target else []
-            fill(model, {"inputs": [*self._features, *target]}, "model")
+        takes_target = self._spec.train.loss == "model" and data.HasField("target")
+        columns = None if model.inputs else self._named_features(takes_target)
+        if columns is None and not model.inputs and self._arrays.keys() >= set(self._features):
+            columns = self._features
+        if columns is not None:
+            target = [data.target] if takes_target and data.target in self._arrays else []
+            inputs = [{"column": name, "dtype": self._tensor_types[name]} for name in columns]
+            fill(model, {"inputs": [*inputs, *target]}, "model")
             del data.features[:], data.ignore[:]
         for each in model.inputs:
             if column := self._arrays.get(each.column):
                 each.shape[:] = list(each.shape or column.shape)
                 each.dtype = each.dtype or column.dtype
+
+    def _named_features(self, takes_target: bool) -> list[str] | None:
+        if self._module is None or self._spec.data.categorical:
+            return None
+        from muster._arguments import Signature
+
+        chosen = Signature.of(self._module).choose(self._features, set(self._arrays), takes_target)
+        if chosen is not None and (unused := [n for n in self._features if n not in chosen]):
+            self._notices.append(f"left out {', '.join(unused)}, which forward does not name")
+        return chosen
 
     def _send_model(self, request: dict[str, Any], folder: Path) -> None:
         model = self._spec.model
@@ -165,7 +211,7 @@ class Submission:
             from muster._export import save
 
             planned = self._connection.call("SubmitJob", dry_run=True, **request)
-            files = save(self._module, planned, folder)
+            files = save(self._module, self._spec, planned, folder)
         for prefix, file in zip(("", "eval_"), files, strict=False):
             setattr(model, f"{prefix}path", file.name)
             setattr(model, f"{prefix}program", self._connection.put_blob(file))

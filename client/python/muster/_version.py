@@ -1,3 +1,3 @@
 """The version of Muster that this package belongs to, as in CMakeLists.txt."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -1,0 +1,106 @@
+"""Which column goes to which argument of a model; docs/torch-models.md gives the rules."""
+
+import inspect
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from muster._errors import BadInput
+
+_TARGET_NAMES = ("labels", "label", "targets", "target", "y")
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The arguments of a model's `forward`."""
+
+    names: list[str]
+    required: list[str]
+    takes_keywords: bool = False
+
+    @staticmethod
+    def of(model: Any) -> "Signature":
+        if isinstance(model, torch.export.ExportedProgram):
+            inputs = [name for name in model.graph_signature.user_inputs if isinstance(name, str)]
+            return Signature(inputs, inputs)
+        if schema := getattr(model.forward, "schema", None):  # Of TorchScript.
+            own = schema.arguments[1:]
+            return Signature(
+                [each.name for each in own],
+                [each.name for each in own if not each.has_default_value()],
+            )
+        given = inspect.signature(model.forward).parameters.values()
+        named = [p for p in given if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        return Signature(
+            [p.name for p in named],
+            [p.name for p in named if p.default is p.empty],
+            any(p.kind == p.VAR_KEYWORD for p in given),
+        )
+
+    def choose(self, features: list[str], arrays: set[str], takes_target: bool) -> list[str] | None:
+        """The features that the model asks for by name, or None if it does not."""
+        named = [name for name in features if name in self.names]
+        # One argument that a column of numbers happens to share its name with takes the vector.
+        several = len(self.names) - takes_target > 1 or self.takes_keywords
+        if not several or (len(named) < 2 and arrays.isdisjoint(named)):
+            return None
+        chosen = [name for name in features if name in named or _is_unnamed(name)]
+        if len(set(self.required) - set(named)) > len(chosen) - len(named) + takes_target:
+            return features  # Some argument lacks a column, which `place` reports.
+        # As in model(**batch).
+        return [
+            name for name in features if name in chosen or (self.takes_keywords and name in arrays)
+        ]
+
+    def place(
+        self, columns: list[str], given: dict[str, str], target: str | None
+    ) -> dict[str, str]:
+        """The argument of each column. Empty if they just go in order.
+
+        `given` are those that the job names. `target` is among the columns, or None.
+        """
+        places = {
+            name: given.get(name, name) for name in columns if name in given or name in self.names
+        }
+        matched = [name for name in places if name != target and name not in given]
+        if not places and (target is None or len(self.names) <= len(columns)):
+            return {}
+        for name in sorted(
+            set(columns) - places.keys(), key=lambda n: (n == target, columns.index(n))
+        ):
+            free = [each for each in self.names if each not in places.values()]
+            lacking = [each for each in free if each in self.required]
+            if name == target and free:
+                places[name] = self._place_target(free)
+            elif matched and not _is_unnamed(name) and self.takes_keywords and not lacking:
+                places[name] = name
+            elif (matched and not _is_unnamed(name)) or not free:
+                advice = (
+                    f'Leave it out, or pass inputs=[..., {{"column": "{name}", "argument": ...}}].'
+                )
+                raise BadInput(
+                    f"model: forward takes ({', '.join(self.names)}), and has no argument for "
+                    f'the column "{name}". {advice}'
+                )
+            else:
+                places[name] = free[0]
+        return places
+
+    def _place_target(self, free: list[str]) -> str:
+        """An optional argument among several may be anything, such as a mask."""
+        if len(free) == 1 or free[0] in self.required:
+            return free[0]
+        for name in free:
+            if name in _TARGET_NAMES:
+                return name
+        raise BadInput(
+            f"target: forward may take it as any of {', '.join(free)}. "
+            "Give the column the name of its argument."
+        )
+
+
+def _is_unnamed(column: str) -> bool:
+    """Whether a column has only its place for a name, as the parts of a tuple do."""
+    return re.fullmatch(r"(c\d+)?", column) is not None

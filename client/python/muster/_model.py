@@ -1,0 +1,145 @@
+"""A trained model, which predicts through `muster predict`."""
+
+import json
+import logging
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from muster._columns import unwrap
+from muster._errors import BadInput, JobFailed, Unreachable
+from muster._programs import find_program
+from muster._sources import Reader
+
+if TYPE_CHECKING:
+    import pandas
+
+_LOG = logging.getLogger("muster")
+_Path = str | os.PathLike[str]
+
+
+class Model:
+    """What `load` returns.
+
+    Attributes:
+        columns: The columns that it reads.
+        classes: A classifier's classes, in the order of its probabilities. Otherwise empty.
+    """
+
+    def __init__(self, folder: _Path, program: _Path = "muster") -> None:
+        self.folder = Path(folder).absolute()
+        self._program = program
+        try:
+            card = json.loads((self.folder / "model.json").read_bytes())
+            self.columns = list(dict.fromkeys(column["column"] for column in card["columns"]))
+        except (FileNotFoundError, NotADirectoryError):
+            raise BadInput(f"{folder} has no model.json, so it holds no trained model") from None
+        except (ValueError, KeyError, TypeError):
+            raise BadInput(f"{folder}/model.json is not the description of a model") from None
+        self.classes: list[str] = card.get("classes", [])
+        self._data = card["spec"]["data"]
+        self._reads_numbers = all(column["type"] == "number" for column in card["columns"])
+
+    def __repr__(self) -> str:
+        return f"<muster.Model {self.folder}>"
+
+    def predict(
+        self,
+        rows: Any,
+        *,
+        history: Any = None,
+        batched: bool | None = None,
+        quantiles: list[float] | None = None,
+        device: str | None = None,
+    ) -> "pandas.DataFrame":
+        """Gives the columns that `muster predict` writes.
+
+        Args:
+            rows: Any source that `submit` takes, an array, or the path of a file.
+            history: For a forecaster, the earlier rows that `rows` continue.
+            batched: As for `submit`.
+            quantiles: For a forecaster, in place of those of its job.
+            device: As a job file's `resources.device`.
+
+        Returns:
+            For a table, a row for each of `rows`, under the same index if that is a DataFrame.
+            For series, a row for each point of each forecast.
+        """
+        import pandas
+
+        settings = {"model.quantiles": quantiles, "resources.device": device}
+        flags = [f"--set={key}={value}" for key, value in settings.items() if value is not None]
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            flags += ["--data", self._source(rows, folder / "rows", batched)]
+            if history is not None:
+                flags += ["--history", self._source(history, folder / "history", batched)]
+            self._run([*flags, "--out", str(folder / "out.parquet")], f"{folder}/")
+            predictions = pandas.read_parquet(folder / "out.parquet")
+        if "series" not in self._data and isinstance(rows, pandas.DataFrame):
+            predictions.index = rows.index
+        return predictions
+
+    def _source(self, rows: Any, stem: Path, batched: bool | None) -> str:
+        """Writes the rows as Arrow streams, which may differ in their types, and names those."""
+        if isinstance(rows, str | os.PathLike):
+            return os.fspath(rows)
+        if hasattr(rows, "__array__") and not hasattr(rows, "columns") and hasattr(rows, "shape"):
+            rows = self._name_array(unwrap(rows))
+        series = self._data.get("series")
+        reader = Reader(stem.name, self._data.get("target") if series else None, False, batched)
+        stem.mkdir()
+        for number, chunk in enumerate(reader.chunks(rows)):
+            used = chunk.keys() if series else set(self.columns) & chunk.keys() or chunk.keys()
+            batch = pa.record_batch(
+                {
+                    name: column.arrow(needed=name in self.columns)
+                    for name, column in chunk.items()
+                    if name in used
+                }
+            )
+            with pa.ipc.new_stream(str(stem / f"{number:09}"), batch.schema) as writer:
+                writer.write_batch(batch)
+        # What the training job did about bad rows in a file must not shift these.
+        return json.dumps({"path": f"{stem}/*", "on_bad_row": "fail"})
+
+    def _name_array(self, array: Any) -> dict[str, Any]:
+        """An array is the model's one column, or has one of its own for each."""
+        if self._reads_numbers and np.shape(array)[1:] == (len(self.columns),):
+            return dict(zip(self.columns, array.T, strict=True))
+        if len(self.columns) == 1:
+            return {self.columns[0]: array}
+        raise BadInput(
+            f"rows: an array of the shape {np.shape(array)} does not give the columns "
+            f"{', '.join(self.columns[:10])}. Pass a DataFrame or a dict."
+        )
+
+    def _run(self, flags: list[str], private: str) -> None:
+        program = find_program(self._program, "a prediction")
+        done = subprocess.run(
+            [program, "predict", str(self.folder), "--json", *flags],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+
+        def plain(message: str) -> str:
+            return message.replace(private, "").replace("/000000000", "").replace("--data: ", "")
+
+        for event in map(json.loads, done.stdout.splitlines()):
+            if event["event"] == "notice":
+                _LOG.warning("%s", plain(event["message"]))
+        if done.returncode != 0:
+            kind = {2: BadInput, 3: Unreachable}.get(done.returncode, JobFailed)
+            raise kind(plain(done.stderr.strip().removeprefix("muster: ")))
+
+
+def load(folder: _Path, *, program: _Path = "muster") -> Model:
+    """The model in a results folder, of any type. `program` is the `muster` command."""
+    return Model(folder, program)
