@@ -1,6 +1,7 @@
 #include "client/cluster.h"
 
 #include <atomic>
+#include <mutex>
 #include <optional>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "core/wire/blob_client.h"
 #include "core/wire/rpc.h"
 #include "core/wire/tls_advice.h"
+#include "core/wire/transport.h"
 #include "muster/v1/client_service.grpc.pb.h"
 
 namespace muster {
@@ -26,6 +28,12 @@ constexpr absl::Duration kReconnectPause = absl::Milliseconds(200);
 // For calls as long as the data or the job. Keepalive pings find a coordinator that has gone.
 constexpr absl::Duration kNoTimeout = absl::InfiniteDuration();
 
+// gRPC's message nests its causes; the last is the one that helps.
+std::string_view CauseOf(const absl::Status& status) {
+  const size_t colon = status.message().rfind(": ");
+  return status.message().substr(colon == std::string_view::npos ? 0 : colon + 2);
+}
+
 struct Absence {
   Stopwatch since;
   bool told = false;  // The user.
@@ -37,8 +45,11 @@ struct Cluster::Link {
   Endpoint endpoint;
   absl::Duration reconnect;
   std::string advice;
-  std::shared_ptr<grpc::Channel> channel = Connect(endpoint, "client");
-  Stub stub{channel};
+  // These three are set by the first call.
+  std::shared_ptr<grpc::Channel> channel;
+  std::unique_ptr<Stub> stub;
+  absl::Status unconnected;
+  std::once_flag connecting;
   std::atomic<bool> answered = false;
 
   bool Lost() const { return channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY; }
@@ -62,7 +73,7 @@ struct Cluster::Link {
 
   template <typename Attempt>
   auto Persist(const Attempt& attempt) -> decltype(attempt()) {
-    if (!answered) MUSTER_RETURN_IF_ERROR(Reach());
+    MUSTER_RETURN_IF_ERROR(Reach());
     for (std::optional<Absence> away;;) {
       auto result = attempt();
       if (Retries(result.status(), away)) continue;
@@ -80,33 +91,35 @@ struct Cluster::Link {
     if (status.ok() || absl::IsInvalidArgument(status) || absl::IsNotFound(status) ||
         absl::IsDataLoss(status))
       return status;
-    // gRPC's message nests its causes; the last is the one that helps.
-    const std::string_view message = status.message();
-    if (const size_t colon = message.rfind(": "); Lost()) {
-      return Unreachable(colon == std::string_view::npos ? message : message.substr(colon + 2));
-    }
+    return Lost() ? Unreachable(CauseOf(status)) : Refused(status);
+  }
+
+  absl::Status Refused(const absl::Status& status) const {
     return absl::UnavailableError(
-        absl::StrCat("the coordinator at ", endpoint.address, " refused: ", message));
+        absl::StrCat("the coordinator at ", endpoint.address, " refused: ", status.message()));
+  }
+
+  void Use(const Endpoint& settled) {
+    channel = Connect(settled, "client");
+    stub = std::make_unique<Stub>(channel);
   }
 
   // Gives up on an address that does not answer long before a call's own timeout would.
-  absl::Status Reach() const {
-    const auto deadline = absl::ToChronoTime(absl::Now() + kConnectTimeout);
-    for (auto state = channel->GetState(/*try_to_connect=*/true);
-         state == GRPC_CHANNEL_IDLE || state == GRPC_CHANNEL_CONNECTING;
-         state = channel->GetState(true)) {
-      if (!channel->WaitForStateChange(state, deadline)) {
-        return Unreachable("no answer in " + absl::FormatDuration(kConnectTimeout));
-      }
-    }
-    return absl::OkStatus();
+  absl::Status Reach() {
+    std::call_once(connecting, [this] {
+      const absl::StatusOr<Endpoint> settled = SettleTransport(endpoint, kConnectTimeout);
+      if (settled.ok()) return Use(*settled);
+      unconnected = absl::IsUnavailable(settled.status()) ? Unreachable(CauseOf(settled.status()))
+                                                          : Refused(settled.status());
+    });
+    return unconnected;
   }
 
   template <typename Request, typename Response>
   absl::StatusOr<Response> Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                             Response*),
                                const Request& request, absl::Duration timeout = kCallTimeout) {
-    return Persist([&] { return Call(stub, method, request, CallContext(timeout)); });
+    return Persist([&] { return Call(*stub, method, request, CallContext(timeout)); });
   }
 
   template <typename Request, typename Response>
@@ -126,6 +139,7 @@ Cluster::Cluster(Endpoint endpoint, absl::Duration reconnect, std::string advice
 Cluster::~Cluster() = default;
 
 absl::Status Cluster::WaitUntilReachable(absl::Duration timeout) {
+  std::call_once(link_->connecting, [this] { link_->Use(link_->endpoint); });
   if (link_->channel->WaitForConnected(absl::ToChronoTime(absl::Now() + timeout)))
     return absl::OkStatus();
   return link_->Unreachable("no answer in " + absl::FormatDuration(timeout));
@@ -143,9 +157,10 @@ absl::StatusOr<v1::FindUploadResponse> Cluster::FindUpload(const std::string& fi
 
 absl::StatusOr<v1::IngestResponse> Cluster::Ingest(
     const std::function<absl::Status(const Send&)>& write) {
+  MUSTER_RETURN_IF_ERROR(link_->Reach());
   CallContext context(kNoTimeout);
   v1::IngestResponse response;
-  const auto writer = link_->stub.Ingest(&context, &response);
+  const auto writer = link_->stub->Ingest(&context, &response);
   bool refused = false;  // Finish then says why.
   absl::Status written = write([&](const v1::IngestRequest& request) {
     refused = !writer->Write(request);
@@ -194,9 +209,10 @@ absl::Status Cluster::ReadEvents(
   v1::ReadEventsRequest request;
   request.set_job_id(job_id);
   request.set_follow(follow);
+  MUSTER_RETURN_IF_ERROR(link_->Reach());
   for (std::optional<Absence> away;;) {
     CallContext context(kNoTimeout);
-    const auto reader = link_->stub.ReadEvents(&context, request);
+    const auto reader = link_->stub->ReadEvents(&context, request);
     absl::Status taken;
     for (v1::ReadEventsResponse news; taken.ok() && reader->Read(&news); away.reset()) {
       if (!news.events().empty()) request.set_after(news.events().rbegin()->seq());

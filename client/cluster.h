@@ -24,6 +24,7 @@ class Cluster {
           "Check that muster-coordinator runs there, or set --address or MUSTER_ADDRESS.");
   ~Cluster();
 
+  // For a coordinator that has just been started, and has neither a token nor TLS.
   absl::Status WaitUntilReachable(absl::Duration timeout);
 
   absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request);

@@ -6,6 +6,8 @@
 #include "client/follow.h"
 #include "client/interrupts.h"
 #include "client/render.h"
+#include "client/results/folder_lock.h"
+#include "client/results/own_files.h"
 #include "client/results/results_folder.h"
 #include "client/terminal.h"
 #include "core/memory.h"
@@ -107,7 +109,11 @@ int Execute(Command command, Arguments arguments) {
     if (arguments.access) {
       MUSTER_ASSIGN_OR_RETURN(arguments.cluster.access, ReadCallerAccess(*arguments.access));
     }
-    if (!arguments.out.empty()) MUSTER_RETURN_IF_ERROR(ResultsFolder::Check(arguments.out));
+    if (arguments.out.empty()) return command(arguments);
+    MUSTER_RETURN_IF_ERROR(ResultsFolder::Check(arguments.out));
+    if (arguments.dry_run) return command(arguments);
+    MUSTER_ASSIGN_OR_RETURN(const auto lock, FolderLock::Take(arguments.out));
+    MUSTER_RETURN_IF_ERROR(CheckOwnFiles(arguments.out));
     return command(arguments);
   };
   const absl::StatusOr<int> code = run();

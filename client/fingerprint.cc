@@ -16,7 +16,7 @@ absl::StatusOr<std::string> Fingerprint(const Source& source, const ColumnHints&
   Digester all;
   all.Add(absl::StrCat(MUSTER_VERSION, " ", spec.OptionsKey(), ";"));
   for (const std::string& name : source.names())
-    all.Add(absl::StrCat(static_cast<int>(hints(name))));
+    all.Add(absl::StrCat(name.size(), ":", name, static_cast<int>(hints(name)), ";"));
   std::error_code ignored;
   double total = 1;
   for (const std::string& path : spec.paths)
@@ -32,7 +32,8 @@ absl::StatusOr<std::string> Fingerprint(const Source& source, const ColumnHints&
       contents.Add(bytes);
       report((done += static_cast<double>(bytes.size())) / total);
     } while (!bytes.empty());
-    all.Add(Digest(fs::weakly_canonical(path, ignored).string()) + contents.Finish());
+    // Folders give columns by the names that lead to the file, whatever those are links to.
+    all.Add(Digest(fs::absolute(path, ignored).lexically_normal().string()) + contents.Finish());
   }
   return all.Finish();
 }

@@ -7,6 +7,7 @@
 
 #include "client/event_printer.h"
 #include "client/explain/findings.h"
+#include "client/results/own_files.h"
 #include "client/results/results_writer.h"
 #include "client/terminal.h"
 #include "core/wire/exit_codes.h"
@@ -49,6 +50,9 @@ void TellSaved(const v1::Job& job, const Viewing& viewing) {
   if (!job.artifacts().empty()) saved = "results";
   if (!job.artifacts().empty() && job.state() != v1::JOB_STATE_SUCCEEDED) {
     Tell("note: the model is the one that the job had before it was resumed");
+  }
+  if (const std::string owner = JobOfModel(viewing.out); !owner.empty() && owner != job.job_id()) {
+    Tell(absl::StrCat("note: the model in ", viewing.out, " is still that of job ", owner));
   }
   if (!viewing.json) Tell(absl::StrCat(saved, " saved in ", viewing.out));
 }

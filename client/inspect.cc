@@ -77,8 +77,10 @@ class ColumnSummary {
 
 absl::StatusOr<Json> Inspect(Source& source) {
   const std::vector<std::string>& unreadable = source.description().unreadable;
+  const std::map<std::string, std::string> repeated = source.repeated();
   const auto hint = [&](const std::string& name) {
-    return std::ranges::count(unreadable, name) > 0 ? ColumnHint::kUnused : ColumnHint::kInfer;
+    return std::ranges::count(unreadable, name) > 0 || repeated.contains(name) ? ColumnHint::kUnused
+                                                                               : ColumnHint::kInfer;
   };
   MUSTER_RETURN_IF_ERROR(source.Start(hint));
   std::vector<ColumnSummary> summaries(source.names().size());
@@ -93,14 +95,18 @@ absl::StatusOr<Json> Inspect(Source& source) {
   }
   Json report = {{"rows", rows}, {"columns", Json::array()}};
   for (size_t c = 0; c < summaries.size(); ++c) {
-    if (hint(source.names()[c]) != ColumnHint::kUnused)
-      report["columns"].push_back(summaries[c].ToJson(rows));
+    if (hint(source.names()[c]) == ColumnHint::kUnused) continue;
+    Json column = summaries[c].ToJson(rows);
+    if (source.IsDoubtful(c))
+      column = {{"name", column["name"]}, {"type", column["type"]}, {"ambiguous", true}};
+    report["columns"].push_back(std::move(column));
   }
   if (!source.spec().paths.empty()) report["files"] = source.spec().paths.size();
   for (const auto& [name, value] : source.Dialect()) {
     if (!value.empty()) report["dialect"][name] = value;
   }
   report["notices"] = source.Notices();
+  for (const auto& [name, message] : repeated) report["notices"].push_back(message);
   if (!unreadable.empty())
     report["notices"].push_back(
         "left out " + NamedColumns(unreadable) +
@@ -132,6 +138,7 @@ std::string ReportText(const Json& report) {
     if (column["type"] == "text")
       remark = column.contains("distinct") ? CellText(column, "distinct") + " distinct"
                                            : "too many categories for a feature";
+    if (column.contains("ambiguous")) remark = "ambiguous: a job that uses it is refused";
     if (column.contains("width")) remark = Count(column["width"], "number") + " each";
     if (column.contains("too_large"))
       remark = Count(column["too_large"], "value") + " beyond float32";
@@ -146,6 +153,7 @@ std::string ReportText(const Json& report) {
 
 absl::StatusOr<int> InspectCommand(const Arguments& arguments) {
   MUSTER_ASSIGN_OR_RETURN(SourceSpec spec, ReadSourceArguments("source", arguments.data));
+  spec.allows_doubt = true;
   MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, Source::Open(std::move(spec)));
   MUSTER_ASSIGN_OR_RETURN(const Json report, Inspect(*source));
   MUSTER_RETURN_IF_ERROR(Print(arguments.json ? Dump(report) + "\n" : ReportText(report)));

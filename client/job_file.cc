@@ -20,7 +20,7 @@ YAML::Node LongForm(const std::string& key, const YAML::Node& node, const std::s
   YAML::Node map(YAML::NodeType::Map);
   if (node.IsNull() || node.Scalar() == "none" || key == "resources.workers" ||
       name == "fraction" || name == "after" || name == "last" || name == "sqlite" ||
-      name == "postgres")
+      name == "command" || name == "postgres")
     return map;
   map[key.starts_with("data.") ? "path" : "type"] = node;
   return map;
@@ -95,11 +95,29 @@ class JobReader {
                  ? absl::OkStatus()
                  : yaml_.Mismatch(key, "balanced, or a map from class to weight", node);
     }
+    if ((key == "data.series.id" || key == "data.series.time") && node.IsSequence()) {
+      return ReadSeriesColumns(key, node, *data.mutable_series());
+    }
     if (key == "data.train") return ReadPart(key, node, *data.mutable_train(), job_.train);
     if (key != "data.validation" && key != "data.test") return std::nullopt;
     if (node.Scalar() == "none") return absl::OkStatus();
     if (key == "data.test") return ReadPart(key, node, *data.mutable_test(), job_.test);
     return ReadPart(key, node, *data.mutable_validation(), job_.validation);
+  }
+
+  absl::Status ReadSeriesColumns(const std::string& key, const YAML::Node& node,
+                                 v1::SeriesSpec& series) const {
+    if (node.size() == 0) return yaml_.Mismatch(key, "at least one column", node);
+    const bool id = key == "data.series.id";
+    for (const YAML::Node& item : node) {
+      if (!item.IsScalar()) return yaml_.Mismatch(key, "a column's name", item);
+      if (node.size() == 1) {
+        *(id ? series.mutable_id() : series.mutable_time()) = item.Scalar();
+      } else {
+        *(id ? series.add_id_columns() : series.add_time_columns()) = item.Scalar();
+      }
+    }
+    return absl::OkStatus();
   }
 
   absl::Status ReadInputs(const std::string& key, const YAML::Node& node) {

@@ -15,6 +15,7 @@ struct TextType {
   bool numbers = true;
   bool exact = true;   // As doubles.
   bool times = false;  // Never observed, only declared.
+  bool local = false;  // The times have no zone.
 
   void Observe(std::string_view text);
 };

@@ -9,12 +9,12 @@
 namespace muster {
 
 Launch::Launch(Private options)
-    : verbose_(options.verbose),
+    : options_(std::move(options)),
       on_interrupt_(std::in_place, [](int /*signal*/) { _Exit(kExitCancelled); }) {}
 
 absl::Status Launch::Check(Submission& submission) {
   if (shared_ == nullptr) {
-    MUSTER_ASSIGN_OR_RETURN(private_, PrivateCluster::Start(verbose_));
+    MUSTER_ASSIGN_OR_RETURN(private_, PrivateCluster::Start(options_.verbose, options_.room));
   }
   return submission.Check(cluster());
 }

@@ -19,6 +19,7 @@ class Launch {
   // Its coordinator starts in Check.
   struct Private {
     bool verbose = false;
+    std::string room;  // As in PrivateCluster::Start.
   };
   explicit Launch(Private options);
 
@@ -33,7 +34,7 @@ class Launch {
   absl::StatusOr<v1::Job> Follow(const std::string& job_id, Viewing viewing, bool may_go_on = true);
 
  private:
-  bool verbose_ = false;
+  Private options_;
   std::optional<OnInterrupt> on_interrupt_;
   std::unique_ptr<Cluster> shared_;
   std::unique_ptr<PrivateCluster> private_;

@@ -55,9 +55,13 @@ struct Application {
       job.UseForHistory(std::move(history));
     }
 
+    std::string room = arguments.out;
+    if (kind == v1::JOB_KIND_PREDICT && arguments.out_file != kStandardInput) {
+      room = fs::absolute(arguments.out_file, ignored).parent_path();
+    }
     Application application{
         local && !arguments.address_given
-            ? std::make_unique<Launch>(Launch::Private{arguments.verbose})
+            ? std::make_unique<Launch>(Launch::Private{arguments.verbose, room})
             : std::make_unique<Launch>(arguments.cluster, arguments.reconnect()),
         std::move(job)};
     if (untrained) return application;

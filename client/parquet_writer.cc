@@ -41,8 +41,9 @@ class ParquetWriter : public RowWriter {
     for (size_t c = 0; c < names.size(); ++c) {
       const TextType type = c < types_.size() ? types_[c] : TextType{.integers = false};
       const auto number = type.integers ? arrow::int64() : arrow::float64();
-      const auto other =
-          type.times ? arrow::timestamp(arrow::TimeUnit::MICRO, "UTC") : arrow::utf8();
+      const auto other = type.times
+                             ? arrow::timestamp(arrow::TimeUnit::MICRO, type.local ? "" : "UTC")
+                             : arrow::utf8();
       fields.push_back(arrow::field(names[c], type.numbers ? number : other));
     }
     const auto schema = arrow::schema(std::move(fields));

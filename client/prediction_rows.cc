@@ -1,5 +1,8 @@
 #include "client/prediction_rows.h"
 
+#include <cmath>
+
+#include "absl/time/time.h"
 #include "core/series/timeline.h"
 #include "core/softmax.h"
 #include "core/wire/messages.h"
@@ -61,14 +64,26 @@ class ForecastRows : public PredictionRows {
  public:
   explicit ForecastRows(const v1::TrainedModel& model)
       : dated_(model.schema().series().dated()),
+        local_(model.schema().series().local()),
+        digits_(model.schema().series().time_unit()),
+        ids_(model.spec().data().series().id_columns().begin(),
+             model.spec().data().series().id_columns().end()),
         clock_(dated_ &&
                SpacingOf(model.spec().data().series(), model.schema().series()).Seconds() < kDay),
         levels_(model.spec().model().quantiles().begin(), model.spec().model().quantiles().end()) {}
 
   RowWriter::Layout Layout() const override {
-    RowWriter::Layout layout{{"series", "time", "mean"},
-                             {{.integers = false, .numbers = false},
-                              {.integers = false, .numbers = !dated_, .times = dated_}}};
+    const TextType text{.integers = false, .numbers = false};
+    const bool numbers = !dated_ || InDigits();
+    RowWriter::Layout layout{{"series"}, {text}};
+    for (const std::string& id : ids_) {
+      const bool taken = id == "series" || id == "time" || id == "mean";
+      layout.names.push_back(taken ? "id_" + id : id);
+      layout.types.push_back(text);
+    }
+    layout.names.insert(layout.names.end(), {"time", "mean"});
+    layout.types.push_back(
+        {.integers = InDigits(), .numbers = numbers, .times = !numbers, .local = local_});
     for (const double level : levels_) layout.names.push_back("q" + CategoryName(level));
     return layout;
   }
@@ -80,8 +95,11 @@ class ForecastRows : public PredictionRows {
     for (const v1::Forecast& forecast : part.forecasts()) {
       std::span<const double> values(forecast.values());
       if (values.size() != forecast.times().size() * width) return OutOfStep("series", series_);
+      std::vector<std::string> texts = SplitIds(forecast.series());
+      texts.resize(ids_.size() + 1);
+      texts.insert(texts.begin(), forecast.series());
       for (const double time : forecast.times()) {
-        const std::array<std::string, 2> texts = {forecast.series(), TextOf(time)};
+        texts.back() = TextOf(time);
         MUSTER_RETURN_IF_ERROR(writer.Write(texts, values.first(width)));
         values = values.subspan(width);
         ++rows;
@@ -92,15 +110,28 @@ class ForecastRows : public PredictionRows {
   }
 
  private:
+  // Weeks and quarters that came as digits go back so, since few could tell them from a date.
+  bool InDigits() const { return digits_ == "yyyyww" || digits_ == "yyyyq"; }
+
   // Times of one file share a form, which readers such as pandas insist on.
   std::string TextOf(double time) const {
+    if (InDigits()) {
+      const absl::Time at = absl::FromUnixSeconds(std::llround(time));
+      if (digits_ == "yyyyww") return absl::FormatTime("%G%V", at, absl::UTCTimeZone());
+      const absl::CivilMonth month = absl::ToCivilMonth(at, absl::UTCTimeZone());
+      return absl::StrCat(month.year(), (month.month() + 2) / 3);
+    }
     std::string text = TimeText(time, dated_);
     if (clock_ && !text.ends_with('Z')) text += "T00:00:00Z";
+    if (local_ && text.ends_with('Z')) text.pop_back();
     return text;
   }
 
   bool dated_;
-  bool clock_;  // Whether midnight is written out.
+  bool local_;                    // Times are on the rows' own clocks.
+  std::string digits_;            // The unit of the training source's times.
+  std::vector<std::string> ids_;  // The columns, if a series has several.
+  bool clock_;                    // Whether midnight is written out.
   std::vector<double> levels_;
   int64_t series_ = 0;
 };

@@ -1,11 +1,14 @@
 #include "client/predictions_file.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
 #include "client/results/results_folder.h"
+#include "client/sources/source.h"
 
 namespace muster {
 namespace {
@@ -28,6 +31,21 @@ absl::StatusOr<int64_t> WriteAll(const PredictionsFile& file, Cluster& cluster, 
   return rows;
 }
 
+bool IsStandardInput(const std::string& path) {
+  struct stat file{};
+  struct stat input{};
+  return stat(path.c_str(), &file) == 0 && fstat(STDIN_FILENO, &input) == 0 &&
+         file.st_dev == input.st_dev && file.st_ino == input.st_ino;
+}
+
+bool HoldsPredictions(const std::string& path) {
+  const auto source = Source::Open({.paths = {path}});
+  const auto has = [&](std::string_view name) {
+    return std::ranges::count((*source)->names(), name) > 0;
+  };
+  return source.ok() && (has("prediction") || (has("series") && has("time") && has("mean")));
+}
+
 }  // namespace
 
 absl::Status PredictionsFile::Check(const SourceSpec& input) const {
@@ -44,8 +62,15 @@ absl::Status PredictionsFile::Check(const SourceSpec& input) const {
                    path, "\"");
   }
   for (const std::string& file : input.paths) {
-    if (fs::equivalent(file, path, ignored))
+    if (file == kStandardInput ? IsStandardInput(path) : fs::equivalent(file, path, ignored))
       return Invalid("--out: ", path, " is also the input, which would be lost");
+  }
+  // Nothing tells what a pipe or a command reads.
+  if (fs::is_regular_file(path, ignored) && !fs::is_empty(path, ignored) &&
+      !HoldsPredictions(path)) {
+    return Invalid("--out: ", path,
+                   " holds something other than predictions, which would be lost. ",
+                   "Name another file, or remove that one.");
   }
   return ResultsFolder::Check(fs::absolute(path, ignored).parent_path());
 }

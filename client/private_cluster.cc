@@ -71,16 +71,23 @@ PrivateCluster::~PrivateCluster() {
   }
   std::error_code ignored;
   fs::remove_all(folder_, ignored);
+  fs::remove_all(spill_folder_, ignored);
 }
 
-absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(bool verbose) {
+absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(bool verbose,
+                                                                      const std::string& room) {
   AdoptOrphans();  // So that the workers' children can be waited for.
   MUSTER_ASSIGN_OR_RETURN(const fs::path folder, MakeTemporaryFolder());
   std::unique_ptr<PrivateCluster> self(new PrivateCluster(folder, verbose));
-  MUSTER_RETURN_IF_ERROR(self->Spawn("muster-coordinator",
-                                     {"--listen", self->address_, "--state-dir", folder,
-                                      "--remove-state-dir-on-exit", "--dataset-size", "1000TB"},
-                                     SIGTERM));
+  // Its socket is in a folder that only this user can enter, so it needs no token.
+  std::vector<std::string> flags = {"--listen",       self->address_, "--state-dir",
+                                    folder,           "--insecure",   "--remove-state-dir-on-exit",
+                                    "--dataset-size", "1000TB"};
+  if (std::error_code ignored; !room.empty()) {
+    self->spill_folder_ = fs::absolute(room, ignored) / ("." + folder.filename().string());
+    flags.insert(flags.end(), {"--spill-dir", self->spill_folder_});
+  }
+  MUSTER_RETURN_IF_ERROR(self->Spawn("muster-coordinator", std::move(flags), SIGTERM));
   MUSTER_RETURN_IF_ERROR(
       self->WaitUntil([&] { return access((folder / kSocket).c_str(), F_OK) == 0; }));
   self->cluster_ = std::make_unique<Cluster>(Endpoint{self->address_}, absl::ZeroDuration(),

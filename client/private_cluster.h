@@ -17,7 +17,9 @@ namespace muster {
 class PrivateCluster {
  public:
   // Starts the coordinator. With `verbose` the cluster logs to standard error.
-  static absl::StatusOr<std::unique_ptr<PrivateCluster>> Start(bool verbose);
+  // Results that the temporary folder is too small for wait in the folder `room`, if one is given.
+  static absl::StatusOr<std::unique_ptr<PrivateCluster>> Start(bool verbose,
+                                                               const std::string& room = "");
   ~PrivateCluster();
 
   Cluster& cluster() { return *cluster_; }
@@ -38,6 +40,7 @@ class PrivateCluster {
   absl::Status WaitUntil(const std::function<absl::StatusOr<bool>()>& ready) const;
 
   std::filesystem::path folder_;
+  std::filesystem::path spill_folder_;
   std::string address_;
   bool verbose_;
   std::vector<pid_t> processes_;  // The coordinator, then the workers. Each leads a process group.

@@ -39,6 +39,10 @@ void AppendBacktest(const v1::Scores& scores, std::vector<Row>& rows) {
                row("naive", scores.naive()),
                row("seasonal naive", scores.seasonal_naive())},
               rows);
+  if (scores.has_coverage()) {
+    rows.push_back({"", absl::StrFormat("coverage: the 80%% interval holds %.0f%% of the points",
+                                        100 * scores.coverage())});
+  }
   if (scores.mape_left_out() + scores.mase_left_out() == 0) return;
   rows.push_back(
       {"", absl::StrCat("mape leaves out ", Count(scores.mape_left_out(), "zero"), ", and mase ",
@@ -244,8 +248,23 @@ std::string JobsTable(const v1::ListJobsResponse& jobs) {
   return AlignedTable(rows);
 }
 
+// With the keys that a job file has.
+static Json AsJobFile(const v1::JobSpec& spec) {
+  Json json = ToJson(spec);
+  Json& data = json["data"];
+  if (data.contains("train")) data["train"].erase("reading");
+  for (const std::string key : {"id", "time"}) {
+    if (!data.contains("series") || !data["series"].contains(key + "_columns")) continue;
+    Json columns = data["series"][key + "_columns"];
+    data["series"].erase(key + "_columns");
+    data["series"][key] = std::move(columns);
+  }
+  return json;
+}
+
 std::string DryRunJson(const v1::SubmitJobResponse& response) {
-  Json json = {{"event", "dry_run"}, {"spec", ToJson(response.spec())}, {"notices", Json::array()}};
+  Json json = {
+      {"event", "dry_run"}, {"spec", AsJobFile(response.spec())}, {"notices", Json::array()}};
   for (const std::string& notice : response.notices()) json["notices"].push_back(notice);
   if (response.has_feature_vector()) json["feature_vector"] = response.feature_vector();
   return Dump(json) + "\n";
@@ -257,7 +276,7 @@ std::string DryRunYaml(const v1::SubmitJobResponse& response) {
   if (response.has_feature_vector()) {
     text += Line("# the model gets ", Count(response.feature_vector(), "value"), " for a sample");
   }
-  AppendYaml(ToJson(response.spec()), 0, text);
+  AppendYaml(AsJobFile(response.spec()), 0, text);
   return text;
 }
 

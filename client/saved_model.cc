@@ -60,11 +60,17 @@ absl::StatusOr<SavedModel> SavedModel::FromJob(Cluster& cluster, const std::stri
   return SavedModel{.model = std::move(model)};
 }
 
-absl::StatusOr<SavedModel> SavedModel::FromCheckpoint(std::string bytes) {
+absl::StatusOr<v1::TrainedModel> SavedModel::DescribeCheckpoint(std::string_view bytes) {
   MUSTER_ASSIGN_OR_RETURN(const DecodedCheckpoint decoded, DecodeCheckpoint(bytes));
+  v1::TrainedModel model;
+  *model.mutable_spec() = decoded.header.plan().spec();
+  *model.mutable_schema() = decoded.header.plan().schema();
+  return model;
+}
+
+absl::StatusOr<SavedModel> SavedModel::FromCheckpoint(std::string bytes) {
   SavedModel saved;
-  *saved.model.mutable_spec() = decoded.header.plan().spec();
-  *saved.model.mutable_schema() = decoded.header.plan().schema();
+  MUSTER_ASSIGN_OR_RETURN(saved.model, DescribeCheckpoint(bytes));
   saved.model.set_weights(Digest(bytes));
   saved.blobs.push_back(std::move(bytes));
   return saved;

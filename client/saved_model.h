@@ -18,6 +18,8 @@ struct SavedModel {
   static absl::StatusOr<SavedModel> FromFolder(const std::string& folder);
   static absl::StatusOr<SavedModel> FromJob(Cluster& cluster, const std::string& job_id);
 
+  // The spec and the schema of a checkpoint's model.
+  static absl::StatusOr<v1::TrainedModel> DescribeCheckpoint(std::string_view bytes);
   // The latest weights of a job that has no model. They serve only to start another job.
   static absl::StatusOr<SavedModel> FromCheckpoint(std::string bytes);
   // The model if there is one, and otherwise the last checkpoint.

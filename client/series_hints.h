@@ -8,7 +8,8 @@
 // How the sources of a forecasting job are read.
 namespace muster {
 
-// Gives the rows of files the columns that name their file, where the job or its checks need them.
+// Gives rows the columns of their time's zone and of their file, where the job or its checks need
+// them.
 void AddFileColumns(const v1::DataSpec& data, SourceSpec& source);
 
 // For a column whose type training has not settled.

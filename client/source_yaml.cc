@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "yaml-cpp/yaml.h"
 
@@ -36,8 +37,9 @@ std::optional<char> DelimiterOf(const std::string& text) {
 }  // namespace
 
 std::vector<std::string> SourceYaml::OptionNames() {
-  return {"path",    "sqlite",    "postgres",    "query",       "delimiter",  "header",   "decimal",
-          "missing", "skip_rows", "skip_footer", "date_format", "on_bad_row", "encoding", "text"};
+  return {"path",     "sqlite",  "postgres",  "query",       "delimiter",   "header",
+          "decimal",  "missing", "skip_rows", "skip_footer", "date_format", "on_bad_row",
+          "encoding", "text",    "command",   "quote",       "sheet"};
 }
 
 absl::StatusOr<SourceSpec> SourceYaml::Read(const std::string& key, const YAML::Node& node,
@@ -54,17 +56,21 @@ absl::StatusOr<SourceSpec> SourceYaml::Read(const std::string& key, const YAML::
   } else {
     MUSTER_RETURN_IF_ERROR(ReadPaths(key, node, source));
   }
-  const auto origins = std::ranges::count(
-      std::array{source.paths.empty(), source.sqlite.empty(), source.postgres.empty()}, false);
-  if (origins == 0) return Refuse(key, "names no file or database");
-  if (origins > 1) return Refuse(key, "takes just one of path, sqlite and postgres");
-  if (source.paths.empty() == source.query.empty()) {
-    return Refuse(key, source.query.empty()
-                           ? "needs a query, such as \"SELECT * FROM samples ORDER BY id\""
-                           : "has a query, but no sqlite or postgres");
+  const auto origins =
+      std::ranges::count(std::array{source.paths.empty(), source.command.empty(),
+                                    source.sqlite.empty(), source.postgres.empty()},
+                         false);
+  if (origins == 0) return Refuse(key, "names no file, command or database");
+  if (origins > 1) return Refuse(key, "takes just one of path, command, sqlite and postgres");
+  const bool database = source.paths.empty() && source.command.empty();
+  if (database == source.query.empty()) {
+    return Refuse(key, database ? "needs a query, such as \"SELECT * FROM samples ORDER BY id\""
+                                : "has a query, but no sqlite or postgres");
   }
-  if (!source.encoding.empty() && source.paths.empty())
-    return Refuse(key, "encoding applies only to files");
+  if (!source.encoding.empty() && database) return Refuse(key, "encoding applies only to files");
+  if (source.quote && source.quote == source.delimiter) {
+    return Refuse(key, "has one character for both quote and delimiter");
+  }
   return source;
 }
 
@@ -78,6 +84,12 @@ absl::StatusOr<std::string> SourceYaml::FindOne(const std::string& key,
 absl::Status SourceYaml::ReadOption(const std::string& name, const std::string& key,
                                     const YAML::Node& node, SourceSpec& source) {
   if (name == "path") return ReadPaths(key, node, source);
+  if (name == "command" || name == "sheet") {
+    // The shell expands a command's variables, and so keeps their values from being run.
+    (name == "sheet" ? source.sheet : source.command) = node.Scalar();
+    if (name == "command" && !origins_.FlagOf(key)) source.folder = folder_;
+    return node.Scalar().empty() ? yaml_.Mismatch(key, "text", node) : absl::OkStatus();
+  }
   if (name == "sqlite") {
     MUSTER_ASSIGN_OR_RETURN(source.sqlite, FindOne(key, node));
     return absl::OkStatus();
@@ -111,6 +123,11 @@ absl::Status SourceYaml::ReadCsvOption(const std::string& name, const std::strin
   if (name == "delimiter") {
     source.delimiter = DelimiterOf(text);
     return expect(source.delimiter.has_value(), "one character, tab or spaces");
+  }
+  if (name == "quote") {
+    source.quote = text == "none" ? kNoQuote : text[0];
+    return expect(text == "none" || (text.size() == 1 && absl::ascii_ispunct(text[0])),
+                  "none, or one character such as \"'\"");
   }
   if (name == "decimal") {
     source.decimal = text[0];
@@ -186,6 +203,11 @@ absl::Status SourceYaml::ReadPaths(const std::string& key, const YAML::Node& nod
         return Refuse(key, absl::StrCat("names ", file, " twice, which would repeat its rows"));
       }
       source.paths.push_back(file);
+      // A path that names a file is never a pattern, whatever characters it has.
+      if (item.Scalar().find_first_of("*?[") != std::string::npos &&
+          !file.ends_with(item.Scalar())) {
+        source.matched.push_back(file);
+      }
     }
   }
   return absl::OkStatus();

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/strip.h"
 #include "client/series_hints.h"
+#include "client/source_inheritance.h"
+#include "client/split_files.h"
 #include "client/upload.h"
 #include "core/stopwatch.h"
 #include "core/wire/files.h"
@@ -23,31 +26,65 @@ ColumnHint HintLike(v1::ColumnType type, bool categorical) {
   return type == v1::COLUMN_TYPE_LIST ? ColumnHint::kInfer : ColumnHint::kUnused;
 }
 
+// Whether the job itself spells a label such as 007.
+bool NamesZeroLed(const v1::DataSpec& data) {
+  const auto zero_led = [](const std::string& name) {
+    return name.size() > 1 && name.front() == '0' &&
+           name.find_first_not_of("0123456789") == std::string::npos;
+  };
+  return std::ranges::any_of(data.classes(), zero_led) ||
+         std::ranges::any_of(data.labels(), [&](const auto& entry) {
+           return zero_led(entry.first) || zero_led(entry.second);
+         });
+}
+
 }  // namespace
 
 absl::StatusOr<Submission> Submission::Open(v1::JobKind kind, JobFile job,
-                                            std::optional<v1::TrainedModel> model) {
+                                            std::optional<v1::TrainedModel> model,
+                                            std::optional<v1::TrainedModel> resumed) {
   Submission submission;
   submission.kind_ = kind;
   submission.job_ = std::move(job);
+  submission.resumed_ = std::move(resumed);
   (kind == v1::JOB_KIND_TRAIN ? submission.init_ : submission.model_) = std::move(model);
-  if (submission.init_) Inherit(*submission.init_, submission.job_.spec);
-  const v1::DataSpec& data = submission.Trained().data();
-  const auto& missing = data.train().missing();
-  for (auto* source :
-       {&submission.job_.train, &submission.job_.validation, &submission.job_.test}) {
-    if (!*source) continue;
-    if (!(*source)->missing && !missing.empty())
-      (*source)->missing.emplace(missing.begin(), missing.end());
-    if (IsForecast(submission.Trained())) AddFileColumns(data, **source);
-  }
-  // If the job names none, Check says so.
-  if (const auto& source = submission.model_ ? submission.job_.test : submission.job_.train) {
-    const Stopwatch opening;
-    MUSTER_ASSIGN_OR_RETURN(submission.first_, Source::Open(*source));
-    submission.ingest_seconds_ = opening.Seconds();
-  }
+  const Stopwatch opening;
+  MUSTER_RETURN_IF_ERROR(submission.OpenFirst());
+  submission.ingest_seconds_ = opening.Seconds();
   return submission;
+}
+
+absl::Status Submission::OpenFirst() {
+  if (init_) Inherit(*init_, job_.spec);
+  // A checkpoint of format version 1 has trained on all that its globs matched.
+  if (!resumed_ || resumed_->spec().data().train().has_reading()) {
+    MUSTER_RETURN_IF_ERROR(Locate(KeepSplitsApart(job_, notices_)));
+  }
+  const bool series = IsForecast(Trained());
+  for (auto* source : {&job_.train, &job_.validation, &job_.test}) {
+    if (*source && series) AddFileColumns(Trained().data(), **source);
+  }
+  // If the job names no source, Check says so.
+  if (model_ && job_.test) {
+    job_.test->keeps_all_rows = kind_ == v1::JOB_KIND_PREDICT && !series;
+    MUSTER_ASSIGN_OR_RETURN(first_, OpenLater(*job_.test, HintsFor(*model_)));
+  } else if (!model_ && job_.train) {
+    if (const auto& earlier = resumed_ ? resumed_ : init_) {
+      job_.train->trained = HabitsOf(earlier->spec().data().train());
+    }
+    MUSTER_ASSIGN_OR_RETURN(first_, Source::Open(*job_.train));
+    *job_.spec.mutable_data()->mutable_train()->mutable_reading() = ReadingOf(*first_);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Source>> Submission::OpenLater(const SourceSpec& spec,
+                                                              const HintMap& hints) const {
+  std::vector<std::string> needed;
+  for (const auto& [name, hint] : hints) {
+    if (hint != ColumnHint::kUnused && name != Trained().data().weight()) needed.push_back(name);
+  }
+  return OpenLike(Trained().data().train(), spec, needed);
 }
 
 Submission::HintMap Submission::HintsForTraining() const {
@@ -55,6 +92,8 @@ Submission::HintMap Submission::HintsForTraining() const {
   HintMap hints;
   if (IsForecast(job_.spec)) {
     for (const std::string& name : features_) hints[name] = SeriesHint(data, name);
+    if (!resumed_) return hints;
+    for (const auto& [name, hint] : HintsFor(*resumed_)) hints[name] = hint;
     return hints;
   }
   for (const std::string& name : features_) hints[name] = ColumnHint::kInfer;
@@ -66,9 +105,16 @@ Submission::HintMap Submission::HintsForTraining() const {
   if (data.has_weight()) hints[data.weight()] = ColumnHint::kNumber;
   ColumnHint& target = hints[data.target()] = ColumnHint::kInfer;
   if (data.task() == "classification") target = ColumnHint::kClasses;
-  if (!data.classes().empty() || !data.labels().empty()) target = ColumnHint::kLabels;
-  if (!init_) return hints;
-  for (const v1::Feature& feature : init_->schema().features()) {
+  if (!data.classes().empty() || !data.labels().empty()) {
+    target = NamesZeroLed(data) ? ColumnHint::kText : ColumnHint::kLabels;
+  }
+  const std::optional<v1::TrainedModel>& earlier = resumed_ ? resumed_ : init_;
+  if (!earlier) return hints;
+  if (const v1::Feature& trained = earlier->schema().target();
+      resumed_ && trained.column() == data.target() && data.has_target()) {
+    target = HintLike(trained.type(), !trained.categories().empty());
+  }
+  for (const v1::Feature& feature : earlier->schema().features()) {
     hints[feature.column()] = HintLike(feature.type(), !feature.categories().empty());
   }
   return hints;
@@ -77,11 +123,17 @@ Submission::HintMap Submission::HintsForTraining() const {
 Submission::HintMap Submission::HintsLike(const v1::IngestResponse& training) const {
   const v1::DataSpec& data = job_.spec.data();
   const HintMap used = HintsForTraining();
+  absl::flat_hash_set<std::string> features(features_.begin(), features_.end());
+  for (const auto* earlier : {&resumed_, &init_}) {
+    if (!*earlier) continue;
+    for (const v1::Feature& feature : (*earlier)->schema().features())
+      features.insert(feature.column());
+  }
   HintMap hints;
   for (const v1::Column& column : training.columns()) {
     const auto hint = used.find(column.name());
     const bool splits_only = column.name() != data.target() && column.name() != data.weight() &&
-                             std::ranges::count(features_, column.name()) == 0;
+                             !features.contains(column.name());
     if (hint != used.end() && !splits_only)
       hints[column.name()] = HintLike(column.type(), hint->second == ColumnHint::kLabels ||
                                                          hint->second == ColumnHint::kClasses);
@@ -97,8 +149,11 @@ Submission::HintMap Submission::HintsFor(const v1::TrainedModel& model) const {
   if (const v1::DataSpec& data = model.spec().data(); data.has_series()) {
     const v1::SeriesSpec& series = data.series();
     if (data.has_target()) hints[data.target()] = SeriesHint(data, data.target());
-    if (series.has_id()) hints[series.id()] = SeriesHint(data, series.id());
-    if (HasTimeColumn(series)) hints[series.time()] = SeriesHint(data, series.time());
+    for (const auto& keys : {IdColumns(series), TimeColumns(series)}) {
+      for (const std::string& name : keys) hints[name] = SeriesHint(data, name);
+    }
+    if (HasTimeColumn(series) && !model.schema().series().dated())
+      hints[series.time()] = ColumnHint::kNumber;
     return hints;
   }
   if (kind_ == v1::JOB_KIND_PREDICT) return hints;
@@ -140,8 +195,9 @@ absl::Status Submission::Check(Cluster& cluster) {
     return absl::OkStatus();
   }
   const std::vector<std::string>& names = first_->names();
+  const absl::flat_hash_set<std::string_view> present(names.begin(), names.end());
   for (const auto& [name, hint] : HintsFor(*model_)) {
-    if (name == model_->spec().data().weight() || std::ranges::count(names, name) > 0) continue;
+    if (name == model_->spec().data().weight() || present.contains(name)) continue;
     return Invalid(first_->description().name, ": ", NoSuchColumn(name, names));
   }
   return absl::OkStatus();
@@ -191,18 +247,19 @@ absl::Status Submission::SendData(Cluster& cluster, bool reuse, KeptColumns* kep
         send({.key = "data.train", .categorical = features_}, *first_, *data.mutable_train()));
     first_.reset();
     hints = HintsLike(training);
+    *data.mutable_train()->mutable_reading()->mutable_detected() = training.detected();
   } else if (job_.train) {
-    MUSTER_ASSIGN_OR_RETURN(const auto source, Source::Open(*job_.train));
+    MUSTER_ASSIGN_OR_RETURN(const auto source, OpenLater(*job_.train, hints));
     MUSTER_RETURN_IF_ERROR(send({.key = "--history"}, *source, *data.mutable_train()).status());
   }
   if (job_.validation) {
-    MUSTER_ASSIGN_OR_RETURN(const auto source, Source::Open(*job_.validation));
+    MUSTER_ASSIGN_OR_RETURN(const auto source, OpenLater(*job_.validation, hints));
     MUSTER_RETURN_IF_ERROR(
         send({.key = "data.validation"}, *source, *data.mutable_validation()).status());
   }
   if (job_.test) {
     if (first_ == nullptr) {
-      MUSTER_ASSIGN_OR_RETURN(first_, Source::Open(*job_.test));
+      MUSTER_ASSIGN_OR_RETURN(first_, OpenLater(*job_.test, hints));
     }
     Upload upload{.key = job_.test_from_flag ? "--data" : "data.test"};
     if (kept != nullptr) upload.kept = kept->names();

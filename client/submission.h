@@ -16,9 +16,11 @@ namespace muster {
 class Submission {
  public:
   // Opens the job's first source. It needs no cluster. With a model, `job` has only what
-  // SubmitJobRequest then takes, unless it trains: then the model is its train.init_from.
+  // SubmitJobRequest then takes, unless it trains: then the model is its train.init_from. A job
+  // that goes on from a checkpoint reads its data as the checkpoint's model, `resumed`, did.
   static absl::StatusOr<Submission> Open(v1::JobKind kind, JobFile job,
-                                         std::optional<v1::TrainedModel> model = {});
+                                         std::optional<v1::TrainedModel> model = {},
+                                         std::optional<v1::TrainedModel> resumed = {});
 
   const v1::JobSpec& spec() const { return job_.spec; }
   bool trains() const { return kind_ == v1::JOB_KIND_TRAIN; }
@@ -43,6 +45,10 @@ class Submission {
   // The spec that says how the data is read.
   const v1::JobSpec& Trained() const { return model_ ? model_->spec() : job_.spec; }
 
+  absl::Status OpenFirst();
+  // For a source other than the training source.
+  absl::StatusOr<std::unique_ptr<Source>> OpenLater(const SourceSpec& spec,
+                                                    const HintMap& hints) const;
   absl::Status SendPrograms(Cluster& cluster);
   HintMap HintsForTraining() const;
   HintMap HintsLike(const v1::IngestResponse& training) const;
@@ -52,6 +58,7 @@ class Submission {
   JobFile job_{.origins = KeyOrigins("")};
   std::optional<v1::TrainedModel> model_;
   std::optional<v1::TrainedModel> init_;
+  std::optional<v1::TrainedModel> resumed_;
   std::string checkpoint_;         // Its digest.
   std::unique_ptr<Source> first_;  // The training source, or with a model, the test source.
   std::vector<std::string> features_;

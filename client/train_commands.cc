@@ -59,6 +59,10 @@ absl::StatusOr<int> Train(const Arguments& arguments, Launch& launch,
     checkpoint = ResultsFolder::ReadCheckpoint(arguments.out);
     MUSTER_RETURN_IF_ERROR(At("--resume", checkpoint.status()));
   }
+  std::optional<v1::TrainedModel> resumed;
+  if (arguments.resume) {
+    MUSTER_ASSIGN_OR_RETURN(resumed, SavedModel::DescribeCheckpoint(*checkpoint));
+  }
   std::optional<SavedModel> init;
   if (job.spec.train().has_init_from()) {
     // A checkpoint has all that its job inherited, so the origin need not exist any more.
@@ -68,9 +72,10 @@ absl::StatusOr<int> Train(const Arguments& arguments, Launch& launch,
     MUSTER_RETURN_IF_ERROR(job.origins.Locate(At("train.init_from", found.status())));
     init = *std::move(found);
   }
-  MUSTER_ASSIGN_OR_RETURN(Submission submission,
-                          Submission::Open(v1::JOB_KIND_TRAIN, std::move(job),
-                                           init ? std::optional(init->model) : std::nullopt));
+  MUSTER_ASSIGN_OR_RETURN(
+      Submission submission,
+      Submission::Open(v1::JOB_KIND_TRAIN, std::move(job),
+                       init ? std::optional(init->model) : std::nullopt, std::move(resumed)));
   MUSTER_RETURN_IF_ERROR(launch.Check(submission));
   if (init && !arguments.dry_run) MUSTER_RETURN_IF_ERROR(init->Send(launch.cluster()));
   if (arguments.resume) {
@@ -97,7 +102,8 @@ absl::StatusOr<int> RunCommand(const Arguments& arguments) {
   const std::string default_folder = "muster-results";
   if (arguments.out.empty() && !arguments.dry_run)
     MUSTER_RETURN_IF_ERROR(ResultsFolder::Check(default_folder));
-  Launch launch(Launch::Private{arguments.verbose});
+  Launch launch(
+      Launch::Private{arguments.verbose, arguments.out.empty() ? default_folder : arguments.out});
   return Train(arguments, launch, default_folder);
 }
 

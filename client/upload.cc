@@ -4,6 +4,7 @@
 
 #include "client/chunk_encoder.h"
 #include "client/fingerprint.h"
+#include "client/source_inheritance.h"
 #include "client/terminal.h"
 #include "core/read_ahead.h"
 
@@ -70,6 +71,7 @@ absl::Status Send(const Upload& upload, Source& source, const std::string& finge
   // Rows that were read from changing files are not those that the digest stands for.
   if (source.spec().FileStamps() == source.stamps()) last.set_fingerprint(fingerprint);
   for (const std::string& notice : source.Notices()) last.add_notices(ValidUtf8(notice));
+  *last.mutable_detected() = ToMessage(source.FindHabits());
   return send(last);
 }
 

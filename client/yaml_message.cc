@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <sstream>
 #include <utility>
@@ -9,10 +10,11 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "client/sources/cells.h"
+#include "core/limits.h"
 #include "core/wording.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
-#include "yaml-cpp/emitfromevents.h"
+#include "yaml-cpp/eventhandler.h"
 #include "yaml-cpp/yaml.h"
 
 namespace muster {
@@ -33,6 +35,44 @@ std::optional<int64_t> ParseInteger(const std::string& text) {
   return std::nullopt;
 }
 
+// Adds up how large a document is with its aliases written out, as all that reads it will see it.
+class ExpandedSize : public YAML::EventHandler {
+ public:
+  double bytes() const { return bytes_; }
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t anchor) override { Add(anchor, 1); }
+  // An anchor that has not ended yet holds itself, and so has no end.
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t anchor) override {
+    bytes_ += sizes_.contains(anchor) ? sizes_[anchor] : 2.0 * kMaxSpecBytes;
+  }
+  void OnScalar(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t anchor,
+                const std::string& value) override {
+    Add(anchor, 1 + static_cast<double>(value.size()));
+  }
+  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/,
+                       YAML::anchor_t anchor, YAML::EmitterStyle::value /*style*/) override {
+    open_.emplace_back(anchor, bytes_++);
+  }
+  void OnSequenceEnd() override {
+    sizes_[open_.back().first] = bytes_ - open_.back().second;
+    open_.pop_back();
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value style) override {
+    OnSequenceStart(mark, tag, anchor, style);
+  }
+  void OnMapEnd() override { OnSequenceEnd(); }
+
+ private:
+  void Add(YAML::anchor_t anchor, double bytes) { bytes_ += sizes_[anchor] = bytes; }
+
+  double bytes_ = 0;
+  std::map<YAML::anchor_t, double> sizes_;
+  std::vector<std::pair<YAML::anchor_t, double>> open_;  // With the bytes before each.
+};
+
 }  // namespace
 
 absl::StatusOr<YAML::Node> ParseYaml(const std::string& text, const std::string& name) {
@@ -40,13 +80,15 @@ absl::StatusOr<YAML::Node> ParseYaml(const std::string& text, const std::string&
   try {
     // LoadAll would be the way to find a second document, but a stray comma makes it loop for ever.
     std::istringstream stream(text);
-    std::ostringstream sink;
     YAML::Parser parser(stream);
-    YAML::Emitter emitter(sink);
-    YAML::EmitFromEvents skip(emitter);
-    if (parser.HandleNextDocument(skip) && parser.HandleNextDocument(skip)) {
+    ExpandedSize size;
+    if (parser.HandleNextDocument(size) && parser.HandleNextDocument(size)) {
       return Invalid(
           name, ": there is more after the first YAML value: a second document, or a stray comma");
+    }
+    if (!(size.bytes() <= 1.5 * kMaxSpecBytes)) {
+      return Invalid(name, ": with its aliases written out, it is over the limit of ",
+                     kMaxSpecBytes >> 20, " MiB");
     }
     return YAML::Load(text);
   } catch (const YAML::Exception& error) {
@@ -103,7 +145,8 @@ absl::Status YamlReader::ReadMessage(const std::string& key, const YAML::Node& n
   for (int i = 0; i < descriptor.field_count(); ++i)
     names.emplace_back(descriptor.field(i)->name());
   // Fields that the client fills in itself.
-  for (const char* own : {"balance_classes", "dataset", "missing", "program", "eval_program"}) {
+  for (const char* own : {"balance_classes", "dataset", "missing", "program", "eval_program",
+                          "reading", "id_columns", "time_columns"}) {
     std::erase(names, own);
   }
   return ForEachEntry(

@@ -37,12 +37,13 @@ absl::Status Downloads::SaveFetchedIfDue(int64_t logged_epoch) {
   return absl::OkStatus();
 }
 
-absl::Status Downloads::SaveArtifact(const v1::Artifact& artifact) const {
+absl::StatusOr<DraftFile> Downloads::FetchArtifact(const v1::Artifact& artifact) const {
   if (!IsPlainName(artifact.name())) {
     return absl::DataLossError("the job has a result named \"" + artifact.name() + "\"");
   }
   MUSTER_ASSIGN_OR_RETURN(DraftFile draft, Fetch(artifact.digest(), artifact.name()));
-  return Commit(draft);
+  MUSTER_RETURN_IF_ERROR(meter_.Time(0, [&] { return draft.file().Sync(); }));
+  return draft;
 }
 
 absl::StatusOr<DraftFile> Downloads::Fetch(const std::string& digest,

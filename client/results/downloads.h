@@ -25,8 +25,8 @@ class Downloads {
   // For a job that has gone back.
   void ForgetFetched() { fetched_.reset(); }
 
-  // Any thread may call it.
-  absl::Status SaveArtifact(const v1::Artifact& artifact) const;
+  // A draft that is safely on disk. Any thread may call it.
+  absl::StatusOr<DraftFile> FetchArtifact(const v1::Artifact& artifact) const;
 
  private:
   struct Fetched {

@@ -3,16 +3,14 @@
 #include <unistd.h>
 
 #include <array>
-#include <fstream>
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "client/results/own_files.h"
 #include "client/terminal.h"
 #include "core/wire/artifacts.h"
 #include "core/wire/checkpoint.h"
 #include "core/wire/files.h"
-#include "core/wire/json.h"
-#include "nlohmann/json.hpp"
 
 namespace muster {
 namespace {
@@ -20,22 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kPrevious = "previous";
-// The events name the folder's job, so they move last.
-constexpr std::array kFiles = {kWeightsFile,    kCardFile,        kScriptFile,
-                               kProgramFile,    kEvalProgramFile, kEarlierCheckpointFile,
-                               kCheckpointFile, kReportFile,      kStorageFile,
-                               kTimesFile,      kScoresFile,      kDevicesFile,
-                               kStepsFile,      kMetricsFile,     kEventsFile};
-
-// The job whose events the folder holds, or "unknown".
-std::string Owner(const fs::path& path) {
-  std::string line;
-  std::getline(std::ifstream(path / kEventsFile), line);
-  Json first = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-  const bool named = first.is_object() && first["job_id"].is_string() &&
-                     IsPlainName(first["job_id"].get<std::string>());
-  return named ? first["job_id"].get<std::string>() : "unknown";
-}
 
 // Where a job's files go when they are set aside for the `copy`th time.
 fs::path Aside(const fs::path& path, const std::string& owner, int copy) {
@@ -82,7 +64,7 @@ absl::Status Move(const fs::path& from, const fs::path& to) {
 absl::Status SetAside(const fs::path& path, const std::string& owner, bool keeps_checkpoints) {
   const fs::path aside = Aside(path, owner, CopiesAside(path, owner) + 1);
   std::vector<fs::path> names = TensorBoardFiles(path);
-  for (const char* name : kFiles) {
+  for (const char* name : kLogFiles) {
     if (std::error_code ignored; fs::exists(path / name, ignored)) names.emplace_back(name);
   }
   for (const fs::path& name : names) {
@@ -90,7 +72,7 @@ absl::Status SetAside(const fs::path& path, const std::string& owner, bool keeps
         keeps_checkpoints && (name == kCheckpointFile || name == kEarlierCheckpointFile);
     MUSTER_RETURN_IF_ERROR((stays ? Duplicate : Move)(path / name, aside / name));
   }
-  if (!names.empty()) Tell("moved earlier results to " + aside.string());
+  if (!names.empty()) Tell("moved an earlier job's logs to " + aside.string());
   return absl::OkStatus();
 }
 
@@ -118,11 +100,29 @@ absl::Status ResultsFolder::Check(const fs::path& path) {
 absl::StatusOr<ResultsFolder> ResultsFolder::Open(const fs::path& path, const std::string& job_id,
                                                   bool resumes) {
   MUSTER_RETURN_IF_ERROR(MakeFolder(path));
-  for (const char* name : kFiles) DraftFile::RemoveAll(path / name);
-  if (const std::string owner = Owner(path); owner != job_id) {
-    MUSTER_RETURN_IF_ERROR(SetAside(path, owner, resumes));
+  MUSTER_RETURN_IF_ERROR(CheckOwnFiles(path));
+  for (const char* name : kLogFiles) DraftFile::RemoveAll(path / name);
+  for (const char* name : kModelFiles) DraftFile::RemoveAll(path / name);
+  if (const std::string owner = JobOfLogs(path); owner != job_id) {
+    MUSTER_RETURN_IF_ERROR(SetAside(path, owner.empty() ? "unknown" : owner, resumes));
   }
   return ResultsFolder(path);
+}
+
+absl::Status ResultsFolder::SetModelAside(const std::string& job_id) const {
+  MUSTER_RETURN_IF_ERROR(CheckOwnFiles(path_));  // The user may have added one meanwhile.
+  const std::string owner = JobOfModel(path_);
+  if (owner.empty() || owner == job_id) return absl::OkStatus();
+  std::error_code ignored;
+  const int copies = CopiesAside(path_, owner);
+  const bool joins_logs =
+      copies > 0 && !fs::exists(Aside(path_, owner, copies) / kCardFile, ignored);
+  const fs::path aside = Aside(path_, owner, joins_logs ? copies : copies + 1);
+  for (const char* name : kModelFiles) {
+    if (fs::exists(path_ / name, ignored)) MUSTER_RETURN_IF_ERROR(Move(path_ / name, aside / name));
+  }
+  Tell("moved the earlier model to " + aside.string());
+  return absl::OkStatus();
 }
 
 std::optional<fs::path> ResultsFolder::FindAside(const std::string& job_id) const {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "core/status.h"
+#include "core/wire/artifacts.h"
 
 namespace muster {
 
@@ -25,11 +27,18 @@ inline constexpr const char* kTensorBoardFolder = "tensorboard";
 inline constexpr const char* kTensorBoardPrefix = "events.out.tfevents.";
 inline constexpr const char* kTensorBoardMark = ".muster-";
 
+// The last of each names the job that the others are of, and so is the last to move.
+inline constexpr std::array kModelFiles = {kWeightsFile, kScriptFile, kProgramFile,
+                                           kEvalProgramFile, kCardFile};
+inline constexpr std::array kLogFiles = {
+    kEarlierCheckpointFile, kCheckpointFile, kReportFile,  kStorageFile, kTimesFile, kScoresFile,
+    kDevicesFile,           kStepsFile,      kMetricsFile, kEventsFile};
+
 // Names from the coordinator, or from a file, must not lead out of the folder.
 bool IsPlainName(std::string_view name);
 
-// A folder that is ready for one job's results. Files of another job that were there have moved
-// into previous/, so reusing a folder loses nothing.
+// A folder that is ready for one job's results. The logs of another job have moved into previous/,
+// and its model follows once there is a new one, so reusing a folder loses nothing.
 class ResultsFolder {
  public:
   // Fails if `path` could not be written to. It creates nothing.
@@ -44,6 +53,8 @@ class ResultsFolder {
 
   const std::filesystem::path& path() const { return path_; }
 
+  // Call it when the job's own model is about to be put there.
+  absl::Status SetModelAside(const std::string& job_id) const;
   // Where the files of an earlier job last went, if they did.
   std::optional<std::filesystem::path> FindAside(const std::string& job_id) const;
   // Brings that job's TensorBoard files back, so that its curves go on.

@@ -123,13 +123,35 @@ absl::Status ResultsWriter::FollowCheckpoints() {
   return absl::OkStatus();
 }
 
+// Any earlier model stays until the whole of this one is on disk.
+absl::Status ResultsWriter::SaveModel(const v1::Job& job) const {
+  if (job.artifacts().empty()) return absl::OkStatus();
+  std::vector<v1::Artifact> artifacts(job.artifacts().begin(), job.artifacts().end());
+  // The description shows that the other files are Muster's, so it comes first.
+  std::ranges::partition(artifacts,
+                         [](const v1::Artifact& each) { return each.name() == kCardFile; });
+  std::vector<std::optional<DraftFile>> drafts(artifacts.size());
+  SideBySide fetches;
+  for (size_t i = 0; i < artifacts.size(); ++i) {
+    fetches.Start([&, i] {
+      MUSTER_ASSIGN_OR_RETURN(DraftFile draft, downloads_.FetchArtifact(artifacts[i]));
+      drafts[i].emplace(std::move(draft));
+      return absl::OkStatus();
+    });
+  }
+  MUSTER_RETURN_IF_ERROR(fetches.Join());
+  MUSTER_RETURN_IF_ERROR(folder_.SetModelAside(job_id_));
+  for (std::optional<DraftFile>& draft : drafts) {
+    if (draft) MUSTER_RETURN_IF_ERROR(draft->Commit(Durability::kUnsynced));
+  }
+  return SyncFolder(folder_.path());
+}
+
 absl::Status ResultsWriter::Close(const v1::Job& job, JobHistory& history) {
   const Stopwatch closing;
   MUSTER_RETURN_IF_ERROR(MakeFolder(folder_.path()));  // It may have vanished.
   SideBySide files;
-  for (const v1::Artifact& artifact : job.artifacts()) {
-    files.Start([this, &artifact] { return downloads_.SaveArtifact(artifact); });
-  }
+  files.Start([&] { return SaveModel(job); });
   Stop();
   absl::Status status = WriteLogs(std::exchange(waiting_, {}));
   status.Update(downloads_.SaveCheckpoints(job, epoch_));

@@ -34,6 +34,7 @@ class ResultsWriter {
   void Stop();
   absl::Status WriteLogs(const std::vector<v1::Event>& events);
   absl::Status FollowCheckpoints();
+  absl::Status SaveModel(const v1::Job& job) const;
   absl::Status WriteTimes(const v1::Job& job) const;
   absl::Status WriteWhole(const char* name, const std::string& bytes) const;
 

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "coordinator/series/series_set.h"
+#include "coordinator/series/time_units.h"
 #include "gmock/gmock.h"
 
 namespace muster {
