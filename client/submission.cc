@@ -56,9 +56,12 @@ absl::StatusOr<Submission> Submission::Open(v1::JobKind kind, JobFile job,
 
 absl::Status Submission::OpenFirst() {
   if (init_) Inherit(*init_, job_.spec);
-  // A checkpoint of format version 1 has trained on all that its globs matched.
+  // A checkpoint of format version 1 has trained on all that its globs matched, and split in UTC.
   if (!resumed_ || resumed_->spec().data().train().has_reading()) {
     MUSTER_RETURN_IF_ERROR(Locate(KeepSplitsApart(job_, notices_)));
+    if (const std::string by = ZonedColumn(job_.spec.data()); job_.train && !by.empty()) {
+      job_.train->offsets = {std::string(kOffsetColumn), by};
+    }
   }
   const bool series = IsForecast(Trained());
   for (auto* source : {&job_.train, &job_.validation, &job_.test}) {

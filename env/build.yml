@@ -19,6 +19,7 @@ dependencies:
   - fast_float=8.1.0
   - libutf8proc=2.11.3
   - icu=78.3
+  - uchardet=0.0.8
   - libzip=1.12.1
   - expat=2.8.5
   - libsqlite=3.54.1

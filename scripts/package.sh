@@ -78,7 +78,7 @@ copy_variant() {
   done
   "$prefix/bin/muster" completion bash >"$share/bash-completion/completions/muster"
   "$prefix/bin/muster" completion fish >"$share/fish/vendor_completions.d/muster.fish"
-  cp -r "$root"/{README.md,docs,examples} "$share/muster"
+  cp -r "$root"/{README.md,CHANGELOG.md,docs,examples} "$share/muster"
   (cd "$root" && cp --parents deploy/{grafana/dashboard.json,prometheus/alerts.yml} "$share/muster")
   rm "$share"/muster/examples/{CMakeLists.txt,*.cc,demo.yaml}
   copy_licenses "$share/muster/licenses" "${libraries[@]}"

@@ -6,7 +6,7 @@ muster_library(muster_sources
           source.cc source_spec.cc sqlite_table.cc text_stream.cc
           workbook_parts.cc workbook_table.cc xml_archive.cc
   DEPS muster_arrow muster_files
-  PRIVATE_DEPS absl::flat_hash_set FastFloat::fast_float EXPAT::EXPAT ICU::i18n ICU::uc PkgConfig::libzip
-               Parquet::parquet_shared
+  PRIVATE_DEPS absl::flat_hash_set FastFloat::fast_float EXPAT::EXPAT ICU::uc PkgConfig::libzip
+               PkgConfig::uchardet Parquet::parquet_shared
                PostgreSQL::PostgreSQL simdjson::simdjson SQLite3::SQLite3 utf8proc::utf8proc)
 muster_hot_sources(cells.cc column_reader.cc csv_table.cc csv_text.cc)

@@ -14,6 +14,7 @@
 #include "fast_float/fast_float.h"
 #include "simdjson.h"
 #include "utf8proc.h"
+#include "absl/strings/str_cat.h"
 
 namespace muster {
 namespace {
@@ -119,9 +120,25 @@ bool IsMissingValue(std::string_view cell) {
          });
 }
 
+std::string_view UnitOf(std::string_view cell) {
+  static constexpr std::array<std::string_view, 6> kUnits = {"%", "$", "€", "£", "¥", "₹"};
+  absl::ConsumePrefix(&cell, "-");
+  const auto* unit = std::ranges::find_if(kUnits, [&](std::string_view each) {
+    return cell.ends_with(each) || (each != "%" && cell.starts_with(each));
+  });
+  return unit == kUnits.end() ? "" : *unit;
+}
+
 std::optional<double> ParseNumber(std::string_view cell, char decimal) {
-  const std::optional<double> number = ParsePlain(cell, decimal);
-  return number ? number : ParseGrouped(cell, decimal);
+  std::optional<double> number = ParsePlain(cell, decimal);
+  if (!number) number = ParseGrouped(cell, decimal);
+  const std::string_view unit = number ? "" : UnitOf(cell);
+  if (unit.empty()) return number;
+  const size_t at = cell.find(unit);
+  const std::string bare =
+      absl::StrCat(Trim(cell.substr(0, at)), Trim(cell.substr(at + unit.size())));
+  // An exponent rounds just as 0.05 does, which a division would not.
+  return ParseGrouped(unit == "%" ? bare + "e-2" : bare, decimal);
 }
 
 [[gnu::flatten]] size_t ParsePlainNumbers(CellSpan cells, std::optional<char> decimal,

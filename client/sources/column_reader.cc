@@ -192,7 +192,8 @@ absl::Status ColumnReader::Settle() {
 
 // Notes a label's spelling, and returns whether its number stands for no other.
 bool ColumnReader::KeepsApart(double number, std::string_view cell) {
-  if (std::abs(number) >= 0x1p53 || (hint_ == ColumnHint::kClasses && IsZeroLed(cell)))
+  if (std::abs(number) >= 0x1p53 || !UnitOf(cell).empty() ||
+      (hint_ == ColumnHint::kClasses && IsZeroLed(cell)))
     return false;
   if (cell.ends_with(".0") || cell.ends_with(",0"))
     cell.remove_suffix(2);                              // As pandas writes integers with gaps.
@@ -266,6 +267,14 @@ absl::Status ColumnReader::ReadNumbers(std::vector<double>& numbers) {
         !number && hint_ == ColumnHint::kNumber &&
         table_->DeclaredType(place_) == ColumnType::kText && (word == "true" || word == "false")) {
       number = word == "true" ? 1 : 0;
+    }
+    if (const std::string_view unit = number ? UnitOf(cells_[row]) : ""; !unit.empty()) {
+      if (!unit_.empty() && unit != unit_) {
+        return Invalid(table_->Where(static_cast<int64_t>(row)), ": column \"", column_.name,
+                       "\" has amounts in both ", unit_, " and ", unit,
+                       ". Convert them to one, or set text: [\"", column_.name, "\"].");
+      }
+      unit_ = unit;
     }
     numbers[row] = number.value_or(kMissingNumber);
     if (!number) MUSTER_RETURN_IF_ERROR(Misfit(row));

@@ -93,6 +93,7 @@ class ColumnReader {
   std::vector<double> offsets_;
   std::optional<bool> habit_;
   bool doubtful_ = false;
+  std::string_view unit_;  // Of its amounts so far.
 
   Table* table_ = nullptr;
   int place_ = 0;

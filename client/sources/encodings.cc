@@ -1,70 +1,71 @@
 #include "client/sources/encodings.h"
 
-#include <algorithm>
-#include <span>
+#include <map>
+#include <memory>
+#include <set>
 
+#include <uchardet.h>
 #include <unicode/ucnv.h>
-#include <unicode/ucsdet.h>
 
-#include "absl/container/flat_hash_set.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "client/sources/cells.h"
 
 namespace muster {
 namespace {
 
-// A detector knows prose, so it gets each cell that is not ASCII once, and none of the numbers.
-std::string WordsOf(std::string_view text) {
-  constexpr size_t kEnough = 8000;
-  std::string words;
-  absl::flat_hash_set<std::string_view> seen;
-  for (const std::string_view cell : absl::StrSplit(text, absl::ByAnyChar(",;\t\r\n\""))) {
-    if (words.size() > kEnough) break;
-    if (!IsAscii(cell) && seen.insert(cell).second)
-      absl::StrAppend(&words, cell.substr(0, kEnough), " ");
-  }
-  return words;
-}
+// A detector knows prose, so it gets the cells that are not ASCII, and none of the numbers.
+struct Words {
+  std::string text;
+  std::set<std::string_view> distinct;
 
-// In the Latin alphabet, letters beyond ASCII seldom come two in a row.
-bool IsLatin(std::string_view words) {
-  int64_t high = 0;
-  int64_t paired = 0;
-  for (size_t at = 0; at + 1 < words.size(); ++at) {
-    high += absl::ascii_isascii(words[at]) ? 0 : 1;
-    paired += absl::ascii_isascii(words[at]) || absl::ascii_isascii(words[at + 1]) ? 0 : 1;
+  explicit Words(std::string_view table) {
+    constexpr size_t kEnough = 16'000;
+    for (const std::string_view cell : absl::StrSplit(table, absl::ByAnyChar(",;\t\r\n\""))) {
+      if (text.size() > kEnough) break;
+      if (IsAscii(cell)) continue;
+      absl::StrAppend(&text, cell.substr(0, kEnough), " ");
+      distinct.insert(cell);
+    }
   }
-  return 3 * paired <= high;
-}
+};
+
+struct Guess {
+  const char* encoding;
+  size_t least_words = 0;  // A few accented words look alike in all Latin encodings.
+};
 
 }  // namespace
 
 std::string DetectEncoding(std::string_view text) {
-  constexpr const char* kWestern = "WINDOWS-1252";
-  constexpr int kSureOfLatin = 30;
-  constexpr int kSure = 60;
-  const std::string words = WordsOf(text);
-  const bool latin = IsLatin(words);
-  UErrorCode error = U_ZERO_ERROR;
-  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&error));
-  ucsdet_setText(detector.getAlias(), words.data(), static_cast<int32_t>(words.size()), &error);
-  int32_t count = 0;
-  const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &error);
-  for (const UCharsetMatch* match : std::span(matches, U_SUCCESS(error) != 0 ? count : 0)) {
-    std::string name = absl::AsciiStrToUpper(ucsdet_getName(match, &error));
-    if (name.starts_with("UTF") || name.starts_with("IBM")) continue;
-    if (name == "ISO-8859-1") name = kWestern;
-    const bool of_latin = name == kWestern || name == "ISO-8859-2" || name == "WINDOWS-1250" ||
-                          name == "ISO-8859-9" || name == "WINDOWS-1254";
-    const int confidence = ucsdet_getConfidence(match, &error);
-    // A few accented words look much the same in any of them, and are mostly Western.
-    if (of_latin ? latin && words.size() > 200 && confidence >= kSureOfLatin
-                 : !latin || confidence >= kSure) {
-      return name;
-    }
-  }
-  return kWestern;
+  // By uchardet's names. Programs write the forms of Windows, which extend the standards.
+  static const std::map<std::string_view, Guess> kGuesses = {
+      {"BIG5", {"BIG5"}},
+      {"EUC-JP", {"EUC-JP"}},
+      {"GB18030", {"GB18030"}},
+      {"IBM866", {"IBM866"}},
+      {"ISO-8859-11", {"WINDOWS-874"}},
+      {"ISO-8859-2", {"ISO-8859-2", 20}},
+      {"ISO-8859-5", {"ISO-8859-5"}},
+      {"ISO-8859-7", {"ISO-8859-7"}},
+      {"ISO-8859-9", {"WINDOWS-1254", 20}},
+      {"KOI8-R", {"KOI8-R"}},
+      {"MAC-CYRILLIC", {"WINDOWS-1251"}},  // Their small letters are nearly the same.
+      {"SHIFT_JIS", {"SHIFT_JIS"}},
+      {"TIS-620", {"WINDOWS-874"}},
+      {"UHC", {"WINDOWS-949"}},
+      {"WINDOWS-1250", {"WINDOWS-1250", 20}},
+      {"WINDOWS-1251", {"WINDOWS-1251"}},
+      {"WINDOWS-1253", {"WINDOWS-1253"}},
+      {"WINDOWS-1255", {"WINDOWS-1255"}},
+      {"WINDOWS-1256", {"WINDOWS-1256"}}};
+  const Words words(text);
+  const std::unique_ptr<uchardet, void (*)(uchardet_t)> detector(uchardet_new(), uchardet_delete);
+  uchardet_handle_data(detector.get(), words.text.data(), words.text.size());
+  uchardet_data_end(detector.get());
+  const auto guess = kGuesses.find(uchardet_get_charset(detector.get()));
+  return guess != kGuesses.end() && words.distinct.size() >= guess->second.least_words
+             ? guess->second.encoding
+             : "WINDOWS-1252";
 }
 
 absl::StatusOr<std::shared_ptr<Decoder>> Decoder::Open(const std::string& encoding) {

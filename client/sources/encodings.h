@@ -8,7 +8,7 @@
 
 struct UConverter;
 
-// Text that is not UTF-8, through ICU.
+// Text that is not UTF-8, which uchardet recognizes and ICU converts.
 namespace muster {
 
 // The likeliest encoding of a table's text that is neither ASCII nor a form of Unicode.

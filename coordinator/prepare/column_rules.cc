@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/wording.h"
+#include "core/wire/series.h"
 
 namespace muster {
 namespace {
@@ -59,6 +60,7 @@ absl::StatusOr<std::vector<std::string>> SelectFeatures(const v1::DataSpec& data
     return Invalid("data.weight: is the target, \"", data.target(), "\"");
   }
   for (const auto& [key, name] : RolesOf(data)) others.insert(name);
+  others.emplace(kOffsetColumn);
 
   std::vector<std::string> features(data.features().begin(), data.features().end());
   if (features.empty()) {

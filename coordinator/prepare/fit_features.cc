@@ -19,7 +19,7 @@ constexpr int64_t kLeastIds = 30;
 
 bool IsNamedLikeAnId(const std::string& name) {
   const std::string lower = absl::AsciiStrToLower(name);
-  return lower == "id" || lower.ends_with("_id") || lower.ends_with(" id") ||
+  return lower == "id" || lower == "index" || lower == "rowid" || lower.ends_with("_id") || lower.ends_with(" id") ||
          name.ends_with("Id") || name.ends_with("ID");
 }
 
@@ -94,9 +94,15 @@ class Survey {
   // Whole numbers that count the rows, in order or not, or that say that they are ids.
   bool LooksLikeAnId(int64_t dataset_rows) const {
     if (categorical_ || !whole_ || moments_.front().count < kLeastIds) return false;
-    const double span = moments_.front().most - moments_.front().least + 1;
-    return ascending_ || span == static_cast<double>(dataset_rows) ||
-           (IsNamedLikeAnId(column_.name) && span > kLeastIds);
+    return Counts(dataset_rows) || (IsNamedLikeAnId(column_.name) && Span() > kLeastIds);
+  }
+
+  // Whether each row has a value of its own that only names it: a text, or a number in a column
+  // that is named as an id.
+  bool NamesRows(int64_t training_rows, int64_t dataset_rows) const {
+    if (training_rows < kLeastIds) return false;
+    if (column_.type == ColumnType::kText) return std::cmp_equal(vocabulary_.size(), training_rows);
+    return LooksLikeAnId(dataset_rows) && IsNamedLikeAnId(column_.name) && Counts(dataset_rows);
   }
 
   void AppendFeatures(const std::string& scale, std::vector<Feature>& features) const {
@@ -118,6 +124,9 @@ class Survey {
   }
 
  private:
+  double Span() const { return moments_.front().most - moments_.front().least + 1; }
+  bool Counts(int64_t rows) const { return ascending_ || Span() == static_cast<double>(rows); }
+
   // A sample is enough to tell whole numbers, unless they may be a count.
   void Follow(std::span<const double> numbers) {
     for (const double number :
@@ -197,6 +206,29 @@ void KeepPlain(std::vector<Feature>& features, std::vector<std::string>& notices
                                  "missing category."));
 }
 
+// Ids tell nothing of new rows, and in a sorted file they give the labels away. A user's model has
+// a fixed width, so its features stay as they are.
+void LeaveOutIds(const v1::JobSpec& spec, int64_t training_rows, int64_t dataset_rows,
+                 std::vector<Survey>& surveys, std::vector<std::string>& notices) {
+  const auto is_id = [&](const Survey& survey) {
+    return survey.NamesRows(training_rows, dataset_rows) &&
+           std::ranges::count(spec.data().categorical(), survey.column().name) == 0;
+  };
+  const auto remains = [&](const Survey& survey) { return survey.HasValues() && !is_id(survey); };
+  if (IsUserModel(spec) || !spec.data().features().empty() ||
+      std::ranges::none_of(surveys, remains)) {
+    return;
+  }
+  std::vector<std::string> ids;
+  for (const Survey& survey : surveys) {
+    if (is_id(survey)) ids.push_back(survey.column().name);
+  }
+  if (std::erase_if(surveys, is_id) == 0) return;
+  notices.push_back(absl::StrCat("left out ", NamedColumns(ids),
+                                 " as an id, which each row has to itself. To use it all the same, "
+                                 "list it in data.features."));
+}
+
 }  // namespace
 
 absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
@@ -237,6 +269,7 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
     fitted.schema.target = std::exchange(features, {}).front();
     if (fitted.schema.target.scale == 0) fitted.schema.target.scale = 1;
   }
+  LeaveOutIds(spec, rows, dataset.rows(), surveys, notices);
   std::vector<std::string> empty;
   for (const Survey& survey : surveys) {
     if (!survey.HasValues()) {

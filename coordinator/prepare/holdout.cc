@@ -10,6 +10,7 @@
 #include "core/hash.h"
 #include "core/permutation.h"
 #include "core/wording.h"
+#include "core/wire/series.h"
 
 namespace muster {
 namespace {
@@ -113,16 +114,37 @@ absl::Status TakeByGroup(const Holdout& holdout, const std::string& column, int6
   });
 }
 
+// Whether a time of day is followed by a zone.
+bool HasZone(std::string_view time) {
+  return time.find_first_of("ZzUG+-", time.find(':')) != std::string_view::npos;
+}
+
 absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, Selection& taken) {
-  const Column& column = holdout.dataset.columns()[holdout.dataset.PlaceOf(part.by())];
+  StoredDataset& dataset = holdout.dataset;
+  const size_t place = dataset.PlaceOf(part.by());
+  const Column& column = dataset.columns()[place];
   MUSTER_ASSIGN_OR_RETURN(const double first, FirstAfter(part.after(), column));
+  // A year, a month or a day is that of the rows' own clocks.
+  const size_t zone = dataset.PlaceOf(kOffsetColumn);
+  const bool local = zone < dataset.columns().size() &&
+                     dataset.columns()[zone].type == ColumnType::kNumber &&
+                     part.by() == ZonedColumn(holdout.data) && !HasZone(part.after());
+  std::vector<bool> wanted = dataset.Only(part.by());
+  if (local) wanted[zone] = true;
   double least = HUGE_VAL;
   double most = -HUGE_VAL;
+  MUSTER_RETURN_IF_ERROR(ForEachValue(holdout, part.by(), [](auto&&... /*only checked*/) {}));
   MUSTER_RETURN_IF_ERROR(
-      ForEachValue(holdout, part.by(), [&](uint64_t id, const BlockColumn& values, size_t row) {
-        least = std::min(least, values.numbers[row]);
-        most = std::max(most, values.numbers[row]);
-        if (values.numbers[row] >= first) Move(id, holdout.rest, taken);
+      dataset.ForEachBlock(Selection(holdout.rest), wanted, [&](const Block& block, auto ids) {
+        for (const uint64_t id : ids) {
+          const size_t row = id - block.rows.begin;
+          const double offset = local ? block.columns[zone].numbers[row] : 0;
+          const double time = block.columns[place].numbers[row] + (std::isnan(offset) ? 0 : offset);
+          least = std::min(least, time);
+          most = std::max(most, time);
+          if (time >= first) Move(id, holdout.rest, taken);
+        }
+        return absl::OkStatus();
       }));
   if (least < first && most >= first) return absl::OkStatus();
   const auto text = column.type == ColumnType::kTime ? DateText : CategoryName;

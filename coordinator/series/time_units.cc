@@ -46,7 +46,13 @@ double FromDigits(double number, std::string_view form) {
 
 bool AreDates(std::span<const Stamps> series, std::string_view form) {
   // The rarer forms are also what a counter looks like for a while.
-  const double earliest = form == "yyyymmdd" || form == "yyyymm" ? 1700 : 1900;
+  const bool one_year = std::ranges::all_of(series, [&](const Stamps& stamps) {
+    const double after_year = std::pow(10, form.size() - 4);
+    return std::ranges::all_of(stamps, [&](const Stamp& stamp) {
+      return std::floor(stamp.time / after_year) == std::floor(stamps[0].time / after_year);
+    });
+  });
+  const double earliest = form == "yyyymmdd" || form == "yyyymm" ? 1700 : (one_year ? 1970 : 1880);
   return std::ranges::all_of(series, [&](const Stamps& stamps) {
     return std::ranges::all_of(stamps, [&](const Stamp& stamp) {
       const double year = FromDigits(stamp.time, form) / kMeanYear + 1970;

@@ -11,6 +11,11 @@ bool IsForecast(const v1::JobSpec& spec) {
          spec.model().type() == "rnn" || spec.model().type() == "deepar";
 }
 
+std::string ZonedColumn(const v1::DataSpec& data) {
+  if (data.test().has_after()) return data.test().by();
+  return data.validation().has_after() ? data.validation().by() : "";
+}
+
 std::vector<std::string> IdColumns(const v1::SeriesSpec& series) {
   if (series.has_id()) return {series.id()};
   return {series.id_columns().begin(), series.id_columns().end()};

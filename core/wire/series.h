@@ -28,6 +28,9 @@ inline bool HasTimeColumn(const v1::SeriesSpec& series) {
   return !series.time_columns().empty() || (series.has_time() && series.time() != kNone);
 }
 
+// The column of a table whose zones are sent: the first that a split by time names, if any.
+std::string ZonedColumn(const v1::DataSpec& data);
+
 // The columns that data.series.id and data.series.time name, if any.
 std::vector<std::string> IdColumns(const v1::SeriesSpec& series);
 std::vector<std::string> TimeColumns(const v1::SeriesSpec& series);

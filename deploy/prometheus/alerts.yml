@@ -19,6 +19,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The coordinator cannot write to its state folder, so checkpoints are not saved.
+
       - alert: MusterWorkerLost
         expr: increase(muster_workers_lost_total[10m]) > 0
         labels: {severity: warning}

@@ -118,7 +118,7 @@ TEST_F(CsvTest, ReadsEachEncodingAndNormalFormAsTheSameText) {
     EXPECT_EQ(Must(Read({text})), (Rows{"x y", "1 'caf\u00E9'"})) << text;
   }
   EXPECT_EQ(Must(Read({"x,y\n" + Times(400'000, "1,a\n") + "2,\x80\n"})).back(), "2 '\u20AC'");
-  EXPECT_THAT(notices_, HasSubstr("was read as Windows-1252"));
+  EXPECT_THAT(notices_, HasSubstr("was read as WINDOWS-1252"));
   spec_.encoding = "CP1251";
   EXPECT_EQ(Must(Read({"x,y\n1,\xE4\xE0\n"})).back(), "1 '\u0434\u0430'");
 }

@@ -53,3 +53,16 @@ tests:
         exp_alerts:
           - exp_labels: {job: muster-coordinator, severity: critical}
             exp_annotations: {summary: The coordinator does not answer.}
+
+  - interval: 1m
+    input_series:
+      - {series: muster_state_write_failures_total, values: 0x5 1 2 3 3x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: MusterStateWritesFail, exp_alerts: []}
+      - eval_time: 8m
+        alertname: MusterStateWritesFail
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The coordinator cannot write to its state folder, so checkpoints are not saved.
+      - {eval_time: 20m, alertname: MusterStateWritesFail, exp_alerts: []}

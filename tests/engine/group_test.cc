@@ -65,6 +65,24 @@ TEST_P(GroupTest, FourWorkersWithShortOrEmptySlicesGetOneWorkersWeightsAndScores
   }
 }
 
+// The larger table's rows are gathered, and the smaller one travels whole.
+TEST_P(GroupTest, SparseEmbeddingsEndAsOneWorkersDo) {
+  for (const int slots : {200, 6000}) {
+    TestJob job = Classifier(0);
+    job.engine.model.inputs = {.numbers = 5, .embedded_columns = 2, .embedded_slots = slots};
+    job.engine.optimizer = {.type = Optimizer::kSgd, .momentum = 0.9, .sparse_embeddings = true};
+    std::mt19937 random(5);
+    job.train = RandomRows(job.engine.model, 401, random);
+    job.validation = {};
+    job.steps.batch_size = 100;
+    job.schedule.lr = 0.5;
+    const Outcome alone = job.Run();
+    EXPECT_TRUE(Near(RunOn(3, job).front().weights, alone.weights, 1e-5));
+    job.reproducible = true;
+    EXPECT_TRUE(Near(RunOn(2, job).front().weights, alone.weights, 1e-4));
+  }
+}
+
 TEST_P(GroupTest, ReproducibleWeightsHaveTheSameBitsOnAnyNumberOfWorkers) {
   TestJob job = Classifier(70);
   job.steps.batch_size = 23;

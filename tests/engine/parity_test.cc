@@ -5,6 +5,7 @@
 
 #include "tests/engine/fixtures.h"
 #include "worker/engine/device/device.h"
+#include <set>
 
 namespace muster {
 namespace {
@@ -38,6 +39,7 @@ class ParityTest : public testing::TestWithParam<size_t> {
                         .momentum = Below(2) * 0.9,
                         .weight_decay = Below(2) * 0.1};
     if (Below(2) == 0) config.optimizer.clip_norm = 0.2;
+    config.optimizer.sparse_embeddings = config.seed % 2 == 0;
     return config;
   }
 
@@ -104,6 +106,35 @@ TEST_P(ParityTest, UpdatesMatchOnRandomShapes) {
         EXPECT_TRUE(Near(Must(fused->Export(slot)), Must(reference->Export(slot)), 1e-4))
             << "slot " << static_cast<int>(slot) << " at step " << step;
       }
+    }
+  }
+}
+
+TEST_P(ParityTest, ASparseStepChangesOnlyTheEmbeddingsThatItsBatchUses) {
+  const EngineConfig config{
+      .model = {.inputs = {.embedded_columns = 1, .embedded_slots = 5000},
+                .hidden = {400, 400},
+                .activation = Activation::kTanh},
+      .optimizer = {.type = Optimizer::kAdamW, .weight_decay = 0.1, .sparse_embeddings = true},
+      .threads = 3};
+  for (const auto& engine :
+       std::array{Must(MakeFusedEngine(config, kernels())), Must(MakeTorchEngine(config))}) {
+    for (int step = 1; step <= 3; ++step) {
+      const Batch batch = RandomBatch(config.model, 300);
+      const std::vector<float> before = Must(engine->Export(Slot::kWeights)).back().values;
+      Must(engine->Accumulate(batch, 0));
+      Must(engine->Apply({step, 0.01, 300}));
+      const std::vector<float> after = Must(engine->Export(Slot::kWeights)).back().values;
+      std::set<int64_t> used;
+      std::set<int64_t> changed;
+      const int32_t* slots = Must(batch.Find<int32_t>(kCategoriesArray, 1));
+      for (int row = 0; row < 300; ++row) {
+        if (slots[row] >= 0 && batch.weights[row] > 0) used.insert(slots[row]);
+      }
+      for (int64_t i = 0; i < std::ssize(after); ++i) {
+        if (after[i] != before[i]) changed.insert(i / kEmbeddingSize);
+      }
+      EXPECT_EQ(changed, used) << "step " << step;
     }
   }
 }

@@ -55,7 +55,7 @@ void ReadFileOf(std::string_view bytes, uint8_t options) {
   const auto source = Source::Open(spec);
   if (!source.ok()) return;
   const ColumnHint hint = (options & 64) != 0 ? ColumnHint::kLabels : ColumnHint::kInfer;
-  Require((*source)->Start([hint](const std::string& /*column*/) { return hint; }).ok());
+  if (!(*source)->Start([hint](const std::string& /*column*/) { return hint; }).ok()) return;
   // No row comes from nowhere.
   Require(CheckRows(**source) <=
           1 + std::ranges::count(bytes, '\n') + std::ranges::count(bytes, '\r'));

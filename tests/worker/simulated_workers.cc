@@ -51,7 +51,8 @@ absl::Status Play(WorkerClient& client, const v1::Assignment& assignment,
 }
 
 absl::Status Serve(const std::string& address, const std::stop_token& stop) {
-  WorkerClient client(Endpoint{address});
+  MUSTER_ASSIGN_OR_RETURN(Access access, ReadCallerAccess({}));
+  WorkerClient client(Endpoint{address, std::move(access)});
   v1::RegisterRequest request;
   request.set_host("simulated");
   request.set_threads(1);

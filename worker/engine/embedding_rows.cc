@@ -48,7 +48,7 @@ void EmbeddingRows::Drain(float* from, float* to) const {
 
 absl::Status EmbeddingRows::Reduce(Collective& group, std::span<float> flat,
                                    std::span<float> tally) {
-  if (group.size() == 1) return absl::OkStatus();
+  if (group.size() == 1) return group.Sum(flat, tally);
   if (listed_.size() < kLeastGatheredSlots) {
     AddAll();
     return group.Sum(flat, tally);

@@ -129,7 +129,7 @@ class Submission:
                 else pa.nulls(len(column.values))
                 for key, column in chunk.items()
             }
-            if data.HasField("series"):
+            if data.HasField("series") or (name == "train" and self._split_time()):
                 columns["@offset"] = self._offsets(chunk)
             batch = pa.record_batch(columns)
             sink = pa.BufferOutputStream()
@@ -152,10 +152,15 @@ class Submission:
         may_be_time = pa.types.is_timestamp(column.values.type)
         return named or may_be_time or series.layout in ("rows", "columns")
 
+    def _split_time(self) -> str | None:
+        """The first column that a split by time names."""
+        data = self._spec.data
+        return next((part.by for part in (data.test, data.validation) if part.after), None)
+
     def _offsets(self, chunk: Chunk) -> Any:
         """Of the zone of each row's time."""
         series = self._spec.data.series
-        time = series.time or next(iter(series.time_columns), None)
+        time = series.time or next(iter(series.time_columns), None) or self._split_time()
         for key, column in chunk.items():
             is_time = key == time if time else key not in self._features
             if is_time and (offsets := column.offsets()) is not None:
