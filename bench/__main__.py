@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench.faults import faults
 from bench.forecasting import air_passengers, bitbrains, m4_forecast
+from bench.growth import growth
 from bench.large_data import first_step, large_table, whole_run
 from bench.measuring import measuring, slow_storage
 from bench.placement import placement
@@ -105,6 +106,7 @@ def main() -> None:
         first_step,
         whole_run,
         large_table,
+        growth,
     )
     benchmarks = {function.__name__: function for function in functions}
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)

@@ -75,9 +75,12 @@ class Cluster(ExitStack):
         for _ in range(self.size):
             self.add_worker()
         listing = [*self.client, "workers"]
-        wait_for(
-            lambda: subprocess.run(listing, capture_output=True).stdout.count(b"\n") == self.size
-        )
+        
+        def ready() -> bool:
+            done = subprocess.run(listing, capture_output=True, env=ENVIRONMENT)
+            return done.returncode == 0 and done.stdout.count(b"\n") == self.size
+
+        wait_for(ready)
         return self
 
     def start(self, program: Path, *flags: str) -> psutil.Process:

@@ -9,6 +9,14 @@ from large_table import write_large_job
 from postgres import Postgres
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a process, and so their fixtures. So do all that make packages."""
+    for item in items:
+        packs = item.path.stem in ("test_deploy", "test_packages")
+        item.add_marker(pytest.mark.xdist_group("packages" if packs else item.path.stem))
+
+
 @pytest.fixture
 def cluster(tmp_path_factory):
     """A cluster of this test's own, with no workers yet."""

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import subprocess
 import time
 import urllib.request
@@ -21,6 +22,9 @@ TOOLS = Path(os.environ.get("MUSTER_TOOLS_DIR", ROOT / ".tools"))
 MUSTER = BUILD / "bin/muster"
 DATA = Path(os.environ.get("MUSTER_DATA_DIR", ROOT.parent / "shared/data")).resolve()
 TIMEOUT = 240
+
+# So that no coordinator of the tests writes one into the user's home folder.
+os.environ["MUSTER_TOKEN"] = secrets.token_hex()
 
 
 def wait_for(condition, what, timeout=60):

@@ -23,6 +23,19 @@ from network import Network
 TOKEN = "correct-horse-battery"
 
 
+@pytest.fixture(autouse=True)
+def no_token(tmp_path_factory, monkeypatch):
+    monkeypatch.delenv("MUSTER_TOKEN")
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """One that takes any caller."""
+    with closing(Cluster(tmp_path, "--insecure")) as started:
+        yield started
+
+
 def grpcurl(*arguments, data="{}"):
     flags = ["-d", data] if "/" in arguments[-1] else []
     line = ["grpcurl", "-plaintext", "-max-time", "20", *flags, *map(str, arguments)]
@@ -120,16 +133,20 @@ def test_targets_leave_out_metrics_on_another_hosts_loopback(tmp_path):
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "192.0.2.1"])
-def test_no_server_listens_beyond_loopback_without_a_token(cluster, tmp_path, host):
-    for line in (
-        ["muster-coordinator", "--state-dir", tmp_path, f"--listen={host}:0"],
-        ["muster-worker", "--coordinator", cluster.address, f"--metrics-listen={host}:0"],
-    ):
-        program = BUILD / "bin" / line[0]
-        done = subprocess.run([program, *line[1:]], capture_output=True, text=True, timeout=TIMEOUT)
-        assert done.returncode == 2
-        assert "beyond loopback" in done.stderr
-        assert "--insecure" in done.stderr
+def test_a_worker_serves_no_metrics_beyond_loopback_without_a_token(cluster, host):
+    program = BUILD / "bin/muster-worker"
+    line = [program, "--coordinator", cluster.address, f"--metrics-listen={host}:0"]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=TIMEOUT)
+    assert done.returncode == 2
+    assert "beyond loopback" in done.stderr
+    assert "--insecure" in done.stderr
+
+
+def test_a_coordinator_that_cannot_keep_a_token_does_not_start(tmp_path):
+    (tmp_path / "file").touch()
+    for home in ("", str(tmp_path / "file")):
+        flags = ["--listen=127.0.0.1:0", "--state-dir", tmp_path / "state"]
+        assert "--token-file" in fails("muster-coordinator", *flags, HOME=home)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to act as another user")
@@ -163,7 +180,8 @@ def test_versions_that_do_not_fit_are_told_which_to_upgrade(cluster):
 
 def test_names_stay_text_and_never_become_paths(tmp_path):
     name = '../../evil"}\n{x="1\x1b[2J\x9b\u202e'
-    with closing(Cluster(tmp_path, "--targets-file", tmp_path / "targets.json")) as cluster:
+    flags = ["--insecure", "--targets-file", tmp_path / "targets.json"]
+    with closing(Cluster(tmp_path, *flags)) as cluster:
         cluster.add_workers()
         done = cluster.submit(line_job(tmp_path, name=name), None, "--out", tmp_path / "a/b/out")
         assert done.events("submitted")[0]["name"] == name

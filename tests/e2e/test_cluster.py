@@ -1,6 +1,7 @@
 """The commands that manage a cluster, and the cluster's own behaviour."""
 
 import json
+import os
 import signal
 import subprocess
 
@@ -138,7 +139,8 @@ def test_metrics_and_logs_account_for_a_job(cluster, tmp_path):
 
 def test_health_checks_and_reflection_answer_a_stock_client(pool):
     def grpcurl(verb, *flags):
-        command = ["grpcurl", "-plaintext", *flags, pool.address, verb]
+        token = ["-H", f"authorization: Bearer {os.environ['MUSTER_TOKEN']}"]
+        command = ["grpcurl", "-plaintext", *token, *flags, pool.address, verb]
         return subprocess.check_output(command, text=True, timeout=TIMEOUT)
 
     assert "muster.v1.ClientService" in grpcurl("list").split()

@@ -196,7 +196,7 @@ def test_every_query_of_the_dashboard_and_the_alerts_has_data(stack):
         window = f"last_over_time(({query.replace('$__rate_interval', '1m')})[30m:2s])"
         wait_for(lambda asked=window: stack.ask("query", query=asked)["result"], query)
     (group,) = stack.ask("rules")["groups"]
-    assert [rule["health"] for rule in group["rules"]] == ["ok"] * 4
+    assert [rule["health"] for rule in group["rules"]] == ["ok"] * 5
     known = set(stack.ask("label/__name__/values"))
     for rule in group["rules"]:
         assert any(name in rule["query"] for name in known), rule["query"]

@@ -13,7 +13,7 @@ import torch
 from harness import ROOT, line_rows, muster
 from torch_files import write_tensors
 
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 SOURCES = ROOT / "docs/sources.md"
 RANDOM = np.random.default_rng(0)
 
@@ -74,6 +74,8 @@ def test_each_form_of_source_in_the_manual_is_read(pool, postgres, tmp_path):
     (tmp_path / "2024").mkdir()
     (tmp_path / "2024/1.csv.gz").write_bytes(gzip.compress(line_rows(10).encode()))
     table = pd.read_csv(tmp_path / "rows.csv")
+    table.to_excel(tmp_path / "report.xlsx", sheet_name="Rows", index=False)
+    (tmp_path / "rows.py").write_text(f"print({rows!r})")
     table.tail(10).to_parquet(tmp_path / "2023.parquet", index=False)
     with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
         table.to_sql("orders", database, index_label="id")

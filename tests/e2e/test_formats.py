@@ -66,7 +66,7 @@ def test_a_newer_checkpoint_is_refused_and_not_taken_for_damage(stored):
     body = b"muster checkpoint 99\n" + path.read_bytes()[:-64].split(b"\n", 1)[1]
     path.write_bytes(body + hashlib.sha256(body).hexdigest().encode())
     refused = muster("run", stored / "table.yaml", "--out", path.parent, "--resume", code=2)
-    assert "checkpoint.bin: it has format 99, and this Muster reads up to 1" in refused.stderr
+    assert "checkpoint.bin: it has format 99, and this Muster reads up to 2" in refused.stderr
 
 
 def test_a_newer_state_folder_is_refused(stored):
@@ -77,4 +77,4 @@ def test_a_newer_state_folder_is_refused(stored):
         [BUILD / "bin/muster-coordinator", *arguments], capture_output=True, timeout=TIMEOUT
     )
     assert done.returncode == 2
-    assert b"it has format 99, and this Muster reads up to 1" in done.stderr
+    assert b"it has format 99, and this Muster reads up to 2" in done.stderr

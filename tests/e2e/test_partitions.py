@@ -44,7 +44,7 @@ class Scene:
 def scene(tmp_path):
     with closing(Network(4)) as network:
         options = {"host": network.address(0), "prefix": network.on(0)}
-        with closing(Cluster(tmp_path, "--worker-timeout", 1, "--insecure", **options)) as cluster:
+        with closing(Cluster(tmp_path, "--worker-timeout", 1, **options)) as cluster:
             yield Scene(network, cluster, tmp_path)
 
 
