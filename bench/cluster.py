@@ -75,7 +75,7 @@ class Cluster(ExitStack):
         for _ in range(self.size):
             self.add_worker()
         listing = [*self.client, "workers"]
-        
+
         def ready() -> bool:
             done = subprocess.run(listing, capture_output=True, env=ENVIRONMENT)
             return done.returncode == 0 and done.stdout.count(b"\n") == self.size

@@ -16,7 +16,10 @@ void InheritValues(const v1::DataPart& trained, SourceSpec& spec) {
   }
   if (!spec.decimal && !reading.decimal().empty()) spec.decimal = reading.decimal().front();
   if (spec.date_format.empty()) spec.date_format = reading.date_format();
-  if (!spec.skip_bad_rows && reading.on_bad_row() == "skip") spec.skip_bad_rows = true;
+  // A row that lacked its prediction would shift those after it.
+  if (!spec.skip_bad_rows && !spec.keeps_all_rows && reading.on_bad_row() == "skip") {
+    spec.skip_bad_rows = true;
+  }
   spec.trained = HabitsOf(trained);
 }
 

@@ -198,14 +198,14 @@ absl::Status SourceYaml::ReadPaths(const std::string& key, const YAML::Node& nod
       continue;
     }
     MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> files, Find(key, item));
+    MUSTER_ASSIGN_OR_RETURN(const std::string pattern, ReadText(key, item));
     for (const std::string& file : files) {
       if (!named.insert(std::filesystem::path(file).lexically_normal()).second) {
         return Refuse(key, absl::StrCat("names ", file, " twice, which would repeat its rows"));
       }
       source.paths.push_back(file);
       // A path that names a file is never a pattern, whatever characters it has.
-      if (item.Scalar().find_first_of("*?[") != std::string::npos &&
-          !file.ends_with(item.Scalar())) {
+      if (pattern.find_first_of("*?[") != std::string::npos && !file.ends_with(pattern)) {
         source.matched.push_back(file);
       }
     }

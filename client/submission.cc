@@ -54,10 +54,15 @@ absl::StatusOr<Submission> Submission::Open(v1::JobKind kind, JobFile job,
   return submission;
 }
 
+// A job of format version 1 has trained on all that its globs matched, split in UTC, and read each
+// source by its own options. It goes on so, however often it is resumed.
+bool Submission::RecordsReading() const {
+  return !resumed_ || resumed_->spec().data().train().has_reading();
+}
+
 absl::Status Submission::OpenFirst() {
   if (init_) Inherit(*init_, job_.spec);
-  // A checkpoint of format version 1 has trained on all that its globs matched, and split in UTC.
-  if (!resumed_ || resumed_->spec().data().train().has_reading()) {
+  if (RecordsReading()) {
     MUSTER_RETURN_IF_ERROR(Locate(KeepSplitsApart(job_, notices_)));
     if (const std::string by = ZonedColumn(job_.spec.data()); job_.train && !by.empty()) {
       job_.train->offsets = {std::string(kOffsetColumn), by};
@@ -76,7 +81,9 @@ absl::Status Submission::OpenFirst() {
       job_.train->trained = HabitsOf(earlier->spec().data().train());
     }
     MUSTER_ASSIGN_OR_RETURN(first_, Source::Open(*job_.train));
-    *job_.spec.mutable_data()->mutable_train()->mutable_reading() = ReadingOf(*first_);
+    if (RecordsReading()) {
+      *job_.spec.mutable_data()->mutable_train()->mutable_reading() = ReadingOf(*first_);
+    }
   }
   return absl::OkStatus();
 }
@@ -250,7 +257,9 @@ absl::Status Submission::SendData(Cluster& cluster, bool reuse, KeptColumns* kep
         send({.key = "data.train", .categorical = features_}, *first_, *data.mutable_train()));
     first_.reset();
     hints = HintsLike(training);
-    *data.mutable_train()->mutable_reading()->mutable_detected() = training.detected();
+    if (RecordsReading()) {
+      *data.mutable_train()->mutable_reading()->mutable_detected() = training.detected();
+    }
   } else if (job_.train) {
     MUSTER_ASSIGN_OR_RETURN(const auto source, OpenLater(*job_.train, hints));
     MUSTER_RETURN_IF_ERROR(send({.key = "--history"}, *source, *data.mutable_train()).status());

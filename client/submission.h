@@ -45,6 +45,7 @@ class Submission {
   // The spec that says how the data is read.
   const v1::JobSpec& Trained() const { return model_ ? model_->spec() : job_.spec; }
 
+  bool RecordsReading() const;
   absl::Status OpenFirst();
   // For a source other than the training source.
   absl::StatusOr<std::unique_ptr<Source>> OpenLater(const SourceSpec& spec,

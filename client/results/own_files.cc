@@ -77,17 +77,19 @@ std::string JobOfModel(const fs::path& folder) {
   return JobIn(StartOf(folder / kCardFile), R"("weights_sha256":)");
 }
 
-absl::Status CheckOwnFiles(const fs::path& folder) {
-  for (const auto names :
-       {std::span<const char* const>(kModelFiles), std::span<const char* const>(kLogFiles)}) {
-    for (const char* name : names) {
-      if (std::error_code ignored; !fs::exists(folder / name, ignored) || IsOwn(folder, name))
-        continue;
-      return Invalid("--out: results would replace ", (folder / name).string(),
-                     ", which Muster did not write. Name another folder, or move that file.");
-    }
+absl::Status CheckOwnFiles(const fs::path& folder, std::span<const char* const> names) {
+  for (const char* name : names) {
+    if (std::error_code ignored; !fs::exists(folder / name, ignored) || IsOwn(folder, name))
+      continue;
+    return Invalid("--out: results would replace ", (folder / name).string(),
+                   ", which Muster did not write. Name another folder, or move that file.");
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckOwnFiles(const fs::path& folder) {
+  MUSTER_RETURN_IF_ERROR(CheckOwnFiles(folder, kModelFiles));
+  return CheckOwnFiles(folder, kLogFiles);
 }
 
 }  // namespace muster

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 
 #include "core/status.h"
@@ -13,7 +14,8 @@ namespace muster {
 std::string JobOfLogs(const std::filesystem::path& folder);
 std::string JobOfModel(const std::filesystem::path& folder);
 
-// Fails if results would take the place of a file that Muster did not write.
+// Fails if any of these files of results would take the place of one that Muster did not write.
+absl::Status CheckOwnFiles(const std::filesystem::path& folder, std::span<const char* const> names);
 absl::Status CheckOwnFiles(const std::filesystem::path& folder);
 
 }  // namespace muster

@@ -110,7 +110,8 @@ absl::StatusOr<ResultsFolder> ResultsFolder::Open(const fs::path& path, const st
 }
 
 absl::Status ResultsFolder::SetModelAside(const std::string& job_id) const {
-  MUSTER_RETURN_IF_ERROR(CheckOwnFiles(path_));  // The user may have added one meanwhile.
+  MUSTER_RETURN_IF_ERROR(
+      CheckOwnFiles(path_, kModelFiles));  // The user may have added one meanwhile.
   const std::string owner = JobOfModel(path_);
   if (owner.empty() || owner == job_id) return absl::OkStatus();
   std::error_code ignored;

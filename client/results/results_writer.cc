@@ -7,6 +7,7 @@
 
 #include "client/explain/report.h"
 #include "client/render.h"
+#include "client/results/own_files.h"
 #include "client/terminal.h"
 #include "core/wire/json.h"
 #include "nlohmann/json.hpp"
@@ -177,6 +178,7 @@ absl::Status ResultsWriter::WriteTimes(const v1::Job& job) const {
 }
 
 absl::Status ResultsWriter::WriteWhole(const char* name, const std::string& bytes) const {
+  MUSTER_RETURN_IF_ERROR(CheckOwnFiles(folder_.path(), {&name, 1}));
   return WriteFile(folder_.path() / name, bytes, Durability::kUnsynced);
 }
 

@@ -8,13 +8,13 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "core/block.h"
 #include "core/dates.h"
 #include "fast_float/fast_float.h"
 #include "simdjson.h"
 #include "utf8proc.h"
-#include "absl/strings/str_cat.h"
 
 namespace muster {
 namespace {

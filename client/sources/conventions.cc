@@ -156,8 +156,8 @@ absl::StatusOr<std::optional<char>> Conventions::DecimalMark(Table& table, int c
 absl::StatusOr<std::optional<DayOrder>> Conventions::OrderOfDates(Table& table, int column,
                                                                   CellSpan cells) {
   const std::string& format = spec_.date_format;
-  // A format that begins with the year says nothing of dates that end with it.
-  if (!format.empty() && !format.starts_with("%Y") && !format.starts_with("%F"))
+  // A format that begins with the year, or names the month, says nothing of dates such as 1/2/2024.
+  if (format.find("%m") != std::string::npos && !format.starts_with("%Y"))
     return OrderOf(std::min(format.find("%d"), format.find("%e")) < format.find("%m"));
   const Evidence own = Weigh(cells, ReadDay);
   const std::optional<bool> day_first = Decide(own, table, ReadDay, day_first_);

@@ -67,8 +67,8 @@ size_t FooterSize(const Records& last, const CsvLayout& layout, std::string_view
     const Record& record = last[rows - 1];
     // With one column, "" is a row whose value is missing.
     if (layout.fields == 1 && record.end - record.begin > 2 && IsBlank(record)) break;
-    if (all_rows && layout.fields > 1 && record.size() >= layout.width &&
-        !HasMisfit(record, layout) && !IsProse(record)) {
+    if (all_rows && (layout.fields > 1 || !IsBlank(record)) && record.size() >= layout.width &&
+        !HasMisfit(record, layout)) {
       break;
     }
     size_t above = rows - 1;

@@ -48,6 +48,8 @@ class HeaderSearch {
     for (int c = 0; c < layout.fields; ++c) {
       const int values = CountIn(c, IsValue);
       layout.valued.push_back(values > 0 && values >= CountIn(c, IsWord));
+      has_units_.push_back(CountIn(c, [](std::string_view cell) { return !UnitOf(cell).empty(); }) >
+                           0);
     }
     layout.width = spec.header == false ? layout.fields : std::max(1, width_);
     valued_ = static_cast<int>(std::ranges::count(layout.valued, true));
@@ -125,8 +127,10 @@ class HeaderSearch {
     int values = 0;
     int words = 0;
     for (int c = 0; c < std::min(record.size(), layout_.fields); ++c) {
-      if (layout_.valued[c] && !IsMissingValue(record.cells[c]))
-        ++(IsValue(record.cells[c]) ? values : words);
+      const std::string_view cell = record.cells[c];
+      if (!layout_.valued[c] || IsMissingValue(cell)) continue;
+      // Above plain numbers, "90%" is a name.
+      ++(IsValue(cell) && (has_units_[c] || UnitOf(cell).empty()) ? values : words);
     }
     return {values, words};
   }
@@ -219,6 +223,7 @@ class HeaderSearch {
   const Records& records_;
   CsvLayout& layout_;
   std::vector<const Record*> rows_;
+  std::vector<bool> has_units_;  // For each column.
   int width_ = 0;
   int valued_ = 0;
 };
@@ -272,6 +277,9 @@ CsvLayout FindLayout(std::string_view text, size_t begin, const SourceSpec& spec
                               IsBlank);
   if (first < records.size() && (header == first || spec.header == true)) {
     first = TakeHeader(records, first, search, layout);
+  } else if (spec.keeps_all_rows && layout.fields > 1) {
+    while (first > 0 && IsBlank(records[first - 1]) && records[first - 1].size() == layout.fields)
+      --first;
   }
   layout.valued.resize(layout.fields);
   layout.data_begin = first == 0 ? begin : records[first - 1].end;

@@ -1,10 +1,12 @@
 #include "client/sources/encodings.h"
 
+#include <uchardet.h>
+
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <set>
 
-#include <uchardet.h>
 #include <unicode/ucnv.h>
 
 #include "absl/strings/str_split.h"
@@ -66,6 +68,13 @@ std::string DetectEncoding(std::string_view text) {
   return guess != kGuesses.end() && words.distinct.size() >= guess->second.least_words
              ? guess->second.encoding
              : "WINDOWS-1252";
+}
+
+bool PassesForUtf8(std::string_view text, const std::string& encoding) {
+  UErrorCode error = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer converter(ucnv_open(encoding.c_str(), &error));
+  return U_SUCCESS(error) != 0 && ucnv_getMaxCharSize(converter.getAlias()) > 1 &&
+         std::ranges::none_of(text, [](unsigned char byte) { return byte >= 0xE0; });
 }
 
 absl::StatusOr<std::shared_ptr<Decoder>> Decoder::Open(const std::string& encoding) {

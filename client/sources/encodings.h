@@ -14,6 +14,10 @@ namespace muster {
 // The likeliest encoding of a table's text that is neither ASCII nor a form of Unicode.
 std::string DetectEncoding(std::string_view text);
 
+// Whether `text` is likelier to be in `encoding` than UTF-8, though it is valid as both. Chinese,
+// Japanese and Korean take three bytes a character in UTF-8, and in their own encodings two.
+bool PassesForUtf8(std::string_view text, const std::string& encoding);
+
 // Turns a stream into UTF-8, a piece at a time.
 class Decoder {
  public:

@@ -44,8 +44,10 @@ TableOr OpenTable(ByteStream bytes, const SourceSpec& spec, Notes& notes) {
                    "itself, or send an Arrow IPC stream.");
   }
 
-  MUSTER_ASSIGN_OR_RETURN(TextStream text, TextStream::Open(std::move(bytes), spec.encoding,
-                                                            spec.trained.encoding, notes));
+  // One guess holds for all of a source's files, so that a word is the same in each.
+  const std::string likely = notes.encoding().empty() ? spec.trained.encoding : notes.encoding();
+  MUSTER_ASSIGN_OR_RETURN(TextStream text,
+                          TextStream::Open(std::move(bytes), spec.encoding, likely, notes));
   MUSTER_ASSIGN_OR_RETURN(start, text.Peek(kSniffedBytes));
   if (start.find('\0') != std::string_view::npos) {
     return Invalid(text.name(), ": it holds NUL bytes, so it is not text, Parquet or Arrow");

@@ -40,7 +40,7 @@ class Notes {
 
   int64_t bad_rows() const { return bad_rows_; }
 
-  // The last encoding that had to be guessed.
+  // The encoding that had to be guessed, if any.
   void NoteEncoding(std::string name) { encoding_ = std::move(name); }
   const std::string& encoding() const { return encoding_; }
 

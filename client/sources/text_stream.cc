@@ -55,7 +55,7 @@ absl::Status TextStream::Use(const std::string& encoding) {
 }
 
 absl::Status TextStream::Settle(std::string_view text) {
-  if (IsMostlyUtf8(text)) return Use("UTF-8");
+  if (IsMostlyUtf8(text) && (likely_.empty() || !PassesForUtf8(text, likely_))) return Use("UTF-8");
   MUSTER_RETURN_IF_ERROR(Use(likely_.empty() ? DetectEncoding(text) : likely_));
   notes_->NoteEncoding(encoding_);
   notes_->Add("encoding", [&] {

@@ -38,7 +38,7 @@ absl::StatusOr<bool> IsClassification(const Feature& target, const Vocabulary& v
 std::string Spelling(const Feature& target, const std::string& name) {
   const std::optional<double> number = CategoryNumber(name);
   return number && target.type != ColumnType::kText ? CategoryName(*number)
-                                                    : std::string(PlainBoolean(name));
+                                                    : WithPlainSpaces(PlainBoolean(name));
 }
 
 absl::StatusOr<std::vector<std::string>> ListedClasses(const v1::DataSpec& data,

@@ -9,8 +9,8 @@
 #include "core/dates.h"
 #include "core/hash.h"
 #include "core/permutation.h"
-#include "core/wording.h"
 #include "core/wire/series.h"
+#include "core/wording.h"
 
 namespace muster {
 namespace {
@@ -114,11 +114,6 @@ absl::Status TakeByGroup(const Holdout& holdout, const std::string& column, int6
   });
 }
 
-// Whether a time of day is followed by a zone.
-bool HasZone(std::string_view time) {
-  return time.find_first_of("ZzUG+-", time.find(':')) != std::string_view::npos;
-}
-
 absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, Selection& taken) {
   StoredDataset& dataset = holdout.dataset;
   const size_t place = dataset.PlaceOf(part.by());
@@ -154,6 +149,10 @@ absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, Select
 }
 
 }  // namespace
+
+bool HasZone(std::string_view time) {
+  return time.find_first_of("ZzUG+-", time.find(':')) != std::string_view::npos;
+}
 
 absl::StatusOr<double> FirstAfter(const std::string& text, const Column& column) {
   if (column.type == ColumnType::kNumber) {

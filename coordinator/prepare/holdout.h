@@ -9,6 +9,9 @@
 
 namespace muster {
 
+// Whether a time of day is followed by a zone.
+bool HasZone(std::string_view time);
+
 // The least value of a column of this type that is after `text`.
 absl::StatusOr<double> FirstAfter(const std::string& text, const Column& column);
 

@@ -27,6 +27,19 @@ absl::Status CheckPresent(const Block& block, size_t place, const Dataset& datas
   return absl::OkStatus();
 }
 
+// The times that fall into hours which are not on the grid.
+int64_t CountClosed(std::span<const Stamps> series, const SeriesFormat& format) {
+  int64_t closed = 0;
+  for (const Stamps& stamps : series.first(format.spacing.open.empty() ? 0 : series.size())) {
+    const Timeline timeline =
+        format.coarsened ? CalendarTimeline(format.spacing) : FitTimeline(stamps, format.spacing);
+    closed += std::ranges::count_if(stamps, [&](const Stamp& stamp) {
+      return timeline.IsClosed(stamp.time, format.coarsened);
+    });
+  }
+  return closed;
+}
+
 }  // namespace
 
 absl::Status SeriesReader::SettleTimeColumn() {
@@ -69,7 +82,8 @@ absl::Status SeriesReader::ReadStamps(Dictionary& names, std::vector<Stamps>& st
   keys.insert(keys.end(), times.begin(), times.end());
   const size_t file = dataset.PlaceOf(kPathColumn);
   const size_t zone = dataset.PlaceOf(kOffsetColumn);
-  const bool zoned = zone != none && dataset.columns()[zone].type == ColumnType::kNumber;
+  const bool zoned =
+      !format_.first_rules && zone != none && dataset.columns()[zone].type == ColumnType::kNumber;
   std::vector<bool> wanted(none + 1);
   for (const size_t place : keys) wanted[place] = true;
   wanted[file] = wanted[zone] = true;
@@ -78,8 +92,8 @@ absl::Status SeriesReader::ReadStamps(Dictionary& names, std::vector<Stamps>& st
   std::vector<uint32_t> files;
   const auto read = [&](const Block& block, std::span<const uint64_t> rows) -> absl::Status {
     for (const size_t place : keys) MUSTER_RETURN_IF_ERROR(CheckPresent(block, place, dataset));
-    ReadSeriesCodes(block, ids, names, owners);
-    ReadSeriesCodes(block, {&file, file == none ? 0U : 1U}, files_, files);
+    ReadSeriesCodes(block, ids, format_.first_rules, names, owners);
+    ReadSeriesCodes(block, {&file, file == none ? 0U : 1U}, /*verbatim=*/true, files_, files);
     stamps.resize(names.words().size());
     for (size_t row = 0; row < rows.size(); ++row) {
       RowTime at;
@@ -111,9 +125,22 @@ void SeriesReader::SettleClock(std::vector<Stamps>& stamps) {
   if (!format_.settled) {
     format_.local = KeepsLocalTime(stamps, local, Frequency::Parse(spec_.frequency()));
   }
-  on_local_clock_ =
-      format_.local || (format_.settled && format_.local_days && format_.spacing.Seconds() >= kDay);
+  // Training may have seen no zone, or only London's winter.
+  on_local_clock_ = format_.local || (format_.settled &&
+                                      (format_.spacing.Seconds() >= kDay ||
+                                       CountClosed(local, format_) < CountClosed(stamps, format_)));
   if (on_local_clock_) stamps = std::move(local);
+}
+
+Zone SeriesReader::ZoneOf(const Stamps& stamps) const {
+  Zone zone{.local = on_local_clock_};
+  if (offsets_.empty()) return zone;
+  for (const Stamp& stamp : stamps) {
+    if (zone.offsets.empty() || zone.offsets.rbegin()->second != offsets_[stamp.row]) {
+      zone.offsets[stamp.time] = offsets_[stamp.row];
+    }
+  }
+  return zone;
 }
 
 // Turns the times into seconds, sorts them, and settles their grid's spacing.
@@ -123,7 +150,7 @@ absl::Status SeriesReader::ConvertStamps(std::vector<Stamps>& stamps) {
                        dataset.columns()[dataset.PlaceOf(spec_.time())].type == ColumnType::kNumber;
   const bool infer = numbers && !spec_.has_time_unit() && (!format_.settled || format_.dated);
   std::string unit(spec_.has_time_unit() ? spec_.time_unit() : kNone);
-  if (infer) unit = InferTimeUnit(stamps, format_.time_unit);
+  if (infer) unit = InferTimeUnit(stamps, format_.time_unit, !format_.first_rules);
   if (numbers && !format_.settled) format_.time_unit = unit;
   if (numbers) summary_.set_time_unit(unit);
   double earliest = HUGE_VAL;
@@ -201,8 +228,10 @@ absl::Status SeriesReader::ReadTimes() {
 
   GridFiller filler(dataset, format_.attributes, format_.covariates, targets, attributes);
   values_ = static_cast<double>(dataset.rows()) * static_cast<double>(targets.size());
+  std::vector<Zone> zones;
   for (size_t s = 0; s < stamps.size(); ++s) {
     Stamps own = std::exchange(stamps[s], {});
+    zones.push_back(ZoneOf(own));
     if (!by_columns) members = {names.words()[s]};
     const auto known = std::ranges::find_if(
         members, [&](const std::string& name) { return parts_.before.contains(name); });
@@ -212,7 +241,9 @@ absl::Status SeriesReader::ReadTimes() {
     filler.Add(members, placing.timeline, own, placing.positions);
   }
   summary_.set_duplicates(filler.duplicates());
-  return filler.Fill(series_);
+  MUSTER_RETURN_IF_ERROR(filler.Fill(series_));
+  for (auto& [name, series] : series_) series.zone = zones[by_columns ? 0 : names.CodeOf(name)];
+  return absl::OkStatus();
 }
 
 }  // namespace muster

@@ -30,12 +30,14 @@ void DropEmpty(Parts& parts) {
 
 // Takes the points of each part from the time `from` on. With `periods`, a point stands for all the
 // time up to the next, and is taken if any of that is.
-Parts TakeFrom(double from, bool periods, Parts& rest) {
+// `in_utc` says on which clock `from` is, unless that is the grid's.
+Parts TakeFrom(double from, std::optional<bool> in_utc, bool periods, Parts& rest) {
   Parts taken = rest;
   for (size_t s = 0; s < rest.size(); ++s) {
     const Timeline& timeline = rest[s].series->timeline;
     const Range all = rest[s].points;
-    const double within = std::clamp(from, timeline.TimeOf(all.begin), timeline.TimeOf(all.end));
+    const double time = in_utc ? rest[s].series->zone.OnGrid(from, *in_utc) : from;
+    const double within = std::clamp(time, timeline.TimeOf(all.begin), timeline.TimeOf(all.end));
     rest[s].points.end = taken[s].points.begin =
         periods ? timeline.Floor(within) : timeline.Ceiling(within);
   }
@@ -57,6 +59,7 @@ bool Repeats(const Series& more, const Series& series, int64_t count) {
 // Overwrites and extends `series` with the points of `more` from the position `from` on.
 void Continue(const Series& more, int64_t from, Series& series) {
   series.GrowTo(more.Held().end, more.covariates.size());
+  series.zone.offsets.insert(more.zone.offsets.begin(), more.zone.offsets.end());
   for (int64_t at = std::max(from, more.first); at < more.Held().end; ++at) {
     const auto copy = [&](const auto& given, auto& own) {
       if (!std::isnan(given[at - more.first])) own[at - series.first] = given[at - more.first];
@@ -226,7 +229,7 @@ class SeriesPlanner {
     const absl::StatusOr<double> from = TimeAfter(part.after());
     MUSTER_RETURN_IF_ERROR(At(key, from.status()));
     const std::string span = SpanOf(rest);
-    Parts taken = TakeFrom(*from, format_.coarsened, rest);
+    Parts taken = TakeFrom(*from, HasZone(part.after()), format_.coarsened, rest);
     if (taken.empty()) return Invalid(key, ": no point is after ", part.after(), ": ", span);
     return taken;
   }
@@ -264,7 +267,8 @@ class SeriesPlanner {
     const bool timed = data_.series().time() != kNone;
     Parts earlier = test;
     Parts later =
-        timed ? TakeFrom(std::nextafter(until, HUGE_VAL), /*periods=*/false, earlier) : Parts();
+        timed ? TakeFrom(std::nextafter(until, HUGE_VAL), std::nullopt, /*periods=*/false, earlier)
+              : Parts();
     if (earlier.empty() || (chosen && !timed)) return;
     const std::string end = absl::StrCat(TimeText(until, format_.dated), ", where training ended");
     if (!chosen && !later.empty()) {

@@ -93,17 +93,19 @@ class TimeBuilder {
 
 }  // namespace
 
-std::string SeriesName(const Block& block, size_t row, std::span<const size_t> places) {
+std::string SeriesName(const Block& block, size_t row, std::span<const size_t> places,
+                       bool verbatim) {
   std::vector<std::string> ids;
   ids.reserve(places.size());
   for (const size_t place : places) {
-    ids.push_back(WithPlainSpaces(CategoryAt(block.columns[place], row)));
+    ids.push_back(CategoryAt(block.columns[place], row));
+    if (!verbatim) ids.back() = WithPlainSpaces(ids.back());
   }
   return JoinIds(ids);
 }
 
-void ReadSeriesCodes(const Block& block, std::span<const size_t> places, Dictionary& names,
-                     std::vector<uint32_t>& codes) {
+void ReadSeriesCodes(const Block& block, std::span<const size_t> places, bool verbatim,
+                     Dictionary& names, std::vector<uint32_t>& codes) {
   codes.assign(block.rows.size(), 0);
   if (places.empty()) return;
   // Names are slow to make, and a block has few.
@@ -121,7 +123,7 @@ void ReadSeriesCodes(const Block& block, std::span<const size_t> places, Diction
       continue;
     }
     const auto [entry, added] = known.try_emplace(key);
-    if (added) entry->second = names.CodeOf(SeriesName(block, row, places));
+    if (added) entry->second = names.CodeOf(SeriesName(block, row, places, verbatim));
     codes[row] = entry->second;
   }
 }

@@ -12,11 +12,13 @@
 // are among a dataset's columns, and the rows have a value in each.
 namespace muster {
 
-std::string SeriesName(const Block& block, size_t row, std::span<const size_t> places);
+// Unless it is `verbatim`, all kinds of space are one.
+std::string SeriesName(const Block& block, size_t row, std::span<const size_t> places,
+                       bool verbatim);
 
 // The code in `names` of each row's series. Without any place, all are 0.
-void ReadSeriesCodes(const Block& block, std::span<const size_t> places, Dictionary& names,
-                     std::vector<uint32_t>& codes);
+void ReadSeriesCodes(const Block& block, std::span<const size_t> places, bool verbatim,
+                     Dictionary& names, std::vector<uint32_t>& codes);
 
 // Fails unless these columns give a time: a date or a year, and then ever smaller parts.
 absl::Status CheckTimeParts(std::span<const Column> columns, std::span<const size_t> places);

@@ -32,7 +32,7 @@ SeriesFormat SeriesFormat::Of(const v1::DataSpec& data, const v1::Schema& schema
   format.dated = schema.series().dated();
   format.coarsened = schema.series().coarsened();
   format.local = schema.series().local();
-  format.local_days = schema.series().has_local();
+  format.first_rules = !schema.series().has_local();
   format.time_unit = schema.series().time_unit();
   format.spacing = SpacingOf(data.series(), schema.series());
   return format;
@@ -170,8 +170,8 @@ absl::StatusOr<SeriesReader::Placing> SeriesReader::Place(const std::string& nam
   if (continues) {
     placing.timeline = earlier->second.timeline;
   } else {
-    placing.timeline =
-        coarsened_ ? CalendarTimeline(format_.spacing) : FitTimeline(stamps, format_.spacing);
+    placing.timeline = coarsened_ ? CalendarTimeline(format_.spacing)
+                                  : FitTimeline(stamps, format_.spacing, !format_.first_rules);
   }
   const Timeline& timeline = placing.timeline;
   const double first_time = stamps.front().time;

@@ -23,9 +23,10 @@ struct SeriesFormat {
   Frequency spacing;
   bool coarsened = false;  // The grid is coarser than the rows, which fall into its periods.
 
-  bool local = false;      // Times are those of the rows' own clocks.
-  bool local_days = true;  // So they are on any grid of days or longer.
-  std::string time_unit;   // Of the first source, if its times were numbers.
+  bool local = false;  // Times are those of the rows' own clocks.
+  // A model of format version 1 knows no zones and few forms of digits, and tells spaces apart.
+  bool first_rules = false;
+  std::string time_unit;  // Of the first source, if its times were numbers.
 
   // `schema` has `series` if it is a trained model's.
   static SeriesFormat Of(const v1::DataSpec& data, const v1::Schema& schema);
@@ -70,6 +71,7 @@ class SeriesReader {
   absl::Status ReadStamps(Dictionary& names, std::vector<Stamps>& stamps);
   absl::Status ConvertStamps(std::vector<Stamps>& stamps);
   void SettleClock(std::vector<Stamps>& stamps);
+  Zone ZoneOf(const Stamps& stamps) const;
   absl::Status CheckOverlaps(const Dictionary& names, const std::vector<Stamps>& stamps) const;
 
   absl::StatusOr<size_t> Find(const std::string& column) const;

@@ -24,6 +24,16 @@ std::pair<size_t, std::string_view> TakePiece(std::string_view& text) {
 
 }  // namespace
 
+double Zone::OnGrid(double time, bool in_utc) const {
+  if (offsets.empty() || local != in_utc) return time;
+  const auto shifted_as_at = [&](double near) {
+    const auto next = offsets.upper_bound(near);
+    const int32_t offset = (next == offsets.begin() ? next : std::prev(next))->second;
+    return time + (local ? offset : -offset);
+  };
+  return shifted_as_at(shifted_as_at(time));
+}
+
 Range Series::Observed() const {
   Range observed = Held();
   while (observed.size() > 0 && std::isnan(TargetAt(observed.end - 1))) --observed.end;

@@ -12,6 +12,15 @@
 
 namespace muster {
 
+// The offsets from UTC that a series' rows came with.
+struct Zone {
+  bool local = false;                 // Whether its grid is on the rows' clocks, and not UTC.
+  std::map<double, int32_t> offsets;  // Each holds from a time of the grid on. Empty for UTC.
+
+  // The grid's time for one that is in UTC, or else on the rows' clocks.
+  double OnGrid(double time, bool in_utc) const;
+};
+
 // One series on its grid, in memory. Ranges are of its timeline's positions, and NaN is a gap.
 struct Series {
   Timeline timeline;
@@ -19,6 +28,7 @@ struct Series {
   std::vector<double> target;
   std::vector<std::vector<float>> covariates;  // Each is a column of an Attribute's values.
   std::vector<double> statics;
+  Zone zone;
 
   Range Held() const { return {first, first + std::ssize(target)}; }
   // From the target's first value to its last. Empty if it has none.

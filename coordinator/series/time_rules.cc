@@ -158,11 +158,10 @@ std::optional<Frequency> InferSpacing(std::span<const Stamps> series, bool dated
   return Frequency{.count = distance};
 }
 
-Timeline FitTimeline(const Stamps& stamps, const Frequency& spacing) {
+Timeline FitTimeline(const Stamps& stamps, const Frequency& spacing, bool evenings) {
   if (spacing.unit == Unit::kMonth) return FitMonths(stamps, spacing);
   double phase = FitPhase(stamps, spacing.unit == Unit::kSecond ? spacing.count : kDay);
-  if (spacing.unit == Unit::kBusinessDay) {
-    // Midnights east of Greenwich are the evenings of Sunday to Thursday in UTC.
+  if (spacing.unit == Unit::kBusinessDay && evenings) {
     const auto on_weekends = [&](double shift) {
       return std::ranges::count_if(stamps,
                                    [=](const Stamp& at) { return IsWeekend(at.time + shift); });

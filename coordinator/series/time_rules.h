@@ -50,8 +50,9 @@ void SortStamps(Stamps& stamps);
 // if no series has two times.
 std::optional<Frequency> InferSpacing(std::span<const Stamps> series, bool dated);
 
-// The grid that passes through most of a series' times, or nearest to them.
-Timeline FitTimeline(const Stamps& stamps, const Frequency& spacing);
+// The grid that passes through most of a series' times, or nearest to them. With `evenings`, a
+// business day may begin on the evening before, as one east of Greenwich does in UTC.
+Timeline FitTimeline(const Stamps& stamps, const Frequency& spacing, bool evenings = true);
 
 // The grid whose points begin the calendar's hours, days, weeks (on Monday) or months.
 Timeline CalendarTimeline(const Frequency& spacing);

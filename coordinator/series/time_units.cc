@@ -70,9 +70,11 @@ std::vector<std::string> TimeUnits() {
   return units;
 }
 
-std::string InferTimeUnit(std::span<const Stamps> series, const std::string& trained) {
+std::string InferTimeUnit(std::span<const Stamps> series, const std::string& trained,
+                          bool all_forms) {
   if (std::ranges::count(kDigitForms, trained) > 0 && AreDates(series, trained)) return trained;
-  for (const std::string_view form : kDigitForms) {
+  for (const std::string_view form :
+       std::span(kDigitForms).first(all_forms ? kDigitForms.size() : 2)) {
     if (AreDates(series, form)) return std::string(form);
   }
   std::vector<double> times;

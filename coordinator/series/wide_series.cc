@@ -139,8 +139,8 @@ absl::Status SeriesReader::ReadRows() {
         return Invalid("row ", rows[row] + 1, " has no value in column \"",
                        dataset.columns()[id].name, "\"");
       }
-      const std::string name =
-          ids.empty() ? absl::StrCat(rows[row] + 1) : SeriesName(block, row, ids);
+      const std::string name = ids.empty() ? absl::StrCat(rows[row] + 1)
+                                           : SeriesName(block, row, ids, format_.first_rules);
       MUSTER_RETURN_IF_ERROR(ReadRow(block, row, columns, times, name));
       Series& series = series_.at(name);
       for (const std::vector<double>& values : statics) series.statics.push_back(values[row]);

@@ -30,7 +30,9 @@ TEST_F(ValuesTest, AStrayWordIsAnErrorAtItsLineAndNotACategory) {
 TEST_F(ValuesTest, LabelsThatDifferOnlyAsTextStayApart) {
   for (const ColumnHint hint : {ColumnHint::kLabels, ColumnHint::kClasses}) {
     hint_ = hint;
-    EXPECT_EQ(Must(Read({"v,n\n1.1,01\n1.10,02\n"})), (Rows{"v n", "'1.1' '01'", "'1.10' '02'"}));
+    EXPECT_EQ(Must(Read({"v,n\n1.1,01\n1.10,02\n"})),
+              hint == ColumnHint::kClasses ? (Rows{"v n", "'1.1' '01'", "'1.10' '02'"})
+                                           : (Rows{"v n", "'1.1' 1", "'1.10' 2"}));
     EXPECT_EQ(Must(Read({"v,n\n10,0\n20,0.5\n"})), (Rows{"v n", "10 0", "20 0.5"}));
     EXPECT_EQ(Must(Read({"v,n\n9007199254740993,1\n"})).back(), "'9007199254740993' 1");
   }

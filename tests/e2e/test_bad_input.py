@@ -130,14 +130,15 @@ def test_gaps_and_look_alike_labels_get_a_notice(pool, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spelling", "notice"),
-    [("${}.50", 'column "x" looks like numbers, but'), ("id{}", 'column "x" has 30 categories in')],
+    ("values", "notice"),
+    [
+        ([*range(40), *"abcdefghijkl"], 'column "x" looks like numbers, but'),
+        ([f"id{n % 30}" for n in range(31)], 'column "x" has 30 categories in'),
+    ],
 )
-def test_amounts_and_ids_that_become_categories_get_a_notice(pool, tmp_path, spelling, notice):
+def test_numbers_and_ids_that_become_categories_get_a_notice(pool, tmp_path, values, notice):
     (tmp_path / "job.yaml").write_text(HEAD)
-    (tmp_path / "rows.csv").write_text(
-        csv_text("xy", [(spelling.format(n), n % 2) for n in range(30)])
-    )
+    (tmp_path / "rows.csv").write_text(csv_text("xy", [(x, n % 2) for n, x in enumerate(values)]))
     (got,) = pool.submit(tmp_path / "job.yaml", {}, "--dry-run").lines[0]["notices"]
     assert notice in got
 

@@ -94,6 +94,25 @@ def test_unbroken_hours_stay_even_when_the_clocks_change(pool, tmp_path):
     assert (found["points"], found["duplicates"], found["gaps"]) == (400, 0, 0)
 
 
+def test_opening_hours_that_were_learned_in_londons_winter_hold_in_its_summer(pool, tmp_path):
+    table = wave(opening_hours(119).tz_localize("Europe/London"))
+    trained = pool.submit(series_job(tmp_path, table[table.time < "2024-03-30"], series=ONE))
+    table.to_csv(tmp_path / "later.csv", index=False)
+    ahead = pd.to_datetime(forecast(pool, trained, tmp_path / "later.csv").time)
+    assert ahead.dt.tz_localize(None)[0] == pd.Timestamp("2024-04-29 09:00")
+
+
+@pytest.mark.parametrize("hours", ["all", "opening"])
+@pytest.mark.parametrize("after", ["2024-03-20", "2024-03-20T17:30Z"])
+def test_a_split_is_on_the_rows_clocks_unless_it_names_a_zone(pool, tmp_path, hours, after):
+    times = pd.date_range("2024-03-01", "2024-03-23", freq="h", tz="America/New_York")
+    if hours == "opening":
+        times = opening_hours(84).tz_localize("America/New_York")
+    run = pool.submit(series_job(tmp_path, wave(times), series=ONE, test={"after": after}))
+    later = times > after if "Z" in after else times >= "2024-03-21"
+    assert run.finished["test"]["points"] == later.sum()
+
+
 def test_chance_gaps_close_no_hour_and_the_full_calendar_can_be_asked_for(pool, tmp_path):
     table = wave(pd.date_range("2024-01-01", periods=500, freq="h"))
     gappy = table.drop(table[1:-1].sample(150, random_state=0).index)

@@ -61,7 +61,9 @@ def test_a_pipe_that_ends_in_a_line_where_a_buffer_does_is_refused():
     cuts = [cut for cut in range(4096, 61 * 4096, 4096) if text[cut - 1] != "\n"]
     assert len(cuts) > 50
     for cut in cuts:
-        assert "writer seems to have died" in muster("inspect", "-", stdin=text[:cut], code=2).stderr
+        assert (
+            "writer seems to have died" in muster("inspect", "-", stdin=text[:cut], code=2).stderr
+        )
     assert muster("inspect", "-", "--json", stdin=text[:-1]).lines[0]["rows"] == 20_000
 
 

@@ -86,6 +86,18 @@ def test_neither_the_token_nor_a_row_crosses_the_network_in_the_clear(
     assert [secret.encode() in packets for secret in (TOKEN, ROW)] == [insecure] * 2
 
 
+def test_a_worker_follows_a_coordinator_that_comes_back_with_tls_or_without(tmp_path):
+    with closing(Network(1)) as network, closing(Cluster(tmp_path, prefix=network.on(0))) as head:
+        head.add_workers(prefix=network.on(0))
+        loopback = head.address
+        for host in ("0.0.0.0", "127.0.0.1"):
+            head.coordinator.stop()
+            head.address = loopback.replace("127.0.0.1", host)
+            head.start_coordinator()
+            head.address = loopback
+            assert head.submit(line_job(tmp_path)).finished["state"] == "succeeded"
+
+
 def test_the_listener_decides_on_tls_and_other_clients_get_its_ca(tmp_path, monkeypatch):
     with closing(Network(1)) as network:
         head = Cluster(tmp_path, host="0.0.0.0", prefix=network.on(0))

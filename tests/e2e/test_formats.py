@@ -30,6 +30,8 @@ def test_a_results_folder_predicts_and_resumes(stored, name):
     run = muster("run", stored / f"{name}.yaml", "--json", *flags)
     assert run.epochs[0]["epoch"] == run.events("resumed")[0]["epoch"] + 1 > 2
     assert list(pd.read_csv(stored / name / "metrics.csv").epoch) == [1, 2, 3, 4, 5]
+    again = muster("run", stored / f"{name}.yaml", "--json", *flags[:-1], "train.epochs=6")
+    assert [epoch["epoch"] for epoch in again.epochs] == [6]
 
 
 @pytest.mark.parametrize("name", ["table", "series"])

@@ -77,6 +77,48 @@ def test_a_glob_leaves_out_the_files_of_another_split(pool, tmp_path, test):
     assert [run.finished[split]["num_samples"] for split in ("validation", "test")] == [20, 40]
 
 
+def test_a_glob_from_the_environment_leaves_them_out_too(pool, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRAIN", "*.csv")
+    for name, rows in {"a": 100, "test": 40}.items():
+        line_table(rows).to_csv(tmp_path / f"{name}.csv", index=False)
+    run = pool.submit(table_job(tmp_path, "${TRAIN}", test="test.csv"))
+    assert run.epochs[0]["num_samples"] == 100
+
+
+def test_bytes_that_would_pass_for_utf8_keep_the_encoding_of_training(pool, tmp_path):
+    table = pd.DataFrame({"sex": ["男", "女"] * 50, "y": [0.5, 9.5] * 50})
+    table.to_csv(tmp_path / "rows.csv", index=False, encoding="gbk")
+    trained = pool.submit(table_job(tmp_path, {"path": "rows.csv", "encoding": "GBK"}))
+    for encoding in ("gbk", "utf-8"):
+        (tmp_path / "new.csv").write_text("sex\n女\n", encoding=encoding)
+        found = predicted_numbers(pool, trained, tmp_path / "new.csv")
+        assert found == pytest.approx([9.5], abs=0.2)
+
+
+def test_predict_skips_no_bad_row_unless_it_is_told_to(pool, tmp_path):
+    line_table().to_csv(tmp_path / "rows.csv", index=False)
+    trained = pool.submit(table_job(tmp_path, {"path": "rows.csv", "on_bad_row": "skip"}))
+    (tmp_path / "new.csv").write_text("x,n\n1,1\nabc,2\n3,3\n")
+    flags = ["--data", tmp_path / "new.csv", "--out", "-"]
+    refused = pool.muster("predict", trained.finished["job_id"], *flags, code=2)
+    assert "new.csv:3" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("train", "target", "new"),
+    [
+        ("kind,y\n" + "Total,1.5\nPart,0.5\n" * 20, "y", "kind\nPart\nTotal\n"),
+        ("1,2,0.5\n2,1,1.5\n" * 20, "c3", ",,\n1,2,\n"),
+    ],
+    ids=["one column", "no header"],
+)
+def test_first_and_last_rows_get_their_predictions(pool, tmp_path, train, target, new):
+    (tmp_path / "rows.csv").write_text(train)
+    (tmp_path / "new.csv").write_text(new)
+    trained = pool.submit(table_job(tmp_path, target=target))
+    assert len(predictions(pool, trained, tmp_path / "new.csv")) == 2
+
+
 def write_with_index(table, folder, form):
     if form == "parquet":
         table.set_axis(np.arange(len(table)) ** 2).to_parquet(folder / "rows")
@@ -103,7 +145,9 @@ def test_an_index_or_an_id_is_no_feature(pool, tmp_path, form):
 
 
 def test_text_that_each_row_has_to_itself_is_no_feature_unless_it_is_listed(pool, tmp_path):
-    line_table().assign(key=[f"k{n}" for n in range(400)]).to_csv(tmp_path / "rows.csv", index=False)
+    line_table().assign(key=[f"k{n}" for n in range(400)]).to_csv(
+        tmp_path / "rows.csv", index=False
+    )
     run = pool.submit(table_job(tmp_path))
     assert run.events("started")[0]["features"] == 1
     assert 'left out column "key" as an id' in notices(run)
@@ -141,7 +185,10 @@ def test_a_split_by_time_ends_a_month_on_the_rows_own_clocks(pool, tmp_path, zon
     split = {"after": "2024-09", "by": "at"}
     for name in ("rows.csv", "rows.parquet"):
         run = pool.submit(table_job(tmp_path, name, test=split))
-        assert (run.finished["test"]["num_samples"], run.events("started")[0]["features"]) == (48, 1)
+        assert (run.finished["test"]["num_samples"], run.events("started")[0]["features"]) == (
+            48,
+            1,
+        )
     job = muster.Cluster(pool.address).submit(train=table, target="y", test=split)
     assert job.wait()["test"]["num_samples"] == 48
     moment = "2024-09-30T23:30Z"

@@ -62,7 +62,9 @@ def test_a_class_that_the_data_lacks_renumbers_no_other(shared):
 
 def test_labels_from_one_are_numbered_from_zero_if_the_outputs_end_before_them(shared):
     net = nn.Linear(4, 3)
-    job = shared.submit(model=net, train=(X, CLASSES + 1), target="y", task="classification", **STEPS)
+    job = shared.submit(
+        model=net, train=(X, CLASSES + 1), target="y", task="classification", **STEPS
+    )
     assert_same_weights(fitted(net, job), train_in_pytorch(net, sgd, X, CLASSES, 32, 2))
 
 
@@ -83,7 +85,12 @@ class OwnLoss(nn.Linear):
 def test_a_models_own_loss_is_found_by_its_key_and_gets_the_labels_as_they_are(shared):
     net, labels = OwnLoss(4, 5), torch.tensor([-100, 1, 4])[CLASSES]
     job = shared.submit(
-        model=net, train={"x": X, "y": labels}, target="y", task="classification", loss="model", **STEPS
+        model=net,
+        train={"x": X, "y": labels},
+        target="y",
+        task="classification",
+        loss="model",
+        **STEPS,
     )
     theirs = by_hand(net, lambda net, rows: net(X[rows], labels[rows])["loss"].mean())
     assert_same_weights(fitted(net, job), theirs)
@@ -142,6 +149,39 @@ def test_the_logits_are_found_among_the_outputs_or_asked_for(shared, wrap, outpu
         net, lambda net, rows: functional.cross_entropy(net.head(net.body(X[rows])), CLASSES[rows])
     )
     assert_same_weights(fitted(net, shared.submit(**keys, output=output)), theirs)
+
+
+def test_features_are_never_taken_for_logits_by_their_width(shared):
+    net = TwoOutputs(lambda hidden, logits: (logits, hidden.repeat(1, 9)))
+    labels = CLASSES.clamp(1, 2) + 1
+    with pytest.raises(muster.JobFailed, match=r"several tensors.*model\.output"):
+        shared.submit(model=net, train=(X, labels), target="y", task="classification").wait()
+
+
+def test_one_logit_is_found_before_its_features(shared):
+    net, labels = TwoOutputs(lambda hidden, logits: (logits[:, :1], hidden)), CLASSES.clamp(0, 1)
+
+    def loss(net, rows):
+        return functional.binary_cross_entropy_with_logits(
+            net(X[rows])[0][:, 0], labels[rows] * 1.0
+        )
+
+    job = shared.submit(model=net, train=(X, labels), target="y", **STEPS)
+    assert_same_weights(fitted(net, job), by_hand(net, loss))
+
+
+def test_the_sigmoid_of_a_frozen_model_is_found_too(pool, tmp_path):
+    net = nn.Sequential(nn.Linear(4, 1), nn.Sigmoid()).requires_grad_(False)
+    labels = (net(X)[:, 0] > 0.5).long()
+    job = tensor_job(tmp_path, net, X, labels, data={"test": "rows.parquet"})
+    assert pool.muster("evaluate", job, "--json").finished["test"]["accuracy"] == 1
+
+
+def test_saving_a_job_replaces_no_file(shared, tmp_path):
+    (tmp_path / "model.safetensors").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"model\.safetensors"):
+        shared.submit(train=(X, X[:, 0]), target="y").save(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 class WithOptions(nn.Linear):
@@ -207,7 +247,10 @@ def warm_up(net, x):
     ("bend", "message"),
     [
         (lambda _, x: x * random.random(), "Draw random numbers with torch"),
-        (lambda _, x: x + torch.tensor(np.random.rand(4)).float(), "Draw random numbers with torch"),
+        (
+            lambda _, x: x + torch.tensor(np.random.rand(4)).float(),
+            "Draw random numbers with torch",
+        ),
         (lambda _, x: -x if random.random() < 0.5 else x, "Draw random numbers with torch"),
         (warm_up, r"self\.calls.*register_buffer"),
         (lambda _, x: x.view(len(x), -1), r"len\(x\)"),

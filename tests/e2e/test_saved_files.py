@@ -79,8 +79,27 @@ def test_text_in_an_old_encoding_keeps_its_letters(pool, tmp_path, encoding, wor
     assert sorted(run.finished["test"]["classes"]) == sorted(words)
 
 
+def test_the_files_of_a_glob_share_one_encoding(tmp_path):
+    words = [f"{n} {word}" for n in range(7) for word in ("Łódź", "Gdańsk", "Świdnica")]
+    for name, some in {"a": words * 20, "b": words[:2]}.items():
+        table = pd.DataFrame({"x": 0.5, "city": some})
+        table.to_csv(tmp_path / f"{name}.csv", index=False, encoding="cp1250")
+    assert columns(tmp_path / "*.csv")["city"]["distinct"] == len(words)
+
+
+def test_percentages_above_plain_numbers_are_names(tmp_path):
+    (tmp_path / "rows.csv").write_text("10%,50%,90%,y\n" + "1.5,2.5,4,7\n" * 20)
+    assert list(columns(tmp_path / "rows.csv")) == ["10%", "50%", "90%", "y"]
+
+
+def test_a_format_with_a_months_name_settles_no_order_of_days(tmp_path):
+    (tmp_path / "rows.csv").write_text("day,y\n01/02/2024,1.5\n")
+    found = columns({"path": str(tmp_path / "rows.csv"), "date_format": "%b %d %Y"})
+    assert found["day"]["ambiguous"]
+
+
 def test_quotes_that_are_only_text_stay_text(tmp_path):
-    texts = ['"Hi, he said', 'plain', 'she is 5" tall"', '"Yes" or no'] * 25
+    texts = ['"Hi, he said', "plain", 'she is 5" tall"', '"Yes" or no'] * 25
     path = tmp_path / "rows.tsv"
     path.write_text("label\ttext\n" + "".join(f"{n % 2}\t{t}\n" for n, t in enumerate(texts)))
     assert (inspect(path)["rows"], columns(path)["text"]["distinct"]) == (100, 4)
@@ -198,7 +217,9 @@ def test_stray_values_of_a_feature_do_not_spoil_the_model(pool, tmp_path, shape)
     signal = random.normal(size=900)
     if shape == "rare with an outlier":
         signal *= random.random(900) < 0.2
-    table = pd.DataFrame({"x": np.exp(2 * signal) if shape == "log-normal" else signal, "y": signal})
+    table = pd.DataFrame(
+        {"x": np.exp(2 * signal) if shape == "log-normal" else signal, "y": signal}
+    )
     if shape != "log-normal":
         table.loc[7, "x"] = 9999
     table[:600].to_csv(tmp_path / "rows.csv", index=False)

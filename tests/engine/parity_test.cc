@@ -2,10 +2,10 @@
 
 #include <array>
 #include <numeric>
+#include <set>
 
 #include "tests/engine/fixtures.h"
 #include "worker/engine/device/device.h"
-#include <set>
 
 namespace muster {
 namespace {

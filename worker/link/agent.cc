@@ -62,10 +62,14 @@ class LinkAgent : public Agent {
                                 " refused: ", status.message()));
         _exit(kExitUnreachable);
       }
-      if (absl::IsNotFound(status)) {
-        log_.Warning("the coordinator does not know this worker any more; registering again");
+      const bool moved = absl::IsUnavailable(status) && client_->TransportHasChanged();
+      if (moved || absl::IsNotFound(status)) {
+        log_.Warning(moved
+                         ? "the coordinator has turned TLS on or off; registering again"
+                         : "the coordinator does not know this worker any more; registering again");
         while (!LeaveSeat()) {
         }
+        if (moved) client_->Disconnect();
         registration_.Clear();
         continue;
       }

@@ -45,11 +45,13 @@ struct WorkerClient::Channels {
   v1::BlobService::Stub blobs{bulk_channel};
   Stub bulk;
   Stub heartbeats;
+  bool has_tls;
 
   explicit Channels(const Endpoint& coordinator)
       : bulk_channel(Connect(coordinator, "worker")),
         bulk(bulk_channel),
-        heartbeats(Connect(coordinator, "worker")) {}
+        heartbeats(Connect(coordinator, "worker")),
+        has_tls(!coordinator.access.tls_ca.empty()) {}
 
   template <typename Method, typename Request>
   auto Persist(Method method, const Request& request, const std::stop_token& stop) {
@@ -75,6 +77,14 @@ absl::StatusOr<v1::HeartbeatResponse> WorkerClient::Heartbeat(const v1::Heartbea
                                                               absl::Duration timeout) {
   return Call(channels_->heartbeats, &Stub::Heartbeat, request, CallContext(timeout));
 }
+
+bool WorkerClient::TransportHasChanged() const {
+  if (channels_ == nullptr) return false;
+  const absl::StatusOr<Endpoint> settled = SettleTransport(coordinator_, absl::Seconds(1));
+  return settled.ok() && settled->access.tls_ca.empty() == channels_->has_tls;
+}
+
+void WorkerClient::Disconnect() { channels_.reset(); }
 
 absl::StatusOr<v1::BeginAttemptResponse> WorkerClient::BeginAttempt(
     const v1::BeginAttemptRequest& request, const std::stop_token& stop) {

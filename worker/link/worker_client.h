@@ -30,6 +30,11 @@ class WorkerClient {
   absl::StatusOr<v1::HeartbeatResponse> Heartbeat(const v1::HeartbeatRequest& request,
                                                   absl::Duration timeout = kHeartbeatTimeout);
 
+  // Whether the coordinator is back with TLS where it had none, or the other way round.
+  bool TransportHasChanged() const;
+  // Has Register settle the transport anew. No other call may be under way.
+  void Disconnect();
+
   // These try again for as long as the coordinator is away.
   absl::Status Report(const v1::ReportRequest& request, const std::stop_token& stop);
   absl::StatusOr<v1::BeginAttemptResponse> BeginAttempt(const v1::BeginAttemptRequest& request,

@@ -96,12 +96,12 @@ class Job:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Waits for the job, and writes what `muster evaluate` and `muster predict` need."""
-        if Path(folder, "model.json").exists():
-            raise FileExistsError(f"{folder} holds a model already")
-        files = self._files()
+        files = {Path(folder, Path(name).name): bytes_ for name, bytes_ in self._files().items()}
+        if taken := [str(path) for path in files if path.exists()]:
+            raise FileExistsError(f"{folder} holds a model already: {', '.join(taken)}")
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for name in sorted(files, key=lambda name: name == "model.json"):
-            Path(folder, Path(name).name).write_bytes(files[name])
+        for path in sorted(files, key=lambda path: path.name == "model.json"):
+            path.write_bytes(files[path])
 
     def _keep_weights(self) -> None:
         """For a cluster that is about to end."""

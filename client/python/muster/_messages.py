@@ -1,6 +1,5 @@
 """The API's messages, which come from the coordinator itself through gRPC's reflection."""
 
-import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -24,12 +23,12 @@ class Messages:
 
     def __init__(self, ask: Callable[[bytes], bytes]) -> None:
         self._pool = descriptor_pool.DescriptorPool()
-        self._lock = threading.Lock()  # Two threads could each make a class for one message.
-        self._pool.Add(text_format.Parse(_REFLECTION_FILE, descriptor_pb2.FileDescriptorProto()))
+        self._classes: dict[str, Any] = {}
+        self._add(text_format.Parse(_REFLECTION_FILE, descriptor_pb2.FileDescriptorProto()))
         files = {}
         for service in ("muster.v1.ClientService", "muster.v1.BlobService"):
-            answer = ask(self._named("Ask")(symbol=service).SerializeToString())
-            for raw in self._named("Answer").FromString(answer).found.files:
+            answer = ask(self._classes["Ask"](symbol=service).SerializeToString())
+            for raw in self._classes["Answer"].FromString(answer).found.files:
                 file = descriptor_pb2.FileDescriptorProto.FromString(raw)
                 files[file.name] = file
 
@@ -37,17 +36,22 @@ class Messages:
             if file := files.pop(name, None):
                 for dependency in file.dependency:
                     add(dependency)
-                self._pool.Add(file)
+                self._add(file)
 
         for name in list(files):
             add(name)
 
     def __getitem__(self, name: str) -> Any:
-        return self._named(f"muster.v1.{name}")
+        return self._classes[f"muster.v1.{name}"]
 
-    def _named(self, name: str) -> Any:
-        with self._lock:
-            return message_factory.GetMessageClass(self._pool.FindMessageTypeByName(name))
+    def _add(self, file: Any) -> None:
+        """Keeps every class. Left to protobuf, one may be collected while another thread uses it."""
+        self._pool.Add(file)
+        waiting = list(self._pool.FindFileByName(file.name).message_types_by_name.values())
+        while waiting:
+            message = waiting.pop()
+            self._classes[message.full_name] = message_factory.GetMessageClass(message)
+            waiting += message.nested_types
 
 
 def to_plain(message: Any) -> Any:

@@ -53,21 +53,23 @@ const Output& Choose(const UserModel& model, const std::vector<Output>& outputs,
   std::vector<const Output*> named;
   std::vector<const Output*> fitting;
   int exact = 0;
+  int by_row = 0;
   for (const Output& output : outputs) {
     if (output.name == wanted) return output;
     all.push_back(&output);
     if (!model.output && output.name.ends_with("." + wanted)) named.push_back(&output);
     const int64_t width = WidthOf(output.tensor, rows);
     if (FitsExactly(model, width) || HoldsLabels(model, width)) fitting.push_back(&output);
-    exact += width == model.outputs() ? 1 : 0;
+    exact += FitsExactly(model, width) ? 1 : 0;
+    by_row += width > 0 ? 1 : 0;
   }
   if (model.output) Refuse("model.output is ", Quoted(wanted), ", but it returns ", Listed(all));
   if (named.size() == 1) return *named.front();
-  if (fitting.size() == 1) return *fitting.front();
-  // Features that follow the logits are wide enough for any label, and no cause for doubt.
-  if (fitting.empty() || (exact == 1 && WidthOf(first.tensor, rows) == model.outputs()))
+  // Features are wide enough for any label, so width alone does not make a tensor the logits.
+  if (fitting.size() == 1 && (exact == 1 || by_row == 1)) return *fitting.front();
+  if (fitting.empty() || (exact == 1 && FitsExactly(model, WidthOf(first.tensor, rows))))
     return first;
-  Refuse("it returns several tensors that may be the ", wanted, ": ", Listed(fitting),
+  Refuse("it returns several tensors that may be the ", wanted, ": ", Listed(all),
          ". Name the right one in model.output.");
 }
 

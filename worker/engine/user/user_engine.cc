@@ -218,11 +218,14 @@ class UserEngine : public Engine {
 
   absl::Status TryOn(float value) {
     const Batch batch = MadeUp(std::min<int64_t>({3, training_rows_, predicting_rows_}), value);
-    absl::Status status = Do(
-        [&] { model_.schema.target.categories = ClassesOf(model_, training_.Probe(batch).width); });
+    OutputReading reading;
+    absl::Status status = Do([&] {
+      reading = training_.Probe(batch);
+      model_.schema.target.categories = ClassesOf(model_, reading.width);
+    });
     if (status.ok()) status = Accumulate(batch, 0).status();
     status.Update(ClearGradients());
-    if (status.ok()) status = Do([&] { evaluation_.Probe(batch); });
+    if (status.ok()) status = Do([&] { evaluation_.Probe(batch, reading); });
     std::vector<float> outputs;
     return status.ok() ? Predict(batch, outputs) : status;
   }

@@ -189,7 +189,7 @@ at::Tensor UserPasses::FeatureVector(const Batch& batch, Range rows) const {
   return vectors;
 }
 
-std::vector<Output> UserPasses::Run(const Batch& batch, Range rows) {
+std::vector<Output> UserPasses::Run(const Batch& batch, Range rows, bool tracked) {
   std::vector<at::Tensor> arguments(program_->arguments().size());
   for (const Input& input : inputs_) {
     std::vector<int64_t> sizes = input.sizes;
@@ -209,6 +209,7 @@ std::vector<Output> UserPasses::Run(const Batch& batch, Range rows) {
     // A copy, because the model may change it.
     values = values.to(device_, input.type, /*non_blocking=*/false, /*copy=*/true,
                        at::MemoryFormat::Contiguous);
+    if (tracked && values.is_floating_point()) values = values.requires_grad_().clone();
     arguments[input.argument] = values.sizes() == sizes ? values : values.view(sizes);
   }
   return program_->Run(arguments);
@@ -218,9 +219,19 @@ at::Tensor UserPasses::Forward(const Batch& batch, Range rows) {
   return Shaped(model_, reading_, Run(batch, rows), rows.size());
 }
 
-const OutputReading& UserPasses::Probe(const Batch& batch) {
+const OutputReading& UserPasses::Probe(const Batch& batch, const OutputReading& fallback) {
   Explaining(batch.rows(), [&] {
-    reading_ = ReadOutputs(model_, Run(batch, {0, batch.rows()}), batch.rows());
+    const auto lacks_graph = [](const std::vector<Output>& outputs) {
+      return std::ranges::none_of(outputs,
+                                  [](const Output& each) { return each.tensor.requires_grad(); });
+    };
+    std::vector<Output> outputs = Run(batch, {0, batch.rows()});
+    // The last operator is read from autograd's graph, which frozen weights alone do not make.
+    const bool classifies = model_.named_io && model_.loss == Loss::kCrossEntropy;
+    if (classifies && lacks_graph(outputs))
+      outputs = Run(batch, {0, batch.rows()}, /*tracked=*/true);
+    reading_ = ReadOutputs(model_, outputs, batch.rows());
+    reading_.probabilities |= fallback.probabilities && lacks_graph(outputs);
     program_->Settle();
     return at::Tensor();
   });

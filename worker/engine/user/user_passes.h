@@ -19,8 +19,9 @@ class UserPasses {
 
   int64_t most_rows() const { return program_->most_rows(); }
 
-  // Finds which output to take, and what it means. Call it before the two below.
-  const OutputReading& Probe(const Batch& batch);
+  // Finds which output to take, and what it means. Call it before the two below. Where autograd
+  // cannot tell whether that holds probabilities, `fallback` does.
+  const OutputReading& Probe(const Batch& batch, const OutputReading& fallback = {});
   // Adds the weighted sum of the samples' gradients to those held, and returns that of their
   // losses.
   at::Tensor Train(const Batch& batch, Range rows, bool bf16);
@@ -46,7 +47,8 @@ class UserPasses {
 
   at::Tensor FeatureVector(const Batch& batch, Range rows) const;
   size_t ArgumentOfTarget(const std::vector<size_t>& free) const;
-  std::vector<Output> Run(const Batch& batch, Range rows);
+  // With `tracked`, autograd follows the inputs too.
+  std::vector<Output> Run(const Batch& batch, Range rows, bool tracked = false);
   at::Tensor Forward(const Batch& batch, Range rows);
   // Calls `pass`, and puts the inputs into its error.
   at::Tensor Explaining(int64_t rows, const std::function<at::Tensor()>& pass) const;
