@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/log/globals.h"
 #include "client/commands.h"
 #include "client/completion.h"
 #include "core/limits.h"
@@ -222,5 +223,7 @@ class CommandLine {
 }  // namespace muster
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11's set-up.
+  // gRPC would note a failed handshake, which the command explains itself.
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);
   return muster::CommandLine().Run(argc, argv);
 }

@@ -63,7 +63,7 @@ absl::StatusOr<Endpoint> SettleTransport(Endpoint endpoint, absl::Duration timeo
   access.tls_name = kCoordinatorName;
   const absl::Status shaken = Probe(endpoint, timeout);
   if (shaken.ok()) return endpoint;
-  if (!absl::StrContains(shaken.message(), "verify")) return shaken;
+  if (!absl::StrContainsIgnoreCase(shaken.message(), "certificate")) return shaken;
   return absl::UnauthenticatedError(
       "the token is wrong. Set --token-file or MUSTER_TOKEN, or if the coordinator has a "
       "certificate of its own, give --tls-ca.");

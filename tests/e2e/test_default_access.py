@@ -109,5 +109,6 @@ def test_the_listener_decides_on_tls_and_other_clients_get_its_ca(tmp_path, monk
             line = ["grpcurl", *trusting, "-H", f"authorization: Bearer {token}", head.address]
             assert b"ClientService" in subprocess.check_output([*network.on(0), *line, "list"])
             monkeypatch.setenv("MUSTER_TOKEN", "another")
-            assert "token is wrong" in head.muster("list", code=3).stderr
+            (error,) = head.muster("list", code=3).stderr.splitlines()
+            assert "token is wrong" in error
             assert "token is wrong" in python(SUBMIT, network.on(0), MUSTER_ADDRESS=head.address)

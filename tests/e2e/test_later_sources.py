@@ -22,7 +22,9 @@ LINEAR = {"type": "linear"}
 def test_a_row_is_predicted_alike_whatever_its_neighbours(pool, tmp_path, options):
     table = line_table() * 1000 + 0.5
     table.to_csv(tmp_path / "rows.csv", sep=";", decimal=",", index=False)
-    trained = pool.submit(table_job(tmp_path, {"path": "rows.csv"} | options, model=LINEAR))
+    trained = pool.submit(
+        table_job(tmp_path, {"path": "rows.csv"} | options, model=LINEAR, fit={"epochs": 100})
+    )
     found = []
     for text in ("x\n2500\n", "x\n2.500\n", "x\n2.500\n1,5\n", "x\n2.500\n3.000\n"):
         (tmp_path / "new.csv").write_text(text)
@@ -150,7 +152,7 @@ def test_text_that_each_row_has_to_itself_is_no_feature_unless_it_is_listed(pool
     )
     run = pool.submit(table_job(tmp_path))
     assert run.events("started")[0]["features"] == 1
-    assert 'left out column "key" as an id' in notices(run)
+    assert 'left out 1 column ("key") as an id' in notices(run)
     listed = pool.submit(table_job(tmp_path, features=["x", "key"]))
     assert listed.events("started")[0]["features"] == 2
 

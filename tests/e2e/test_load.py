@@ -10,6 +10,7 @@ from harness import BUILD, line_job, wait_for
 WORKERS, CLIENTS, ROUNDS, JOBS_PER_ROUND = 200, 50, 4, 250
 
 
+@pytest.mark.serial
 @pytest.mark.unsanitized
 def test_200_workers_1000_jobs_and_50_clients_leave_the_coordinator_flat(cluster, tmp_path):
     arguments = [BUILD / "tests/muster-simulated-workers", cluster.address, str(WORKERS)]

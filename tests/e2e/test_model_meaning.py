@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import dataclasses
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -118,6 +119,9 @@ def test_probabilities_are_not_taken_for_logits(pool, tmp_path, form, last):
 Pair = collections.namedtuple("Pair", ["hidden", "logits"])
 
 
+Record = dataclasses.make_dataclass("Record", ["hidden", "logits"])
+
+
 class TwoOutputs(nn.Module):
     def __init__(self, wrap):
         super().__init__()
@@ -135,6 +139,7 @@ class TwoOutputs(nn.Module):
         (lambda hidden, logits: {"hidden": hidden, "out": {"logits": logits}}, None),
         (lambda hidden, logits: (hidden[:, :2], logits), None),
         (Pair, None),
+        (Record, None),
         (lambda hidden, logits: {"a": hidden, "b": logits}, "b"),
         (lambda hidden, logits: (hidden, logits), "1"),
     ],

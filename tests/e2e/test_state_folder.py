@@ -110,9 +110,9 @@ def test_a_backup_is_restored_under_live_workers_and_its_jobs_go_on(cluster, tmp
     shutil.move(copy, state)
     cluster.start_coordinator()
     assert [job["job_id"] for job in cluster.muster("list", "--json").lines] == [*done, running]
-    cluster.muster("predict", done[0], "--data", tmp_path / "line.csv", "--out", "-")
     wait_for(lambda: cluster.status(running)["epoch"] > epoch + 3, "the job to go on")
     cluster.muster("cancel", running)
+    cluster.muster("predict", done[0], "--data", tmp_path / "line.csv", "--out", "-")
     total = {"train.epochs": cluster.status(running)["epoch"] + 2}
     cluster.muster("resume", running, f"--set=train.epochs={total['train.epochs']}")
     restored = cluster.muster("logs", running, "--json")

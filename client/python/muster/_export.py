@@ -1,5 +1,6 @@
 """Saves a user's module in the forms that the workers run."""
 
+import dataclasses
 import inspect
 import logging
 import re
@@ -102,7 +103,12 @@ def _export(
     args = () if places else tuple(examples.values())
     kwargs = {places[column]: example for column, example in examples.items() if places}
     try:
-        with torch.enable_grad(), warnings.catch_warnings(), _without_logged_tracebacks():
+        with (
+            torch.enable_grad(),
+            warnings.catch_warnings(),
+            _without_logged_tracebacks(),
+            model.register_forward_hook(lambda _model, _inputs, output: _plain(output)),
+        ):
             warnings.filterwarnings("ignore", "The tensor attribute.*_flat_weights")
             return torch.export.export(model, args, kwargs, dynamic_shapes=shapes, strict=False)
     except Exception as error:
@@ -112,6 +118,17 @@ def _export(
             for name, example in examples.items()
         )
         raise BadInput(f"model: torch.export fails on {given}: {_explain(error)}") from error
+
+
+def _plain(output: Any) -> Any:
+    """With dicts for named tuples and dataclasses, which an export cannot save."""
+    if dataclasses.is_dataclass(output):
+        output = {field.name: getattr(output, field.name) for field in dataclasses.fields(output)}
+    elif hasattr(output, "_asdict"):
+        output = output._asdict()
+    if isinstance(output, dict):
+        return {key: _plain(value) for key, value in output.items() if value is not None}
+    return [_plain(each) for each in output] if isinstance(output, tuple | list) else output
 
 
 def _explain(error: Exception) -> str:

@@ -61,7 +61,7 @@ class Endpoint:
         if (failure := _probe(channel)) is None:
             return channel, token
         channel.close()
-        if "verify" not in failure.lower():
+        if "certificate" not in failure.lower():
             raise self.unreachable(failure)
         raise self.refused("the token is wrong. If it has a certificate of its own, pass tls_ca.")
 
