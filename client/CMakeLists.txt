@@ -15,4 +15,4 @@ muster_library(muster_client PRECOMPILED muster_rpc_headers
   DEPS muster_sources muster_wire yaml-cpp::yaml-cpp
   PRIVATE_DEPS absl::crc32c absl::random_random absl::str_format Parquet::parquet_shared)
 
-muster_program(muster bin SOURCES completion.cc main.cc DEPS muster_client CLI11::CLI11)
+muster_program(muster bin SOURCES completion.cc main.cc DEPS muster_client CLI11::CLI11 absl::log_globals)

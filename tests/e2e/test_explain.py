@@ -23,6 +23,8 @@ from harness import (
 from narrow_link import NarrowLink
 from series import hourly, series_job
 
+pytestmark = pytest.mark.serial
+
 # A step of these takes some milliseconds, nearly all of it in matrix products.
 HEAVY = {"model": {"hidden": [512, 512]}, "train": {"batch_size": 2000, "epochs": 100}}
 GPU = {"devices": "cuda:0", "flags": ["--device", "cuda"]}

@@ -1,12 +1,13 @@
 """Training, backtests and forecasts, against NumPy and PyTorch."""
 
 import json
+import os
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from harness import ROOT, muster
+from harness import MUSTER, ROOT, muster
 from safetensors.torch import load_file
 from series import HORIZON, forecast, hourly, notices, series_job
 from torch import distributions
@@ -248,9 +249,12 @@ def test_the_python_of_the_manual_runs(data, tmp_path, monkeypatch):
     muster("run", ROOT / "examples/air_passengers.yaml", "--out", "results")
     (tmp_path / "AirPassengers.csv").symlink_to(data / "AirPassengers.csv")
     muster("predict", "results", "--data", "AirPassengers.csv", "--out", "forecasts.csv")
+    monkeypatch.setenv("PATH", f"{MUSTER.parent}:{os.environ['PATH']}")
     names = {}
-    exec((ROOT / "docs/forecasting.md").read_text().split("```python")[1].split("```")[0], names)
+    for block in (ROOT / "docs/forecasting.md").read_text().split("```python")[1:]:
+        exec(block.split("```")[0], names)
     want = pd.read_csv("forecasts.csv")
+    assert list(names["forecasts"]["mean"]) == pytest.approx(list(want["mean"]))
     assert list(names["forecast"]) == pytest.approx(list(want["mean"]), rel=1e-4)
     assert list(names["forecast"].index) == list(pd.to_datetime(want.time))
     with pytest.raises(torch.jit.Error, match="times in seconds"):

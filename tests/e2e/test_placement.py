@@ -6,6 +6,8 @@ import psutil
 import pytest
 from harness import BUILD, TIMEOUT, is_gone, line_job, muster, sets, wait_for
 
+pytestmark = pytest.mark.serial
+
 # Its step takes 40 ms for each 20 rows that a worker has to cut.
 CRAWL = "crawl 0 2"
 LONG = {"train.epochs": 60, "train.batch_size": 20}

@@ -89,13 +89,13 @@ def test_files_that_cannot_run_are_refused_with_what_to_do(pool, tmp_path):
             'fails on 3 samples of column "x" as float32 [batch, 2, 2]: mat1 and mat2',
         ),
         ("script", {"dtype": "int64"}, "int64 [batch, 4]: mat1 and mat2 must have the same dtype"),
-        ("script", {"shape": [1, 4]}, "returns the shape [3, 1, 3], but the job needs [3, 2]"),
+        ("script", {"shape": [1, 4]}, "returns the shape [3, 1, 3], but the job needs [3, 4]"),
     ],
 )
 def test_a_trial_batch_turns_a_wrong_shape_or_type_into_one_line(
     pool, tmp_path, form, inputs, expected
 ):
-    x, y = torch.ones(6, 4), torch.arange(6) % 2
+    x, y = torch.ones(6, 4), torch.arange(6) % 4
     job = tensor_job(tmp_path, nn.Linear(4, 3), x, y, form=form)
     error = error_of(pool, job, {"model.inputs": json.dumps([{"column": "x", **inputs}])})
     assert expected in error

@@ -283,7 +283,10 @@ def test_a_model_takes_named_tensors_and_returns_its_own_loss(pool, tmp_path, fo
     weights = torch.rand(12)
     write_tensors(tmp_path / "rows.parquet", ids=ids, mask=mask, y=y, w=weights)
     model = Text()
-    inputs = [{"column": "mask", "dtype": "bool"}, {"column": "ids", "dtype": "int64"}]
+    inputs = [
+        {"column": "mask", "dtype": "bool"},
+        {"column": "ids", "dtype": "int64", "argument": "tokens"},
+    ]
     job = write_job(
         tmp_path,
         data={"train": "rows.parquet", "test": "rows.parquet", "weight": "w"}
