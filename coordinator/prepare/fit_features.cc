@@ -19,8 +19,9 @@ constexpr int64_t kLeastIds = 30;
 
 bool IsNamedLikeAnId(const std::string& name) {
   const std::string lower = absl::AsciiStrToLower(name);
-  return lower == "id" || lower == "index" || lower == "rowid" || lower.ends_with("_id") ||
-         lower.ends_with(" id") || name.ends_with("Id") || name.ends_with("ID");
+  return lower == "id" || lower == "index" || lower == "rowid" || lower == "rownames" ||
+         lower.ends_with("_id") || lower.ends_with(" id") || name.ends_with("Id") ||
+         name.ends_with("ID");
 }
 
 // What one pass learns about a column.

@@ -134,7 +134,9 @@ def write_with_index(table, folder, form):
         table.set_axis(table.index * 3 + 100).to_csv(folder / "rows", index_label=form)
 
 
-@pytest.mark.parametrize("form", ["parquet", "csv", "csv twice", "R", "index", "PassengerId"])
+@pytest.mark.parametrize(
+    "form", ["parquet", "csv", "csv twice", "R", "index", "rownames", "PassengerId"]
+)
 def test_an_index_or_an_id_is_no_feature(pool, tmp_path, form):
     table = sorted_coin_flips()
     table.to_csv(tmp_path / "rows.csv", index=False)

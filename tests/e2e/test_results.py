@@ -150,8 +150,8 @@ def test_the_folder_describes_the_job_and_its_weights(train_and_apply, tmp_path)
     columns = {column["column"]: column for column in card["columns"]}
     assert columns["soil"]["categories"] == ["31", "7745", "100000"]
     seen = pd.read_csv(tmp_path / "train.csv").gappy
-    assert columns["gappy"]["center"] == pytest.approx(seen.mean())
-    assert columns["gappy"]["scale"] == pytest.approx(seen.std(ddof=0))
+    assert columns["gappy"]["center"] == pytest.approx(seen.median())
+    assert columns["gappy"]["scale"] == pytest.approx(seen.quantile(0.75) - seen.quantile(0.25))
 
     weights = load_file(out / "model.safetensors")
     assert weights["layers.0.weight"].shape == (5, 3 + 1 + 2 + 3)
@@ -175,13 +175,15 @@ def test_model_pt_knows_fractional_categories_in_float32(pool, tmp_path):
     assert inputs.tolist() == [[0, 1], [1, 0], [0, 0]]
 
 
-def test_scalers_see_the_training_rows_alone(pool, tmp_path):
-    # Any four of 1, 2, 4, 8 and 16 have a sum of their own, and it is not 31.
-    (tmp_path / "rows.csv").write_text("x,y\n1,.5\n2,.5\n4,.5\n8,.5\n16,.5\n")
-    job = write_job(tmp_path, data={"train": "rows.csv", "target": "y", "test": {"fraction": 0.2}})
-    pool.submit(job, {}, "--out", tmp_path)
+@pytest.mark.parametrize(("scale", "middle"), [("standard", np.mean), ("robust", np.median)])
+def test_scalers_see_the_training_rows_alone(pool, tmp_path, scale, middle):
+    # No four of them have the mean or the median of all five.
+    values = [1, 2, 4, 8, 16]
+    (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"{x},.5\n" for x in values))
+    data = {"train": "rows.csv", "target": "y", "test": {"fraction": 0.2}, "scale": scale}
+    pool.submit(write_job(tmp_path, data=data), {}, "--out", tmp_path)
     center = json.loads((tmp_path / "model.json").read_text())["columns"][0]["center"]
-    assert round(31 - 4 * center, 9) in {1, 2, 4, 8, 16}
+    assert round(center, 9) in {middle(np.delete(values, out)) for out in range(5)}
 
 
 @pytest.mark.parametrize(

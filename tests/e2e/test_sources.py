@@ -202,13 +202,16 @@ def test_a_query_cannot_write(postgres, tmp_path, query):
 
 
 def test_every_real_file_is_read_as_pandas_reads_it_when_told_how(data):
-    files = [path for path in data.rglob("*") if path.is_file() and path.suffix != ".md"]
+    files = [p for p in data.rglob("*") if {".csv", ".tsv", ".tra", ".tes"} & set(p.suffixes)]
     assert len(files) > 10
     for path in files:
         options = {"na_values": "?", "skipinitialspace": True}
         if path.name == "ionosphere.csv" or path.parent.name in ("adult", "digits"):
             options["header"] = None
-        table = pd.read_csv(path, sep=";" if "bitbrains" in path.parts else ",", **options)
+        if path.name == "sms.tsv":
+            continue  # It has a test of its own.
+        sep = ";" if "bitbrains" in path.parts else "\t" if ".tsv" in path.suffixes else ","
+        table = pd.read_csv(path, sep=sep, **options)
         report = inspect(path)
         assert (report["rows"], len(report["columns"]), report["notices"]) == (*table.shape, []), (
             path
@@ -217,8 +220,15 @@ def test_every_real_file_is_read_as_pandas_reads_it_when_told_how(data):
             assert got["name"] == (f"c{name + 1}" if isinstance(name, int) else name.strip()), path
             assert got["missing"] == values.isna().sum(), (path, name)
             figures = [got["min"], got["max"], got.get("mean")]
-            if name == "Month":
-                assert (got["type"], *figures[:2]) == ("time", "1949-01-01", "1960-12-01")
+            if str(name).lower() in ("month", "date", "time") and path.name != "bank.csv.gz":
+                times = pd.to_datetime(values, utc=True)
+                assert got["type"] == "time", (path, name)
+                assert [pd.to_datetime(each, utc=True) for each in figures[:2]] == [
+                    times.min(),
+                    times.max(),
+                ]
+            elif pd.api.types.is_bool_dtype(values):
+                assert figures[:2] == ["false", "true"]
             elif pd.api.types.is_numeric_dtype(values):
                 assert figures == pytest.approx([values.min(), values.max(), values.mean()]), (
                     path,

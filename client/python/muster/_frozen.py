@@ -28,7 +28,7 @@ class _Trace:
 
 
 def export_steadily(model: torch.nn.Module, export: Callable[[], Any]) -> Any:
-    """Returns what `export` does, and refuses a model for which that would not always be the same."""
+    """Returns what `export` does, and refuses a model for which that varies."""
     start = _numbers(model)
     began = time.monotonic()
     first = _trace(model, export, {})

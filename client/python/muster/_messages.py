@@ -45,7 +45,7 @@ class Messages:
         return self._classes[f"muster.v1.{name}"]
 
     def _add(self, file: Any) -> None:
-        """Keeps every class. Left to protobuf, one may be collected while another thread uses it."""
+        """Keeps every class. Protobuf would let one be collected while another thread uses it."""
         self._pool.Add(file)
         waiting = list(self._pool.FindFileByName(file.name).message_types_by_name.values())
         while waiting:
