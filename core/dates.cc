@@ -162,8 +162,8 @@ std::optional<int> ScanZone(Scanner& text) {
   return (sign == '-' ? -1 : 1) * (3600 * hours.value + 60 * minutes.value + seconds);
 }
 
-// Microseconds since midnight, UTC. It sets `offset` to the zone's.
-std::optional<int64_t> ScanTime(Scanner& text, int& offset) {
+// Microseconds since midnight, UTC. It sets `offset` to the zone's, if there is one.
+std::optional<int64_t> ScanTime(Scanner& text, std::optional<int>& offset) {
   Scanner::Number hour = text.Digits();
   if (!hour.IsShort() || text.OneOf(":") == 0) return std::nullopt;
   const Scanner::Number minute = text.Digits();
@@ -179,13 +179,14 @@ std::optional<int64_t> ScanTime(Scanner& text, int& offset) {
     if (hour.value > 12) return std::nullopt;
     hour.value = hour.value % 12 + (morning ? 0 : 12);
   }
+  const bool zoned = !text.done();
   const std::optional<int> zone = ScanZone(text);
   if (!zone || minute.digits != 2 || second.digits != 2 || hour.value > 24 || minute.value > 59 ||
       second.value > 60) {
     return std::nullopt;
   }
   const int64_t seconds = 3600 * hour.value + 60 * minute.value + second.value - *zone;
-  offset = *zone;
+  if (zoned) offset = zone;
   return seconds * kMicrosPerSecond + fraction.value;
 }
 

@@ -17,8 +17,8 @@ struct Date {
   int64_t micros = 0;  // Since the Unix epoch.
   // Where the month or the day that it names ends. With a time of day, the next microsecond.
   int64_t end_micros = 0;
-  bool short_year = false;  // Two digits, taken as 1969 to 2068.
-  int offset = 0;           // Of its zone, in seconds east of UTC.
+  bool short_year = false;    // Two digits, taken as 1969 to 2068.
+  std::optional<int> offset;  // Of its zone, if it names one, in seconds east of UTC.
 };
 
 // Reads ISO 8601 and its looser kin (2024/1/5), numeric dates with the year last, and English month

@@ -220,7 +220,8 @@ absl::Status FeatureEncoder::EncodeTargets(const Block& block, std::span<const u
     if (classes[i] < 0) {
       const std::string label = CategoryAt(column, ids[i] - block.rows.begin);
       return BadCell(ids[i], target.column, "the label \"", label,
-                     "\" is not one of the job's classes. Fix it, or rename it in data.labels",
+                     "\" is not one of the job's classes. Fix it, list all in data.classes, or "
+                     "rename it in data.labels",
                      Suggest(label, target.categories));
     }
     out[i] = static_cast<float>(classes[i]);

@@ -69,7 +69,7 @@ absl::Status ZoneOffsets(const std::string& zone, std::span<const double> times,
                          std::vector<double>& offsets) {
   absl::TimeZone rules;
   if (const auto fixed = ParseDate("1970-01-01T00:00" + zone, DayOrder::kDayFirst)) {
-    rules = absl::FixedTimeZone(fixed->offset);
+    rules = absl::FixedTimeZone(fixed->offset.value_or(0));
   } else if (!absl::LoadTimeZone(zone, &rules)) {
     return Invalid("this machine does not know the time zone \"", zone, "\"; install tzdata");
   }

@@ -99,7 +99,10 @@ class ByteStream::Raw : public arrow::io::InputStream {
       }
       process_ = -1;
       if (status != 0) {
-        exit_ = Invalid(name(), ": it ", DescribeExit(status), ", so its rows may not be whole");
+        const bool cut_off = WIFEXITED(status) && WEXITSTATUS(status) == 128 + SIGPIPE;
+        exit_ =
+            Invalid(name(), ": it ", DescribeExit(status), ", so its rows may not be whole",
+                    cut_off ? ". If head cuts a program off, write (PROGRAM || true) | head." : "");
       }
     }
     MUSTER_RETURN_IF_ERROR(exit_);

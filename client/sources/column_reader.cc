@@ -299,9 +299,9 @@ absl::Status ColumnReader::ReadTimes(std::vector<double>& numbers) {
       continue;
     }
     numbers[row] = static_cast<double>(date->micros) / kMicrosPerSecond;
-    if (wants_offsets_ && date->offset != 0) {
+    if (wants_offsets_ && date->offset) {
       offsets_.resize(cells_.size());
-      offsets_[row] = date->offset;
+      offsets_[row] = *date->offset;
     }
     if (!date->short_year || std::exchange(noted_short_year_, true)) continue;
     shared_.notes.Add("years " + column_.name, [&] {

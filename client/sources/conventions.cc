@@ -89,7 +89,9 @@ std::optional<Date> ParseByFormat(std::string_view cell, const std::string& form
   std::array<char, 64> again{};
   std::strftime(again.data(), again.size(), format.c_str(), &parts);
   if (std::ranges::all_of(text, absl::ascii_isdigit) && text != again.data()) return std::nullopt;
-  return Date{.micros = seconds * kMicrosPerSecond, .offset = static_cast<int>(zone)};
+  Date date{.micros = seconds * kMicrosPerSecond};
+  if (format.find("%z") != std::string::npos) date.offset = static_cast<int>(zone);
+  return date;
 }
 
 std::string Subject(const Table& table, int column, CellSpan cells, int64_t row) {

@@ -265,6 +265,10 @@ class Planner {
   // Plans a part that has a dataset of its own.
   absl::Status PlanSource(const Part& part) {
     MUSTER_ASSIGN_OR_RETURN(StoredDataset dataset, Open(part.spec));
+    if (plan_.has_train() && part.spec.dataset() == plan_.train().dataset()) {
+      job_.notices.push_back(absl::StrCat(
+          part.name, " has the training data's rows, so its scores say nothing of new ones"));
+    }
     Selection rows = Selection::All(dataset.rows());
     if (plan_.kind() != v1::JOB_KIND_PREDICT) {
       MUSTER_ASSIGN_OR_RETURN(rows, RowsWithTarget(dataset, schema_.target.column,

@@ -126,6 +126,7 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
   series.set_dated(format.dated);
   series.set_coarsened(format.coarsened);
   series.set_local(format.local);
+  if (format.zoned) series.set_zoned(*format.zoned);
   if (format.dated && !format.time_unit.empty()) series.set_time_unit(format.time_unit);
   series.mutable_month_days()->Assign(format.spacing.month_days.begin(),
                                       format.spacing.month_days.end());

@@ -1,6 +1,8 @@
 #include "coordinator/series/head_rules.h"
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "coordinator/series/time_rules.h"
 

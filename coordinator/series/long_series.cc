@@ -27,6 +27,16 @@ absl::Status CheckPresent(const Block& block, size_t place, const Dataset& datas
   return absl::OkStatus();
 }
 
+std::optional<int> AsOffset(double seconds) {
+  return std::abs(seconds) < kDay ? std::optional(static_cast<int>(seconds)) : std::nullopt;
+}
+
+std::string UnitText(const std::string& unit) {
+  if (unit == kNone) return "plain numbers";
+  if (unit == "s") return "Unix time in seconds";
+  return unit.starts_with("yyyy") ? unit : absl::StrCat("Unix time in ", unit);
+}
+
 // The times that fall into hours which are not on the grid.
 int64_t CountClosed(std::span<const Stamps> series, const SeriesFormat& format) {
   int64_t closed = 0;
@@ -82,8 +92,7 @@ absl::Status SeriesReader::ReadStamps(Dictionary& names, std::vector<Stamps>& st
   keys.insert(keys.end(), times.begin(), times.end());
   const size_t file = dataset.PlaceOf(kPathColumn);
   const size_t zone = dataset.PlaceOf(kOffsetColumn);
-  const bool zoned =
-      !format_.first_rules && zone != none && dataset.columns()[zone].type == ColumnType::kNumber;
+  const bool zoned = zone != none && dataset.columns()[zone].type == ColumnType::kNumber;
   std::vector<bool> wanted(none + 1);
   for (const size_t place : keys) wanted[place] = true;
   wanted[file] = wanted[zone] = true;
@@ -98,20 +107,40 @@ absl::Status SeriesReader::ReadStamps(Dictionary& names, std::vector<Stamps>& st
     for (size_t row = 0; row < rows.size(); ++row) {
       RowTime at;
       if (!times.empty()) {
-        const double offset = zoned ? block.columns[zone].numbers[row] : 0;
+        const double offset = zoned ? block.columns[zone].numbers[row] : kMissingNumber;
         MUSTER_ASSIGN_OR_RETURN(at,
-                                TimeOfRow(block, row, dataset.columns(), times,
-                                          std::abs(offset) < kDay ? static_cast<int>(offset) : 0));
+                                TimeOfRow(block, row, dataset.columns(), times, AsOffset(offset)));
       }
-      if (at.offset != 0) {
+      has_zone_ |= at.offset.has_value();
+      if (const int offset = at.offset.value_or(0); offset != 0 && !format_.first_rules) {
         offsets_.resize(dataset.rows());
-        offsets_[rows[row]] = at.offset;
+        offsets_[rows[row]] = offset;
       }
       stamps[owners[row]].push_back({at.time, files[row], static_cast<uint32_t>(rows[row])});
     }
     return absl::OkStatus();
   };
   return dataset.ForEachBlock(Selection::All(dataset.rows()), wanted, read);
+}
+
+// On a grid in UTC, the same hour with its zone and without would be two different points.
+absl::Status SeriesReader::CheckZones() {
+  if (!format_.settled) {
+    if (!has_zone_ || !offsets_.empty()) format_.zoned = has_zone_;
+    return absl::OkStatus();
+  }
+  if (format_.local || format_.spacing.Seconds() >= kDay || !format_.spacing.open.empty()) {
+    return absl::OkStatus();
+  }
+  if (format_.zoned == true && !has_zone_) {
+    return Invalid("its times have no zone, unlike those of the training data. Give them theirs, ",
+                   "as in 2024-01-05T09:00+01:00, or with pandas' tz_localize.");
+  }
+  if (format_.zoned == false && !offsets_.empty()) {
+    return Invalid("its times have a zone, unlike those of the training data. Remove it, or if ",
+                   "training's were in UTC, convert them to that.");
+  }
+  return absl::OkStatus();
 }
 
 // Moves the times onto the rows' own clocks, if the grid keeps to those.
@@ -169,13 +198,14 @@ absl::Status SeriesReader::ConvertStamps(std::vector<Stamps>& stamps) {
   }
   const bool dated = !numbers || unit != kNone;
   if (infer) {
-    std::string reading = unit.starts_with("yyyy") ? unit : absl::StrCat("Unix time in ", unit);
-    if (unit == "s") reading = "Unix time in seconds";
-    Note(parts_.name, ": column \"", spec_.time(), "\" is read as ",
-         dated ? reading : "plain numbers", ", from ", TimeText(earliest, dated), " to ",
-         TimeText(latest, dated), ". If that is wrong, set data.series.time_unit.");
+    Note(parts_.name, ": column \"", spec_.time(), "\" is read as ", UnitText(unit), ", from ",
+         TimeText(earliest, dated), " to ", TimeText(latest, dated),
+         ". If that is wrong, set data.series.time_unit.");
   }
-  if (!numbers) SettleClock(stamps);
+  if (!numbers) {
+    MUSTER_RETURN_IF_ERROR(CheckZones());
+    SettleClock(stamps);
+  }
   return SettleSpacing(stamps, dated);
 }
 

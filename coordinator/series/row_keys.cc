@@ -77,9 +77,10 @@ class TimeBuilder {
     return true;
   }
 
-  RowTime Finish(int offset) const {
+  RowTime Finish(std::optional<int> offset) const {
     const absl::CivilSecond time(parts_[0], parts_[1], parts_[2], parts_[3], parts_[4], parts_[5]);
-    return {seconds_ + static_cast<double>(time - absl::CivilSecond(kEpoch)), offset + offset_};
+    return {seconds_ + static_cast<double>(time - absl::CivilSecond(kEpoch)),
+            offset_ ? offset_ : offset};
   }
 
  private:
@@ -88,7 +89,7 @@ class TimeBuilder {
   Part next_ = kYear;
   std::array<int, kParts> parts_ = {0, 1, 1};
   double seconds_ = 0;
-  int offset_ = 0;
+  std::optional<int> offset_;
 };
 
 }  // namespace
@@ -145,7 +146,7 @@ absl::Status CheckTimeParts(std::span<const Column> columns, std::span<const siz
 }
 
 absl::StatusOr<RowTime> TimeOfRow(const Block& block, size_t row, std::span<const Column> columns,
-                                  std::span<const size_t> places, int offset) {
+                                  std::span<const size_t> places, std::optional<int> offset) {
   if (places.size() == 1) return RowTime{block.columns[places.front()].numbers[row], offset};
   TimeBuilder builder;
   for (const size_t place : places) {

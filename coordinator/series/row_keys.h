@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,12 +25,12 @@ void ReadSeriesCodes(const Block& block, std::span<const size_t> places, bool ve
 absl::Status CheckTimeParts(std::span<const Column> columns, std::span<const size_t> places);
 
 struct RowTime {
-  double time = 0;  // For several columns, in seconds since the Unix epoch.
-  int offset = 0;   // Of a zone that came with a time of day.
+  double time = 0;            // For several columns, in seconds since the Unix epoch.
+  std::optional<int> offset;  // Of its zone, if it has one.
 };
 
 // `offset` is that of the first column's zone.
 absl::StatusOr<RowTime> TimeOfRow(const Block& block, size_t row, std::span<const Column> columns,
-                                  std::span<const size_t> places, int offset);
+                                  std::span<const size_t> places, std::optional<int> offset);
 
 }  // namespace muster

@@ -23,7 +23,8 @@ struct SeriesFormat {
   Frequency spacing;
   bool coarsened = false;  // The grid is coarser than the rows, which fall into its periods.
 
-  bool local = false;  // Times are those of the rows' own clocks.
+  bool local = false;         // Times are those of the rows' own clocks.
+  std::optional<bool> zoned;  // As in SeriesSchema.
   // A model of format version 1 knows no zones and few forms of digits, and tells spaces apart.
   bool first_rules = false;
   std::string time_unit;  // Of the first source, if its times were numbers.
@@ -70,6 +71,7 @@ class SeriesReader {
   absl::Status SettleTimeColumn();
   absl::Status ReadStamps(Dictionary& names, std::vector<Stamps>& stamps);
   absl::Status ConvertStamps(std::vector<Stamps>& stamps);
+  absl::Status CheckZones();
   void SettleClock(std::vector<Stamps>& stamps);
   Zone ZoneOf(const Stamps& stamps) const;
   absl::Status CheckOverlaps(const Dictionary& names, const std::vector<Stamps>& stamps) const;
@@ -100,6 +102,7 @@ class SeriesReader {
   v1::SeriesSummary summary_;
   Dictionary files_;
   std::vector<int32_t> offsets_;  // Of each row's zone. Empty if all are UTC.
+  bool has_zone_ = false;
   bool on_local_clock_ = false;
   double points_ = 0;  // Of the series so far.
   double values_ = 0;  // That the dataset has room for.

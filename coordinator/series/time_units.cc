@@ -52,7 +52,8 @@ bool AreDates(std::span<const Stamps> series, std::string_view form) {
       return std::floor(stamp.time / after_year) == std::floor(stamps[0].time / after_year);
     });
   });
-  const double earliest = form == "yyyymmdd" || form == "yyyymm" ? 1700 : (one_year ? 1970 : 1880);
+  double earliest = one_year ? 1970 : 1880;
+  if (form == "yyyymmdd" || form == "yyyymm") earliest = 1700;
   return std::ranges::all_of(series, [&](const Stamps& stamps) {
     return std::ranges::all_of(stamps, [&](const Stamp& stamp) {
       const double year = FromDigits(stamp.time, form) / kMeanYear + 1970;

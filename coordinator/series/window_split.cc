@@ -255,6 +255,16 @@ absl::StatusOr<v1::Split> WindowSplitter::ForBacktest(std::span<const SeriesPart
 
 absl::StatusOr<v1::Split> WindowSplitter::ForPrediction(const SeriesSet& series) const {
   SplitWriter writer(*this, "the data");
+  const auto is_short = [&](const auto& entry) {
+    return entry.second.Observed().size() < spec.lags.back();
+  };
+  if (const int64_t count = std::ranges::count_if(series, is_short); count > 0) {
+    job.notices.push_back(
+        absl::StrCat("the model looks back ", spec.lags.back(), " points, and ", count, " of the ",
+                     series.size(), " series have fewer, such as ",
+                     Quoted(std::ranges::find_if(series, is_short)->first),
+                     ". Their forecasts may be poor; give more history if there is any."));
+  }
   for (const auto& [name, own] : series) {
     const int64_t origin = own.Observed().end;
     for (int c = spec.past_covariates; c < spec.covariates(); ++c) {

@@ -88,6 +88,7 @@ absl::StatusOr<int64_t> BackUp(const fs::path& state, fs::path copy) {
   if (fs::exists(copy, error) && !(fs::is_directory(copy, error) && fs::is_empty(copy, error))) {
     return Invalid(copy.string(), " exists already; name a new folder");
   }
+  if (!fs::is_directory(state, error)) return Invalid("there is no state folder ", state.string());
   const fs::path draft = absl::StrCat(copy.string(), ".", getpid(), ".part");
   const absl::Cleanup tidy = [&] { fs::remove_all(draft, error); };
   MUSTER_RETURN_IF_ERROR(MakePrivateFolder(draft));

@@ -95,8 +95,8 @@ class DatasetStore {
   };
   using Entries = std::map<std::string, Entry>;
 
-  DatasetStore(std::filesystem::path folder, const StorageOptions& options)
-      : folder_(std::move(folder)), options_(options) {}
+  DatasetStore(std::filesystem::path folder, StorageOptions options)
+      : folder_(std::move(folder)), options_(std::move(options)) {}
 
   absl::Status MakeRoom(uint64_t bytes, uint64_t draft_bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   int64_t Erase(Entries::iterator entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

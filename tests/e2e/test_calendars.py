@@ -113,6 +113,27 @@ def test_a_split_is_on_the_rows_clocks_unless_it_names_a_zone(pool, tmp_path, ho
     assert run.finished["test"]["points"] == later.sum()
 
 
+@pytest.mark.parametrize("zones", [("Asia/Tokyo", None), (None, "Asia/Tokyo")])
+def test_hours_with_a_zone_and_without_do_not_mix(pool, tmp_path, zones):
+    table, later = (wave(pd.date_range("2024-01-01", periods=99, freq="h", tz=z)) for z in zones)
+    job_id = pool.submit(series_job(tmp_path, table, series=ONE)).finished["job_id"]
+    flags = ["--data", tmp_path / "later.csv", "--out", "-"]
+    later.to_csv(tmp_path / "later.csv", index=False)
+    assert "zone, unlike those" in pool.muster("predict", job_id, *flags, code=2).stderr
+    table.assign(time=pd.to_datetime(table.time, utc=True)).to_csv(flags[1], index=False)
+    want = pool.muster("predict", job_id, "--data", tmp_path / "series.csv", "--out", "-").stdout
+    assert pool.muster("predict", job_id, *flags).stdout == want
+
+
+def test_a_history_that_is_shorter_than_the_lags_gets_a_notice(pool, tmp_path):
+    table = wave(pd.date_range("2024-01-01", periods=400, freq="h"))
+    job_id = pool.submit(series_job(tmp_path, table, series=ONE)).finished["job_id"]
+    for points in (20, 400):
+        table[:points].to_csv(tmp_path / "later.csv", index=False)
+        done = pool.muster("predict", job_id, "--data", tmp_path / "later.csv", "--out", "-")
+        assert ("the model looks back" in done.stderr) == (points == 20)
+
+
 def test_chance_gaps_close_no_hour_and_the_full_calendar_can_be_asked_for(pool, tmp_path):
     table = wave(pd.date_range("2024-01-01", periods=500, freq="h"))
     gappy = table.drop(table[1:-1].sample(150, random_state=0).index)

@@ -45,6 +45,7 @@ def test_the_options_of_training_hold_for_every_later_source(pool, tmp_path):
     trained = pool.submit(table_job(tmp_path, source, test="rows.csv", validation="rows.csv"))
     for split in ("validation", "test"):
         assert trained.finished[split] == clean.finished[split]
+        assert f"the {split} data has the training data's rows" in notices(trained)
     job_id = trained.finished["job_id"]
     scored = pool.muster("evaluate", job_id, "--data", tmp_path / "rows.csv", "--json")
     assert scored.finished["test"]["r2"] == pytest.approx(clean.finished["test"]["r2"])

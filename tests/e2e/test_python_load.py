@@ -44,6 +44,7 @@ def test_a_frame_gets_a_row_for_each_of_its_own(pool, tmp_path, kind):
     shuffled = table.sample(frac=1, random_state=0).iloc[:, ::-1].assign(other=[{}] * 90)
     pd.testing.assert_frame_equal(model.predict(shuffled).sort_index(), want, rtol=1e-5)
     pd.testing.assert_frame_equal(model.predict(tmp_path / "rows.csv"), want, rtol=1e-5)
+    pd.testing.assert_frame_equal(model.predict(table[model.columns].to_numpy()), want, rtol=1e-5)
     with pytest.raises(muster.BadInput, match='"city"'):
         model.predict(table.drop(columns="city"))
 
@@ -53,13 +54,21 @@ def test_a_forecaster_takes_its_history_as_a_frame(pool, tmp_path, kind):
     table = hourly()
     pool.submit(series_job(tmp_path, table, model={"type": kind}), None, "--out", tmp_path / "out")
     want = by_command(tmp_path / "out", tmp_path / "series.csv")
-    want["time"] = pd.to_datetime(want.time)
+    want["time"] = pd.to_datetime(want.time).dt.tz_localize(None)
     model = muster.load(tmp_path / "out")
     early = table.time < "2024-01-03"
     for found in (model.predict(table), model.predict(table[~early], history=table[early])):
         pd.testing.assert_frame_equal(found, want, rtol=1e-5, check_dtype=False)
     if kind == "deepar":
         assert list(model.predict(table, quantiles=[0.25]))[-2:] == ["mean", "q0.25"]
+
+
+@pytest.mark.parametrize("zone", [None, "Australia/Melbourne"])
+@pytest.mark.parametrize("step", ["h", "D"])
+def test_a_forecasts_times_join_those_of_its_frame(pool, tmp_path, step, zone):
+    table = hourly([106]).assign(time=pd.date_range("2024-01-01", periods=106, freq=step, tz=zone))
+    pool.submit(series_job(tmp_path, table[:100]), None, "--out", tmp_path / "out")
+    assert len(muster.load(tmp_path / "out").predict(table[:100]).merge(table, on="time")) == 6
 
 
 @pytest.mark.parametrize("form", FORMATS)

@@ -32,6 +32,15 @@ def export_steadily(model: torch.nn.Module, export: Callable[[], Any]) -> Any:
     start = _numbers(model)
     began = time.monotonic()
     first = _trace(model, export, {})
+    for _ in range(_MOST_TRACES if first.drew else 1):
+        if not _same(first.program, _trace(model, export, {}).program):
+            raise BadInput(
+                "model: forward does not do the same twice, and an export would freeze one way. "
+                "Draw random numbers with torch, not with random or NumPy, choose with "
+                "torch.where, and keep counters in buffers."
+            )
+        if time.monotonic() - began > _MOST_SECONDS:
+            break
     later = {
         key: start[key] + _MANY_STEPS * (now - start[key]) for key, now in first.changed.items()
     }
@@ -46,15 +55,6 @@ def export_steadily(model: torch.nn.Module, export: Callable[[], Any]) -> Any:
                 f"model: forward depends on self.{name}, which it changes, and an export would "
                 "freeze that. Keep it in a buffer: use register_buffer, and change it in place."
             )
-    for _ in range(_MOST_TRACES if first.drew else 1):
-        if not _same(first.program, _trace(model, export, {}).program):
-            raise BadInput(
-                "model: forward does not do the same twice, and an export would freeze one way. "
-                "Draw random numbers with torch, not with random or NumPy, choose with "
-                "torch.where, and keep counters in buffers."
-            )
-        if time.monotonic() - began > _MOST_SECONDS:
-            break
     return first.program
 
 

@@ -43,7 +43,7 @@ class Model:
             raise BadInput(f"{folder}/model.json is not the description of a model") from None
         self.classes: list[str] = card.get("classes", [])
         self._data = card["spec"]["data"]
-        self._reads_numbers = all(column["type"] == "number" for column in card["columns"])
+        self._reads_lists = any(column["type"] == "list" for column in card["columns"])
 
     def __repr__(self) -> str:
         return f"<muster.Model {self.folder}>"
@@ -81,8 +81,10 @@ class Model:
                 flags += ["--history", self._source(history, folder / "history", batched)]
             self._run([*flags, "--out", str(folder / "out.parquet")], f"{folder}/")
             predictions = pandas.read_parquet(folder / "out.parquet")
-        if "series" not in self._data and isinstance(rows, pandas.DataFrame):
+        if isinstance(rows, pandas.DataFrame) and "series" not in self._data:
             predictions.index = rows.index
+        elif isinstance(rows, pandas.DataFrame) and self._data["series"].get("time") in rows:
+            predictions["time"] = _zoned_as(rows[self._data["series"]["time"]], predictions["time"])
         return predictions
 
     def _source(self, rows: Any, stem: Path, batched: bool | None) -> str:
@@ -110,7 +112,7 @@ class Model:
 
     def _name_array(self, array: Any) -> dict[str, Any]:
         """An array is the model's one column, or has one of its own for each."""
-        if self._reads_numbers and np.shape(array)[1:] == (len(self.columns),):
+        if not self._reads_lists and np.shape(array)[1:] == (len(self.columns),):
             return dict(zip(self.columns, array.T, strict=True))
         if len(self.columns) == 1:
             return {self.columns[0]: array}
@@ -138,6 +140,16 @@ class Model:
         if done.returncode != 0:
             kind = {2: BadInput, 3: Unreachable}.get(done.returncode, JobFailed)
             raise kind(plain(done.stderr.strip().removeprefix("muster: ")))
+
+
+def _zoned_as(given: "pandas.Series", times: "pandas.Series") -> "pandas.Series":
+    """Pandas cannot join times that have a zone with those that have none."""
+    if given.dtype.kind != "M" or times.dtype.kind != "M":
+        return times
+    if (given.dt.tz is None) == (times.dt.tz is None):
+        return times
+    summer = np.ones(len(times), bool)
+    return times.dt.tz_localize(given.dt.tz, ambiguous=summer, nonexistent="shift_forward")
 
 
 def load(folder: _Path, *, program: _Path = "muster") -> Model:
