@@ -49,7 +49,7 @@ std::string Difference(v1::JobPlan saved, v1::JobPlan asked) {
     plan->clear_test();
     plan->clear_weights();
   }
-  const std::string key = FirstDifference(saved.spec(), asked.spec());
+  std::string key = FirstDifference(saved.spec(), asked.spec());
   if (key.ends_with("program")) return "the model's file";
   if (key.ends_with(".dataset")) return "the data in " + key.substr(0, key.rfind('.'));
   if (!key.empty()) return key;

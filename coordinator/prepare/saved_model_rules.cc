@@ -81,7 +81,7 @@ absl::StatusOr<v1::JobSpec> ResolveHeir(v1::JobSpec spec, const v1::TrainedModel
                  ": differs from that of train.init_from's model. Leave it out to inherit that.");
 }
 
-absl::Status ResolveResumed(v1::JobSpec spec, const v1::JobPlan& saved, v1::JobPlan& plan) {
+absl::Status ResolveResumed(const v1::JobSpec& spec, const v1::JobPlan& saved, v1::JobPlan& plan) {
   const v1::JobSpec& before = saved.spec();
   MUSTER_ASSIGN_OR_RETURN(*plan.mutable_spec(), ResolveSpec(spec));
   if (plan.spec().model().type() != before.model().type()) return absl::OkStatus();

@@ -17,6 +17,6 @@ absl::StatusOr<v1::JobSpec> ResolveHeir(v1::JobSpec spec, const v1::TrainedModel
 // Sets the spec of a job that goes on from a checkpoint whose plan is `saved`. Keys that are left
 // to their defaults, and the schema, are the checkpoint's, since rules and defaults may have
 // changed since. If the jobs differ too much for that, it sets no schema.
-absl::Status ResolveResumed(v1::JobSpec spec, const v1::JobPlan& saved, v1::JobPlan& plan);
+absl::Status ResolveResumed(const v1::JobSpec& spec, const v1::JobPlan& saved, v1::JobPlan& plan);
 
 }  // namespace muster

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <ranges>
 #include <set>
 
 #include "absl/cleanup/cleanup.h"
@@ -53,8 +54,8 @@ absl::StatusOr<Digests> CopyFiles(const std::vector<v1::StoredJob>& jobs, const 
                                   const fs::path& copy) {
   // Checkpoints go first, and of those the newest jobs', since they are soon replaced.
   std::vector<std::string> named;
-  for (auto job = jobs.rbegin(); job != jobs.rend(); ++job) {
-    for (const v1::Checkpoint& each : job->job().checkpoints()) named.push_back(each.digest());
+  for (const v1::StoredJob& job : std::views::reverse(jobs)) {
+    for (const v1::Checkpoint& each : job.job().checkpoints()) named.push_back(each.digest());
   }
   for (const v1::StoredJob& job : jobs)
     named.insert(named.end(), job.uses().begin(), job.uses().end());

@@ -58,9 +58,8 @@ absl::Status StateStore::Snapshot(const std::filesystem::path& folder,
 }
 
 void StateStore::Tend() {
-  if (!reserve_) return;
-  if (logged_) logged_ = !Run("PRAGMA wal_checkpoint(PASSIVE)").ok();
-  reserve_->Fill();
+  if (reserve_ && logged_) logged_ = !Run("PRAGMA wal_checkpoint(PASSIVE)").ok();
+  if (reserve_) reserve_->Fill();
 }
 
 StateStore::~StateStore() { sqlite3_close(database_); }

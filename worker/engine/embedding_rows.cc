@@ -71,7 +71,7 @@ absl::Status EmbeddingRows::Reduce(Collective& group, std::span<float> flat,
 
   // Each fills its own stretch with its slots and their gradients, so a sum gathers them all.
   exchanged_.assign(all * (1 + kWidth), 0);
-  for (float* out = &exchanged_[0] + own * (1 + kWidth); const int32_t row : rows_) {
+  for (float* out = exchanged_.data() + own * (1 + kWidth); const int32_t row : rows_) {
     *out++ = static_cast<float>(row);
     out = std::copy_n(&table[row * kWidth], kWidth, out);
     std::fill_n(&table[row * kWidth], kWidth, 0);

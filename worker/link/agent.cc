@@ -62,17 +62,7 @@ class LinkAgent : public Agent {
                                 " refused: ", status.message()));
         _exit(kExitUnreachable);
       }
-      const bool moved = absl::IsUnavailable(status) && client_->TransportHasChanged();
-      if (moved || absl::IsNotFound(status)) {
-        log_.Warning(moved
-                         ? "the coordinator has turned TLS on or off; registering again"
-                         : "the coordinator does not know this worker any more; registering again");
-        while (!LeaveSeat()) {
-        }
-        if (moved) client_->Disconnect();
-        registration_.Clear();
-        continue;
-      }
+      if (ForgetsRegistration(status)) continue;
       if (!stop.stop_requested() && std::exchange(trouble_, status.code()) != status.code()) {
         log_.Warning(absl::StrCat("cannot reach the coordinator at ", options_.coordinator.address,
                                   ", and will keep trying: ", status.message(), ".",
@@ -105,6 +95,19 @@ class LinkAgent : public Agent {
   }
 
  private:
+  // Leaves the seat and the registration, if this failure shows that they are void.
+  bool ForgetsRegistration(const absl::Status& failure) {
+    const bool moved = absl::IsUnavailable(failure) && client_->TransportHasChanged();
+    if (!moved && !absl::IsNotFound(failure)) return false;
+    log_.Warning(moved ? "the coordinator has turned TLS on or off; registering again"
+                       : "the coordinator does not know this worker any more; registering again");
+    while (!LeaveSeat()) {
+    }
+    if (moved) client_->Disconnect();
+    registration_.Clear();
+    return true;
+  }
+
   absl::Status Register(const std::string& metrics, const std::stop_token& stop) {
     v1::RegisterRequest request;
     request.set_host(options_.host);

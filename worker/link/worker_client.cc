@@ -60,7 +60,7 @@ struct WorkerClient::Channels {
   }
 };
 
-WorkerClient::WorkerClient(const Endpoint& coordinator) : coordinator_(coordinator) {}
+WorkerClient::WorkerClient(Endpoint coordinator) : coordinator_(std::move(coordinator)) {}
 
 WorkerClient::~WorkerClient() = default;
 

@@ -21,7 +21,7 @@ class WorkerClient {
   // Giving up on a heartbeat ends the registration, so this outlasts a coordinator's hiccups.
   static constexpr absl::Duration kHeartbeatTimeout = absl::Seconds(20);
 
-  explicit WorkerClient(const Endpoint& coordinator);
+  explicit WorkerClient(Endpoint coordinator);
   ~WorkerClient();
 
   // These two fail while the coordinator is away.

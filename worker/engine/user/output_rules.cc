@@ -130,7 +130,8 @@ at::Tensor Shaped(const UserModel& model, const OutputReading& reading,
   const at::Tensor& output = found->tensor;
   const int64_t width = WidthOf(output, rows);
   if (FitsExactly(model, width)) {
-    at::Tensor values = (output.dim() == 2 ? output : output.reshape({rows, width})).to(at::kFloat);
+    const at::Tensor values =
+        (output.dim() == 2 ? output : output.reshape({rows, width})).to(at::kFloat);
     if (width == model.outputs()) return reading.probabilities ? Logarithm(values) : values;
     if (reading.probabilities) return Logarithm(at::cat({values.neg().add(1), values}, 1));
     return at::cat({at::zeros_like(values), values}, 1);
