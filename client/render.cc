@@ -164,6 +164,20 @@ void AppendYaml(const Json& map, size_t depth, std::string& text) {
   }
 }
 
+// With the keys that a job file has.
+Json AsJobFile(const v1::JobSpec& spec) {
+  Json json = ToJson(spec);
+  Json& data = json["data"];
+  if (data.contains("train")) data["train"].erase("reading");
+  for (const std::string key : {"id", "time"}) {
+    if (!data.contains("series") || !data["series"].contains(key + "_columns")) continue;
+    Json columns = data["series"][key + "_columns"];
+    data["series"].erase(key + "_columns");
+    data["series"][key] = std::move(columns);
+  }
+  return json;
+}
+
 }  // namespace
 
 std::string EventJson(const v1::Event& event) {
@@ -246,20 +260,6 @@ std::string JobsTable(const v1::ListJobsResponse& jobs) {
                     LocalTime(job.submitted_at()), job.reason()});
   }
   return AlignedTable(rows);
-}
-
-// With the keys that a job file has.
-static Json AsJobFile(const v1::JobSpec& spec) {
-  Json json = ToJson(spec);
-  Json& data = json["data"];
-  if (data.contains("train")) data["train"].erase("reading");
-  for (const std::string key : {"id", "time"}) {
-    if (!data.contains("series") || !data["series"].contains(key + "_columns")) continue;
-    Json columns = data["series"][key + "_columns"];
-    data["series"].erase(key + "_columns");
-    data["series"][key] = std::move(columns);
-  }
-  return json;
 }
 
 std::string DryRunJson(const v1::SubmitJobResponse& response) {

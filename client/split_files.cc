@@ -44,6 +44,19 @@ struct Split {
   }
 };
 
+// Notes a file that a held-out split still shares with training, because both name it.
+void NoteShared(const Split& train, const Split& split, std::vector<std::string>& notices) {
+  if (split.source == nullptr || train.source == nullptr || split.all == train.all) return;
+  std::set<FileId> trained;
+  for (const std::string& path : train.source->paths) trained.insert(IdOf(path));
+  for (const std::string& path : split.source->paths) {
+    if (path == kStandardInput || !trained.contains(IdOf(path))) continue;
+    notices.push_back(absl::StrCat(split.key, ": ", ValidUtf8(path),
+                                   " is trained on too, so its scores flatter the model"));
+    return;
+  }
+}
+
 }  // namespace
 
 absl::Status KeepSplitsApart(JobFile& job, std::vector<std::string>& notices) {
@@ -69,17 +82,7 @@ absl::Status KeepSplitsApart(JobFile& job, std::vector<std::string>& notices) {
                                      " of ", other.key, ", such as ", ValidUtf8(left.front())));
     }
   }
-  for (const Split& split : std::span(splits).subspan(1)) {
-    if (split.source == nullptr || !job.train || split.all == splits[0].all) continue;
-    std::set<FileId> trained;
-    for (const std::string& path : job.train->paths) trained.insert(IdOf(path));
-    for (const std::string& path : split.source->paths) {
-      if (path == kStandardInput || !trained.contains(IdOf(path))) continue;
-      notices.push_back(absl::StrCat(split.key, ": ", ValidUtf8(path),
-                                     " is trained on too, so its scores flatter the model"));
-      break;
-    }
-  }
+  for (const Split& split : std::span(splits).subspan(1)) NoteShared(splits[0], split, notices);
   return absl::OkStatus();
 }
 

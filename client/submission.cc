@@ -38,6 +38,13 @@ bool NamesZeroLed(const v1::DataSpec& data) {
          });
 }
 
+ColumnHint TargetHint(const v1::DataSpec& data) {
+  if (!data.classes().empty() || !data.labels().empty()) {
+    return NamesZeroLed(data) ? ColumnHint::kText : ColumnHint::kLabels;
+  }
+  return data.task() == "classification" ? ColumnHint::kClasses : ColumnHint::kInfer;
+}
+
 }  // namespace
 
 absl::StatusOr<Submission> Submission::Open(v1::JobKind kind, JobFile job,
@@ -113,11 +120,7 @@ Submission::HintMap Submission::HintsForTraining() const {
   }
   for (const std::string& name : data.categorical()) hints[name] = ColumnHint::kLabels;
   if (data.has_weight()) hints[data.weight()] = ColumnHint::kNumber;
-  ColumnHint& target = hints[data.target()] = ColumnHint::kInfer;
-  if (data.task() == "classification") target = ColumnHint::kClasses;
-  if (!data.classes().empty() || !data.labels().empty()) {
-    target = NamesZeroLed(data) ? ColumnHint::kText : ColumnHint::kLabels;
-  }
+  ColumnHint& target = hints[data.target()] = TargetHint(data);
   const std::optional<v1::TrainedModel>& earlier = resumed_ ? resumed_ : init_;
   if (!earlier) return hints;
   if (const v1::Feature& trained = earlier->schema().target();

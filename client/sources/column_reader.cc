@@ -261,25 +261,30 @@ absl::Status ColumnReader::ReadNumbers(std::vector<double>& numbers) {
       decimal_ = *mark;
       if (decimal_) habit_ = decimal_ == ',';
     }
-    std::optional<double> number = ParseNumber(cells_[row], decimal_.value_or('.'));
-    // Python sends booleans as numbers, so a model may have trained on them so.
-    if (const std::string_view word = PlainBoolean(cells_[row]);
-        !number && hint_ == ColumnHint::kNumber &&
-        table_->DeclaredType(place_) == ColumnType::kText && (word == "true" || word == "false")) {
-      number = word == "true" ? 1 : 0;
-    }
-    if (const std::string_view unit = number ? UnitOf(cells_[row]) : ""; !unit.empty()) {
-      if (!unit_.empty() && unit != unit_) {
-        return Invalid(table_->Where(static_cast<int64_t>(row)), ": column \"", column_.name,
-                       "\" has amounts in both ", unit_, " and ", unit,
-                       ". Convert them to one, or set text: [\"", column_.name, "\"].");
-      }
-      unit_ = unit;
-    }
-    numbers[row] = number.value_or(kMissingNumber);
-    if (!number) MUSTER_RETURN_IF_ERROR(Misfit(row));
+    MUSTER_RETURN_IF_ERROR(ReadOddNumber(row, numbers[row]));
   }
   return absl::OkStatus();
+}
+
+// For a cell that is not just digits and the decimal mark.
+absl::Status ColumnReader::ReadOddNumber(size_t row, double& value) {
+  std::optional<double> number = ParseNumber(cells_[row], decimal_.value_or('.'));
+  // Python sends booleans as numbers, so a model may have trained on them so.
+  if (const std::string_view word = PlainBoolean(cells_[row]);
+      !number && hint_ == ColumnHint::kNumber &&
+      table_->DeclaredType(place_) == ColumnType::kText && (word == "true" || word == "false")) {
+    number = word == "true" ? 1 : 0;
+  }
+  if (const std::string_view unit = number ? UnitOf(cells_[row]) : ""; !unit.empty()) {
+    if (!unit_.empty() && unit != unit_) {
+      return Invalid(table_->Where(static_cast<int64_t>(row)), ": column \"", column_.name,
+                     "\" has amounts in both ", unit_, " and ", unit,
+                     ". Convert them to one, or set text: [\"", column_.name, "\"].");
+    }
+    unit_ = unit;
+  }
+  value = number.value_or(kMissingNumber);
+  return number ? absl::OkStatus() : Misfit(row);
 }
 
 absl::Status ColumnReader::ReadTimes(std::vector<double>& numbers) {

@@ -72,6 +72,7 @@ class ColumnReader {
   absl::Status ReadCells(ColumnValues& out);
   absl::Status ReadDeclared(ColumnType type, std::vector<double>& numbers);
   absl::Status ReadNumbers(std::vector<double>& numbers);
+  absl::Status ReadOddNumber(size_t row, double& value);
   absl::Status ReadTimes(std::vector<double>& numbers);
   absl::Status ReadLists(std::vector<double>& numbers);
   absl::Status ReadTexts(std::vector<std::string_view>& texts);

@@ -99,6 +99,8 @@ std::string Subject(const Table& table, int column, CellSpan cells, int64_t row)
                       "\", ", Quoted(cells[row]));
 }
 
+char MarkOf(bool comma) { return comma ? ',' : '.'; }
+
 }  // namespace
 
 void Conventions::BeginChunk(const Table& table) {
@@ -125,7 +127,7 @@ absl::StatusOr<std::optional<char>> Conventions::DecimalMark(Table& table, int c
   if (trained && own.doubtful_row) {
     const bool exception = IsException(name);
     if (!comma || (!own.Verdict() && (exception || comma == trained)))
-      return *trained != exception ? ',' : '.';
+      return MarkOf(*trained != exception);
   }
   if (comma == false) return '.';
   if (comma == true && delimiter_ != ',') return ',';

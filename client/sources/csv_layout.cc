@@ -228,6 +228,15 @@ class HeaderSearch {
   int valued_ = 0;
 };
 
+// Where the rows begin, if those such as ",," just above `first` count too.
+size_t WithEmptyRowsAbove(const Records& records, size_t first, int fields) {
+  while (first > 0 && fields > 1 && records[first - 1].size() == fields &&
+         IsBlank(records[first - 1])) {
+    --first;
+  }
+  return first;
+}
+
 // Returns the next record.
 size_t TakeHeader(const Records& records, size_t r, const HeaderSearch& search, CsvLayout& layout) {
   const Record& header = layout.header.emplace(records[r++]);
@@ -240,6 +249,21 @@ size_t TakeHeader(const Records& records, size_t r, const HeaderSearch& search, 
   return r;
 }
 
+// `named` is the delimiter that the file itself gives.
+CsvMarks FindMarks(std::string_view text, size_t begin, const SourceSpec& spec,
+                   std::optional<char> named) {
+  CsvMarks marks;
+  marks.quote = spec.quote.value_or('"');
+  const std::optional<char> given = spec.delimiter ? spec.delimiter : named;
+  marks.delimiter = given ? *given : FindDelimiter(text, begin, marks.quote);
+  // Between commas or semicolons texts need quotes, so there a stray one is damage.
+  if (!spec.quote && (marks.delimiter == '\t' || marks.delimiter == '|') &&
+      HasStrayQuotes(text.substr(begin), marks.delimiter)) {
+    marks.quote = kNoQuote;
+  }
+  return marks;
+}
+
 }  // namespace
 
 CsvLayout FindLayout(std::string_view text, size_t begin, const SourceSpec& spec,
@@ -250,17 +274,10 @@ CsvLayout FindLayout(std::string_view text, size_t begin, const SourceSpec& spec
   const bool named = start.size() == 6 && start.starts_with("sep=") &&
                      (start[5] == '\n' || start[5] == '\r') && start[4] != '"';
   if (named) begin += 6;
-  layout.quote = known ? known->quote : spec.quote.value_or('"');
-  if (known || spec.delimiter) {
-    layout.delimiter = known ? known->delimiter : *spec.delimiter;
-  } else {
-    layout.delimiter = named ? start[4] : FindDelimiter(text, begin, layout.quote);
-  }
-  // Between commas or semicolons texts need quotes, so there a stray one is damage.
-  if (!known && !spec.quote && (layout.delimiter == '\t' || layout.delimiter == '|') &&
-      HasStrayQuotes(text.substr(begin), layout.delimiter)) {
-    layout.quote = kNoQuote;
-  }
+  const CsvMarks marks =
+      known ? *known : FindMarks(text, begin, spec, named ? std::optional(start[4]) : std::nullopt);
+  layout.delimiter = marks.delimiter;
+  layout.quote = marks.quote;
 
   Records records = SplitRecords(text, begin, layout.marks(), kSampledRecords);
   const auto [size, share] = UsualSize(records);
@@ -277,9 +294,8 @@ CsvLayout FindLayout(std::string_view text, size_t begin, const SourceSpec& spec
                               IsBlank);
   if (first < records.size() && (header == first || spec.header == true)) {
     first = TakeHeader(records, first, search, layout);
-  } else if (spec.keeps_all_rows && layout.fields > 1) {
-    while (first > 0 && IsBlank(records[first - 1]) && records[first - 1].size() == layout.fields)
-      --first;
+  } else if (spec.keeps_all_rows) {
+    first = WithEmptyRowsAbove(records, first, layout.fields);
   }
   layout.valued.resize(layout.fields);
   layout.data_begin = first == 0 ? begin : records[first - 1].end;

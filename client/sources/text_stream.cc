@@ -49,8 +49,8 @@ absl::StatusOr<TextStream> TextStream::Open(ByteStream bytes, const std::string&
 absl::Status TextStream::Use(const std::string& encoding) {
   encoding_ = encoding;
   if (encoding.empty() || encoding == "UTF-8") return absl::OkStatus();
-  absl::StatusOr<std::shared_ptr<Decoder>> decoder = Decoder::Open(encoding);
-  if (decoder.ok()) decoder_ = *std::move(decoder);
+  const absl::StatusOr<std::shared_ptr<Decoder>> decoder = Decoder::Open(encoding);
+  if (decoder.ok()) decoder_ = *decoder;
   return At(name(), decoder.status());
 }
 

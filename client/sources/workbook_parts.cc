@@ -118,7 +118,8 @@ absl::StatusOr<WorkbookParts> WorkbookParts::Read(const XmlArchive& archive) {
 std::string WorkbookParts::Show(double number, size_t style) const {
   constexpr double kLastDay = 2'958'466;  // Of the year 9999.
   const Style own = style < styles.size() ? styles[style] : Style();
-  if ((!own.date && !own.clock) || !(number >= 0 && number < kLastDay)) {
+  const bool is_day = number >= 0 && number < kLastDay;
+  if ((!own.date && !own.clock) || !is_day) {
     const std::string text = CategoryName(number);
     const bool pads = number >= 0 && number == std::floor(number) && text.size() < own.digits;
     return std::string(pads ? own.digits - text.size() : 0, '0') + text;

@@ -37,7 +37,7 @@ absl::Status AddHomeToken(Access& access) {
 
 absl::StatusOr<Endpoint> SettleTransport(Endpoint endpoint, absl::Duration timeout) {
   Access& access = endpoint.access;
-  const absl::Status reached = Probe(endpoint, timeout);
+  absl::Status reached = Probe(endpoint, timeout);
   // A coordinator writes its token before it listens, so by now that is there.
   MUSTER_RETURN_IF_ERROR(AddHomeToken(access));
   if (!access.tls_ca.empty()) {
@@ -61,7 +61,7 @@ absl::StatusOr<Endpoint> SettleTransport(Endpoint endpoint, absl::Duration timeo
   MUSTER_ASSIGN_OR_RETURN(TokenCertificates made, CertificatesOf(access.token));
   access.tls_ca = std::move(made.authority);
   access.tls_name = kCoordinatorName;
-  const absl::Status shaken = Probe(endpoint, timeout);
+  absl::Status shaken = Probe(endpoint, timeout);
   if (shaken.ok()) return endpoint;
   if (!absl::StrContainsIgnoreCase(shaken.message(), "certificate")) return shaken;
   return absl::UnauthenticatedError(
