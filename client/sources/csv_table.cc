@@ -198,6 +198,9 @@ class CsvTable : public Table {
     return absl::OkStatus();
   }
 
+  // A chunk costs time for each of its columns, so that of a wide table needs some dozens of rows.
+  size_t ReadBytes() const { return std::max(kReadBytes, size_t{256} * layout_.fields); }
+
   // Leaves `rows_` empty only at the end of the file.
   absl::Status ParseNext() {
     for (rows_.clear(); rows_.empty();) {
@@ -208,8 +211,8 @@ class CsvTable : public Table {
         return Invalid(WhereOffset(0), ": a quote opens in this row and never closes",
                        kQuoteAdvice);
       if (stuck && text_.size() > kMaxRowBytes + kFooterBytes) return TooLong(0);
-      if (more_ && (stuck || text_.size() < kReadBytes))
-        MUSTER_RETURN_IF_ERROR(Fill(std::max(kReadBytes, text_.size() / 4)));
+      if (more_ && (stuck || text_.size() < ReadBytes()))
+        MUSTER_RETURN_IF_ERROR(Fill(std::max(ReadBytes(), text_.size() / 4)));
 
       const Tidied tidied = Tidy(text_, layout_.marks());
       if (tidied.runaway_quote) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "coordinator/category_limits.h"
 #include "coordinator/prepare/vocabulary.h"
@@ -28,8 +29,8 @@ bool IsNamedLikeAnId(const std::string& name) {
 class Survey {
  public:
   // With a `dtype`, the column is one tensor.
-  Survey(const Dataset& dataset, const std::string& name, bool categorical, std::string dtype = "")
-      : place_(dataset.PlaceOf(name)),
+  Survey(const Dataset& dataset, size_t place, bool categorical, std::string dtype = "")
+      : place_(place),
         column_(dataset.columns()[place_]),
         categorical_(categorical || column_.type == ColumnType::kText),
         dtype_(std::move(dtype)),
@@ -169,7 +170,9 @@ absl::StatusOr<std::vector<Survey>> SurveysOf(const v1::JobSpec& spec,
   std::vector<Survey> surveys;
   for (const v1::ModelInput& input : spec.model().inputs()) {
     const ColumnType type =
-        surveys.emplace_back(dataset, input.column(), false, input.dtype()).column().type;
+        surveys.emplace_back(dataset, dataset.PlaceOf(input.column()), false, input.dtype())
+            .column()
+            .type;
     if (type == ColumnType::kNumber || type == ColumnType::kList) continue;
     return Invalid("model.inputs: column \"", input.column(), "\" holds ", Contents(type),
                    ", but a tensor needs numbers or lists of them");
@@ -178,9 +181,12 @@ absl::StatusOr<std::vector<Survey>> SurveysOf(const v1::JobSpec& spec,
 
   const auto& categorical = spec.data().categorical();
   const absl::flat_hash_set<std::string> listed(categorical.begin(), categorical.end());
+  absl::flat_hash_map<std::string_view, size_t> places;  // PlaceOf would search them all for each.
+  for (size_t place = 0; const Column& column : dataset.columns())
+    places.emplace(column.name, place++);
   int64_t features = 0;
   for (const std::string& name : columns) {
-    const Survey& survey = surveys.emplace_back(dataset, name, listed.contains(name));
+    const Survey& survey = surveys.emplace_back(dataset, places.at(name), listed.contains(name));
     if (listed.contains(name) && survey.column().type == ColumnType::kList) {
       return Invalid("data.categorical: column \"", name, "\" holds lists");
     }
@@ -247,7 +253,7 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
   const int64_t sample_rows = std::clamp<int64_t>((1 << 22) / width, 128, kScalingSample);
   const int64_t rows = train.size();
   std::vector<uint64_t> sampled;
-  if (fits_target) surveys.emplace_back(dataset, target.column, false);
+  if (fits_target) surveys.emplace_back(dataset, dataset.PlaceOf(target.column), false);
   std::vector<bool> wanted(dataset.columns().size());
   for (const Survey& survey : surveys) wanted[survey.place()] = true;
   std::vector<double> scratch;
