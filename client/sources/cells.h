@@ -51,7 +51,7 @@ inline bool ParseShortInteger(std::string_view cell, double& number) {
 // The currency or percent sign on either side of a cell, or nothing.
 std::string_view UnitOf(std::string_view cell);
 
-// It may have a unit, and 5% is 0.05. // `decimal` is '.' or ','. The other, a space or an
+// A number may have a unit, and 5% is 0.05. `decimal` is '.' or ','. The other, a space or an
 // apostrophe may part thousands. A number beyond double's range becomes an infinity, which is
 // refused later with its row.
 std::optional<double> ParseNumber(std::string_view cell, char decimal);
