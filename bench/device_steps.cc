@@ -4,11 +4,11 @@
 
 #include <iostream>
 
-#include "worker/engine/device/device.h"
-#include "worker/engine/made_up_samples.h"
-#include "worker/engine/series/forecaster.h"
-#include "worker/engine/torch_engine.h"
-#include "worker/engine/trainer.h"
+#include "engine/device/device.h"
+#include "engine/samples/synthetic_samples.h"
+#include "engine/forecast/forecaster.h"
+#include "engine/models/mlp/torch_mlp.h"
+#include "engine/train/trainer.h"
 
 namespace muster {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <iostream>
 
-#include "core/stopwatch.h"
-#include "worker/engine/kernels/kernels.h"
+#include "core/base/stopwatch.h"
+#include "engine/fused/kernels/kernels.h"
 
 int main() {
   const muster::Kernels& kernels = muster::SupportedKernels().front();

@@ -6,12 +6,12 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/log/globals.h"
-#include "client/commands.h"
-#include "client/completion.h"
-#include "core/limits.h"
-#include "core/wire/address.h"
-#include "core/wire/command_line.h"
-#include "core/wording.h"
+#include "client/commands/job_commands.h"
+#include "client/commands/completion.h"
+#include "core/base/limits.h"
+#include "core/rpc/address.h"
+#include "core/rpc/command_line.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

@@ -25,7 +25,7 @@ find_library(MUSTER_CUDART NAMES cudart libcudart.so.13 libcudart.so.12 NAMES_PE
   PATHS ${MUSTER_CUDA_ROOTS} PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH REQUIRED)
 
 add_library(muster_cuda OBJECT EXCLUDE_FROM_ALL)
-muster_configure(muster_cuda SOURCES ${PROJECT_SOURCE_DIR}/worker/engine/device/cuda_device.cc DEPS muster_core)
+muster_configure(muster_cuda SOURCES ${PROJECT_SOURCE_DIR}/engine/device/cuda_device.cc DEPS muster_core)
 target_include_directories(muster_cuda SYSTEM BEFORE PRIVATE
   ${MUSTER_CUDA_TORCH}/include ${MUSTER_CUDA_TORCH}/include/torch/csrc/api/include ${cuda_includes})
 target_compile_definitions(muster_cuda PRIVATE USE_C10D_NCCL USE_DISTRIBUTED)

@@ -29,7 +29,12 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 function(muster_configure target)
-  cmake_parse_arguments(ARG "HOT" "PRECOMPILED" "SOURCES;DEPS;PRIVATE_DEPS" ${ARGN})
+  cmake_parse_arguments(ARG "HOT" "PRECOMPILED" "FOLDERS;EXCEPT;SOURCES;DEPS;PRIVATE_DEPS" ${ARGN})
+  foreach(folder ${ARG_FOLDERS})
+    file(GLOB found RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${folder}/*.cc)
+    list(REMOVE_ITEM found ${ARG_EXCEPT})
+    target_sources(${target} PRIVATE ${found})
+  endforeach()
   target_sources(${target} PRIVATE ${ARG_SOURCES})
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(${target} PUBLIC ${ARG_DEPS} PRIVATE ${ARG_PRIVATE_DEPS})
@@ -49,7 +54,9 @@ function(muster_hot_sources)
     COMPILE_OPTIONS $<$<CONFIG:Release>:${muster_hot_level}> SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
-# muster_library(NAME [HOT] [PRECOMPILED HEADERS_TARGET] SOURCES ... DEPS ... PRIVATE_DEPS ...)
+# muster_library(NAME [HOT] [PRECOMPILED HEADERS_TARGET] [FOLDERS ... [EXCEPT ...]] [SOURCES ...]
+#                DEPS ... PRIVATE_DEPS ...)
+# It takes every .cc file of the FOLDERS, so a new file needs no line here.
 function(muster_library target)
   add_library(${target} STATIC)
   muster_configure(${target} ${ARGN})
@@ -71,4 +78,14 @@ function(muster_headers target)
   muster_library(${target} SOURCES ${source} DEPS ${ARG_DEPS})
   target_precompile_headers(${target} PRIVATE <algorithm> <filesystem> <functional> <thread>
     <absl/container/flat_hash_map.h> <absl/status/statusor.h> ${ARG_HEADERS})
+endfunction()
+
+# muster_family(FUSED ... TORCH ...), in a model family's sources.cmake. The FUSED files are hot, and
+# must not need LibTorch.
+function(muster_family)
+  cmake_parse_arguments(ARG "" "" "FUSED;TORCH" ${ARGN})
+  list(TRANSFORM ARG_FUSED PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+  list(TRANSFORM ARG_TORCH PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+  target_sources(muster_engine PRIVATE ${ARG_FUSED})
+  target_sources(muster_engine_torch PRIVATE ${ARG_TORCH})
 endfunction()

@@ -5,17 +5,17 @@
 #include <system_error>
 
 #include "CLI/CLI.hpp"
-#include "coordinator/coordinator.h"
-#include "coordinator/server.h"
+#include "coordinator/service/coordinator.h"
+#include "coordinator/service/server.h"
 #include "coordinator/storage/backup.h"
-#include "coordinator/targets_file.h"
-#include "core/memory.h"
-#include "core/wire/address.h"
-#include "core/wire/command_line.h"
-#include "core/wire/logging.h"
-#include "core/wire/stop_signals.h"
-#include "core/wire/token_tls.h"
-#include "core/wording.h"
+#include "coordinator/service/targets_file.h"
+#include "core/base/memory.h"
+#include "core/rpc/address.h"
+#include "core/rpc/command_line.h"
+#include "core/base/logging.h"
+#include "core/base/stop_signals.h"
+#include "core/rpc/token_tls.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

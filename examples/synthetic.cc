@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <numbers>
 
-#include "core/hash.h"
+#include "core/base/hash.h"
 
 int main() {
   constexpr int kRows = 60'000;

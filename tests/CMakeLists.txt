@@ -12,10 +12,10 @@ function(muster_test target)
 endfunction()
 
 muster_test(core-test
-  SOURCES core/features_test.cc core/lanes_test.cc core/samples_test.cc core/series_test.cc
+  SOURCES core/features_test.cc core/shards_test.cc core/samples_test.cc core/series_test.cc
   DEPS muster_core)
 muster_test(engine-test
-  SOURCES engine/allocation_test.cc engine/blocked_product_test.cc engine/group_test.cc
+  SOURCES engine/allocation_test.cc engine/blocked_gemm_test.cc engine/group_test.cc
           engine/parity_test.cc engine/recovery_test.cc engine/recurrent_test.cc
           engine/streaming_test.cc engine/trainer_test.cc engine/windows_test.cc
   DEPS muster_engine_torch)
@@ -30,7 +30,7 @@ target_compile_definitions(replay-test PRIVATE AT_PER_OPERATOR_HEADERS USE_DISTR
 if(NOT MUSTER_ENGINE_ONLY)
   muster_test(coordinator-test
     SOURCES coordinator/coordinator_test.cc coordinator/ingest_test.cc coordinator/job_times_test.cc
-            coordinator/placement_test.cc coordinator/time_rules_test.cc coordinator/tuning_test.cc
+            coordinator/placement_test.cc coordinator/time_rules_test.cc coordinator/auto_placement_test.cc
     DEPS muster_coordinator Arrow::arrow_shared)
   find_package(rapidcheck CONFIG REQUIRED)
   muster_test(client-test

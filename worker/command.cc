@@ -10,15 +10,15 @@
 #include <thread>
 
 #include "CLI/CLI.hpp"
-#include "core/limits.h"
-#include "core/memory.h"
-#include "core/process.h"
-#include "core/wire/address.h"
-#include "core/wire/command_line.h"
-#include "core/wire/logging.h"
-#include "core/wire/stop_signals.h"
+#include "core/base/limits.h"
+#include "core/base/memory.h"
+#include "core/base/process.h"
+#include "core/rpc/address.h"
+#include "core/rpc/command_line.h"
+#include "core/base/logging.h"
+#include "core/base/stop_signals.h"
 #include "worker/devices.h"
-#include "worker/link/agent.h"
+#include "worker/agent.h"
 #include "worker/supervisor.h"
 
 namespace muster {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "worker/link/agent_options.h"
+#include "worker/job/agent_options.h"
 
 namespace muster {
 

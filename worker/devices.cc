@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "core/device_names.h"
-#include "core/process.h"
-#include "core/wire/logging.h"
-#include "worker/engine/device/cuda_device.h"
-#include "worker/engine/device/device_check.h"
+#include "core/base/device_names.h"
+#include "core/base/process.h"
+#include "core/base/logging.h"
+#include "engine/device/cuda_device.h"
+#include "engine/device/device_check.h"
 #include "worker/link/local_address.h"
 
 namespace muster {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/link/agent_options.h"
+#include "worker/job/agent_options.h"
 
 // What --device comes to.
 namespace muster {

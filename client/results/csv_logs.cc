@@ -6,10 +6,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "client/csv_cell.h"
+#include "client/results/csv_cell.h"
 #include "client/results/flat_records.h"
 #include "client/results/job_log.h"
-#include "core/wording.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

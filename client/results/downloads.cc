@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "client/results/results_folder.h"
-#include "client/terminal.h"
+#include "client/terminal/terminal.h"
 
 namespace muster {
 

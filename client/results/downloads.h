@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "client/cluster.h"
+#include "client/cluster/cluster.h"
 #include "client/results/storage_meter.h"
 
 namespace muster {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/status.h"
-#include "core/wire/files.h"
+#include "core/base/status.h"
+#include "core/base/files.h"
 
 namespace muster {
 

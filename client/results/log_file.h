@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "client/results/storage_meter.h"
-#include "core/wire/files.h"
+#include "core/base/files.h"
 
 namespace muster {
 

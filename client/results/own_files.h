@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "core/status.h"
+#include "core/base/status.h"
 
 // Tells the files that Muster has written in a results folder from a user's files of the same
 // names.

@@ -7,10 +7,10 @@
 
 #include "absl/strings/match.h"
 #include "client/results/own_files.h"
-#include "client/terminal.h"
+#include "client/terminal/terminal.h"
 #include "core/wire/artifacts.h"
 #include "core/wire/checkpoint.h"
-#include "core/wire/files.h"
+#include "core/base/files.h"
 
 namespace muster {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "core/wire/artifacts.h"
 
 namespace muster {

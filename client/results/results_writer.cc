@@ -5,10 +5,10 @@
 #include <future>
 #include <utility>
 
-#include "client/explain/report.h"
-#include "client/render.h"
+#include "report/report.h"
+#include "client/terminal/render.h"
 #include "client/results/own_files.h"
-#include "client/terminal.h"
+#include "client/terminal/terminal.h"
 #include "core/wire/json.h"
 #include "nlohmann/json.hpp"
 

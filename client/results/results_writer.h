@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "client/explain/job_history.h"
+#include "report/job_history.h"
 #include "client/results/downloads.h"
 #include "client/results/job_log.h"
 

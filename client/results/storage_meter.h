@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "core/status.h"
-#include "core/stopwatch.h"
+#include "core/base/status.h"
+#include "core/base/stopwatch.h"
 #include "core/wire/accounts.h"
 
 namespace muster {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "core/limits.h"
-#include "core/schema.h"
+#include "core/base/limits.h"
+#include "core/data/schema.h"
 
 namespace muster {
 namespace {

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "client/sources/cells.h"
-#include "client/sources/table.h"
-#include "core/dates.h"
+#include "client/sources/api/cells.h"
+#include "client/sources/api/table.h"
+#include "core/data/dates.h"
 
 namespace muster {
 

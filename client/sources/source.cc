@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
-#include "core/limits.h"
+#include "core/base/limits.h"
 
 namespace muster {
 namespace {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <set>
 
-#include "coordinator/prepare/fit_features.h"
-#include "core/moments.h"
+#include "coordinator/table/fit_features.h"
+#include "core/data/moments.h"
 #include "core/wire/messages.h"
-#include "core/wording.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

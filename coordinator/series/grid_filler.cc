@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/wording.h"
+#include "core/base/wording.h"
 
 namespace muster {
 

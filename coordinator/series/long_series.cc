@@ -9,9 +9,9 @@
 #include "coordinator/series/row_keys.h"
 #include "coordinator/series/series_reader.h"
 #include "coordinator/series/time_units.h"
-#include "core/schema.h"
+#include "core/data/schema.h"
 #include "core/wire/series.h"
-#include "core/wording.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

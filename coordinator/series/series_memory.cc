@@ -4,8 +4,8 @@
 #include <mutex>
 #include <utility>
 
-#include "core/memory.h"
-#include "core/wording.h"
+#include "core/base/memory.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

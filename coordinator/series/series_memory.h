@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "coordinator/storage/stored_dataset.h"
-#include "core/status.h"
+#include "core/base/status.h"
 
 namespace muster {
 

@@ -5,11 +5,11 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_set.h"
-#include "coordinator/prepare/column_rules.h"
-#include "coordinator/prepare/schema_notices.h"
+#include "coordinator/spec/column_rules.h"
+#include "coordinator/table/schema_notices.h"
 #include "coordinator/series/calendars.h"
 #include "core/wire/series.h"
-#include "core/wording.h"
+#include "core/base/wording.h"
 
 namespace muster {
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <string_view>
 
-#include "core/limits.h"
-#include "core/schema.h"
-#include "core/wording.h"
+#include "core/base/limits.h"
+#include "core/data/schema.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

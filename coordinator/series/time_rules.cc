@@ -11,7 +11,7 @@
 
 #include "absl/time/civil_time.h"
 #include "coordinator/series/calendars.h"
-#include "core/block.h"
+#include "core/data/block.h"
 
 namespace muster {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "absl/time/civil_time.h"
-#include "core/dates.h"
+#include "core/data/dates.h"
 
 namespace muster {
 namespace {

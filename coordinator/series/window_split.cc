@@ -7,7 +7,7 @@
 #include "core/wire/digest.h"
 #include "core/wire/messages.h"
 #include "core/wire/series.h"
-#include "core/wording.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

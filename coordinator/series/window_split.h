@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/prepare/prepare.h"
+#include "coordinator/plan/plan_job.h"
 #include "coordinator/series/series_reader.h"
 #include "core/series/window_spec.h"
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "core/status.h"
+#include "core/base/status.h"
 
 namespace muster {
 

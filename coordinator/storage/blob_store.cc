@@ -8,8 +8,8 @@
 
 #include "absl/time/clock.h"
 #include "core/wire/digest.h"
-#include "core/wire/files.h"
-#include "core/wire/rpc.h"
+#include "core/base/files.h"
+#include "core/rpc/rpc.h"
 
 namespace muster {
 

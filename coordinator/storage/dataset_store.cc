@@ -9,8 +9,8 @@
 
 #include "absl/time/clock.h"
 #include "core/wire/digest.h"
-#include "core/wire/logging.h"
-#include "core/wording.h"
+#include "core/base/logging.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "core/mutex.h"
-#include "core/step_plan.h"
-#include "core/wire/files.h"
+#include "core/base/mutex.h"
+#include "core/order/step_plan.h"
+#include "core/base/files.h"
 #include "muster/v1/client_service.pb.h"
 
 namespace muster {

@@ -9,9 +9,9 @@
 #include "arrow/array/array_base.h"
 #include "arrow/record_batch.h"
 #include "arrow/util/utf8.h"
-#include "coordinator/category_limits.h"
+#include "coordinator/storage/category_limits.h"
 #include "coordinator/storage/arrow_columns.h"
-#include "core/limits.h"
+#include "core/base/limits.h"
 #include "core/wire/arrow_stream.h"
 #include "core/wire/dataset.h"
 

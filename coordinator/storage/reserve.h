@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "core/wire/files.h"
+#include "core/base/files.h"
 
 namespace muster {
 

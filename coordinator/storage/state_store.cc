@@ -9,7 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "core/wording.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "coordinator/storage/reserve.h"
 #include "coordinator/storage/write_failures.h"
-#include "core/wire/files.h"
+#include "core/base/files.h"
 #include "muster/v1/stored.pb.h"
 
 struct sqlite3;

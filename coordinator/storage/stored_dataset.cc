@@ -1,6 +1,6 @@
 #include "coordinator/storage/stored_dataset.h"
 
-#include "core/read_ahead.h"
+#include "core/base/read_ahead.h"
 
 namespace muster {
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string>
 
-#include "core/mutex.h"
-#include "core/status.h"
+#include "core/base/mutex.h"
+#include "core/base/status.h"
 
 namespace muster {
 

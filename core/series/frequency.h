@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/block.h"
+#include "core/data/block.h"
 
 namespace muster {
 

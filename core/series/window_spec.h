@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/schema.h"
+#include "core/data/schema.h"
 #include "core/series/timeline.h"
 
 namespace muster {

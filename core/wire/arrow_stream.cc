@@ -6,7 +6,7 @@
 #include "arrow/buffer.h"
 #include "arrow/ipc/reader.h"
 #include "arrow/record_batch.h"
-#include "core/limits.h"
+#include "core/base/limits.h"
 
 namespace muster {
 namespace {

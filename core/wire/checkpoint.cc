@@ -5,7 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "core/wire/digest.h"
-#include "core/wording.h"
+#include "core/base/wording.h"
 
 namespace muster {
 namespace {

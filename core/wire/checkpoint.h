@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "core/status.h"
+#include "core/base/status.h"
 #include "muster/v1/stored.pb.h"
 
 // A checkpoint's bytes: the line "muster checkpoint VERSION", the header's size in 8 little-endian

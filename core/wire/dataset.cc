@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/limits.h"
-#include "core/packing.h"
+#include "core/base/limits.h"
+#include "core/data/packing.h"
 #include "core/wire/digest.h"
 
 namespace muster {

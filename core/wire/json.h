@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "nlohmann/json_fwd.hpp"
 
 namespace google::protobuf {

@@ -1,7 +1,7 @@
 #include "core/wire/messages.h"
 
 #include "absl/strings/ascii.h"
-#include "core/device_names.h"
+#include "core/base/device_names.h"
 
 namespace muster {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "core/features.h"
-#include "core/ledger.h"
-#include "core/step_plan.h"
+#include "core/data/features.h"
+#include "core/order/ledger.h"
+#include "core/order/step_plan.h"
 #include "core/wire/artifacts.h"
 #include "muster/v1/job.pb.h"
 #include "muster/v1/worker_service.pb.h"

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "core/wire/json.h"
-#include "core/wording.h"
+#include "core/base/wording.h"
 #include "nlohmann/json.hpp"
 
 namespace muster {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "muster/v1/job.pb.h"
 
 // model.json, which docs/results.md describes.

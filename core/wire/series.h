@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/series/window_spec.h"
-#include "core/status.h"
+#include "core/base/status.h"
 #include "muster/v1/data.pb.h"
 #include "muster/v1/spec.pb.h"
 

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "core/limits.h"
+#include "core/base/limits.h"
 #include "tests/client/source_fixture.h"
 
 namespace muster {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "client/explain/curve.h"
+#include "report/curve.h"
 #include "client/results/log_file.h"
 #include "gmock/gmock.h"
 

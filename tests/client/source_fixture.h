@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "client/sources/source.h"
-#include "core/schema.h"
+#include "core/data/schema.h"
 #include "gmock/gmock.h"
 #include "tests/expect.h"
 

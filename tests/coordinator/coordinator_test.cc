@@ -1,12 +1,12 @@
 // The coordinator's decisions, with the test playing the workers.
 
-#include "coordinator/coordinator.h"
+#include "coordinator/service/coordinator.h"
 
 #include <numeric>
 
-#include "core/sample_order.h"
+#include "core/order/sample_order.h"
 #include "core/wire/dataset.h"
-#include "core/wire/logging.h"
+#include "core/base/logging.h"
 #include "core/wire/messages.h"
 #include "tests/expect.h"
 

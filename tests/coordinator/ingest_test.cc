@@ -7,7 +7,7 @@
 #include "arrow/record_batch.h"
 #include "coordinator/storage/stored_dataset.h"
 #include "core/wire/digest.h"
-#include "core/wire/files.h"
+#include "core/base/files.h"
 #include "tests/expect.h"
 
 namespace muster {

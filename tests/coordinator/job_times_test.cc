@@ -1,4 +1,4 @@
-#include "coordinator/job_times.h"
+#include "coordinator/jobs/job_times.h"
 
 #include "gmock/gmock.h"
 

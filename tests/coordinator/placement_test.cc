@@ -1,4 +1,4 @@
-#include "coordinator/placement.h"
+#include "coordinator/scheduling/placement.h"
 
 #include "gtest/gtest.h"
 

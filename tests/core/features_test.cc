@@ -1,9 +1,9 @@
-#include "core/features.h"
+#include "core/data/features.h"
 
 #include <cmath>
 #include <vector>
 
-#include "core/packing.h"
+#include "core/data/packing.h"
 #include "tests/expect.h"
 
 namespace muster {

@@ -6,10 +6,10 @@
 #include <set>
 #include <vector>
 
-#include "core/ledger.h"
-#include "core/sample_order.h"
-#include "core/selection.h"
-#include "core/step_plan.h"
+#include "core/order/ledger.h"
+#include "core/order/sample_order.h"
+#include "core/order/selection.h"
+#include "core/order/step_plan.h"
 #include "gtest/gtest.h"
 
 namespace muster {

@@ -1,4 +1,4 @@
-#include "core/dates.h"
+#include "core/data/dates.h"
 #include "core/series/timeline.h"
 #include "gmock/gmock.h"
 

@@ -1,17 +1,17 @@
 // The path of a device. MUSTER_TEST_DEVICE names one, as in cuda:0; without it, the CPU takes that
 // path.
 
-#include "worker/engine/device/device.h"
+#include "engine/device/device.h"
 
 #include <cstdlib>
 
 #include "gmock/gmock.h"
 #include "tests/engine/fixtures.h"
 #include "tests/engine/groups.h"
-#include "worker/engine/device/device_check.h"
-#include "worker/engine/made_up_samples.h"
-#include "worker/engine/series/forecaster.h"
-#include "worker/engine/step_timer.h"
+#include "engine/device/device_check.h"
+#include "engine/samples/synthetic_samples.h"
+#include "engine/forecast/forecaster.h"
+#include "engine/train/step_timer.h"
 
 namespace muster {
 namespace {

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "tests/expect.h"
-#include "worker/engine/fused_engine.h"
-#include "worker/engine/row_samples.h"
-#include "worker/engine/torch_engine.h"
-#include "worker/engine/trainer.h"
+#include "engine/models/mlp/fused_mlp.h"
+#include "engine/samples/row_samples.h"
+#include "engine/models/mlp/torch_mlp.h"
+#include "engine/train/trainer.h"
 
 namespace muster {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tests/expect.h"
-#include "worker/engine/gloo_collective.h"
+#include "engine/group/gloo_collective.h"
 
 // Members that are threads, each with its own Gloo connections.
 namespace muster {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "tests/engine/fixtures.h"
-#include "worker/engine/device/device.h"
+#include "engine/device/device.h"
 
 namespace muster {
 namespace {

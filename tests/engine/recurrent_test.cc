@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "tests/engine/fixtures.h"
-#include "worker/engine/series/forecaster.h"
-#include "worker/engine/series/heads.h"
+#include "engine/forecast/forecaster.h"
+#include "engine/forecast/heads.h"
 
 namespace muster {
 namespace {

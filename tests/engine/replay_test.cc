@@ -7,8 +7,8 @@
 #include "gmock/gmock.h"
 #include "tests/engine/fixtures.h"
 #include "tests/engine/groups.h"
-#include "worker/engine/device/device_check.h"
-#include "worker/engine/device/device_collective.h"
+#include "engine/device/device_check.h"
+#include "engine/device/device_collective.h"
 
 namespace muster {
 namespace {

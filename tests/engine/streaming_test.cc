@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "core/lanes.h"
+#include "core/order/shards.h"
 #include "tests/engine/fixtures.h"
-#include "worker/engine/streamed_samples.h"
+#include "engine/samples/streamed_samples.h"
 
 namespace muster {
 namespace {

@@ -1,7 +1,7 @@
 #include "gmock/gmock.h"
 #include "tests/engine/fixtures.h"
-#include "worker/engine/series/forecaster.h"
-#include "worker/engine/series/window_samples.h"
+#include "engine/forecast/forecaster.h"
+#include "engine/forecast/window_samples.h"
 
 namespace muster {
 namespace {

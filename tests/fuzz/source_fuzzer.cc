@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "client/sources/source.h"
-#include "core/wire/files.h"
+#include "core/base/files.h"
 
 namespace muster {
 namespace {

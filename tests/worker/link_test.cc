@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "core/wire/digest.h"
-#include "core/wire/files.h"
+#include "core/base/files.h"
 #include "tests/expect.h"
 #include "worker/link/block_cache.h"
 #include "worker/link/outbox.h"

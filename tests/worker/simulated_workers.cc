@@ -9,7 +9,7 @@
 
 #include "absl/strings/numbers.h"
 #include "core/wire/messages.h"
-#include "core/wire/stop_signals.h"
+#include "core/base/stop_signals.h"
 #include "worker/link/worker_client.h"
 
 namespace muster {

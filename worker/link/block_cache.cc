@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/wire/digest.h"
-#include "core/wire/files.h"
-#include "core/wire/logging.h"
+#include "core/base/files.h"
+#include "core/base/logging.h"
 
 namespace muster {
 

@@ -7,8 +7,8 @@
 #include <array>
 #include <memory>
 
-#include "core/wire/address.h"
-#include "core/wire/files.h"
+#include "core/rpc/address.h"
+#include "core/base/files.h"
 
 namespace muster {
 

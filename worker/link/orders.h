@@ -7,7 +7,7 @@
 #include <string>
 
 #include "core/wire/messages.h"
-#include "worker/engine/stall_meter.h"
+#include "engine/api/stall_meter.h"
 
 namespace muster {
 

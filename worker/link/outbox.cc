@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "core/process.h"
+#include "core/base/process.h"
 
 namespace muster {
 namespace {

@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "muster/v1/worker_service.pb.h"
 
 namespace muster {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <numeric>
 
-#include "core/read_ahead.h"
+#include "core/base/read_ahead.h"
 #include "core/wire/dataset.h"
 #include "core/wire/series.h"
 

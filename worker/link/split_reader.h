@@ -3,8 +3,8 @@
 #include <stop_token>
 
 #include "muster/v1/data.pb.h"
-#include "worker/engine/row_samples.h"
-#include "worker/engine/series/windows.h"
+#include "engine/samples/row_samples.h"
+#include "engine/forecast/windows.h"
 #include "worker/link/block_cache.h"
 #include "worker/link/worker_client.h"
 

@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "core/wire/blob_client.h"
-#include "core/wire/rpc.h"
-#include "core/wire/transport.h"
+#include "core/rpc/blob_client.h"
+#include "core/rpc/rpc.h"
+#include "core/rpc/transport.h"
 #include "muster/v1/blob_service.grpc.pb.h"
 #include "muster/v1/worker_service.grpc.pb.h"
 

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "core/status.h"
-#include "core/step_plan.h"
-#include "core/wire/access.h"
+#include "core/base/status.h"
+#include "core/order/step_plan.h"
+#include "core/rpc/access.h"
 #include "muster/v1/worker_service.pb.h"
 
 namespace muster {

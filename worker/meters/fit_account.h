@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "core/stopwatch.h"
+#include "core/base/stopwatch.h"
 #include "muster/v1/worker_service.pb.h"
-#include "worker/engine/collective.h"
-#include "worker/engine/time_account.h"
+#include "engine/api/collective.h"
+#include "engine/api/time_account.h"
 
 namespace muster {
 

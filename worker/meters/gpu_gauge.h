@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "muster/v1/usage.pb.h"
 
 namespace muster {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <thread>
 
-#include "worker/engine/trainer.h"
+#include "engine/train/trainer.h"
 #include "worker/link/outbox.h"
 #include "worker/meters/fit_account.h"
 #include "worker/meters/usage_watch.h"

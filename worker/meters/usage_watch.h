@@ -5,10 +5,10 @@
 #include <thread>
 #include <vector>
 
-#include "core/process.h"
-#include "core/stopwatch.h"
-#include "core/wire/metrics_endpoint.h"
-#include "worker/engine/device/device.h"
+#include "core/base/process.h"
+#include "core/base/stopwatch.h"
+#include "core/rpc/metrics_endpoint.h"
+#include "engine/device/device.h"
 #include "worker/meters/gpu_gauge.h"
 
 namespace muster {

@@ -103,7 +103,7 @@ def _is_loopback(address: str) -> bool:
 
 
 def _authority_of(token: str) -> bytes:
-    """The certificate of the CA that the token gives, as core/wire/token_tls.cc makes it."""
+    """The certificate of the CA that the token gives, as core/rpc/token_tls.cc makes it."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec

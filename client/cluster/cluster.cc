@@ -1,0 +1,272 @@
+#include "client/cluster/cluster.h"
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "absl/random/random.h"
+#include "absl/time/clock.h"
+#include "client/terminal/terminal.h"
+#include "core/base/stopwatch.h"
+#include "core/rpc/blob_client.h"
+#include "core/rpc/rpc.h"
+#include "core/rpc/tls_advice.h"
+#include "core/rpc/transport.h"
+#include "muster/v1/client_service.grpc.pb.h"
+
+namespace muster {
+namespace {
+
+using Stub = v1::ClientService::Stub;
+
+constexpr absl::Duration kConnectTimeout = absl::Seconds(4);
+constexpr absl::Duration kCallTimeout = absl::Seconds(30);
+// A connection also breaks while this process is suspended, and then needs a moment.
+constexpr absl::Duration kLeastReconnect = absl::Seconds(1);
+constexpr absl::Duration kReconnectPause = absl::Milliseconds(200);
+// For calls as long as the data or the job. Keepalive pings find a coordinator that has gone.
+constexpr absl::Duration kNoTimeout = absl::InfiniteDuration();
+
+// gRPC's message nests its causes; the last is the one that helps.
+std::string_view CauseOf(const absl::Status& status) {
+  const size_t colon = status.message().rfind(": ");
+  return status.message().substr(colon == std::string_view::npos ? 0 : colon + 2);
+}
+
+struct Absence {
+  Stopwatch since;
+  bool told = false;  // The user.
+};
+
+}  // namespace
+
+struct Cluster::Link {
+  Endpoint endpoint;
+  absl::Duration reconnect;
+  std::string advice;
+  // These three are set by the first call.
+  std::shared_ptr<grpc::Channel> channel;
+  std::unique_ptr<Stub> stub;
+  absl::Status unconnected;
+  std::once_flag connecting;
+  std::atomic<bool> answered = false;
+
+  bool Lost() const { return channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY; }
+
+  // Whether to try again after `status`, which takes a pause. `away` times the coordinator's
+  // absence.
+  bool Retries(const absl::Status& status, std::optional<Absence>& away) {
+    const bool gone = (absl::IsUnavailable(status) || absl::IsCancelled(status) ||
+                       absl::IsDeadlineExceeded(status)) &&
+                      (away || Lost() || status.message() == kShuttingDown);
+    if (!gone) answered = true;
+    if (!gone || !answered) return false;
+    if (!away) away.emplace();
+    if (reconnect > kLeastReconnect && Lost() && !std::exchange(away->told, true)) {
+      Tell(
+          absl::StrCat("lost the coordinator; trying again for ", absl::FormatDuration(reconnect)));
+    }
+    absl::SleepFor(kReconnectPause);
+    return absl::Seconds(away->since.Seconds()) < std::max(reconnect, kLeastReconnect);
+  }
+
+  template <typename Attempt>
+  auto Persist(const Attempt& attempt) -> decltype(attempt()) {
+    MUSTER_RETURN_IF_ERROR(Reach());
+    for (std::optional<Absence> away;;) {
+      auto result = attempt();
+      if (Retries(result.status(), away)) continue;
+      MUSTER_RETURN_IF_ERROR(Explain(result.status()));
+      return result;
+    }
+  }
+
+  absl::Status Unreachable(std::string_view why) const {
+    return absl::UnavailableError(absl::StrCat("cannot reach the coordinator at ", endpoint.address,
+                                               ": ", why, ". ", advice, TlsAdvice(endpoint, why)));
+  }
+
+  absl::Status Explain(const absl::Status& status) const {
+    if (status.ok() || absl::IsInvalidArgument(status) || absl::IsNotFound(status) ||
+        absl::IsDataLoss(status))
+      return status;
+    return Lost() ? Unreachable(CauseOf(status)) : Refused(status);
+  }
+
+  absl::Status Refused(const absl::Status& status) const {
+    return absl::UnavailableError(
+        absl::StrCat("the coordinator at ", endpoint.address, " refused: ", status.message()));
+  }
+
+  void Use(const Endpoint& settled) {
+    channel = Connect(settled, "client");
+    stub = std::make_unique<Stub>(channel);
+  }
+
+  // Gives up on an address that does not answer long before a call's own timeout would.
+  absl::Status Reach() {
+    std::call_once(connecting, [this] {
+      const absl::StatusOr<Endpoint> settled = SettleTransport(endpoint, kConnectTimeout);
+      if (settled.ok()) return Use(*settled);
+      unconnected = absl::IsUnavailable(settled.status()) ? Unreachable(CauseOf(settled.status()))
+                                                          : Refused(settled.status());
+    });
+    return unconnected;
+  }
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                            Response*),
+                               const Request& request, absl::Duration timeout = kCallTimeout) {
+    return Persist([&] { return Call(*stub, method, request, CallContext(timeout)); });
+  }
+
+  template <typename Request, typename Response>
+  absl::StatusOr<v1::Job> AskAbout(grpc::Status (Stub::*method)(grpc::ClientContext*,
+                                                                const Request&, Response*),
+                                   const std::string& job_id) {
+    Request request;
+    request.set_job_id(job_id);
+    MUSTER_ASSIGN_OR_RETURN(const Response response, Ask(method, request));
+    return response.job();
+  }
+};
+
+Cluster::Cluster(Endpoint endpoint, absl::Duration reconnect, std::string advice)
+    : link_(new Link{
+          .endpoint = std::move(endpoint), .reconnect = reconnect, .advice = std::move(advice)}) {}
+Cluster::~Cluster() = default;
+
+absl::Status Cluster::WaitUntilReachable(absl::Duration timeout) {
+  std::call_once(link_->connecting, [this] { link_->Use(link_->endpoint); });
+  if (link_->channel->WaitForConnected(absl::ToChronoTime(absl::Now() + timeout)))
+    return absl::OkStatus();
+  return link_->Unreachable("no answer in " + absl::FormatDuration(timeout));
+}
+
+absl::StatusOr<v1::CheckJobResponse> Cluster::CheckJob(const v1::CheckJobRequest& request) {
+  return link_->Ask(&Stub::CheckJob, request);
+}
+
+absl::StatusOr<v1::FindUploadResponse> Cluster::FindUpload(const std::string& fingerprint) {
+  v1::FindUploadRequest request;
+  request.set_fingerprint(fingerprint);
+  return link_->Ask(&Stub::FindUpload, request);
+}
+
+absl::StatusOr<v1::IngestResponse> Cluster::Ingest(
+    const std::function<absl::Status(const Send&)>& write) {
+  MUSTER_RETURN_IF_ERROR(link_->Reach());
+  CallContext context(kNoTimeout);
+  v1::IngestResponse response;
+  const auto writer = link_->stub->Ingest(&context, &response);
+  bool refused = false;  // Finish then says why.
+  absl::Status written = write([&](const v1::IngestRequest& request) {
+    refused = !writer->Write(request);
+    return refused ? absl::AbortedError("the upload was refused") : absl::OkStatus();
+  });
+  if (!written.ok() && !refused) {
+    context.TryCancel();
+    std::ignore = writer->Finish();
+    return written;
+  }
+  writer->WritesDone();
+  MUSTER_RETURN_IF_ERROR(link_->Explain(FromRpc(writer->Finish())));
+  return response;
+}
+
+absl::StatusOr<v1::SubmitJobResponse> Cluster::SubmitJob(const v1::SubmitJobRequest& request) {
+  return link_->Ask(&Stub::SubmitJob, request, kNoTimeout);
+}
+
+absl::StatusOr<v1::ListJobsResponse> Cluster::ListJobs() {
+  return link_->Ask(&Stub::ListJobs, v1::ListJobsRequest());
+}
+
+absl::StatusOr<v1::Job> Cluster::GetJob(const std::string& job_id) {
+  return link_->AskAbout(&Stub::GetJob, job_id);
+}
+
+absl::StatusOr<v1::Job> Cluster::CancelJob(const std::string& job_id) {
+  return link_->AskAbout(&Stub::CancelJob, job_id);
+}
+
+absl::StatusOr<v1::Job> Cluster::ResumeJob(const v1::ResumeJobRequest& request) {
+  MUSTER_ASSIGN_OR_RETURN(const auto response, link_->Ask(&Stub::ResumeJob, request, kNoTimeout));
+  return response.job();
+}
+
+absl::StatusOr<v1::RemoveJobResponse> Cluster::RemoveJob(const std::string& job_id) {
+  v1::RemoveJobRequest request;
+  request.set_job_id(job_id);
+  return link_->Ask(&Stub::RemoveJob, request);
+}
+
+absl::Status Cluster::ReadEvents(
+    const std::string& job_id, bool follow,
+    const std::function<absl::Status(const v1::ReadEventsResponse&)>& take) {
+  v1::ReadEventsRequest request;
+  request.set_job_id(job_id);
+  request.set_follow(follow);
+  MUSTER_RETURN_IF_ERROR(link_->Reach());
+  for (std::optional<Absence> away;;) {
+    CallContext context(kNoTimeout);
+    const auto reader = link_->stub->ReadEvents(&context, request);
+    absl::Status taken;
+    for (v1::ReadEventsResponse news; taken.ok() && reader->Read(&news); away.reset()) {
+      if (!news.events().empty()) request.set_after(news.events().rbegin()->seq());
+      taken = take(news);
+    }
+    if (!taken.ok()) context.TryCancel();
+    const absl::Status ended = FromRpc(reader->Finish());
+    MUSTER_RETURN_IF_ERROR(taken);
+    // A stream breaks with its connection, which may be back by now.
+    if (absl::IsUnavailable(ended) && !away && !link_->Lost()) away.emplace();
+    if (!link_->Retries(ended, away)) return link_->Explain(ended);
+  }
+}
+
+absl::Status Cluster::NoteStorage(const std::string& job_id, const v1::StorageUse& storage) {
+  v1::NoteStorageRequest request;
+  request.set_job_id(job_id);
+  *request.mutable_storage() = storage;
+  return link_->Ask(&Stub::NoteStorage, request).status();
+}
+
+absl::StatusOr<v1::ListWorkersResponse> Cluster::ListWorkers() {
+  return link_->Ask(&Stub::ListWorkers, v1::ListWorkersRequest());
+}
+
+absl::StatusOr<std::string> Cluster::GetBlob(const std::string& digest) {
+  return link_->Persist([&] { return muster::GetBlob(link_->channel, digest); });
+}
+
+absl::StatusOr<DraftFile> Cluster::FetchBlob(const std::string& digest,
+                                             const std::filesystem::path& path,
+                                             const WriteChunk& write) {
+  absl::Status written;  // Its failure is not the coordinator's.
+  absl::StatusOr<DraftFile> fetched = link_->Persist([&]() -> absl::StatusOr<DraftFile> {
+    absl::StatusOr<DraftFile> draft = DraftFile::Open(path);
+    written = draft.status();
+    MUSTER_RETURN_IF_ERROR(written);
+    MUSTER_RETURN_IF_ERROR(ReadBlob(link_->channel, digest, [&](std::string_view chunk) {
+      return written = write(draft->file(), chunk);
+    }));
+    return draft;
+  });
+  MUSTER_RETURN_IF_ERROR(written);
+  return fetched;
+}
+
+absl::StatusOr<std::string> Cluster::PutBlob(std::string_view bytes) {
+  return link_->Persist([&] { return muster::PutBlob(link_->channel, bytes); });
+}
+
+std::string NewRequestId() {
+  absl::BitGen random;
+  return absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random)), "-",
+                      absl::Hex(absl::Uniform<uint64_t>(random)));
+}
+
+}  // namespace muster

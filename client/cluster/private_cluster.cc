@@ -1,0 +1,182 @@
+#include "client/cluster/private_cluster.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <ranges>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
+#include "client/cluster/local_workers.h"
+#include "core/base/device_names.h"
+#include "core/base/process.h"
+#include "core/base/stopwatch.h"
+#include "core/base/files.h"
+
+namespace muster {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr absl::Duration kStartTimeout = absl::Minutes(2);
+constexpr const char* kSocket = "socket";
+constexpr const char* kLog = "cluster.log";
+
+absl::StatusOr<fs::path> MakeTemporaryFolder() {
+  constexpr size_t kLongestParent = 80;  // A socket's path holds about 100 bytes.
+  std::error_code error;
+  fs::path parent = fs::absolute(fs::temp_directory_path(error), error);
+  if (error || parent.native().size() > kLongestParent) parent = "/tmp";
+  std::string path = parent / "muster-XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) return absl::ErrnoToStatus(errno, path);
+  return path;
+}
+
+// The settings that the cluster's libraries read. The rest of the environment may hold passwords.
+std::vector<char*> ClusterEnvironment() {
+  constexpr std::array<std::string_view, 23> kPrefixes = {
+      "PATH=", "HOME=",  "TMPDIR=", "LANG=", "LC_",   "TZ=",   "LD_",   "OMP_",
+      "GOMP_", "KMP_",   "MKL_",    "CUDA_", "NCCL_", "GLOO_", "GRPC_", "TORCH_",
+      "ATEN_", "ARROW_", "MALLOC_", "ASAN_", "LSAN_", "TSAN_", "UBSAN_"};
+  std::vector<char*> settings;
+  for (char* const* entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view setting = *entry;
+    if (std::ranges::any_of(kPrefixes, [&](auto prefix) { return setting.starts_with(prefix); }))
+      settings.push_back(*entry);
+  }
+  settings.push_back(nullptr);
+  return settings;
+}
+
+}  // namespace
+
+PrivateCluster::PrivateCluster(fs::path folder, bool verbose)
+    : folder_(std::move(folder)),
+      address_("unix:" + (folder_ / kSocket).string()),
+      verbose_(verbose) {}
+
+PrivateCluster::~PrivateCluster() {
+  // Nothing in the folder is kept, so there is nothing to shut down gently.
+  for (const pid_t leader : processes_ | std::views::reverse) kill(-leader, SIGKILL);
+  for (const pid_t leader : processes_) {
+    while (waitpid(-leader, nullptr, 0) > 0) {
+    }
+  }
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+  fs::remove_all(spill_folder_, ignored);
+}
+
+absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(bool verbose,
+                                                                      const std::string& room) {
+  AdoptOrphans();  // So that the workers' children can be waited for.
+  MUSTER_ASSIGN_OR_RETURN(const fs::path folder, MakeTemporaryFolder());
+  std::unique_ptr<PrivateCluster> self(new PrivateCluster(folder, verbose));
+  // Its socket is in a folder that only this user can enter, so it needs no token.
+  std::vector<std::string> flags = {"--listen",       self->address_, "--state-dir",
+                                    folder,           "--insecure",   "--remove-state-dir-on-exit",
+                                    "--dataset-size", "1000TB"};
+  if (std::error_code ignored; !room.empty()) {
+    self->spill_folder_ = fs::absolute(room, ignored) / ("." + folder.filename().string());
+    flags.insert(flags.end(), {"--spill-dir", self->spill_folder_});
+  }
+  MUSTER_RETURN_IF_ERROR(self->Spawn("muster-coordinator", std::move(flags), SIGTERM));
+  MUSTER_RETURN_IF_ERROR(
+      self->WaitUntil([&] { return access((folder / kSocket).c_str(), F_OK) == 0; }));
+  self->cluster_ = std::make_unique<Cluster>(Endpoint{self->address_}, absl::ZeroDuration(),
+                                             "It was this command's own; --verbose shows its log.");
+  MUSTER_RETURN_IF_ERROR(self->cluster_->WaitUntilReachable(kStartTimeout));
+  return self;
+}
+
+absl::Status PrivateCluster::StartWorkers(const v1::ResourceSpec& resources, bool trains) {
+  std::vector<std::string> accelerators;
+  // Asking loads LibTorch once more, which a machine without a GPU is spared.
+  if (IsAccelerator(resources.device()) || (trains && !resources.has_device() && HasGpuDriver())) {
+    const std::string worker = ProgramFolder() / "muster-worker";
+    const std::string lines = OutputOfChild(
+        [&worker] { execl(worker.c_str(), worker.c_str(), "--list-devices", nullptr); });
+    accelerators = absl::StrSplit(lines, '\n', absl::SkipEmpty());
+  }
+  MUSTER_ASSIGN_OR_RETURN(const LocalWorkers plan,
+                          PlanLocalWorkers(resources, UsableCores(), accelerators));
+  for (const std::string& device : plan.devices) {
+    MUSTER_RETURN_IF_ERROR(Spawn(
+        "muster-worker",
+        {"--coordinator", address_, "--device", device, "--threads", absl::StrCat(plan.threads)},
+        SIGKILL));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PrivateCluster::WaitForWorkers() {
+  return WaitUntil([this]() -> absl::StatusOr<bool> {
+    MUSTER_ASSIGN_OR_RETURN(const v1::ListWorkersResponse live, cluster_->ListWorkers());
+    return live.workers_size() >= std::ssize(processes_) - 1;
+  });
+}
+
+absl::Status PrivateCluster::Spawn(const std::string& program, std::vector<std::string> arguments,
+                                   int orphan_signal) {
+  const std::string path = ProgramFolder() / program;
+  if (access(path.c_str(), X_OK) != 0) {
+    return absl::UnavailableError(
+        absl::StrCat("a private cluster needs ", path,
+                     ", which is missing. The client alone can only submit to a cluster."));
+  }
+  arguments.insert(arguments.begin(), {path, "--metrics-listen", "off"});
+  std::vector<char*> argv;
+  argv.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+  const std::vector<char*> environment = ClusterEnvironment();
+  MUSTER_ASSIGN_OR_RETURN(const File null, File::Open("/dev/null", O_RDWR));
+  MUSTER_ASSIGN_OR_RETURN(const File log,
+                          File::Open(folder_ / kLog, O_WRONLY | O_CREAT | O_APPEND));
+
+  const pid_t child = ForkBoundChild(orphan_signal);
+  if (child < 0) return absl::UnavailableError("cannot start " + path);
+  // In a group of its own, it is spared the terminal's Ctrl-C. Both sides set it, to leave no gap.
+  setpgid(child, child);
+  if (child == 0) {
+    std::signal(SIGTTOU, SIG_IGN);
+    dup2(null.descriptor(), STDIN_FILENO);
+    dup2(null.descriptor(), STDOUT_FILENO);
+    if (!verbose_) dup2(log.descriptor(), STDERR_FILENO);
+    execve(argv[0], argv.data(), environment.data());
+    _exit(127);
+  }
+  processes_.push_back(child);
+  return absl::OkStatus();
+}
+
+absl::Status PrivateCluster::WaitUntil(const std::function<absl::StatusOr<bool>()>& ready) const {
+  const auto failure = [this](std::string_view what) {
+    const std::string log = ReadFile(folder_ / kLog).value_or("");
+    const std::string_view lines = absl::StripAsciiWhitespace(log);
+    return absl::UnavailableError(absl::StrCat("the private cluster ", what,
+                                               lines.empty() ? "" : ": ",
+                                               lines.substr(lines.rfind('\n') + 1)));
+  };
+  for (const Stopwatch waited; absl::Seconds(waited.Seconds()) < kStartTimeout;) {
+    for (const pid_t process : processes_) {
+      // It is left unreaped, so that its id cannot pass to another process before the kill above.
+      siginfo_t ended{};
+      waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT);
+      if (ended.si_pid != 0) return failure("did not start");
+    }
+    MUSTER_ASSIGN_OR_RETURN(const bool done, ready());
+    if (done) return absl::OkStatus();
+    absl::SleepFor(absl::Milliseconds(4));
+  }
+  return failure("took too long to start");
+}
+
+}  // namespace muster

@@ -1,0 +1,163 @@
+#include <cmath>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/hash/hash.h"
+#include "absl/strings/str_format.h"
+#include "client/commands/job_commands.h"
+#include "client/terminal/event_printer.h"
+#include "report/format.h"
+#include "client/job_file/source_yaml.h"
+#include "client/sources/source.h"
+#include "client/terminal/terminal.h"
+#include "core/base/limits.h"
+#include "core/data/moments.h"
+#include "core/base/exit_codes.h"
+#include "core/wire/json.h"
+#include "core/wire/messages.h"
+#include "nlohmann/json.hpp"
+
+namespace muster {
+namespace {
+
+class ColumnSummary {
+ public:
+  void Add(const Column& column, const ColumnValues& values) {
+    column_ = column;
+    moments_.Add(values.numbers);
+    for (size_t at = 0; at < values.numbers.size(); at += column.width) {
+      const auto row = std::span(values.numbers).subspan(at, column.width);
+      present_ +=
+          std::ranges::all_of(row, [](double number) { return std::isnan(number); }) ? 0 : 1;
+    }
+    for (const std::string_view text : values.texts) {
+      if (text.empty()) continue;
+      if (present_++ == 0 || text < first_) first_ = text;
+      if (text > last_) last_ = text;
+      if (distinct_.size() <= kMaxCategories) distinct_.insert(absl::HashOf(text));
+    }
+  }
+
+  Json ToJson(int64_t rows) const {
+    // The types that users are promised have none for a column of gaps.
+    const ColumnType type = column_.type == ColumnType::kNone ? ColumnType::kNumber : column_.type;
+    Json json = {{"name", column_.name},
+                 {"type", NameOf(static_cast<v1::ColumnType>(type))},
+                 {"missing", rows - present_}};
+    if (type == ColumnType::kList) json["width"] = column_.width;
+    if (type == ColumnType::kText) {
+      json.update({{"min", first_}, {"max", last_}});
+      if (distinct_.size() <= kMaxCategories) json["distinct"] = distinct_.size();
+      return json;
+    }
+    // A mean's last digits depend on where the chunks were cut.
+    const double mean = std::strtod(absl::StrFormat("%.12g", moments_.mean).c_str(), nullptr);
+    for (const auto& [name, value] :
+         {std::pair("min", moments_.least), {"max", moments_.most}, {"mean", mean}}) {
+      json[name] = moments_.count == 0 ? Json() : Figure(value);
+    }
+    if (moments_.too_large > 0) json["too_large"] = moments_.too_large;
+    return json;
+  }
+
+ private:
+  Json Figure(double value) const {
+    if (column_.type == ColumnType::kTime) return DateText(value);
+    return value == std::floor(value) && std::abs(value) < 0x1p53
+               ? Json(static_cast<int64_t>(value))
+               : Json(value);
+  }
+
+  Column column_;
+  int64_t present_ = 0;
+  Moments moments_;
+  std::string first_;
+  std::string last_;
+  absl::flat_hash_set<size_t> distinct_;
+};
+
+absl::StatusOr<Json> Inspect(Source& source) {
+  const std::vector<std::string>& unreadable = source.description().unreadable;
+  const std::map<std::string, std::string> repeated = source.repeated();
+  const auto hint = [&](const std::string& name) {
+    return std::ranges::count(unreadable, name) > 0 || repeated.contains(name) ? ColumnHint::kUnused
+                                                                               : ColumnHint::kInfer;
+  };
+  MUSTER_RETURN_IF_ERROR(source.Start(hint));
+  std::vector<ColumnSummary> summaries(source.names().size());
+  ReadingProgress progress("reading");
+  int64_t rows = 0;
+  while (true) {
+    MUSTER_ASSIGN_OR_RETURN(const Chunk* chunk, source.Next());
+    if (chunk == nullptr) break;
+    for (size_t c = 0; c < summaries.size(); ++c)
+      summaries[c].Add(chunk->columns[c], chunk->values[c]);
+    progress.Show(rows += chunk->rows, source.Progress());
+  }
+  Json report = {{"rows", rows}, {"columns", Json::array()}};
+  for (size_t c = 0; c < summaries.size(); ++c) {
+    if (hint(source.names()[c]) == ColumnHint::kUnused) continue;
+    Json column = summaries[c].ToJson(rows);
+    if (source.IsDoubtful(c))
+      column = {{"name", column["name"]}, {"type", column["type"]}, {"ambiguous", true}};
+    report["columns"].push_back(std::move(column));
+  }
+  if (!source.spec().paths.empty()) report["files"] = source.spec().paths.size();
+  for (const auto& [name, value] : source.Dialect()) {
+    if (!value.empty()) report["dialect"][name] = value;
+  }
+  report["notices"] = source.Notices();
+  for (const auto& [name, message] : repeated) report["notices"].push_back(message);
+  if (!unreadable.empty())
+    report["notices"].push_back(
+        "left out " + NamedColumns(unreadable) +
+        " of a type that Muster cannot read; a job must ignore such columns");
+  return report;
+}
+
+std::string CellText(const Json& column, const char* name) {
+  const Json value = column.value(name, Json());
+  if (value.is_string())
+    return column["type"] == "text" ? Quoted(value.get<std::string>()) : value.get<std::string>();
+  if (value.is_number_float()) return absl::StrFormat("%.6g", value.get<double>());
+  return value.is_null() ? "" : Dump(value);
+}
+
+std::string ReportText(const Json& report) {
+  std::string text = absl::StrCat(Count(report["rows"], "row"), ", ",
+                                  Count(std::ssize(report["columns"]), "column"));
+  if (report.value("files", 1) > 1) absl::StrAppend(&text, ", ", Count(report["files"], "file"));
+  for (const auto& [name, value] : report["dialect"].items())
+    absl::StrAppend(&text, "; ", name, ": ", value.get<std::string>());
+  text = Printable(text) + "\n";
+  for (const std::string notice : report["notices"])
+    absl::StrAppend(&text, "note: ", Printable(notice), "\n");
+  std::vector<std::vector<std::string>> rows = {
+      {"COLUMN", "TYPE", "MISSING", "MIN", "MAX", "MEAN", ""}};
+  for (const Json& column : report["columns"]) {
+    std::string remark;
+    if (column["type"] == "text")
+      remark = column.contains("distinct") ? CellText(column, "distinct") + " distinct"
+                                           : "too many categories for a feature";
+    if (column.contains("ambiguous")) remark = "ambiguous: a job that uses it is refused";
+    if (column.contains("width")) remark = Count(column["width"], "number") + " each";
+    if (column.contains("too_large"))
+      remark = Count(column["too_large"], "value") + " beyond float32";
+    rows.push_back({column["name"], column["type"], CellText(column, "missing"),
+                    CellText(column, "min"), CellText(column, "max"), CellText(column, "mean"),
+                    remark});
+  }
+  return text + AlignedTable(rows);
+}
+
+}  // namespace
+
+absl::StatusOr<int> InspectCommand(const Arguments& arguments) {
+  MUSTER_ASSIGN_OR_RETURN(SourceSpec spec, ReadSourceArguments("source", arguments.data));
+  spec.allows_doubt = true;
+  MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, Source::Open(std::move(spec)));
+  MUSTER_ASSIGN_OR_RETURN(const Json report, Inspect(*source));
+  MUSTER_RETURN_IF_ERROR(Print(arguments.json ? Dump(report) + "\n" : ReportText(report)));
+  return kExitDone;
+}
+
+}  // namespace muster

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "client/sources/api/cells.h"
+
+namespace muster {
+
+// Adds a cell that a spreadsheet shows as text. Returns true if that took a ' before it, without
+// which it would have run as a formula.
+inline bool AppendCsvText(std::string_view text, std::string& out) {
+  const bool formula = text.size() > 1 && text.find_first_of("=+-@\t\r") == 0 && !IsNumber(text);
+  if (!formula && text.find_first_of(",;\t\"\r\n") == std::string_view::npos) {
+    out += text;
+  } else {
+    absl::StrAppend(&out, formula ? "\"'" : "\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}),
+                    "\"");
+  }
+  return formula;
+}
+
+}  // namespace muster

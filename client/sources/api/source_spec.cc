@@ -1,0 +1,73 @@
+#include "client/sources/api/source_spec.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+
+namespace muster {
+
+namespace fs = std::filesystem;
+
+std::string SourceSpec::OptionsKey() const {
+  const auto flag = [](std::optional<bool> given) { return given ? 1 + int{*given} : 0; };
+  std::string key = absl::StrFormat(
+      "%d %d %d %d %d %d %v %d %d %d %v", delimiter.value_or(0), quote.value_or(-1), flag(header),
+      skip_rows.value_or(-1), skip_footer.value_or(-1), decimal.value_or(0), missing.has_value(),
+      flag(skip_bad_rows), flag(trained.decimal_comma), flag(trained.day_first), keeps_all_rows);
+  std::vector lists = {std::vector{encoding, date_format, sheet, trained.encoding},
+                       missing.value_or(std::vector<std::string>()), text, trained.exceptions};
+  if (offsets) lists.insert(lists.end(), {{offsets->name, offsets->time}, offsets->others});
+  for (const FileColumn& column : file_columns) {
+    lists.push_back({column.name});
+    lists.push_back(column.values);
+  }
+  for (const auto& texts : lists) {
+    absl::StrAppend(&key, ";");
+    for (const std::string& each : texts) absl::StrAppend(&key, each.size(), ":", each);
+  }
+  return key;
+}
+
+std::string SourceSpec::FileStamps() const {
+  std::string stamps;
+  for (const std::string& path : paths) {
+    struct stat facts{};
+    if (path == kStandardInput || stat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode))
+      return "";
+    absl::StrAppend(&stamps, facts.st_ino, " ", facts.st_size, " ", facts.st_ctim.tv_sec, " ",
+                    facts.st_ctim.tv_nsec, ";");
+  }
+  return stamps;
+}
+
+absl::StatusOr<std::vector<std::string>> FindFiles(const std::string& folder,
+                                                   const std::string& pattern) {
+  const std::string path = fs::path(folder) / pattern;
+  std::error_code error;
+  if (fs::is_directory(path, error)) {
+    return Invalid(path, " is a folder; name its files, as in \"",
+                   (fs::path(pattern) / "*.csv").string(), "\" or \"",
+                   (fs::path(pattern) / "*.parquet").string(), "\"");
+  }
+  if (fs::exists(path, error)) return std::vector{path};
+  if (error) return Invalid(path, ": ", error.message());
+  if (pattern.find_first_of("*?[") == std::string::npos) return Invalid("there is no file ", path);
+
+  const fs::path literal =
+      absl::StrReplaceAll(folder, {{"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"\\", "\\\\"}});
+  glob_t matches{};
+  glob((literal / pattern).c_str(), GLOB_NOSORT, nullptr, &matches);
+  std::vector<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  globfree(&matches);
+  std::erase_if(paths, [&](const std::string& match) { return fs::is_directory(match, error); });
+  if (paths.empty()) return Invalid("no file matches ", path);
+  std::ranges::sort(paths);  // By bytes, so that the rows' order does not depend on the locale.
+  return paths;
+}
+
+}  // namespace muster

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "client/sources/api/notes.h"
+#include "client/sources/api/source_spec.h"
+#include "core/data/block.h"
+
+namespace muster {
+
+// One file or query as named columns of cells, read once, a chunk of rows at a time. What the cells
+// mean is left to ColumnReader, so that it is the same for every format. Errors say where they are.
+class Table {
+ public:
+  // As in {"format", "csv"}. A value may be empty.
+  using Dialect = std::vector<std::pair<std::string, std::string>>;
+
+  struct Description {
+    std::string name;  // For messages.
+    std::vector<std::string> columns;
+    Dialect dialect;
+    std::vector<std::string> unreadable;  // Columns of a type that Muster has no use for.
+    char delimiter = 0;                   // For CSV.
+    int index_columns = 0;                // The first ones, which the header leaves without a name.
+    bool header_unsure = false;           // The first row was only guessed to be data.
+  };
+
+  virtual ~Table() = default;
+
+  const Description& description() const { return description_; }
+
+  // Called before Advance. A table may skip the other columns.
+  virtual absl::Status Want(const std::vector<bool>& /*columns*/) { return absl::OkStatus(); }
+  // Keeps later chunks short, where lists would make long ones large.
+  void LimitChunks(int64_t rows) { most_rows_ = std::clamp<int64_t>(rows, 1, kMostRows); }
+  // Moves on to the next chunk, and returns its number of rows: 0 at the end.
+  virtual absl::StatusOr<int64_t> Advance() = 0;
+
+  // One column of the chunk as trimmed text, which is empty for a null. Valid until Advance.
+  virtual absl::Status Cells(int column, std::vector<std::string_view>& cells) = 0;
+  // The type that the format gives a column, or kNone.
+  virtual ColumnType DeclaredType(int /*column*/) const { return ColumnType::kNone; }
+  // A quicker way to a column that is declared as numbers, times or lists. It returns the width,
+  // which is 0 if no row has a list.
+  virtual absl::StatusOr<int> Numbers(int /*column*/, std::vector<double>& /*numbers*/) {
+    return absl::UnimplementedError("the format has only text");
+  }
+
+  // Whether a program wrote a column's numbers, and so with a decimal point.
+  virtual bool HasPlainNumbers(int /*column*/) const { return false; }
+  // Has a column of dates that are stored as counts, as pandas' periods are, give the counts.
+  virtual void KeepCounts(int /*column*/) {}
+  // The seconds east of UTC of each of a declared column's `times`, if it has a zone.
+  virtual absl::Status Offsets(int /*column*/, std::span<const double> /*times*/,
+                               std::vector<double>& /*offsets*/) {
+    return absl::OkStatus();
+  }
+
+  // "a.csv:12" or "a.parquet, row 11", for a row of the chunk. It may be slow.
+  virtual std::string Where(int64_t row) const = 0;
+  // How much of the input has been read, from 0 to 1, if its size is known.
+  virtual std::optional<double> Progress() const { return std::nullopt; }
+
+ protected:
+  static constexpr int64_t kMostRows = 100'000;
+
+  Description description_;
+  int64_t most_rows_ = kMostRows;
+};
+
+using TableOr = absl::StatusOr<std::unique_ptr<Table>>;
+
+// The numbers that a chunk should stay within.
+inline constexpr int64_t kChunkValues = 1 << 20;
+
+// These read just enough to know the columns. A table borrows `spec` and `notes`.
+TableOr OpenFileTable(const std::string& path, const SourceSpec& spec, Notes& notes);
+TableOr OpenCommandTable(const SourceSpec& spec, Notes& notes);
+TableOr OpenSqliteTable(const SourceSpec& spec);
+TableOr OpenPostgresTable(const SourceSpec& spec);
+
+// Adds the spec's `file_columns` to the table of one of its paths.
+std::unique_ptr<Table> WithFileColumns(const SourceSpec& spec, size_t file,
+                                       std::unique_ptr<Table> table);
+
+}  // namespace muster

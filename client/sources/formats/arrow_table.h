@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "arrow/type_fwd.h"
+#include "client/sources/formats/arrow_times.h"
+#include "client/sources/api/table.h"
+
+namespace muster {
+
+// The base of tables that Arrow decodes.
+class ArrowTable : public Table {
+ public:
+  absl::StatusOr<int64_t> Advance() final;
+  absl::Status Cells(int column, std::vector<std::string_view>& cells) final;
+  ColumnType DeclaredType(int column) const final { return types_[column]; }
+  absl::StatusOr<int> Numbers(int column, std::vector<double>& numbers) final;
+  bool HasPlainNumbers(int column) const final { return types_[column] != ColumnType::kText; }
+  void KeepCounts(int column) final;
+  absl::Status Offsets(int column, std::span<const double> times,
+                       std::vector<double>& offsets) final;
+  std::string Where(int64_t row) const final;
+
+ protected:
+  using BatchOr = absl::StatusOr<std::shared_ptr<arrow::RecordBatch>>;
+
+  // Null at the end. It may lack the columns that are not wanted.
+  virtual BatchOr NextBatch() = 0;
+
+  void Describe(const std::string& name, const std::string& format, const arrow::Schema& schema);
+  int64_t rows_read() const { return rows_.end; }
+
+ private:
+  // A column of the chunk, with dictionaries and extension types undone.
+  absl::StatusOr<std::shared_ptr<arrow::Array>> Plain(int column) const;
+  absl::StatusOr<int> Lists(int column, std::shared_ptr<arrow::Array> lists,
+                            std::vector<double>& numbers) const;
+  absl::StatusOr<std::shared_ptr<arrow::Array>> ListTexts(int column);
+  absl::StatusOr<std::shared_ptr<arrow::Array>> Texts(int column);
+  absl::Status Unreadable(int column) const;
+
+  std::vector<ColumnType> types_;
+  absl::flat_hash_map<int, Periods> periods_;  // By column.
+  std::vector<bool> uuids_;
+  std::shared_ptr<arrow::RecordBatch> rest_;  // Of the batch that the chunk is cut from.
+  std::shared_ptr<arrow::RecordBatch> chunk_;
+  Range rows_;
+  std::vector<std::shared_ptr<arrow::Array>> texts_;  // For each column, what its cells point into.
+};
+
+}  // namespace muster

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/base/read_ahead.h"
+#include "core/base/status.h"
+
+namespace arrow::io {
+class InputStream;
+}
+
+namespace muster {
+
+// The bytes of a file, of standard input or of a command's output, unpacked if they are gzip or
+// zstd. It reads forwards only. Errors begin with its name.
+class ByteStream {
+ public:
+  static absl::StatusOr<ByteStream> Open(const std::string& path);
+  // Its end is an error unless the command succeeds.
+  static absl::StatusOr<ByteStream> Run(const std::string& command, const std::string& folder);
+  static ByteStream Of(std::string name, std::string bytes);
+
+  const std::string& name() const { return name_; }
+  const std::string& compression() const { return compression_; }  // Empty for none.
+  // Whether its path could be opened again and read in any order.
+  bool is_plain_file() const;
+  std::optional<double> Progress() const;
+  // At its end: whether it is a pipe that ended just where a writer's buffer would.
+  bool MayBeCut() const;
+
+  // The next `count` bytes or more, or all that are left. They stay unread.
+  absl::StatusOr<std::string_view> Peek(size_t count);
+  // Appends about `count` bytes to `out`, and returns whether there may be more.
+  absl::StatusOr<bool> Read(size_t count, std::string& out);
+
+ private:
+  class Raw;
+
+  static absl::StatusOr<ByteStream> From(std::shared_ptr<Raw> raw);
+  absl::Status Unpack(bool gzip);
+  void StartReadingAhead();
+  absl::StatusOr<bool> ReadOn(size_t count, std::string& out);
+
+  std::string name_;
+  std::string compression_;
+  std::shared_ptr<Raw> raw_;
+  std::shared_ptr<arrow::io::InputStream> unpacked_;
+  std::shared_ptr<void> codec_;
+  std::string peeked_;
+  // For a large file: reads and unpacks while the caller parses. An empty piece is the end.
+  std::shared_ptr<ReadAhead<std::string>> ahead_;
+  bool ended_ = false;
+};
+
+}  // namespace muster

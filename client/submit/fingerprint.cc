@@ -1,0 +1,41 @@
+#include "client/submit/fingerprint.h"
+
+#include <fcntl.h>
+
+#include "core/wire/digest.h"
+#include "core/base/files.h"
+
+namespace muster {
+
+absl::StatusOr<std::string> Fingerprint(const Source& source, const ColumnHints& hints,
+                                        absl::FunctionRef<void(double)> report) {
+  namespace fs = std::filesystem;
+  const SourceSpec& spec = source.spec();
+  if (source.stamps().empty()) return "";
+
+  Digester all;
+  all.Add(absl::StrCat(MUSTER_VERSION, " ", spec.OptionsKey(), ";"));
+  for (const std::string& name : source.names())
+    all.Add(absl::StrCat(name.size(), ":", name, static_cast<int>(hints(name)), ";"));
+  std::error_code ignored;
+  double total = 1;
+  for (const std::string& path : spec.paths)
+    total += static_cast<double>(fs::file_size(path, ignored));
+  double done = 0;
+  std::string bytes;
+  for (const std::string& path : spec.paths) {
+    MUSTER_ASSIGN_OR_RETURN(File file, File::Open(path, O_RDONLY));
+    Digester contents;
+    do {
+      bytes.clear();
+      MUSTER_RETURN_IF_ERROR(file.Read(size_t{1} << 18, bytes).status());
+      contents.Add(bytes);
+      report((done += static_cast<double>(bytes.size())) / total);
+    } while (!bytes.empty());
+    // Folders give columns by the names that lead to the file, whatever those are links to.
+    all.Add(Digest(fs::absolute(path, ignored).lexically_normal().string()) + contents.Finish());
+  }
+  return all.Finish();
+}
+
+}  // namespace muster

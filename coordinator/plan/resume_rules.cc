@@ -1,0 +1,177 @@
+#include "coordinator/plan/resume_rules.h"
+
+#include <array>
+#include <ranges>
+
+#include "absl/strings/str_join.h"
+#include "coordinator/spec/spec_rules.h"
+#include "core/wire/checkpoint.h"
+#include "core/wire/messages.h"
+#include "core/wire/spec_keys.h"
+#include "core/base/wording.h"
+
+namespace muster {
+namespace {
+
+// None of these changes the batches, or the shape of the state.
+constexpr std::array<std::string_view, 13> kFreeKeys = {"name",
+                                                        "log",
+                                                        "resources",
+                                                        "train.epochs",
+                                                        "train.max_steps",
+                                                        "train.checkpoint",
+                                                        "train.on_nonfinite",
+                                                        "train.precision",
+                                                        "train.micro_batch_size",
+                                                        "train.optimizer.lr",
+                                                        "train.clip_norm",
+                                                        "train.scheduler",
+                                                        "train.early_stopping"};
+
+absl::StatusOr<v1::CheckpointHeader> HeaderOf(const std::string& digest, const BlobStore& blobs) {
+  MUSTER_ASSIGN_OR_RETURN(const std::string bytes, blobs.Get(digest));
+  MUSTER_ASSIGN_OR_RETURN(DecodedCheckpoint decoded, DecodeCheckpoint(bytes));
+  return std::move(decoded.header);
+}
+
+// The key in which the two differ, of those that must not. Empty if there is none.
+std::string Difference(v1::JobPlan saved, v1::JobPlan asked) {
+  for (v1::JobPlan* plan : {&saved, &asked}) {
+    for (const std::string_view key : kFreeKeys) ClearKey(key, *plan->mutable_spec());
+    for (const std::string_view key :
+         {"data.test", "data.train.reading", "train.init_from", "model.path", "model.eval_path"}) {
+      ClearKey(key, *plan->mutable_spec());
+    }
+    // Series are compared by their points, whatever else their sources have.
+    for (const std::string_view key : {"data.train.dataset", "data.validation.dataset"}) {
+      if (plan->has_series()) ClearKey(key, *plan->mutable_spec());
+    }
+    plan->clear_test();
+    plan->clear_weights();
+  }
+  std::string key = FirstDifference(saved.spec(), asked.spec());
+  if (key.ends_with("program")) return "the model's file";
+  if (key.ends_with(".dataset")) return "the data in " + key.substr(0, key.rfind('.'));
+  if (!key.empty()) return key;
+  if (saved.train().dataset() != asked.train().dataset()) return "the data in data.train";
+  if (saved.validation().dataset() != asked.validation().dataset()) {
+    return "the data in data.validation";
+  }
+  return FirstDifference(saved, asked).empty() ? "" : "the training rows";
+}
+
+absl::Status GoOnFrom(const std::string& digest, const v1::CheckpointHeader& header,
+                      PreparedJob& job) {
+  const StepPlan steps = StepsOf(job.plan);
+  const int64_t step = header.progress().step();
+  if (step > steps.steps()) {
+    return Invalid(
+        job.plan.spec().train().max_steps() == steps.steps() ? "train.max_steps" : "train.epochs",
+        ": gives ", Count(steps.steps(), "step"), ", and the checkpoint has made ", step);
+  }
+  if (job.plan.spec().train().scheduler().type() == "cosine" &&
+      steps.steps() != StepsOf(header.plan()).steps()) {
+    job.notices.emplace_back("the cosine schedule now spans the new length, so the rate jumps");
+  }
+  if (job.plan.spec().train().reproducible() &&
+      EngineOf(job.plan.spec(), "cpu") != EngineOf(header.plan().spec(), "cpu")) {
+    job.notices.emplace_back("the engine has changed, and with it the bits of the weights");
+  }
+  job.start.set_digest(digest);
+  job.start.set_step(step);
+  job.start.set_epoch(std::min(header.progress().epochs(), steps.EpochsEndedBy(step)));
+  return absl::OkStatus();
+}
+
+// A job that has succeeded is resumed only to train more.
+absl::Status CheckExtends(const v1::CheckpointHeader& header, const v1::JobPlan& plan) {
+  const v1::TrainSpec& train = plan.spec().train();
+  if (train.has_early_stopping() &&
+      header.progress().stopping().stale() >= train.early_stopping().patience()) {
+    return Invalid("job ", header.job_id(), " stopped early. To go on, raise the patience with ",
+                   "--set train.early_stopping.patience=N, or --set train.early_stopping=null.");
+  }
+  if (header.progress().step() != StepsOf(plan).steps()) return absl::OkStatus();
+  return Invalid("job ", header.job_id(), " has made all its steps. To extend it, add --set ",
+                 train.max_steps() == header.progress().step() ? "train.max_steps" : "train.epochs",
+                 "=N, with the new total.");
+}
+
+absl::Status ChangeSpec(const v1::ResumeJobRequest& request, v1::JobSpec& spec) {
+  for (const std::string& key : request.keys()) {
+    const auto covers = [&](std::string_view free) {
+      return key == free || key.starts_with(absl::StrCat(free, "."));
+    };
+    if (std::ranges::none_of(kFreeKeys, covers)) {
+      return Invalid(key, ": cannot change when a job is resumed. These can: ",
+                     absl::StrJoin(kFreeKeys, ", "), ". For others, use train.init_from.");
+    }
+    // As in a job file, where these are not filled in by defaults.
+    if (key.starts_with("resources.workers.")) ClearKey("resources.workers.floor", spec);
+    ClearKey(key == "train.scheduler.type" ? "train.scheduler" : key, spec);
+  }
+  const v1::JobSpec before = spec;
+  spec.MergeFrom(request.changes());
+  MUSTER_RETURN_IF_ERROR(ResolveAgain(spec));
+  v1::JobPlan was;
+  v1::JobPlan is;
+  *was.mutable_spec() = before;
+  *is.mutable_spec() = spec;
+  const std::string key = Difference(was, is);
+  return key.empty() ? absl::OkStatus() : Invalid(key, ": cannot change when a job is resumed");
+}
+
+}  // namespace
+
+absl::StatusOr<PreparedJob> PrepareFromCheckpoint(const v1::SubmitJobRequest& request,
+                                                  const BlobStore& blobs, DatasetStore& datasets,
+                                                  const StoredDataset::Gone& gone) {
+  const std::string& digest = request.checkpoint();
+  const absl::StatusOr<v1::CheckpointHeader> header = HeaderOf(digest, blobs);
+  if (!header.ok()) return Invalid("--resume: ", header.status().message());
+  MUSTER_ASSIGN_OR_RETURN(PreparedJob job, PrepareJob(request, datasets, gone, &header->plan()));
+  if (const std::string key = Difference(header->plan(), job.plan); !key.empty()) {
+    if (header->plan().spec().train().has_init_from() && !job.plan.spec().train().has_init_from()) {
+      return Invalid("--resume: the checkpoint's job has train.init_from. Keep that key; what it ",
+                     "names need not exist any more.");
+    }
+    return Invalid("--resume: the checkpoint's job differs from this one in ", key,
+                   ". To start a new job from its weights, use train.init_from.");
+  }
+  job.resumed_job = header->job_id();
+  MUSTER_RETURN_IF_ERROR(GoOnFrom(digest, *header, job));
+  return job;
+}
+
+absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request, const v1::Job& job,
+                                           v1::JobPlan plan, const BlobStore& blobs,
+                                           DatasetStore& datasets) {
+  PreparedJob resumed{.plan = std::move(plan)};
+  MUSTER_RETURN_IF_ERROR(ChangeSpec(request, *resumed.plan.mutable_spec()));
+  MUSTER_RETURN_IF_ERROR(CheckSteps(resumed.plan, resumed.notices));
+  for (const v1::Split* split :
+       {&resumed.plan.train(), &resumed.plan.validation(), &resumed.plan.test()}) {
+    if (split->dataset().empty() || resumed.pins.emplace_back(datasets.Hold(split->dataset()))) {
+      continue;
+    }
+    return Invalid("the coordinator no longer holds the data of job ", job.job_id(),
+                   ". Download its results, and use \"muster submit JOB --resume --out DIR\".");
+  }
+  for (const v1::Checkpoint& checkpoint : job.checkpoints() | std::views::reverse) {
+    const absl::StatusOr<v1::CheckpointHeader> header = HeaderOf(checkpoint.digest(), blobs);
+    if (!header.ok() && !IsDamage(header.status())) return At("its checkpoint", header.status());
+    if (!header.ok()) {
+      resumed.notices.push_back(
+          absl::StrCat("the checkpoint of step ", checkpoint.step(), " is damaged"));
+      continue;
+    }
+    if (job.state() == v1::JOB_STATE_SUCCEEDED) {
+      MUSTER_RETURN_IF_ERROR(CheckExtends(*header, resumed.plan));
+    }
+    MUSTER_RETURN_IF_ERROR(GoOnFrom(checkpoint.digest(), *header, resumed));
+    break;
+  }
+  return resumed;
+}
+
+}  // namespace muster

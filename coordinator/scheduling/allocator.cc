@@ -1,0 +1,200 @@
+// The part of Scheduler that decides which workers and which device each job gets.
+#include <algorithm>
+#include <utility>
+
+#include "coordinator/scheduling/scheduler.h"
+#include "coordinator/scheduling/auto_placement.h"
+#include "core/base/device_names.h"
+
+namespace muster {
+namespace {
+
+std::string_view KindOf(const Roster::Worker* worker) {
+  return KindOfDevice(worker->registration.device());
+}
+
+// The `members` that are also `allowed`.
+std::vector<Roster::Worker*> Chosen(std::span<Roster::Worker* const> workers,
+                                    std::span<const size_t> members,
+                                    std::span<const size_t> allowed) {
+  std::vector<Roster::Worker*> chosen;
+  for (const size_t w : members) {
+    if (std::ranges::count(allowed, w) > 0) chosen.push_back(workers[w]);
+  }
+  return chosen;
+}
+
+}  // namespace
+
+absl::StatusOr<Demand> Scheduler::DemandOf(ActiveJob& job, std::span<Roster::Worker* const> workers,
+                                           std::span<const Offer> offers) {
+  Demand demand{job.range().min(), job.range().max(), job.resources().threads()};
+  demand.device = job.device().empty() ? job.resources().device() : job.device();
+  const auto add = [workers](uint64_t token, std::vector<size_t>& indexes) {
+    const auto found = std::ranges::find(workers, token, &Roster::Worker::token);
+    if (found != workers.end()) indexes.push_back(found - workers.begin());
+  };
+  for (const v1::StoredSeat& seat :
+       ByWorth({job.stored.seats().begin(), job.stored.seats().end()})) {
+    add(seat.token(), demand.held);
+  }
+  for (const auto& [token, left] : job.troubles.shunned) add(token, demand.shuns);
+
+  const auto held = static_cast<int>(demand.held.size());
+  if (held == 0) {
+    if (job.stored.started()) demand.min_workers = job.floor();
+    return demand;
+  }
+  if (!job.resources().has_workers()) {
+    int available = held;
+    for (size_t w = 0; w < workers.size(); ++w) {
+      available += workers[w]->job_id.empty() && Suits(demand, offers, w) ? 1 : 0;
+    }
+    MUSTER_ASSIGN_OR_RETURN(demand.max_workers, Tune(job, available));
+  }
+  if (!job.MayGrow()) demand.min_workers = demand.max_workers = held;
+  if (held > demand.max_workers) demand.held.resize(demand.max_workers);
+  return demand;
+}
+
+absl::Status Scheduler::Place() {
+  std::vector<Roster::Worker*> workers;
+  std::vector<Offer> offers;
+  for (Roster::Worker& worker : roster_.workers()) {
+    workers.push_back(&worker);
+    offers.push_back(
+        {worker.registration.threads(), !worker.standing.leaving(), worker.registration.device()});
+  }
+  std::vector<ActiveJob*> jobs;
+  std::vector<Demand> demands;
+  for (ActiveJob& job : jobs_.active()) {
+    jobs.push_back(&job);
+    MUSTER_ASSIGN_OR_RETURN(demands.emplace_back(), DemandOf(job, workers, offers));
+  }
+
+  const std::vector<Placement> placements = PlaceJobs(demands, offers);
+  int waiting = 0;
+  // A job gives a worker up before another is given it.
+  for (const bool shrinking : {true, false}) {
+    for (size_t j = 0; j < jobs.size(); ++j) {
+      const std::vector<size_t>& members = placements[j].members;
+      const std::vector<Roster::Worker*> chosen =
+          Chosen(workers, members, shrinking ? demands[j].held : members);
+      if (!chosen.empty()) {
+        const bool taken = std::ssize(chosen) < demands[j].max_workers;
+        MUSTER_RETURN_IF_ERROR(
+            Apply(*jobs[j], chosen, taken ? "went to a waiting job" : "did not make it faster"));
+      } else if (members.empty() && !shrinking) {
+        MUSTER_RETURN_IF_ERROR(jobs_.Wait(*jobs[j], placements[j].reason, waiting++));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int> Scheduler::Tune(ActiveJob& job, int available) {
+  const int members = CountMembers(job.stored.seats());
+  v1::Placed placed = job.stored.placed();
+  if (job.tries() || FindTiming(placed, placed.device(), members) == nullptr) {
+    return job.stored.seats_size();
+  }
+  const WorkerChoice choice = ChooseWorkers(placed, available, job.job().steps() - job.step);
+  // It speaks once for each new timing, and only if there was anything to choose.
+  const bool news = job.stored.timings_told() < placed.timings_size();
+  if (news && !choice.reason.empty() && available > 1) {
+    placed.set_workers(choice.workers);
+    placed.set_reason(choice.reason);
+    MUSTER_RETURN_IF_ERROR(jobs_.Place(job, std::move(placed), {.announces = true}));
+  }
+  return choice.workers;
+}
+
+absl::Status Scheduler::TakeTimed(ActiveJob& job, const v1::Timed& timed) {
+  if (timed.generation() != job.job().generation() || job.tries()) return absl::OkStatus();
+  v1::Placed placed = job.stored.placed();
+  placed.set_device(job.device());
+  if (timed.couples_rows()) placed.set_couples_rows(true);
+  v1::Timing timing;
+  timing.set_device(job.device());
+  timing.set_workers(job.job().workers_size());
+  timing.set_step_seconds(timed.step_seconds());
+  JobTable::Placing placing;
+  if (job.resources().has_workers()) {
+    const bool first =
+        std::ranges::none_of(placed.timings(), [](const auto& old) { return old.workers() > 1; });
+    if (first) placing.notice = JudgeGroup(timing, timed.waited_seconds());
+  }
+  AddTiming(timing, placed);
+  return jobs_.Place(job, std::move(placed), placing);
+}
+
+absl::Status Scheduler::TakeTried(ActiveJob& job, const v1::Tried& tried) {
+  if (!job.tries()) return absl::OkStatus();
+  const v1::StoredJob before = job.stored;
+  const std::string& asked = job.resources().device();
+  const std::string accelerator =
+      asked.empty() ? std::string(KindOfDevice(before.seats(0).registration().device())) : asked;
+  v1::Placed placed;
+  for (v1::Timing timing : tried.timings()) {
+    if (IsAccelerator(timing.device())) timing.set_device(accelerator);
+    AddTiming(timing, placed);
+  }
+  placed.set_workers(job.range().min());
+  const std::optional<std::string> warning = ChooseDevice(asked, accelerator, placed);
+  MUSTER_RETURN_IF_ERROR(
+      jobs_.Place(job, std::move(placed), {.announces = true, .unseats = true, .notice = warning}));
+  Release(before);
+  job.generation = {};
+  return absl::OkStatus();
+}
+
+absl::Status Scheduler::SettleDevice(ActiveJob& job, std::vector<Roster::Worker*>& workers) {
+  const std::string_view kind = KindOf(workers.front());
+  if (IsAccelerator(kind) && std::ranges::count(workers, kind, KindOf) >= job.range().min()) {
+    std::erase_if(workers, [kind](const auto* worker) { return KindOf(worker) != kind; });
+    workers.resize(job.range().min());
+    return absl::OkStatus();
+  }
+  v1::Placed placed;
+  placed.set_device(kCpu);
+  JobTable::Placing placing;
+  if (std::ranges::any_of(roster_.workers(),
+                          [](const auto& worker) { return IsAccelerator(KindOf(&worker)); })) {
+    placing.notice =
+        "too few GPUs are free, so the job takes the cpu. To wait for them, set "
+        "resources.device.";
+  }
+  return jobs_.Place(job, std::move(placed), placing);
+}
+
+// In a running job, the new workers stand by until they have loaded it.
+absl::Status Scheduler::Apply(ActiveJob& job, std::vector<Roster::Worker*> workers,
+                              std::string_view fate) {
+  if (job.generation.saver != 0 || std::ssize(workers) == job.stored.seats_size()) {
+    return absl::OkStatus();
+  }
+  const bool starts = job.stored.seats().empty();
+  if (starts && job.device().empty()) MUSTER_RETURN_IF_ERROR(SettleDevice(job, workers));
+  Seating seating{.regroups = starts && !job.device().empty()};
+  for (const v1::StoredSeat& seat : job.stored.seats()) {
+    if (std::ranges::count(workers, seat.token(), &Roster::Worker::token) > 0) {
+      seating.seats.push_back(seat);
+    } else if (seat.member()) {
+      seating.reasons.push_back(absl::StrCat("worker ", seat.worker(), " ", fate));
+      seating.regroups = true;
+    }
+  }
+  for (const Roster::Worker* worker : workers) {
+    if (worker->job_id == job.job().job_id()) continue;
+    v1::StoredSeat& seat = seating.seats.emplace_back();
+    seat.set_id(roster_.NewId());
+    seat.set_token(worker->token);
+    seat.set_worker(worker->name);
+    *seat.mutable_registration() = worker->registration;
+    seat.set_member(starts);
+  }
+  Promote(job, seating);
+  return Seat(job, seating);
+}
+
+}  // namespace muster

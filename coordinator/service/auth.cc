@@ -1,0 +1,104 @@
+#include "coordinator/service/auth.h"
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "core/wire/digest.h"
+#include "core/base/wording.h"
+#include "grpc/credentials.h"
+#include "grpc/slice.h"
+
+namespace muster {
+namespace {
+
+std::string_view TextOf(const grpc_slice& slice) {
+  return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
+}
+
+// The first two numbers of a version. Those that share them work together.
+std::pair<int, int> SeriesOf(std::string_view version) {
+  const std::vector<std::string_view> parts = absl::StrSplit(version, '.');
+  std::pair<int, int> series;
+  const bool read = parts.size() >= 2 && absl::SimpleAtoi(parts[0], &series.first) &&
+                    absl::SimpleAtoi(parts[1], &series.second);
+  return read ? series : std::pair(-1, -1);
+}
+
+class Guard {
+ public:
+  explicit Guard(const std::string& token)
+      : expected_(token.empty() ? "" : Digest(absl::StrCat(kTokenScheme, token))) {}
+
+  absl::Status Admit(std::span<const grpc_metadata> headers) const {
+    std::string_view shown;
+    std::string_view caller;
+    for (const grpc_metadata& header : headers) {
+      if (TextOf(header.key) == kTokenHeader) shown = TextOf(header.value);
+      if (TextOf(header.key) == kCallerHeader) caller = TextOf(header.value);
+    }
+    // Digests are compared, so that the time taken says nothing of the token.
+    if (!expected_.empty() && Digest(shown) != expected_) {
+      return absl::UnauthenticatedError(
+          absl::StrCat(shown.empty() ? "this cluster needs its token" : "the token is wrong",
+                       ". Set --token-file or MUSTER_TOKEN."));
+    }
+    return caller.empty() ? absl::OkStatus() : CheckCaller(caller, MUSTER_VERSION);
+  }
+
+ private:
+  std::string expected_;
+};
+
+// gRPC's C++ API takes a processor only with TLS, and its C API without too.
+class Gate : public grpc::ServerCredentials {
+ public:
+  Gate(grpc_server_credentials* transport, const std::string& token)
+      : grpc::ServerCredentials(transport) {
+    grpc_server_credentials_set_auth_metadata_processor(
+        transport, {.process = Process,
+                    .destroy = [](void* guard) { delete static_cast<Guard*>(guard); },
+                    .state = new Guard(token)});
+  }
+
+ private:
+  static void Process(void* guard, grpc_auth_context* /*context*/, const grpc_metadata* headers,
+                      size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
+    const absl::Status verdict = static_cast<const Guard*>(guard)->Admit({headers, count});
+    done(call, nullptr, 0, nullptr, 0, static_cast<grpc_status_code>(verdict.code()),
+         std::string(verdict.message()).c_str());
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<grpc::ServerCredentials> MakeGate(const Access& access) {
+  if (access.tls_cert.empty()) {
+    return std::make_shared<Gate>(grpc_insecure_server_credentials_create(), access.token);
+  }
+  grpc_ssl_pem_key_cert_pair own = {access.tls_key.c_str(), access.tls_cert.c_str()};
+  const bool mutual = !access.tls_ca.empty();
+  return std::make_shared<Gate>(
+      grpc_ssl_server_credentials_create_ex(
+          mutual ? access.tls_ca.c_str() : nullptr, &own, 1,
+          mutual ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+                 : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE,
+          nullptr),
+      access.token);
+}
+
+absl::Status CheckCaller(std::string_view caller, std::string_view own) {
+  const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(caller, '/');
+  const auto& [role, version] = parts;
+  const bool worker = role == "worker";
+  const bool newer = SeriesOf(version) > SeriesOf(own);
+  if (!newer && (!worker || SeriesOf(version) == SeriesOf(own))) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("this ", worker ? "worker" : "client", " is Muster ", Quoted(version),
+                   ", and the coordinator is ", Quoted(own), ". Upgrade the ",
+                   newer ? "coordinator" : "worker", "."));
+}
+
+}  // namespace muster

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "core/base/status.h"
+#include "muster/v1/client_service.pb.h"
+
+namespace muster {
+
+// A list of the workers' /metrics, in the form of Prometheus' file-based discovery.
+class TargetsFile {
+ public:
+  // With an empty path it does nothing.
+  explicit TargetsFile(std::string path) : path_(std::move(path)) {}
+
+  // Writes only if the list has changed.
+  absl::Status Update(const v1::ListWorkersResponse& live);
+
+ private:
+  std::string path_;
+  std::string written_;
+};
+
+}  // namespace muster

@@ -1,0 +1,102 @@
+#include "coordinator/spec/saved_model_rules.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "coordinator/spec/spec_rules.h"
+#include "coordinator/spec/series_rules.h"
+#include "core/base/limits.h"
+#include "core/wire/inheritance.h"
+#include "core/wire/series.h"
+#include "core/wire/spec_keys.h"
+
+namespace muster {
+namespace {
+
+bool IsSound(const v1::Feature& feature) {
+  const int width = feature.has_width() ? feature.width() : 1;
+  return feature.element() >= 0 && feature.element() < width && feature.scale() >= 0 &&
+         (!feature.embedded() || !feature.categories().empty()) &&
+         std::isfinite(feature.scale() + feature.center() + feature.fill() + feature.clip()) &&
+         (feature.type() == v1::COLUMN_TYPE_TEXT ? !feature.categories().empty()
+                                                 : feature.type() != v1::COLUMN_TYPE_UNSPECIFIED);
+}
+
+bool DescribesModel(const v1::JobSpec& spec, const v1::Schema& schema) {
+  const bool series = IsForecast(spec);
+  const bool tensors = !spec.model().inputs().empty();
+  const auto fits = [tensors](const v1::Feature& feature) {
+    return IsSound(feature) && feature.has_dtype() == tensors;
+  };
+  const bool untargeted = spec.train().loss() == "model" && !spec.data().has_target();
+  const bool classes = !schema.target().categories().empty();
+  return series == schema.has_series() &&
+         (series ? DescribesForecaster(spec, schema)
+                 : !schema.features().empty() && spec.train().has_loss()) &&
+         classes == (spec.data().task() == "classification") &&
+         schema.ByteSizeLong() <= 2 * kMaxSchemaBytes && (untargeted || IsSound(schema.target())) &&
+         !schema.target().has_width() && std::ranges::all_of(schema.features(), fits);
+}
+
+}  // namespace
+
+absl::StatusOr<v1::JobSpec> ResolveUse(const v1::JobSpec& use, const v1::TrainedModel& model) {
+  v1::JobSpec spec = model.spec();
+  if (use.has_name()) spec.set_name(use.name());
+  *spec.mutable_resources() = use.resources();
+  if (use.has_log()) *spec.mutable_log() = use.log();
+  v1::DataSpec& data = *spec.mutable_data();
+  *data.mutable_test() = use.data().test();
+  for (const auto& [label, name] : use.data().labels()) (*data.mutable_labels())[label] = name;
+  spec.mutable_model()->MergeFrom(use.model());
+  if (!use.model().quantiles().empty())
+    *spec.mutable_model()->mutable_quantiles() = use.model().quantiles();
+  v1::ModelSpec others = use.model();
+  others.clear_paths();
+  others.clear_quantiles();
+  if (others.ByteSizeLong() > 0)
+    return Invalid("model: of a trained one, only paths and quantiles can be set");
+  const bool series = IsForecast(spec);
+  if (use.data().has_train() && !series)
+    return Invalid("data.train: a history is only for a forecaster");
+  // These two bear on training alone.
+  spec.mutable_train()->clear_precision();
+  spec.mutable_train()->clear_reproducible();
+  MUSTER_ASSIGN_OR_RETURN(spec, ResolveSpec(std::move(spec)));
+  spec.mutable_data()->clear_train();
+  if (use.data().has_train()) *spec.mutable_data()->mutable_train() = use.data().train();
+  spec.mutable_data()->clear_validation();
+
+  if (DescribesModel(spec, model.schema())) return spec;
+  return Invalid("model: its columns and target do not describe a model");
+}
+
+absl::StatusOr<v1::JobSpec> ResolveHeir(v1::JobSpec spec, const v1::TrainedModel& model) {
+  if (!DescribesModel(model.spec(), model.schema())) {
+    return Invalid("train.init_from: its columns and target do not describe a model");
+  }
+  const std::string key = Inherit(model, spec);
+  if (key.empty()) return ResolveSpec(std::move(spec));
+  return Invalid(key,
+                 ": differs from that of train.init_from's model. Leave it out to inherit that.");
+}
+
+absl::Status ResolveResumed(const v1::JobSpec& spec, const v1::JobPlan& saved, v1::JobPlan& plan) {
+  const v1::JobSpec& before = saved.spec();
+  MUSTER_ASSIGN_OR_RETURN(*plan.mutable_spec(), ResolveSpec(spec));
+  if (plan.spec().model().type() != before.model().type()) return absl::OkStatus();
+  v1::JobSpec& now = *plan.mutable_spec();
+  if (!spec.data().has_scale()) now.mutable_data()->set_scale(before.data().scale());
+  bool alike = now.data().train().dataset() == before.data().train().dataset() &&
+               now.data().target() == before.data().target() &&
+               now.model().inputs_size() == before.model().inputs_size();
+  if (IsForecast(now)) {
+    FillIn(before.model(), *now.mutable_model());
+    FillIn(before.data().series(), *now.mutable_data()->mutable_series());
+    alike = DescribesForecaster(now, saved.schema());
+  }
+  if (alike) *plan.mutable_schema() = saved.schema();
+  return absl::OkStatus();
+}
+
+}  // namespace muster

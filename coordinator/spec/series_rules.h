@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "coordinator/spec/rules.h"
+#include "core/series/window_spec.h"
+#include "muster/v1/job.pb.h"
+
+// The rules and defaults of a forecasting job that need no data. Errors begin with the key at
+// fault.
+namespace muster {
+
+// For `data.series` and its kin, `model`, and the defaults of `train` that the model brings.
+void ResolveForecast(v1::JobSpec& spec, Rules& rules);
+
+// Refuses all those keys, for a job on a table.
+void RefuseForecastKeys(const v1::JobSpec& spec, Rules& rules);
+
+// Checks the columns that `data` names against a source's, and returns the covariates and the
+// static ones.
+absl::StatusOr<std::vector<std::string>> SelectAttributes(const v1::DataSpec& data,
+                                                          std::span<const std::string> columns);
+
+absl::Status CheckForecasterSize(const v1::ModelSpec& model, const WindowSpec& windows);
+
+// Whether a saved schema has all that a forecaster with this resolved spec needs.
+bool DescribesForecaster(const v1::JobSpec& spec, const v1::Schema& schema);
+
+}  // namespace muster

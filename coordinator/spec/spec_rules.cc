@@ -1,0 +1,291 @@
+#include "coordinator/spec/spec_rules.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "coordinator/spec/rules.h"
+#include "coordinator/spec/user_model_rules.h"
+#include "coordinator/spec/series_rules.h"
+#include "core/base/device_names.h"
+#include "core/data/features.h"
+#include "core/base/limits.h"
+#include "core/wire/messages.h"
+#include "core/wire/series.h"
+#include "core/base/wording.h"
+
+namespace muster {
+namespace {
+
+// These keep a job's step count well within 64 bits, and a batch's weight exact in float32.
+constexpr int64_t kMaxEpochs = 10'000'000;
+constexpr int64_t kMaxStepsPerEpoch = 10'000'000;
+constexpr int64_t kMaxBatch = int64_t{1} << 24;
+constexpr int64_t kMaxCount = int64_t{1} << 50;
+constexpr int kMaxWidth = 65'536;
+constexpr int kMaxLayers = 256;
+constexpr size_t kMaxNameBytes = 200;
+
+// With `narrows`, a dataset may also have `after` or `last`.
+void CheckHeldOut(const std::string& key, const v1::DataPart& part, bool series, bool narrows,
+                  Rules& rules) {
+  const auto splits =
+      std::ranges::count(std::array{part.has_fraction(), part.has_after(), part.has_last()}, true);
+  rules.Require(splits > 0 || part.has_dataset(), key,
+                series ? "needs a source, a number of last points, or a time to start after"
+                       : "needs a source, a fraction, or a time to start after");
+  rules.OnlyFor(key + ".last", part.has_last(), series, "series");
+  rules.OnlyFor(key + ".stride", part.has_stride(), series, "series");
+  rules.OnlyFor(key + ".by", part.has_by(), !series, "tables");
+  rules.Require(splits <= 1, key, "takes just one of fraction, after and last");
+  rules.Require(splits == 0 || !part.has_dataset() || (series && narrows), key,
+                "is either a source or a split of the training rows, not both");
+  if (part.has_last()) rules.Between(key + ".last", part.last(), 1, kMaxCount);
+  if (part.has_stride()) rules.Between(key + ".stride", part.stride(), 1, kMaxCount);
+  rules.Require(!part.has_fraction() || (part.fraction() > 0 && part.fraction() < 1),
+                key + ".fraction", "must be above 0 and below 1, not ", part.fraction());
+  rules.Require(!part.has_after() || part.has_by() || series, key + ".after",
+                "needs \"by\": the column that holds the rows' times");
+  rules.OnlyFor(key + ".by", part.has_by(), !part.has_dataset(), "a split of the training rows");
+}
+
+void ResolveData(v1::DataSpec& data, bool series, Rules& rules) {
+  rules.Require(data.train().has_dataset(), "data.train",
+                "is required: the file, glob or \"-\" that holds the training rows");
+  const v1::DataPart& train = data.train();
+  rules.Require(!train.has_by() && !train.has_fraction() && !train.has_after() &&
+                    !train.has_last() && !train.has_stride(),
+                "data.train", "is a source, and takes no key of a held-out split");
+  if (data.has_validation())
+    CheckHeldOut("data.validation", data.validation(), series, /*narrows=*/false, rules);
+  if (data.has_test()) CheckHeldOut("data.test", data.test(), series, /*narrows=*/true, rules);
+  for (const auto& [name, weight] : data.class_weights()) {
+    rules.Require(IsWeight(weight), "data.class_weights", "the weight of \"", name,
+                  "\" must be from 0 to ", kMaxWeight, ", not ", weight);
+  }
+  rules.Require(data.features().empty() || data.ignore().empty(), "data.ignore",
+                "cannot be used with data.features, which already leaves the other columns out");
+  if (data.has_task())
+    rules.OneOf("data.task", data.task(), {"classification", "regression", "forecast"});
+  rules.OneOf("data.scale", data.scale(), {"robust", "standard", "minmax", "none"});
+  if (!data.has_shuffle()) data.set_shuffle(true);
+  if (!data.has_repeat()) data.set_repeat(true);
+}
+
+void ResolveModel(v1::ModelSpec& model, Rules& rules) {
+  if (!model.has_type()) model.set_type("mlp");
+  rules.OneOf("model.type", model.type(), {"linear", "mlp", "rnn", "deepar", "torch"});
+  const bool mlp = model.type() == "mlp";
+  rules.OnlyFor("model.hidden", !model.hidden().empty(), mlp, "type: mlp");
+  rules.OnlyFor("model.activation", model.has_activation(), mlp, "type: mlp");
+  rules.OnlyFor("model.dropout", model.has_dropout(), mlp, "type: mlp");
+  if (!mlp) return;
+  if (model.hidden().empty()) model.mutable_hidden()->Resize(2, 64);
+  rules.Require(model.hidden_size() <= kMaxLayers, "model.hidden", "has over ", kMaxLayers,
+                " layers");
+  for (const int width : model.hidden()) rules.Between("model.hidden", width, 1, kMaxWidth);
+  if (!model.has_activation()) model.set_activation("relu");
+  rules.OneOf("model.activation", model.activation(), {"relu", "gelu", "tanh", "sigmoid"});
+  if (!model.has_dropout()) model.set_dropout(0);
+  rules.BelowOne("model.dropout", static_cast<float>(model.dropout()));
+}
+
+void ResolveOptimizer(v1::OptimizerSpec& optimizer, Rules& rules) {
+  if (!optimizer.has_type()) optimizer.set_type("adam");
+  rules.OneOf("train.optimizer.type", optimizer.type(), {"sgd", "adam", "adamw"});
+  if (!optimizer.has_lr()) optimizer.set_lr(0.001);
+  rules.NotNegative("train.optimizer.lr", optimizer.lr());
+  const bool sgd = optimizer.type() == "sgd";
+  rules.OnlyFor("train.optimizer.momentum", optimizer.has_momentum(), sgd, "type: sgd");
+  if (sgd && !optimizer.has_momentum()) optimizer.set_momentum(0);
+  rules.BelowOne("train.optimizer.momentum", optimizer.momentum());
+  if (!optimizer.has_weight_decay()) {
+    optimizer.set_weight_decay(optimizer.type() == "adamw" ? 0.01 : 0);
+  }
+  rules.NotNegative("train.optimizer.weight_decay", optimizer.weight_decay());
+}
+
+void ResolveScheduler(v1::SchedulerSpec& scheduler, double lr, Rules& rules) {
+  rules.Require(scheduler.has_type(), "train.scheduler.type",
+                "is required: step, cosine or plateau");
+  rules.OneOf("train.scheduler.type", scheduler.type(), {"step", "cosine", "plateau", "none"});
+  if (scheduler.type() == "none") {
+    v1::SchedulerSpec bare;
+    bare.set_type("none");
+    rules.Require(scheduler.ByteSizeLong() == bare.ByteSizeLong(), "train.scheduler",
+                  "of type none takes no other key");
+    return;
+  }
+  if (!scheduler.has_per()) scheduler.set_per("epoch");
+  rules.OneOf("train.scheduler.per", scheduler.per(), {"epoch", "step"});
+  const bool step = scheduler.type() == "step";
+  const bool plateau = scheduler.type() == "plateau";
+  rules.OnlyFor("train.scheduler.every", scheduler.has_every(), step, "type: step");
+  rules.OnlyFor("train.scheduler.gamma", scheduler.has_gamma(), step || plateau,
+                "type: step or plateau");
+  rules.OnlyFor("train.scheduler.patience", scheduler.has_patience(), plateau, "type: plateau");
+  rules.OnlyFor("train.scheduler.min_delta", scheduler.has_min_delta(), plateau, "type: plateau");
+  if (step) {
+    if (!scheduler.has_every()) scheduler.set_every(1);
+    rules.Between("train.scheduler.every", scheduler.every(), 1, kMaxCount);
+  }
+  if (step || plateau) {
+    if (!scheduler.has_gamma()) scheduler.set_gamma(0.5);
+    rules.Require(scheduler.gamma() > 0 && scheduler.gamma() <= 1, "train.scheduler.gamma",
+                  "must be above 0 and at most 1, not ", scheduler.gamma());
+  }
+  if (plateau) {
+    if (!scheduler.has_patience()) scheduler.set_patience(10);
+    rules.Between("train.scheduler.patience", scheduler.patience(), 0, kMaxCount);
+    if (!scheduler.has_min_delta()) scheduler.set_min_delta(0);
+    rules.NotNegative("train.scheduler.min_delta", scheduler.min_delta());
+  }
+  if (!scheduler.has_min_lr()) scheduler.set_min_lr(0);
+  rules.Require(scheduler.min_lr() >= 0 && scheduler.min_lr() <= lr, "train.scheduler.min_lr",
+                "must be between 0 and the optimizer's lr of ", lr, ", not ", scheduler.min_lr());
+}
+
+void ResolveEarlyStopping(v1::EarlyStoppingSpec& stopping, const v1::DataSpec& data, Rules& rules) {
+  rules.Require(data.has_validation(), "train.early_stopping",
+                "watches the validation loss; add data.validation, such as {fraction: 0.1}");
+  if (!stopping.has_patience()) stopping.set_patience(5);
+  rules.Between("train.early_stopping.patience", stopping.patience(), 1, kMaxCount);
+  if (!stopping.has_min_delta()) stopping.set_min_delta(0);
+  rules.NotNegative("train.early_stopping.min_delta", stopping.min_delta());
+}
+
+void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) {
+  if (!train.has_epochs()) train.set_epochs(data.repeat() ? 10 : 1);
+  rules.Between("train.epochs", train.epochs(), 1, kMaxEpochs);
+  if (train.has_steps_per_epoch()) {
+    rules.Between("train.steps_per_epoch", train.steps_per_epoch(), 1, kMaxStepsPerEpoch);
+  } else {
+    rules.Require(data.repeat() || train.epochs() == 1, "train.epochs", "asks for ", train.epochs(),
+                  " epochs, but with data.repeat: false there is one pass, which fills 1. "
+                  "Set data.repeat: true, or train.epochs: 1.");
+  }
+  if (train.has_max_steps()) rules.Between("train.max_steps", train.max_steps(), 1, kMaxCount);
+  if (!train.has_batch_size()) train.set_batch_size(64);
+  rules.Between("train.batch_size", train.batch_size(), 1, kMaxBatch);
+  if (train.has_micro_batch_size()) {
+    rules.Between("train.micro_batch_size", train.micro_batch_size(), 1, kMaxBatch);
+  }
+  ResolveOptimizer(*train.mutable_optimizer(), rules);
+  if (train.has_scheduler()) {
+    ResolveScheduler(*train.mutable_scheduler(), train.optimizer().lr(), rules);
+  }
+  if (train.clip_norm() == HUGE_VAL) train.clear_clip_norm();
+  if (train.has_clip_norm()) rules.Positive("train.clip_norm", train.clip_norm());
+  if (train.has_early_stopping())
+    ResolveEarlyStopping(*train.mutable_early_stopping(), data, rules);
+  if (!train.has_seed()) train.set_seed(0);
+  if (!train.has_reproducible()) train.set_reproducible(false);
+  if (!train.has_precision()) train.set_precision("float32");
+  rules.OneOf("train.precision", train.precision(), {"float32", "bf16"});
+  if (!train.has_on_nonfinite()) train.set_on_nonfinite("fail");
+  rules.OneOf("train.on_nonfinite", train.on_nonfinite(), {"fail", "skip"});
+  v1::CheckpointSpec& checkpoint = *train.mutable_checkpoint();
+  if (!checkpoint.has_seconds() && !checkpoint.has_steps()) checkpoint.set_seconds(60);
+  if (checkpoint.has_seconds()) rules.Positive("train.checkpoint.seconds", checkpoint.seconds());
+  if (checkpoint.has_steps())
+    rules.Between("train.checkpoint.steps", checkpoint.steps(), 1, kMaxCount);
+}
+
+// A loss, or a key about classes, settles the task.
+void ResolveTask(v1::DataSpec& data, const v1::TrainSpec& train, Rules& rules) {
+  if (train.has_loss() && train.loss() != "model" && data.task() != "forecast") {
+    rules.OneOf("train.loss", train.loss(), {"cross_entropy", "mse", "mae", "huber", "model"});
+    const std::string task = train.loss() == "cross_entropy" ? "classification" : "regression";
+    if (!data.has_task()) data.set_task(task);
+    rules.Require(data.task() == task, "train.loss", train.loss(), " is for ", task,
+                  ", but data.task is ", data.task());
+  }
+  for (const auto& [key, set] :
+       {std::pair("data.classes", !data.classes().empty()),
+        std::pair("data.labels", !data.labels().empty()),
+        std::pair("data.class_weights", !data.class_weights().empty() || data.balance_classes())}) {
+    if (set && !data.has_task()) data.set_task("classification");
+    rules.OnlyFor(key, set, data.task() == "classification", "classification");
+  }
+}
+
+void ResolveWorkers(v1::WorkerRange& workers, Rules& rules) {
+  if (!workers.has_max()) workers.set_max(workers.has_min() ? kMaxWorkers : 1);
+  if (!workers.has_min()) workers.set_min(1);
+  rules.Between("resources.workers", workers.min(), 1, kMaxWorkers);
+  rules.Between("resources.workers.max", workers.max(), workers.min(), kMaxWorkers);
+  if (!workers.has_floor()) workers.set_floor(workers.min());
+  rules.Between("resources.workers.floor", workers.floor(), 1, workers.min());
+}
+
+// What stays absent is `auto`, and is settled when the job has workers.
+void ResolveResources(v1::JobSpec& spec, Rules& rules) {
+  v1::ResourceSpec& resources = *spec.mutable_resources();
+  const v1::TrainSpec& train = spec.train();
+  if (resources.has_workers()) ResolveWorkers(*resources.mutable_workers(), rules);
+  if (resources.has_threads()) {
+    rules.Between("resources.threads", resources.threads(), 1, kMaxThreads);
+  }
+  if (resources.has_engine())
+    rules.OneOf("resources.engine", resources.engine(), {"fused", "torch"});
+  const bool fused = resources.engine() == "fused";
+  rules.Require(!fused || !IsUserModel(spec), "resources.engine",
+                "fused runs the built-in models alone; remove it");
+  rules.Require(!fused || train.precision() == "float32", "train.precision", train.precision(),
+                " needs the torch engine; remove resources.engine");
+  if (!resources.has_device()) return;
+  const std::string& device = resources.device();
+  rules.Require(IsDeviceName(device), "resources.device",
+                "expected auto, cpu, cuda, cuda:N or mps, but got ", Quoted(device));
+  rules.Require(!fused || device == kCpu, "resources.engine", "fused runs on the cpu, not on ",
+                device, "; remove it");
+  rules.Require(!train.reproducible() || device == kCpu, "train.reproducible",
+                "holds on the cpu alone, not on ", device);
+}
+
+void CheckLog(const v1::LogSpec& log, Rules& rules) {
+  if (log.has_every_n_steps())
+    rules.Between("log.every_n_steps", log.every_n_steps(), 1, kMaxCount);
+}
+
+}  // namespace
+
+absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
+  if (spec.ByteSizeLong() - spec.data().train().reading().ByteSizeLong() > kMaxSpecBytes) {
+    return Invalid("data: the spec is over the limit of ", kMaxSpecBytes >> 20, " MiB");
+  }
+  Rules rules;
+  rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
+  const bool series = IsForecast(spec);
+  ResolveUserModel(spec, rules);
+  // The clip of a robust scale would bend a linear model.
+  if (!spec.data().has_scale()) {
+    spec.mutable_data()->set_scale(spec.model().type() == "linear" ? "standard" : "robust");
+  }
+  ResolveData(*spec.mutable_data(), series, rules);
+  rules.Require(spec.data().has_target() || series || spec.train().loss() == "model", "data.target",
+                "is required: the column to predict");
+  if (series) {
+    ResolveForecast(spec, rules);
+  } else {
+    ResolveModel(*spec.mutable_model(), rules);
+    RefuseForecastKeys(spec, rules);
+  }
+  ResolveTrain(*spec.mutable_train(), spec.data(), rules);
+  ResolveTask(*spec.mutable_data(), spec.train(), rules);
+  ResolveResources(spec, rules);
+  CheckLog(spec.log(), rules);
+  MUSTER_RETURN_IF_ERROR(rules.status());
+  return spec;
+}
+
+absl::Status ResolveAgain(v1::JobSpec& spec) {
+  Rules rules;
+  rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
+  ResolveTrain(*spec.mutable_train(), spec.data(), rules);
+  ResolveResources(spec, rules);
+  CheckLog(spec.log(), rules);
+  return rules.status();
+}
+
+}  // namespace muster

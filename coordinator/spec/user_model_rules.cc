@@ -1,0 +1,135 @@
+#include "coordinator/spec/user_model_rules.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "core/base/limits.h"
+#include "core/wire/messages.h"
+
+namespace muster {
+namespace {
+
+constexpr int kMaxDimensions = 8;
+
+void ResolveInputs(v1::ModelSpec& model, v1::DataSpec& data, bool own_loss, Rules& rules) {
+  std::vector<std::string> types;
+  types.reserve(kTensorTypes.size());
+  for (const TensorType& type : kTensorTypes) types.emplace_back(type.name);
+  std::vector<std::string> columns;
+  for (v1::ModelInput& input : *model.mutable_inputs()) {
+    rules.Require(input.has_column(), "model.inputs", "each needs its column");
+    rules.Require(std::ranges::count(columns, input.column()) == 0, "model.inputs", "lists ",
+                  Quoted(input.column()), " twice");
+    columns.push_back(input.column());
+    if (!input.has_dtype()) input.set_dtype("float32");
+    rules.OneOf("model.inputs.dtype", input.dtype(), types);
+    rules.Require(input.shape_size() <= kMaxDimensions, "model.inputs.shape", "has over ",
+                  kMaxDimensions, " dimensions");
+    for (const int side : input.shape()) {
+      rules.Between("model.inputs.shape", side, 1, kMaxRowValues);
+    }
+  }
+  if (data.has_target() && std::ranges::count(columns, data.target()) > 0) {
+    rules.Require(own_loss, "model.inputs", "holds the target, ", Quoted(data.target()),
+                  ", which only a model with train.loss: model may see");
+    data.clear_target();  // It is an input like the others.
+    if (data.task() != "forecast") data.clear_task();
+  }
+  const std::string_view others = "a job without model.inputs";
+  rules.OnlyFor("data.ignore", !data.ignore().empty(), false, others);
+  rules.OnlyFor("data.categorical", !data.categorical().empty(), false, others);
+  rules.OnlyFor("data.features", !data.features().empty(),
+                std::ranges::equal(data.features(), columns), others);
+  data.mutable_features()->Assign(columns.begin(), columns.end());
+}
+
+}  // namespace
+
+void ResolveUserModel(v1::JobSpec& spec, Rules& rules) {
+  v1::ModelSpec& model = *spec.mutable_model();
+  v1::DataSpec& data = *spec.mutable_data();
+  if (!model.has_type() && model.has_path()) model.set_type("torch");
+  const bool user = IsUserModel(spec);
+  const bool own_loss = spec.train().loss() == "model";
+  rules.OnlyFor("model.path", model.has_path() || model.has_program(), user, "type: torch");
+  rules.OnlyFor("model.eval_path", model.has_eval_path() || model.has_eval_program(), user,
+                "type: torch");
+  rules.OnlyFor("model.inputs", !model.inputs().empty(), user, "type: torch");
+  rules.OnlyFor("model.output", model.has_output(), user, "type: torch");
+  rules.Require(user || !own_loss, "train.loss", "model needs a model of type torch");
+  if (!user) return;
+
+  rules.Require(!data.has_series(), "model.type",
+                "torch is for tables. For series, choose rnn or deepar.");
+  rules.Require(model.has_path(), "model.path", "is required: a .pt2 or TorchScript file");
+  if (!data.has_scale()) data.set_scale("none");
+  if (!model.inputs().empty()) ResolveInputs(model, data, own_loss, rules);
+  for (const auto& [key, set] :
+       {std::pair("data.classes", !data.classes().empty()),
+        std::pair("data.labels", !data.labels().empty()),
+        std::pair("data.class_weights", !data.class_weights().empty() || data.balance_classes()),
+        std::pair("data.task", data.has_task())}) {
+    rules.OnlyFor(key, set && own_loss, data.has_target(), "a target that is not in model.inputs");
+  }
+}
+
+absl::Status CheckInputColumns(const v1::ModelSpec& model, std::span<const std::string> columns) {
+  for (const v1::ModelInput& input : model.inputs()) {
+    if (std::ranges::count(columns, input.column()) > 0) continue;
+    return Invalid("model.inputs: ", NoSuchColumn(input.column(), columns));
+  }
+  return absl::OkStatus();
+}
+
+std::optional<double> IgnoredLabel(const v1::JobSpec& spec, const v1::Schema& schema) {
+  const std::string name = "-100";
+  const v1::DataSpec& data = spec.data();
+  const bool ignored = IsUserModel(spec) && data.task() == "classification" &&
+                       spec.train().loss() != "model" && !data.labels().contains(name) &&
+                       std::ranges::count(data.classes(), name) == 0 &&
+                       std::ranges::count(schema.target().categories(), name) == 0;
+  return ignored ? CategoryNumber(name) : std::nullopt;
+}
+
+bool TakesLabelsByValue(const v1::JobSpec& spec, const Feature& target) {
+  std::set<double> values;
+  for (const std::string& name : target.categories) {
+    const double value = CategoryNumber(name).value_or(0.5);
+    if (value != std::floor(value) || std::abs(value) >= 0x1p53 || !values.insert(value).second) {
+      return false;
+    }
+  }
+  return IsUserModel(spec) && spec.data().classes().empty() && !values.empty();
+}
+
+absl::Status FitUserModel(v1::JobKind kind, const Schema& schema, v1::JobSpec& spec) {
+  if (kind == v1::JOB_KIND_PREDICT && spec.train().loss() == "model") {
+    return Invalid("model: returns its loss, not a prediction. Load its weights in Python.");
+  }
+  auto& inputs = *spec.mutable_model()->mutable_inputs();
+  if (inputs.empty()) return absl::OkStatus();
+  const auto alike = [](const v1::ModelInput& input, const Feature& feature) {
+    return input.column() == feature.column && input.dtype() == feature.dtype;
+  };
+  if (!std::ranges::equal(inputs, schema.features, alike)) {
+    return Invalid("model.inputs: ", spec.train().has_init_from()
+                                         ? "differs from that of train.init_from's model"
+                                         : "one of its columns has no value in any training row");
+  }
+  for (auto feature = schema.features.begin(); v1::ModelInput& input : inputs) {
+    const int width = feature->width;
+    if ((feature++)->type == ColumnType::kList && input.shape().empty()) input.add_shape(width);
+    double size = 1;
+    for (const int side : input.shape()) size *= side;
+    if (size == width) continue;
+    return Invalid("model.inputs.shape: [", absl::StrJoin(input.shape(), ", "), "] takes ", size,
+                   " values, but column ", Quoted(input.column()), " has ", width,
+                   " in a row. Leave the batch out of the shape.");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace muster

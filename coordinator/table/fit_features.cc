@@ -1,0 +1,301 @@
+#include "coordinator/table/fit_features.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "coordinator/storage/category_limits.h"
+#include "coordinator/table/vocabulary.h"
+#include "core/base/limits.h"
+#include "core/data/moments.h"
+#include "core/wire/messages.h"
+#include "core/base/wording.h"
+
+namespace muster {
+namespace {
+
+// Fewer numbers than this may count upwards by chance or by design.
+constexpr int64_t kLeastIds = 30;
+
+bool IsNamedLikeAnId(const std::string& name) {
+  const std::string lower = absl::AsciiStrToLower(name);
+  return lower == "id" || lower == "index" || lower == "rowid" || lower == "rownames" ||
+         lower.ends_with("_id") || lower.ends_with(" id") || name.ends_with("Id") ||
+         name.ends_with("ID");
+}
+
+// What one pass learns about a column.
+class Survey {
+ public:
+  // With a `dtype`, the column is one tensor.
+  Survey(const Dataset& dataset, size_t place, bool categorical, std::string dtype = "")
+      : place_(place),
+        column_(dataset.columns()[place_]),
+        categorical_(categorical || column_.type == ColumnType::kText),
+        dtype_(std::move(dtype)),
+        whole_(column_.type == ColumnType::kNumber && dtype_.empty()) {
+    if (!categorical_) moments_.resize(dtype_.empty() ? column_.width : 1);
+  }
+
+  size_t place() const { return place_; }
+  const Column& column() const { return column_; }
+  const Vocabulary& vocabulary() const { return vocabulary_; }
+  int64_t features() const { return std::max<int64_t>(1, std::ssize(moments_)); }
+
+  void Add(const Block& block, std::span<const uint64_t> ids, std::vector<double>& scratch) {
+    if (categorical_) return vocabulary_.Add(block, place_, ids);
+    const std::vector<double>& all = block.columns[place_].numbers;
+    if (!dtype_.empty()) {
+      const size_t width = all.size() / block.rows.size();
+      for (const uint64_t id : ids) {
+        moments_.front().Add(std::span(all).subspan((id - block.rows.begin) * width, width));
+      }
+      return;
+    }
+    for (int element = 0; element < column_.width; ++element) {
+      std::span<const double> numbers = all;
+      if (ids.size() < all.size()) {
+        scratch.resize(ids.size());
+        for (size_t i = 0; i < ids.size(); ++i) {
+          scratch[i] = all[(ids[i] - block.rows.begin) * column_.width + element];
+        }
+        numbers = scratch;
+      }
+      moments_[element].Add(numbers);
+      if (whole_) Follow(numbers);
+    }
+  }
+
+  // Keeps the values of these rows, for a robust scale.
+  void Sample(const Block& block, std::span<const uint64_t> ids) {
+    constexpr size_t kMostOfATensor = 61;  // A prime, so as not to keep in step with its shape.
+    if (categorical_) return;
+    samples_.resize(moments_.size());
+    const std::vector<double>& all = block.columns[place_].numbers;
+    const size_t width = all.size() / block.rows.size();
+    const size_t count = dtype_.empty() ? width : std::min(width, kMostOfATensor);
+    for (const uint64_t id : ids) {
+      for (size_t i = 0; i < count; ++i) {
+        samples_[dtype_.empty() ? i : 0].push_back(
+            all[(id - block.rows.begin) * width + i * width / count]);
+      }
+    }
+  }
+
+  bool HasValues() const {
+    return vocabulary_.size() > 0 || std::ranges::any_of(moments_, [](const Moments& moments) {
+             return moments.count + moments.too_large > 0;
+           });
+  }
+
+  bool HasLargeValues() const {
+    return std::ranges::any_of(moments_, [](const Moments& each) { return each.too_large > 0; });
+  }
+
+  // Whole numbers that count the rows, in order or not, or that say that they are ids.
+  bool LooksLikeAnId(int64_t dataset_rows) const {
+    if (categorical_ || !whole_ || moments_.front().count < kLeastIds) return false;
+    return Counts(dataset_rows) || (IsNamedLikeAnId(column_.name) && Span() > kLeastIds);
+  }
+
+  // Whether each row has a value of its own that only names it: a text, or a number in a column
+  // that is named as an id.
+  bool NamesRows(int64_t training_rows, int64_t dataset_rows) const {
+    if (training_rows < kLeastIds) return false;
+    if (column_.type == ColumnType::kText) return std::cmp_equal(vocabulary_.size(), training_rows);
+    return LooksLikeAnId(dataset_rows) && IsNamedLikeAnId(column_.name) && Counts(dataset_rows);
+  }
+
+  void AppendFeatures(const std::string& scale, std::vector<Feature>& features) const {
+    const Feature base{
+        .column = column_.name, .type = column_.type, .width = column_.width, .dtype = dtype_};
+    const bool scaled = dtype_.empty() || !FindTensorType(dtype_)->whole;
+    if (categorical_) {
+      Feature& feature = features.emplace_back(base);
+      feature.categories = vocabulary_.Sorted();
+      feature.embedded = feature.categories.size() > kMostOneHot;
+      feature.flag_missing = vocabulary_.missing() > 0;
+    }
+    for (int element = 0; const Moments& moments : moments_) {
+      Feature& feature = features.emplace_back(base);
+      feature.element = element++;
+      FitNumbers(moments, scaled ? scale : "none", feature);
+      if (scaled && !samples_.empty()) FitRobustly(moments, samples_[feature.element], feature);
+    }
+  }
+
+ private:
+  double Span() const { return moments_.front().most - moments_.front().least + 1; }
+  bool Counts(int64_t rows) const { return ascending_ || Span() == static_cast<double>(rows); }
+
+  // A sample is enough to tell whole numbers, unless they may be a count.
+  void Follow(std::span<const double> numbers) {
+    for (const double number :
+         ascending_ ? numbers : numbers.first(std::min(numbers.size(), size_t{8}))) {
+      whole_ &= number == std::floor(number);
+      ascending_ &= number > std::exchange(last_, number);
+    }
+  }
+
+  size_t place_;
+  Column column_;
+  bool categorical_;
+  std::string dtype_;
+  Vocabulary vocabulary_{kMaxCategories};
+  std::vector<Moments> moments_;              // For each element, or for a whole tensor.
+  std::vector<std::vector<double>> samples_;  // For each of those, if any rows were sampled.
+  bool whole_;
+  bool ascending_ = true;
+  double last_ = -std::numeric_limits<double>::infinity();
+};
+
+// The schema has to reach the workers in one message.
+absl::Status CheckVocabularies(const std::vector<Survey>& surveys) {
+  size_t bytes = 0;
+  for (const Survey& survey : surveys) {
+    bytes += survey.vocabulary().bytes();
+    if (!survey.vocabulary().overflowed()) continue;
+    return At("data.train", TooManyCategories(survey.column().name));
+  }
+  if (bytes <= kMaxSchemaBytes) return absl::OkStatus();
+  const auto largest = std::ranges::max_element(
+      surveys, {}, [](const Survey& survey) { return survey.vocabulary().bytes(); });
+  return At("data.train", CategoryNamesTooLong(largest->column().name));
+}
+
+absl::StatusOr<std::vector<Survey>> SurveysOf(const v1::JobSpec& spec,
+                                              const std::vector<std::string>& columns,
+                                              const Dataset& dataset) {
+  std::vector<Survey> surveys;
+  for (const v1::ModelInput& input : spec.model().inputs()) {
+    const ColumnType type =
+        surveys.emplace_back(dataset, dataset.PlaceOf(input.column()), false, input.dtype())
+            .column()
+            .type;
+    if (type == ColumnType::kNumber || type == ColumnType::kList) continue;
+    return Invalid("model.inputs: column \"", input.column(), "\" holds ", Contents(type),
+                   ", but a tensor needs numbers or lists of them");
+  }
+  if (!surveys.empty()) return surveys;
+
+  const auto& categorical = spec.data().categorical();
+  const absl::flat_hash_set<std::string> listed(categorical.begin(), categorical.end());
+  absl::flat_hash_map<std::string_view, size_t> places;  // PlaceOf would search them all for each.
+  for (size_t place = 0; const Column& column : dataset.columns())
+    places.emplace(column.name, place++);
+  int64_t features = 0;
+  for (const std::string& name : columns) {
+    const Survey& survey = surveys.emplace_back(dataset, places.at(name), listed.contains(name));
+    if (listed.contains(name) && survey.column().type == ColumnType::kList) {
+      return Invalid("data.categorical: column \"", name, "\" holds lists");
+    }
+    features += survey.features();
+  }
+  if (features <= kMaxFeatures) return surveys;
+  return Invalid("data.train: has ", features, " features; the limit is ", kMaxFeatures,
+                 ". A model of type torch can take longer lists through model.inputs.");
+}
+
+// A user's model has a fixed number of inputs, and no embeddings of Muster's.
+void KeepPlain(std::vector<Feature>& features, std::vector<std::string>& notices) {
+  std::vector<std::string> filled;
+  for (Feature& feature : features) {
+    feature.embedded = false;
+    const bool gaps = std::exchange(feature.flag_missing, false) && !feature.tensor();
+    if (gaps && (filled.empty() || filled.back() != feature.column)) {
+      filled.push_back(feature.column);
+    }
+  }
+  if (filled.empty()) return;
+  notices.push_back(absl::StrCat("there are gaps in ", NamedColumns(filled),
+                                 ". The model gets the mean for a missing number, and zeros for a "
+                                 "missing category."));
+}
+
+// Ids tell nothing of new rows, and in a sorted file they give the labels away. A user's model has
+// a fixed width, so its features stay as they are.
+void LeaveOutIds(const v1::JobSpec& spec, int64_t training_rows, int64_t dataset_rows,
+                 std::vector<Survey>& surveys, std::vector<std::string>& notices) {
+  const auto is_id = [&](const Survey& survey) {
+    return survey.NamesRows(training_rows, dataset_rows) &&
+           std::ranges::count(spec.data().categorical(), survey.column().name) == 0;
+  };
+  const auto remains = [&](const Survey& survey) { return survey.HasValues() && !is_id(survey); };
+  if (IsUserModel(spec) || !spec.data().features().empty() ||
+      std::ranges::none_of(surveys, remains)) {
+    return;
+  }
+  std::vector<std::string> ids;
+  for (const Survey& survey : surveys) {
+    if (is_id(survey)) ids.push_back(survey.column().name);
+  }
+  if (std::erase_if(surveys, is_id) == 0) return;
+  notices.push_back(absl::StrCat("left out ", NamedColumns(ids),
+                                 " as an id, which each row has to itself. To use it all the same, "
+                                 "list it in data.features."));
+}
+
+}  // namespace
+
+absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
+                                         const std::vector<std::string>& columns,
+                                         const Feature& target, StoredDataset& dataset,
+                                         const Selection& train,
+                                         std::vector<std::string>& notices) {
+  const v1::DataSpec& data = spec.data();
+  MUSTER_ASSIGN_OR_RETURN(std::vector<Survey> surveys, SurveysOf(spec, columns, dataset));
+  const bool fits_target = data.has_target() && !target.categorical();
+  // The target is not among them, since the clip would cap it.
+  const size_t robust = data.scale() == "robust" ? surveys.size() : 0;
+  int64_t width = 0;
+  for (const Survey& survey : surveys) width += survey.features();
+  const int64_t sample_rows = std::clamp<int64_t>((1 << 22) / width, 128, kScalingSample);
+  const int64_t rows = train.size();
+  std::vector<uint64_t> sampled;
+  if (fits_target) surveys.emplace_back(dataset, dataset.PlaceOf(target.column), false);
+  std::vector<bool> wanted(dataset.columns().size());
+  for (const Survey& survey : surveys) wanted[survey.place()] = true;
+  std::vector<double> scratch;
+  MUSTER_RETURN_IF_ERROR(dataset.ForEachBlock(train, wanted, [&](const Block& block, auto ids) {
+    for (Survey& survey : surveys) survey.Add(block, ids, scratch);
+    sampled.clear();
+    for (const uint64_t id : ids.first(robust > 0 ? ids.size() : 0)) {
+      if (IsSampled(id, rows, sample_rows)) sampled.push_back(id);
+    }
+    for (Survey& survey : std::span(surveys).first(robust)) survey.Sample(block, sampled);
+    return CheckVocabularies(surveys);
+  }));
+
+  FittedSchema fitted{.schema = {.target = target},
+                      .has_large_values = std::ranges::any_of(surveys, &Survey::HasLargeValues)};
+  std::vector<Feature>& features = fitted.schema.features;
+  if (fits_target) {
+    surveys.back().AppendFeatures(data.scale(), features);
+    surveys.pop_back();
+    fitted.schema.target = std::exchange(features, {}).front();
+    if (fitted.schema.target.scale == 0) fitted.schema.target.scale = 1;
+  }
+  LeaveOutIds(spec, rows, dataset.rows(), surveys, notices);
+  std::vector<std::string> empty;
+  for (const Survey& survey : surveys) {
+    if (!survey.HasValues()) {
+      empty.push_back(survey.column().name);
+      continue;
+    }
+    survey.AppendFeatures(data.scale(), features);
+    if (!survey.LooksLikeAnId(dataset.rows())) continue;
+    notices.push_back(absl::StrCat("column \"", survey.column().name,
+                                   "\" looks like an id or a row number. If it is one, add it to "
+                                   "data.ignore."));
+  }
+  if (features.empty()) return Invalid("data.train: no feature has a value in any training row");
+  if (!empty.empty()) {
+    notices.push_back(
+        absl::StrCat("left out ", NamedColumns(empty), " with no value in any training row"));
+  }
+  if (IsUserModel(spec)) KeepPlain(features, notices);
+  return fitted;
+}
+
+}  // namespace muster

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/order/step_plan.h"
+
+namespace muster {
+
+inline constexpr double kMissingNumber = std::numeric_limits<double>::quiet_NaN();
+
+// Numbered as in data.proto. A column of kNone has no value in any row.
+enum class ColumnType : uint8_t { kNone, kNumber, kText, kTime, kList };
+
+// What a column holds, as in "holds numbers".
+constexpr std::string_view Contents(ColumnType type) {
+  switch (type) {
+    case ColumnType::kNumber:
+      return "numbers";
+    case ColumnType::kText:
+      return "text";
+    case ColumnType::kTime:
+      return "dates";
+    case ColumnType::kList:
+      return "lists";
+    case ColumnType::kNone:
+      break;
+  }
+  return "nothing";
+}
+
+struct Column {
+  std::string name;
+  ColumnType type = ColumnType::kNone;
+  int width = 1;  // Values in a row.
+};
+
+// Holds either numbers, or codes and words. Times are seconds since the Unix epoch.
+struct BlockColumn {
+  static constexpr int32_t kMissing = -1;
+
+  std::vector<double> numbers;     // Row by row. NaN is a missing value.
+  std::vector<int32_t> codes;      // Indexes into `words`, or kMissing.
+  std::vector<std::string> words;  // In order of first appearance.
+
+  bool is_text() const { return !codes.empty(); }
+
+  // Not for lists.
+  bool IsMissing(size_t row) const {
+    return is_text() ? codes[row] == kMissing : std::isnan(numbers[row]);
+  }
+};
+
+// Consecutive rows of a dataset, unscaled. Never empty.
+struct Block {
+  Range rows;
+  std::vector<BlockColumn> columns;
+};
+
+}  // namespace muster

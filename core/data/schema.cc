@@ -1,0 +1,115 @@
+#include "core/data/schema.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+
+namespace muster {
+
+InputShape Schema::Shape() const {
+  InputShape shape;
+  for (const Feature& feature : features) {
+    if (feature.tensor()) {
+      shape.numbers += feature.width;
+    } else if (!feature.categorical()) {
+      shape.numbers += feature.flag_missing ? 2 : 1;
+    } else if (feature.embedded) {
+      ++shape.embedded_columns;
+      shape.embedded_slots += feature.slots();
+    } else {
+      ++shape.one_hot_columns;
+      shape.one_hot_slots += feature.slots();
+    }
+  }
+  return shape;
+}
+
+const TensorType* FindTensorType(std::string_view name) {
+  const auto* found = std::ranges::find(kTensorTypes, name, &TensorType::name);
+  return found == kTensorTypes.end() ? nullptr : found;
+}
+
+void FitNumbers(const Moments& moments, std::string_view scale, Feature& feature) {
+  feature.fill = moments.mean;
+  feature.flag_missing = moments.missing > 0;
+  if (scale == "none") return;
+  const bool standard = scale != "minmax" || moments.count == 0;
+  const double spread = standard ? moments.Deviation() : moments.most - moments.least;
+  feature.center = standard ? moments.mean : moments.least;
+  feature.scale = moments.most > moments.least && std::isnormal(spread) ? spread : 0;
+}
+
+void FitRobustly(const Moments& moments, std::vector<double> sample, Feature& feature) {
+  constexpr double kClip = 3;
+  FitNumbers(moments, "standard", feature);
+  std::erase_if(sample, [](double value) { return !FitsFloat(value); });
+  if (sample.empty() || feature.scale == 0) return;
+  std::ranges::sort(sample);
+  const auto quantile = [&sample](double level) {
+    const double place = level * static_cast<double>(sample.size() - 1);
+    const auto below = static_cast<size_t>(place);
+    return std::lerp(sample[below], sample[std::min(below + 1, sample.size() - 1)],
+                     place - std::floor(place));
+  };
+  feature.clip = kClip;
+  feature.fill = feature.center = quantile(0.5);
+  feature.scale = quantile(0.75) - quantile(0.25);
+  // A range that is only the noise of rounding is none.
+  if (feature.scale > 1e-14 * std::abs(feature.center) && std::isnormal(feature.scale)) return;
+
+  // Most values are equal. Half the range serves, unless a stray one has stretched that.
+  feature.scale = (moments.most - moments.least) / 2;
+  for (double& value : sample) value = std::abs(value - feature.center);
+  std::erase_if(sample, [&](double away) { return away <= 1e-14 * std::abs(feature.center); });
+  std::ranges::sort(sample);
+  if (!sample.empty()) feature.scale = std::min(feature.scale, 10 * quantile(0.5));
+}
+
+std::string WithPlainSpaces(std::string_view text) {
+  if (std::ranges::all_of(text, absl::ascii_isascii)) {
+    return std::string(absl::StripAsciiWhitespace(text));
+  }
+  // No-break, en, em, figure, thin, narrow and ideographic spaces, and two that have no width.
+  const std::string plain = absl::StrReplaceAll(text, {{"\u00A0", " "},
+                                                       {"\u2002", " "},
+                                                       {"\u2003", " "},
+                                                       {"\u2007", " "},
+                                                       {"\u2009", " "},
+                                                       {"\u202F", " "},
+                                                       {"\u3000", " "},
+                                                       {"\u200B", ""},
+                                                       {"\uFEFF", ""}});
+  return std::string(absl::StripAsciiWhitespace(plain));
+}
+
+std::string CategoryName(double value) {
+  // Left to itself, to_chars would spell 100000 as 1e+05.
+  if (std::abs(value) < 0x1p53 && value == std::floor(value)) {
+    return absl::StrCat(static_cast<int64_t>(value));
+  }
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+std::optional<double> CategoryNumber(std::string_view name) {
+  double number = 0;
+  if (!absl::SimpleAtod(name, &number) || std::isnan(number)) return std::nullopt;
+  return number;
+}
+
+void SortCategories(ColumnType type, std::vector<std::string>& names) {
+  std::ranges::sort(names, {}, [type](const std::string& name) {
+    return std::pair(type == ColumnType::kText ? std::nullopt : CategoryNumber(name), name);
+  });
+}
+
+std::string CategoryAt(const BlockColumn& column, size_t row) {
+  return column.is_text() ? column.words[column.codes[row]] : CategoryName(column.numbers[row]);
+}
+
+}  // namespace muster

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <algorithm>
+#include <bitset>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/order/shards.h"
+#include "core/base/status.h"
+
+namespace muster {
+
+// The arrays of a batch of table rows; see EncodedRows.
+inline constexpr std::string_view kNumbersArray = "numbers";
+inline constexpr std::string_view kCategoriesArray = "categories";
+inline constexpr std::string_view kTargetArray = "target";
+
+// One worker's slice of a step: named arrays with a row per sample. It may have no rows. Filling a
+// batch again reuses its memory.
+class Batch {
+ public:
+  std::vector<uint64_t> ids;
+  std::vector<float> weights;  // A sample of weight 0 is masked: it adds no loss and no gradient.
+
+  int64_t rows() const { return std::ssize(ids); }
+
+  // Makes room for `width` values a row under `name`. Size `ids` first.
+  template <typename T>
+  std::span<T> Reserve(std::string_view name, int width) {
+    auto array = std::ranges::find(arrays_, name, &Array::name);
+    if (array == arrays_.end()) {
+      array = arrays_.insert(array, Array{std::string(name), std::vector<T>()});
+    }
+    array->width = width;
+    auto& values = std::get<std::vector<T>>(array->values);
+    values.resize(rows() * width);
+    return values;
+  }
+
+  // 0 if there is no such array.
+  int WidthOf(std::string_view name) const {
+    const auto array = std::ranges::find(arrays_, name, &Array::name);
+    return array == arrays_.end() ? 0 : array->width;
+  }
+
+  // The array `name`, which must have this type and width.
+  template <typename T>
+  absl::StatusOr<const T*> Find(std::string_view name, int width) const {
+    const auto array = std::ranges::find(arrays_, name, &Array::name);
+    const auto* values =
+        array == arrays_.end() ? nullptr : std::get_if<std::vector<T>>(&array->values);
+    if (values == nullptr || std::ssize(*values) != rows() * width) {
+      return Invalid("the batch has no array \"", name, "\" of the type and width (", width,
+                     ") that the model takes");
+    }
+    return values->data();
+  }
+
+  // Calls `visit(name, values, width)` on each array, in the order in which they were first made.
+  template <typename Visit>
+  void ForEachArray(const Visit& visit) const {
+    for (const Array& array : arrays_) {
+      std::visit([&](const auto& values) { visit(array.name, values.data(), array.width); },
+                 array.values);
+    }
+  }
+
+  // Becomes these rows of `from`.
+  void CopyRows(const Batch& from, std::span<const int64_t> rows) {
+    const auto copy = [rows](const auto& values, int width, auto* to) {
+      for (const int64_t row : rows) to = std::copy_n(values.data() + row * width, width, to);
+    };
+    ids.resize(rows.size());
+    weights.resize(rows.size());
+    copy(from.ids, 1, ids.data());
+    copy(from.weights, 1, weights.data());
+    for (const Array& array : from.arrays_) {
+      std::visit(
+          [&]<typename T>(const std::vector<T>& values) {
+            copy(values, array.width, Reserve<T>(array.name, array.width).data());
+          },
+          array.values);
+    }
+  }
+
+ private:
+  struct Array {
+    std::string name;
+    std::variant<std::vector<float>, std::vector<int32_t>> values;
+    int width = 0;
+  };
+
+  std::vector<Array> arrays_;
+};
+
+// Which samples will be asked for, from now on.
+struct Place {
+  Range share;                 // In each pass,
+  int64_t next = share.begin;  // but in the present one only from here.
+  int64_t pass = 0;            // These two matter only to a split that is read by lanes.
+  std::bitset<Lanes::kLanes> lanes;
+};
+
+// The samples of one split, as a worker holds them.
+class Samples {
+ public:
+  virtual ~Samples() = default;
+
+  virtual int64_t size() const = 0;
+  // Whether any sample can be gathered at any time, and is always the same.
+  virtual bool held() const { return false; }
+
+  // Fills `batch` with the samples at `indexes`. Its ids come from the data, never from `indexes`,
+  // so that the ledger records what was really used.
+  virtual absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) = 0;
+
+  // Called before the first Gather, and again whenever the group may have changed.
+  virtual void Seek(const Place& /*place*/) {}
+  // Called before a training pass's first Gather.
+  virtual void BeginPass(int64_t /*pass*/) {}
+  // The seconds for which Gather has waited for data.
+  virtual double waited() const { return 0; }
+
+  // If it is set, Inference calls it for each batch that it has put through a model.
+  std::function<void(int64_t rows, std::optional<double> loss, double seconds)> on_batch;
+};
+
+using SamplesDecorator = std::function<std::unique_ptr<Samples>(std::unique_ptr<Samples>)>;
+
+}  // namespace muster

@@ -1,0 +1,148 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/api/batch.h"
+#include "engine/api/collective.h"
+#include "engine/models/mlp/mlp_config.h"
+#include "engine/api/step_queue.h"
+
+namespace muster {
+
+enum class Optimizer : uint8_t { kSgd, kAdam, kAdamW };
+
+// Each optimizer computes what its namesake in torch.optim does.
+struct OptimizerConfig {
+  static constexpr double kBeta1 = 0.9;
+  static constexpr double kBeta2 = 0.999;
+  static constexpr double kEpsilon = 1e-8;
+
+  Optimizer type = Optimizer::kAdam;
+  double momentum = 0;
+  double weight_decay = 0;
+  std::optional<double> clip_norm;
+  // A row of a built-in model's embeddings, and its moments, change only in steps that give it a
+  // gradient, as with torch.optim.SparseAdam.
+  bool sparse_embeddings = false;
+
+  // What turns summed gradients, whose 2-norm is `norm`, into their clipped mean.
+  double GradientScale(double norm, double total_weight) const {
+    if (!clip_norm) return 1 / total_weight;
+    return std::min(1.0, *clip_norm / (norm / total_weight + 1e-6)) / total_weight;
+  }
+};
+
+class Device;
+
+// Tells the user of something that does not stop the job.
+using Notify = std::function<void(const std::string&)>;
+
+// EngineConfigOf, without its model.
+struct EngineSettings {
+  OptimizerConfig optimizer;
+  uint64_t seed = 0;
+  int threads = 1;
+  std::shared_ptr<Device> device;
+  bool bf16 = false;
+  Notify notify;
+  int64_t micro_batch = INT32_MAX;
+};
+
+template <typename Model>
+struct EngineConfigOf {
+  Model model;
+  OptimizerConfig optimizer;
+  uint64_t seed = 0;
+  int threads = 1;  // At most; an engine uses fewer where they would not pay.
+
+  // These three are for the engines on LibTorch.
+  std::shared_ptr<Device> device;  // Null for the host.
+  bool bf16 = false;               // For the layers in training. All else stays float32.
+  Notify notify = [](const std::string& /*notice*/) {};
+
+  int64_t micro_batch = INT32_MAX;  // The most samples that either engine takes at a time.
+
+  EngineSettings Settings() const {
+    return {optimizer, seed, threads, device, bf16, notify, micro_batch};
+  }
+};
+
+using EngineConfig = EngineConfigOf<ModelConfig>;
+
+// The sets of per-parameter tensors that make up an engine's state. SGD's momentum is the first
+// moment, which also has whatever else an engine must remember.
+enum class Slot : uint8_t { kWeights, kGradients, kFirstMoment, kSecondMoment };
+inline constexpr size_t kSlots = 4;
+
+struct Update {
+  int64_t number = 1;  // Counts from 1, for Adam's bias correction.
+  double lr = 0;
+  double total_weight = 1;  // Of the global batch.
+};
+
+// Gradients as whole multiples of a unit, whose sums do not depend on their order.
+struct FixedGradients {
+  std::span<int64_t> values;
+  double unit = 1;
+};
+
+// Computes with one replica of a model. A step is Accumulate, Reduce and Apply. One thread at a
+// time.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  // The engine's own way to make the steps of a job that draws `draws` of `samples`, or null if it
+  // has none. It borrows them and the engine.
+  virtual std::unique_ptr<StepQueue> MakeSteps(Samples& /*samples*/, int64_t /*draws*/) {
+    return nullptr;
+  }
+
+  // Whether a sample's output depends on the others of its batch, other than through BatchNorm.
+  virtual bool couples_rows() const { return false; }
+
+  // Adds the weighted sum of the samples' gradients to those held, and returns the weighted sum of
+  // their losses. `pass` keys dropout.
+  virtual absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) = 0;
+
+  // The same, just before Reduce. An engine may begin to sum over `group` what it has finished.
+  virtual absl::StatusOr<double> AccumulateFor(Collective& /*group*/, const Batch& batch,
+                                               int64_t pass) {
+    return Accumulate(batch, pass);
+  }
+
+  // Sums the gradients, and `tally` with them, over the group.
+  virtual absl::Status Reduce(Collective& group, std::span<float> tally) = 0;
+
+  // Steps the optimizer and clears the gradients. If they are not finite, it only clears them and
+  // returns false.
+  virtual absl::StatusOr<bool> Apply(const Update& update) = 0;
+
+  virtual absl::Status ClearGradients() = 0;
+
+  // The next two stand in for Accumulate and Reduce, on this many values.
+  virtual int64_t gradient_count() const = 0;
+  // Computes each batch alone and on one thread, sets its loss, and adds its gradients to `sums`.
+  // Returns the largest magnitude of any of them, or infinity if one is not finite.
+  virtual absl::StatusOr<double> AccumulateExactly(std::span<const Batch> batches, int64_t pass,
+                                                   std::span<double> losses,
+                                                   FixedGradients sums) = 0;
+  // Makes `sums` the gradients, and clears them.
+  virtual absl::Status TakeGradients(FixedGradients sums) = 0;
+
+  // The outputs without dropout, row by row.
+  virtual absl::Status Predict(const Batch& batch, std::vector<float>& outputs) = 0;
+
+  virtual absl::StatusOr<Tensors> Export(Slot slot) const = 0;
+  virtual absl::Status Import(Slot slot, const Tensors& tensors) = 0;
+};
+
+}  // namespace muster

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <stop_token>
+
+#include "engine/train/scoring.h"
+#include "engine/forecast/forecasts.h"
+
+namespace muster {
+
+// Scores held-out windows by their loss alone, which takes no sampling.
+class WindowLoss : public Validator {
+ public:
+  WindowLoss(RecurrentModel model, const WindowShape& shape);
+
+  absl::StatusOr<Scores> Score(Engine& engine, Samples& samples, Collective& group,
+                               const std::stop_token& stop) override;
+
+ private:
+  RecurrentModel model_;
+  Inference inference_;
+};
+
+// Scores the forecast of each window, and the two naive ones, on the points that are not gaps. Each
+// member takes a share, and the group adds up sums. The result has no loss.
+absl::StatusOr<Scores> Backtest(const Forecasts& forecasts, Collective& group,
+                                const std::stop_token& stop);
+
+}  // namespace muster

@@ -1,0 +1,110 @@
+#include "engine/forecast/windows.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <span>
+#include <vector>
+
+namespace muster {
+
+namespace {
+
+// Sums about a nearby value, which keep their precision and are exactly 0 for a flat stretch.
+struct Sums {
+  double count = 0;
+  double sum = 0;
+  double squares = 0;
+  double least = HUGE_VAL;
+  double most = -HUGE_VAL;
+
+  Sums(std::span<const double> values, double about, double low, double high) {
+    for (const double value : values) {
+      if (std::isnan(value)) continue;
+      const double offset = std::clamp(value, low, high) - about;
+      count += 1;
+      sum += offset;
+      squares += offset * offset;
+      least = std::min(least, offset);
+      most = std::max(most, offset);
+    }
+  }
+
+  double Mean() const { return sum / std::max(1.0, count); }
+  double Deviation() const {
+    return std::sqrt(std::max(0.0, squares / std::max(1.0, count) - Mean() * Mean()));
+  }
+};
+
+// The same with the few values that lie far from all the others pulled in, so that one spike does
+// not set the scale. The last value is never limited, since the series may stay where it is.
+Sums WithoutSpikes(const WindowSpec& spec, std::span<const double> values, double last,
+                   const Sums& plain) {
+  const int64_t spikes = std::min<int64_t>(spec.spikes, std::llround(plain.count) / 8);
+  if (spikes == 0) return plain;
+  thread_local std::vector<double> known;
+  known.clear();
+  std::ranges::remove_copy_if(values, std::back_inserter(known),
+                              [](double value) { return std::isnan(value); });
+  const auto ranked = [](int64_t rank) {
+    std::ranges::nth_element(known, known.begin() + rank);
+    return known[rank];
+  };
+  const double median = ranked((std::ssize(known) - 1) / 2);
+  for (double& value : known) value = std::abs(value - median);
+  const double usual = ranked(std::ssize(known) - 1 - spikes);
+  if (usual == 0 && spec.counts) return plain;  // Rare counts are all that there is to learn.
+  const double reach = std::max(kSpikeReach * usual, std::abs(last - median));
+  return {values, last, median - reach, median + reach};
+}
+
+// A quick test, which spares most windows the search for their median.
+bool MayHaveSpikes(const Sums& sums) {
+  return std::max(sums.most - sums.Mean(), sums.Mean() - sums.least) >
+         kLeastSpikeDeviations * sums.Deviation();
+}
+
+}  // namespace
+
+Window Windows::At(uint64_t id) const {
+  const auto origin = static_cast<int64_t>(id);
+  const SeriesEntry& series = *std::ranges::upper_bound(
+      points_.series, origin, {}, [](const SeriesEntry& entry) { return entry.rows.end; });
+  int64_t latest = origin - 1;
+  while (latest > series.rows.begin && std::isnan(points_.target[latest])) --latest;
+  const double last = points_.target[latest];
+
+  const int64_t length = spec_.scale_length > 0 ? spec_.scale_length : spec_.context;
+  const int64_t first = std::max(series.rows.begin, origin - length);
+  const auto values = std::span(points_.target).subspan(first, origin - first);
+  Sums sums(values, last, -HUGE_VAL, HUGE_VAL);
+  const Feature& target = spec_.schema.target;
+  Window window{.series = &series,
+                .origin = origin,
+                .last = last,
+                .mean = target.fill,
+                .center = target.center,
+                .scale = target.scale,
+                .nonnegative = spec_.nonnegative && last + std::min(0.0, sums.least) >= 0};
+  if (spec_.scale_length == 0) return window;
+  if (MayHaveSpikes(sums)) sums = WithoutSpikes(spec_, values, last, sums);
+  window.mean = window.center = last + sums.Mean();
+  window.scale = sums.Deviation();
+  if (window.scale <= 1e-12 * std::abs(window.center)) {  // Flat.
+    window.scale = window.center == 0 ? spec_.spread / 100 : std::abs(window.center) / 10;
+  }
+  window.scale = std::max(window.scale, 1e-30);
+  return window;
+}
+
+RecurrentModel ModelFor(const WindowSpec& spec) {
+  const InputShape shape = spec.schema.Shape();
+  return {.inputs = spec.Inputs(),
+          .embedded_columns = shape.embedded_columns,
+          .embedded_slots = shape.embedded_slots,
+          .training_steps = spec.training_steps,
+          .lags = spec.lags,
+          .horizon = spec.horizon};
+}
+
+}  // namespace muster

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/series/window_spec.h"
+#include "engine/models/recurrent/recurrent_config.h"
+
+namespace muster {
+
+// The series of one split, on their grids. A point's row is its place among them all.
+struct SeriesPoints {
+  std::vector<SeriesEntry> series;
+  std::vector<double> target;     // NaN is a gap.
+  std::vector<float> covariates;  // Row by row: a scaled number or a category's slot, or NaN.
+  std::vector<uint64_t> origins;  // The windows' ids, ascending.
+};
+
+// A scaled target is cut off at these in a window that has a scale of its own, so that a spike
+// after a flat stretch cannot swamp its steps, or its batch.
+inline constexpr float kLargestLag = 20;
+inline constexpr float kLargestTarget = 1000;
+// With one scale for all, there is only float32's own limit.
+inline constexpr float kLargestFloat = 1e30F;
+
+// Only a window with a value this many deviations from its mean is searched for spikes.
+inline constexpr double kLeastSpikeDeviations = 2.5;
+// A spike is limited to this many times the distance from the median that the other values reach.
+inline constexpr double kSpikeReach = 3;
+// A window's level and spread are divided by this, to be about as large as its other inputs.
+inline constexpr double kLevelDivisor = 4;
+
+// One window, and all that is known of it at its origin.
+struct Window {
+  const SeriesEntry* series;
+  int64_t origin;
+  double last;  // The latest value before the origin.
+  double mean;
+  double center;
+  double scale;
+  bool nonnegative;  // Neither training nor this window has seen a value below zero.
+};
+
+// Cuts windows from series on demand, at a cost that does not depend on their length. Any thread
+// may call it.
+class Windows {
+ public:
+  // Each origin must have a value before it.
+  Windows(WindowSpec spec, SeriesPoints points)
+      : spec_(std::move(spec)), points_(std::move(points)) {}
+
+  const WindowSpec& spec() const { return spec_; }
+  const std::vector<SeriesEntry>& series() const { return points_.series; }
+  const std::vector<uint64_t>& origins() const { return points_.origins; }
+
+  Window At(uint64_t id) const;
+  // NaN for a gap, and for a row that is not of this series.
+  double Target(const SeriesEntry& series, int64_t row) const {
+    return row >= series.rows.begin && row < series.rows.end ? points_.target[row] : kMissingNumber;
+  }
+  // The same for a row of covariates, which is then null.
+  const float* Covariates(const SeriesEntry& series, int64_t row) const {
+    const bool inside = row >= series.rows.begin && row < series.rows.end;
+    return inside ? points_.covariates.data() + row * spec_.covariates() : nullptr;
+  }
+
+ private:
+  WindowSpec spec_;
+  SeriesPoints points_;
+};
+
+// What a RecurrentModel must have to take these windows. The caller adds its layers and head.
+RecurrentModel ModelFor(const WindowSpec& spec);
+
+}  // namespace muster

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "engine/fused/kernels/kernels.h"
+
+namespace muster {
+
+// A matrix that needs no alignment or padding.
+struct Factor {
+  const float* data = nullptr;
+  int64_t stride = 0;
+  bool transposed = false;  // Stored column by column.
+
+  const float* At(int64_t row, int64_t column) const {
+    return data + (transposed ? column * stride + row : row * stride + column);
+  }
+};
+
+// c = a b + bias, where c is m by n, and b is k by n. None of the three is 0.
+struct LargeProduct {
+  int64_t m = 0;
+  int64_t n = 0;  // A multiple of kLineFloats.
+  int64_t k = 0;
+  Factor a;
+  Factor b;
+  const float* bias = nullptr;  // If present, a row that is added to each of c's.
+  Matrix c;
+};
+
+// Kernels::multiply for factors that outgrow the caches. The threads do not change its bits.
+void MultiplyInBlocks(const Kernels& kernels, const LargeProduct& product, int threads);
+
+}  // namespace muster

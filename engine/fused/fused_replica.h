@@ -1,0 +1,259 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <new>
+#include <utility>
+#include <vector>
+
+#include "core/order/step_plan.h"
+#include "engine/fused/embedding_rows.h"
+#include "engine/api/engine.h"
+#include "engine/fused/float_buffer.h"
+#include "engine/fused/flush_denormals.h"
+#include "engine/fused/kernels/kernels.h"
+#include "engine/fused/run_tasks.h"
+
+namespace muster {
+
+// The fused engine's state, threads and optimizer, around a Network that does the passes, such as
+// FusedNetwork. `Interface` is Engine or derives from it.
+template <typename Network, typename Interface = Engine>
+class FusedReplica : public Interface {
+ public:
+  using Inputs = Network::Inputs;
+
+  FusedReplica(const EngineConfigOf<typename Network::Model>& config, const Kernels& kernels)
+      : optimizer_(config.optimizer),
+        seed_(config.seed),
+        micro_batch_(config.micro_batch),
+        kernels_(kernels),
+        network_(config.model, kernels),
+        state_(network_.flat_size() * int64_t{kSlots}),
+        shards_(config.threads),
+        dense_(optimizer_.sparse_embeddings ? network_.embeddings() : network_.flat_size()),
+        sparse_((network_.flat_size() - dense_) / kEmbeddingSize, kernels) {}
+
+  absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) override {
+    MUSTER_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Of(network_.model(), batch));
+    const uint64_t dropout_key = DropoutMask::PassKey(seed_, pass);
+    team_ = TeamFor(inputs, batch.rows());
+    ForChunks(inputs, batch.rows(), team_, [&](Shard& shard, const Inputs& chunk, Range rows) {
+      shard.loss += network_.Accumulate(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()),
+                                        dropout_key, shard.scratch, shard.gradients);
+    });
+    if (dense_ < network_.flat_size()) sparse_.Add(network_.SlotsOf(inputs), batch.rows());
+    if (team_ > 1) {
+      for (int s = 1; s < team_; ++s) {
+        sparse_.Drain(shards_[s].gradients + dense_, shards_[0].gradients + dense_);
+      }
+      RunTasks(team_, [&](int part) {
+        const Range range = network_.FlatPart(part, team_, dense_);
+        for (int s = 1; s < team_; ++s) {
+          kernels_.drain(shards_[s].gradients + range.begin, shards_[0].gradients + range.begin,
+                         range.size());
+        }
+      });
+    }
+    double loss = 0;
+    for (int s = 0; s < team_; ++s) loss += std::exchange(shards_[s].loss, 0);
+    return loss;
+  }
+
+  absl::Status Reduce(Collective& group, std::span<float> tally) override {
+    return sparse_.Reduce(group, std::span(Flat(Slot::kGradients), network_.flat_size()), tally);
+  }
+
+  absl::StatusOr<bool> Apply(const Update& update) override {
+    [[maybe_unused]] const FlushDenormals flush;
+    const double norm = std::sqrt(kernels_.sum_of_squares(Flat(Slot::kGradients), dense_) +
+                                  sparse_.SumOfSquares(Flat(Slot::kGradients) + dense_));
+    if (!std::isfinite(norm)) {
+      MUSTER_RETURN_IF_ERROR(ClearGradients());
+      return false;
+    }
+    const auto scale = static_cast<float>(optimizer_.GradientScale(norm, update.total_weight));
+    RunTasks(team_, [&](int part) {
+      const Range range = network_.FlatPart(part, team_, dense_);
+      kernels_.optimize(optimizer_, update, scale, StretchOf(range));
+      network_.Refresh(Flat(Slot::kWeights), range);
+    });
+    sparse_.Optimize(optimizer_, update, scale, StretchOf({dense_, network_.flat_size()}));
+    return true;
+  }
+
+  absl::Status ClearGradients() override {
+    std::fill_n(Flat(Slot::kGradients), network_.flat_size(), 0);
+    sparse_.Forget();
+    return absl::OkStatus();
+  }
+
+  int64_t gradient_count() const override { return network_.flat_size(); }
+
+  absl::StatusOr<double> AccumulateExactly(std::span<const Batch> batches, int64_t pass,
+                                           std::span<double> losses, FixedGradients sums) override {
+    const uint64_t dropout_key = DropoutMask::PassKey(seed_, pass);
+    int64_t work = 0;
+    micro_inputs_.clear();
+    for (const Batch& batch : batches) {
+      MUSTER_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Of(network_.model(), batch));
+      micro_inputs_.push_back(inputs);
+      work += batch.rows() * network_.WorkPerRow(inputs);
+    }
+    team_ = TeamFor(work, std::ssize(batches));
+    Equip(team_);
+    for (int64_t first = 0; first < std::ssize(batches); first += team_) {
+      const auto round = static_cast<int>(std::min<int64_t>(team_, std::ssize(batches) - first));
+      RunTasks(round, [&](int s) {
+        double loss = 0;
+        ForOwnChunks(micro_inputs_[first + s], {0, batches[first + s].rows()},
+                     [&](const Inputs& chunk, Range rows) {
+                       loss += network_.Accumulate(Flat(Slot::kWeights), chunk,
+                                                   static_cast<int>(rows.size()), dropout_key,
+                                                   shards_[s].scratch, shards_[s].gradients);
+                     });
+        losses[first + s] = loss;
+      });
+      RunTasks(team_, [&](int part) {
+        const Range range = network_.FlatPart(part, team_, network_.flat_size());
+        for (int s = 0; s < round; ++s) {
+          const float largest =
+              kernels_.drain_fixed(shards_[s].gradients + range.begin,
+                                   sums.values.data() + range.begin, range.size(), sums.unit);
+          shards_[part].largest = std::max(shards_[part].largest, largest);
+        }
+      });
+    }
+    float largest = 0;
+    for (Shard& shard : shards_) largest = std::max(largest, std::exchange(shard.largest, 0));
+    return largest;
+  }
+
+  absl::Status TakeGradients(FixedGradients sums) override {
+    sparse_.AddAll();
+    RunTasks(team_, [&](int part) {
+      const Range range = network_.FlatPart(part, team_, network_.flat_size());
+      kernels_.take_fixed(sums.values.data() + range.begin, Flat(Slot::kGradients) + range.begin,
+                          range.size(), sums.unit);
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
+    MUSTER_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Of(network_.model(), batch));
+    const int width = inputs.OutputsOf(network_.model());
+    outputs.resize(batch.rows() * width);
+    const int team = TeamFor(inputs, batch.rows());
+    ForChunks(inputs, batch.rows(), team, [&](Shard& shard, const Inputs& chunk, Range rows) {
+      network_.Predict(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()), shard.scratch,
+                       &outputs[rows.begin * width]);
+    });
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Tensors> Export(Slot slot) const override { return network_.Unpack(Flat(slot)); }
+
+  absl::Status Import(Slot slot, const Tensors& tensors) override {
+    MUSTER_RETURN_IF_ERROR(CheckShapes(ZeroTensors(network_.model()), tensors));
+    network_.Pack(tensors, Flat(slot));
+    if (slot == Slot::kWeights) network_.Refresh(Flat(slot), {0, network_.flat_size()});
+    if (slot == Slot::kGradients) sparse_.AddAll();
+    return absl::OkStatus();
+  }
+
+ protected:
+  // What one thread works on. The first shard's gradients are the engine's.
+  struct alignas(64) Shard {
+    Network::Scratch scratch;
+    FloatBuffer own_gradients;
+    float* gradients = nullptr;
+    double loss = 0;
+    float largest = 0;
+  };
+
+  float* Flat(Slot slot) const {
+    return state_.data() + static_cast<int64_t>(slot) * network_.flat_size();
+  }
+
+  const Network& network() const { return network_; }
+  uint64_t seed() const { return seed_; }
+
+  // The threads that pay on `work` forward multiply-adds, which can be cut into `pieces`.
+  int TeamFor(int64_t work, int64_t pieces) const {
+    // Below this a thread does not pay for its start, and for merging its copy of the gradients.
+    constexpr int64_t kMinWorkPerThread = 600'000;
+    const int64_t paying = std::min(work / kMinWorkPerThread, pieces);
+    return static_cast<int>(std::clamp<int64_t>(paying, 1, std::ssize(shards_)));
+  }
+
+  int TeamFor(const Inputs& inputs, int64_t rows) const {
+    return TeamFor(rows * network_.WorkPerRow(inputs), rows / Network::kMinRowsPerThread);
+  }
+
+  // Deals `rows` rows to `team` shards, and calls `visit` on each chunk of each.
+  template <typename Visit>
+  void ForChunks(const Inputs& inputs, int64_t rows, int team, const Visit& visit) {
+    Equip(team);
+    RunTasks(team, [&](int s) {
+      ForOwnChunks(inputs, Range{0, rows}.Part(s, team),
+                   [&](const Inputs& chunk, Range range) { visit(shards_[s], chunk, range); });
+    });
+  }
+
+ private:
+  Stretch StretchOf(Range range) const {
+    const auto at = [&](Slot slot) { return Flat(slot) + range.begin; };
+    return {range.size(), at(Slot::kWeights), at(Slot::kGradients), at(Slot::kFirstMoment),
+            at(Slot::kSecondMoment)};
+  }
+
+  // A shard gets its memory when it is first used.
+  void Equip(int team) {
+    for (int s = 0; s < team; ++s) {
+      Shard& shard = shards_[s];
+      if (shard.gradients != nullptr) continue;
+      shard.scratch = network_.MakeScratch();
+      if (s > 0) shard.own_gradients = FloatBuffer(network_.flat_size());
+      shard.gradients = s > 0 ? shard.own_gradients.data() : Flat(Slot::kGradients);
+    }
+  }
+
+  template <typename Visit>
+  void ForOwnChunks(const Inputs& inputs, Range share, const Visit& visit) const {
+    const int64_t chunk = std::min<int64_t>(network_.chunk_rows(), micro_batch_);
+    for (int64_t row = share.begin; row < share.end; row += chunk) {
+      visit(inputs.From(network_.model(), row), Range{row, std::min(share.end, row + chunk)});
+    }
+  }
+
+  OptimizerConfig optimizer_;
+  uint64_t seed_;
+  int64_t micro_batch_;
+  const Kernels& kernels_;
+  Network network_;
+  FloatBuffer state_;  // A flat buffer for each slot.
+  std::vector<Shard> shards_;
+  int64_t dense_;         // The values of a flat buffer that every step goes through.
+  EmbeddingRows sparse_;  // Of the rest.
+  std::vector<Inputs> micro_inputs_;
+  int team_ = 1;  // The shards that the current step uses.
+};
+
+// Makes a FusedReplica that has its first weights.
+template <typename Replica, typename Config>
+absl::StatusOr<std::unique_ptr<Replica>> MakeFused(const Config& config, const Kernels& kernels) {
+  if (config.device != nullptr || config.bf16) {
+    return Invalid("the fused engine runs on the CPU, in float32");
+  }
+  try {
+    auto engine = std::make_unique<Replica>(config, kernels);
+    MUSTER_RETURN_IF_ERROR(
+        engine->Import(Slot::kWeights, InitialWeights(config.model, config.seed)));
+    return engine;
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("the model does not fit in memory");
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,189 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "engine/api/dropout.h"
+#include "engine/api/engine.h"
+#include "engine/models/mlp/mlp_config.h"
+#include "engine/models/recurrent/recurrent_config.h"
+
+// The fused engine's SIMD kernels, compiled once for each instruction set. None allocates.
+namespace muster {
+
+// Floats in a cache line, and in the widest vector.
+inline constexpr int kLineFloats = 16;
+
+inline int WholeLines(int floats) { return (floats + kLineFloats - 1) / kLineFloats * kLineFloats; }
+
+// Rows that are an odd number of cache lines apart do not evict each other.
+inline int64_t StrideFor(int width) { return WholeLines(width) | kLineFloats; }
+
+// A row-major matrix whose rows start on a cache line. Kernels work on whole vectors, so they may
+// read and write a row's padding, up to the next multiple of kLineFloats.
+struct Matrix {
+  float* data = nullptr;
+  int64_t stride = 0;
+
+  float* Row(int64_t row) const { return data + row * stride; }
+};
+
+// c = finish(start + a b), where c is m by n and b is k by n.
+struct Product {
+  enum class Finish : uint8_t {
+    kNone,
+    kRelu,
+    kWherePositive,  // Times `gate_scale` where `gate` is positive, and zero elsewhere.
+    kTimesGate,
+  };
+
+  int m = 0;
+  int n = 0;
+  int k = 0;
+  const float* a = nullptr;  // Needs no alignment or padding.
+  int64_t a_stride = 0;
+  bool a_transposed = false;  // Stored as k by m.
+  Matrix b;
+  Matrix c;
+  Matrix start;  // Zero if absent. It may be c, and a stride of 0 repeats one row.
+  const float* row_start = nullptr;  // In place of `start`: one value for each row.
+  Finish finish = Finish::kNone;
+  Matrix gate;
+  float gate_scale = 1;
+};
+
+// Categories, as the rows of a table that they select. An index of -1 selects nothing.
+struct Lookup {
+  int rows = 0;
+  int width = 0;
+  const int32_t* indexes = nullptr;
+  int indexes_per_row = 0;
+  int64_t indexes_stride = 0;
+  Matrix table;
+};
+
+// A hidden layer's outputs, after the linear map.
+struct Units {
+  int rows = 0;
+  int width = 0;
+  Matrix values;
+  Matrix slopes;  // If present, the derivative of each value by its linear map's output.
+};
+
+// A batch's outputs, to be replaced by the gradient of the weighted loss.
+struct Outputs {
+  int rows = 0;
+  int width = 0;
+  Matrix values;
+  const float* targets = nullptr;
+  const float* weights = nullptr;
+};
+
+// One step of a recurrent layer. Each matrix has a row for each unit, of `lanes` floats, which are
+// whole cache lines.
+struct CellStep {
+  Cell cell = Cell::kLstm;
+  int units = 0;
+  int64_t lanes = 0;
+  // A block of rows for each gate. The forward step replaces its sums by what the backward needs.
+  float* gates = nullptr;
+  const float* hidden_before = nullptr;
+  const float* state_before = nullptr;  // Only an LSTM has these.
+  float* hidden = nullptr;
+  float* state = nullptr;
+  float* above = nullptr;  // Gets a copy of `hidden`.
+};
+
+// The gradients that meet in a CellStep.
+struct CellDeltas {
+  const float* above = nullptr;  // Of `hidden`, through the next layer,
+  const float* later = nullptr;  // and through the next step's gates.
+  float* carried = nullptr;      // What passes the gates by. It is replaced by the previous step's.
+  float* gates = nullptr;        // Gets those of the gates' sums.
+};
+
+inline constexpr int kMostLanes = 64;
+
+// The halves of each lane's DropoutMask::SampleKey.
+struct LaneKeys {
+  std::array<uint32_t, kMostLanes> low{};
+  std::array<uint32_t, kMostLanes> high{};
+
+  void Set(int lane, uint64_t key) {
+    low[lane] = static_cast<uint32_t>(key);
+    high[lane] = static_cast<uint32_t>(key >> 32);
+  }
+};
+
+// The outputs of a normal or Student's t head for some paths. Nothing needs alignment or padding.
+struct Draws {
+  Head head = Head::kNormal;
+  int64_t count = 0;
+  const float* outputs = nullptr;  // A row for each, with a value for each path.
+  int64_t stride = 0;
+  const uint64_t* keys = nullptr;  // Each path's random bits.
+};
+
+// A stretch of the flat buffers, aligned to and a multiple of kLineFloats.
+struct Stretch {
+  int64_t size = 0;
+  float* weights = nullptr;
+  float* gradients = nullptr;
+  float* first_moment = nullptr;
+  float* second_moment = nullptr;
+};
+
+struct Kernels {
+  const char* name;
+
+  void (*multiply)(const Product& product);
+  // Sets each row of `out` to `bias` plus the table rows that it selects.
+  void (*gather_rows)(const Lookup& lookup, const float* bias, Matrix out);
+  // Adds each row of `deltas` to the table rows that it selects.
+  void (*scatter_rows)(const Lookup& lookup, Matrix deltas);
+  // Adds the rows of `matrix` to `sums`.
+  void (*add_rows)(Matrix matrix, int rows, int width, float* sums);
+  // `rows` is a multiple of kLineFloats. `from` needs no alignment or padding.
+  void (*transpose)(const float* from, int64_t from_stride, int rows, int columns, Matrix to);
+
+  // For every activation but ReLU, which `multiply` applies.
+  void (*activate)(Activation activation, const Units& units);
+  void (*drop)(const DropoutMask& mask, const uint64_t* ids, const Units& units);
+  // Returns the weighted sum of the losses.
+  double (*differentiate_loss)(Loss loss, const Outputs& outputs);
+
+  void (*cell_forward)(const CellStep& step);
+  void (*cell_backward)(const CellStep& step, const CellDeltas& deltas);
+  // Adds each row's lanes to the places of its own cache line of `sums`, in no set way.
+  void (*add_lanes)(const float* values, int rows, int64_t lanes, float* sums);
+  // Dropout for a matrix with a row for each of the units from `first_unit` on.
+  void (*drop_lanes)(const DropoutMask& mask, const LaneKeys& keys, uint32_t first_unit, int units,
+                     int64_t lanes, float* values);
+  void (*draw)(const Draws& draws, float* values);
+
+  // Adds `from` to `to` and clears it.
+  void (*drain)(float* from, float* to, int64_t size);
+  // This and `optimize` give the same bits on every instruction set, so
+  // replicas on different processors stay identical.
+  double (*sum_of_squares)(const float* values, int64_t size);
+  // Steps on the gradients times `gradient_scale`, and clears them.
+  void (*optimize)(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
+                   const Stretch& stretch);
+
+  // Adds `from` to `to` in whole units, clears it, and returns the largest magnitude that it had:
+  // infinity for a NaN. What is 2^51 units or more is not added right. Any alignment and size will
+  // do.
+  float (*drain_fixed)(float* from, int64_t* to, int64_t size, double unit);
+  // Sets `to` to `from` units, and clears that.
+  void (*take_fixed)(int64_t* from, float* to, int64_t size, double unit);
+
+  // Does `rounds` rounds of independent multiply-adds in registers, as a yardstick for the core's
+  // peak, and returns the number of floating-point operations.
+  double (*spin_fma)(int64_t rounds);
+};
+
+// The kernels for each instruction set that this processor has, best first. Never empty.
+std::span<const Kernels> SupportedKernels();
+
+}  // namespace muster

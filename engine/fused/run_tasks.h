@@ -1,0 +1,20 @@
+#pragma once
+
+#include "engine/fused/flush_denormals.h"
+
+namespace muster {
+
+// Calls `task(0)` to `task(tasks - 1)`, side by side. Results depend on `tasks` alone, not on which
+// threads run them.
+template <typename Task>
+void RunTasks(int tasks, const Task& task) {
+  const auto run = [&](int index) {
+    [[maybe_unused]] const FlushDenormals flush;
+    task(index);
+  };
+  if (tasks == 1) return run(0);
+#pragma omp parallel for num_threads(tasks) schedule(static, 1)
+  for (int index = 0; index < tasks; ++index) run(index);
+}
+
+}  // namespace muster

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <stop_token>
+#include <utility>
+#include <vector>
+
+#include "torch/csrc/distributed/c10d/Backend.hpp"
+#include "torch/csrc/distributed/c10d/Store.hpp"
+#include "engine/group/gloo_collective.h"
+
+// What the collectives over c10d's backends share.
+namespace muster {
+
+using Store = c10::intrusive_ptr<c10d::Store>;
+using Backend = c10::intrusive_ptr<c10d::Backend>;
+// It may throw, and may outlive its caller.
+using MakeBackend = std::function<Backend(const Store&)>;
+
+// Shared with another thread, which may outlive the one who waits.
+class Signal {
+ public:
+  void Raise() {
+    {
+      const std::scoped_lock lock(mutex_);
+      raised_ = true;
+    }
+    changed_.notify_one();
+  }
+
+  // Returns false if `stop` came first.
+  bool Await(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, stop, [&] { return raised_; });
+    return std::exchange(raised_, false);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  bool raised_ = false;
+};
+
+// All-reduces that are under way. They work on copies, so one that is abandoned cannot touch the
+// caller's values. Calls throw as LibTorch's do.
+class BegunSums {
+ public:
+  struct Sum {
+    at::Tensor values;
+    at::Tensor copy;
+    c10::intrusive_ptr<c10d::Work> work;
+  };
+
+  // The copy is on `device`.
+  void Begin(c10d::Backend& backend, const at::Tensor& values, at::Device device);
+  std::span<const Sum> sums() const { return std::span(sums_).first(count_); }
+  // Replaces the values, once all the work has succeeded.
+  void Commit();
+
+ private:
+  std::vector<Sum> sums_;  // Those past `count_` keep their memory for the next step.
+  size_t count_ = 0;
+};
+
+// Calls `make` on a thread of its own, because connecting cannot be aborted. `prefix` keeps the
+// backend's keys in the rendezvous apart from another's.
+absl::StatusOr<Backend> ConnectBackend(const GlooOptions& options, const std::string& prefix,
+                                       MakeBackend make);
+
+MakeBackend GlooBackend(const GlooOptions& options);
+
+}  // namespace muster

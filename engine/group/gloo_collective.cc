@@ -1,0 +1,124 @@
+#include "engine/group/gloo_collective.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "ATen/ops/empty.h"
+#include "core/base/status.h"
+#include "torch/csrc/distributed/c10d/ProcessGroupGloo.hpp"
+#include "engine/group/c10d_parts.h"
+#include "engine/api/torch_guard.h"
+
+namespace muster {
+namespace {
+
+// The coordinator decides who is dead, so this only has to outlast the slowest member's step.
+constexpr std::chrono::minutes kTimeout(30);
+
+class GlooCollective : public Collective {
+ public:
+  GlooCollective(Backend group, const GlooOptions& options)
+      : stop_(options.stop), stalls_(options.stalls), group_(std::move(group)) {}
+
+  ~GlooCollective() override {
+    // Gloo cannot abort a call, and the group's destructor waits for it. It keeps its own buffer.
+    if (abandoned_ || !begun_.sums().empty()) std::thread([group = std::move(group_)] {}).detach();
+  }
+
+  GlooCollective(const GlooCollective&) = delete;
+  GlooCollective& operator=(const GlooCollective&) = delete;
+
+  int rank() const override { return group_->getRank(); }
+  int size() const override { return group_->getSize(); }
+
+  absl::Status Sum(std::span<float> gradients, std::span<float> tally) override {
+    return SumThrough(floats_, gradients, tally);
+  }
+
+  void BeginSum(const at::Tensor& gradients) override {
+    begun_.Begin(*group_, gradients, at::kCPU);
+  }
+
+  absl::Status Sum(std::span<double> values) override { return SumThrough(doubles_, values, {}); }
+  absl::Status Sum(std::span<int64_t> values) override { return SumThrough(wholes_, values, {}); }
+
+  absl::Status Broadcast(std::string& bytes, int root) override {
+    int64_t count = rank() == root ? std::ssize(bytes) : 0;
+    MUSTER_RETURN_IF_ERROR(Sum(std::span(&count, 1)));
+    return GuardTorch([&] {
+      std::vector<at::Tensor> tensors = {at::empty({count}, at::kByte)};
+      char* const data = static_cast<char*>(tensors.front().data_ptr());
+      if (rank() == root) bytes.copy(data, count);
+      c10d::BroadcastOptions options;
+      options.rootRank = root;
+      MUSTER_RETURN_IF_ERROR(Await(*group_->broadcast(tensors, options), count));
+      bytes.assign(data, count);
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  // Gloo works on a copy, so a call that fails or is abandoned cannot touch the caller's values.
+  template <typename T>
+  absl::Status SumThrough(at::Tensor& buffer, std::span<T> first, std::span<T> second) {
+    return GuardTorch([&] {
+      const int64_t count = std::ssize(first) + std::ssize(second);
+      if (!buffer.defined() || buffer.numel() != count) {
+        buffer = at::empty({count}, c10::CppTypeToScalarType<T>::value);
+      }
+      T* const values = buffer.data_ptr<T>();
+      std::ranges::copy(second, std::ranges::copy(first, values).out);
+      std::vector<at::Tensor> tensors = {buffer};
+      const auto last = group_->allreduce(tensors);
+      for (const BegunSums::Sum& sum : begun_.sums()) {
+        MUSTER_RETURN_IF_ERROR(Await(*sum.work, sum.copy.nbytes()));
+      }
+      MUSTER_RETURN_IF_ERROR(Await(*last, count * sizeof(T)));
+      begun_.Commit();
+      std::copy_n(values, first.size(), first.begin());
+      std::copy_n(values + first.size(), second.size(), second.begin());
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Status Await(c10d::Work& work, size_t bytes) {
+    const auto future = work.getFuture();
+    future->addCallback([signal = signal_](c10::ivalue::Future& /*future*/) { signal->Raise(); });
+    const StallMeter::Wait wait(stalls_, bytes);
+    abandoned_ = !signal_->Await(stop_);
+    if (abandoned_) return absl::CancelledError("stopped");
+    if (!future->hasError()) return absl::OkStatus();
+    return absl::UnavailableError("an exchange failed: " + future->tryRetrieveErrorMessage());
+  }
+
+  std::stop_token stop_;
+  StallMeter* stalls_;
+  Backend group_;
+  std::shared_ptr<Signal> signal_ = std::make_shared<Signal>();
+  BegunSums begun_;
+  at::Tensor floats_;
+  at::Tensor doubles_;
+  at::Tensor wholes_;
+  bool abandoned_ = false;
+};
+
+}  // namespace
+
+MakeBackend GlooBackend(const GlooOptions& options) {
+  return [address = options.address, rank = options.rank, size = options.size](const Store& store) {
+    auto settings = c10d::ProcessGroupGloo::Options::create(kTimeout);
+    settings->devices = {c10d::ProcessGroupGloo::createDeviceForHostname(address)};
+    settings->threads = 1;
+    return Backend(c10::make_intrusive<c10d::ProcessGroupGloo>(store, rank, size, settings));
+  };
+}
+
+absl::StatusOr<std::unique_ptr<Collective>> ConnectGloo(const GlooOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(Backend group, ConnectBackend(options, "", GlooBackend(options)));
+  return std::make_unique<GlooCollective>(std::move(group), options);
+}
+
+}  // namespace muster

@@ -1,0 +1,42 @@
+#include "engine/models/mlp/mlp_config.h"
+
+namespace muster {
+
+std::vector<int> ModelConfig::Widths() const {
+  std::vector<int> widths = {inputs.inputs()};
+  for (const int width : hidden) widths.push_back(width);
+  widths.push_back(outputs);
+  return widths;
+}
+
+Tensors ZeroTensors(const ModelConfig& model) {
+  const std::vector<int> widths = model.Widths();
+  Tensors tensors;
+  for (size_t layer = 0; layer + 1 < widths.size(); ++layer) {
+    const int64_t in = widths[layer];
+    const int64_t out = widths[layer + 1];
+    const std::string prefix = absl::StrCat("layers.", layer);
+    tensors.push_back(ZeroTensor(prefix + ".weight", {out, in}));
+    tensors.push_back(ZeroTensor(prefix + ".bias", {out}));
+  }
+  AppendEmbeddings(model.inputs.embedded_slots, tensors);
+  return tensors;
+}
+
+Tensors InitialWeights(const ModelConfig& model, uint64_t seed) {
+  const std::vector<int> widths = model.Widths();
+  Tensors tensors = ZeroTensors(model);
+  DrawWeights(seed, [&](size_t tensor) { return widths[tensor / 2]; }, tensors);
+  return tensors;
+}
+
+absl::StatusOr<ModelInputs> ModelInputs::Of(const ModelConfig& model, const Batch& batch) {
+  ModelInputs inputs{.ids = batch.ids.data(), .weights = batch.weights.data()};
+  MUSTER_ASSIGN_OR_RETURN(inputs.numbers, batch.Find<float>(kNumbersArray, model.inputs.numbers));
+  MUSTER_ASSIGN_OR_RETURN(
+      inputs.categories, batch.Find<int32_t>(kCategoriesArray, model.inputs.categorical_columns()));
+  MUSTER_ASSIGN_OR_RETURN(inputs.targets, batch.Find<float>(kTargetArray, 1));
+  return inputs;
+}
+
+}  // namespace muster

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/data/schema.h"
+#include "core/base/status.h"
+#include "engine/api/batch.h"
+#include "engine/api/tensors.h"
+
+namespace muster {
+
+enum class Activation : uint8_t { kRelu, kTanh, kSigmoid, kGelu };
+// With kModel, a user's model returns each sample's loss as its one output.
+enum class Loss : uint8_t { kCrossEntropy, kMse, kMae, kHuber, kModel };
+
+// A multilayer perceptron; without hidden layers, a linear model. Each hidden layer is a linear
+// map, the activation, and then dropout.
+struct ModelConfig {
+  InputShape inputs;
+  std::vector<int> hidden;
+  int outputs = 1;  // Logits for cross-entropy; otherwise 1.
+  Activation activation = Activation::kRelu;
+  float dropout = 0;
+  Loss loss = Loss::kMse;
+
+  // Of the inputs, each hidden layer, and the outputs.
+  std::vector<int> Widths() const;
+};
+
+// The model's parameters, all zero, laid out and ordered as in torch.nn.Linear: layers.0.weight
+// [outputs, inputs], layers.0.bias [outputs], layers.1.weight, and so on, and then any embeddings.
+Tensors ZeroTensors(const ModelConfig& model);
+
+// As torch.nn.Linear starts.
+Tensors InitialWeights(const ModelConfig& model, uint64_t seed);
+
+// A batch's arrays, checked against a model. Borrows from the batch.
+struct ModelInputs {
+  const uint64_t* ids;
+  const float* weights;
+  const float* numbers;
+  const int32_t* categories;
+  const float* targets;
+
+  static absl::StatusOr<ModelInputs> Of(const ModelConfig& model, const Batch& batch);
+
+  // The same from row `row` on.
+  ModelInputs From(const ModelConfig& model, int64_t row) const {
+    return {ids + row, weights + row, numbers + row * model.inputs.numbers,
+            categories + row * model.inputs.categorical_columns(), targets + row};
+  }
+
+  // Of one row.
+  static int OutputsOf(const ModelConfig& model) { return model.outputs; }
+};
+
+}  // namespace muster

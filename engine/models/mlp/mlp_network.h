@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/order/step_plan.h"
+#include "engine/fused/embedding_rows.h"
+#include "engine/fused/float_buffer.h"
+#include "engine/fused/kernels/kernels.h"
+#include "engine/models/mlp/mlp_config.h"
+
+namespace muster {
+
+// The forward and backward pass of a multilayer perceptron over flat buffers.
+//
+// A flat buffer holds, for each layer, its bias and then its weights with a row per input, all
+// padded with zeros, and after the layers the embeddings. The layout is the same on every
+// instruction set, so replicas can add their gradients as they are. Threads may share a network,
+// each with its own Scratch.
+class FusedNetwork {
+ public:
+  using Model = ModelConfig;
+  using Inputs = ModelInputs;
+
+  static constexpr int kMinRowsPerThread = 24;
+  // Rows that go through the layers together, few enough for their activations to stay in cache.
+  static constexpr int kChunkRows = 66;
+
+  // One thread's activations.
+  struct Scratch {
+    FloatBuffer memory;
+    std::vector<Units> layers;
+    Matrix embedded;  // The first layer's inputs that are embeddings.
+  };
+
+  FusedNetwork(ModelConfig model, const Kernels& kernels);
+
+  const ModelConfig& model() const { return model_; }
+  int64_t flat_size() const { return flat_size_; }
+  // Where the embeddings begin, which run to the end.
+  int64_t embeddings() const { return embeddings_; }
+  UsedSlots SlotsOf(const ModelInputs& inputs) const {
+    const InputShape& shape = model_.inputs;
+    return {inputs.categories + shape.one_hot_columns, shape.embedded_columns,
+            shape.categorical_columns()};
+  }
+  // Multiply-adds in one row's forward pass.
+  int64_t WorkPerRow(const ModelInputs& /*inputs*/) const { return work_per_row_; }
+  static int chunk_rows() { return kChunkRows; }
+
+  Scratch MakeScratch() const;
+
+  Tensors Unpack(float* flat) const;
+  void Pack(const Tensors& tensors, float* flat) const;
+
+  // The flat buffer up to `end` cut into `parts`, each made of whole bands of rows.
+  Range FlatPart(int part, int parts, int64_t end) const;
+
+  // The backward pass reads transposed copies of the weights. Call this with each FlatPart whose
+  // weights have changed.
+  void Refresh(float* weights, Range part);
+
+  // These two take up to kChunkRows rows.
+  void Predict(float* weights, const ModelInputs& inputs, int rows, Scratch& scratch,
+               float* outputs) const;
+  // Adds to `gradients`, and returns the weighted sum of the losses.
+  double Accumulate(float* weights, const ModelInputs& inputs, int rows, uint64_t dropout_key,
+                    Scratch& scratch, float* gradients) const;
+
+ private:
+  struct Layer {
+    int inputs;
+    int first_dense;   // Those before are embeddings,
+    int dense_inputs;  // and those after these are one-hot.
+    int passing;       // The first inputs, padded, to which it passes a gradient back.
+    int outputs;
+    int64_t stride;
+    int64_t offset;     // Of the bias, in a flat buffer.
+    Matrix transposed;  // Of the passing inputs' weights.
+
+    float* Bias(float* flat) const { return flat + offset; }
+    Matrix Weights(float* flat) const { return {flat + offset + stride, stride}; }
+    Matrix DenseWeights(float* flat) const { return {Weights(flat).Row(first_dense), stride}; }
+  };
+
+  Lookup OneHots(float* flat, const ModelInputs& inputs, int rows) const;
+  Lookup Embeddings(float* flat, const ModelInputs& inputs, int rows, int column) const;
+  // Sets the first layer's values to its bias plus what the categories add.
+  void ForwardCategories(float* weights, const ModelInputs& inputs, int rows,
+                         Scratch& scratch) const;
+  void BackwardCategories(const ModelInputs& inputs, int rows, Scratch& scratch,
+                          float* gradients) const;
+  // Applies dropout only if `dropout_key` is given.
+  void Forward(float* weights, const ModelInputs& inputs, int rows, const uint64_t* dropout_key,
+               Scratch& scratch) const;
+  // Calls `visit(tensor value, flat value)` on each parameter.
+  template <typename TensorsType, typename Visit>
+  void Zip(TensorsType& tensors, float* flat, const Visit& visit) const;
+
+  ModelConfig model_;
+  const Kernels& kernels_;
+  std::vector<Layer> layers_;
+  int64_t embeddings_ = 0;  // Their offset in a flat buffer.
+  int64_t flat_size_ = 0;
+  int64_t work_per_row_ = 0;
+  FloatBuffer transposed_;
+};
+
+}  // namespace muster

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "core/data/features.h"
+#include "engine/models/mlp/mlp_config.h"
+
+namespace muster {
+
+// The bytes of model.pt: a TorchScript module that applies the schema and then the model.
+// docs/results.md describes its inputs and outputs.
+absl::StatusOr<std::string> ToTorchScript(const Schema& schema, const ModelConfig& model,
+                                          const Tensors& weights);
+
+}  // namespace muster

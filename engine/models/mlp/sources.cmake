@@ -1,0 +1,3 @@
+muster_family(
+  FUSED fused_mlp.cc mlp_config.cc mlp_network.cc
+  TORCH mlp_script.cc torch_mlp.cc)

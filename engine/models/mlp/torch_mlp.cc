@@ -1,0 +1,87 @@
+#include "engine/models/mlp/torch_mlp.h"
+
+#include "ATen/ops/cat.h"
+#include "ATen/ops/cross_entropy_loss.h"
+#include "ATen/ops/gelu.h"
+#include "ATen/ops/linear.h"
+#include "engine/torch/torch_replica.h"
+
+namespace muster {
+namespace {
+
+class TorchEngine : public TorchReplica<ModelConfig> {
+ public:
+  explicit TorchEngine(const EngineConfig& config)
+      : TorchReplica(config, static_cast<int>(config.model.hidden.size())) {}
+
+  absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
+    MUSTER_RETURN_IF_ERROR(Check(batch));
+    const int width = model().outputs;
+    outputs.resize(batch.rows() * width);
+    return GuardTorch([&] {
+      InParts(batch, [&](const TorchBatch& part, Range rows) {
+        Borrow(outputs.data() + rows.begin * width, {rows.size(), width})
+            .copy_(Forward(part, at::kFloat));
+      });
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  absl::Status Check(const Batch& batch) const override {
+    return ModelInputs::Of(model(), batch).status();
+  }
+
+  at::Tensor LossOf(const TorchBatch& batch, at::ScalarType precision) const override {
+    const at::Tensor targets = batch[kTargetArray].squeeze(1).masked_fill(batch.weights.eq(0), 0);
+    return Losses(Forward(batch, precision), targets).mul(batch.weights).sum();
+  }
+
+  // The embeddings, the numbers, and the one-hot runs written out.
+  at::Tensor DenseInputs(const TorchBatch& batch) const {
+    const InputShape& shape = model().inputs;
+    at::Tensor numbers = batch[kNumbersArray];
+    if (shape.categorical_columns() == 0) return numbers;
+    const at::Tensor slots = batch[kCategoriesArray].to(at::kLong);
+    // An index of -1 lands in a spare first column.
+    const at::Tensor runs = numbers.new_zeros({batch.rows(), shape.one_hot_slots + 1})
+                                .scatter_(1, slots.narrow(1, 0, shape.one_hot_columns).add(1), 1)
+                                .narrow(1, 1, shape.one_hot_slots);
+    if (shape.embedded_columns == 0) return at::cat({numbers, runs}, 1);
+    const at::Tensor chosen = slots.narrow(1, shape.one_hot_columns, shape.embedded_columns);
+    return at::cat({Embed(chosen), numbers, runs}, 1);
+  }
+
+  at::Tensor Activate(const at::Tensor& x) const {
+    if (model().activation == Activation::kTanh) return x.tanh();
+    if (model().activation == Activation::kSigmoid) return x.sigmoid();
+    if (model().activation == Activation::kGelu) return at::gelu(x);
+    return x.relu();
+  }
+
+  at::Tensor Forward(const TorchBatch& batch, at::ScalarType precision) const {
+    at::Tensor x = DenseInputs(batch).to(precision);
+    for (int64_t layer = 0;; ++layer) {
+      x = at::linear(x, parameters()[2 * layer].to(precision),
+                     parameters()[2 * layer + 1].to(precision));
+      if (layer == layers()) return x.to(at::kFloat);
+      x = Drop(Activate(x), batch, layer);
+    }
+  }
+
+  at::Tensor Losses(const at::Tensor& outputs, const at::Tensor& targets) const {
+    const Loss loss = model().loss;
+    if (loss == Loss::kCrossEntropy) {
+      return at::cross_entropy_loss(outputs, targets.to(at::kLong), {}, at::Reduction::None);
+    }
+    return NumberLosses(loss, outputs.squeeze(1), targets);
+  }
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Engine>> MakeTorchEngine(const EngineConfig& config) {
+  return MakeTorch<TorchEngine>(config);
+}
+
+}  // namespace muster

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/forecast/heads.h"
+#include "engine/models/recurrent/recurrent_network.h"
+
+namespace muster {
+
+// One chunk of windows on its way through a network's steps. Call one public method, once. It
+// borrows all that it is given.
+class RecurrentNetwork::Unrolling {
+ public:
+  Unrolling(const RecurrentNetwork& network, float* weights, const WindowInputs& inputs, int rows,
+            Scratch& scratch);
+
+  void Predict(float* outputs);
+  double Accumulate(uint64_t dropout_key, float* gradients);
+  void Sample(uint64_t seed, float* paths);
+
+ private:
+  // A layer's matrices in one step. Only training keeps more than the last two steps.
+  float* InputsAt(int step, const Layer& layer) const {
+    const int64_t slot = dropout_key_ ? step : step % 2;
+    return scratch_.history.data() + (slot * network_.step_rows_ + layer.history) * lanes_;
+  }
+  float* HiddenBefore(int step, const Layer& layer) const {
+    return InputsAt(step, layer) + layer.inputs * lanes_;
+  }
+  float* GatesAt(int step, const Layer& layer) const {
+    // Unless they are kept, all steps share one place, which stays in cache.
+    return InputsAt(dropout_key_ ? step : 0, layer) + layer.stride * lanes_;
+  }
+  float* StateBefore(int step, const Layer& layer) const {
+    return InputsAt(step, layer) + (layer.stride + layer.rows) * lanes_;
+  }
+
+  // Its matrices that last through the steps.
+  float* Work(int64_t row) const { return scratch_.work.data() + row * network_.lanes_; }
+  float* InputDeltas(const Layer& layer) const { return Work(layer.work); }
+  float* Carried(const Layer& layer) const { return Work(layer.work + layer.columns); }
+  float* BiasSums(const Layer& layer) const {
+    return Work(layer.work + layer.columns + model_.hidden);
+  }
+  float* SummedBias(const Layer& layer) const {
+    return Work(layer.work + layer.columns + model_.hidden + layer.rows);
+  }
+
+  CellStep CellAt(int step, int l) const;
+  HeadOutputs OutputsAt(int step, int lane) const;
+
+  // Gives the first `copies` columns of `to` the inputs of one window.
+  void Feed(int step, int window, Matrix to, int64_t copies) const;
+  void FeedWindows(int step);
+  void Drop(int step, int l, float* values);
+  // `folded`, if given, stands for the first layer's weights, and takes the last of its inputs.
+  void Forward(int step, const Product* folded = nullptr);
+
+  // Returns the sum of the step's losses, and leaves their gradients in the place of its outputs.
+  double Differentiate(int step);
+  void BackwardLinear(int step, const Layer& layer, float* deltas, int first_passing,
+                      float* gradients);
+  void Backward(int step, float* gradients);
+  void FinishGradients(float* gradients);
+
+  // These are in sampling.cc. The first gives `to` a row for each lag that the paths have drawn.
+  void FeedDrawnLags(int ahead, Matrix to) const;
+  // The lanes hold the paths `numbers`, counted through all the windows.
+  void ForwardPaths(Range numbers, int ahead);
+  void ForwardFoldedPaths(Range numbers, int ahead);
+  // The lead left `saved_lanes` lanes.
+  void SamplePaths(Range numbers, int64_t saved_lanes, uint64_t seed, float* paths);
+
+  // Calls `visit(own, saved)` with each matrix of the state before `step`, and its saved copy.
+  template <typename Visit>
+  void ForEachState(int step, const Visit& visit);
+
+  const RecurrentNetwork& network_;
+  const RecurrentModel& model_;
+  const Kernels& kernels_;
+  float* weights_;
+  const WindowInputs& inputs_;
+  int rows_;
+  int64_t lanes_;  // The stride of every matrix of activations.
+  Scratch& scratch_;
+  std::optional<uint64_t> dropout_key_;  // In training.
+};
+
+template <typename Visit>
+void RecurrentNetwork::Unrolling::ForEachState(int step, const Visit& visit) {
+  for (int l = 0; l < model_.layers; ++l) {
+    const Layer& layer = network_.layers_[l];
+    const int64_t saved = network_.saved_ + int64_t{2} * l * model_.hidden;
+    visit(HiddenBefore(step, layer), Work(saved));
+    if (model_.cell == Cell::kLstm) visit(StateBefore(step, layer), Work(saved + model_.hidden));
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ATen/core/ivalue.h"
+#include "nlohmann/json_fwd.hpp"
+#include "engine/models/user/program.h"
+
+// The values in a .pt2 file's graph. In its schema, a union is an object with one key.
+namespace muster {
+
+using Json = nlohmann::json;
+
+// A graph's named values while it runs.
+using Registers = std::vector<c10::IValue>;
+using Operand = std::function<c10::IValue(const Registers&)>;
+
+// The file's numbers differ from c10's.
+at::ScalarType ScalarTypeOf(const Json& number);
+
+// The names in an argument, in order: several for a list, and an empty one for a constant.
+std::vector<std::string> NamesIn(const Json& argument);
+
+// Gives each of one graph's names a register, and turns arguments into what reads them.
+class Operands {
+ public:
+  explicit Operands(const Loading& loading) : loading_(loading) {}
+
+  int Define(const std::string& name);
+  int size() const { return size_; }
+
+  // `type` is what the operator takes there, and null if there is no operator.
+  Operand Compile(const Json& argument, const c10::TypePtr& type);
+  // The registers that the operands compiled since the last call read.
+  std::vector<int> TakeReads();
+
+ private:
+  Operand Single(const std::string& kind, const Json& value);
+  Operand List(const std::string& kind, const Json& items, const c10::TypePtr& type);
+  Operand Read(const std::string& name);
+
+  const Loading& loading_;
+  std::map<std::string, int> registers_;
+  int size_ = 0;
+  std::vector<int> reads_;
+};
+
+}  // namespace muster

@@ -1,0 +1,297 @@
+// A user's model as an Engine.
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+#include <utility>
+
+#include "ATen/Context.h"
+#include "absl/strings/match.h"
+#include "core/base/memory.h"
+#include "engine/api/dropout.h"
+#include "engine/fused/flush_denormals.h"
+#include "engine/samples/row_samples.h"
+#include "engine/api/torch_guard.h"
+#include "engine/torch/torch_step.h"
+#include "engine/models/user/buckets.h"
+#include "engine/models/user/fast_kernels.h"
+#include "engine/models/user/user_passes.h"
+#include "engine/models/user/wide_sums.h"
+
+namespace muster {
+namespace {
+
+// TorchScript keeps only an error's text.
+bool IsOutOfMemory(const absl::Status& status) {
+  return absl::StrContains(status.message(), "out of memory");
+}
+
+bool HasBatchNorm(const std::vector<ModelTensor>& tensors) {
+  return std::ranges::any_of(tensors, [](const ModelTensor& tensor) {
+    return tensor.names.front().ends_with("running_mean");
+  });
+}
+
+// Whether the first rows of two outputs differ by more than rounding.
+bool Differ(const at::Tensor& a, const at::Tensor& b, int64_t rows) {
+  const at::Tensor first = a.narrow(0, 0, rows);
+  return first.sub(b.narrow(0, 0, rows)).abs().max().item<double>() >
+         1e-6 + 1e-4 * first.abs().max().item<double>();
+}
+
+class UserEngine : public Engine {
+ public:
+  UserEngine(const EngineConfigOf<UserModel>& config, at::Device device, Programs programs)
+      : model_(config.model),
+        settings_(config.Settings()),
+        device_(device),
+        has_batch_norm_(HasBatchNorm(programs.tensors)),
+        training_(model_, std::move(programs.training), device),
+        evaluation_(model_, std::move(programs.evaluation), device),
+        state_(std::move(programs.tensors), programs.cast, settings_, device),
+        buckets_(state_),
+        training_rows_(std::min(config.micro_batch, training_.most_rows())),
+        predicting_rows_(std::min(config.micro_batch, evaluation_.most_rows())) {}
+
+  // Finds a wrong shape or type before any data is read, and leaves no trace.
+  absl::Status Try() {
+    bool learns = false;
+    state_.on_gradient = [&learns](size_t /*parameter*/) { learns = true; };
+    absl::Status status = TryOn(0);
+    if (!status.ok() && TryOn(1).ok()) status = absl::OkStatus();  // An input may be a length.
+    state_.on_gradient = [this](size_t parameter) { buckets_.OnGradient(parameter); };
+    MUSTER_RETURN_IF_ERROR(status);
+    if (!learns) {
+      settings_.notify(
+          "in a trial batch, the loss depended on no parameter that requires a gradient");
+    }
+    // The samples are made up, so a model may well refuse them.
+    Do([this] { couples_rows_ = CouplesRows(); }).IgnoreError();
+    return Do([this] {
+      state_.Revert();
+      state_.CheckParametersUnchanged();
+    });
+  }
+
+  const std::vector<std::string>& classes() const { return model_.schema.target.categories; }
+  bool couples_rows() const override { return couples_rows_; }
+
+  absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) override {
+    SoloCollective alone;
+    return AccumulateFor(alone, batch, pass);
+  }
+
+  absl::StatusOr<double> AccumulateFor(Collective& group, const Batch& batch,
+                                       int64_t pass) override {
+    while (true) {
+      absl::StatusOr<double> loss =
+          GuardTorch([&]() -> absl::StatusOr<double> { return InParts(group, batch, pass); });
+      buckets_.Unwatch();
+      const int64_t rows = std::min(batch.rows(), training_rows_);
+      if (!IsOutOfMemory(loss.status()) || rows <= 1) return loss;
+      // Buckets that have begun hold whole gradients, and stand.
+      training_rows_ = (rows + 1) / 2;
+      settings_.notify(ShrinkNotice(rows, training_rows_));
+      MUSTER_RETURN_IF_ERROR(Do([this] { state_.Clear(); }));
+    }
+  }
+
+  absl::Status Reduce(Collective& group, std::span<float> tally) override {
+    if (group.size() == 1) return absl::OkStatus();
+    return GuardTorch([&] {
+      state_.Share(sound_rows_);
+      state_.TakeShares();
+      return buckets_.Finish(group, tally);
+    });
+  }
+
+  absl::StatusOr<bool> Apply(const Update& update) override {
+    [[maybe_unused]] const FlushDenormals flush;
+    return GuardTorch([&]() -> absl::StatusOr<bool> { return state_.Apply(update); });
+  }
+
+  absl::Status ClearGradients() override {
+    buckets_.Reset();
+    return Do([this] { state_.Clear(); });
+  }
+
+  int64_t gradient_count() const override {
+    return state_.gradients().numel() + WideSums::kLimbs * state_.shares().numel();
+  }
+
+  // Each batch starts from the same buffers.
+  absl::StatusOr<double> AccumulateExactly(std::span<const Batch> batches, int64_t pass,
+                                           std::span<double> losses, FixedGradients sums) override {
+    float largest = 0;
+    for (size_t i = 0; i < batches.size(); ++i) {
+      MUSTER_ASSIGN_OR_RETURN(losses[i], Accumulate(batches[i], pass));
+      MUSTER_RETURN_IF_ERROR(Do([&] {
+        state_.Share(sound_rows_);
+        largest = std::max(largest, DrainFixed(state_.gradients(), sums));
+        if (!WideSums(state_.shares(), sums).Add()) largest = HUGE_VALF;
+        state_.Revert();
+      }));
+    }
+    return largest;
+  }
+
+  absl::Status TakeGradients(FixedGradients sums) override {
+    state_.TakeShares();
+    return Do([&] {
+      TakeFixed(sums, state_.gradients());
+      WideSums(state_.shares(), sums).Take();
+    });
+  }
+
+  absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
+    const int64_t width = model_.outputs();
+    outputs.resize(batch.rows() * width);
+    for (int64_t row = 0; row < batch.rows();) {
+      const Range part = {row, std::min(batch.rows(), row + predicting_rows_)};
+      const absl::Status status = Do([&] {
+        Seed(-1, batch.ids[row]);
+        Borrow(&outputs[row * width], {part.size(), width}).copy_(evaluation_.Predict(batch, part));
+        state_.Revert();
+      });
+      if (IsOutOfMemory(status) && part.size() > 1) {
+        predicting_rows_ = (part.size() + 1) / 2;
+        continue;
+      }
+      MUSTER_RETURN_IF_ERROR(status);
+      row = part.end;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Tensors> Export(Slot slot) const override {
+    return GuardTorch([&]() -> absl::StatusOr<Tensors> { return state_.Export(slot); });
+  }
+
+  absl::Status Import(Slot slot, const Tensors& tensors) override {
+    return GuardTorch([&] { return state_.Import(slot, tensors); });
+  }
+
+ private:
+  template <typename Call>
+  static absl::Status Do(const Call& call) {
+    return GuardTorch([&] {
+      call();
+      return absl::OkStatus();
+    });
+  }
+
+  Batch MadeUp(int64_t rows, float value) const {
+    const InputShape shape = model_.schema.Shape();
+    Batch batch;
+    const RowCopier zeros(shape, rows, batch);
+    std::ranges::fill(batch.weights, 1);
+    std::ranges::fill(batch.Reserve<float>(kNumbersArray, shape.numbers), value);
+    return batch;
+  }
+
+  // Tries two samples beside different others, and alone.
+  bool CouplesRows() {
+    constexpr int64_t kRows = 4;
+    if (std::min(training_.most_rows(), evaluation_.most_rows()) < kRows) return false;
+    const auto outputs = [this](UserPasses& passes, uint64_t others, int64_t rows, uint64_t seed) {
+      Batch batch = MadeUp(kRows, 0);
+      const std::span numbers = batch.Reserve<float>(kNumbersArray, model_.schema.Shape().numbers);
+      // Zeros and ones suit any type, as numbers, masks and indexes. Two rows always have the same.
+      for (size_t i = 0; i < numbers.size(); ++i) {
+        const bool other = 2 * i >= numbers.size();
+        numbers[i] = static_cast<float>((Draw(0, i) + (other ? others : 0)) % 2);
+      }
+      Seed(-1, seed);
+      at::Tensor result = passes.Predict(batch, {0, rows}).clone();
+      state_.Revert();
+      return result;
+    };
+    const auto couples = [&](UserPasses& passes) {
+      const at::Tensor whole = outputs(passes, 0, kRows, 0);
+      if (Differ(whole, outputs(passes, 1, kRows, 0), 2)) return true;
+      // Random numbers depend on the batch's size too.
+      return !Differ(whole, outputs(passes, 0, kRows, 1), kRows) &&
+             Differ(whole, outputs(passes, 0, 2, 0), 2);
+    };
+    return couples(evaluation_) || (!has_batch_norm_ && couples(training_));
+  }
+
+  absl::Status TryOn(float value) {
+    const Batch batch = MadeUp(std::min<int64_t>({3, training_rows_, predicting_rows_}), value);
+    OutputReading reading;
+    absl::Status status = Do([&] {
+      reading = training_.Probe(batch);
+      model_.schema.target.categories = ClassesOf(model_, reading.width);
+    });
+    if (status.ok()) status = Accumulate(batch, 0).status();
+    status.Update(ClearGradients());
+    if (status.ok()) status = Do([&] { evaluation_.Probe(batch, reading); });
+    std::vector<float> outputs;
+    return status.ok() ? Predict(batch, outputs) : status;
+  }
+
+  // A part's random numbers depend on its first sample, so a step that is made again repeats them.
+  void Seed(int64_t pass, uint64_t id) const {
+    at::Generator generator = at::globalContext().defaultGenerator(device_);
+    const std::scoped_lock lock(generator.mutex());
+    generator.set_current_seed(Draw(DropoutMask::PassKey(settings_.seed, pass), id));
+  }
+
+  double InParts(Collective& group, const Batch& batch, int64_t pass) {
+    [[maybe_unused]] const FlushDenormals flush;
+    const int64_t parts = (batch.rows() + training_rows_ - 1) / training_rows_;
+    sound_rows_ = batch.rows();
+    at::Tensor total;
+    for (int64_t part = 0; part < parts; ++part) {
+      const Range rows = Range{0, batch.rows()}.Part(part, parts);
+      if (part + 1 == parts && group.size() > 1) buckets_.Watch(group);
+      const auto train = [&] {
+        Seed(pass, batch.ids[rows.begin]);
+        const at::Tensor loss = training_.Train(batch, rows, settings_.bf16);
+        total = total.defined() ? total.add(loss) : loss;
+      };
+      if (rows.size() > 1) {
+        train();
+      } else if (!state_.KeepingBuffersSound(train)) {
+        --sound_rows_;
+        if (std::exchange(told_of_lone_row_, true)) continue;
+        settings_.notify(
+            "a worker had a single sample to train on, which gives BatchNorm no variance; such a "
+            "sample leaves the running statistics as they are");
+      }
+    }
+    return total.defined() ? total.item<double>() : 0;
+  }
+
+  KeepLargeBuffers keep_large_buffers_;
+  FastKernels fast_kernels_;
+  UserModel model_;
+  EngineSettings settings_;
+  at::Device device_;
+  bool has_batch_norm_;
+  bool couples_rows_ = false;
+  UserPasses training_;
+  UserPasses evaluation_;
+  UserState state_;
+  Buckets buckets_;
+  int64_t training_rows_;
+  int64_t predicting_rows_;
+  int64_t sound_rows_ = 0;  // Of the last slice, those whose changes to the buffers stand.
+  bool told_of_lone_row_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<UserEngineParts> MakeUserEngine(const EngineConfigOf<UserModel>& config,
+                                               UserFiles files) {
+  return GuardTorch([&]() -> absl::StatusOr<UserEngineParts> {
+    const at::Device device = EnterDevice(config.Settings());
+    Programs programs = LoadPrograms(std::exchange(files, {}), device, config.notify);
+    auto engine = std::make_unique<UserEngine>(config, device, std::move(programs));
+    MUSTER_RETURN_IF_ERROR(engine->Try());
+    std::vector<std::string> classes = engine->classes();
+    return UserEngineParts{std::move(engine), std::move(classes)};
+  });
+}
+
+}  // namespace muster

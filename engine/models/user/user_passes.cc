@@ -1,0 +1,292 @@
+#include "engine/models/user/user_passes.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "ATen/ops/cat.h"
+#include "ATen/ops/cross_entropy_loss.h"
+#include "ATen/ops/zeros.h"
+#include "ATen/ops/zeros_like.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "c10/core/GradMode.h"
+#include "core/base/wording.h"
+#include "engine/api/time_account.h"
+#include "engine/api/torch_guard.h"
+#include "engine/torch/torch_step.h"
+#include "engine/models/user/autocast.h"
+
+namespace muster {
+namespace {
+
+at::ScalarType TypeNamed(const std::string& name) {
+  for (const at::ScalarType type : {at::kFloat, at::kLong, at::kInt, at::kByte, at::kBool}) {
+    if (TypeName(type) == name) return type;
+  }
+  Refuse("this version lacks the dtype ", Quoted(name));
+}
+
+// "float32 [batch, 3, 8]"
+std::string Typed(at::ScalarType type, const std::vector<int64_t>& sizes) {
+  std::string text = TypeName(type) + " [batch";
+  for (const int64_t size : sizes)
+    absl::StrAppend(&text, ", ", size < 0 ? "any" : absl::StrCat(size));
+  return text + "]";
+}
+
+template <typename T>
+const T* RowsOf(const Batch& batch, std::string_view array, int width, Range rows) {
+  const absl::StatusOr<const T*> values = batch.Find<T>(array, width);
+  if (!values.ok()) Refuse(values.status().message());
+  return *values + rows.begin * width;
+}
+
+at::Tensor TargetsOf(const Batch& batch, Range rows) {
+  return Borrow(RowsOf<float>(batch, kTargetArray, 1, rows), {rows.size()});
+}
+
+// Whether a column has no name of its own, but only its place, as in "c2".
+bool IsUnnamed(std::string_view column) {
+  return column.empty() || (column.size() > 1 && column.front() == 'c' &&
+                            std::ranges::all_of(column.substr(1), absl::ascii_isdigit));
+}
+
+}  // namespace
+
+UserPasses::UserPasses(const UserModel& model, std::unique_ptr<Program> program, at::Device device)
+    : model_(model), shape_(model.schema.Shape()), program_(std::move(program)), device_(device) {
+  ListInputs();
+  MatchArguments();
+  for (Input& input : inputs_) CheckArgument(input);
+}
+
+void UserPasses::ListInputs() {
+  const Schema& schema = model_.schema;
+  int place = 0;
+  for (const Feature& feature : schema.features) {
+    if (feature.tensor()) {
+      inputs_.push_back(
+          {feature.column, model_.shapes.at(inputs_.size()), TypeNamed(feature.dtype), place});
+      if (const size_t index = inputs_.size() - 1; index < model_.arguments.size()) {
+        inputs_.back().wanted = model_.arguments[index];
+      }
+      place += feature.width;
+    } else if (feature.categorical()) {
+      for (int slot = 0; slot < feature.slots(); ++slot) slot_places_.push_back(place++);
+    } else {
+      number_places_.push_back(place++);
+    }
+  }
+  if (inputs_.empty()) inputs_.push_back({.sizes = {place}});
+  if (model_.loss == Loss::kModel && schema.has_target() &&
+      program_->arguments().size() > inputs_.size()) {
+    inputs_.push_back({.column = schema.target.column,
+                       .type = schema.target.categorical() ? at::kLong : at::kFloat,
+                       .target = true});
+    if (!schema.target.by_value) return;
+    std::vector<double> labels;
+    labels.reserve(schema.target.categories.size());
+    for (const std::string& name : schema.target.categories) {
+      labels.push_back(CategoryNumber(name).value_or(0));
+    }
+    labels_ = Borrow(labels.data(), {std::ssize(labels)}).clone();
+  }
+}
+
+// Of the `free` arguments. An optional one among several may be anything, such as a mask.
+size_t UserPasses::ArgumentOfTarget(const std::vector<size_t>& free) const {
+  static constexpr std::array<std::string_view, 5> kNames = {"labels", "label", "targets", "target",
+                                                             "y"};
+  const std::vector<Program::Argument>& arguments = program_->arguments();
+  if (!model_.named_io || free.size() == 1 || arguments[free.front()].required) return free.front();
+  const auto named = std::ranges::find_if(
+      free, [&](size_t each) { return std::ranges::count(kNames, arguments[each].name) > 0; });
+  if (named != free.end()) return *named;
+  Refuse("data.target: the model has several arguments that may take the target. Give the column ",
+         "the name of its argument, or list it in model.inputs with its argument.");
+}
+
+// A column goes to the argument of its name. If none has one, they go in order.
+void UserPasses::MatchArguments() {
+  const std::vector<Program::Argument>& arguments = program_->arguments();
+  std::vector<size_t> free(arguments.size());
+  std::iota(free.begin(), free.end(), 0);
+  const Input* matched = nullptr;
+  bool fits = inputs_.size() <= arguments.size();
+  for (Input& input : inputs_) {
+    const std::string& name = input.wanted.empty() ? input.column : input.wanted;
+    input.argument =
+        std::ranges::find(arguments, name, &Program::Argument::name) - arguments.begin();
+    if (input.argument == arguments.size() && input.wanted.empty()) continue;
+    fits &= std::erase(free, input.argument) == 1;
+    if (!input.target && input.wanted.empty()) matched = &input;
+  }
+  for (Input& input : inputs_) {
+    if (input.argument < arguments.size() || free.empty() || !input.wanted.empty()) continue;
+    if (model_.named_io && matched != nullptr && !input.target && !IsUnnamed(input.column)) {
+      Refuse("model.inputs: column ", Quoted(matched->column),
+             " goes to the argument of its name, ", "but the model has none named ",
+             Quoted(input.column), ". Remove that column, or say ",
+             "where it goes, as in {column: ", input.column,
+             ", argument: ", arguments[free.front()].name, "}.");
+    }
+    input.argument = input.target ? ArgumentOfTarget(free) : free.front();
+    std::erase(free, input.argument);
+  }
+  std::vector<std::string> names;
+  for (const Program::Argument& argument : arguments) {
+    fits &= !argument.required || std::ranges::count(inputs_, names.size(), &Input::argument) > 0;
+    names.push_back(argument.name);
+  }
+  if (fits) return;
+  Refuse("model.inputs: the model takes (", absl::StrJoin(names, ", "), "), but the job gives it ",
+         absl::StrJoin(inputs_, " and ",
+                       [this](std::string* out, const Input& input) { *out += Describe(input); }));
+}
+
+void UserPasses::CheckArgument(Input& input) const {
+  const Program::Argument& argument = program_->arguments()[input.argument];
+  if (!argument.type || !argument.sizes) return;
+  if (input.target) {
+    input.type = *argument.type;
+    if (*argument.sizes == std::vector<int64_t>{1}) input.sizes = {1};
+  }
+  const auto fits = [](int64_t taken, int64_t given) { return taken < 0 || taken == given; };
+  if (input.type == *argument.type && std::ranges::equal(*argument.sizes, input.sizes, fits))
+    return;
+  Refuse(
+      "model.inputs: the model takes ", argument.name, " as ",
+      Typed(*argument.type, *argument.sizes), ", but the job gives it ", Describe(input), ". ",
+      input.column.empty()
+          ? "Choose the columns with data.features, or a list's shape and dtype with model.inputs."
+          : "Set its shape and dtype.");
+}
+
+std::string UserPasses::Describe(const Input& input) const {
+  const std::string typed = Typed(input.type, input.sizes);
+  if (!input.column.empty()) return absl::StrCat("column ", Quoted(input.column), " as ", typed);
+  if (slot_places_.empty()) return "the features as " + typed;
+  return absl::StrCat("the features as ", typed, " (", Count(shape_.numbers, "number"), ", and ",
+                      shape_.one_hot_slots, " one-hot values for ",
+                      Count(shape_.one_hot_columns, "column"), ")");
+}
+
+at::Tensor UserPasses::FeatureVector(const Batch& batch, Range rows) const {
+  const int width = shape_.inputs();
+  const auto* numbers = RowsOf<float>(batch, kNumbersArray, shape_.numbers, rows);
+  const auto* slots = RowsOf<int32_t>(batch, kCategoriesArray, shape_.one_hot_columns, rows);
+  at::Tensor vectors = at::zeros({rows.size(), width});
+  auto* out = vectors.data_ptr<float>();
+  for (int64_t row = 0; row < rows.size(); ++row, out += width) {
+    for (const int place : number_places_) out[place] = *numbers++;
+    for (int column = 0; column < shape_.one_hot_columns; ++column) {
+      if (const int32_t slot = *slots++; slot >= 0) out[slot_places_[slot]] = 1;
+    }
+  }
+  return vectors;
+}
+
+std::vector<Output> UserPasses::Run(const Batch& batch, Range rows, bool tracked) {
+  std::vector<at::Tensor> arguments(program_->arguments().size());
+  for (const Input& input : inputs_) {
+    std::vector<int64_t> sizes = input.sizes;
+    sizes.insert(sizes.begin(), rows.size());
+    at::Tensor values;
+    if (input.target) {
+      values = TargetsOf(batch, rows);
+      if (labels_.defined()) values = labels_.index_select(0, values.to(at::kLong));
+    } else if (!slot_places_.empty()) {
+      values = FeatureVector(batch, rows);
+    } else {
+      values = at::from_blob(
+          const_cast<float*>(RowsOf<float>(batch, kNumbersArray, shape_.numbers, rows)) +
+              input.offset,
+          {rows.size(), c10::multiply_integers(input.sizes)}, {shape_.numbers, 1});
+    }
+    // A copy, because the model may change it.
+    values = values.to(device_, input.type, /*non_blocking=*/false, /*copy=*/true,
+                       at::MemoryFormat::Contiguous);
+    if (tracked && values.is_floating_point()) values = values.requires_grad_().clone();
+    arguments[input.argument] = values.sizes() == sizes ? values : values.view(sizes);
+  }
+  return program_->Run(arguments);
+}
+
+at::Tensor UserPasses::Forward(const Batch& batch, Range rows) {
+  return Shaped(model_, reading_, Run(batch, rows), rows.size());
+}
+
+const OutputReading& UserPasses::Probe(const Batch& batch, const OutputReading& fallback) {
+  Explaining(batch.rows(), [&] {
+    const auto lacks_graph = [](const std::vector<Output>& outputs) {
+      return std::ranges::none_of(outputs,
+                                  [](const Output& each) { return each.tensor.requires_grad(); });
+    };
+    std::vector<Output> outputs = Run(batch, {0, batch.rows()});
+    // The last operator is read from autograd's graph, which frozen weights alone do not make.
+    const bool classifies = model_.named_io && model_.loss == Loss::kCrossEntropy;
+    if (classifies && lacks_graph(outputs))
+      outputs = Run(batch, {0, batch.rows()}, /*tracked=*/true);
+    reading_ = ReadOutputs(model_, outputs, batch.rows());
+    reading_.probabilities |= fallback.probabilities && lacks_graph(outputs);
+    program_->Settle();
+    return at::Tensor();
+  });
+  return reading_;
+}
+
+at::Tensor UserPasses::Explaining(int64_t rows, const std::function<at::Tensor()>& pass) const {
+  absl::StatusOr<at::Tensor> result =
+      GuardTorch([&]() -> absl::StatusOr<at::Tensor> { return pass(); });
+  if (result.ok()) return *std::move(result);
+  Refuse("the model fails on ", Count(rows, "sample"), " of ",
+         absl::StrJoin(inputs_, " and ",
+                       [this](std::string* out, const Input& input) { *out += Describe(input); }),
+         ": ", result.status().message());
+}
+
+at::Tensor UserPasses::Train(const Batch& batch, Range rows, bool bf16) {
+  return Explaining(rows.size(), [&] {
+    TimeAccount::Spend(Activity::kForward);
+    std::optional<Autocast> autocast;
+    if (bf16) autocast.emplace(device_.type(), true, at::kBFloat16);
+    const at::Tensor outputs = Forward(batch, rows);
+    autocast.reset();
+
+    const std::span<const float> weights =
+        std::span(batch.weights).subspan(rows.begin, rows.size());
+    const bool plain = std::ranges::all_of(weights, [](float weight) { return weight == 1; });
+    at::Tensor loss;
+    if (model_.loss == Loss::kCrossEntropy) {
+      loss = at::cross_entropy_loss(outputs, TargetsOf(batch, rows).to(device_, at::kLong), {},
+                                    plain ? at::Reduction::Sum : at::Reduction::None);
+    } else {
+      loss = outputs.squeeze(1);
+      if (model_.loss != Loss::kModel)
+        loss = NumberLosses(model_.loss, loss, TargetsOf(batch, rows).to(device_));
+    }
+    if (!plain) {
+      const at::Tensor factors = Borrow(weights.data(), {rows.size()}).to(device_);
+      loss = loss.masked_fill(factors.eq(0), 0).mul(factors);
+    }
+    if (loss.dim() > 0) loss = loss.sum();
+    TimeAccount::Spend(Activity::kBackward);
+    if (loss.requires_grad()) loss.backward();
+    program_->Settle();
+    return loss.detach();
+  });
+}
+
+at::Tensor UserPasses::Predict(const Batch& batch, Range rows) {
+  return Explaining(rows.size(), [&] {
+    const c10::NoGradGuard no_grad;
+    at::Tensor outputs = Forward(batch, rows);
+    program_->Settle();
+    return outputs;
+  });
+}
+
+}  // namespace muster

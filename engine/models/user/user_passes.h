@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/order/step_plan.h"
+#include "engine/models/user/output_rules.h"
+#include "engine/models/user/program.h"
+
+namespace muster {
+
+// Feeds rows of a batch to a program, and checks what it returns. Calls throw as LibTorch's do, and
+// an error says what the model was given.
+class UserPasses {
+ public:
+  // It fails unless the program takes what the job gives. It borrows `model`.
+  UserPasses(const UserModel& model, std::unique_ptr<Program> program, at::Device device);
+
+  int64_t most_rows() const { return program_->most_rows(); }
+
+  // Finds which output to take, and what it means. Call it before the two below. Where autograd
+  // cannot tell whether that holds probabilities, `fallback` does.
+  const OutputReading& Probe(const Batch& batch, const OutputReading& fallback = {});
+  // Adds the weighted sum of the samples' gradients to those held, and returns that of their
+  // losses.
+  at::Tensor Train(const Batch& batch, Range rows, bool bf16);
+  // The outputs in float32, by row.
+  at::Tensor Predict(const Batch& batch, Range rows);
+
+ private:
+  // One of the tensors that the job gives.
+  struct Input {
+    std::string column;          // Empty for the feature vector.
+    std::vector<int64_t> sizes;  // Of one sample.
+    at::ScalarType type = at::kFloat;
+    int64_t offset = 0;  // In a row's numbers.
+    bool target = false;
+    std::string wanted;  // The name of its argument, if the job gives one.
+    size_t argument = 0;
+  };
+
+  void ListInputs();
+  void MatchArguments();
+  void CheckArgument(Input& input) const;
+  std::string Describe(const Input& input) const;
+
+  at::Tensor FeatureVector(const Batch& batch, Range rows) const;
+  size_t ArgumentOfTarget(const std::vector<size_t>& free) const;
+  // With `tracked`, autograd follows the inputs too.
+  std::vector<Output> Run(const Batch& batch, Range rows, bool tracked = false);
+  at::Tensor Forward(const Batch& batch, Range rows);
+  // Calls `pass`, and puts the inputs into its error.
+  at::Tensor Explaining(int64_t rows, const std::function<at::Tensor()>& pass) const;
+
+  const UserModel& model_;
+  InputShape shape_;
+  std::unique_ptr<Program> program_;
+  at::Device device_;
+  std::vector<Input> inputs_;
+  OutputReading reading_;
+  at::Tensor labels_;  // Each class's own number, if the model gets that.
+  // Where each number and each one-hot slot is in the feature vector.
+  std::vector<int> number_places_;
+  std::vector<int> slot_places_;
+};
+
+}  // namespace muster

@@ -1,0 +1,320 @@
+#include "engine/models/user/user_state.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "ATen/ops/scalar_tensor.h"
+#include "ATen/ops/where.h"
+#include "ATen/ops/zeros.h"
+#include "core/base/wording.h"
+#include "torch/csrc/autograd/function_hook.h"
+#include "torch/csrc/autograd/variable.h"
+#include "engine/fused/optimizer_step.h"
+#include "engine/torch/torch_step.h"
+
+namespace muster {
+namespace {
+
+// Each tensor starts a cache line, as it would on its own.
+int64_t Padded(int64_t size) { return (size + kLineFloats - 1) / kLineFloats * kLineFloats; }
+
+// Autograd takes it for a tensor of its own, and not for a view that shares its changes.
+at::Tensor PartOf(const at::Tensor& flat, int64_t offset, const at::Tensor& like) {
+  return flat.narrow(0, offset, like.numel()).view(like.sizes()).variable_data();
+}
+
+const char* SafetensorsType(at::ScalarType type) {
+  static const std::map<at::ScalarType, const char*> kNames = {
+      {at::kFloat, "F32"}, {at::kDouble, "F64"}, {at::kHalf, "F16"},  {at::kBFloat16, "BF16"},
+      {at::kLong, "I64"},  {at::kInt, "I32"},    {at::kShort, "I16"}, {at::kChar, "I8"},
+      {at::kByte, "U8"},   {at::kBool, "BOOL"}};
+  const auto found = kNames.find(type);
+  if (found == kNames.end())
+    Refuse("the model holds ", TypeName(type), ", which Muster cannot save");
+  return found->second;
+}
+
+// What changes are measured from. A buffer may begin at infinity, as a running minimum does.
+at::Tensor BaseOf(const at::Tensor& kept) {
+  return kept.is_floating_point() ? kept.nan_to_num(0, 0, 0) : kept.to(at::kLong);
+}
+
+class GradientHook : public torch::autograd::PostAccumulateGradHook {
+ public:
+  explicit GradientHook(std::function<void()> call) : call_(std::move(call)) {}
+  void operator()(const at::Tensor& /*parameter*/) override { call_(); }
+
+ private:
+  std::function<void()> call_;
+};
+
+}  // namespace
+
+UserState::UserState(std::vector<ModelTensor> tensors, const std::set<at::ScalarType>& cast,
+                     const EngineSettings& settings, at::Device device)
+    : tensors_(std::move(tensors)),
+      optimizer_(settings.optimizer),
+      device_(device),
+      on_device_(settings.device != nullptr),
+      threads_(settings.threads) {
+  Lay(cast);
+  Bind(cast);
+}
+
+UserState::~UserState() {
+  for (const Trained& trained : trained_) {
+    torch::autograd::impl::set_post_acc_grad_hooks(tensors_[trained.tensor].handles.front(),
+                                                   nullptr);
+  }
+}
+
+void UserState::Lay(const std::set<at::ScalarType>& cast) {
+  int64_t size = 0;
+  for (const ModelTensor& tensor : tensors_) {
+    const at::Tensor& given = tensor.handles.front();
+    const at::ScalarType type =
+        cast.contains(given.scalar_type()) ? at::kFloat : given.scalar_type();
+    SafetensorsType(type);
+    int64_t& offset = offsets_.emplace_back();
+    if (tensor.kind != ModelTensor::Kind::kParameter) {
+      int64_t& filled = pools_[type].size;
+      offset = std::exchange(filled, filled + Padded(given.numel()));
+    } else if (given.requires_grad()) {
+      offset = std::exchange(size, size + Padded(given.numel()));
+      trained_.push_back({offsets_.size() - 1, {offset, size}});
+    }
+  }
+  updates_.resize(trained_.size());
+  usage_.resize(1 + trained_.size());
+
+  int64_t shared = Padded(std::ssize(usage_));
+  int64_t changes = 0;
+  for (const auto& [type, pool] : pools_) changes += pool.size;
+  sums_ = at::zeros({shared + changes + size}, device_);
+  for (auto& [type, pool] : pools_) {
+    pool.live = at::zeros({pool.size}, at::TensorOptions(device_).dtype(type));
+    pool.kept = pool.live.clone();
+    pool.changes = sums_.narrow(0, std::exchange(shared, shared + pool.size), pool.size);
+  }
+  const bool adam = optimizer_.type != Optimizer::kSgd;
+  const auto zeros = [&](bool needed) {
+    return needed ? at::zeros({size}, device_) : at::Tensor();
+  };
+  slots_ = {zeros(true), sums_.narrow(0, shared, size), zeros(adam || optimizer_.momentum != 0),
+            zeros(adam)};
+}
+
+void UserState::Bind(const std::set<at::ScalarType>& cast) {
+  const auto& [weights, gradients, first_moment, second_moment] = slots_;
+  size_t trained = 0;
+  for (size_t t = 0; t < tensors_.size(); ++t) {
+    const at::Tensor& first = tensors_[t].handles.front();
+    const at::Tensor given = first.variable_data();
+    const at::ScalarType type =
+        cast.contains(given.scalar_type()) ? at::kFloat : given.scalar_type();
+    const bool trains = trained < trained_.size() && trained_[trained].tensor == t;
+    at::Tensor live;
+    if (tensors_[t].kind != ModelTensor::Kind::kParameter) {
+      live = PartOf(pools_[type].live, offsets_[t], given).copy_(given);
+      stored_.push_back(PartOf(pools_[type].kept, offsets_[t], given).copy_(given));
+    } else {
+      live = trains ? PartOf(weights, offsets_[t], given).copy_(given)
+                    : given.to(device_, type).contiguous();
+      stored_.push_back(live);
+    }
+    for (const at::Tensor& handle : tensors_[t].handles) handle.set_data(live);
+    versions_.push_back(first._version());
+    if (!trains) continue;
+    first.mutable_grad() = PartOf(gradients, offsets_[t], given);
+    torch::autograd::impl::set_post_acc_grad_hooks(
+        first, std::make_unique<GradientHook>([this, index = trained++] {
+          usage_[1 + index] = 1;
+          if (on_gradient) on_gradient(index);
+        }));
+  }
+}
+
+std::vector<Range> UserState::GradientRanges() const {
+  const int64_t first = sums_.numel() - slots_.front().numel();
+  std::vector<Range> ranges;
+  ranges.reserve(trained_.size());
+  for (const Trained& trained : trained_) {
+    ranges.push_back({first + trained.range.begin, first + trained.range.end});
+  }
+  return ranges;
+}
+
+void UserState::Share(int64_t rows) {
+  usage_.front() = static_cast<float>(rows);
+  sums_.narrow(0, 0, std::ssize(usage_)).copy_(Borrow(usage_.data(), {std::ssize(usage_)}));
+  for (const auto& [type, pool] : pools_) {
+    const at::Tensor base = BaseOf(pool.kept);
+    pool.changes.copy_(pool.live.to(base.scalar_type()).sub(base))
+        .masked_fill_(pool.live.eq(pool.kept), 0)
+        .mul_(rows);
+  }
+}
+
+void UserState::KeepMeanChanges(float rows) {
+  for (const auto& [type, pool] : pools_) {
+    at::Tensor change = pool.changes.div(std::max(rows, 1.0F));
+    if (!pool.kept.is_floating_point()) change = change.round().to(at::kLong);
+    pool.live.copy_(at::where(change.eq(0), pool.kept, BaseOf(pool.kept).add(change)));
+  }
+}
+
+double UserState::Norm() const {
+  if (on_device_) return GradientNorm(optimizer_, gradients()).item<double>();
+  return std::sqrt(SupportedKernels().front().sum_of_squares(gradients().data_ptr<float>(),
+                                                             gradients().numel()));
+}
+
+bool UserState::Apply(const Update& update) {
+  const double norm = Norm();
+  const bool finite = std::isfinite(norm);
+  if (finite) {
+    if (shared_) {
+      Borrow(usage_.data(), {std::ssize(usage_)}).copy_(sums_.narrow(0, 0, std::ssize(usage_)));
+      KeepMeanChanges(usage_.front());
+    }
+    for (const auto& [type, pool] : pools_) pool.kept.copy_(pool.live);
+    Step(update.lr, optimizer_.GradientScale(norm, update.total_weight));
+  }
+  Revert();
+  if (!finite) sums_.zero_();
+  return finite;
+}
+
+void UserState::Step(double lr, double scale) {
+  // Neighbours with the same history go in one call, which is usually all of them.
+  for (size_t first = 0, end = 0; first < trained_.size(); first = end) {
+    const int64_t updates = updates_[first];
+    while (end < trained_.size() && usage_[1 + end] > 0 && updates_[end] == updates)
+      ++updates_[end++];
+    if (end == first) {
+      ++end;
+      continue;
+    }
+    StepRange({trained_[first].range.begin, trained_[end - 1].range.end}, {updates + 1, lr}, scale);
+  }
+}
+
+void UserState::StepRange(Range range, const Update& update, double scale) const {
+  if (!on_device_) {
+    const auto at = [&](Slot slot) {
+      const at::Tensor& flat = slots_[static_cast<size_t>(slot)];
+      return (flat.defined() ? flat : gradients()).data_ptr<float>() + range.begin;
+    };
+    return SweepOptimizer(optimizer_, update, static_cast<float>(scale),
+                          {range.size(), at(Slot::kWeights), at(Slot::kGradients),
+                           at(Slot::kFirstMoment), at(Slot::kSecondMoment)},
+                          threads_);
+  }
+  std::array<at::Tensor, kSlots> parts = slots_;
+  for (at::Tensor& part : parts) {
+    if (part.defined()) part = part.narrow(0, range.begin, range.size());
+  }
+  const at::Tensor& part = parts[static_cast<size_t>(Slot::kGradients)].mul_(scale);
+  StepOptimizer(optimizer_, parts, at::scalar_tensor(update.number, device_),
+                at::scalar_tensor(update.lr, device_), std::nullopt);
+  part.zero_();
+}
+
+void UserState::Revert() {
+  for (const auto& [type, pool] : pools_) pool.live.copy_(pool.kept);
+  std::ranges::fill(usage_, 0);
+  shared_ = false;
+}
+
+void UserState::Clear() {
+  Revert();
+  sums_.zero_();
+}
+
+void UserState::CheckParametersUnchanged() const {
+  for (size_t t = 0; t < tensors_.size(); ++t) {
+    const ModelTensor& tensor = tensors_[t];
+    if (tensor.kind != ModelTensor::Kind::kParameter ||
+        tensor.handles.front()._version() == versions_[t])
+      continue;
+    Refuse("the model changes its parameter ", Quoted(tensor.names.front()),
+           " as it runs, which would drive the workers apart. Make it a buffer, or leave it to the "
+           "optimizer.");
+  }
+}
+
+bool UserState::KeepingBuffersSound(const std::function<void()>& pass) {
+  std::map<at::ScalarType, at::Tensor> before;
+  for (const auto& [type, pool] : pools_) before[type] = pool.live.clone();
+  pass();
+  const bool spoiled = std::ranges::any_of(pools_, [&](const auto& entry) {
+    return entry.second.live.isnan().gt(before[entry.first].isnan()).any().is_nonzero();
+  });
+  if (!spoiled) return true;
+  for (const auto& [type, pool] : pools_) pool.live.copy_(before[type]);
+  return false;
+}
+
+std::vector<UserState::Entry> UserState::EntriesOf(Slot slot) const {
+  std::vector<Entry> entries;
+  const at::Tensor& flat = slots_[static_cast<size_t>(slot)];
+  for (const Trained& trained :
+       slot == Slot::kWeights || !flat.defined() ? std::vector<Trained>() : trained_) {
+    entries.push_back({tensors_[trained.tensor].names.front(),
+                       PartOf(flat, trained.range.begin, stored_[trained.tensor]), true});
+  }
+  // The weights are what a state_dict has.
+  for (size_t t = 0; t < tensors_.size(); ++t) {
+    const ModelTensor& tensor = tensors_[t];
+    const bool saved = tensor.kind != ModelTensor::Kind::kUnsavedBuffer;
+    if (slot != (saved ? Slot::kWeights : Slot::kFirstMoment)) continue;
+    for (const std::string& name : tensor.names) {
+      entries.push_back({name, stored_[t], tensor.handles.front().requires_grad()});
+    }
+  }
+  if (slot == Slot::kFirstMoment) {
+    entries.push_back({"@updates", Borrow(updates_.data(), {std::ssize(updates_)}), false});
+  }
+  // Readers that map a file need each tensor aligned.
+  std::ranges::stable_sort(entries, std::greater(),
+                           [](const Entry& entry) { return entry.values.element_size(); });
+  return entries;
+}
+
+Tensors UserState::Export(Slot slot) const {
+  Tensors tensors;
+  for (const auto& [name, values, trained] : EntriesOf(slot)) {
+    NamedTensor& tensor =
+        tensors.emplace_back(NamedTensor{.name = name,
+                                         .shape = values.sizes().vec(),
+                                         .dtype = SafetensorsType(values.scalar_type())});
+    if (values.numel() == 0) continue;
+    if (trained) {
+      tensor.values.resize(values.numel());
+    } else {
+      tensor.raw.resize(values.nbytes());
+    }
+    at::from_blob(tensor.bytes().data(), tensor.shape, values.scalar_type()).copy_(values);
+  }
+  return tensors;
+}
+
+absl::Status UserState::Import(Slot slot, const Tensors& tensors) {
+  const std::vector<Entry> entries = EntriesOf(slot);
+  const auto alike = [](const Entry& entry, const NamedTensor& tensor) {
+    return entry.name == tensor.name && entry.values.nbytes() == tensor.bytes().size();
+  };
+  if (!std::ranges::equal(entries, tensors, alike)) {
+    return Invalid("the tensors do not have the names and sizes of the model's");
+  }
+  for (auto tensor = tensors.begin(); const Entry& entry : entries) {
+    char* const bytes = const_cast<char*>((tensor++)->bytes().data());
+    if (entry.values.numel() == 0) continue;
+    entry.values.copy_(at::from_blob(bytes, entry.values.sizes(), entry.values.scalar_type()));
+  }
+  Revert();
+  return absl::OkStatus();
+}
+
+}  // namespace muster

@@ -1,0 +1,73 @@
+#include "engine/samples/row_samples.h"
+
+#include <numeric>
+
+namespace muster {
+namespace {
+
+template <typename T>
+T* Resized(std::vector<T>& values, int64_t size) {
+  values.resize(size);
+  return values.data();
+}
+
+}  // namespace
+
+std::vector<int64_t> Runs::Starts() const {
+  std::vector<int64_t> starts(sizes.size() + 1);
+  std::partial_sum(sizes.begin(), sizes.end(), starts.begin() + 1);
+  return starts;
+}
+
+std::vector<int64_t> Runs::Covering(Range share) const {
+  const std::vector<int64_t> starts = Starts();
+  std::vector<int64_t> runs;
+  for (int64_t run = 0; run < std::ssize(sizes); ++run) {
+    if (std::max(share.begin, starts[run]) < std::min(share.end, starts[run + 1])) {
+      runs.push_back(run);
+    }
+  }
+  return runs;
+}
+
+RowCopier::RowCopier(const InputShape& shape, int64_t rows, Batch& to)
+    : numbers_width_(shape.numbers),
+      categories_width_(shape.categorical_columns()),
+      ids_(Resized(to.ids, rows)),
+      weights_(Resized(to.weights, rows)),
+      targets_(to.Reserve<float>(kTargetArray, 1).data()),
+      numbers_(to.Reserve<float>(kNumbersArray, numbers_width_).data()),
+      categories_(to.Reserve<int32_t>(kCategoriesArray, categories_width_).data()) {}
+
+RowCopier::RowCopier(const InputShape& shape, int64_t rows, EncodedRows& to)
+    : numbers_width_(shape.numbers),
+      categories_width_(shape.categorical_columns()),
+      ids_(Resized(to.ids, rows)),
+      weights_(Resized(to.weights, rows)),
+      targets_(Resized(to.targets, rows)),
+      numbers_(Resized(to.numbers, rows * numbers_width_)),
+      categories_(Resized(to.categories, rows * categories_width_)) {}
+
+absl::StatusOr<std::unique_ptr<Samples>> RowSamples::Load(const Runs& runs) {
+  auto samples = std::make_unique<RowSamples>(runs.shape, EncodedRows());
+  const std::vector<int64_t> starts = runs.Starts();
+  samples->size_ = starts.back();
+  const RowCopier copier(runs.shape, starts.back(), samples->rows_);
+  EncodedRows rows;
+  for (const int64_t run : runs.Covering({0, starts.back()})) {
+    MUSTER_RETURN_IF_ERROR(runs.read(run, rows));
+    for (int64_t row = 0; row < runs.sizes[run]; ++row) copier.Copy(rows, row, starts[run] + row);
+  }
+  // Each array that a sample is in costs a cache miss.
+  std::vector<float>& weights = samples->rows_.weights;
+  if (std::ranges::count(weights, 1) == starts.back()) weights = std::vector<float>();
+  return samples;
+}
+
+absl::Status RowSamples::Gather(std::span<const int64_t> indexes, Batch& batch) {
+  const RowCopier copier(shape_, std::ssize(indexes), batch);
+  for (int64_t place = 0; const int64_t index : indexes) copier.Copy(rows_, index, place++);
+  return absl::OkStatus();
+}
+
+}  // namespace muster

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/data/features.h"
+#include "engine/api/batch.h"
+
+namespace muster {
+
+// A split as it is stored: in runs, each of which is read whole.
+struct Runs {
+  InputShape shape;
+  std::vector<int64_t> sizes;  // A run may be empty.
+  // Never called for an empty run, and by one thread at a time.
+  std::function<absl::Status(int64_t run, EncodedRows& rows)> read;
+
+  // Says which run will be read after those already announced, so that it can be on its way.
+  std::function<void(int64_t run)> announce = [](int64_t /*run*/) {};
+
+  // The index of each run's first sample, and then the number of samples.
+  std::vector<int64_t> Starts() const;
+  // The runs that hold the samples of `share`, in order.
+  std::vector<int64_t> Covering(Range share) const;
+};
+
+// Copies table rows to their places in a batch or a window, which it sizes.
+class RowCopier {
+ public:
+  RowCopier(const InputShape& shape, int64_t rows, Batch& to);
+  RowCopier(const InputShape& shape, int64_t rows, EncodedRows& to);
+
+  void Copy(const EncodedRows& from, int64_t row, int64_t place) const {
+    ids_[place] = from.ids[row];
+    weights_[place] = from.weights.empty() ? 1 : from.weights[row];
+    targets_[place] = from.targets[row];
+    CopyValues(from.numbers.data() + row * numbers_width_, numbers_width_,
+               numbers_ + place * numbers_width_);
+    CopyValues(from.categories.data() + row * categories_width_, categories_width_,
+               categories_ + place * categories_width_);
+  }
+
+ private:
+  // A plain loop: rows are short, and a call to memcpy would cost more than the copy.
+  template <typename T>
+  static void CopyValues(const T* from, int count, T* to) {
+    for (int i = 0; i < count; ++i) to[i] = from[i];
+  }
+
+  int numbers_width_;
+  int categories_width_;
+  uint64_t* ids_;
+  float* weights_;
+  float* targets_;
+  float* numbers_;
+  int32_t* categories_;
+};
+
+// Table rows held in memory, in any order.
+class RowSamples : public Samples {
+ public:
+  RowSamples(const InputShape& shape, EncodedRows rows)
+      : shape_(shape), rows_(std::move(rows)), size_(std::ssize(rows_.ids)) {}
+  static absl::StatusOr<std::unique_ptr<Samples>> Load(const Runs& runs);
+
+  int64_t size() const override { return size_; }
+  bool held() const override { return true; }
+  absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override;
+
+ private:
+  InputShape shape_;
+  EncodedRows rows_;
+  int64_t size_;
+};
+
+}  // namespace muster

@@ -1,0 +1,183 @@
+#include "engine/samples/streamed_samples.h"
+
+#include <array>
+#include <deque>
+#include <utility>
+
+#include "core/order/shards.h"
+#include "core/base/read_ahead.h"
+
+namespace muster {
+namespace {
+
+// Consecutive samples of a split or of a lane.
+struct Stretch {
+  int64_t pass = -1;
+  int lane = 0;
+  Range places;
+  EncodedRows rows;
+
+  bool Holds(int64_t place) const { return place >= places.begin && place < places.end; }
+};
+
+class OrderedSamples : public Samples {
+ public:
+  explicit OrderedSamples(Runs runs) : runs_(std::move(runs)), starts_(runs_.Starts()) {}
+
+  int64_t size() const override { return starts_.back(); }
+  double waited() const override { return waited_ + (reader_ ? reader_->waited() : 0); }
+
+  void Seek(const Place& place) override {
+    std::vector<int64_t> cycle = runs_.Covering(place.share);
+    if (reader_ && cycle == cycle_ && place.next == place.share.begin) return;  // It comes round.
+    waited_ = waited();
+    reader_.reset();
+    cycle_ = std::move(cycle);
+    announced_ = read_ = cycle_.size() - runs_.Covering({place.next, place.share.end}).size();
+    reader_ = std::make_unique<ReadAhead<Stretch>>(kRunsAhead, [this] { return ReadNext(); });
+  }
+
+  absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
+    const RowCopier copier(runs_.shape, std::ssize(indexes), batch);
+    for (int64_t place = 0; const int64_t index : indexes) {
+      while (!held_.Holds(index)) {
+        MUSTER_ASSIGN_OR_RETURN(held_, reader_->Next());
+      }
+      copier.Copy(held_.rows, index - held_.places.begin, place++);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static constexpr size_t kRunsAhead = 16;
+  static constexpr size_t kRunsOnTheirWay = 4;
+
+  absl::StatusOr<std::optional<Stretch>> ReadNext() {
+    if (cycle_.empty()) return std::nullopt;
+    while (announced_ < read_ + kRunsOnTheirWay)
+      runs_.announce(cycle_[announced_++ % cycle_.size()]);
+    const int64_t run = cycle_[read_++ % cycle_.size()];
+    Stretch stretch{.places = {starts_[run], starts_[run + 1]}};
+    MUSTER_RETURN_IF_ERROR(runs_.read(run, stretch.rows));
+    return stretch;
+  }
+
+  const Runs runs_;
+  const std::vector<int64_t> starts_;
+  // The reader's.
+  std::vector<int64_t> cycle_;
+  size_t announced_ = 0;
+  size_t read_ = 0;
+  // The caller's.
+  Stretch held_;
+  double waited_ = 0;  // For earlier readers.
+  std::unique_ptr<ReadAhead<Stretch>> reader_;
+};
+
+class LaneSamples : public Samples {
+ public:
+  LaneSamples(Runs runs, uint64_t seed, int64_t passes)
+      : runs_(std::move(runs)),
+        passes_(passes),
+        lanes_(runs_.sizes, seed),
+        size_(runs_.Starts().back()) {}
+
+  int64_t size() const override { return size_; }
+  double waited() const override { return waited_ + (reader_ ? reader_->waited() : 0); }
+
+  void Seek(const Place& place) override {
+    waited_ = waited();
+    reader_.reset();
+    place_ = place;
+    planned_.clear();
+    planned_passes_ = pass_ = place.pass;
+    // The windows in use stay, so that a change of members reads only the lanes that are new.
+    for (int lane = 0; lane < Lanes::kLanes; ++lane) {
+      Stretch& window = held_.at(lane);
+      const int64_t offset = Lanes::Before(place.next, lane);
+      if (!place.lanes[lane] || window.pass != pass_ || !window.Holds(offset)) window = {};
+      first_offsets_.at(lane) = std::max(offset, window.places.end);
+    }
+    // The lanes' windows run out together, so each needs its next one ready.
+    reader_ = std::make_unique<ReadAhead<Stretch>>(std::max<size_t>(1, place.lanes.count()),
+                                                   [this] { return ReadNext(); });
+  }
+
+  void BeginPass(int64_t pass) override { pass_ = pass; }
+
+  absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
+    const RowCopier copier(runs_.shape, std::ssize(indexes), batch);
+    for (int64_t place = 0; const int64_t position : indexes) {
+      const Stretch& window = held_[position % Lanes::kLanes];
+      const int64_t offset = position / Lanes::kLanes;
+      while (window.pass != pass_ || !window.Holds(offset)) {
+        MUSTER_ASSIGN_OR_RETURN(Stretch next, reader_->Next());
+        held_[next.lane] = std::move(next);
+      }
+      copier.Copy(window.rows, offset - window.places.begin, place++);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // Lists this member's windows of the next pass, in the order in which they are first needed.
+  void PlanPass() {
+    for (int lane = 0; lane < Lanes::kLanes; ++lane) {
+      if (!place_.lanes[lane]) continue;
+      for (Lanes::Window& window : lanes_.Windows(planned_passes_, lane)) {
+        if (planned_passes_ > place_.pass || window.offsets.end > first_offsets_.at(lane)) {
+          planned_.push_back(std::move(window));
+        }
+      }
+    }
+    std::ranges::sort(planned_, {}, &Lanes::Window::first_position);
+    ++planned_passes_;
+  }
+
+  // Rows are put in their shuffled places here, so that the training thread reads them in order.
+  absl::StatusOr<std::optional<Stretch>> ReadNext() {
+    while (planned_.empty() && planned_passes_ < passes_ && place_.lanes.any()) PlanPass();
+    if (planned_.empty()) return std::nullopt;
+    const Lanes::Window window = std::move(planned_.front());
+    planned_.pop_front();
+    Stretch stretch{planned_passes_ - 1, window.lane, window.offsets};
+    const RowCopier copier(runs_.shape, window.offsets.size(), stretch.rows);
+    const Permutation places = window.Places();
+    for (const Lanes::Piece& piece : window.pieces) runs_.announce(piece.run);
+    for (int64_t index = 0; const Lanes::Piece& piece : window.pieces) {
+      MUSTER_RETURN_IF_ERROR(runs_.read(piece.run, run_));
+      for (int64_t row = piece.samples.begin; row < piece.samples.end; ++row) {
+        copier.Copy(run_, row, places(index++));
+      }
+    }
+    return stretch;
+  }
+
+  const Runs runs_;
+  const int64_t passes_;
+  const Lanes lanes_;
+  const int64_t size_;
+  // The reader's.
+  Place place_;
+  std::array<int64_t, Lanes::kLanes> first_offsets_{};  // That its first pass must give.
+  int64_t planned_passes_ = 0;
+  std::deque<Lanes::Window> planned_;
+  EncodedRows run_;
+  // The caller's.
+  int64_t pass_ = 0;
+  std::array<Stretch, Lanes::kLanes> held_;
+  double waited_ = 0;  // For earlier readers.
+  std::unique_ptr<ReadAhead<Stretch>> reader_;
+};
+
+}  // namespace
+
+std::unique_ptr<Samples> StreamInOrder(Runs runs) {
+  return std::make_unique<OrderedSamples>(std::move(runs));
+}
+
+std::unique_ptr<Samples> StreamByLanes(Runs runs, uint64_t seed, int64_t passes) {
+  return std::make_unique<LaneSamples>(std::move(runs), seed, passes);
+}
+
+}  // namespace muster

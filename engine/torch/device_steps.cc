@@ -1,0 +1,268 @@
+#include "engine/torch/device_steps.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "ATen/ops/arange.h"
+#include "ATen/ops/empty.h"
+#include "ATen/ops/zeros.h"
+#include "engine/device/device.h"
+#include "engine/api/time_account.h"
+#include "engine/api/torch_guard.h"
+
+namespace muster {
+namespace {
+
+constexpr int kDepth = 4;
+constexpr int64_t kMemoryShare = 4;  // The samples may take one part in this many of what is free.
+constexpr int64_t kWordsPerLoad = 1 << 20;
+
+// The words that go to the device for a step: these, the dropout keys, and then either the samples'
+// indexes or their packed rows.
+enum InputWord : uint8_t { kRows, kRate, kKeys };
+// Those that come back: these floats, and then the ids of the samples that were used.
+enum Figure : uint8_t { kLoss, kWeight, kFinite };
+constexpr int64_t kFigureWords = 2;
+
+class DeviceSteps : public StepQueue {
+ public:
+  DeviceSteps(TorchModel& model, Samples& samples, int64_t draws)
+      : model_(model), device_(*model.settings().device), samples_(samples), draws_(draws) {}
+
+  absl::Status Begin(Collective& group, int64_t updates) override {
+    group_ = &group;
+    capacity_ = pushed_ = popped_ = 0;
+    return GuardTorch([&] {
+      model_.Flat(Slot::kGradients).zero_();
+      model_.SetUpdates(updates);
+      return packing_ ? absl::OkStatus() : LoadSamples();
+    });
+  }
+
+  int depth() const override { return alone() ? kDepth : 1; }
+
+  absl::Status Push(const StepOrder& order) override {
+    if (!held_.defined()) MUSTER_RETURN_IF_ERROR(samples_.Gather(order.indexes, batch_));
+    const int64_t rows = held_.defined() ? std::ssize(order.indexes) : batch_.rows();
+    return GuardTorch([&] {
+      if (std::max<int64_t>(rows, 1) > capacity_) Prepare(order, rows);
+      Flight& flight = flights_[pushed_ % kDepth];
+      Send(order, rows, flight);
+      TimeAccount::Spend(Activity::kDevice);
+      if (rows > 0) {
+        compute_();
+      } else {
+        outputs_.zero_();
+      }
+      Fetch(flight);
+      flight.rows = rows;
+      ++pushed_;
+      return absl::OkStatus();
+    });
+  }
+
+  absl::StatusOr<StepOutcome> Pop() override {
+    Flight& flight = flights_[popped_++ % kDepth];
+    return GuardTorch([&]() -> absl::StatusOr<StepOutcome> {
+      TimeAccount::Spend(Activity::kDevice);
+      flight.await();
+      StepOutcome outcome{{flight.Read(kLoss), flight.Read(kWeight)}, true, flight.rows};
+      const int64_t* ids = flight.outputs.const_data_ptr<int64_t>() + kFigureWords;
+      for (const int64_t id : std::span(ids, flight.rows)) outcome.tally.ledger.Add(id);
+      if (!alone()) MUSTER_RETURN_IF_ERROR(ReduceAndUpdate(flight, outcome.tally));
+      outcome.finite = flight.rows == 0 && alone() ? true : flight.Read(kFinite) != 0;
+      return outcome;
+    });
+  }
+
+ private:
+  // The buffers of one step that is under way.
+  struct Flight {
+    at::Tensor inputs;
+    at::Tensor uploaded;  // The same, on the device.
+    at::Tensor outputs;
+    Device::Work await;
+    int64_t rows = 0;
+
+    float Read(Figure figure) const {
+      return static_cast<const float*>(outputs.const_data_ptr())[figure];
+    }
+  };
+
+  bool alone() const { return group_->size() == 1; }
+  int64_t header() const { return kKeys + model_.layers(); }
+  int64_t words_per_row() const { return held_.defined() ? 1 : packing_->words(); }
+  at::Tensor FigureOf(Figure figure) const { return outputs_.view(at::kFloat)[figure]; }
+  at::TensorOptions Words() const { return at::TensorOptions(model_.device()).dtype(at::kLong); }
+
+  absl::Status LoadSamples() {
+    MUSTER_RETURN_IF_ERROR(samples_.Gather({}, batch_));
+    MUSTER_RETURN_IF_ERROR(model_.Check(batch_));
+    const RowPacking packing(batch_);
+    const int64_t count = samples_.size();
+    const int64_t bytes = count * packing.words() * int64_t{sizeof(int64_t)};
+    if (samples_.held() && count <= draws_ && bytes <= device_.FreeBytes() / kMemoryShare) {
+      const at::Tensor all = at::empty({count, packing.words()}, Words());
+      const int64_t stride = std::max<int64_t>(1, kWordsPerLoad / packing.words());
+      std::vector<int64_t> indexes;
+      for (int64_t first = 0; first < count; first += stride) {
+        indexes.resize(std::min(stride, count - first));
+        std::iota(indexes.begin(), indexes.end(), first);
+        MUSTER_RETURN_IF_ERROR(samples_.Gather(indexes, batch_));
+        const at::Tensor part = at::empty({batch_.rows(), packing.words()}, at::kLong);
+        packing.Pack(batch_, part.data_ptr<int64_t>());
+        all.narrow(0, first, std::ssize(indexes)).copy_(part);
+      }
+      held_ = all;
+    }
+    packing_ = std::make_unique<RowPacking>(packing);
+    return absl::OkStatus();
+  }
+
+  // Makes the buffers and the work for slices of up to `rows`.
+  void Prepare(const StepOrder& order, int64_t rows) {
+    device_.Mark()();
+    compute_ = update_ = nullptr;
+    capacity_ = std::max<int64_t>(rows, 1);
+    inputs_ = at::zeros({header() + capacity_ * words_per_row()}, Words());
+    outputs_ = at::zeros({kFigureWords + capacity_}, Words());
+    places_ = at::arange(capacity_, Words());
+    for (Flight& flight : flights_) {
+      flight.inputs = device_.HostWords(inputs_.numel()).zero_();
+      flight.uploaded = at::empty({inputs_.numel()}, Words());
+      // One that has not been popped keeps its results.
+      const at::Tensor before = std::exchange(flight.outputs, device_.HostWords(outputs_.numel()));
+      if (before.defined()) {
+        const int64_t kept = std::min(before.numel(), outputs_.numel());
+        flight.outputs.narrow(0, 0, kept).copy_(before.narrow(0, 0, kept));
+      }
+    }
+    device_.Mark()();
+    Send(order, rows, flights_[pushed_ % kDepth]);
+    inputs_[kRows].zero_();  // With every row masked, a step changes nothing.
+    while (true) {
+      try {
+        Rehearse();
+        break;
+      } catch (const c10::OutOfMemoryError&) {
+        compute_ = update_ = nullptr;
+        model_.Flat(Slot::kGradients).zero_();
+        if (!model_.Shrink(capacity_)) throw;
+      }
+    }
+    device_.Mark()();
+  }
+
+  void Rehearse() {
+    const Device::Work update = [this] { Update(); };
+    const Device::Work compute = [this, whole = alone()] {
+      Compute();
+      if (whole) Update();
+    };
+    for (int round = 0; round < 2; ++round) {
+      Compute();
+      Update();
+    }
+    compute_ = compute;
+    update_ = update;
+    if (!device_.captures()) return;
+    try {
+      compute_ = device_.Capture(compute);
+      if (!alone()) update_ = device_.Capture(update);
+    } catch (const c10::OutOfMemoryError&) {
+      throw;
+    } catch (const c10::Error& error) {
+      model_.settings().notify(
+          absl::StrCat("the device makes plain, slower steps, because it ",
+                       "could not capture one: ", error.what_without_backtrace()));
+    }
+  }
+
+  void Send(const StepOrder& order, int64_t rows, const Flight& flight) {
+    auto* const words = flight.inputs.data_ptr<int64_t>();
+    words[kRows] = rows;
+    const auto rate = static_cast<float>(order.lr);
+    std::memcpy(words + kRate, &rate, sizeof rate);
+    model_.WriteDropoutKeys(order.pass, words + kKeys);
+    int64_t* const first = words + header();
+    if (held_.defined()) {
+      std::ranges::copy(order.indexes, first);
+    } else {
+      packing_->Pack(batch_, first);
+    }
+    // Masked rows repeat a real one, so that they are finite if it is.
+    for (int64_t row = std::max<int64_t>(rows, 1); row < capacity_; ++row) {
+      std::copy_n(first, words_per_row(), first + row * words_per_row());
+    }
+    device_.Upload(flight.inputs, flight.uploaded);
+    inputs_.copy_(flight.uploaded);
+  }
+
+  void Fetch(Flight& flight) {
+    device_.Download(outputs_, flight.outputs);
+    flight.await = device_.Mark();
+  }
+
+  void Compute() const {
+    const at::Tensor given = inputs_.narrow(0, header(), capacity_ * words_per_row());
+    TorchBatch batch = packing_->Unpack(held_.defined() ? held_.index_select(0, given)
+                                                        : given.view({capacity_, -1}));
+    batch.weights = batch.weights.mul(places_.lt(inputs_[kRows]));
+    batch.dropout_keys = inputs_.narrow(0, kKeys, model_.layers());
+    FigureOf(kLoss).copy_(model_.Backward(batch));
+    FigureOf(kWeight).copy_(batch.weights.sum());
+    outputs_.narrow(0, kFigureWords, capacity_).copy_(batch.ids);
+  }
+
+  void Update() const {
+    const at::Tensor rate = inputs_.narrow(0, kRate, 1).view(at::kFloat)[0];
+    FigureOf(kFinite).copy_(model_.Update(FigureOf(kLoss), FigureOf(kWeight), rate));
+  }
+
+  absl::Status ReduceAndUpdate(Flight& flight, Tally& tally) {
+    Tally::Floats sums = tally.ToFloats();
+    TimeAccount::Spend(Activity::kExchange);
+    MUSTER_RETURN_IF_ERROR(model_.Reduce(*group_, sums));
+    TimeAccount::Spend(Activity::kOptimizer);
+    tally = Tally::FromFloats(sums);
+    FigureOf(kLoss).fill_(tally.loss);
+    FigureOf(kWeight).fill_(tally.weight);
+    update_();
+    Fetch(flight);
+    flight.await();
+    return absl::OkStatus();
+  }
+
+  TorchModel& model_;
+  Device& device_;
+  Samples& samples_;
+  int64_t draws_;
+  Collective* group_ = nullptr;
+
+  std::unique_ptr<const RowPacking> packing_;
+  at::Tensor held_;  // All the samples, if they are on the device.
+  Batch batch_;
+
+  int64_t capacity_ = 0;
+  at::Tensor inputs_;
+  at::Tensor outputs_;
+  at::Tensor places_;     // 0, 1, 2, ...
+  Device::Work compute_;  // With the update, for a member that is alone.
+  Device::Work update_;
+
+  std::array<Flight, kDepth> flights_;
+  int64_t pushed_ = 0;
+  int64_t popped_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<StepQueue> MakeDeviceSteps(TorchModel& model, Samples& samples, int64_t draws) {
+  return std::make_unique<DeviceSteps>(model, samples, draws);
+}
+
+}  // namespace muster

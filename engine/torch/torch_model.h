@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "ATen/core/Tensor.h"
+#include "engine/api/engine.h"
+#include "engine/torch/torch_batch.h"
+#include "engine/torch/torch_step.h"
+
+namespace muster {
+
+// A model's parameters and optimizer on a device. A subclass adds its loss. Backward and Update
+// read no value back, and take all that changes from tensors, so a graph can replay them. Calls
+// throw as LibTorch's do.
+class TorchModel {
+ public:
+  // `shapes` are the parameters'. The first `layers` may have dropout.
+  TorchModel(const Tensors& shapes, EngineSettings settings, float dropout, int layers);
+  virtual ~TorchModel() = default;
+
+  const EngineSettings& settings() const { return settings_; }
+  at::Device device() const { return device_; }
+  // All of a slot's tensors, end to end.
+  const at::Tensor& Flat(Slot slot) const { return slots_[static_cast<size_t>(slot)]; }
+
+  // Fails unless `batch` has the arrays that the model takes.
+  virtual absl::Status Check(const Batch& batch) const = 0;
+
+  int layers() const { return layers_; }
+  // One for each layer.
+  void WriteDropoutKeys(int64_t pass, int64_t* keys) const;
+
+  // Adds the weighted sum of the samples' gradients to those held, and returns that of their
+  // losses.
+  at::Tensor Backward(const TorchBatch& batch) const;
+  // Has Backward take fewer of `rows` at a time. Returns false if it took them one by one.
+  bool Shrink(int64_t rows);
+
+  absl::Status Reduce(Collective& group, std::span<float> tally) const {
+    return SumGradients(group, Flat(Slot::kGradients), tally);
+  }
+
+  // Of those made so far.
+  void SetUpdates(int64_t updates) const { updates_.fill_(updates); }
+  // Steps the optimizer if there is any weight and all is finite, and clears the gradients. Returns
+  // whether all was finite.
+  at::Tensor Update(const at::Tensor& loss, const at::Tensor& weight, const at::Tensor& lr) const;
+
+ protected:
+  // The weighted sum of the samples' losses, in float32 or better.
+  virtual at::Tensor LossOf(const TorchBatch& batch, at::ScalarType precision) const = 0;
+
+  // In the order of ZeroTensors.
+  const std::vector<at::Tensor>& parameters() const { return parameters_; }
+  // Each row's embeddings side by side, with zeros for a slot of -1.
+  at::Tensor Embed(const at::Tensor& slots) const;
+  // `x` has a row for each sample, whose units are counted through all its other dimensions.
+  at::Tensor Drop(const at::Tensor& x, const TorchBatch& batch, int64_t layer) const;
+
+  // Calls `predict` without gradients on parts of `batch`, which are as large as memory allows.
+  void InParts(const Batch& batch, const std::function<void(const TorchBatch&, Range)>& predict);
+
+ private:
+  EngineSettings settings_;
+  at::Device device_;
+  float dropout_;
+  int layers_;
+  std::array<at::Tensor, kSlots> slots_;
+  std::vector<at::Tensor> parameters_;
+  at::Tensor updates_;
+  int64_t sparse_rows_ = 0;  // Of the last parameter, if it is a table that is stepped sparsely.
+  int64_t training_rows_;
+  int64_t predicting_rows_;
+};
+
+}  // namespace muster

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/order/ledger.h"
+#include "engine/train/schedule.h"
+#include "engine/api/tensors.h"
+
+namespace muster {
+
+// Consecutive passes with the same ledger.
+struct PassRun {
+  Ledger ledger;
+  int64_t passes = 0;
+};
+
+// What an epoch's steps add up to.
+struct EpochSums {
+  int64_t batches = 0;
+  int64_t samples = 0;
+  int64_t skipped = 0;
+  double loss = 0;
+  double weight = 0;
+  double last_loss = 0;  // The mean over the last batch that was not skipped.
+  double lr = 0;         // At the last step.
+  double seconds = 0;
+  std::vector<PassRun> passes;  // Those that ended in the epoch.
+};
+
+// Where training stands. Members at the same step and epoch agree on all of it but the seconds.
+struct FitProgress {
+  int64_t step = 0;     // The steps done.
+  int64_t epochs = 0;   // Those whose records are made.
+  int64_t updates = 0;  // Fewer than the steps, if some were skipped or wholly masked.
+  int64_t skipped = 0;
+  Ledger pass;      // Of the pass in progress.
+  EpochSums epoch;  // Of the last step's epoch.
+  Plateau plateau;
+  Patience stopping;
+  int64_t best_epoch = 0;  // With early stopping, that of the lowest validation loss.
+  double best_loss = 0;
+  // Whether a last epoch that was cut short did better still. A longer job would not have seen it.
+  bool ends_best = false;
+  int exponent = 0;        // Of the unit of reproducible sums.
+  double fit_seconds = 0;  // From the first step on, less validation.
+  double validate_seconds = 0;
+
+  // With early stopping, that of the weights to keep.
+  int64_t kept_epoch() const { return ends_best ? epochs : best_epoch; }
+};
+
+// All that it takes to go on training.
+struct FitState {
+  FitProgress progress;
+  Tensors weights;
+  Tensors first_moment;
+  Tensors second_moment;
+  Tensors best_weights;  // Empty without a best epoch.
+};
+
+}  // namespace muster

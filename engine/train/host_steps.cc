@@ -1,0 +1,56 @@
+#include "engine/train/host_steps.h"
+
+#include <cmath>
+#include <utility>
+
+#include "engine/api/time_account.h"
+
+namespace muster {
+namespace {
+
+class HostSteps : public StepQueue {
+ public:
+  HostSteps(Engine& engine, Samples& samples, std::unique_ptr<GradientSum> sum)
+      : engine_(engine), samples_(samples), sum_(std::move(sum)) {}
+
+  absl::Status Begin(Collective& group, int64_t updates) override {
+    group_ = &group;
+    updates_ = updates;
+    return engine_.ClearGradients();
+  }
+
+  int depth() const override { return 1; }
+
+  absl::Status Push(const StepOrder& order) override {
+    MUSTER_RETURN_IF_ERROR(samples_.Gather(order.indexes, batch_));
+    MUSTER_ASSIGN_OR_RETURN(const Tally tally, sum_->Compute(batch_, order.positions, order.pass,
+                                                             *group_, order.exponent));
+    TimeAccount::Spend(Activity::kOptimizer);
+    outcome_ = {tally, std::isfinite(tally.loss), batch_.rows()};
+    // Without weight, every sample was masked.
+    if (!outcome_.finite || !(tally.weight > 0)) return engine_.ClearGradients();
+    MUSTER_ASSIGN_OR_RETURN(outcome_.finite, engine_.Apply({updates_ + 1, order.lr, tally.weight}));
+    updates_ += outcome_.finite ? 1 : 0;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<StepOutcome> Pop() override { return outcome_; }
+
+ private:
+  Engine& engine_;
+  Samples& samples_;
+  std::unique_ptr<GradientSum> sum_;
+  Collective* group_ = nullptr;
+  int64_t updates_ = 0;
+  Batch batch_;
+  StepOutcome outcome_;
+};
+
+}  // namespace
+
+std::unique_ptr<StepQueue> MakeHostSteps(Engine& engine, Samples& samples,
+                                         std::unique_ptr<GradientSum> sum) {
+  return std::make_unique<HostSteps>(engine, samples, std::move(sum));
+}
+
+}  // namespace muster

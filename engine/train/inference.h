@@ -1,0 +1,72 @@
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <utility>
+#include <vector>
+
+#include "core/order/ledger.h"
+#include "core/order/step_plan.h"
+#include "core/base/stopwatch.h"
+#include "engine/api/engine.h"
+
+namespace muster {
+
+// The samples that a member scores or predicts.
+inline Range ShareOf(int64_t samples, const Collective& group) {
+  return Range{0, samples}.Part(group.rank(), group.size());
+}
+
+// Applies a model to samples in their order. It keeps its buffers between calls.
+class Inference {
+ public:
+  static constexpr int64_t kBatchRows = 1024;
+
+  explicit Inference(int64_t batch_rows = kBatchRows)
+      : batch_rows_(std::max<int64_t>(1, batch_rows)) {}
+
+  // Calls `visit(batch)` on each stretch of `share`, and returns the ledger of them all.
+  template <typename Visit>
+  absl::StatusOr<Ledger> ForEachBatch(Samples& samples, Range share, const std::stop_token& stop,
+                                      const Visit& visit) {
+    Ledger ledger;
+    samples.Seek({share});
+    for (int64_t begin = share.begin; begin < share.end; begin += batch_rows_) {
+      if (stop.stop_requested()) return absl::CancelledError("stopped");
+      const Stopwatch clock;
+      indexes_.resize(std::min(batch_rows_, share.end - begin));
+      std::iota(indexes_.begin(), indexes_.end(), begin);
+      MUSTER_RETURN_IF_ERROR(samples.Gather(indexes_, batch_));
+      ledger.Add(batch_.ids);
+      MUSTER_RETURN_IF_ERROR(visit(batch_));
+      const std::optional<double> loss = std::exchange(loss_, std::nullopt);
+      if (samples.on_batch) samples.on_batch(batch_.rows(), loss, clock.Seconds());
+    }
+    return ledger;
+  }
+
+  // The same with `visit(batch, outputs)`.
+  template <typename Visit>
+  absl::StatusOr<Ledger> Run(Engine& engine, Samples& samples, Range share,
+                             const std::stop_token& stop, const Visit& visit) {
+    return ForEachBatch(samples, share, stop, [&](const Batch& batch) {
+      MUSTER_RETURN_IF_ERROR(engine.Predict(batch, outputs_));
+      return visit(batch, std::span<const float>(outputs_));
+    });
+  }
+
+  // For a visitor that knows its batch's mean loss.
+  void NoteLoss(double loss) { loss_ = loss; }
+
+ private:
+  int64_t batch_rows_;
+  std::optional<double> loss_;
+  std::vector<int64_t> indexes_;
+  std::vector<float> outputs_;
+  Batch batch_;
+};
+
+}  // namespace muster

@@ -1,0 +1,273 @@
+#include "engine/train/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/order/shards.h"
+#include "core/order/sample_order.h"
+#include "core/data/schema.h"
+#include "engine/train/host_steps.h"
+#include "engine/api/time_account.h"
+
+namespace muster {
+namespace {
+
+absl::Status NotFinite(std::string_view what, int64_t step, std::string_view more = "") {
+  return absl::OutOfRangeError(
+      absl::StrCat("the ", what, " is not finite at step ", step, ". ", more,
+                   "Lower train.optimizer.lr, set train.clip_norm, or scale the data."));
+}
+
+void AppendPass(std::vector<PassRun>& runs, const Ledger& ledger) {
+  if (runs.empty() || runs.back().ledger != ledger) runs.push_back({ledger, 0});
+  ++runs.back().passes;
+}
+
+std::unique_ptr<StepQueue> StepsFor(const FitConfig& config, Engine& engine, Samples& samples) {
+  const StepPlan& plan = config.plan;
+  if (config.reproducible) {
+    return MakeHostSteps(engine, samples, MakeExactSum(engine, plan.batch_size()));
+  }
+  std::unique_ptr<StepQueue> own = engine.MakeSteps(samples, plan.SamplesBefore(plan.steps()));
+  return own != nullptr ? std::move(own) : MakeHostSteps(engine, samples, MakeFloatSum(engine));
+}
+
+}  // namespace
+
+Trainer::Trainer(const FitConfig& config, Parts parts)
+    : config_(config),
+      parts_(parts),
+      schedule_(config.schedule, config.plan),
+      steps_(StepsFor(config, parts.engine, parts.train)) {}
+
+absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token& stop) {
+  const StepPlan& plan = config_.plan;
+  // A member that has just joined has none, and all must make the same calls.
+  kept_scores_.reset();
+  pushed_ = progress_.step;
+  if (done()) return Conclude(group, stop);
+
+  Place place{.share = {0, plan.samples()},
+              .next = plan.BatchOf(progress_.step).begin,
+              .pass = plan.PassOf(progress_.step)};
+  for (int lane = 0; lane < Lanes::kLanes; ++lane) place.lanes[lane] = Owns(lane, group);
+  parts_.train.Seek(place);
+  if (!clock_) clock_.emplace();
+  MUSTER_RETURN_IF_ERROR(steps_->Begin(group, progress_.updates));
+
+  while (!done()) {
+    const bool stopping = stop.stop_requested();
+    if (stopping && whole()) return absl::CancelledError("stopped");
+    catching_up_ = !whole() && (catching_up_ || stopping);
+    const int64_t end = plan.StepsOfEpoch(progress_.epochs).end;
+    // The last group may have made the epoch's steps, but not got to validate.
+    if (progress_.step < end) MUSTER_RETURN_IF_ERROR(Step(group));
+    if (progress_.step == end) MUSTER_RETURN_IF_ERROR(EndEpoch(group, stop));
+    MUSTER_RETURN_IF_ERROR(parts_.observer.BetweenSteps());
+  }
+  return Conclude(group, stop);
+}
+
+bool Trainer::done() const {
+  return progress_.epochs == config_.plan.epochs() ||
+         (config_.early_stopping && progress_.stopping.stale >= config_.early_stopping->patience &&
+          progress_.step == config_.plan.StepsOfEpoch(progress_.epochs).begin);
+}
+
+absl::Status Trainer::Step(const Collective& group) {
+  const int ahead = catching_up_ || schedule_.watches_steps() ? 1 : steps_->depth();
+  const int64_t end =
+      std::min(progress_.step + ahead, config_.plan.StepsOfEpoch(progress_.epochs).end);
+  for (; pushed_ < end; ++pushed_) {
+    absl::Status pushed = PushStep(group);
+    if (pushed.ok()) continue;
+    while (!whole()) MUSTER_RETURN_IF_ERROR(PopStep());
+    return pushed;
+  }
+  return PopStep();
+}
+
+absl::Status Trainer::PushStep(const Collective& group) {
+  TimeAccount::Spend(Activity::kBatching);
+  const StepPlan& plan = config_.plan;
+  const int64_t pass = plan.PassOf(pushed_);
+  const Range batch = plan.BatchOf(pushed_);
+  if (batch.begin == 0) parts_.train.BeginPass(pass);
+
+  const bool dealt = config_.by_lanes || config_.reproducible;
+  const Range span = dealt ? batch : batch.Part(group.rank(), group.size());
+  positions_.clear();
+  for (int64_t position = span.begin; position < span.end; ++position) {
+    if (!dealt || Owns(static_cast<int>(position % Lanes::kLanes), group)) {
+      positions_.push_back(position);
+    }
+  }
+  const SampleOrder order(plan.samples(), config_.shuffle && !config_.by_lanes, config_.seed, pass);
+  indexes_.resize(positions_.size());
+  for (size_t i = 0; i < positions_.size(); ++i) indexes_[i] = order[positions_[i]];
+  return steps_->Push({positions_, indexes_, pass, RateOf(pushed_), progress_.exponent});
+}
+
+absl::Status Trainer::PopStep() {
+  const StepPlan& plan = config_.plan;
+  const int64_t step = progress_.step;
+  MUSTER_ASSIGN_OR_RETURN(const StepOutcome outcome, steps_->Pop());
+  const Tally& tally = outcome.tally;
+  const bool finite = outcome.finite;
+  progress_.updates += finite && tally.weight > 0 ? 1 : 0;
+  if (!finite && !config_.skip_nonfinite) {
+    return NotFinite(std::isfinite(tally.loss) ? "gradient" : "loss", step + 1,
+                     "train.on_nonfinite: skip would skip it. ");
+  }
+
+  // An epoch's sums outlast its record, in case a longer job finds that the epoch was cut short.
+  EpochSums& sums = progress_.epoch;
+  if (step == plan.StepsOfEpoch(progress_.epochs).begin) {
+    sums = {.last_loss = NAN, .passes = std::move(sums.passes)};
+    sums.passes.clear();
+    sums.passes.reserve(1);  // Enough unless a ledger is wrong, so that no later step allocates.
+  }
+  ++sums.batches;
+  sums.samples += tally.ledger.count;
+  sums.lr = RateOf(step);
+  if (finite) {
+    sums.loss += tally.loss;
+    sums.weight += tally.weight;
+    sums.last_loss = tally.loss / tally.weight;
+    schedule_.EndStep(sums.last_loss, progress_.plateau);
+  } else {
+    ++sums.skipped;
+    ++progress_.skipped;
+  }
+  progress_.pass += tally.ledger;
+  if (plan.PassOf(step + 1) != plan.PassOf(step)) {
+    AppendPass(sums.passes, std::exchange(progress_.pass, {}));
+  }
+  progress_.exponent = tally.next_exponent;
+  progress_.step = step + 1;
+  TimeAccount::Spend(Activity::kOther);
+  parts_.observer.OnStep({.step = progress_.step,
+                          .epoch = progress_.epochs + 1,
+                          .samples = tally.ledger.count,
+                          .own_samples = outcome.rows,
+                          .loss = finite ? sums.last_loss : NAN,
+                          .lr = sums.lr,
+                          .seconds = BookTime()});
+  return absl::OkStatus();
+}
+
+absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
+  EpochRecord record{
+      .epoch = progress_.epochs + 1, .sums = progress_.epoch, .workers = group.size()};
+  // A model that gives nothing finite has diverged for good.
+  if (record.sums.skipped == record.sums.batches &&
+      record.sums.batches >= config_.plan.steps_per_pass()) {
+    return NotFinite("loss or gradient", progress_.step,
+                     "Nor was it at any other step of the epoch. ");
+  }
+  if (parts_.validation != nullptr) {
+    MUSTER_ASSIGN_OR_RETURN(record.validation, Validate(group, stop));
+    if (!std::isfinite(record.validation->loss))
+      return NotFinite("validation loss", progress_.step);
+  }
+
+  const double loss = record.validation ? record.validation->loss : record.train_loss();
+  // A short epoch leaves no trace, since a longer job would end it again.
+  const bool whole = record.sums.batches == config_.plan.steps_per_epoch();
+  // The best weights are those of the lowest loss, even if it fell by less than min_delta.
+  const bool best =
+      config_.early_stopping && (progress_.best_epoch == 0 || loss < progress_.best_loss);
+  if (best || !config_.early_stopping) kept_scores_ = record.validation;
+  if (best && whole) {
+    MUSTER_ASSIGN_OR_RETURN(best_weights_, parts_.engine.Export(Slot::kWeights));
+    progress_.best_epoch = record.epoch;
+    progress_.best_loss = loss;
+  }
+  progress_.ends_best = best && !whole;
+  if (whole) {
+    schedule_.EndEpoch(loss, progress_.plateau);
+    if (config_.early_stopping) progress_.stopping.Observe(loss, config_.early_stopping->min_delta);
+  }
+  progress_.epochs = record.epoch;
+  if (done()) record.final_pass = progress_.pass;
+  parts_.observer.OnEpoch(record);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Scores> Trainer::Validate(Collective& group, const std::stop_token& stop) {
+  // A sum over members rounds by their number, so each scores it all if the loss steers training.
+  const bool steers = config_.early_stopping || schedule_.watches_epochs();
+  SoloCollective alone;
+  TimeAccount::Spend(Activity::kValidation);
+  if (clock_) progress_.fit_seconds += clock_->Lap();
+  parts_.observer.OnValidating(true);
+  absl::StatusOr<Scores> scores = parts_.validator->Score(
+      parts_.engine, *parts_.validation, config_.reproducible && steers ? alone : group, stop);
+  parts_.observer.OnValidating(false);
+  TimeAccount::Spend(Activity::kOther);
+  if (clock_) progress_.validate_seconds += clock_->Lap();
+  return scores;
+}
+
+absl::StatusOr<FitResult> Trainer::Conclude(Collective& group, const std::stop_token& stop) {
+  if (progress_.best_epoch > 0 && !progress_.ends_best && last_weights_.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(last_weights_, parts_.engine.Export(Slot::kWeights));
+    MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, best_weights_));
+  }
+  FitResult result{.validation = kept_scores_};
+  // A bad update shows in the next step's loss, but the last has no next.
+  MUSTER_ASSIGN_OR_RETURN(result.weights, parts_.engine.Export(Slot::kWeights));
+  for (const NamedTensor& tensor : result.weights) {
+    if (!std::ranges::all_of(tensor.values, FitsFloat)) return NotFinite("update", progress_.step);
+  }
+  if (parts_.validation != nullptr && !result.validation) {
+    clock_.emplace();
+    MUSTER_ASSIGN_OR_RETURN(result.validation, Validate(group, stop));
+  }
+  return result;
+}
+
+bool Trainer::Owns(int lane, const Collective& group) const {
+  const int unit = config_.reproducible ? lane % MicroBatches(config_.plan.batch_size()) : lane;
+  return Lanes::OwnerOf(unit, group.size()) == group.rank();
+}
+
+double Trainer::BookTime() {
+  const double seconds = clock_ ? clock_->Lap() : 0;
+  progress_.epoch.seconds += seconds;
+  progress_.fit_seconds += seconds;
+  return seconds;
+}
+
+absl::StatusOr<FitState> Trainer::Export() const {
+  FitState state{.progress = progress_, .weights = last_weights_, .best_weights = best_weights_};
+  if (state.weights.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(state.weights, parts_.engine.Export(Slot::kWeights));
+  }
+  MUSTER_ASSIGN_OR_RETURN(state.first_moment, parts_.engine.Export(Slot::kFirstMoment));
+  MUSTER_ASSIGN_OR_RETURN(state.second_moment, parts_.engine.Export(Slot::kSecondMoment));
+  return state;
+}
+
+absl::Status Trainer::Import(FitState state) {
+  MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, state.weights));
+  MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kFirstMoment, state.first_moment));
+  MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kSecondMoment, state.second_moment));
+  progress_ = std::move(state.progress);
+  pushed_ = progress_.step;
+  progress_.epochs = std::min(progress_.epochs, config_.plan.EpochsEndedBy(progress_.step));
+  progress_.ends_best = progress_.ends_best && progress_.epochs == config_.plan.epochs();
+  best_weights_ = std::move(state.best_weights);
+  if (!config_.early_stopping) {
+    progress_.best_epoch = 0;
+    progress_.ends_best = false;
+    progress_.stopping = {};
+    best_weights_.clear();
+  }
+  last_weights_.clear();
+  clock_.reset();
+  return absl::OkStatus();
+}
+
+}  // namespace muster

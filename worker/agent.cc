@@ -1,0 +1,212 @@
+#include "worker/agent.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <future>
+#include <utility>
+
+#include "core/base/stopwatch.h"
+#include "core/base/exit_codes.h"
+#include "core/rpc/tls_advice.h"
+#include "worker/link/local_address.h"
+#include "worker/job/member.h"
+
+namespace muster {
+namespace {
+
+constexpr absl::Duration kRetryPause = absl::Milliseconds(100);
+// For a member to leave a seat that has ended. Heartbeats go on between the short waits.
+constexpr double kStopLimitSeconds = 3;
+constexpr double kDeviceStopLimitSeconds = 15;
+constexpr std::chrono::milliseconds kStopWait(200);
+// A worker that is told to stop gives up on a coordinator that does not answer in this time.
+constexpr absl::Duration kLeavingTimeout = absl::Seconds(2);
+
+// A job must never wait for a member that has quietly given up. If this process ends instead, by an
+// exception too, the coordinator sees the worker go.
+void RunMemberOrExit(const MemberContext& context, const v1::Assignment& assignment) noexcept {
+  const absl::Status reported = RunMember(context, assignment);
+  if (reported.ok()) return;
+  context.log.Error(absl::StrCat("ending this process: ", reported.message()));
+  _exit(kExitJobFailed);
+}
+
+// A seat, and the thread that fills it.
+struct Sitting {
+  Log log;
+  Orders orders;
+  std::optional<Stopwatch> ended;
+  std::future<void> member;
+};
+
+class LinkAgent : public Agent {
+ public:
+  LinkAgent(AgentOptions options, BlockCache cache)
+      : options_(std::move(options)),
+        cache_(std::move(cache)),
+        client_(std::make_shared<WorkerClient>(options_.coordinator)),
+        usage_(options_.accelerator.get()) {}
+
+  void Serve(const std::string& metrics, const std::stop_token& stop) override {
+    while (true) {
+      const bool leaving = stop.stop_requested();
+      const bool registered = !registration_.worker().empty();
+      if (leaving && !registered) break;
+      const absl::Status status = registered ? Heartbeat(leaving) : Register(metrics, stop);
+      if (status.ok()) continue;
+      if (leaving) break;
+      connected_ = false;
+      if (absl::IsUnauthenticated(status) || absl::IsFailedPrecondition(status)) {
+        log_.Error(absl::StrCat("the coordinator at ", options_.coordinator.address,
+                                " refused: ", status.message()));
+        _exit(kExitUnreachable);
+      }
+      if (ForgetsRegistration(status)) continue;
+      if (!stop.stop_requested() && std::exchange(trouble_, status.code()) != status.code()) {
+        log_.Warning(absl::StrCat("cannot reach the coordinator at ", options_.coordinator.address,
+                                  ", and will keep trying: ", status.message(), ".",
+                                  TlsAdvice(options_.coordinator, status.message())));
+      }
+      Pause(kRetryPause, stop);
+    }
+    while (!LeaveSeat()) {
+    }
+    log_.Info("stopped");
+  }
+
+  std::vector<Metric> CollectMetrics() const override {
+    const auto metric = [](const char* name, const char* help, const auto& value) {
+      return Metric{name, help, {{.value = static_cast<double>(value.load())}}};
+    };
+    std::vector<Metric> all = usage_.CollectMetrics();
+    all.insert(
+        all.begin(),
+        {metric("muster_worker_connected", "1 while the coordinator answers.", connected_),
+         metric("muster_worker_busy", "1 while the worker holds a job.", busy_),
+         metric("muster_worker_steps_total", "Steps taken part in.", totals_.steps),
+         metric("muster_worker_samples_total", "Samples that this worker has trained on.",
+                totals_.samples),
+         metric("muster_worker_data_wait_seconds_total", "Time that training waited for data.",
+                totals_.data_wait_seconds),
+         metric("muster_worker_fetched_bytes_total",
+                "Bytes of datasets fetched from the coordinator.", client_->fetched_bytes())});
+    return all;
+  }
+
+ private:
+  // Leaves the seat and the registration, if this failure shows that they are void.
+  bool ForgetsRegistration(const absl::Status& failure) {
+    const bool moved = absl::IsUnavailable(failure) && client_->TransportHasChanged();
+    if (!moved && !absl::IsNotFound(failure)) return false;
+    log_.Warning(moved ? "the coordinator has turned TLS on or off; registering again"
+                       : "the coordinator does not know this worker any more; registering again");
+    while (!LeaveSeat()) {
+    }
+    if (moved) client_->Disconnect();
+    registration_.Clear();
+    return true;
+  }
+
+  absl::Status Register(const std::string& metrics, const std::stop_token& stop) {
+    v1::RegisterRequest request;
+    request.set_host(options_.host);
+    request.set_device(options_.device);
+    request.set_threads(options_.threads);
+    request.set_supervisor(options_.supervisor);
+    request.set_last_exit(options_.last_exit);
+    // Without the route, the address is not known yet.
+    const absl::StatusOr<std::string> reachable =
+        AsOthersReach(metrics, options_.coordinator.address);
+    if (!reachable.ok()) return absl::UnavailableError(reachable.status().message());
+    request.set_metrics_address(*reachable);
+    MUSTER_ASSIGN_OR_RETURN(registration_, client_->Register(request, stop));
+    options_.last_exit.clear();
+    log_ = Log().Worker(registration_.worker());
+    log_.Info(
+        absl::StrCat("registered with ", options_.coordinator.address, " from process ", getpid()));
+    connected_ = true;
+    return absl::OkStatus();
+  }
+
+  // It is never cut short, which the coordinator would take for a death.
+  absl::Status Heartbeat(bool leaving) {
+    v1::HeartbeatRequest request = sitting_ ? sitting_->orders.Standing() : v1::HeartbeatRequest();
+    request.set_token(registration_.token());
+    request.set_leaving(leaving);
+    *request.mutable_usage() = usage_.latest();
+    MUSTER_ASSIGN_OR_RETURN(
+        const v1::HeartbeatResponse response,
+        leaving ? client_->Heartbeat(request, kLeavingTimeout) : client_->Heartbeat(request));
+    if (std::exchange(trouble_, absl::StatusCode::kOk) != absl::StatusCode::kOk) {
+      log_.Info("the coordinator answers");
+    }
+    connected_ = true;
+    const v1::Assignment& assignment = response.assignment();
+    if (SameSeat(assignment.seat(), request.seat())) return absl::OkStatus();
+    if (assignment.seat().id() == request.seat().id()) {
+      sitting_->orders.Give(assignment);
+    } else if (LeaveSeat() && response.has_assignment()) {
+      TakeSeat(assignment);
+    }
+    return absl::OkStatus();
+  }
+
+  void TakeSeat(const v1::Assignment& assignment) {
+    sitting_ = std::make_unique<Sitting>();
+    sitting_->log = Log().Job(assignment.seat().job_id()).Worker(registration_.worker());
+    sitting_->log.Info("loading the job");
+    sitting_->orders.Give(assignment);
+    busy_ = true;
+    sitting_->member = std::async(
+        std::launch::async, RunMemberOrExit,
+        MemberContext{options_, client_, cache_, totals_, usage_, sitting_->orders, sitting_->log},
+        assignment);
+  }
+
+  // Returns false if the member has yet to stop.
+  bool LeaveSeat() {
+    if (sitting_ == nullptr) return true;
+    sitting_->orders.End();
+    const Stopwatch ended = sitting_->ended.value_or(Stopwatch());
+    sitting_->ended = ended;
+    if (sitting_->member.wait_for(kStopWait) == std::future_status::timeout) {
+      if (ended.Seconds() < (options_.accelerator ? kDeviceStopLimitSeconds : kStopLimitSeconds))
+        return false;
+      sitting_->log.Error("the job does not stop; ending this process");
+      _exit(kExitJobFailed);
+    }
+    sitting_->log.Info(absl::StrCat("left the job at step ", sitting_->orders.step.load()));
+    sitting_.reset();
+    if (options_.accelerator != nullptr && !options_.accelerator->Tidy()) {
+      log_.Error("the device has failed; ending this process");
+      _exit(kExitJobFailed);
+    }
+    busy_ = false;
+    return true;
+  }
+
+  AgentOptions options_;
+  BlockCache cache_;
+  const std::shared_ptr<WorkerClient> client_;
+  Totals totals_;
+  UsageWatch usage_;
+  std::atomic<bool> connected_;
+  std::atomic<bool> busy_;
+
+  // Only Serve's thread touches the rest.
+  Log log_;
+  absl::StatusCode trouble_ = absl::StatusCode::kOk;  // Logged once, not at every retry.
+  v1::RegisterResponse registration_;
+  std::unique_ptr<Sitting> sitting_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(const AgentOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(BlockCache cache,
+                          BlockCache::Open(options.cache_dir, options.cache_bytes));
+  return std::make_unique<LinkAgent>(options, std::move(cache));
+}
+
+}  // namespace muster

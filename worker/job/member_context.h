@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "core/base/logging.h"
+#include "worker/job/agent_options.h"
+#include "worker/link/block_cache.h"
+#include "worker/link/orders.h"
+#include "worker/link/worker_client.h"
+#include "worker/meters/usage_watch.h"
+
+namespace muster {
+
+// Written by the training thread, and read by any.
+struct Totals {
+  std::atomic<int64_t> steps;
+  std::atomic<int64_t> samples;
+  std::atomic<double> data_wait_seconds;
+};
+
+// What a member borrows from its worker.
+struct MemberContext {
+  const AgentOptions& options;
+  std::shared_ptr<WorkerClient> client;
+  BlockCache& cache;
+  Totals& totals;
+  const UsageWatch& usage;
+  Orders& orders;
+  Log log;
+
+  absl::Status Report(const v1::Seat& seat, v1::ReportRequest report,
+                      const std::stop_token& stop) const {
+    *report.mutable_seat() = seat;
+    return client->Report(report, stop);
+  }
+
+  void Probe(std::string_view point) const {
+    if (options.hooks.probe) options.hooks.probe(point);
+  }
+};
+
+}  // namespace muster

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "muster/v1/worker_service.pb.h"
+#include "engine/train/trainer.h"
+#include "worker/job/job_config.h"
+#include "worker/link/split_reader.h"
+
+namespace muster {
+
+// All of a job that depends on its kind of samples and model: rows of a table, or windows of
+// series.
+class Task {
+ public:
+  // A task borrows all of these.
+  struct Parts {
+    const v1::JobPlan& plan;
+    const JobConfig& config;
+    const SplitReader& reader;
+    SamplesDecorator decorate;  // May be empty.
+
+    std::unique_ptr<Samples> Decorated(std::unique_ptr<Samples> samples) const {
+      return decorate ? decorate(std::move(samples)) : std::move(samples);
+    }
+  };
+
+  // One generation's members, and what ends work with them.
+  struct Peers {
+    Collective& group;
+    std::stop_token stop;
+  };
+
+  // A split that is not trained on. It must not outlive its task.
+  class HeldOut {
+   public:
+    // Takes the next of this member's predictions.
+    using Send = std::function<absl::Status(const v1::Predictions&)>;
+
+    virtual ~HeldOut() = default;
+
+    virtual Samples& samples() = 0;
+    // All the scores that the model has. `quick` are its validator's, of the same weights.
+    virtual absl::StatusOr<Scores> Complete(Scores quick, const Peers& peers) = 0;
+    // Adds the forecasts that `scores`, from Complete, have to show.
+    virtual void Preview(const Scores& /*scores*/, v1::Stage /*stage*/,
+                         v1::MemberResult& /*result*/) const {}
+    // Predicts this member's share, and returns its ledger.
+    virtual absl::StatusOr<Ledger> Predict(const Send& send, const Peers& peers) = 0;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Task>> ForTable(Parts parts);
+  static absl::StatusOr<std::unique_ptr<Task>> ForSeries(Parts parts);
+  static absl::StatusOr<std::unique_ptr<Task>> For(Parts parts) {
+    return (parts.plan.schema().has_series() ? ForSeries : ForTable)(std::move(parts));
+  }
+
+  virtual ~Task() = default;
+
+  // The plan's, with any classes that a user's model has and the data lacks.
+  virtual const v1::Schema& schema() const = 0;
+  virtual Engine& engine() = 0;
+  virtual Validator& validator() = 0;
+
+  // The samples must not outlive the task.
+  virtual absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& fit) = 0;
+  virtual absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) = 0;
+
+  // The bytes of model.pt, or none if the model has no such form.
+  virtual absl::StatusOr<std::string> Script(const Tensors& weights) const = 0;
+};
+
+// Predictions are sent once they have this many values.
+inline constexpr int kValuesPerPart = 1 << 20;
+
+}  // namespace muster
