@@ -40,11 +40,11 @@ absl::Status Time(const char* name, const EngineConfigOf<Model>& config, int64_t
 absl::Status Run(const std::string& name) {
   MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, OpenDevice(name));
   const Notify notify = [](const std::string& notice) { std::cerr << notice << "\n"; };
-  const ModelConfig covertype{.inputs = {.numbers = 10, .one_hot_columns = 2, .one_hot_slots = 44},
+  const MlpConfig covertype{.inputs = {.numbers = 10, .one_hot_columns = 2, .one_hot_slots = 44},
                               .hidden = {256, 256},
                               .outputs = 7,
                               .loss = Loss::kCrossEntropy};
-  const RecurrentModel deepar{.inputs = 48,
+  const RecurrentConfig deepar{.inputs = 48,
                               .hidden = 40,
                               .layers = 2,
                               .dropout = 0.1F,

@@ -131,7 +131,7 @@ class LinkAgent : public Agent {
 
   // It is never cut short, which the coordinator would take for a death.
   absl::Status Heartbeat(bool leaving) {
-    v1::HeartbeatRequest request = sitting_ ? sitting_->orders.Standing() : v1::HeartbeatRequest();
+    v1::HeartbeatRequest request = sitting_ ? sitting_->orders.Heartbeat() : v1::HeartbeatRequest();
     request.set_token(registration_.token());
     request.set_leaving(leaving);
     *request.mutable_usage() = usage_.latest();

@@ -107,7 +107,7 @@ struct Cluster::Link {
   // Gives up on an address that does not answer long before a call's own timeout would.
   absl::Status Reach() {
     std::call_once(connecting, [this] {
-      const absl::StatusOr<Endpoint> settled = SettleTransport(endpoint, kConnectTimeout);
+      const absl::StatusOr<Endpoint> settled = NegotiateTransport(endpoint, kConnectTimeout);
       if (settled.ok()) return Use(*settled);
       unconnected = absl::IsUnavailable(settled.status()) ? Unreachable(CauseOf(settled.status()))
                                                           : Refused(settled.status());

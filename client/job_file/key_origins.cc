@@ -27,10 +27,10 @@ absl::Status KeyOrigins::Locate(const absl::Status& status) const {
   if (!absl::IsInvalidArgument(status)) return status;
   const std::string_view key = status.message().substr(0, status.message().find(':'));
   if (FlagOf(key) == key) return Invalid("--set ", status.message());
-  return Place(key, status.message());
+  return ErrorAt(key, status.message());
 }
 
-absl::Status KeyOrigins::Place(std::string_view key, std::string_view message) const {
+absl::Status KeyOrigins::ErrorAt(std::string_view key, std::string_view message) const {
   const std::string where = Where(key);
   return Invalid(where, where.empty() ? "" : ": ", message);
 }

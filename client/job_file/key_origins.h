@@ -29,7 +29,7 @@ class KeyOrigins {
   // Puts the place before an error that begins with a key, as the coordinator's do.
   absl::Status Locate(const absl::Status& status) const;
   // The same for any message about `key`.
-  absl::Status Place(std::string_view key, std::string_view message) const;
+  absl::Status ErrorAt(std::string_view key, std::string_view message) const;
 
  private:
   std::string file_;

@@ -108,7 +108,7 @@ absl::Status YamlReader::Mismatch(const std::string& key, std::string_view expec
   std::string got = node.IsScalar() ? absl::StrCat("\"", node.Scalar(), "\"") : "nothing";
   if (node.IsSequence()) got = node.size() == 0 ? "an empty list" : "a list";
   if (node.IsMap()) got = "a map";
-  return origins_.Place(
+  return origins_.ErrorAt(
       key, absl::StrCat(key, key.empty() ? "" : ": ", "expected ", expected, ", but got ", got));
 }
 
@@ -123,10 +123,10 @@ absl::Status YamlReader::ForEachEntry(
     const std::string path = key.empty() ? name : absl::StrCat(key, ".", name);
     if (!entry.first.Mark().is_null()) origins_.NoteLine(path, entry.first.Mark().line + 1);
     if (std::ranges::count(names, name) == 0) {
-      return origins_.Place(path, absl::StrCat("unknown key \"", path, "\"", Suggest(name, names)));
+      return origins_.ErrorAt(path, absl::StrCat("unknown key \"", path, "\"", Suggest(name, names)));
     }
     if (!seen.insert(name).second) {
-      return origins_.Place(path, absl::StrCat("\"", path, "\" is given twice"));
+      return origins_.ErrorAt(path, absl::StrCat("\"", path, "\" is given twice"));
     }
     if (!entry.second.IsNull()) MUSTER_RETURN_IF_ERROR(visit(name, path, entry.second));
   }
@@ -186,7 +186,7 @@ absl::Status YamlReader::ReadMap(const std::string& key, const YAML::Node& node,
     MUSTER_RETURN_IF_ERROR(ReadScalar(key, entry.first, pair, field->message_type()->map_key()));
     MUSTER_RETURN_IF_ERROR(ReadScalar(key, entry.second, pair, field->message_type()->map_value()));
     if (!seen.insert(entry.first.Scalar()).second) {
-      return origins_.Place(key, absl::StrCat(key, ": lists \"", entry.first.Scalar(), "\" twice"));
+      return origins_.ErrorAt(key, absl::StrCat(key, ": lists \"", entry.first.Scalar(), "\" twice"));
     }
   }
   return absl::OkStatus();

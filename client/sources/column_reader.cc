@@ -119,7 +119,7 @@ absl::Status ColumnReader::Read(ColumnValues& out) {
 
 absl::Status ColumnReader::ReadCells(ColumnValues& out) {
   MUSTER_RETURN_IF_ERROR(table_->Cells(place_, cells_));
-  if (column_.type == ColumnType::kNone || lone_word_) MUSTER_RETURN_IF_ERROR(Settle());
+  if (column_.type == ColumnType::kNone || lone_word_) MUSTER_RETURN_IF_ERROR(DecideType());
   if (column_.type == ColumnType::kNone) return absl::OkStatus();
   if (column_.type == ColumnType::kText) return ReadTexts(out.texts);
   if (column_.type == ColumnType::kTime) return ReadTimes(out.numbers);
@@ -137,7 +137,7 @@ absl::Status ColumnReader::LeaveInDoubt(const absl::Status& doubt, std::vector<d
   return absl::OkStatus();
 }
 
-absl::Status ColumnReader::Settle() {
+absl::Status ColumnReader::DecideType() {
   constexpr size_t kFewValues = 5;
   std::vector<std::string_view> present;
   std::ranges::copy_if(cells_, std::back_inserter(present), [this](std::string_view cell) {

@@ -65,7 +65,7 @@ class ColumnReader {
  private:
   bool IsMissing(std::string_view cell, bool in_text) const;
   bool HoldsLabels() const { return hint_ == ColumnHint::kLabels || hint_ == ColumnHint::kClasses; }
-  absl::Status Settle();
+  absl::Status DecideType();
   bool KeepsApart(double number, std::string_view cell);
   bool AreSoundLabels();
   absl::Status CheckLabels(std::span<const double> numbers);

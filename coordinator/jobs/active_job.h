@@ -32,15 +32,15 @@ struct ActiveJob {
   };
 
   // What has gone wrong with its workers.
-  struct Troubles {
+  struct FailureHistory {
     std::map<uint64_t, std::string> losses;  // By token, until the seat is given up.
     absl::Duration silence;                  // The longest of theirs.
     std::set<uint64_t> supervisors;          // Of the workers lost without progress.
     std::string crash;                       // How the last of their processes ended.
     int stuck = 0;                           // Generations running that ended stuck.
     int64_t stuck_step = 0;
-    std::map<uint64_t, absl::Duration> shunned;  // By token, and for how much longer.
-    absl::Duration shun_time;
+    std::map<uint64_t, absl::Duration> quarantined;  // By token, and for how much longer.
+    absl::Duration quarantine_time;
     std::vector<std::string> warnings;  // The last few that were given.
   };
 
@@ -50,7 +50,7 @@ struct ActiveJob {
   // None of the rest is stored.
   int64_t step = 0;  // From heartbeats.
   Generation generation;
-  Troubles troubles;
+  FailureHistory failures;
 
   const v1::Job& job() const { return stored.job(); }
   int64_t latest_step() const { return std::max(step, job().step()); }
@@ -65,7 +65,7 @@ struct ActiveJob {
     return workers;
   }
   int floor() const {
-    return tries() ? stored.seats_size() : std::max(1, resources().workers().floor());
+    return probing() ? stored.seats_size() : std::max(1, resources().workers().floor());
   }
 
   // Empty until it is settled.
@@ -77,11 +77,11 @@ struct ActiveJob {
     return resources().has_device() ? resources().device() : std::string(kCpu);
   }
   // Whether its workers are timing their devices. The first to report settles it.
-  bool tries() const { return !stored.seats().empty() && device().empty(); }
+  bool probing() const { return !stored.seats().empty() && device().empty(); }
 
   // Once training is over, a new member would only make the others score the model again.
   bool MayGrow() const {
-    return trains() && !tries() && job().epoch() < job().epochs() && generation.results.empty() &&
+    return trains() && !probing() && job().epoch() < job().epochs() && generation.results.empty() &&
            generation.saver == 0;
   }
 

@@ -27,15 +27,15 @@ absl::Status Compare(std::string_view what, const v1::Ledger& reported, const Le
   return absl::OkStatus();
 }
 
-// Adds the samples of a window that come before the place `end` in its lane.
-void AddWindow(const Dataset& dataset, const Selection& rows, const Lanes::Window& window,
+// Adds the samples of a buffer that come before the place `end` in its shard.
+void AddBuffer(const Dataset& dataset, const Selection& rows, const Shards::ShuffleBuffer& buffer,
                int64_t end, Ledger& ledger) {
-  const Permutation places = window.Places();
+  const Permutation places = buffer.Shuffle();
   int64_t index = 0;
-  for (const Lanes::Piece& piece : window.pieces) {
+  for (const Shards::Piece& piece : buffer.pieces) {
     const std::vector<uint64_t> ids = rows.Members(dataset.RowsOf(piece.run));
     for (int64_t i = piece.samples.begin; i < piece.samples.end; ++i, ++index) {
-      if (window.offsets.end <= end || window.offsets.begin + places(index) < end)
+      if (buffer.offsets.end <= end || buffer.offsets.begin + places(index) < end)
         ledger.Add(ids[i]);
     }
   }
@@ -55,11 +55,11 @@ absl::StatusOr<Ledger> PartialPass(const v1::JobPlan& plan, const FetchBlob& fet
       ledger.Add(std::span(ids).first(std::min(std::ssize(ids), count - ledger.count)));
     }
   } else if (plan.train().streamed()) {
-    const Lanes lanes(dataset.RunSizes(rows), seed);
-    for (int lane = 0; lane < Lanes::kLanes; ++lane) {
-      const int64_t end = Lanes::Before(count, lane);
-      for (const Lanes::Window& window : lanes.Windows(pass, lane)) {
-        if (window.offsets.begin < end) AddWindow(dataset, rows, window, end, ledger);
+    const Shards shards(dataset.RunSizes(rows), seed);
+    for (int shard = 0; shard < Shards::kShards; ++shard) {
+      const int64_t end = Shards::Before(count, shard);
+      for (const Shards::ShuffleBuffer& buffer : shards.Buffers(pass, shard)) {
+        if (buffer.offsets.begin < end) AddBuffer(dataset, rows, buffer, end, ledger);
       }
     }
   } else {
@@ -150,11 +150,11 @@ Audited AuditReport(const v1::JobPlan& plan, const FetchBlob& fetch,
         record.stats().epoch() == ++published
             ? AuditEpoch(plan, fetch, record)
             : absl::DataLossError(absl::StrCat("the record of epoch ", published, " is missing"));
-    audited.verdict = stats.status();
+    audited.status = stats.status();
     if (!stats.ok()) return audited;
     audited.epochs.push_back(*std::move(stats));
   }
-  if (report.has_result()) audited.verdict = AuditResult(plan, fetch, report.result(), published);
+  if (report.has_result()) audited.status = AuditResult(plan, fetch, report.result(), published);
   return audited;
 }
 

@@ -14,7 +14,7 @@ namespace muster {
 // The epochs of a report that pass their audit, up to the first that does not.
 struct Audited {
   std::vector<v1::EpochStats> epochs;
-  absl::Status verdict;
+  absl::Status status;
 };
 
 // Skips the epochs up to `published`.

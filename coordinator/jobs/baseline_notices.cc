@@ -7,7 +7,7 @@
 
 namespace muster {
 
-std::vector<std::string> LossesToBaselines(const v1::Finished& finished) {
+std::vector<std::string> BaselineNotices(const v1::Finished& finished) {
   std::vector<std::string> notices;
   for (const auto& [part, scores] :
        {std::pair("validation", &finished.validation()), std::pair("test", &finished.test())}) {

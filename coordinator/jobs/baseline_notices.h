@@ -8,6 +8,6 @@
 namespace muster {
 
 // A notice for each backtest in which the model did worse than a forecast that needs none.
-std::vector<std::string> LossesToBaselines(const v1::Finished& finished);
+std::vector<std::string> BaselineNotices(const v1::Finished& finished);
 
 }  // namespace muster

@@ -254,7 +254,7 @@ absl::Status JobTable::Wait(ActiveJob& job, const std::string& reason, int ahead
 
 absl::Status JobTable::Warn(ActiveJob& job, const std::string& notice) {
   constexpr size_t kRemembered = 16;
-  std::vector<std::string>& given = job.troubles.warnings;
+  std::vector<std::string>& given = job.failures.warnings;
   if (std::ranges::count(given, notice) > 0) return absl::OkStatus();
   v1::Event event;
   event.mutable_notice()->set_message(notice);
@@ -278,7 +278,7 @@ absl::Status JobTable::Seat(ActiveJob& job, const Seating& seating) {
   if (!seating.regroups && !seating.seats.empty()) return Commit(job, std::move(next), {});
 
   if (!next.has_change()) {
-    next.mutable_change()->set_time(UnixSeconds() - absl::ToDoubleSeconds(job.troubles.silence));
+    next.mutable_change()->set_time(UnixSeconds() - absl::ToDoubleSeconds(job.failures.silence));
   }
   auto& reasons = *next.mutable_change()->mutable_reasons();
   for (const std::string& reason : seating.reasons) {
@@ -306,15 +306,15 @@ absl::Status JobTable::Seat(ActiveJob& job, const Seating& seating) {
   return Commit(job, std::move(next), std::move(events));
 }
 
-absl::Status JobTable::Place(ActiveJob& job, v1::Placed placed, const Placing& placing) {
+absl::Status JobTable::RecordPlacement(ActiveJob& job, v1::Placed placed, const PlacementChange& change) {
   v1::StoredJob next = job.stored;
   std::vector<v1::Event> events;
-  if (placing.announces) {
+  if (change.announces) {
     *events.emplace_back().mutable_placed() = placed;
     next.set_timings_told(placed.timings_size());
   }
-  if (placing.notice) AppendNotices(std::vector{*placing.notice}, events);
-  if (placing.unseats) next.clear_seats();
+  if (change.notice) AppendNotices(std::vector{*change.notice}, events);
+  if (change.unseats) next.clear_seats();
   *next.mutable_placed() = std::move(placed);
   // The usual choice of the CPU has nothing to say, and is stored with the seats that follow it.
   if (events.empty() && next.placed().timings().empty()) {
@@ -324,7 +324,7 @@ absl::Status JobTable::Place(ActiveJob& job, v1::Placed placed, const Placing& p
   return Commit(job, std::move(next), std::move(events));
 }
 
-absl::Status JobTable::Settle(ActiveJob& job, const v1::Settled& settled) {
+absl::Status JobTable::RecordRegroup(ActiveJob& job, const v1::Settled& settled) {
   if (!job.stored.has_change() || settled.generation() != job.job().generation()) {
     return absl::OkStatus();
   }
@@ -439,7 +439,7 @@ absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
   for (const v1::Preview& preview : result.previews()) {
     *events.emplace_back().mutable_preview() = preview;
   }
-  AppendNotices(LossesToBaselines(finished), events);
+  AppendNotices(BaselineNotices(finished), events);
   if (finished.has_dropped_records()) {
     events.emplace_back().mutable_notice()->set_message(absl::StrCat(
         "workers dropped ", Count(finished.dropped_records(), "step or device record"),

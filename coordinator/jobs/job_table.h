@@ -30,7 +30,7 @@ class JobTable {
   };
 
   // What goes with a change of a job's timings or choices.
-  struct Placing {
+  struct PlacementChange {
     bool announces = false;
     bool unseats = false;
     std::optional<std::string> notice;
@@ -63,9 +63,9 @@ class JobTable {
   // Gives a notice, unless it is among the last few.
   absl::Status Warn(ActiveJob& job, const std::string& notice);
   absl::Status Seat(ActiveJob& job, const Seating& seating);
-  absl::Status Place(ActiveJob& job, v1::Placed placed, const Placing& placing);
+  absl::Status RecordPlacement(ActiveJob& job, v1::Placed placed, const PlacementChange& change);
   // Reports the last change of members, now that they are at work.
-  absl::Status Settle(ActiveJob& job, const v1::Settled& settled);
+  absl::Status RecordRegroup(ActiveJob& job, const v1::Settled& settled);
   // `start` is empty for step 0. The job forgets its checkpoints after that, which are damaged.
   absl::Status BeginAttempt(ActiveJob& job, const v1::Checkpoint& start);
   // `epochs` are those of `report` that are new and audited.
@@ -83,7 +83,7 @@ class JobTable {
   absl::StatusOr<absl::flat_hash_set<std::string>> Uses();
 
  private:
-  // Every change to an active job passes through here, but for a choice in Place that has nothing
+  // Every change to an active job passes through here, but for a choice in RecordPlacement that has nothing
   // to say, which is stored with the next.
   absl::Status Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1::Event> events,
                       const StateStore::Submission* submission = nullptr,

@@ -63,12 +63,12 @@ class Planner {
     plan_.set_kind(kind);
     MUSTER_RETURN_IF_ERROR(CheckKind(request));
     if (request.has_model()) {
-      MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_spec(), ResolveUse(request.spec(), request.model()));
+      MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_spec(), ResolveInferenceSpec(request.spec(), request.model()));
       *plan_.mutable_schema() = request.model().schema();
       plan_.set_weights(request.model().weights());
       schema_ = FromMessage(plan_.schema());
     } else if (request.has_init()) {
-      MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_spec(), ResolveHeir(request.spec(), request.init()));
+      MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_spec(), ResolveFineTuneSpec(request.spec(), request.init()));
       *plan_.mutable_schema() = request.init().schema();
       plan_.set_weights(request.init().weights());
       if (saved == nullptr) NoteRules();
@@ -329,11 +329,11 @@ absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request
   const std::vector<std::string> columns(request.columns().begin(), request.columns().end());
   v1::CheckJobResponse response;
   if (request.has_model()) {
-    MUSTER_RETURN_IF_ERROR(ResolveUse(request.spec(), request.model()).status());
+    MUSTER_RETURN_IF_ERROR(ResolveInferenceSpec(request.spec(), request.model()).status());
     return response;
   }
   MUSTER_ASSIGN_OR_RETURN(const v1::JobSpec spec, request.has_init()
-                                                      ? ResolveHeir(request.spec(), request.init())
+                                                      ? ResolveFineTuneSpec(request.spec(), request.init())
                                                       : ResolveSpec(request.spec()));
   if (spec.data().has_task()) response.set_task(spec.data().task());
   if (columns.empty()) return response;

@@ -38,7 +38,7 @@ absl::StatusOr<Demand> Scheduler::DemandOf(ActiveJob& job, std::span<Roster::Wor
        ByWorth({job.stored.seats().begin(), job.stored.seats().end()})) {
     add(seat.token(), demand.held);
   }
-  for (const auto& [token, left] : job.troubles.shunned) add(token, demand.shuns);
+  for (const auto& [token, left] : job.failures.quarantined) add(token, demand.quarantined);
 
   const auto held = static_cast<int>(demand.held.size());
   if (held == 0) {
@@ -63,7 +63,7 @@ absl::Status Scheduler::Place() {
   for (Roster::Worker& worker : roster_.workers()) {
     workers.push_back(&worker);
     offers.push_back(
-        {worker.registration.threads(), !worker.standing.leaving(), worker.registration.device()});
+        {worker.registration.threads(), !worker.heartbeat.leaving(), worker.registration.device()});
   }
   std::vector<ActiveJob*> jobs;
   std::vector<Demand> demands;
@@ -95,7 +95,7 @@ absl::Status Scheduler::Place() {
 absl::StatusOr<int> Scheduler::Tune(ActiveJob& job, int available) {
   const int members = CountMembers(job.stored.seats());
   v1::Placed placed = job.stored.placed();
-  if (job.tries() || FindTiming(placed, placed.device(), members) == nullptr) {
+  if (job.probing() || FindTiming(placed, placed.device(), members) == nullptr) {
     return job.stored.seats_size();
   }
   const WorkerChoice choice = ChooseWorkers(placed, available, job.job().steps() - job.step);
@@ -104,13 +104,13 @@ absl::StatusOr<int> Scheduler::Tune(ActiveJob& job, int available) {
   if (news && !choice.reason.empty() && available > 1) {
     placed.set_workers(choice.workers);
     placed.set_reason(choice.reason);
-    MUSTER_RETURN_IF_ERROR(jobs_.Place(job, std::move(placed), {.announces = true}));
+    MUSTER_RETURN_IF_ERROR(jobs_.RecordPlacement(job, std::move(placed), {.announces = true}));
   }
   return choice.workers;
 }
 
 absl::Status Scheduler::TakeTimed(ActiveJob& job, const v1::Timed& timed) {
-  if (timed.generation() != job.job().generation() || job.tries()) return absl::OkStatus();
+  if (timed.generation() != job.job().generation() || job.probing()) return absl::OkStatus();
   v1::Placed placed = job.stored.placed();
   placed.set_device(job.device());
   if (timed.couples_rows()) placed.set_couples_rows(true);
@@ -118,18 +118,18 @@ absl::Status Scheduler::TakeTimed(ActiveJob& job, const v1::Timed& timed) {
   timing.set_device(job.device());
   timing.set_workers(job.job().workers_size());
   timing.set_step_seconds(timed.step_seconds());
-  JobTable::Placing placing;
+  JobTable::PlacementChange change;
   if (job.resources().has_workers()) {
     const bool first =
         std::ranges::none_of(placed.timings(), [](const auto& old) { return old.workers() > 1; });
-    if (first) placing.notice = JudgeGroup(timing, timed.waited_seconds());
+    if (first) change.notice = JudgeGroup(timing, timed.waited_seconds());
   }
   AddTiming(timing, placed);
-  return jobs_.Place(job, std::move(placed), placing);
+  return jobs_.RecordPlacement(job, std::move(placed), change);
 }
 
 absl::Status Scheduler::TakeTried(ActiveJob& job, const v1::Tried& tried) {
-  if (!job.tries()) return absl::OkStatus();
+  if (!job.probing()) return absl::OkStatus();
   const v1::StoredJob before = job.stored;
   const std::string& asked = job.resources().device();
   const std::string accelerator =
@@ -142,7 +142,7 @@ absl::Status Scheduler::TakeTried(ActiveJob& job, const v1::Tried& tried) {
   placed.set_workers(job.range().min());
   const std::optional<std::string> warning = ChooseDevice(asked, accelerator, placed);
   MUSTER_RETURN_IF_ERROR(
-      jobs_.Place(job, std::move(placed), {.announces = true, .unseats = true, .notice = warning}));
+      jobs_.RecordPlacement(job, std::move(placed), {.announces = true, .unseats = true, .notice = warning}));
   Release(before);
   job.generation = {};
   return absl::OkStatus();
@@ -157,14 +157,14 @@ absl::Status Scheduler::SettleDevice(ActiveJob& job, std::vector<Roster::Worker*
   }
   v1::Placed placed;
   placed.set_device(kCpu);
-  JobTable::Placing placing;
+  JobTable::PlacementChange change;
   if (std::ranges::any_of(roster_.workers(),
                           [](const auto& worker) { return IsAccelerator(KindOf(&worker)); })) {
-    placing.notice =
+    change.notice =
         "too few GPUs are free, so the job takes the cpu. To wait for them, set "
         "resources.device.";
   }
-  return jobs_.Place(job, std::move(placed), placing);
+  return jobs_.RecordPlacement(job, std::move(placed), change);
 }
 
 // In a running job, the new workers stand by until they have loaded it.

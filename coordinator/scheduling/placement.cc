@@ -69,7 +69,7 @@ class Placer {
     for (size_t w = 0; w < workers_.size(); ++w) suitable += Suits(job, workers_, w) ? 1 : 0;
     if (suitable < job.min_workers) {
       placement.reason = need(", and the cluster has ", suitable,
-                              job.shuns.empty() ? "" : " that can reach each other");
+                              job.quarantined.empty() ? "" : " that can reach each other");
       return;
     }
     std::vector<size_t> members;
@@ -99,7 +99,7 @@ class Placer {
 bool Suits(const Demand& job, std::span<const Offer> workers, size_t index) {
   const Offer& worker = workers[index];
   return worker.usable && worker.threads >= job.threads &&
-         DeviceServes(worker.device, job.device) && std::ranges::count(job.shuns, index) == 0;
+         DeviceServes(worker.device, job.device) && std::ranges::count(job.quarantined, index) == 0;
 }
 
 std::vector<Placement> PlaceJobs(std::span<const Demand> jobs, std::span<const Offer> workers) {

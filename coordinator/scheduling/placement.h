@@ -13,7 +13,7 @@ struct Demand {
   int max_workers = 1;
   int threads = 1;            // On each worker.
   std::vector<size_t> held;   // Indexes into the offers. The last are the first to be taken.
-  std::vector<size_t> shuns;  // Workers that it could not work with.
+  std::vector<size_t> quarantined;  // Workers that it could not work with.
   std::string device;         // If it is empty, any will do, and an accelerator is best.
 };
 

@@ -15,9 +15,9 @@ constexpr absl::Duration kFirstShunTime = absl::Seconds(30);
 constexpr absl::Duration kLongestShunTime = absl::Minutes(30);
 
 void KeepAway(ActiveJob& job, uint64_t token) {
-  ActiveJob::Troubles& troubles = job.troubles;
-  troubles.shun_time = std::clamp(2 * troubles.shun_time, kFirstShunTime, kLongestShunTime);
-  troubles.shunned[token] = troubles.shun_time;
+  ActiveJob::FailureHistory& failures = job.failures;
+  failures.quarantine_time = std::clamp(2 * failures.quarantine_time, kFirstShunTime, kLongestShunTime);
+  failures.quarantined[token] = failures.quarantine_time;
 }
 
 }  // namespace
@@ -33,7 +33,7 @@ absl::Status Scheduler::Mend(ActiveJob& job) {
   if (!job.stored.cancelling() && seating.losses > 0 && losses >= 3 * job.stored.most_seats() + 2) {
     return Fail(job, absl::StrCat(
                          "it lost ", Count(losses, "worker"), " without getting further: ",
-                         job.troubles.crash.empty() ? seating.reasons.back() : job.troubles.crash));
+                         job.failures.crash.empty() ? seating.reasons.back() : job.failures.crash));
   }
   const bool stopping = job.generation.saver != 0;
   std::string stuck = job.generation.doomed;
@@ -41,8 +41,8 @@ absl::Status Scheduler::Mend(ActiveJob& job) {
   if (!stuck.empty() && !seating.regroups && !stopping) {
     seating.reasons.push_back(stuck);
     seating.regroups = true;
-    job.troubles.stuck_step = job.step;
-    if (job.generation.doomed.empty() && ++job.troubles.stuck >= 2) Shun(job, seating);
+    job.failures.stuck_step = job.step;
+    if (job.generation.doomed.empty() && ++job.failures.stuck >= 2) Shun(job, seating);
   }
   if (stopping || MustStop(job, seating)) return Stop(job, std::move(seating));
   Promote(job, seating);
@@ -56,12 +56,12 @@ Scheduler::Seating Scheduler::Survivors(ActiveJob& job) {
   Seating seating;
   for (const v1::StoredSeat& seat : job.stored.seats()) {
     const Roster::Worker* worker = roster_.Find(seat.token());
-    const bool shunned = job.troubles.shunned.contains(seat.token());
-    if (worker != nullptr && !worker->standing.leaving() && !shunned) {
+    const bool quarantined = job.failures.quarantined.contains(seat.token());
+    if (worker != nullptr && !worker->heartbeat.leaving() && !quarantined) {
       seating.seats.push_back(seat);
     } else if (seat.member()) {
-      std::string fate = shunned ? " was set aside" : " left";
-      if (worker == nullptr) fate = " was lost: " + job.troubles.losses[seat.token()];
+      std::string fate = quarantined ? " was set aside" : " left";
+      if (worker == nullptr) fate = " was lost: " + job.failures.losses[seat.token()];
       seating.reasons.push_back(absl::StrCat("worker ", seat.worker(), fate));
       seating.losses += worker == nullptr ? 1 : 0;
       seating.regroups = true;
@@ -75,11 +75,11 @@ std::string Scheduler::Stuck(const ActiveJob& job) {
   std::string broken;
   for (const v1::StoredSeat& seat : job.stored.seats()) {
     if (!seat.member() || job.generation.results.contains(seat.id())) continue;
-    const v1::HeartbeatRequest& standing = StandingOf(seat);
-    if (standing.seat().generation() != job.job().generation()) return "";
-    if (!standing.broken().empty()) {
-      broken = absl::StrCat(" (on ", seat.worker(), ", ", standing.broken(), ")");
-    } else if (absl::Seconds(standing.stalled_seconds()) < timeout_) {
+    const v1::HeartbeatRequest& heartbeat = HeartbeatOf(seat);
+    if (heartbeat.seat().generation() != job.job().generation()) return "";
+    if (!heartbeat.broken().empty()) {
+      broken = absl::StrCat(" (on ", seat.worker(), ", ", heartbeat.broken(), ")");
+    } else if (absl::Seconds(heartbeat.stalled_seconds()) < timeout_) {
       return "";
     }
   }
@@ -91,7 +91,7 @@ void Scheduler::Shun(ActiveJob& job, Seating& seating) {
   if (members < 2) return;
   const v1::StoredSeat newest = ByWorth(seating.seats)[members - 1];
   KeepAway(job, newest.token());
-  job.troubles.stuck = 0;
+  job.failures.stuck = 0;
   seating.reasons.push_back(absl::StrCat("worker ", newest.worker(), " was set aside"));
   std::erase_if(seating.seats,
                 [&](const v1::StoredSeat& seat) { return seat.id() == newest.id(); });
@@ -102,9 +102,9 @@ bool Scheduler::MustStop(const ActiveJob& job, const Seating& seating) {
   if (!job.trains()) return false;
   // A member that wants to leave may have the only copy of the state.
   const auto leaves = [&](const v1::StoredSeat& seat) {
-    return seat.member() && StandingOf(seat).leaving();
+    return seat.member() && HeartbeatOf(seat).leaving();
   };
-  const auto holds = [&](const v1::StoredSeat& seat) { return StandingOf(seat).holds_state(); };
+  const auto holds = [&](const v1::StoredSeat& seat) { return HeartbeatOf(seat).holds_state(); };
   return std::ranges::any_of(job.stored.seats(), leaves) &&
          std::ranges::none_of(seating.seats, holds);
 }
@@ -123,9 +123,9 @@ absl::Status Scheduler::Stop(ActiveJob& job, Seating seating) {
       continue;
     if (std::exchange(generation.saver, seat.id()) != seat.id()) generation.unsaved = {};
     // Whoever asked for the stop should not wait for a step that hangs.
-    const v1::HeartbeatRequest& standing = StandingOf(seat);
-    const bool hurried = job.stored.cancelling() || standing.leaving();
-    if (!hurried || standing.saving() || generation.unsaved <= timeout_) return absl::OkStatus();
+    const v1::HeartbeatRequest& heartbeat = HeartbeatOf(seat);
+    const bool hurried = job.stored.cancelling() || heartbeat.leaving();
+    if (!hurried || heartbeat.saving() || generation.unsaved <= timeout_) return absl::OkStatus();
     generation.saved[seat.id()] = false;
   }
   if (job.stored.cancelling()) {
@@ -140,7 +140,7 @@ absl::Status Scheduler::Stop(ActiveJob& job, Seating seating) {
 void Scheduler::Promote(const ActiveJob& job, Seating& seating) {
   const bool short_of_members = CountMembers(seating.seats) < job.floor();
   for (v1::StoredSeat& seat : seating.seats) {
-    if (seat.member() || !(short_of_members || (job.MayGrow() && StandingOf(seat).ready())))
+    if (seat.member() || !(short_of_members || (job.MayGrow() && HeartbeatOf(seat).ready())))
       continue;
     seat.set_member(true);
     seating.reasons.push_back(absl::StrCat("worker ", seat.worker(), " joined"));

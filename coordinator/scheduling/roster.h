@@ -20,7 +20,7 @@ class Roster {
     std::string name;
     v1::RegisterRequest registration;
     std::string job_id;             // Empty when idle.
-    v1::HeartbeatRequest standing;  // Its last heartbeat.
+    v1::HeartbeatRequest heartbeat;  // Its last heartbeat.
     absl::Duration silence;         // Since then.
   };
 

@@ -52,8 +52,8 @@ void Scheduler::Tick(absl::Duration elapsed) {
     const bool stuck = !job.stored.seats().empty() && !Stuck(job).empty();
     job.generation.stuck = stuck ? job.generation.stuck + elapsed : absl::ZeroDuration();
     if (job.generation.saver != 0) job.generation.unsaved += elapsed;
-    for (auto& [token, left] : job.troubles.shunned) left -= elapsed;
-    std::erase_if(job.troubles.shunned,
+    for (auto& [token, left] : job.failures.quarantined) left -= elapsed;
+    std::erase_if(job.failures.quarantined,
                   [](const auto& entry) { return entry.second <= absl::ZeroDuration(); });
   }
 }
@@ -68,23 +68,23 @@ const Roster::Worker& Scheduler::Register(const v1::RegisterRequest& request) {
     Drop(earlier->token, request.last_exit().empty() ? "it registered again" : end);
   }
   for (ActiveJob& job : jobs_.active()) {
-    if (job.troubles.supervisors.erase(request.supervisor()) > 0 && !request.last_exit().empty()) {
-      job.troubles.crash = absl::StrCat("on ", request.host(), ", ", end);
+    if (job.failures.supervisors.erase(request.supervisor()) > 0 && !request.last_exit().empty()) {
+      job.failures.crash = absl::StrCat("on ", request.host(), ", ", end);
     }
   }
   return roster_.Add(request);
 }
 
-bool Scheduler::Hear(Roster::Worker& worker, const v1::HeartbeatRequest& standing) {
-  const v1::HeartbeatRequest before = std::exchange(worker.standing, standing);
+bool Scheduler::OnHeartbeat(Roster::Worker& worker, const v1::HeartbeatRequest& heartbeat) {
+  const v1::HeartbeatRequest before = std::exchange(worker.heartbeat, heartbeat);
   worker.silence = absl::ZeroDuration();
   ActiveJob* job = worker.job_id.empty() ? nullptr : jobs_.FindActive(worker.job_id);
-  if (job != nullptr && job->FindSeat(standing.seat().id()) != nullptr) {
-    job->step = std::max(job->step, standing.step());
+  if (job != nullptr && job->FindSeat(heartbeat.seat().id()) != nullptr) {
+    job->step = std::max(job->step, heartbeat.step());
     // Those that were stuck may have been a step further than they had said.
-    if (job->step > job->troubles.stuck_step + 1) job->troubles.stuck = 0;
+    if (job->step > job->failures.stuck_step + 1) job->failures.stuck = 0;
   }
-  return standing.leaving() || standing.ready() != before.ready();
+  return heartbeat.leaving() || heartbeat.ready() != before.ready();
 }
 
 void Scheduler::Drop(uint64_t token, std::string_view why) {
@@ -92,9 +92,9 @@ void Scheduler::Drop(uint64_t token, std::string_view why) {
   if (worker == nullptr) return;
   Log().Worker(worker->name).Warning(absl::StrCat("lost: ", why));
   if (ActiveJob* job = jobs_.FindActive(worker->job_id)) {
-    job->troubles.losses[token] = why;
-    job->troubles.silence = std::max(job->troubles.silence, worker->silence);
-    job->troubles.supervisors.insert(worker->registration.supervisor());
+    job->failures.losses[token] = why;
+    job->failures.silence = std::max(job->failures.silence, worker->silence);
+    job->failures.supervisors.insert(worker->registration.supervisor());
   }
   roster_.Remove(token);
   ++losses_;
@@ -114,23 +114,23 @@ v1::HeartbeatResponse Scheduler::AssignmentOf(uint64_t token) {
   seat.set_save(job.generation.saver == own->id());
   assignment.set_size(seats.size());
   assignment.set_device(job.device());
-  if (!own->member() || job.generation.saver != 0 || job.tries()) return response;
+  if (!own->member() || job.generation.saver != 0 || job.probing()) return response;
   seat.set_generation(job.job().generation());
   assignment.set_rank(CountMembers(std::ranges::subrange(seats.begin(), own)));
   assignment.set_size(CountMembers(seats));
   return response;
 }
 
-const v1::HeartbeatRequest& Scheduler::StandingOf(const v1::StoredSeat& seat) {
+const v1::HeartbeatRequest& Scheduler::HeartbeatOf(const v1::StoredSeat& seat) {
   const Roster::Worker* worker = roster_.Find(seat.token());
-  return worker != nullptr && worker->standing.seat().id() == seat.id()
-             ? worker->standing
+  return worker != nullptr && worker->heartbeat.seat().id() == seat.id()
+             ? worker->heartbeat
              : v1::HeartbeatRequest::default_instance();
 }
 
 std::vector<v1::StoredSeat> Scheduler::ByWorth(std::vector<v1::StoredSeat> seats) {
   std::ranges::stable_sort(seats, std::greater(), [this](const v1::StoredSeat& seat) {
-    return std::pair(seat.member(), StandingOf(seat).holds_state());
+    return std::pair(seat.member(), HeartbeatOf(seat).holds_state());
   });
   return seats;
 }
@@ -158,9 +158,9 @@ absl::Status Scheduler::Conclude(ActiveJob& job) {
   for (const v1::Artifact& artifact : all.artifacts()) {
     // No worker has sent these two, so any claim on them is another submitter's.
     if (artifact.name() == kProgramFile || artifact.name() == kEvalProgramFile) continue;
-    blobs_.Settle(artifact.digest());
+    blobs_.ReleaseClaim(artifact.digest());
   }
-  for (const std::string& digest : all.predictions()) blobs_.Settle(digest);
+  for (const std::string& digest : all.predictions()) blobs_.ReleaseClaim(digest);
   return absl::OkStatus();
 }
 
@@ -186,8 +186,8 @@ absl::Status Scheduler::Seat(ActiveJob& job, const Seating& seating) {
     roster_.Find(seat.token())->job_id = job.job().job_id();
   }
   if (seating.regroups || seating.seats.empty()) job.generation = {};
-  job.troubles.losses.clear();
-  job.troubles.silence = absl::ZeroDuration();
+  job.failures.losses.clear();
+  job.failures.silence = absl::ZeroDuration();
   return absl::OkStatus();
 }
 

@@ -25,7 +25,7 @@ class Scheduler {
   void Tick(absl::Duration elapsed);
   const Roster::Worker& Register(const v1::RegisterRequest& request);
   // Returns whether there may be something to reconcile.
-  bool Hear(Roster::Worker& worker, const v1::HeartbeatRequest& standing);
+  bool OnHeartbeat(Roster::Worker& worker, const v1::HeartbeatRequest& heartbeat);
   void Drop(uint64_t token, std::string_view why);
 
   // Without the plan.
@@ -74,7 +74,7 @@ class Scheduler {
   // With those that are the most likely to hold the job's state first.
   std::vector<v1::StoredSeat> ByWorth(std::vector<v1::StoredSeat> seats);
   // Its worker's last heartbeat, or an empty one if that was from another seat.
-  const v1::HeartbeatRequest& StandingOf(const v1::StoredSeat& seat);
+  const v1::HeartbeatRequest& HeartbeatOf(const v1::StoredSeat& seat);
 
   JobTable& jobs_;
   Roster& roster_;

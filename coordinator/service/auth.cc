@@ -53,9 +53,9 @@ class Guard {
 };
 
 // gRPC's C++ API takes a processor only with TLS, and its C API without too.
-class Gate : public grpc::ServerCredentials {
+class TokenChecker : public grpc::ServerCredentials {
  public:
-  Gate(grpc_server_credentials* transport, const std::string& token)
+  TokenChecker(grpc_server_credentials* transport, const std::string& token)
       : grpc::ServerCredentials(transport) {
     grpc_server_credentials_set_auth_metadata_processor(
         transport, {.process = Process,
@@ -74,13 +74,13 @@ class Gate : public grpc::ServerCredentials {
 
 }  // namespace
 
-std::shared_ptr<grpc::ServerCredentials> MakeGate(const Access& access) {
+std::shared_ptr<grpc::ServerCredentials> MakeAuthCredentials(const Access& access) {
   if (access.tls_cert.empty()) {
-    return std::make_shared<Gate>(grpc_insecure_server_credentials_create(), access.token);
+    return std::make_shared<TokenChecker>(grpc_insecure_server_credentials_create(), access.token);
   }
   grpc_ssl_pem_key_cert_pair own = {access.tls_key.c_str(), access.tls_cert.c_str()};
   const bool mutual = !access.tls_ca.empty();
-  return std::make_shared<Gate>(
+  return std::make_shared<TokenChecker>(
       grpc_ssl_server_credentials_create_ex(
           mutual ? access.tls_ca.c_str() : nullptr, &own, 1,
           mutual ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY

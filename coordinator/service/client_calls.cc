@@ -96,7 +96,7 @@ absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJob
   MUSTER_ASSIGN_OR_RETURN(
       const v1::Job job,
       earlier ? earlier->job() : jobs_.Add(request.request_id(), prepared, seconds));
-  for (const std::string& digest : claimed) blobs_->Settle(digest);
+  for (const std::string& digest : claimed) blobs_->ReleaseClaim(digest);
   Reconcile();
   MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(job.job_id()));
   return response;
@@ -178,7 +178,7 @@ absl::StatusOr<v1::RemoveJobResponse> Coordinator::RemoveJob(const v1::RemoveJob
   }
   MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> released, jobs_.Remove(job.job_id()));
   MUSTER_ASSIGN_OR_RETURN(const auto named, jobs_.Uses());
-  int64_t freed = blobs_->Sweep(named, absl::Now());
+  int64_t freed = blobs_->CollectGarbage(named, absl::Now());
   for (const std::string& digest : released) {
     if (!named.contains(digest)) freed += datasets_->Remove(digest);
   }
@@ -238,9 +238,9 @@ v1::ListWorkersResponse Coordinator::ListWorkers() {
     out.set_threads(worker.registration.threads());
     out.set_state(worker.job_id.empty() ? v1::WORKER_STATE_IDLE : v1::WORKER_STATE_BUSY);
     if (!worker.job_id.empty()) out.set_job_id(worker.job_id);
-    if (worker.standing.has_usage()) *out.mutable_usage() = worker.standing.usage();
-    if (out.has_job_id() && worker.standing.seat().job_id() == worker.job_id) {
-      out.set_step(worker.standing.step());
+    if (worker.heartbeat.has_usage()) *out.mutable_usage() = worker.heartbeat.usage();
+    if (out.has_job_id() && worker.heartbeat.seat().job_id() == worker.job_id) {
+      out.set_step(worker.heartbeat.step());
     }
     if (const std::string& address = worker.registration.metrics_address(); !address.empty()) {
       out.set_metrics_address(address);

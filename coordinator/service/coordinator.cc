@@ -15,7 +15,7 @@ namespace {
 
 constexpr absl::Duration kGonePoll = absl::Milliseconds(50);
 constexpr absl::Duration kTellingInterval = absl::Seconds(30);
-constexpr absl::Duration kSweepInterval = absl::Hours(1);
+constexpr absl::Duration kCollectionInterval = absl::Hours(1);
 
 }  // namespace
 
@@ -84,12 +84,12 @@ void Coordinator::TellOfFailedWrites(absl::Duration elapsed) {
 }
 
 void Coordinator::Tick(absl::Duration elapsed) {
-  datasets_->Sweep();
+  datasets_->CollectGarbage();
   const MutexLock lock(mutex_);
   // For the blobs of workers that were lost before they could report them.
-  if (until_sweep_ -= elapsed; until_sweep_ <= absl::ZeroDuration()) {
-    until_sweep_ = kSweepInterval;
-    if (const auto named = jobs_.Uses(); named.ok()) blobs_->Sweep(*named, absl::Now());
+  if (until_collection_ -= elapsed; until_collection_ <= absl::ZeroDuration()) {
+    until_collection_ = kCollectionInterval;
+    if (const auto named = jobs_.Uses(); named.ok()) blobs_->CollectGarbage(*named, absl::Now());
   }
   jobs_.store().Tend();
   TellOfFailedWrites(elapsed);

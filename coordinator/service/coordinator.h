@@ -113,7 +113,7 @@ class Coordinator {
   JobTable jobs_ ABSL_GUARDED_BY(mutex_);
   Roster roster_ ABSL_GUARDED_BY(mutex_);
   Scheduler scheduler_ ABSL_GUARDED_BY(mutex_);
-  absl::Duration until_sweep_ ABSL_GUARDED_BY(mutex_);
+  absl::Duration until_collection_ ABSL_GUARDED_BY(mutex_);
   int64_t failures_told_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Duration until_telling_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;

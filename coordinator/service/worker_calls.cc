@@ -46,7 +46,7 @@ absl::StatusOr<v1::HeartbeatResponse> Coordinator::Heartbeat(const v1::Heartbeat
   const MutexLock lock(mutex_);
   Roster::Worker* worker = roster_.Find(request.token());
   if (worker == nullptr) return Unknown();
-  if (scheduler_.Hear(*worker, request)) Reconcile();
+  if (scheduler_.OnHeartbeat(*worker, request)) Reconcile();
   if (request.leaving() && worker->job_id.empty()) {
     Log().Worker(worker->name).Info("left");
     roster_.Remove(request.token());
@@ -90,14 +90,14 @@ absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& 
 
   const MutexLock lock(mutex_);
   MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOf(seat));
-  if (request.has_settled()) MUSTER_RETURN_IF_ERROR(jobs_.Settle(*job, request.settled()));
+  if (request.has_settled()) MUSTER_RETURN_IF_ERROR(jobs_.RecordRegroup(*job, request.settled()));
   if (request.has_timed()) MUSTER_RETURN_IF_ERROR(scheduler_.TakeTimed(*job, request.timed()));
   if (!request.notice().empty()) MUSTER_RETURN_IF_ERROR(jobs_.Warn(*job, request.notice()));
   std::erase_if(audited.epochs,
                 [&](const auto& stats) { return stats.epoch() <= job->job().epoch(); });
   MUSTER_RETURN_IF_ERROR(jobs_.AddRecords(*job, audited.epochs, request));
-  if (!audited.verdict.ok()) {
-    MUSTER_RETURN_IF_ERROR(scheduler_.Fail(*job, audited.verdict.message()));
+  if (!audited.status.ok()) {
+    MUSTER_RETURN_IF_ERROR(scheduler_.Fail(*job, audited.status.message()));
   } else if (request.has_error()) {
     MUSTER_RETURN_IF_ERROR(scheduler_.TakeError(*job, *job->FindSeat(seat.id()), request.error()));
   } else if (!request.checkpoint_error().empty()) {
@@ -112,7 +112,7 @@ absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& 
   } else if (request.has_result() && seat.generation() == job->job().generation()) {
     job->generation.results[seat.id()] = request.result();
   }
-  if (audited.verdict.ok() && !request.has_timed() &&
+  if (audited.status.ok() && !request.has_timed() &&
       request.outcome_case() == v1::ReportRequest::OUTCOME_NOT_SET) {
     changed_.SignalAll();
   } else {
@@ -132,7 +132,7 @@ absl::Status Coordinator::KeepCheckpoint(ActiveJob& job, const v1::Checkpoint& c
     MUSTER_RETURN_IF_ERROR(jobs_.AddCheckpoint(job, checkpoint));
     unwanted = job.job().checkpoints_size() > before.size() ? "" : before.begin()->digest();
   }
-  blobs_->Settle(checkpoint.digest());
+  blobs_->ReleaseClaim(checkpoint.digest());
   if (unwanted.empty()) return absl::OkStatus();
   MUSTER_ASSIGN_OR_RETURN(const auto named, jobs_.Uses());
   if (!named.contains(unwanted)) blobs_->Remove(unwanted);

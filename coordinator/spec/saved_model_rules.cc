@@ -40,7 +40,7 @@ bool DescribesModel(const v1::JobSpec& spec, const v1::Schema& schema) {
 
 }  // namespace
 
-absl::StatusOr<v1::JobSpec> ResolveUse(const v1::JobSpec& use, const v1::TrainedModel& model) {
+absl::StatusOr<v1::JobSpec> ResolveInferenceSpec(const v1::JobSpec& use, const v1::TrainedModel& model) {
   v1::JobSpec spec = model.spec();
   if (use.has_name()) spec.set_name(use.name());
   *spec.mutable_resources() = use.resources();
@@ -71,7 +71,7 @@ absl::StatusOr<v1::JobSpec> ResolveUse(const v1::JobSpec& use, const v1::Trained
   return Invalid("model: its columns and target do not describe a model");
 }
 
-absl::StatusOr<v1::JobSpec> ResolveHeir(v1::JobSpec spec, const v1::TrainedModel& model) {
+absl::StatusOr<v1::JobSpec> ResolveFineTuneSpec(v1::JobSpec spec, const v1::TrainedModel& model) {
   if (!DescribesModel(model.spec(), model.schema())) {
     return Invalid("train.init_from: its columns and target do not describe a model");
   }

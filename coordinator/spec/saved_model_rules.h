@@ -8,11 +8,11 @@ namespace muster {
 
 // As ResolveSpec, for a job that applies `model`: the model's spec, with the keys of `use` that
 // matter then, and with no training data but a forecaster's history.
-absl::StatusOr<v1::JobSpec> ResolveUse(const v1::JobSpec& use, const v1::TrainedModel& model);
+absl::StatusOr<v1::JobSpec> ResolveInferenceSpec(const v1::JobSpec& use, const v1::TrainedModel& model);
 
 // The same for a job that trains on from `model`, whose keys it inherits where they shape the
 // model.
-absl::StatusOr<v1::JobSpec> ResolveHeir(v1::JobSpec spec, const v1::TrainedModel& model);
+absl::StatusOr<v1::JobSpec> ResolveFineTuneSpec(v1::JobSpec spec, const v1::TrainedModel& model);
 
 // Sets the spec of a job that goes on from a checkpoint whose plan is `saved`. Keys that are left
 // to their defaults, and the schema, are the checkpoint's, since rules and defaults may have

@@ -89,7 +89,7 @@ absl::Status BlobStore::Put(const std::string& digest, int64_t size,
     return stored(draft->Commit(Durability::kSynced));
   };
   absl::Status written = write();
-  if (!written.ok()) Settle(digest);
+  if (!written.ok()) ReleaseClaim(digest);
   return written;
 }
 
@@ -130,7 +130,7 @@ bool BlobStore::Has(const std::string& digest) const {
   return IsDigest(digest) && fs::exists(PathOf(digest), error);
 }
 
-void BlobStore::Settle(const std::string& digest) {
+void BlobStore::ReleaseClaim(const std::string& digest) {
   const MutexLock lock(mutex_);
   const auto claim = claims_.find(digest);
   if (claim != claims_.end() && --claim->second.count == 0) claims_.erase(claim);
@@ -142,7 +142,7 @@ void BlobStore::Remove(const std::string& digest) {
   if (IsDigest(digest) && !claims_.contains(digest)) fs::remove(PathOf(digest), ignored);
 }
 
-int64_t BlobStore::Sweep(const absl::flat_hash_set<std::string>& named, absl::Time now) {
+int64_t BlobStore::CollectGarbage(const absl::flat_hash_set<std::string>& named, absl::Time now) {
   const MutexLock lock(mutex_);
   absl::erase_if(claims_, [now](const auto& claim) { return claim.second.until < now; });
   int64_t freed = 0;

@@ -25,7 +25,7 @@ inline bool IsDamage(const absl::Status& read) {
 // Immutable blobs, a file each, named by their digests. Any thread may call it.
 class BlobStore {
  public:
-  // How long a blob is safe from Sweep while no job names it yet.
+  // How long a blob is safe from CollectGarbage while no job names it yet.
   static constexpr absl::Duration kClaimTime = absl::Hours(24);
 
   // It claims the blobs that are not `named`, since a worker may be about to report them.
@@ -47,11 +47,11 @@ class BlobStore {
   bool Has(const std::string& digest) const;
 
   // Ends one claim, now that a job names the blob.
-  void Settle(const std::string& digest);
+  void ReleaseClaim(const std::string& digest);
   // Deletes a blob that no job names, unless it is claimed.
   void Remove(const std::string& digest);
   // Deletes what is neither `named` nor claimed, and returns how many bytes that was.
-  int64_t Sweep(const absl::flat_hash_set<std::string>& named, absl::Time now);
+  int64_t CollectGarbage(const absl::flat_hash_set<std::string>& named, absl::Time now);
 
   WriteFailures::Tally failures() const { return failures_.tally(); }
 

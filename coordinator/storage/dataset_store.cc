@@ -205,7 +205,7 @@ int64_t DatasetStore::Remove(const std::string& id) {
   return entry->second.InUse() ? 0 : Erase(entry);
 }
 
-void DatasetStore::Sweep() {
+void DatasetStore::CollectGarbage() {
   const MutexLock lock(mutex_);
   for (auto next = entries_.begin(); next != entries_.end();) {
     const auto entry = next++;

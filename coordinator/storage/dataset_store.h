@@ -76,9 +76,9 @@ class DatasetStore {
   // For a damaged dataset: its files will be sent again, which mends it.
   void ForgetUploads(const std::string& id);
 
-  // Returns the bytes freed. A dataset that is in use goes in a later Sweep, unless a job takes it.
+  // Returns the bytes freed. A dataset that is in use goes in a later CollectGarbage, unless a job takes it.
   int64_t Remove(const std::string& id);
-  void Sweep();
+  void CollectGarbage();
 
   uint64_t bytes() const;
 

@@ -23,7 +23,7 @@ constexpr uint64_t Draw(uint64_t key, uint64_t index) {
 }
 
 // Keeps the streams that come from one seed apart.
-enum class Stream : uint8_t { kSplit, kOrder, kWeights, kDropout, kLanes, kPaths };
+enum class Stream : uint8_t { kSplit, kOrder, kWeights, kDropout, kShards, kPaths };
 
 constexpr uint64_t StreamKey(uint64_t seed, Stream stream) {
   return Draw(Mix(seed), static_cast<uint64_t>(stream));

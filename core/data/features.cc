@@ -35,7 +35,7 @@ absl::Status CheckType(const Feature& feature, const Column& column) {
 
 absl::StatusOr<FeatureEncoder::Binding> FeatureEncoder::Bind(const Feature& feature,
                                                              std::span<const Column> columns,
-                                                             const Places& places) {
+                                                             const ColumnIndexes& places) {
   const auto found = places.find(feature.column);
   if (found == places.end()) {
     std::vector<std::string> names;
@@ -78,7 +78,7 @@ absl::StatusOr<FeatureEncoder> FeatureEncoder::Create(const Schema& schema,
   FeatureEncoder encoder;
   encoder.shape_ = schema.Shape();
   encoder.used_.resize(columns.size());
-  Places places;
+  ColumnIndexes places;
   for (const Column& column : columns) places.emplace(column.name, places.size());
   for (const Feature& feature : schema.features) {
     MUSTER_ASSIGN_OR_RETURN(encoder.features_.emplace_back(),

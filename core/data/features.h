@@ -84,10 +84,10 @@ class FeatureEncoder {
     void Rename(const std::map<std::string, std::string>& labels);
   };
 
-  using Places = absl::flat_hash_map<std::string_view, size_t>;
+  using ColumnIndexes = absl::flat_hash_map<std::string_view, size_t>;
 
   absl::StatusOr<Binding> Bind(const Feature& feature, std::span<const Column> columns,
-                               const Places& places);
+                               const ColumnIndexes& places);
   absl::Status EncodeTargets(const Block& block, std::span<const uint64_t> ids,
                              std::vector<float>& out) const;
   absl::Status EncodeWeights(const Block& block, EncodedRows& out) const;

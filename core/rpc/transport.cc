@@ -35,7 +35,7 @@ absl::Status AddHomeToken(Access& access) {
 
 }  // namespace
 
-absl::StatusOr<Endpoint> SettleTransport(Endpoint endpoint, absl::Duration timeout) {
+absl::StatusOr<Endpoint> NegotiateTransport(Endpoint endpoint, absl::Duration timeout) {
   Access& access = endpoint.access;
   absl::Status reached = Probe(endpoint, timeout);
   // A coordinator writes its token before it listens, so by now that is there.

@@ -14,6 +14,6 @@ namespace muster {
 // `insecure`. Finding out sends no token.
 //
 // It is UNAVAILABLE while nobody answers, and UNAUTHENTICATED if trying again would not help.
-absl::StatusOr<Endpoint> SettleTransport(Endpoint endpoint, absl::Duration timeout);
+absl::StatusOr<Endpoint> NegotiateTransport(Endpoint endpoint, absl::Duration timeout);
 
 }  // namespace muster

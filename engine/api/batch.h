@@ -101,11 +101,11 @@ class Batch {
 };
 
 // Which samples will be asked for, from now on.
-struct Place {
+struct ReadPosition {
   Range share;                 // In each pass,
   int64_t next = share.begin;  // but in the present one only from here.
-  int64_t pass = 0;            // These two matter only to a split that is read by lanes.
-  std::bitset<Lanes::kLanes> lanes;
+  int64_t pass = 0;            // These two matter only to a split that is read by shards.
+  std::bitset<Shards::kShards> shards;
 };
 
 // The samples of one split, as a worker holds them.
@@ -122,7 +122,7 @@ class Samples {
   virtual absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) = 0;
 
   // Called before the first Gather, and again whenever the group may have changed.
-  virtual void Seek(const Place& /*place*/) {}
+  virtual void Seek(const ReadPosition& /*place*/) {}
   // Called before a training pass's first Gather.
   virtual void BeginPass(int64_t /*pass*/) {}
   // The seconds for which Gather has waited for data.

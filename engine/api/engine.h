@@ -75,7 +75,7 @@ struct EngineConfigOf {
   }
 };
 
-using EngineConfig = EngineConfigOf<ModelConfig>;
+using EngineConfig = EngineConfigOf<MlpConfig>;
 
 // The sets of per-parameter tensors that make up an engine's state. SGD's momentum is the first
 // moment, which also has whatever else an engine must remember.

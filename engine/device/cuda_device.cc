@@ -134,7 +134,7 @@ class CudaDevice : public Device {
     if (std::ranges::adjacent_find(gpus) != gpus.end()) return group;
 
     return JoinOnDevice(std::move(group), options, device_,
-                        [device = device_, options](const Store& store) -> Backend {
+                        [device = device_, options](const Store& store) -> C10dBackend {
                           c10::cuda::set_device(device.index());
                           const auto settings = c10d::ProcessGroupNCCL::Options::create();
                           settings->timeout = kNcclTimeout;

@@ -51,7 +51,7 @@ absl::Status Compare(std::string_view what, const Model& model,
 }
 
 absl::Status CompareBoth(const std::shared_ptr<Device>& device) {
-  const ModelConfig perceptron{.inputs = {.numbers = 5,
+  const MlpConfig perceptron{.inputs = {.numbers = 5,
                                           .one_hot_columns = 1,
                                           .one_hot_slots = 3,
                                           .embedded_columns = 1,
@@ -61,7 +61,7 @@ absl::Status CompareBoth(const std::shared_ptr<Device>& device) {
                                .activation = Activation::kTanh,
                                .dropout = 0.2F,
                                .loss = Loss::kCrossEntropy};
-  const RecurrentModel lstm{.inputs = 3,
+  const RecurrentConfig lstm{.inputs = 3,
                             .hidden = 8,
                             .layers = 2,
                             .dropout = 0.2F,

@@ -20,7 +20,7 @@ constexpr std::chrono::seconds kAbortLimit(10);
 constexpr double kSpinSeconds = 0.002;
 constexpr std::chrono::microseconds kPollPause(100);
 
-void AbortOrExit(Backend ended) {
+void AbortOrExit(C10dBackend ended) {
   std::promise<void> promise;
   const std::future<void> aborted = promise.get_future();
   std::thread([backend = std::move(ended), promise = std::move(promise)]() mutable {
@@ -48,7 +48,7 @@ absl::Status Await(c10d::Work& work, const std::stop_token& stop) {
 
 class DeviceCollective : public Collective {
  public:
-  DeviceCollective(std::unique_ptr<Collective> host, Backend backend, const GlooOptions& options)
+  DeviceCollective(std::unique_ptr<Collective> host, C10dBackend backend, const GlooOptions& options)
       : host_(std::move(host)),
         backend_(std::move(backend)),
         stop_(options.stop),
@@ -107,7 +107,7 @@ class DeviceCollective : public Collective {
 
  private:
   std::unique_ptr<Collective> host_;
-  Backend backend_;
+  C10dBackend backend_;
   std::stop_token stop_;
   StallMeter* stalls_;
   BegunSums begun_;
@@ -123,7 +123,7 @@ absl::StatusOr<std::unique_ptr<Collective>> JoinOnDevice(std::unique_ptr<Collect
   GlooOptions patient = options;
   patient.connect_seconds = 30;
   const auto connect = [device, stop = options.stop, make = std::move(make)](const Store& store) {
-    Backend backend = make(store);
+    C10dBackend backend = make(store);
     const absl::Status summed = GuardTorch([&] {
       std::vector<at::Tensor> tensors = {at::zeros({1}, device)};
       return Await(*backend->allreduce(tensors), stop);
@@ -132,7 +132,7 @@ absl::StatusOr<std::unique_ptr<Collective>> JoinOnDevice(std::unique_ptr<Collect
     AbortOrExit(std::move(backend));
     throw std::runtime_error(std::string(summed.message()));
   };
-  MUSTER_ASSIGN_OR_RETURN(Backend backend, ConnectBackend(patient, "device/", connect));
+  MUSTER_ASSIGN_OR_RETURN(C10dBackend backend, ConnectBackend(patient, "device/", connect));
   return std::make_unique<DeviceCollective>(std::move(host), std::move(backend), options);
 }
 

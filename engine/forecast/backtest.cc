@@ -138,7 +138,7 @@ class Previews {
 
 }  // namespace
 
-WindowLoss::WindowLoss(RecurrentModel model, const WindowShape& shape)
+WindowLoss::WindowLoss(RecurrentConfig model, const WindowShape& shape)
     : model_(std::move(model)), inference_((1 << 15) / shape.steps) {}
 
 absl::StatusOr<Scores> WindowLoss::Score(Engine& engine, Samples& samples, Collective& group,

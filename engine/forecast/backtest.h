@@ -10,13 +10,13 @@ namespace muster {
 // Scores held-out windows by their loss alone, which takes no sampling.
 class WindowLoss : public Validator {
  public:
-  WindowLoss(RecurrentModel model, const WindowShape& shape);
+  WindowLoss(RecurrentConfig model, const WindowShape& shape);
 
   absl::StatusOr<Scores> Score(Engine& engine, Samples& samples, Collective& group,
                                const std::stop_token& stop) override;
 
  private:
-  RecurrentModel model_;
+  RecurrentConfig model_;
   Inference inference_;
 };
 

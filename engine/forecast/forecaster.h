@@ -9,7 +9,7 @@
 
 namespace muster {
 
-// An engine for a RecurrentModel. Predict gives each window's outputs step by step, with every step
+// An engine for a RecurrentConfig. Predict gives each window's outputs step by step, with every step
 // fed the true points before it.
 class Forecaster : public Engine {
  public:
@@ -19,7 +19,7 @@ class Forecaster : public Engine {
   virtual absl::Status Sample(const Batch& batch, std::vector<float>& paths) = 0;
 };
 
-using ForecasterConfig = EngineConfigOf<RecurrentModel>;
+using ForecasterConfig = EngineConfigOf<RecurrentConfig>;
 
 // As MakeFusedEngine and MakeTorchEngine.
 absl::StatusOr<std::unique_ptr<Forecaster>> MakeFusedForecaster(const ForecasterConfig& config,

@@ -7,7 +7,7 @@
 
 namespace muster {
 
-// A split's windows as batches for a RecurrentModel. It borrows `windows`.
+// A split's windows as batches for a RecurrentConfig. It borrows `windows`.
 class WindowSamples : public Samples {
  public:
   // Held-out windows have a forecast's shape, and their lead is masked.

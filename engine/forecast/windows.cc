@@ -97,7 +97,7 @@ Window Windows::At(uint64_t id) const {
   return window;
 }
 
-RecurrentModel ModelFor(const WindowSpec& spec) {
+RecurrentConfig RecurrentConfigFor(const WindowSpec& spec) {
   const InputShape shape = spec.schema.Shape();
   return {.inputs = spec.Inputs(),
           .embedded_columns = shape.embedded_columns,

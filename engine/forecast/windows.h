@@ -70,7 +70,7 @@ class Windows {
   SeriesPoints points_;
 };
 
-// What a RecurrentModel must have to take these windows. The caller adds its layers and head.
-RecurrentModel ModelFor(const WindowSpec& spec);
+// What a RecurrentConfig must have to take these windows. The caller adds its layers and head.
+RecurrentConfig RecurrentConfigFor(const WindowSpec& spec);
 
 }  // namespace muster

@@ -23,8 +23,8 @@ Matrix CopyBlock(const float* from, int64_t stride, int rows, int width, float* 
 }
 
 // Adds the share of `depth` onwards to the given rows of a block of c's columns.
-void MultiplyBlock(const Kernels& kernels, const LargeProduct& whole, Range rows, int64_t column,
-                   int64_t depth, Product block) {
+void MultiplyBlock(const Kernels& kernels, const LargeGemmArgs& whole, Range rows, int64_t column,
+                   int64_t depth, GemmArgs block) {
   thread_local const FloatBuffer a_buffer(kBlockDepth * StrideFor(kBlockRows));
   for (int64_t row = rows.begin; row < rows.end; row += kBlockRows) {
     block.m = Within(kBlockRows, rows.end - row);
@@ -41,10 +41,10 @@ void MultiplyBlock(const Kernels& kernels, const LargeProduct& whole, Range rows
   }
 }
 
-void MultiplyPart(const Kernels& kernels, const LargeProduct& whole, Range rows, Range columns) {
+void MultiplyPart(const Kernels& kernels, const LargeGemmArgs& whole, Range rows, Range columns) {
   thread_local const FloatBuffer b_buffer(kBlockDepth * StrideFor(kBlockColumns));
   thread_local const FloatBuffer bias(kBlockColumns);
-  Product block{.a_transposed = whole.a.transposed};
+  GemmArgs block{.a_transposed = whole.a.transposed};
   for (int64_t column = columns.begin; column < columns.end; column += kBlockColumns) {
     block.n = Within(kBlockColumns, columns.end - column);
     if (whole.bias != nullptr) {
@@ -67,7 +67,7 @@ void MultiplyPart(const Kernels& kernels, const LargeProduct& whole, Range rows,
 
 }  // namespace
 
-void MultiplyInBlocks(const Kernels& kernels, const LargeProduct& product, int threads) {
+void MultiplyInBlocks(const Kernels& kernels, const LargeGemmArgs& product, int threads) {
   constexpr int64_t kOperationsPerThread = 1 << 21;
   const auto team = static_cast<int>(std::clamp<int64_t>(
       product.m * product.n / (kOperationsPerThread / product.k + 1), 1, threads));

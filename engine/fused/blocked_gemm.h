@@ -18,7 +18,7 @@ struct Factor {
 };
 
 // c = a b + bias, where c is m by n, and b is k by n. None of the three is 0.
-struct LargeProduct {
+struct LargeGemmArgs {
   int64_t m = 0;
   int64_t n = 0;  // A multiple of kLineFloats.
   int64_t k = 0;
@@ -29,6 +29,6 @@ struct LargeProduct {
 };
 
 // Kernels::multiply for factors that outgrow the caches. The threads do not change its bits.
-void MultiplyInBlocks(const Kernels& kernels, const LargeProduct& product, int threads);
+void MultiplyInBlocks(const Kernels& kernels, const LargeGemmArgs& product, int threads);
 
 }  // namespace muster

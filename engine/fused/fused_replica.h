@@ -18,7 +18,7 @@
 namespace muster {
 
 // The fused engine's state, threads and optimizer, around a Network that does the passes, such as
-// FusedNetwork. `Interface` is Engine or derives from it.
+// MlpNetwork. `Interface` is Engine or derives from it.
 template <typename Network, typename Interface = Engine>
 class FusedReplica : public Interface {
  public:
@@ -31,7 +31,7 @@ class FusedReplica : public Interface {
         kernels_(kernels),
         network_(config.model, kernels),
         state_(network_.flat_size() * int64_t{kSlots}),
-        shards_(config.threads),
+        threads_(config.threads),
         dense_(optimizer_.sparse_embeddings ? network_.embeddings() : network_.flat_size()),
         sparse_((network_.flat_size() - dense_) / kEmbeddingSize, kernels) {}
 
@@ -39,25 +39,25 @@ class FusedReplica : public Interface {
     MUSTER_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Of(network_.model(), batch));
     const uint64_t dropout_key = DropoutMask::PassKey(seed_, pass);
     team_ = TeamFor(inputs, batch.rows());
-    ForChunks(inputs, batch.rows(), team_, [&](Shard& shard, const Inputs& chunk, Range rows) {
-      shard.loss += network_.Accumulate(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()),
-                                        dropout_key, shard.scratch, shard.gradients);
+    ForChunks(inputs, batch.rows(), team_, [&](ThreadState& thread, const Inputs& chunk, Range rows) {
+      thread.loss += network_.Accumulate(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()),
+                                        dropout_key, thread.scratch, thread.gradients);
     });
     if (dense_ < network_.flat_size()) sparse_.Add(network_.SlotsOf(inputs), batch.rows());
     if (team_ > 1) {
       for (int s = 1; s < team_; ++s) {
-        sparse_.Drain(shards_[s].gradients + dense_, shards_[0].gradients + dense_);
+        sparse_.Drain(threads_[s].gradients + dense_, threads_[0].gradients + dense_);
       }
       RunTasks(team_, [&](int part) {
         const Range range = network_.FlatPart(part, team_, dense_);
         for (int s = 1; s < team_; ++s) {
-          kernels_.drain(shards_[s].gradients + range.begin, shards_[0].gradients + range.begin,
+          kernels_.drain(threads_[s].gradients + range.begin, threads_[0].gradients + range.begin,
                          range.size());
         }
       });
     }
     double loss = 0;
-    for (int s = 0; s < team_; ++s) loss += std::exchange(shards_[s].loss, 0);
+    for (int s = 0; s < team_; ++s) loss += std::exchange(threads_[s].loss, 0);
     return loss;
   }
 
@@ -111,7 +111,7 @@ class FusedReplica : public Interface {
                      [&](const Inputs& chunk, Range rows) {
                        loss += network_.Accumulate(Flat(Slot::kWeights), chunk,
                                                    static_cast<int>(rows.size()), dropout_key,
-                                                   shards_[s].scratch, shards_[s].gradients);
+                                                   threads_[s].scratch, threads_[s].gradients);
                      });
         losses[first + s] = loss;
       });
@@ -119,14 +119,14 @@ class FusedReplica : public Interface {
         const Range range = network_.FlatPart(part, team_, network_.flat_size());
         for (int s = 0; s < round; ++s) {
           const float largest =
-              kernels_.drain_fixed(shards_[s].gradients + range.begin,
+              kernels_.drain_fixed(threads_[s].gradients + range.begin,
                                    sums.values.data() + range.begin, range.size(), sums.unit);
-          shards_[part].largest = std::max(shards_[part].largest, largest);
+          threads_[part].largest = std::max(threads_[part].largest, largest);
         }
       });
     }
     float largest = 0;
-    for (Shard& shard : shards_) largest = std::max(largest, std::exchange(shard.largest, 0));
+    for (ThreadState& thread : threads_) largest = std::max(largest, std::exchange(thread.largest, 0));
     return largest;
   }
 
@@ -145,8 +145,8 @@ class FusedReplica : public Interface {
     const int width = inputs.OutputsOf(network_.model());
     outputs.resize(batch.rows() * width);
     const int team = TeamFor(inputs, batch.rows());
-    ForChunks(inputs, batch.rows(), team, [&](Shard& shard, const Inputs& chunk, Range rows) {
-      network_.Predict(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()), shard.scratch,
+    ForChunks(inputs, batch.rows(), team, [&](ThreadState& thread, const Inputs& chunk, Range rows) {
+      network_.Predict(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()), thread.scratch,
                        &outputs[rows.begin * width]);
     });
     return absl::OkStatus();
@@ -163,8 +163,8 @@ class FusedReplica : public Interface {
   }
 
  protected:
-  // What one thread works on. The first shard's gradients are the engine's.
-  struct alignas(64) Shard {
+  // What one thread works on. The first thread's gradients are the engine's.
+  struct alignas(64) ThreadState {
     Network::Scratch scratch;
     FloatBuffer own_gradients;
     float* gradients = nullptr;
@@ -184,20 +184,20 @@ class FusedReplica : public Interface {
     // Below this a thread does not pay for its start, and for merging its copy of the gradients.
     constexpr int64_t kMinWorkPerThread = 600'000;
     const int64_t paying = std::min(work / kMinWorkPerThread, pieces);
-    return static_cast<int>(std::clamp<int64_t>(paying, 1, std::ssize(shards_)));
+    return static_cast<int>(std::clamp<int64_t>(paying, 1, std::ssize(threads_)));
   }
 
   int TeamFor(const Inputs& inputs, int64_t rows) const {
     return TeamFor(rows * network_.WorkPerRow(inputs), rows / Network::kMinRowsPerThread);
   }
 
-  // Deals `rows` rows to `team` shards, and calls `visit` on each chunk of each.
+  // Deals `rows` rows to `team` threads, and calls `visit` on each chunk of each.
   template <typename Visit>
   void ForChunks(const Inputs& inputs, int64_t rows, int team, const Visit& visit) {
     Equip(team);
     RunTasks(team, [&](int s) {
       ForOwnChunks(inputs, Range{0, rows}.Part(s, team),
-                   [&](const Inputs& chunk, Range range) { visit(shards_[s], chunk, range); });
+                   [&](const Inputs& chunk, Range range) { visit(threads_[s], chunk, range); });
     });
   }
 
@@ -208,14 +208,14 @@ class FusedReplica : public Interface {
             at(Slot::kSecondMoment)};
   }
 
-  // A shard gets its memory when it is first used.
+  // A thread gets its memory when it is first used.
   void Equip(int team) {
     for (int s = 0; s < team; ++s) {
-      Shard& shard = shards_[s];
-      if (shard.gradients != nullptr) continue;
-      shard.scratch = network_.MakeScratch();
-      if (s > 0) shard.own_gradients = FloatBuffer(network_.flat_size());
-      shard.gradients = s > 0 ? shard.own_gradients.data() : Flat(Slot::kGradients);
+      ThreadState& thread = threads_[s];
+      if (thread.gradients != nullptr) continue;
+      thread.scratch = network_.MakeScratch();
+      if (s > 0) thread.own_gradients = FloatBuffer(network_.flat_size());
+      thread.gradients = s > 0 ? thread.own_gradients.data() : Flat(Slot::kGradients);
     }
   }
 
@@ -233,11 +233,11 @@ class FusedReplica : public Interface {
   const Kernels& kernels_;
   Network network_;
   FloatBuffer state_;  // A flat buffer for each slot.
-  std::vector<Shard> shards_;
+  std::vector<ThreadState> threads_;
   int64_t dense_;         // The values of a flat buffer that every step goes through.
   EmbeddingRows sparse_;  // Of the rest.
   std::vector<Inputs> micro_inputs_;
-  int team_ = 1;  // The shards that the current step uses.
+  int team_ = 1;  // The threads that the current step uses.
 };
 
 // Makes a FusedReplica that has its first weights.

@@ -7,7 +7,7 @@
 
 namespace muster {
 
-void SweepOptimizer(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
+void StepOptimizerInParallel(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
                     const Stretch& stretch, int threads) {
   constexpr int64_t kFloatsPerThread = 1 << 16;
   const auto team =

@@ -78,16 +78,16 @@ void BegunSums::Commit() {
   count_ = 0;
 }
 
-absl::StatusOr<Backend> ConnectBackend(const GlooOptions& options, const std::string& prefix,
+absl::StatusOr<C10dBackend> ConnectBackend(const GlooOptions& options, const std::string& prefix,
                                        MakeBackend make) {
   struct Connection {
     Signal made;
-    absl::StatusOr<Backend> backend;
+    absl::StatusOr<C10dBackend> backend;
   };
   const auto connection = std::make_shared<Connection>();
   const Store store = c10::make_intrusive<RendezvousStore>(options.rendezvous, prefix);
   std::thread([connection, store, make = std::move(make)] {
-    connection->backend = GuardTorch([&]() -> absl::StatusOr<Backend> { return make(store); });
+    connection->backend = GuardTorch([&]() -> absl::StatusOr<C10dBackend> { return make(store); });
     connection->made.Raise();
   }).detach();
   const StallMeter::Wait wait(options.stalls, 0, options.connect_seconds);

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "torch/csrc/distributed/c10d/Backend.hpp"
+#include "torch/csrc/distributed/c10d/C10dBackend.hpp"
 #include "torch/csrc/distributed/c10d/Store.hpp"
 #include "engine/group/gloo_collective.h"
 
@@ -17,9 +17,9 @@
 namespace muster {
 
 using Store = c10::intrusive_ptr<c10d::Store>;
-using Backend = c10::intrusive_ptr<c10d::Backend>;
+using C10dBackend = c10::intrusive_ptr<c10d::Backend>;
 // It may throw, and may outlive its caller.
-using MakeBackend = std::function<Backend(const Store&)>;
+using MakeBackend = std::function<C10dBackend(const Store&)>;
 
 // Shared with another thread, which may outlive the one who waits.
 class Signal {
@@ -68,7 +68,7 @@ class BegunSums {
 
 // Calls `make` on a thread of its own, because connecting cannot be aborted. `prefix` keeps the
 // backend's keys in the rendezvous apart from another's.
-absl::StatusOr<Backend> ConnectBackend(const GlooOptions& options, const std::string& prefix,
+absl::StatusOr<C10dBackend> ConnectBackend(const GlooOptions& options, const std::string& prefix,
                                        MakeBackend make);
 
 MakeBackend GlooBackend(const GlooOptions& options);

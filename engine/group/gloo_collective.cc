@@ -20,7 +20,7 @@ constexpr std::chrono::minutes kTimeout(30);
 
 class GlooCollective : public Collective {
  public:
-  GlooCollective(Backend group, const GlooOptions& options)
+  GlooCollective(C10dBackend group, const GlooOptions& options)
       : stop_(options.stop), stalls_(options.stalls), group_(std::move(group)) {}
 
   ~GlooCollective() override {
@@ -96,7 +96,7 @@ class GlooCollective : public Collective {
 
   std::stop_token stop_;
   StallMeter* stalls_;
-  Backend group_;
+  C10dBackend group_;
   std::shared_ptr<Signal> signal_ = std::make_shared<Signal>();
   BegunSums begun_;
   at::Tensor floats_;
@@ -112,12 +112,12 @@ MakeBackend GlooBackend(const GlooOptions& options) {
     auto settings = c10d::ProcessGroupGloo::Options::create(kTimeout);
     settings->devices = {c10d::ProcessGroupGloo::createDeviceForHostname(address)};
     settings->threads = 1;
-    return Backend(c10::make_intrusive<c10d::ProcessGroupGloo>(store, rank, size, settings));
+    return C10dBackend(c10::make_intrusive<c10d::ProcessGroupGloo>(store, rank, size, settings));
   };
 }
 
 absl::StatusOr<std::unique_ptr<Collective>> ConnectGloo(const GlooOptions& options) {
-  MUSTER_ASSIGN_OR_RETURN(Backend group, ConnectBackend(options, "", GlooBackend(options)));
+  MUSTER_ASSIGN_OR_RETURN(C10dBackend group, ConnectBackend(options, "", GlooBackend(options)));
   return std::make_unique<GlooCollective>(std::move(group), options);
 }
 

@@ -10,10 +10,10 @@
 namespace muster {
 namespace {
 
-// Consecutive samples of a split or of a lane.
+// Consecutive samples of a split or of a shard.
 struct Stretch {
   int64_t pass = -1;
-  int lane = 0;
+  int shard = 0;
   Range places;
   EncodedRows rows;
 
@@ -27,7 +27,7 @@ class OrderedSamples : public Samples {
   int64_t size() const override { return starts_.back(); }
   double waited() const override { return waited_ + (reader_ ? reader_->waited() : 0); }
 
-  void Seek(const Place& place) override {
+  void Seek(const ReadPosition& place) override {
     std::vector<int64_t> cycle = runs_.Covering(place.share);
     if (reader_ && cycle == cycle_ && place.next == place.share.begin) return;  // It comes round.
     waited_ = waited();
@@ -74,32 +74,32 @@ class OrderedSamples : public Samples {
   std::unique_ptr<ReadAhead<Stretch>> reader_;
 };
 
-class LaneSamples : public Samples {
+class ShardSamples : public Samples {
  public:
-  LaneSamples(Runs runs, uint64_t seed, int64_t passes)
+  ShardSamples(Runs runs, uint64_t seed, int64_t passes)
       : runs_(std::move(runs)),
         passes_(passes),
-        lanes_(runs_.sizes, seed),
+        shards_(runs_.sizes, seed),
         size_(runs_.Starts().back()) {}
 
   int64_t size() const override { return size_; }
   double waited() const override { return waited_ + (reader_ ? reader_->waited() : 0); }
 
-  void Seek(const Place& place) override {
+  void Seek(const ReadPosition& place) override {
     waited_ = waited();
     reader_.reset();
     place_ = place;
     planned_.clear();
     planned_passes_ = pass_ = place.pass;
-    // The windows in use stay, so that a change of members reads only the lanes that are new.
-    for (int lane = 0; lane < Lanes::kLanes; ++lane) {
-      Stretch& window = held_.at(lane);
-      const int64_t offset = Lanes::Before(place.next, lane);
-      if (!place.lanes[lane] || window.pass != pass_ || !window.Holds(offset)) window = {};
-      first_offsets_.at(lane) = std::max(offset, window.places.end);
+    // The buffers in use stay, so that a change of members reads only the shards that are new.
+    for (int shard = 0; shard < Shards::kShards; ++shard) {
+      Stretch& buffer = held_.at(shard);
+      const int64_t offset = Shards::Before(place.next, shard);
+      if (!place.shards[shard] || buffer.pass != pass_ || !buffer.Holds(offset)) buffer = {};
+      first_offsets_.at(shard) = std::max(offset, buffer.places.end);
     }
-    // The lanes' windows run out together, so each needs its next one ready.
-    reader_ = std::make_unique<ReadAhead<Stretch>>(std::max<size_t>(1, place.lanes.count()),
+    // The shards' buffers run out together, so each needs its next one ready.
+    reader_ = std::make_unique<ReadAhead<Stretch>>(std::max<size_t>(1, place.shards.count()),
                                                    [this] { return ReadNext(); });
   }
 
@@ -108,43 +108,43 @@ class LaneSamples : public Samples {
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
     const RowCopier copier(runs_.shape, std::ssize(indexes), batch);
     for (int64_t place = 0; const int64_t position : indexes) {
-      const Stretch& window = held_[position % Lanes::kLanes];
-      const int64_t offset = position / Lanes::kLanes;
-      while (window.pass != pass_ || !window.Holds(offset)) {
+      const Stretch& buffer = held_[position % Shards::kShards];
+      const int64_t offset = position / Shards::kShards;
+      while (buffer.pass != pass_ || !buffer.Holds(offset)) {
         MUSTER_ASSIGN_OR_RETURN(Stretch next, reader_->Next());
-        held_[next.lane] = std::move(next);
+        held_[next.shard] = std::move(next);
       }
-      copier.Copy(window.rows, offset - window.places.begin, place++);
+      copier.Copy(buffer.rows, offset - buffer.places.begin, place++);
     }
     return absl::OkStatus();
   }
 
  private:
-  // Lists this member's windows of the next pass, in the order in which they are first needed.
+  // Lists this member's buffers of the next pass, in the order in which they are first needed.
   void PlanPass() {
-    for (int lane = 0; lane < Lanes::kLanes; ++lane) {
-      if (!place_.lanes[lane]) continue;
-      for (Lanes::Window& window : lanes_.Windows(planned_passes_, lane)) {
-        if (planned_passes_ > place_.pass || window.offsets.end > first_offsets_.at(lane)) {
-          planned_.push_back(std::move(window));
+    for (int shard = 0; shard < Shards::kShards; ++shard) {
+      if (!place_.shards[shard]) continue;
+      for (Shards::ShuffleBuffer& buffer : shards_.Buffers(planned_passes_, shard)) {
+        if (planned_passes_ > place_.pass || buffer.offsets.end > first_offsets_.at(shard)) {
+          planned_.push_back(std::move(buffer));
         }
       }
     }
-    std::ranges::sort(planned_, {}, &Lanes::Window::first_position);
+    std::ranges::sort(planned_, {}, &Shards::ShuffleBuffer::first_position);
     ++planned_passes_;
   }
 
   // Rows are put in their shuffled places here, so that the training thread reads them in order.
   absl::StatusOr<std::optional<Stretch>> ReadNext() {
-    while (planned_.empty() && planned_passes_ < passes_ && place_.lanes.any()) PlanPass();
+    while (planned_.empty() && planned_passes_ < passes_ && place_.shards.any()) PlanPass();
     if (planned_.empty()) return std::nullopt;
-    const Lanes::Window window = std::move(planned_.front());
+    const Shards::ShuffleBuffer buffer = std::move(planned_.front());
     planned_.pop_front();
-    Stretch stretch{planned_passes_ - 1, window.lane, window.offsets};
-    const RowCopier copier(runs_.shape, window.offsets.size(), stretch.rows);
-    const Permutation places = window.Places();
-    for (const Lanes::Piece& piece : window.pieces) runs_.announce(piece.run);
-    for (int64_t index = 0; const Lanes::Piece& piece : window.pieces) {
+    Stretch stretch{planned_passes_ - 1, buffer.shard, buffer.offsets};
+    const RowCopier copier(runs_.shape, buffer.offsets.size(), stretch.rows);
+    const Permutation places = buffer.Shuffle();
+    for (const Shards::Piece& piece : buffer.pieces) runs_.announce(piece.run);
+    for (int64_t index = 0; const Shards::Piece& piece : buffer.pieces) {
       MUSTER_RETURN_IF_ERROR(runs_.read(piece.run, run_));
       for (int64_t row = piece.samples.begin; row < piece.samples.end; ++row) {
         copier.Copy(run_, row, places(index++));
@@ -155,17 +155,17 @@ class LaneSamples : public Samples {
 
   const Runs runs_;
   const int64_t passes_;
-  const Lanes lanes_;
+  const Shards shards_;
   const int64_t size_;
   // The reader's.
-  Place place_;
-  std::array<int64_t, Lanes::kLanes> first_offsets_{};  // That its first pass must give.
+  ReadPosition place_;
+  std::array<int64_t, Shards::kShards> first_offsets_{};  // That its first pass must give.
   int64_t planned_passes_ = 0;
-  std::deque<Lanes::Window> planned_;
+  std::deque<Shards::ShuffleBuffer> planned_;
   EncodedRows run_;
   // The caller's.
   int64_t pass_ = 0;
-  std::array<Stretch, Lanes::kLanes> held_;
+  std::array<Stretch, Shards::kShards> held_;
   double waited_ = 0;  // For earlier readers.
   std::unique_ptr<ReadAhead<Stretch>> reader_;
 };
@@ -176,8 +176,8 @@ std::unique_ptr<Samples> StreamInOrder(Runs runs) {
   return std::make_unique<OrderedSamples>(std::move(runs));
 }
 
-std::unique_ptr<Samples> StreamByLanes(Runs runs, uint64_t seed, int64_t passes) {
-  return std::make_unique<LaneSamples>(std::move(runs), seed, passes);
+std::unique_ptr<Samples> StreamByShards(Runs runs, uint64_t seed, int64_t passes) {
+  return std::make_unique<ShardSamples>(std::move(runs), seed, passes);
 }
 
 }  // namespace muster

@@ -11,7 +11,7 @@ namespace muster {
 // The samples as they are stored, for any number of passes.
 std::unique_ptr<Samples> StreamInOrder(Runs runs);
 
-// The lanes that one member owns. An index is a position in the pass's order; see Lanes.
-std::unique_ptr<Samples> StreamByLanes(Runs runs, uint64_t seed, int64_t passes);
+// The shards that one member owns. An index is a position in the pass's order; see Shards.
+std::unique_ptr<Samples> StreamByShards(Runs runs, uint64_t seed, int64_t passes);
 
 }  // namespace muster

@@ -53,7 +53,7 @@ class MadeUpSamples : public Samples {
 
 }  // namespace
 
-std::unique_ptr<Samples> MakeUpSamples(const ModelConfig& model, int64_t count) {
+std::unique_ptr<Samples> MakeUpSamples(const MlpConfig& model, int64_t count) {
   auto samples = std::make_unique<MadeUpSamples>(count, 1);
   samples->Add<float>(kNumbersArray, model.inputs.numbers, -2, 2);
   samples->AddCategories(model.inputs);
@@ -61,7 +61,7 @@ std::unique_ptr<Samples> MakeUpSamples(const ModelConfig& model, int64_t count) 
   return samples;
 }
 
-std::unique_ptr<Samples> MakeUpSamples(const RecurrentModel& model, int64_t count) {
+std::unique_ptr<Samples> MakeUpSamples(const RecurrentConfig& model, int64_t count) {
   const int steps = model.training_steps;
   auto samples = std::make_unique<MadeUpSamples>(count, static_cast<float>(steps));
   samples->Add<float>(kInputsArray, steps * model.inputs, -2, 2);

@@ -8,7 +8,7 @@
 // Random samples that fit a model, for checking and timing a device. They depend on nothing else.
 namespace muster {
 
-std::unique_ptr<Samples> MakeUpSamples(const ModelConfig& model, int64_t count);
-std::unique_ptr<Samples> MakeUpSamples(const RecurrentModel& model, int64_t count);
+std::unique_ptr<Samples> MakeUpSamples(const MlpConfig& model, int64_t count);
+std::unique_ptr<Samples> MakeUpSamples(const RecurrentConfig& model, int64_t count);
 
 }  // namespace muster

@@ -143,7 +143,7 @@ std::unique_ptr<GradientSum> MakeExactSum(Engine& engine, int64_t batch_size) {
 
 int MicroBatches(int64_t batch_size) {
   return static_cast<int>(std::clamp<uint64_t>(
-      std::bit_ceil(static_cast<uint64_t>(batch_size) / 256), 4, Lanes::kLanes));
+      std::bit_ceil(static_cast<uint64_t>(batch_size) / 256), 4, Shards::kShards));
 }
 
 }  // namespace muster

@@ -27,7 +27,7 @@ std::unique_ptr<GradientSum> MakeFloatSum(Engine& engine);
 // again with one that does.
 std::unique_ptr<GradientSum> MakeExactSum(Engine& engine, int64_t batch_size);
 
-// It divides the number of lanes. Changing it changes results.
+// It divides the number of shards. Changing it changes results.
 int MicroBatches(int64_t batch_size);
 
 }  // namespace muster

@@ -66,7 +66,7 @@ class Validator {
 class Scorer : public Validator {
  public:
   // `target_scale` turns a scaled error into the data's units.
-  Scorer(const ModelConfig& model, double target_scale, Inference inference = Inference())
+  Scorer(const MlpConfig& model, double target_scale, Inference inference = Inference())
       : loss_(model.loss),
         outputs_per_row_(model.outputs),
         target_scale_(target_scale),

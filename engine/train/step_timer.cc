@@ -10,9 +10,9 @@ constexpr size_t kManySteps = 200;
 constexpr double kShortSeconds = 0.03;
 constexpr double kLongSeconds = 1;
 
-class Trial : public FitObserver {
+class StepProbe : public FitObserver {
  public:
-  Trial(const FitConfig& config, Engine& engine, Samples& samples)
+  StepProbe(const FitConfig& config, Engine& engine, Samples& samples)
       : trainer_(config, {engine, samples, *this}) {}
 
   absl::StatusOr<double> Run(const std::stop_token& stop) {
@@ -57,19 +57,19 @@ StepTimer::Times StepTimer::Median() const {
   return sorted[sorted.size() / 2];
 }
 
-FitConfig TrialOf(const FitConfig& job) {
+FitConfig ProbeConfigOf(const FitConfig& job) {
   return {.plan = StepPlan({.samples = job.plan.samples(),
                             .batch_size = job.plan.batch_size(),
                             .steps_per_epoch = 2 * kManySteps}),
           .seed = job.seed,
           .shuffle = job.shuffle,
-          .by_lanes = job.by_lanes,
+          .by_shards = job.by_shards,
           .skip_nonfinite = true};
 }
 
-absl::StatusOr<double> TimeSteps(const FitConfig& trial, Engine& engine, Samples& samples,
+absl::StatusOr<double> TimeSteps(const FitConfig& probe, Engine& engine, Samples& samples,
                                  const std::stop_token& stop) {
-  return Trial(trial, engine, samples).Run(stop);
+  return StepProbe(probe, engine, samples).Run(stop);
 }
 
 }  // namespace muster

@@ -31,10 +31,10 @@ class StepTimer {
 };
 
 // As many steps as TimeSteps may want.
-FitConfig TrialOf(const FitConfig& job);
+FitConfig ProbeConfigOf(const FitConfig& job);
 
 // The seconds that a step takes alone. It trains `engine`, which is then of no further use.
-absl::StatusOr<double> TimeSteps(const FitConfig& trial, Engine& engine, Samples& samples,
+absl::StatusOr<double> TimeSteps(const FitConfig& probe, Engine& engine, Samples& samples,
                                  const std::stop_token& stop);
 
 }  // namespace muster

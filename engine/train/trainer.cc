@@ -48,10 +48,10 @@ absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token&
   pushed_ = progress_.step;
   if (done()) return Conclude(group, stop);
 
-  Place place{.share = {0, plan.samples()},
+  ReadPosition place{.share = {0, plan.samples()},
               .next = plan.BatchOf(progress_.step).begin,
               .pass = plan.PassOf(progress_.step)};
-  for (int lane = 0; lane < Lanes::kLanes; ++lane) place.lanes[lane] = Owns(lane, group);
+  for (int shard = 0; shard < Shards::kShards; ++shard) place.shards[shard] = Owns(shard, group);
   parts_.train.Seek(place);
   if (!clock_) clock_.emplace();
   MUSTER_RETURN_IF_ERROR(steps_->Begin(group, progress_.updates));
@@ -95,15 +95,15 @@ absl::Status Trainer::PushStep(const Collective& group) {
   const Range batch = plan.BatchOf(pushed_);
   if (batch.begin == 0) parts_.train.BeginPass(pass);
 
-  const bool dealt = config_.by_lanes || config_.reproducible;
+  const bool dealt = config_.by_shards || config_.reproducible;
   const Range span = dealt ? batch : batch.Part(group.rank(), group.size());
   positions_.clear();
   for (int64_t position = span.begin; position < span.end; ++position) {
-    if (!dealt || Owns(static_cast<int>(position % Lanes::kLanes), group)) {
+    if (!dealt || Owns(static_cast<int>(position % Shards::kShards), group)) {
       positions_.push_back(position);
     }
   }
-  const SampleOrder order(plan.samples(), config_.shuffle && !config_.by_lanes, config_.seed, pass);
+  const SampleOrder order(plan.samples(), config_.shuffle && !config_.by_shards, config_.seed, pass);
   indexes_.resize(positions_.size());
   for (size_t i = 0; i < positions_.size(); ++i) indexes_[i] = order[positions_[i]];
   return steps_->Push({positions_, indexes_, pass, RateOf(pushed_), progress_.exponent});
@@ -228,9 +228,9 @@ absl::StatusOr<FitResult> Trainer::Conclude(Collective& group, const std::stop_t
   return result;
 }
 
-bool Trainer::Owns(int lane, const Collective& group) const {
-  const int unit = config_.reproducible ? lane % MicroBatches(config_.plan.batch_size()) : lane;
-  return Lanes::OwnerOf(unit, group.size()) == group.rank();
+bool Trainer::Owns(int shard, const Collective& group) const {
+  const int unit = config_.reproducible ? shard % MicroBatches(config_.plan.batch_size()) : shard;
+  return Shards::OwnerOf(unit, group.size()) == group.rank();
 }
 
 double Trainer::BookTime() {

@@ -23,7 +23,7 @@ struct FitConfig {
   bool shuffle = true;
   ScheduleConfig schedule;
   std::optional<EarlyStopping> early_stopping;  // Needs validation samples.
-  bool by_lanes = false;  // The training samples come from StreamByLanes, which shuffles them.
+  bool by_shards = false;  // The training samples come from StreamByShards, which shuffles them.
   bool reproducible = false;
   bool skip_nonfinite = false;
 };
@@ -111,8 +111,8 @@ class Trainer {
   absl::Status EndEpoch(Collective& group, const std::stop_token& stop);
   absl::StatusOr<Scores> Validate(Collective& group, const std::stop_token& stop);
   absl::StatusOr<FitResult> Conclude(Collective& group, const std::stop_token& stop);
-  // Whether this member computes a lane, or with `reproducible`, the positions that would be in it.
-  bool Owns(int lane, const Collective& group) const;
+  // Whether this member computes a shard, or with `reproducible`, the positions that would be in it.
+  bool Owns(int shard, const Collective& group) const;
   // Adds the time since the last call to the epoch and to the fit, and returns it.
   double BookTime();
 

@@ -48,7 +48,7 @@ TEST(PlacementTest, TakesNoWorkerAwayUntilThatLetsAJobStart) {
   EXPECT_EQ(placed[1].members, Members{});
 }
 
-TEST(PlacementTest, AJobDoesNotGrowOntoAWorkerThatItShunsOrThatIsLeaving) {
+TEST(PlacementTest, AJobDoesNotGrowOntoAWorkerThatItHasQuarantinedOrThatIsLeaving) {
   const auto placed = Place({{1, 9, 1, {0}, {1}}}, {kIdle, kIdle, {.usable = false}, kIdle});
   EXPECT_EQ(placed[0].members, (Members{0, 3}));
 }

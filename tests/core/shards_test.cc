@@ -15,13 +15,13 @@ std::vector<int64_t> Pass(const std::vector<int64_t>& sizes, int64_t pass) {
   std::vector<int64_t> starts(sizes.size() + 1);
   std::partial_sum(sizes.begin(), sizes.end(), starts.begin() + 1);
   std::vector<int64_t> order(starts.back(), -1);
-  const Lanes lanes(sizes, 5);
-  for (int lane = 0; lane < Lanes::kLanes; ++lane) {
-    for (const Lanes::Window& window : lanes.Windows(pass, lane)) {
-      const Permutation places = window.Places();
-      for (int64_t index = 0; const Lanes::Piece& piece : window.pieces) {
+  const Shards shards(sizes, 5);
+  for (int shard = 0; shard < Shards::kShards; ++shard) {
+    for (const Shards::ShuffleBuffer& buffer : shards.Buffers(pass, shard)) {
+      const Permutation places = buffer.Shuffle();
+      for (int64_t index = 0; const Shards::Piece& piece : buffer.pieces) {
         for (int64_t i = piece.samples.begin; i < piece.samples.end; ++i) {
-          order.at(window.first_position() + places(index++) * Lanes::kLanes) =
+          order.at(buffer.first_position() + places(index++) * Shards::kShards) =
               starts[piece.run] + i;
         }
       }
@@ -30,7 +30,7 @@ std::vector<int64_t> Pass(const std::vector<int64_t>& sizes, int64_t pass) {
   return order;
 }
 
-TEST(LanesTest, APassHasEverySampleOnceWhateverTheRuns) {
+TEST(ShardsTest, APassHasEverySampleOnceWhateverTheRuns) {
   std::mt19937 random(1);
   for (const int runs : {1, 2, 63, 64, 65, 700, 3000}) {
     std::vector<int64_t> sizes(runs);
@@ -43,21 +43,21 @@ TEST(LanesTest, APassHasEverySampleOnceWhateverTheRuns) {
   }
 }
 
-TEST(LanesTest, ALaneKeepsItsSamplesButNotTheirOrderFromPassToPass) {
+TEST(ShardsTest, AShardKeepsItsSamplesButNotTheirOrderFromPassToPass) {
   const std::vector<int64_t> sizes(2000, 50);
   const std::vector<int64_t> first = Pass(sizes, 0);
   const std::vector<int64_t> second = Pass(sizes, 1);
   EXPECT_NE(first, second);
-  const auto lane = [](const std::vector<int64_t>& order) {
+  const auto shard = [](const std::vector<int64_t>& order) {
     std::set<int64_t> samples;
-    for (size_t position = 7; position < order.size(); position += Lanes::kLanes)
+    for (size_t position = 7; position < order.size(); position += Shards::kShards)
       samples.insert(order[position]);
     return samples;
   };
-  EXPECT_EQ(lane(first), lane(second));
+  EXPECT_EQ(shard(first), shard(second));
 }
 
-TEST(LanesTest, MixesRowsThatAreSortedByLabel) {
+TEST(ShardsTest, MixesRowsThatAreSortedByLabel) {
   const std::vector<int64_t> order = Pass(std::vector<int64_t>(2560, 100), 0);
   for (auto batch = order.begin(); batch != order.end(); batch += 256) {
     const auto first_tenth =

@@ -17,7 +17,7 @@ std::vector<float> Wholes(int64_t count, std::mt19937& random) {
   return values;
 }
 
-std::vector<float> MultiplyPlainly(const LargeProduct& product) {
+std::vector<float> MultiplyPlainly(const LargeGemmArgs& product) {
   std::vector<float> c;
   for (int64_t row = 0; row < product.m; ++row) {
     for (int64_t column = 0; column < product.n; ++column) {
@@ -38,7 +38,7 @@ void CheckShape(int64_t m, int64_t n, int64_t k, bool a_transposed, bool b_trans
   const std::vector<float> b = Wholes(stride * stride, random);
   const std::vector<float> bias = Wholes(n, random);
   const FloatBuffer c(m * n);
-  const LargeProduct product{.m = m,
+  const LargeGemmArgs product{.m = m,
                              .n = n,
                              .k = k,
                              .a = {a.data(), stride, a_transposed},

@@ -16,7 +16,7 @@
 namespace muster {
 
 // Rows that fit `model`. About one category in ten is unknown.
-inline EncodedRows RandomRows(const ModelConfig& model, int count, std::mt19937& random) {
+inline EncodedRows RandomRows(const MlpConfig& model, int count, std::mt19937& random) {
   std::normal_distribution<float> normal;
   const InputShape& shape = model.inputs;
   EncodedRows rows;

@@ -23,7 +23,7 @@ class ParityTest : public testing::TestWithParam<size_t> {
 
   EngineConfig RandomConfig() {
     EngineConfig config{.seed = random_(), .threads = 1 + Below(3)};
-    ModelConfig& model = config.model;
+    MlpConfig& model = config.model;
     InputShape& shape = model.inputs;
     shape.one_hot_columns = Below(3);
     shape.one_hot_slots = shape.one_hot_columns * Width();
@@ -44,7 +44,7 @@ class ParityTest : public testing::TestWithParam<size_t> {
   }
 
   // With uneven weights, some of them zero.
-  Batch RandomBatch(const ModelConfig& model, int rows) {
+  Batch RandomBatch(const MlpConfig& model, int rows) {
     std::vector<int64_t> indexes(rows);
     std::iota(indexes.begin(), indexes.end(), 0);
     Batch batch;
@@ -53,7 +53,7 @@ class ParityTest : public testing::TestWithParam<size_t> {
     return batch;
   }
 
-  Batch RandomBatch(const ModelConfig& model) {
+  Batch RandomBatch(const MlpConfig& model) {
     return RandomBatch(model, kRows.at(Below(kRows.size())));
   }
 

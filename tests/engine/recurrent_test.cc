@@ -46,7 +46,7 @@ class RecurrentTest : public testing::TestWithParam<size_t> {
   }
 
   // A fifth of the targets are masked, and hold `masked`.
-  Batch RandomBatch(const RecurrentModel& model, int rows, float masked = 0) {
+  Batch RandomBatch(const RecurrentConfig& model, int rows, float masked = 0) {
     std::normal_distribution<float> normal;
     const int steps = model.training_steps;
     Batch batch;
@@ -73,7 +73,7 @@ class RecurrentTest : public testing::TestWithParam<size_t> {
     return batch;
   }
 
-  Batch RandomBatch(const RecurrentModel& model) {
+  Batch RandomBatch(const RecurrentConfig& model) {
     return RandomBatch(model, kRows.at(Below(kRows.size())));
   }
 

@@ -31,27 +31,27 @@ class StreamingTest : public testing::Test {
   }
 
   // Sets the ids that one member has, at the positions `stretch` of two passes.
-  static void ReadLanes(Samples& samples, int rank, int size, Range stretch,
+  static void ReadShards(Samples& samples, int rank, int size, Range stretch,
                         std::vector<uint64_t>& order) {
-    Place place{
+    ReadPosition place{
         {0, samples.size()}, stretch.begin % samples.size(), stretch.begin / samples.size()};
-    for (int lane = 0; lane < Lanes::kLanes; ++lane)
-      place.lanes[lane] = Lanes::OwnerOf(lane, size) == rank;
+    for (int shard = 0; shard < Shards::kShards; ++shard)
+      place.shards[shard] = Shards::OwnerOf(shard, size) == rank;
     samples.Seek(place);
     order.resize(kTwoPasses.end);
     Batch batch;
     for (int64_t at = stretch.begin; at < stretch.end; ++at) {
       const int64_t position = at % samples.size();
       if (position == 0) samples.BeginPass(at / samples.size());
-      if (!place.lanes[position % Lanes::kLanes]) continue;
+      if (!place.shards[position % Shards::kShards]) continue;
       Must(samples.Gather({&position, 1}, batch));
       order[at] = batch.ids[0];
       ASSERT_EQ(*Must(batch.Find<float>(kNumbersArray, 1)), order[at]);
     }
   }
 
-  void ReadLanes(int rank, int size, std::vector<uint64_t>& order) {
-    ReadLanes(*StreamByLanes(MakeRuns(), 0, 2), rank, size, kTwoPasses, order);
+  void ReadShards(int rank, int size, std::vector<uint64_t>& order) {
+    ReadShards(*StreamByShards(MakeRuns(), 0, 2), rank, size, kTwoPasses, order);
   }
 
   std::set<int64_t> read_;
@@ -60,14 +60,14 @@ class StreamingTest : public testing::Test {
 
 TEST_F(StreamingTest, AnyNumberOfMembersGetTheSameOrderAndEachReadsOnlyItsShare) {
   std::vector<uint64_t> alone;
-  ReadLanes(0, 1, alone);
+  ReadShards(0, 1, alone);
   EXPECT_EQ(std::set(alone.begin(), alone.begin() + std::ssize(alone) / 2).size(),
             kRuns * kRunRows);
   for (const int size : {2, 3}) {
     std::vector<uint64_t> together;
     for (int rank = 0; rank < size; ++rank) {
       read_.clear();
-      ReadLanes(rank, size, together);
+      ReadShards(rank, size, together);
       EXPECT_LT(read_.size(), 1.1 * kRuns / size);
     }
     EXPECT_EQ(together, alone);
@@ -76,13 +76,13 @@ TEST_F(StreamingTest, AnyNumberOfMembersGetTheSameOrderAndEachReadsOnlyItsShare)
 
 TEST_F(StreamingTest, MembersThatChangeMidPassGetTheSameOrder) {
   std::vector<uint64_t> alone;
-  ReadLanes(0, 1, alone);
+  ReadShards(0, 1, alone);
   std::vector<uint64_t> together;
   for (int rank = 0; rank < 3; ++rank) {
-    const auto samples = StreamByLanes(MakeRuns(), 0, 2);
+    const auto samples = StreamByShards(MakeRuns(), 0, 2);
     for (int stretch = 0; stretch < 23; ++stretch) {
       const int size = 1 + stretch * stretch % 3 + stretch % 2;
-      if (rank < size) ReadLanes(*samples, rank, size, kTwoPasses.Part(stretch, 23), together);
+      if (rank < size) ReadShards(*samples, rank, size, kTwoPasses.Part(stretch, 23), together);
     }
   }
   EXPECT_EQ(together, alone);

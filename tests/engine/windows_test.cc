@@ -85,7 +85,7 @@ TEST(WindowsTest, OddWindowsHaveFiniteLossesThatTheRestOfTheBatchDoesNotAffect) 
                  {1e6, 3e6, 2e6, 5e6, 1e6, 2e6, 4e6, 3e6, 1e6, 2e6}},
                 {8, 18, 21, 30, 40});
   for (const Head head : {Head::kNormal, Head::kStudentT}) {
-    ForecasterConfig config{.model = ModelFor(spec)};
+    ForecasterConfig config{.model = RecurrentConfigFor(spec)};
     config.model.hidden = 8;
     config.model.head = head;
     const auto engine = Must(MakeFusedForecaster(config, SupportedKernels().front()));

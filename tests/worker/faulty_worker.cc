@@ -34,7 +34,7 @@ struct Fault {
   int64_t batch = 0;
 };
 
-void Probe(std::string_view point) {
+void AtTestPoint(std::string_view point) {
   const char* folder = std::getenv("MUSTER_TRAPS");
   if (folder == nullptr) return;
   const std::string trap = absl::StrCat(folder, "/", point);
@@ -65,13 +65,13 @@ class FaultySamples : public Samples {
   double waited() const override { return honest_->waited(); }
   void BeginPass(int64_t pass) override { honest_->BeginPass(pass); }
 
-  void Seek(const Place& place) override {
-    held_out_ = place.lanes.none();
+  void Seek(const ReadPosition& place) override {
+    held_out_ = place.shards.none();
     honest_->Seek(place);
   }
 
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
-    if (held_out_ && !indexes.empty()) Probe("evaluation");
+    if (held_out_ && !indexes.empty()) AtTestPoint("evaluation");
     if (fault_.kind == "crawl") {
       std::this_thread::sleep_for(std::chrono::milliseconds(fault_.batch * std::ssize(indexes)));
       return honest_->Gather(indexes, batch);
@@ -110,7 +110,7 @@ int main(int argc, char** argv) {
   const auto decorate = [&fault](std::unique_ptr<muster::Samples> honest) {
     return std::make_unique<muster::FaultySamples>(std::move(honest), fault);
   };
-  muster::Hooks hooks{decorate, muster::Probe};
+  muster::Hooks hooks{decorate, muster::AtTestPoint};
   if (const char* names = std::getenv("MUSTER_DEVICES")) {
     hooks.list_devices = [names]() -> std::vector<std::string> {
       return absl::StrSplit(names, ' ');

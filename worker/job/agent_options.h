@@ -13,7 +13,7 @@ namespace muster {
 // Where a test's own program can put a fault, or a device. The first two may be null.
 struct Hooks {
   SamplesDecorator decorate;
-  std::function<void(std::string_view point)> probe;  // Called by any thread.
+  std::function<void(std::string_view point)> at_test_point;  // Called by any thread.
   std::function<std::vector<std::string>()> list_devices = ListDevices;
   std::function<absl::StatusOr<std::shared_ptr<Device>>(const std::string&)> open_device =
       OpenDevice;

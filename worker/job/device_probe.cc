@@ -7,7 +7,7 @@
 namespace muster {
 namespace {
 
-// No CPU would match a device that needs this long, and its trial could take minutes.
+// No CPU would match a device that needs this long, and its probe could take minutes.
 constexpr double kHeavyStepSeconds = 0.02;
 
 absl::StatusOr<double> TimeOn(const std::string& device, const MemberContext& context,
@@ -16,14 +16,14 @@ absl::StatusOr<double> TimeOn(const std::string& device, const MemberContext& co
   if (!config.fit) return absl::FailedPreconditionError("only training is timed");
   MUSTER_ASSIGN_OR_RETURN(const auto task,
                           Task::For({plan, config, reader, context.options.hooks.decorate}));
-  const FitConfig trial = TrialOf(*config.fit);
-  MUSTER_ASSIGN_OR_RETURN(const auto samples, task->LoadTraining(trial));
-  return TimeSteps(trial, task->engine(), *samples, context.orders.end());
+  const FitConfig probe = ProbeConfigOf(*config.fit);
+  MUSTER_ASSIGN_OR_RETURN(const auto samples, task->LoadTraining(probe));
+  return TimeSteps(probe, task->engine(), *samples, context.orders.end());
 }
 
 }  // namespace
 
-absl::StatusOr<v1::Tried> TryDevices(const MemberContext& context, const v1::JobPlan& plan,
+absl::StatusOr<v1::Tried> ProbeDevices(const MemberContext& context, const v1::JobPlan& plan,
                                      const SplitReader& reader) {
   v1::Tried tried;
   absl::Status failure;

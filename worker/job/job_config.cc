@@ -88,7 +88,7 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
       config.fit.emplace(FitConfig{.plan = StepsOf(plan),
                                    .seed = seed,
                                    .shuffle = shuffle,
-                                   .by_lanes = shuffle && plan.train().streamed(),
+                                   .by_shards = shuffle && plan.train().streamed(),
                                    .reproducible = spec.train().reproducible(),
                                    .skip_nonfinite = spec.train().on_nonfinite() == "skip"});
   // LibTorch's own threads would change the order of its sums.
@@ -101,8 +101,8 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
   return config;
 }
 
-absl::StatusOr<ModelConfig> TableModelOf(const v1::JobSpec& spec, const Schema& schema) {
-  ModelConfig model{.inputs = schema.Shape(),
+absl::StatusOr<MlpConfig> TableModelOf(const v1::JobSpec& spec, const Schema& schema) {
+  MlpConfig model{.inputs = schema.Shape(),
                     .hidden = {spec.model().hidden().begin(), spec.model().hidden().end()},
                     .outputs = schema.outputs(),
                     .dropout = static_cast<float>(spec.model().dropout())};
@@ -121,8 +121,8 @@ absl::StatusOr<ModelConfig> TableModelOf(const v1::JobSpec& spec, const Schema& 
   return model;
 }
 
-absl::StatusOr<UserModel> UserModelOf(const v1::JobSpec& spec, const Schema& schema) {
-  UserModel model{.schema = schema, .batch_size = spec.train().batch_size()};
+absl::StatusOr<UserConfig> UserModelOf(const v1::JobSpec& spec, const Schema& schema) {
+  UserConfig model{.schema = schema, .batch_size = spec.train().batch_size()};
   if (spec.model().has_output()) model.output = spec.model().output();
   for (const v1::ModelInput& input : spec.model().inputs()) {
     model.shapes.emplace_back(input.shape().begin(), input.shape().end());
@@ -132,10 +132,10 @@ absl::StatusOr<UserModel> UserModelOf(const v1::JobSpec& spec, const Schema& sch
   return model;
 }
 
-absl::StatusOr<RecurrentModel> RecurrentModelOf(const v1::JobSpec& spec,
+absl::StatusOr<RecurrentConfig> RecurrentModelOf(const v1::JobSpec& spec,
                                                 const WindowSpec& windows) {
   const v1::ModelSpec& given = spec.model();
-  RecurrentModel model = ModelFor(windows);
+  RecurrentConfig model = RecurrentConfigFor(windows);
   model.hidden = given.hidden(0);
   model.layers = given.layers();
   model.dropout = static_cast<float>(given.dropout());

@@ -31,8 +31,8 @@ struct JobConfig {
 absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::string& device,
                                        const AgentOptions& worker);
 
-absl::StatusOr<ModelConfig> TableModelOf(const v1::JobSpec& spec, const Schema& schema);
-absl::StatusOr<UserModel> UserModelOf(const v1::JobSpec& spec, const Schema& schema);
-absl::StatusOr<RecurrentModel> RecurrentModelOf(const v1::JobSpec& spec, const WindowSpec& windows);
+absl::StatusOr<MlpConfig> TableModelOf(const v1::JobSpec& spec, const Schema& schema);
+absl::StatusOr<UserConfig> UserModelOf(const v1::JobSpec& spec, const Schema& schema);
+absl::StatusOr<RecurrentConfig> RecurrentModelOf(const v1::JobSpec& spec, const WindowSpec& windows);
 
 }  // namespace muster

@@ -68,7 +68,7 @@ class Member {
   absl::Status Serve() {
     if (device_.empty()) return Try();
     MUSTER_RETURN_IF_ERROR(Load());
-    context_.orders.Tell([](v1::HeartbeatRequest& standing) { standing.set_ready(true); });
+    context_.orders.Tell([](v1::HeartbeatRequest& heartbeat) { heartbeat.set_ready(true); });
     while (const std::optional<Orders::Order> order = context_.orders.Next()) {
       const absl::Status status = order->seat.save() ? Save(*order) : Play(*order);
       // A step that was not finite counts even so, and later ones may have followed it on a device.
@@ -76,8 +76,8 @@ class Member {
       if (!absl::IsUnavailable(status) && !absl::IsAborted(status)) return status;
       context_.log.Info(absl::StrCat("waiting for a new group: ", status.message()));
       group_.reset();  // Lets peers that wait for this member know too.
-      context_.orders.Tell([&](v1::HeartbeatRequest& standing) {
-        if (SameSeat(standing.seat(), order->seat)) standing.set_broken(status.message());
+      context_.orders.Tell([&](v1::HeartbeatRequest& heartbeat) {
+        if (SameSeat(heartbeat.seat(), order->seat)) heartbeat.set_broken(status.message());
       });
     }
     return absl::OkStatus();
@@ -86,7 +86,7 @@ class Member {
   // The seat lasts only for this.
   absl::Status Try() {
     v1::ReportRequest report;
-    MUSTER_ASSIGN_OR_RETURN(*report.mutable_tried(), TryDevices(context_, plan_, reader_));
+    MUSTER_ASSIGN_OR_RETURN(*report.mutable_tried(), ProbeDevices(context_, plan_, reader_));
     while (const std::optional<Orders::Order> order = context_.orders.Next()) {
       (order->seat.save() ? Save(*order) : Repeat(*order, report)).IgnoreError();
     }
@@ -146,7 +146,7 @@ class Member {
 
   absl::Status Save(const Orders::Order& order) {
     group_.reset();  // A sum that is left on the device would hold the copy up.
-    context_.orders.Tell([](v1::HeartbeatRequest& standing) { standing.set_saving(true); });
+    context_.orders.Tell([](v1::HeartbeatRequest& heartbeat) { heartbeat.set_saving(true); });
     v1::ReportRequest report;
     report.set_saved(training_ != nullptr && training_->holds_state());
     if (report.saved()) {
@@ -171,10 +171,10 @@ class Member {
     const Stopwatch joining;
     MUSTER_ASSIGN_OR_RETURN(group_, JoinGeneration(context_, order, config_.device.get()));
     if (before == 0) load_seconds_ += joining.Seconds();
-    context_.Probe("regroup");
+    context_.AtTestPoint("regroup");
     v1::ReportRequest report;
     MUSTER_RETURN_IF_ERROR(Work({*group_, order.stop}, order.seat, *report.mutable_result()));
-    context_.Probe("result");
+    context_.AtTestPoint("result");
     return Repeat(order, report);
   }
 

@@ -36,8 +36,8 @@ struct MemberContext {
     return client->Report(report, stop);
   }
 
-  void Probe(std::string_view point) const {
-    if (options.hooks.probe) options.hooks.probe(point);
+  void AtTestPoint(std::string_view point) const {
+    if (options.hooks.at_test_point) options.hooks.at_test_point(point);
   }
 };
 

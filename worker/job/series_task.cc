@@ -91,7 +91,7 @@ class HeldOutWindows : public Task::HeldOut {
 
 class SeriesTask : public Task {
  public:
-  SeriesTask(Parts parts, WindowSpec spec, RecurrentModel model, std::unique_ptr<Forecaster> engine)
+  SeriesTask(Parts parts, WindowSpec spec, RecurrentConfig model, std::unique_ptr<Forecaster> engine)
       : parts_(std::move(parts)),
         spec_(std::move(spec)),
         model_(std::move(model)),
@@ -122,7 +122,7 @@ class SeriesTask : public Task {
  private:
   Parts parts_;
   WindowSpec spec_;
-  RecurrentModel model_;
+  RecurrentConfig model_;
   std::unique_ptr<Forecaster> engine_;
   WindowLoss loss_;
   std::optional<Windows> training_;
@@ -132,7 +132,7 @@ class SeriesTask : public Task {
 
 absl::StatusOr<std::unique_ptr<Task>> Task::ForSeries(Parts parts) {
   WindowSpec spec = WindowSpecOf(parts.plan.spec(), parts.plan.schema());
-  MUSTER_ASSIGN_OR_RETURN(RecurrentModel model, RecurrentModelOf(parts.plan.spec(), spec));
+  MUSTER_ASSIGN_OR_RETURN(RecurrentConfig model, RecurrentModelOf(parts.plan.spec(), spec));
   const ForecasterConfig config = parts.config.EngineFor(model);
   const Kernels* kernels = parts.config.kernels;
   MUSTER_ASSIGN_OR_RETURN(auto engine, kernels != nullptr ? MakeFusedForecaster(config, *kernels)

@@ -47,14 +47,14 @@ class HeldOutRows : public Task::HeldOut {
 
 struct TableModel {
   std::unique_ptr<Engine> engine;
-  ModelConfig scored;  // Only its loss and outputs matter.
+  MlpConfig scored;  // Only its loss and outputs matter.
   int64_t batch_rows;  // For scoring and predicting.
   std::function<absl::StatusOr<std::string>(const Schema&, const Tensors&)> script;
   std::vector<std::string> classes;  // That its outputs stand for.
 };
 
 absl::StatusOr<TableModel> LoadBuiltIn(const Task::Parts& parts, const Schema& schema) {
-  MUSTER_ASSIGN_OR_RETURN(const ModelConfig model, TableModelOf(parts.plan.spec(), schema));
+  MUSTER_ASSIGN_OR_RETURN(const MlpConfig model, TableModelOf(parts.plan.spec(), schema));
   const EngineConfig config = parts.config.EngineFor(model);
   const Kernels* kernels = parts.config.kernels;
   MUSTER_ASSIGN_OR_RETURN(auto engine, kernels != nullptr ? MakeFusedEngine(config, *kernels)
@@ -76,7 +76,7 @@ bool SplitsBatches(const v1::JobSpec& spec) {
 absl::StatusOr<TableModel> LoadUsers(const Task::Parts& parts, const Schema& schema) {
   const v1::ModelSpec& spec = parts.plan.spec().model();
   const SplitReader& reader = parts.reader;
-  MUSTER_ASSIGN_OR_RETURN(UserModel model, UserModelOf(parts.plan.spec(), schema));
+  MUSTER_ASSIGN_OR_RETURN(UserConfig model, UserModelOf(parts.plan.spec(), schema));
   model.named_io = parts.plan.schema().named_io();
   UserFiles files;
   MUSTER_ASSIGN_OR_RETURN(files.program, reader.Blob(spec.program()));
@@ -127,9 +127,9 @@ class TableTask : public Task {
   absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& fit) override {
     const v1::Split& split = parts_.plan.train();
     MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/true));
-    if (!fit.by_lanes) return Load(split, std::move(runs));
+    if (!fit.by_shards) return Load(split, std::move(runs));
     return parts_.Decorated(
-        StreamByLanes(std::move(runs), fit.seed, fit.plan.PassOf(fit.plan.steps() - 1) + 1));
+        StreamByShards(std::move(runs), fit.seed, fit.plan.PassOf(fit.plan.steps() - 1) + 1));
   }
 
   absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) override {

@@ -23,9 +23,9 @@ Training::Training(const MemberContext& context, const v1::Seat& seat, const v1:
       couples_rows_(parts.task.engine().couples_rows()) {}
 
 absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat& seat) {
-  MUSTER_RETURN_IF_ERROR(Agree(peers, seat));
+  MUSTER_RETURN_IF_ERROR(SyncState(peers, seat));
   if (!std::exchange(holds_state_, true)) {
-    context_.orders.Tell([](v1::HeartbeatRequest& standing) { standing.set_holds_state(true); });
+    context_.orders.Tell([](v1::HeartbeatRequest& heartbeat) { heartbeat.set_holds_state(true); });
     checkpoint_step_ = progress().step;
     since_checkpoint_.Lap();
   }
@@ -37,9 +37,9 @@ absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat
   timer_.reset();
   if (leads_ && (peers.group.size() > 1 || !plan_.spec().resources().has_workers()))
     timer_.emplace();
-  unsettled_.emplace().set_generation(generation_);
-  unsettled_->set_step(progress().step);
-  if (trainer_.done()) Settle();
+  unreported_regroup_.emplace().set_generation(generation_);
+  unreported_regroup_->set_step(progress().step);
+  if (trainer_.done()) ReportRegroup();
 
   const JobMeter::InStage stage(meter_, v1::STAGE_FIT);
   meter_.BeginFit();
@@ -48,7 +48,7 @@ absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat
   return result;
 }
 
-absl::Status Training::Agree(const Task::Peers& peers, const v1::Seat& seat) {
+absl::Status Training::SyncState(const Task::Peers& peers, const v1::Seat& seat) {
   std::vector<int64_t> positions(peers.group.size());
   positions[peers.group.rank()] = holds_state_ ? Position() : 0;
   MUSTER_RETURN_IF_ERROR(peers.group.Sum(std::span(positions)));
@@ -86,7 +86,7 @@ absl::Status Training::HandOver(Collective& group, int source, bool behind) {
     MUSTER_ASSIGN_OR_RETURN(FitState state, trainer_.Export());
     bytes = EncodeState(std::move(state), std::move(header));
   }
-  context_.Probe("handover");
+  context_.AtTestPoint("handover");
   MUSTER_RETURN_IF_ERROR(group.Broadcast(bytes, source));
   if (!behind) return absl::OkStatus();
   MUSTER_ASSIGN_OR_RETURN(const v1::CheckpointHeader header, ImportState(bytes, trainer_));
@@ -109,14 +109,14 @@ absl::Status Training::Checkpoint() {
     *header.mutable_plan() = plan;
     const std::string bytes = EncodeState(std::move(*state), std::move(header));
     MUSTER_ASSIGN_OR_RETURN(*checkpoint.mutable_digest(), context.client->PutBlob(bytes, stop));
-    context.Probe("checkpoint");
+    context.AtTestPoint("checkpoint");
     return checkpoint;
   });
   return absl::OkStatus();
 }
 
-void Training::Settle() {
-  std::optional<v1::Settled> settled = std::exchange(unsettled_, std::nullopt);
+void Training::ReportRegroup() {
+  std::optional<v1::Settled> settled = std::exchange(unreported_regroup_, std::nullopt);
   if (!settled || !leads_) return;
   if (since_step_ && !trainer_.done()) settled->set_paused_seconds(since_step_->Seconds());
   v1::ReportRequest news;
@@ -172,11 +172,11 @@ void Training::OnValidating(bool validating) {
 }
 
 absl::Status Training::BetweenSteps() {
-  if (unsettled_) Settle();
+  if (unreported_regroup_) ReportRegroup();
   if (timer_) Time(*timer_);
   since_step_.emplace();
   context_.orders.step.store(progress().step, std::memory_order_relaxed);
-  context_.Probe("step");
+  context_.AtTestPoint("step");
   MUSTER_RETURN_IF_ERROR(CheckpointIfDue());
   MUSTER_RETURN_IF_ERROR(meter_.account().CompareWaits(*group_, trainer_.done()));
   if (!std::exchange(posted_epoch_, false)) return absl::OkStatus();

@@ -37,10 +37,10 @@ class Training : private FitObserver {
   absl::Status Checkpoint();
 
  private:
-  absl::Status Agree(const Task::Peers& peers, const v1::Seat& seat);
+  absl::Status SyncState(const Task::Peers& peers, const v1::Seat& seat);
   absl::Status BeginAttempt(const Task::Peers& peers, const v1::Seat& seat);
   absl::Status HandOver(Collective& group, int source, bool behind);
-  void Settle();
+  void ReportRegroup();
   // Tells the coordinator what a step takes, once that is known.
   void Time(StepTimer& timer);
   // Grows with each step and each epoch's record.
@@ -69,7 +69,7 @@ class Training : private FitObserver {
   std::stop_token stop_;
   bool leads_ = false;
   int generation_ = 0;
-  std::optional<v1::Settled> unsettled_;
+  std::optional<v1::Settled> unreported_regroup_;
   std::optional<StepTimer> timer_;
 
   std::optional<Stopwatch> since_step_;

@@ -40,12 +40,12 @@ class Orders {
   }
 
   // The member's part of a heartbeat.
-  v1::HeartbeatRequest Standing() {
+  v1::HeartbeatRequest Heartbeat() {
     const std::scoped_lock lock(mutex_);
-    v1::HeartbeatRequest standing = told_;
-    standing.set_step(step);
-    standing.set_stalled_seconds(next_ ? 0 : stalls.Seconds());
-    return standing;
+    v1::HeartbeatRequest heartbeat = told_;
+    heartbeat.set_step(step);
+    heartbeat.set_stalled_seconds(next_ ? 0 : stalls.Seconds());
+    return heartbeat;
   }
 
   // The member's side.

@@ -67,7 +67,7 @@ WorkerClient::~WorkerClient() = default;
 absl::StatusOr<v1::RegisterResponse> WorkerClient::Register(const v1::RegisterRequest& request,
                                                             const std::stop_token& stop) {
   if (channels_ == nullptr) {
-    MUSTER_ASSIGN_OR_RETURN(const Endpoint settled, SettleTransport(coordinator_, kConnectTimeout));
+    MUSTER_ASSIGN_OR_RETURN(const Endpoint settled, NegotiateTransport(coordinator_, kConnectTimeout));
     channels_ = std::make_unique<Channels>(settled);
   }
   return Call(channels_->heartbeats, &Stub::Register, request, CallContext(kCallTimeout, stop));
@@ -80,7 +80,7 @@ absl::StatusOr<v1::HeartbeatResponse> WorkerClient::Heartbeat(const v1::Heartbea
 
 bool WorkerClient::TransportHasChanged() const {
   if (channels_ == nullptr) return false;
-  const absl::StatusOr<Endpoint> settled = SettleTransport(coordinator_, absl::Seconds(1));
+  const absl::StatusOr<Endpoint> settled = NegotiateTransport(coordinator_, absl::Seconds(1));
   return settled.ok() && settled->access.tls_ca.empty() == channels_->has_tls;
 }
 

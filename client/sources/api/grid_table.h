@@ -29,7 +29,7 @@ class GridTable : public Table {
     return absl::OkStatus();
   }
 
-  std::string Where(int64_t row) const final { return Place(positions_[row]); }
+  std::string Where(int64_t row) const final { return WhereIs(positions_[row]); }
 
   bool HasPlainNumbers(int column) const override {
     return std::cmp_less(column, plain_.size()) && plain_[column];
@@ -54,16 +54,16 @@ class GridTable : public Table {
   }
 
  protected:
-  // Puts the next row's cells, and returns its position for Place, or nothing at the end.
+  // Puts the next row's cells, and returns its position for WhereIs, or nothing at the end.
   virtual absl::StatusOr<std::optional<int64_t>> ReadRow() = 0;
-  virtual std::string Place(int64_t position) const {
+  virtual std::string WhereIs(int64_t position) const {
     return absl::StrCat(description_.name, ", row ", position);
   }
 
   bool begun() const { return begun_; }
 
   absl::Status TooLong(int64_t position) const {
-    return Invalid(Place(position), ": the row is over the limit of ", kMaxRowBytes >> 20, " MiB");
+    return Invalid(WhereIs(position), ": the row is over the limit of ", kMaxRowBytes >> 20, " MiB");
   }
 
   // A cell that is not put is null.

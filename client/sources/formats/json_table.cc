@@ -42,7 +42,7 @@ class JsonTable : public GridTable {
   std::optional<double> Progress() const override { return stream_.bytes().Progress(); }
 
  private:
-  std::string Place(int64_t position) const override {
+  std::string WhereIs(int64_t position) const override {
     return absl::StrCat(description_.name, ":", position);
   }
 
@@ -72,7 +72,7 @@ class JsonTable : public GridTable {
         return line_;
       }
       MUSTER_RETURN_IF_ERROR(
-          notes_.BadRow([&] { return Place(line_) + ": this line is not one whole JSON object"; }));
+          notes_.BadRow([&] { return WhereIs(line_) + ": this line is not one whole JSON object"; }));
     }
   }
 
@@ -80,7 +80,7 @@ class JsonTable : public GridTable {
     for (const auto [key, value] : object) {
       // Each key repeats those around it in its column's name.
       if (prefix.size() > kMaxPrefixBytes) {
-        return Invalid(Place(line_), ": the keys around a nested object are over the limit of ",
+        return Invalid(WhereIs(line_), ": the keys around a nested object are over the limit of ",
                        kMaxPrefixBytes, " bytes");
       }
       const std::string name = absl::StrCat(prefix, key);
@@ -99,11 +99,11 @@ class JsonTable : public GridTable {
     if (!added) return entry->second;
     if (begun()) {
       return Invalid(
-          Place(line_), ": there is a key ", Quoted(name),
+          WhereIs(line_), ": there is a key ", Quoted(name),
           ", which the first lines lack. Give it in the first line too, as null if need be.");
     }
     if (places_.size() > kMaxColumns)
-      return Invalid(Place(line_), ": there are over ", kMaxColumns, " keys, which is the limit");
+      return Invalid(WhereIs(line_), ": there are over ", kMaxColumns, " keys, which is the limit");
     description_.columns.push_back(name);
     return entry->second;
   }

@@ -54,7 +54,7 @@ absl::Status TextStream::Use(const std::string& encoding) {
   return At(name(), decoder.status());
 }
 
-absl::Status TextStream::Settle(std::string_view text) {
+absl::Status TextStream::DecideEncoding(std::string_view text) {
   if (IsMostlyUtf8(text) && (likely_.empty() || !PassesForUtf8(text, likely_))) return Use("UTF-8");
   MUSTER_RETURN_IF_ERROR(Use(likely_.empty() ? DetectEncoding(text) : likely_));
   notes_->NoteEncoding(encoding_);
@@ -82,7 +82,7 @@ absl::StatusOr<bool> TextStream::ReadOn(size_t count, std::string& out) {
   if (encoding_.empty() && !IsAscii(std::string_view(out).substr(before))) {
     // Enough to judge by, and to mend a character that the read has cut in two.
     MUSTER_ASSIGN_OR_RETURN(more, bytes_.Read(size_t{1} << 16, out));
-    MUSTER_RETURN_IF_ERROR(Settle(std::string_view(out).substr(before)));
+    MUSTER_RETURN_IF_ERROR(DecideEncoding(std::string_view(out).substr(before)));
   }
   if (decoder_ != nullptr) {
     const std::string bytes = out.substr(before);

@@ -34,7 +34,7 @@ class TextStream {
 
   absl::Status Use(const std::string& encoding);
   absl::StatusOr<bool> ReadOn(size_t count, std::string& out);
-  absl::Status Settle(std::string_view text);
+  absl::Status DecideEncoding(std::string_view text);
 
   ByteStream bytes_;
   Notes* notes_;

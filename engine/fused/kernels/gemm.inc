@@ -17,7 +17,7 @@ HWY_INLINE void ForTile(const Visit& visit) {
 }
 
 template <int kRows, int kVectors, bool kTransposed>
-HWY_INLINE void MultiplyTile(const Product& p, int64_t row, int64_t column) {
+HWY_INLINE void MultiplyTile(const GemmArgs& p, int64_t row, int64_t column) {
   const auto place = [&](Matrix m, int r, int v)
                          HWY_ATTR { return m.Row(row + r) + column + v * kLanes; };
   Vector sums[kRows][kVectors];
@@ -46,21 +46,21 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, int64_t column) {
 
   const Matrix gate = p.gate;
   switch (p.finish) {
-    case Product::Finish::kNone:
+    case GemmArgs::Finish::kNone:
       break;
-    case Product::Finish::kRelu:
+    case GemmArgs::Finish::kRelu:
       // Unlike Max, this lets a NaN through to the loss.
       set_each([&](int r, int v) HWY_ATTR {
         return hn::IfThenZeroElse(hn::Lt(sums[r][v], hn::Zero(kTag)), sums[r][v]);
       });
       break;
-    case Product::Finish::kWherePositive:
+    case GemmArgs::Finish::kWherePositive:
       set_each([&](int r, int v) HWY_ATTR {
         return hn::IfThenElseZero(hn::Gt(hn::Load(kTag, place(gate, r, v)), hn::Zero(kTag)),
                                   hn::Mul(sums[r][v], hn::Set(kTag, p.gate_scale)));
       });
       break;
-    case Product::Finish::kTimesGate:
+    case GemmArgs::Finish::kTimesGate:
       set_each([&](int r, int v)
                    HWY_ATTR { return hn::Mul(sums[r][v], hn::Load(kTag, place(gate, r, v))); });
       break;
@@ -72,7 +72,7 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, int64_t column) {
 
 // Computes a panel of c's columns from `row` down. Its part of b stays in the first-level cache.
 template <int kRows, int kVectors, bool kTransposed>
-HWY_FLATTEN void MultiplyPanel(const Product& p, int64_t row, int64_t column) {
+HWY_FLATTEN void MultiplyPanel(const GemmArgs& p, int64_t row, int64_t column) {
   for (; row + kRows <= p.m; row += kRows)
     MultiplyTile<kRows, kVectors, kTransposed>(p, row, column);
   if constexpr (kRows > 1) {
@@ -81,7 +81,7 @@ HWY_FLATTEN void MultiplyPanel(const Product& p, int64_t row, int64_t column) {
 }
 
 template <int kVectors, bool kTransposed>
-void MultiplyFrom(const Product& p, int64_t column) {
+void MultiplyFrom(const GemmArgs& p, int64_t column) {
   for (; column + (kVectors - 1) * kLanes < p.n; column += kVectors * kLanes) {
     // A panel of one vector is slow, so five go as three and two.
     if (kVectors == 4 && (p.n - column + kLanes - 1) / kLanes == 5) break;
@@ -90,7 +90,7 @@ void MultiplyFrom(const Product& p, int64_t column) {
   if constexpr (kVectors > 1) MultiplyFrom<kVectors - 1, kTransposed>(p, column);
 }
 
-void Multiply(const Product& product) {
+void Multiply(const GemmArgs& product) {
   if (product.a_transposed) {
     MultiplyFrom<kTileVectors, true>(product, 0);
   } else {

@@ -30,7 +30,7 @@ struct Matrix {
 };
 
 // c = finish(start + a b), where c is m by n and b is k by n.
-struct Product {
+struct GemmArgs {
   enum class Finish : uint8_t {
     kNone,
     kRelu,
@@ -137,7 +137,7 @@ struct Stretch {
 struct Kernels {
   const char* name;
 
-  void (*multiply)(const Product& product);
+  void (*multiply)(const GemmArgs& product);
   // Sets each row of `out` to `bias` plus the table rows that it selects.
   void (*gather_rows)(const Lookup& lookup, const float* bias, Matrix out);
   // Adds each row of `deltas` to the table rows that it selects.

@@ -7,7 +7,7 @@ namespace muster {
 
 absl::StatusOr<std::unique_ptr<Engine>> MakeFusedEngine(const EngineConfig& config,
                                                         const Kernels& kernels) {
-  return MakeFused<FusedReplica<FusedNetwork>>(config, kernels);
+  return MakeFused<FusedReplica<MlpNetwork>>(config, kernels);
 }
 
 }  // namespace muster

@@ -2,14 +2,14 @@
 
 namespace muster {
 
-std::vector<int> ModelConfig::Widths() const {
+std::vector<int> MlpConfig::Widths() const {
   std::vector<int> widths = {inputs.inputs()};
   for (const int width : hidden) widths.push_back(width);
   widths.push_back(outputs);
   return widths;
 }
 
-Tensors ZeroTensors(const ModelConfig& model) {
+Tensors ZeroTensors(const MlpConfig& model) {
   const std::vector<int> widths = model.Widths();
   Tensors tensors;
   for (size_t layer = 0; layer + 1 < widths.size(); ++layer) {
@@ -23,15 +23,15 @@ Tensors ZeroTensors(const ModelConfig& model) {
   return tensors;
 }
 
-Tensors InitialWeights(const ModelConfig& model, uint64_t seed) {
+Tensors InitialWeights(const MlpConfig& model, uint64_t seed) {
   const std::vector<int> widths = model.Widths();
   Tensors tensors = ZeroTensors(model);
   DrawWeights(seed, [&](size_t tensor) { return widths[tensor / 2]; }, tensors);
   return tensors;
 }
 
-absl::StatusOr<ModelInputs> ModelInputs::Of(const ModelConfig& model, const Batch& batch) {
-  ModelInputs inputs{.ids = batch.ids.data(), .weights = batch.weights.data()};
+absl::StatusOr<MlpInputs> MlpInputs::Of(const MlpConfig& model, const Batch& batch) {
+  MlpInputs inputs{.ids = batch.ids.data(), .weights = batch.weights.data()};
   MUSTER_ASSIGN_OR_RETURN(inputs.numbers, batch.Find<float>(kNumbersArray, model.inputs.numbers));
   MUSTER_ASSIGN_OR_RETURN(
       inputs.categories, batch.Find<int32_t>(kCategoriesArray, model.inputs.categorical_columns()));

@@ -17,7 +17,7 @@ enum class Loss : uint8_t { kCrossEntropy, kMse, kMae, kHuber, kModel };
 
 // A multilayer perceptron; without hidden layers, a linear model. Each hidden layer is a linear
 // map, the activation, and then dropout.
-struct ModelConfig {
+struct MlpConfig {
   InputShape inputs;
   std::vector<int> hidden;
   int outputs = 1;  // Logits for cross-entropy; otherwise 1.
@@ -31,29 +31,29 @@ struct ModelConfig {
 
 // The model's parameters, all zero, laid out and ordered as in torch.nn.Linear: layers.0.weight
 // [outputs, inputs], layers.0.bias [outputs], layers.1.weight, and so on, and then any embeddings.
-Tensors ZeroTensors(const ModelConfig& model);
+Tensors ZeroTensors(const MlpConfig& model);
 
 // As torch.nn.Linear starts.
-Tensors InitialWeights(const ModelConfig& model, uint64_t seed);
+Tensors InitialWeights(const MlpConfig& model, uint64_t seed);
 
 // A batch's arrays, checked against a model. Borrows from the batch.
-struct ModelInputs {
+struct MlpInputs {
   const uint64_t* ids;
   const float* weights;
   const float* numbers;
   const int32_t* categories;
   const float* targets;
 
-  static absl::StatusOr<ModelInputs> Of(const ModelConfig& model, const Batch& batch);
+  static absl::StatusOr<MlpInputs> Of(const MlpConfig& model, const Batch& batch);
 
   // The same from row `row` on.
-  ModelInputs From(const ModelConfig& model, int64_t row) const {
+  MlpInputs From(const MlpConfig& model, int64_t row) const {
     return {ids + row, weights + row, numbers + row * model.inputs.numbers,
             categories + row * model.inputs.categorical_columns(), targets + row};
   }
 
   // Of one row.
-  static int OutputsOf(const ModelConfig& model) { return model.outputs; }
+  static int OutputsOf(const MlpConfig& model) { return model.outputs; }
 };
 
 }  // namespace muster

@@ -19,7 +19,7 @@ int64_t Stride(int width) {
 
 }  // namespace
 
-FusedNetwork::FusedNetwork(ModelConfig model, const Kernels& kernels)
+MlpNetwork::MlpNetwork(MlpConfig model, const Kernels& kernels)
     : model_(std::move(model)), kernels_(kernels) {
   const std::vector<int> widths = model_.Widths();
   const int embedded = model_.inputs.embedded_inputs();
@@ -48,7 +48,7 @@ FusedNetwork::FusedNetwork(ModelConfig model, const Kernels& kernels)
   }
 }
 
-FusedNetwork::Scratch FusedNetwork::MakeScratch() const {
+MlpNetwork::Scratch MlpNetwork::MakeScratch() const {
   // ReLU's slope can be read off its value.
   const bool keeps_slopes = model_.activation != Activation::kRelu;
   const int64_t embedded_stride = Stride(model_.inputs.embedded_inputs());
@@ -68,7 +68,7 @@ FusedNetwork::Scratch FusedNetwork::MakeScratch() const {
 }
 
 template <typename TensorsType, typename Visit>
-void FusedNetwork::Zip(TensorsType& tensors, float* flat, const Visit& visit) const {
+void MlpNetwork::Zip(TensorsType& tensors, float* flat, const Visit& visit) const {
   for (size_t l = 0; l < layers_.size(); ++l) {
     const Layer& layer = layers_[l];
     auto* weight = tensors[2 * l].values.data();
@@ -81,17 +81,17 @@ void FusedNetwork::Zip(TensorsType& tensors, float* flat, const Visit& visit) co
     visit(tensors.back().values[i - embeddings_], flat[i]);
 }
 
-Tensors FusedNetwork::Unpack(float* flat) const {
+Tensors MlpNetwork::Unpack(float* flat) const {
   Tensors tensors = ZeroTensors(model_);
   Zip(tensors, flat, [](float& to, float from) { to = from; });
   return tensors;
 }
 
-void FusedNetwork::Pack(const Tensors& tensors, float* flat) const {
+void MlpNetwork::Pack(const Tensors& tensors, float* flat) const {
   Zip(tensors, flat, [](float from, float& to) { to = from; });
 }
 
-Range FusedNetwork::FlatPart(int part, int parts, int64_t end) const {
+Range MlpNetwork::FlatPart(int part, int parts, int64_t end) const {
   const auto band_start = [this](int64_t position) {
     if (position >= embeddings_) return position / kLineFloats * kLineFloats;
     const Layer& layer =
@@ -104,7 +104,7 @@ Range FusedNetwork::FlatPart(int part, int parts, int64_t end) const {
   return {band_start(even.begin), band_start(even.end)};
 }
 
-void FusedNetwork::Refresh(float* weights, Range part) {
+void MlpNetwork::Refresh(float* weights, Range part) {
   for (const Layer& layer : layers_) {
     if (layer.passing == 0) continue;
     const auto row_at = [&](int64_t position) {
@@ -118,7 +118,7 @@ void FusedNetwork::Refresh(float* weights, Range part) {
   }
 }
 
-Lookup FusedNetwork::OneHots(float* flat, const ModelInputs& inputs, int rows) const {
+Lookup MlpNetwork::OneHots(float* flat, const MlpInputs& inputs, int rows) const {
   const Layer& first = layers_.front();
   return {.rows = rows,
           .width = first.outputs,
@@ -128,7 +128,7 @@ Lookup FusedNetwork::OneHots(float* flat, const ModelInputs& inputs, int rows) c
           .table = {first.DenseWeights(flat).Row(first.dense_inputs), first.stride}};
 }
 
-Lookup FusedNetwork::Embeddings(float* flat, const ModelInputs& inputs, int rows,
+Lookup MlpNetwork::Embeddings(float* flat, const MlpInputs& inputs, int rows,
                                 int column) const {
   return {.rows = rows,
           .width = kEmbeddingSize,
@@ -138,7 +138,7 @@ Lookup FusedNetwork::Embeddings(float* flat, const ModelInputs& inputs, int rows
           .table = {flat + embeddings_, kEmbeddingSize}};
 }
 
-void FusedNetwork::ForwardCategories(float* weights, const ModelInputs& inputs, int rows,
+void MlpNetwork::ForwardCategories(float* weights, const MlpInputs& inputs, int rows,
                                      Scratch& scratch) const {
   alignas(64) static constexpr std::array<float, kEmbeddingSize> kZeros{};
   const Layer& first = layers_.front();
@@ -160,7 +160,7 @@ void FusedNetwork::ForwardCategories(float* weights, const ModelInputs& inputs, 
                      .start = values});
 }
 
-void FusedNetwork::BackwardCategories(const ModelInputs& inputs, int rows, Scratch& scratch,
+void MlpNetwork::BackwardCategories(const MlpInputs& inputs, int rows, Scratch& scratch,
                                       float* gradients) const {
   const Layer& first = layers_.front();
   const Matrix deltas = scratch.layers.front().values;
@@ -189,7 +189,7 @@ void FusedNetwork::BackwardCategories(const ModelInputs& inputs, int rows, Scrat
   }
 }
 
-void FusedNetwork::Forward(float* weights, const ModelInputs& inputs, int rows,
+void MlpNetwork::Forward(float* weights, const MlpInputs& inputs, int rows,
                            const uint64_t* dropout_key, Scratch& scratch) const {
   for (size_t l = 0; l < layers_.size(); ++l) {
     const Layer& layer = layers_[l];
@@ -197,7 +197,7 @@ void FusedNetwork::Forward(float* weights, const ModelInputs& inputs, int rows,
     units.rows = rows;
     const bool hidden = l + 1 < layers_.size();
     const bool relu = model_.activation == Activation::kRelu;
-    Product product{.m = rows,
+    GemmArgs product{.m = rows,
                     .n = layer.outputs,
                     .k = layer.dense_inputs,
                     .a = l == 0 ? inputs.numbers : scratch.layers[l - 1].values.data,
@@ -205,7 +205,7 @@ void FusedNetwork::Forward(float* weights, const ModelInputs& inputs, int rows,
                     .b = layer.DenseWeights(weights),
                     .c = units.values,
                     .start = {layer.Bias(weights), 0},
-                    .finish = hidden && relu ? Product::Finish::kRelu : Product::Finish::kNone};
+                    .finish = hidden && relu ? GemmArgs::Finish::kRelu : GemmArgs::Finish::kNone};
     if (layer.dense_inputs < layer.inputs) {
       ForwardCategories(weights, inputs, rows, scratch);
       product.start = units.values;
@@ -218,7 +218,7 @@ void FusedNetwork::Forward(float* weights, const ModelInputs& inputs, int rows,
   }
 }
 
-void FusedNetwork::Predict(float* weights, const ModelInputs& inputs, int rows, Scratch& scratch,
+void MlpNetwork::Predict(float* weights, const MlpInputs& inputs, int rows, Scratch& scratch,
                            float* outputs) const {
   Forward(weights, inputs, rows, nullptr, scratch);
   for (int row = 0; row < rows; ++row) {
@@ -226,7 +226,7 @@ void FusedNetwork::Predict(float* weights, const ModelInputs& inputs, int rows, 
   }
 }
 
-double FusedNetwork::Accumulate(float* weights, const ModelInputs& inputs, int rows,
+double MlpNetwork::Accumulate(float* weights, const MlpInputs& inputs, int rows,
                                 uint64_t dropout_key, Scratch& scratch, float* gradients) const {
   TimeAccount::Spend(Activity::kForward);
   Forward(weights, inputs, rows, &dropout_key, scratch);
@@ -263,7 +263,7 @@ double FusedNetwork::Accumulate(float* weights, const ModelInputs& inputs, int r
          .a_stride = deltas.stride,
          .b = layer.transposed,
          .c = below.values,
-         .finish = relu ? Product::Finish::kWherePositive : Product::Finish::kTimesGate,
+         .finish = relu ? GemmArgs::Finish::kWherePositive : GemmArgs::Finish::kTimesGate,
          .gate = relu ? below.values : below.slopes,
          .gate_scale = 1 / (1 - model_.dropout)});
   }

@@ -17,10 +17,10 @@ namespace muster {
 // padded with zeros, and after the layers the embeddings. The layout is the same on every
 // instruction set, so replicas can add their gradients as they are. Threads may share a network,
 // each with its own Scratch.
-class FusedNetwork {
+class MlpNetwork {
  public:
-  using Model = ModelConfig;
-  using Inputs = ModelInputs;
+  using Model = MlpConfig;
+  using Inputs = MlpInputs;
 
   static constexpr int kMinRowsPerThread = 24;
   // Rows that go through the layers together, few enough for their activations to stay in cache.
@@ -33,19 +33,19 @@ class FusedNetwork {
     Matrix embedded;  // The first layer's inputs that are embeddings.
   };
 
-  FusedNetwork(ModelConfig model, const Kernels& kernels);
+  MlpNetwork(MlpConfig model, const Kernels& kernels);
 
-  const ModelConfig& model() const { return model_; }
+  const MlpConfig& model() const { return model_; }
   int64_t flat_size() const { return flat_size_; }
   // Where the embeddings begin, which run to the end.
   int64_t embeddings() const { return embeddings_; }
-  UsedSlots SlotsOf(const ModelInputs& inputs) const {
+  UsedSlots SlotsOf(const MlpInputs& inputs) const {
     const InputShape& shape = model_.inputs;
     return {inputs.categories + shape.one_hot_columns, shape.embedded_columns,
             shape.categorical_columns()};
   }
   // Multiply-adds in one row's forward pass.
-  int64_t WorkPerRow(const ModelInputs& /*inputs*/) const { return work_per_row_; }
+  int64_t WorkPerRow(const MlpInputs& /*inputs*/) const { return work_per_row_; }
   static int chunk_rows() { return kChunkRows; }
 
   Scratch MakeScratch() const;
@@ -61,10 +61,10 @@ class FusedNetwork {
   void Refresh(float* weights, Range part);
 
   // These two take up to kChunkRows rows.
-  void Predict(float* weights, const ModelInputs& inputs, int rows, Scratch& scratch,
+  void Predict(float* weights, const MlpInputs& inputs, int rows, Scratch& scratch,
                float* outputs) const;
   // Adds to `gradients`, and returns the weighted sum of the losses.
-  double Accumulate(float* weights, const ModelInputs& inputs, int rows, uint64_t dropout_key,
+  double Accumulate(float* weights, const MlpInputs& inputs, int rows, uint64_t dropout_key,
                     Scratch& scratch, float* gradients) const;
 
  private:
@@ -83,21 +83,21 @@ class FusedNetwork {
     Matrix DenseWeights(float* flat) const { return {Weights(flat).Row(first_dense), stride}; }
   };
 
-  Lookup OneHots(float* flat, const ModelInputs& inputs, int rows) const;
-  Lookup Embeddings(float* flat, const ModelInputs& inputs, int rows, int column) const;
+  Lookup OneHots(float* flat, const MlpInputs& inputs, int rows) const;
+  Lookup Embeddings(float* flat, const MlpInputs& inputs, int rows, int column) const;
   // Sets the first layer's values to its bias plus what the categories add.
-  void ForwardCategories(float* weights, const ModelInputs& inputs, int rows,
+  void ForwardCategories(float* weights, const MlpInputs& inputs, int rows,
                          Scratch& scratch) const;
-  void BackwardCategories(const ModelInputs& inputs, int rows, Scratch& scratch,
+  void BackwardCategories(const MlpInputs& inputs, int rows, Scratch& scratch,
                           float* gradients) const;
   // Applies dropout only if `dropout_key` is given.
-  void Forward(float* weights, const ModelInputs& inputs, int rows, const uint64_t* dropout_key,
+  void Forward(float* weights, const MlpInputs& inputs, int rows, const uint64_t* dropout_key,
                Scratch& scratch) const;
   // Calls `visit(tensor value, flat value)` on each parameter.
   template <typename TensorsType, typename Visit>
   void Zip(TensorsType& tensors, float* flat, const Visit& visit) const;
 
-  ModelConfig model_;
+  MlpConfig model_;
   const Kernels& kernels_;
   std::vector<Layer> layers_;
   int64_t embeddings_ = 0;  // Their offset in a flat buffer.

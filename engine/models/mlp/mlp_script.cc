@@ -42,7 +42,7 @@ def embed(self, features: Tensor) -> Tensor:
     return torch.cat(parts, 1)
 )";
 
-std::string ForwardSource(const ModelConfig& model) {
+std::string ForwardSource(const MlpConfig& model) {
   const char* activation = "relu";
   if (model.activation == Activation::kTanh) activation = "tanh";
   if (model.activation == Activation::kSigmoid) activation = "sigmoid";
@@ -115,7 +115,7 @@ void AddSchema(ScriptModule& module, const Schema& schema) {
 
 }  // namespace
 
-absl::StatusOr<std::string> ToTorchScript(const Schema& schema, const ModelConfig& model,
+absl::StatusOr<std::string> ToTorchScript(const Schema& schema, const MlpConfig& model,
                                           const Tensors& weights) {
   return GuardTorch([&]() -> absl::StatusOr<std::string> {
     ScriptModule module("MusterModel", schema, weights);

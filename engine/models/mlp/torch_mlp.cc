@@ -9,9 +9,9 @@
 namespace muster {
 namespace {
 
-class TorchEngine : public TorchReplica<ModelConfig> {
+class TorchMlp : public TorchReplica<MlpConfig> {
  public:
-  explicit TorchEngine(const EngineConfig& config)
+  explicit TorchMlp(const EngineConfig& config)
       : TorchReplica(config, static_cast<int>(config.model.hidden.size())) {}
 
   absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
@@ -29,7 +29,7 @@ class TorchEngine : public TorchReplica<ModelConfig> {
 
  private:
   absl::Status Check(const Batch& batch) const override {
-    return ModelInputs::Of(model(), batch).status();
+    return MlpInputs::Of(model(), batch).status();
   }
 
   at::Tensor LossOf(const TorchBatch& batch, at::ScalarType precision) const override {
@@ -81,7 +81,7 @@ class TorchEngine : public TorchReplica<ModelConfig> {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Engine>> MakeTorchEngine(const EngineConfig& config) {
-  return MakeTorch<TorchEngine>(config);
+  return MakeTorch<TorchMlp>(config);
 }
 
 }  // namespace muster

@@ -5,7 +5,7 @@
 
 namespace muster {
 
-FoldedLayer::FoldedLayer(const RecurrentModel& model, int rows, int lanes)
+FoldedLayer::FoldedLayer(const RecurrentConfig& model, int rows, int lanes)
     : rows_(rows),
       inputs_(model.InputsOf(0)),
       units_(model.hidden),
@@ -29,7 +29,7 @@ void FoldedLayer::Load(Matrix weights) {
   }
 }
 
-Product FoldedLayer::Fold(const Kernels& kernels, int lags) {
+GemmArgs FoldedLayer::Fold(const Kernels& kernels, int lags) {
   const Matrix sums{folded_.Row(drawn_lags_), folded_.stride};
   kernels.multiply({.m = windows_,
                     .n = rows_,

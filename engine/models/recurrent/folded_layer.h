@@ -17,7 +17,7 @@ namespace muster {
 class FoldedLayer {
  public:
   // For `lanes` paths at a time, through a layer with `rows` outputs.
-  FoldedLayer(const RecurrentModel& model, int rows, int lanes);
+  FoldedLayer(const RecurrentConfig& model, int rows, int lanes);
 
   // Whether that makes fewer inputs. If not, call nothing else.
   bool pays() const { return drawn_lags_ + windows_ < inputs_; }
@@ -29,7 +29,7 @@ class FoldedLayer {
   // Where to put the inputs of one of the windows, as the layer would take them unfolded.
   float* InputsOf(int window) const { return shared_.Row(window); }
   // Folds all but the first `lags` inputs, and returns the factor `a` of the layer's product.
-  Product Fold(const Kernels& kernels, int lags);
+  GemmArgs Fold(const Kernels& kernels, int lags);
 
  private:
   int rows_;

@@ -5,7 +5,7 @@
 namespace muster {
 namespace {
 
-class FusedForecaster : public FusedReplica<RecurrentNetwork, Forecaster> {
+class FusedRecurrent : public FusedReplica<RecurrentNetwork, Forecaster> {
  public:
   using FusedReplica::FusedReplica;
 
@@ -17,15 +17,15 @@ class FusedForecaster : public FusedReplica<RecurrentNetwork, Forecaster> {
   }
 
   absl::Status Sample(const Batch& batch, std::vector<float>& paths) override {
-    const RecurrentModel& model = network().model();
+    const RecurrentConfig& model = network().model();
     MUSTER_ASSIGN_OR_RETURN(const WindowInputs inputs, WindowInputs::Of(model, batch));
     const int64_t points = int64_t{model.horizon} * model.paths;
     paths.resize(batch.rows() * points);
     const int64_t work = network().WorkPerRow(inputs) + network().work_per_step() * points;
     const int team = TeamFor(batch.rows() * work, batch.rows());
-    ForChunks(inputs, batch.rows(), team, [&](Shard& shard, const WindowInputs& chunk, Range rows) {
+    ForChunks(inputs, batch.rows(), team, [&](ThreadState& thread, const WindowInputs& chunk, Range rows) {
       network().Sample(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()), seed(),
-                       shard.scratch, &paths[rows.begin * points]);
+                       thread.scratch, &paths[rows.begin * points]);
     });
     return absl::OkStatus();
   }
@@ -35,7 +35,7 @@ class FusedForecaster : public FusedReplica<RecurrentNetwork, Forecaster> {
 
 absl::StatusOr<std::unique_ptr<Forecaster>> MakeFusedForecaster(const ForecasterConfig& config,
                                                                 const Kernels& kernels) {
-  return MakeFused<FusedForecaster>(config, kernels);
+  return MakeFused<FusedRecurrent>(config, kernels);
 }
 
 }  // namespace muster

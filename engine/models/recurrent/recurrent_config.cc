@@ -4,17 +4,17 @@
 
 namespace muster {
 
-int RecurrentModel::gates() const {
+int RecurrentConfig::gates() const {
   if (cell == Cell::kRnn) return 1;
   return cell == Cell::kLstm ? 4 : 3;
 }
 
-int RecurrentModel::outputs() const {
+int RecurrentConfig::outputs() const {
   if (head == Head::kStudentT) return 3;
   return head == Head::kNormal || head == Head::kNegativeBinomial ? 2 : 1;
 }
 
-Tensors ZeroTensors(const RecurrentModel& model) {
+Tensors ZeroTensors(const RecurrentConfig& model) {
   Tensors tensors;
   const int64_t units = int64_t{model.gates()} * model.hidden;
   for (int l = 0; l < model.layers; ++l) {
@@ -29,13 +29,13 @@ Tensors ZeroTensors(const RecurrentModel& model) {
   return tensors;
 }
 
-Tensors InitialWeights(const RecurrentModel& model, uint64_t seed) {
+Tensors InitialWeights(const RecurrentConfig& model, uint64_t seed) {
   Tensors tensors = ZeroTensors(model);
   DrawWeights(seed, [&](size_t /*tensor*/) { return model.hidden; }, tensors);
   return tensors;
 }
 
-absl::StatusOr<WindowInputs> WindowInputs::Of(const RecurrentModel& model, const Batch& batch) {
+absl::StatusOr<WindowInputs> WindowInputs::Of(const RecurrentConfig& model, const Batch& batch) {
   WindowInputs of{.steps = batch.WidthOf(kTargetArray), .ids = batch.ids.data()};
   MUSTER_ASSIGN_OR_RETURN(of.inputs, batch.Find<float>(kInputsArray, of.steps * model.inputs));
   MUSTER_ASSIGN_OR_RETURN(of.targets, batch.Find<float>(kTargetArray, of.steps));

@@ -39,7 +39,7 @@ struct HeadFrame {
 };
 
 // Stacked recurrent layers, and a linear head on the last.
-struct RecurrentModel {
+struct RecurrentConfig {
   int inputs = 1;  // Of a step. The embeddings of the window's categories follow them.
   int embedded_columns = 0;
   int embedded_slots = 0;
@@ -71,11 +71,11 @@ struct RecurrentModel {
 
 // For each layer N, rnn.weight_ih_lN, rnn.weight_hh_lN, rnn.bias_ih_lN and rnn.bias_hh_lN, as in
 // torch.nn.LSTM; then head.weight and head.bias; then embeddings.weight, if there are any.
-Tensors ZeroTensors(const RecurrentModel& model);
+Tensors ZeroTensors(const RecurrentConfig& model);
 inline constexpr size_t kTensorsPerLayer = 4;
 
 // Uniform within 1/sqrt(hidden) of zero, as torch.nn's layers start.
-Tensors InitialWeights(const RecurrentModel& model, uint64_t seed);
+Tensors InitialWeights(const RecurrentConfig& model, uint64_t seed);
 
 // A batch of windows, checked against a model. Borrows from the batch.
 struct WindowInputs {
@@ -88,10 +88,10 @@ struct WindowInputs {
   const int32_t* categories;
   const int32_t* keys;
 
-  static absl::StatusOr<WindowInputs> Of(const RecurrentModel& model, const Batch& batch);
+  static absl::StatusOr<WindowInputs> Of(const RecurrentConfig& model, const Batch& batch);
 
   // The same from row `row` on.
-  WindowInputs From(const RecurrentModel& model, int64_t row) const {
+  WindowInputs From(const RecurrentConfig& model, int64_t row) const {
     return {steps,
             ids + row,
             inputs + row * steps * model.inputs,
@@ -108,7 +108,7 @@ struct WindowInputs {
   }
 
   // Of one window.
-  int OutputsOf(const RecurrentModel& model) const { return steps * model.outputs(); }
+  int OutputsOf(const RecurrentConfig& model) const { return steps * model.outputs(); }
 };
 
 }  // namespace muster

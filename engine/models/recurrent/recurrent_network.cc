@@ -13,7 +13,7 @@ constexpr int64_t kHistoryBytes = int64_t{16} << 20;
 
 }  // namespace
 
-RecurrentNetwork::RecurrentNetwork(RecurrentModel model, const Kernels& kernels)
+RecurrentNetwork::RecurrentNetwork(RecurrentConfig model, const Kernels& kernels)
     : model_(std::move(model)), kernels_(kernels) {
   const int units = model_.hidden;
   const auto take_work = [this](int64_t rows) {

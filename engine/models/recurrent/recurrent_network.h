@@ -13,7 +13,7 @@
 
 namespace muster {
 
-// The unrolled forward and backward pass of a RecurrentModel over flat buffers, and its sampling.
+// The unrolled forward and backward pass of a RecurrentConfig over flat buffers, and its sampling.
 //
 // Activations have a row for each unit and a *lane* for each window, so no width of layer wastes
 // any of a vector. A layer's weights are one matrix over its inputs and then its own last outputs,
@@ -22,7 +22,7 @@ namespace muster {
 // with its own Scratch.
 class RecurrentNetwork {
  public:
-  using Model = RecurrentModel;
+  using Model = RecurrentConfig;
   using Inputs = WindowInputs;
 
   static constexpr int kMinRowsPerThread = kLineFloats;
@@ -35,9 +35,9 @@ class RecurrentNetwork {
     std::unique_ptr<FoldedLayer> folded;  // From the first sampling on.
   };
 
-  RecurrentNetwork(RecurrentModel model, const Kernels& kernels);
+  RecurrentNetwork(RecurrentConfig model, const Kernels& kernels);
 
-  const RecurrentModel& model() const { return model_; }
+  const RecurrentConfig& model() const { return model_; }
   int64_t flat_size() const { return flat_size_; }
   // Windows that are unrolled together.
   int chunk_rows() const { return lanes_; }
@@ -91,7 +91,7 @@ class RecurrentNetwork {
   template <typename TensorsType, typename Visit>
   void Zip(TensorsType& tensors, float* flat, const Visit& visit) const;
 
-  RecurrentModel model_;
+  RecurrentConfig model_;
   const Kernels& kernels_;
   std::vector<Layer> layers_;  // The head is the last.
   int64_t embeddings_ = 0;     // Their offset in a flat buffer.

@@ -141,7 +141,7 @@ std::string_view DrawSource(Head head) {
 }
 
 // Takes one step, and updates the state in place.
-std::string AdvanceSource(const RecurrentModel& model) {
+std::string AdvanceSource(const RecurrentConfig& model) {
   constexpr std::string_view kWeights =
       "self.rnn_weight_ih_l$L, self.rnn_weight_hh_l$L, self.rnn_bias_ih_l$L, self.rnn_bias_hh_l$L";
   std::string_view step = "x = torch.rnn_tanh_cell(x, state[2 * $L], ";
@@ -199,7 +199,7 @@ void AddFeatures(ScriptModule& module, const WindowSpec& spec) {
 
 }  // namespace
 
-absl::StatusOr<std::string> ToTorchScript(const WindowSpec& spec, const RecurrentModel& model,
+absl::StatusOr<std::string> ToTorchScript(const WindowSpec& spec, const RecurrentConfig& model,
                                           const Tensors& weights) {
   return GuardTorch([&]() -> absl::StatusOr<std::string> {
     ScriptModule module("MusterForecaster", spec.schema, weights);

@@ -53,7 +53,7 @@ void RecurrentNetwork::Unrolling::ForwardFoldedPaths(Range numbers, int ahead) {
   });
   for (; run < folded.windows(); ++run) std::fill_n(folded.InputsOf(run), model_.InputsOf(0), 0);
   FeedDrawnLags(ahead, {marks.Row(-1), -lanes_});  // Upwards from the marks.
-  const Product product = folded.Fold(kernels_, model_.DrawnLags(ahead));
+  const GemmArgs product = folded.Fold(kernels_, model_.DrawnLags(ahead));
   Forward(step, &product);
 }
 

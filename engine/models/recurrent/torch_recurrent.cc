@@ -19,9 +19,9 @@ namespace {
 
 constexpr double kPi = std::numbers::pi;
 
-class TorchForecaster : public TorchReplica<RecurrentModel, Forecaster> {
+class TorchRecurrent : public TorchReplica<RecurrentConfig, Forecaster> {
  public:
-  explicit TorchForecaster(const ForecasterConfig& config)
+  explicit TorchRecurrent(const ForecasterConfig& config)
       : TorchReplica(config, config.model.layers) {}
 
   absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
@@ -186,7 +186,7 @@ class TorchForecaster : public TorchReplica<RecurrentModel, Forecaster> {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Forecaster>> MakeTorchForecaster(const ForecasterConfig& config) {
-  return MakeTorch<TorchForecaster>(config);
+  return MakeTorch<TorchRecurrent>(config);
 }
 
 }  // namespace muster

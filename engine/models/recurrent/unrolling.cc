@@ -80,10 +80,10 @@ void RecurrentNetwork::Unrolling::Drop(int step, int l, float* values) {
                       static_cast<uint32_t>(step) * model_.hidden, model_.hidden, lanes_, values);
 }
 
-void RecurrentNetwork::Unrolling::Forward(int step, const Product* folded) {
+void RecurrentNetwork::Unrolling::Forward(int step, const GemmArgs* folded) {
   for (int l = 0; const Layer& layer : network_.layers_) {
-    Product product = l == 0 && folded != nullptr ? *folded
-                                                  : Product{.m = layer.rows,
+    GemmArgs product = l == 0 && folded != nullptr ? *folded
+                                                  : GemmArgs{.m = layer.rows,
                                                             .k = layer.columns,
                                                             .a = layer.Weights(weights_).data,
                                                             .a_stride = layer.stride};

@@ -54,7 +54,7 @@ class RecurrentNetwork::Unrolling {
   void FeedWindows(int step);
   void Drop(int step, int l, float* values);
   // `folded`, if given, stands for the first layer's weights, and takes the last of its inputs.
-  void Forward(int step, const Product* folded = nullptr);
+  void Forward(int step, const GemmArgs* folded = nullptr);
 
   // Returns the sum of the step's losses, and leaves their gradients in the place of its outputs.
   double Differentiate(int step);
@@ -76,7 +76,7 @@ class RecurrentNetwork::Unrolling {
   void ForEachState(int step, const Visit& visit);
 
   const RecurrentNetwork& network_;
-  const RecurrentModel& model_;
+  const RecurrentConfig& model_;
   const Kernels& kernels_;
   float* weights_;
   const WindowInputs& inputs_;

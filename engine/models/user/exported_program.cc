@@ -129,7 +129,7 @@ class ExportedProgram : public Program {
     return tensors;
   }
 
-  void Settle() override {
+  void StoreBuffers() override {
     for (const auto& [place, buffer] : mutations_)
       buffer.copy_(outputs_.at(place).toTensor().detach());
     outputs_.clear();

@@ -23,12 +23,12 @@ int64_t WidthOf(const at::Tensor& tensor, int64_t rows) {
 }
 
 // One logit for two classes is that of the second, as for BCEWithLogitsLoss.
-bool FitsExactly(const UserModel& model, int64_t width) {
+bool FitsExactly(const UserConfig& model, int64_t width) {
   return width == model.outputs() || (width == 1 && model.outputs() == 2);
 }
 
 // Whether each label is the index of one of the outputs.
-bool HoldsLabels(const UserModel& model, int64_t width) {
+bool HoldsLabels(const UserConfig& model, int64_t width) {
   const Feature& target = model.schema.target;
   return model.loss == Loss::kCrossEntropy && target.by_value &&
          std::cmp_less_equal(width, kMaxClasses) &&
@@ -44,7 +44,7 @@ std::string Listed(const std::vector<const Output*>& outputs) {
   });
 }
 
-const Output& Choose(const UserModel& model, const std::vector<Output>& outputs, int64_t rows) {
+const Output& Choose(const UserConfig& model, const std::vector<Output>& outputs, int64_t rows) {
   if (outputs.empty()) Refuse("it returns no tensor of floats");
   const Output& first = outputs.front();
   if (!model.named_io || first.name.empty()) return first;
@@ -99,7 +99,7 @@ at::Tensor Logarithm(const at::Tensor& probabilities) {
 
 }  // namespace
 
-OutputReading ReadOutputs(const UserModel& model, const std::vector<Output>& outputs,
+OutputReading ReadOutputs(const UserConfig& model, const std::vector<Output>& outputs,
                           int64_t rows) {
   const Output& chosen = Choose(model, outputs, rows);
   OutputReading reading{chosen.name, WidthOf(chosen.tensor, rows)};
@@ -109,7 +109,7 @@ OutputReading ReadOutputs(const UserModel& model, const std::vector<Output>& out
   return reading;
 }
 
-std::vector<std::string> ClassesOf(const UserModel& model, int64_t width) {
+std::vector<std::string> ClassesOf(const UserConfig& model, int64_t width) {
   const std::vector<std::string>& present = model.schema.target.categories;
   if (!HoldsLabels(model, width)) return present;
   std::vector<std::string> classes;
@@ -121,7 +121,7 @@ std::vector<std::string> ClassesOf(const UserModel& model, int64_t width) {
   return classes;
 }
 
-at::Tensor Shaped(const UserModel& model, const OutputReading& reading,
+at::Tensor Shaped(const UserConfig& model, const OutputReading& reading,
                   const std::vector<Output>& outputs, int64_t rows) {
   const auto found = std::ranges::find(outputs, reading.name, &Output::name);
   if (found == outputs.end() || !found->tensor.is_floating_point()) {

@@ -17,13 +17,13 @@ struct OutputReading {
 };
 
 // `outputs` are of `rows` samples, and were computed with gradients.
-OutputReading ReadOutputs(const UserModel& model, const std::vector<Output>& outputs, int64_t rows);
+OutputReading ReadOutputs(const UserConfig& model, const std::vector<Output>& outputs, int64_t rows);
 
 // The classes that an output of this width stands for.
-std::vector<std::string> ClassesOf(const UserModel& model, int64_t width);
+std::vector<std::string> ClassesOf(const UserConfig& model, int64_t width);
 
 // The output as the loss takes it: in float32, with model.outputs() logits or numbers in each row.
-at::Tensor Shaped(const UserModel& model, const OutputReading& reading,
+at::Tensor Shaped(const UserConfig& model, const OutputReading& reading,
                   const std::vector<Output>& outputs, int64_t rows);
 
 }  // namespace muster

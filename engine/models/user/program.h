@@ -59,7 +59,7 @@ class Program {
   // Returns the tensors that the model does, in order. An undefined input takes its default.
   virtual std::vector<Output> Run(const std::vector<at::Tensor>& inputs) = 0;
   // Called after Run and its backward pass. Leaves the buffers' new values in their handles.
-  virtual void Settle() = 0;
+  virtual void StoreBuffers() = 0;
 
  protected:
   std::vector<Argument> arguments_;

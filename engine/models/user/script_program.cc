@@ -161,7 +161,7 @@ class ScriptProgram : public Program {
   }
 
   // A module may assign a new tensor to a buffer's name.
-  void Settle() override {
+  void StoreBuffers() override {
     for (const Buffer& buffer : buffers_) {
       const c10::IValue& now = buffer.owner->getSlot(buffer.slot);
       if (!now.isTensor() || now.toTensor().is_same(buffer.handle)) continue;

@@ -12,7 +12,7 @@
 // Models that users bring, as TorchScript or as torch.export's .pt2.
 namespace muster {
 
-struct UserModel {
+struct UserConfig {
   Schema schema;
   // Of one sample, for each of the schema's features if they are tensors. Otherwise there are none,
   // and the model takes the features as one vector, with a one-hot run for a category.
@@ -38,7 +38,7 @@ struct UserEngineParts {
 };
 
 // Loads the model, and tries it on a few samples in both modes.
-absl::StatusOr<UserEngineParts> MakeUserEngine(const EngineConfigOf<UserModel>& config,
+absl::StatusOr<UserEngineParts> MakeUserEngine(const EngineConfigOf<UserConfig>& config,
                                                UserFiles files);
 
 // Whether the file is a .pt2.

@@ -41,7 +41,7 @@ bool Differ(const at::Tensor& a, const at::Tensor& b, int64_t rows) {
 
 class UserEngine : public Engine {
  public:
-  UserEngine(const EngineConfigOf<UserModel>& config, at::Device device, Programs programs)
+  UserEngine(const EngineConfigOf<UserConfig>& config, at::Device device, Programs programs)
       : model_(config.model),
         settings_(config.Settings()),
         device_(device),
@@ -54,11 +54,11 @@ class UserEngine : public Engine {
         predicting_rows_(std::min(config.micro_batch, evaluation_.most_rows())) {}
 
   // Finds a wrong shape or type before any data is read, and leaves no trace.
-  absl::Status Try() {
+  absl::Status Probe() {
     bool learns = false;
     state_.on_gradient = [&learns](size_t /*parameter*/) { learns = true; };
-    absl::Status status = TryOn(0);
-    if (!status.ok() && TryOn(1).ok()) status = absl::OkStatus();  // An input may be a length.
+    absl::Status status = ProbeWith(0);
+    if (!status.ok() && ProbeWith(1).ok()) status = absl::OkStatus();  // An input may be a length.
     state_.on_gradient = [this](size_t parameter) { buckets_.OnGradient(parameter); };
     MUSTER_RETURN_IF_ERROR(status);
     if (!learns) {
@@ -180,7 +180,7 @@ class UserEngine : public Engine {
     });
   }
 
-  Batch MadeUp(int64_t rows, float value) const {
+  Batch ConstantBatch(int64_t rows, float value) const {
     const InputShape shape = model_.schema.Shape();
     Batch batch;
     const RowCopier zeros(shape, rows, batch);
@@ -194,7 +194,7 @@ class UserEngine : public Engine {
     constexpr int64_t kRows = 4;
     if (std::min(training_.most_rows(), evaluation_.most_rows()) < kRows) return false;
     const auto outputs = [this](UserPasses& passes, uint64_t others, int64_t rows, uint64_t seed) {
-      Batch batch = MadeUp(kRows, 0);
+      Batch batch = ConstantBatch(kRows, 0);
       const std::span numbers = batch.Reserve<float>(kNumbersArray, model_.schema.Shape().numbers);
       // Zeros and ones suit any type, as numbers, masks and indexes. Two rows always have the same.
       for (size_t i = 0; i < numbers.size(); ++i) {
@@ -216,8 +216,8 @@ class UserEngine : public Engine {
     return couples(evaluation_) || (!has_batch_norm_ && couples(training_));
   }
 
-  absl::Status TryOn(float value) {
-    const Batch batch = MadeUp(std::min<int64_t>({3, training_rows_, predicting_rows_}), value);
+  absl::Status ProbeWith(float value) {
+    const Batch batch = ConstantBatch(std::min<int64_t>({3, training_rows_, predicting_rows_}), value);
     OutputReading reading;
     absl::Status status = Do([&] {
       reading = training_.Probe(batch);
@@ -265,7 +265,7 @@ class UserEngine : public Engine {
 
   KeepLargeBuffers keep_large_buffers_;
   FastKernels fast_kernels_;
-  UserModel model_;
+  UserConfig model_;
   EngineSettings settings_;
   at::Device device_;
   bool has_batch_norm_;
@@ -282,13 +282,13 @@ class UserEngine : public Engine {
 
 }  // namespace
 
-absl::StatusOr<UserEngineParts> MakeUserEngine(const EngineConfigOf<UserModel>& config,
+absl::StatusOr<UserEngineParts> MakeUserEngine(const EngineConfigOf<UserConfig>& config,
                                                UserFiles files) {
   return GuardTorch([&]() -> absl::StatusOr<UserEngineParts> {
     const at::Device device = EnterDevice(config.Settings());
     Programs programs = LoadPrograms(std::exchange(files, {}), device, config.notify);
     auto engine = std::make_unique<UserEngine>(config, device, std::move(programs));
-    MUSTER_RETURN_IF_ERROR(engine->Try());
+    MUSTER_RETURN_IF_ERROR(engine->Probe());
     std::vector<std::string> classes = engine->classes();
     return UserEngineParts{std::move(engine), std::move(classes)};
   });

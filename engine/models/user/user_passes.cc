@@ -56,7 +56,7 @@ bool IsUnnamed(std::string_view column) {
 
 }  // namespace
 
-UserPasses::UserPasses(const UserModel& model, std::unique_ptr<Program> program, at::Device device)
+UserPasses::UserPasses(const UserConfig& model, std::unique_ptr<Program> program, at::Device device)
     : model_(model), shape_(model.schema.Shape()), program_(std::move(program)), device_(device) {
   ListInputs();
   MatchArguments();
@@ -232,7 +232,7 @@ const OutputReading& UserPasses::Probe(const Batch& batch, const OutputReading& 
       outputs = Run(batch, {0, batch.rows()}, /*tracked=*/true);
     reading_ = ReadOutputs(model_, outputs, batch.rows());
     reading_.probabilities |= fallback.probabilities && lacks_graph(outputs);
-    program_->Settle();
+    program_->StoreBuffers();
     return at::Tensor();
   });
   return reading_;
@@ -275,7 +275,7 @@ at::Tensor UserPasses::Train(const Batch& batch, Range rows, bool bf16) {
     if (loss.dim() > 0) loss = loss.sum();
     TimeAccount::Spend(Activity::kBackward);
     if (loss.requires_grad()) loss.backward();
-    program_->Settle();
+    program_->StoreBuffers();
     return loss.detach();
   });
 }
@@ -284,7 +284,7 @@ at::Tensor UserPasses::Predict(const Batch& batch, Range rows) {
   return Explaining(rows.size(), [&] {
     const c10::NoGradGuard no_grad;
     at::Tensor outputs = Forward(batch, rows);
-    program_->Settle();
+    program_->StoreBuffers();
     return outputs;
   });
 }

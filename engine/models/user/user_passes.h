@@ -15,7 +15,7 @@ namespace muster {
 class UserPasses {
  public:
   // It fails unless the program takes what the job gives. It borrows `model`.
-  UserPasses(const UserModel& model, std::unique_ptr<Program> program, at::Device device);
+  UserPasses(const UserConfig& model, std::unique_ptr<Program> program, at::Device device);
 
   int64_t most_rows() const { return program_->most_rows(); }
 
@@ -53,7 +53,7 @@ class UserPasses {
   // Calls `pass`, and puts the inputs into its error.
   at::Tensor Explaining(int64_t rows, const std::function<at::Tensor()>& pass) const;
 
-  const UserModel& model_;
+  const UserConfig& model_;
   InputShape shape_;
   std::unique_ptr<Program> program_;
   at::Device device_;

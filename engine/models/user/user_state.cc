@@ -206,7 +206,7 @@ void UserState::StepRange(Range range, const Update& update, double scale) const
       const at::Tensor& flat = slots_[static_cast<size_t>(slot)];
       return (flat.defined() ? flat : gradients()).data_ptr<float>() + range.begin;
     };
-    return SweepOptimizer(optimizer_, update, static_cast<float>(scale),
+    return StepOptimizerInParallel(optimizer_, update, static_cast<float>(scale),
                           {range.size(), at(Slot::kWeights), at(Slot::kGradients),
                            at(Slot::kFirstMoment), at(Slot::kSecondMoment)},
                           threads_);
