@@ -5,9 +5,8 @@
 #include <iostream>
 
 #include "engine/device/device.h"
-#include "engine/samples/synthetic_samples.h"
-#include "engine/forecast/forecaster.h"
-#include "engine/models/mlp/torch_mlp.h"
+#include "engine/models/mlp/mlp_model.h"
+#include "engine/models/recurrent/recurrent_model.h"
 #include "engine/train/trainer.h"
 
 namespace muster {
@@ -23,10 +22,9 @@ struct LastEpoch : FitObserver {
   void OnEpoch(const EpochRecord& record) override { seconds = record.sums.seconds; }
 };
 
-template <typename Model, typename Make>
-absl::Status Time(const char* name, const EngineConfigOf<Model>& config, int64_t batch, Make make) {
-  MUSTER_ASSIGN_OR_RETURN(const auto engine, make(config));
-  const auto samples = MakeUpSamples(config.model, kSamples);
+absl::Status Time(const char* name, Model& model, const EngineSettings& settings, int64_t batch) {
+  MUSTER_ASSIGN_OR_RETURN(const auto engine, model.MakeEngine(settings));
+  const auto samples = model.MakeSyntheticSamples(kSamples);
   const StepPlan plan(
       {.samples = kSamples, .batch_size = batch, .epochs = 2, .steps_per_epoch = kSteps});
   LastEpoch last;
@@ -39,26 +37,25 @@ absl::Status Time(const char* name, const EngineConfigOf<Model>& config, int64_t
 
 absl::Status Run(const std::string& name) {
   MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, OpenDevice(name));
-  const Notify notify = [](const std::string& notice) { std::cerr << notice << "\n"; };
-  const MlpConfig covertype{.inputs = {.numbers = 10, .one_hot_columns = 2, .one_hot_slots = 44},
-                              .hidden = {256, 256},
-                              .outputs = 7,
-                              .loss = Loss::kCrossEntropy};
-  const RecurrentConfig deepar{.inputs = 48,
-                              .hidden = 40,
-                              .layers = 2,
-                              .dropout = 0.1F,
-                              .head = Head::kStudentT,
-                              .training_steps = 36,
-                              .lags = {1}};
-  MUSTER_RETURN_IF_ERROR(Time("covertype",
-                              EngineConfig{.model = covertype, .device = device, .notify = notify},
-                              256, MakeTorchEngine));
-  return Time(
-      "deepar",
-      ForecasterConfig{
-          .model = deepar, .optimizer = {.clip_norm = 10}, .device = device, .notify = notify},
-      64, MakeTorchForecaster);
+  EngineSettings settings{.backend = Backend::kTorch,
+                          .device = device,
+                          .notify = [](const std::string& notice) { std::cerr << notice << "\n"; }};
+  MlpModel covertype({.inputs = {.numbers = 10, .one_hot_columns = 2, .one_hot_slots = 44},
+                      .hidden = {256, 256},
+                      .outputs = 7,
+                      .loss = Loss::kCrossEntropy},
+                     Schema());
+  RecurrentModel deepar({.inputs = 48,
+                         .hidden = 40,
+                         .layers = 2,
+                         .dropout = 0.1F,
+                         .head = Head::kStudentT,
+                         .training_steps = 36,
+                         .lags = {1}},
+                        WindowSpec());
+  MUSTER_RETURN_IF_ERROR(Time("covertype", covertype, settings, 256));
+  settings.optimizer.clip_norm = 10;
+  return Time("deepar", deepar, settings, 64);
 }
 
 }  // namespace

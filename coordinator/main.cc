@@ -7,15 +7,15 @@
 #include "CLI/CLI.hpp"
 #include "coordinator/service/coordinator.h"
 #include "coordinator/service/server.h"
-#include "coordinator/storage/backup.h"
 #include "coordinator/service/targets_file.h"
+#include "coordinator/storage/backup.h"
+#include "core/base/logging.h"
 #include "core/base/memory.h"
+#include "core/base/stop_signals.h"
+#include "core/base/wording.h"
 #include "core/rpc/address.h"
 #include "core/rpc/command_line.h"
-#include "core/base/logging.h"
-#include "core/base/stop_signals.h"
 #include "core/rpc/token_tls.h"
-#include "core/base/wording.h"
 
 namespace muster {
 namespace {
@@ -32,7 +32,7 @@ struct Options {
   bool make_token = false;
   std::string backup;
   StorageOptions storage;
-  double worker_timeout = absl::ToDoubleSeconds(Coordinator::kWorkerTimeout);
+  double worker_timeout = absl::ToDoubleSeconds(ClusterPolicy::kWorkerTimeout);
   bool no_user_models = false;
   bool remove_state = false;
 };
@@ -90,7 +90,8 @@ absl::Status Serve(const Options& options, const Endpoint& endpoint, Coordinator
   for (absl::Status written; !WaitForStopSignal(kTick);) {
     coordinator.Tick(kTick);
     if (options.targets_file.empty()) continue;
-    const absl::Status before = std::exchange(written, targets.Update(coordinator.ListWorkers()));
+    const absl::Status before =
+        std::exchange(written, targets.Update(coordinator.client_calls().ListWorkers()));
     if (!written.ok() && before.ok()) Log().Warning(written.message());
   }
   Log().Info("stopping");

@@ -1,22 +1,25 @@
-muster_library(muster_core HOT
+muster_headers(muster_hot_headers HOT)
+muster_library(muster_core HOT PRECOMPILED muster_hot_headers BATCH 10
   FOLDERS base order data series EXCEPT base/logging.cc
-  DEPS Threads::Threads absl::flat_hash_map absl::status absl::statusor absl::str_format
+  DEPS absl::flat_hash_map absl::status absl::statusor absl::str_format
        absl::strings absl::time)
 if(MUSTER_ENGINE_ONLY)
   return()
 endif()
 
-muster_library(muster_wire PRECOMPILED muster_rpc_headers
+muster_library(muster_wire PRECOMPILED muster_rpc_headers BATCH 8
   FOLDERS wire rpc EXCEPT wire/arrow_stream.cc rpc/metrics_endpoint.cc
   DEPS muster_core muster_proto nlohmann_json::nlohmann_json
   PRIVATE_DEPS OpenSSL::Crypto)
 target_compile_definitions(muster_wire PUBLIC MUSTER_VERSION="${PROJECT_VERSION}")
 
 # What the client and the coordinator share.
-muster_library(muster_arrow SOURCES wire/arrow_stream.cc DEPS muster_core Arrow::arrow_shared)
+muster_headers(muster_arrow_headers
+  HEADERS <arrow/array.h> <arrow/record_batch.h> <arrow/type.h> DEPS Arrow::arrow_shared)
+muster_library(muster_arrow PRECOMPILED muster_arrow_headers SOURCES wire/arrow_stream.cc DEPS muster_core Arrow::arrow_shared)
 
 # What the coordinator and the worker share as servers.
-muster_library(muster_serving
+muster_library(muster_serving BATCH 2
   SOURCES base/logging.cc rpc/metrics_endpoint.cc
   DEPS muster_core spdlog::spdlog
   PRIVATE_DEPS absl::log_globals prometheus-cpp::pull)

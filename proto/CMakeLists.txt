@@ -24,7 +24,10 @@ add_custom_target(muster_proto_sources DEPENDS ${generated})
 muster_headers(muster_rpc_headers
   HEADERS <google/protobuf/generated_message_reflection.h> <google/protobuf/message.h>
           <grpcpp/grpcpp.h> <nlohmann/json.hpp>
+          <muster/v1/client_service.pb.h> <muster/v1/stored.pb.h> <muster/v1/worker_service.pb.h>
   DEPS gRPC::grpc++ protobuf::libprotobuf)
+add_dependencies(muster_rpc_headers muster_proto_sources)
+target_include_directories(muster_rpc_headers SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(muster_proto STATIC ${generated} abseil_under_tsan.cc)
 target_precompile_headers(muster_proto REUSE_FROM muster_rpc_headers)

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "core/base/wording.h"
 #include "core/wire/accounts.h"
 #include "core/wire/messages.h"
-#include "core/base/wording.h"
 
 namespace muster {
 

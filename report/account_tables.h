@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "report/job_history.h"
 #include "report/format.h"
+#include "report/job_history.h"
 
 // What `explain` and the report both show. A table's first row is its header, and one with nothing
 // to show has no rows.

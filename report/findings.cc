@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "absl/strings/str_format.h"
-#include "report/format.h"
 #include "core/base/device_names.h"
 #include "core/base/wording.h"
+#include "report/format.h"
 
 namespace muster {
 namespace {

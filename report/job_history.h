@@ -1,16 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "report/curve.h"
 #include "core/base/status.h"
 #include "muster/v1/job.pb.h"
+#include "report/curve.h"
 
 namespace muster {
 
@@ -44,9 +43,6 @@ struct JobHistory {
     Curve gpu_percent;
     Curve gpu_memory_bytes;
   };
-
-  // Of the job whose results these are.
-  static absl::StatusOr<JobHistory> FromFolder(const std::filesystem::path& folder);
 
   void Add(const v1::Event& event);
   // Adds what the coordinator knows beside the events.

@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "report/format.h"
 #include "core/base/wording.h"
+#include "report/format.h"
 
 // The only ways in which text enters the report. Each result is HTML.
 namespace muster {

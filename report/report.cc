@@ -6,16 +6,16 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "report/account_tables.h"
-#include "report/charts.h"
-#include "report/findings.h"
-#include "report/markup.h"
-#include "report/report_style.h"
 #include "core/series/timeline.h"
 #include "core/wire/accounts.h"
 #include "core/wire/json.h"
 #include "core/wire/messages.h"
 #include "nlohmann/json.hpp"
+#include "report/account_tables.h"
+#include "report/charts.h"
+#include "report/findings.h"
+#include "report/markup.h"
+#include "report/report_style.h"
 
 namespace muster {
 namespace {

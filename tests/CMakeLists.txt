@@ -1,24 +1,20 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-add_compile_options(-O0) # Tests compile sooner, and the code under test is still as it ships.
+if(NOT MUSTER_FOR_LINT)
+  add_compile_options(-O0) # Tests compile sooner, and the code under test is still as it ships.
+endif()
 muster_headers(muster_test_headers HEADERS <future> <gmock/gmock.h> <random> DEPS GTest::gmock)
 
 # muster_test(NAME SOURCES ... DEPS ...)
 function(muster_test target)
   muster_program(${target} tests ${ARGN}
-    PRECOMPILED muster_test_headers PRIVATE_DEPS GTest::gmock GTest::gtest_main)
+    PRECOMPILED muster_test_headers BATCH 5 PRIVATE_DEPS GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 
-muster_test(core-test
-  SOURCES core/features_test.cc core/shards_test.cc core/samples_test.cc core/series_test.cc
-  DEPS muster_core)
-muster_test(engine-test
-  SOURCES engine/allocation_test.cc engine/blocked_gemm_test.cc engine/group_test.cc
-          engine/parity_test.cc engine/recovery_test.cc engine/recurrent_test.cc
-          engine/streaming_test.cc engine/trainer_test.cc engine/windows_test.cc
-  DEPS muster_engine_torch)
+muster_test(core-test FOLDERS core DEPS muster_core)
+muster_test(engine-test FOLDERS engine EXCEPT engine/device_test.cc engine/replay_test.cc DEPS muster_engine_torch)
 muster_test(device-test SOURCES engine/device_test.cc DEPS muster_engine_torch)
 if(MUSTER_ENGINE_ONLY AND MUSTER_CUDA_TORCH)
   muster_use_cuda(device-test)
@@ -28,15 +24,9 @@ set_target_properties(replay-test PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 target_compile_definitions(replay-test PRIVATE AT_PER_OPERATOR_HEADERS USE_DISTRIBUTED)
 
 if(NOT MUSTER_ENGINE_ONLY)
-  muster_test(coordinator-test
-    SOURCES coordinator/coordinator_test.cc coordinator/ingest_test.cc coordinator/job_times_test.cc
-            coordinator/placement_test.cc coordinator/time_rules_test.cc coordinator/auto_placement_test.cc
-    DEPS muster_coordinator Arrow::arrow_shared)
+  muster_test(coordinator-test FOLDERS coordinator DEPS muster_coordinator Arrow::arrow_shared)
   find_package(rapidcheck CONFIG REQUIRED)
-  muster_test(client-test
-    SOURCES client/csv_test.cc client/property_test.cc client/results_test.cc client/values_test.cc
-            fuzz/source_fuzzer.cc
-    DEPS muster_client rapidcheck)
+  muster_test(client-test FOLDERS client SOURCES fuzz/source_fuzzer.cc DEPS muster_client rapidcheck)
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
     muster_program(muster-source-fuzzer tests SOURCES fuzz/source_fuzzer.cc DEPS muster_sources)
     target_link_options(muster-source-fuzzer PRIVATE -fsanitize=fuzzer)

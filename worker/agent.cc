@@ -6,11 +6,11 @@
 #include <future>
 #include <utility>
 
-#include "core/base/stopwatch.h"
 #include "core/base/exit_codes.h"
+#include "core/base/stopwatch.h"
 #include "core/rpc/tls_advice.h"
-#include "worker/link/local_address.h"
 #include "worker/job/member.h"
+#include "worker/link/local_address.h"
 
 namespace muster {
 namespace {

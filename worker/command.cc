@@ -11,14 +11,14 @@
 
 #include "CLI/CLI.hpp"
 #include "core/base/limits.h"
+#include "core/base/logging.h"
 #include "core/base/memory.h"
 #include "core/base/process.h"
+#include "core/base/stop_signals.h"
 #include "core/rpc/address.h"
 #include "core/rpc/command_line.h"
-#include "core/base/logging.h"
-#include "core/base/stop_signals.h"
-#include "worker/devices.h"
 #include "worker/agent.h"
+#include "worker/devices.h"
 #include "worker/supervisor.h"
 
 namespace muster {

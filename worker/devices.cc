@@ -7,10 +7,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "core/base/device_names.h"
-#include "core/base/process.h"
 #include "core/base/logging.h"
+#include "core/base/process.h"
 #include "engine/device/cuda_device.h"
 #include "engine/device/device_check.h"
+#include "worker/job/model_factory.h"
 #include "worker/link/local_address.h"
 
 namespace muster {
@@ -45,7 +46,8 @@ absl::Status StartDevice(AgentOptions& options) {
     setenv("NCCL_SOCKET_IFNAME", ("=" + name).c_str(), /*replace=*/0);
   }
   MUSTER_ASSIGN_OR_RETURN(options.accelerator, options.hooks.open_device(options.device));
-  MUSTER_ASSIGN_OR_RETURN(const std::string trouble, CheckDevice(options.accelerator));
+  MUSTER_ASSIGN_OR_RETURN(const std::string trouble,
+                          CheckDevice(options.accelerator, ModelsForDeviceCheck()));
   options.accelerator->Tidy();
   if (trouble.empty()) {
     Log().Info(options.device + " computes as the CPU does");

@@ -9,11 +9,11 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "core/base/process.h"
-#include "core/base/stopwatch.h"
 #include "core/base/exit_codes.h"
 #include "core/base/logging.h"
+#include "core/base/process.h"
 #include "core/base/stop_signals.h"
+#include "core/base/stopwatch.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>

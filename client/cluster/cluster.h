@@ -5,9 +5,9 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "core/base/files.h"
 #include "core/base/status.h"
 #include "core/rpc/access.h"
-#include "core/base/files.h"
 #include "muster/v1/client_service.pb.h"
 
 namespace muster {

@@ -16,9 +16,9 @@
 #include "absl/time/clock.h"
 #include "client/cluster/local_workers.h"
 #include "core/base/device_names.h"
+#include "core/base/files.h"
 #include "core/base/process.h"
 #include "core/base/stopwatch.h"
-#include "core/base/files.h"
 
 namespace muster {
 namespace {

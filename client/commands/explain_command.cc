@@ -1,40 +1,40 @@
-// The command that says where a job's time went.
+#include "client/commands/explain_command.h"
 
 #include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "client/cluster/cluster.h"
-#include "client/commands/job_commands.h"
-#include "client/terminal/event_printer.h"
-#include "report/account_tables.h"
-#include "report/findings.h"
+#include "client/results/folder_history.h"
 #include "client/results/results_folder.h"
+#include "client/terminal/event_printer.h"
 #include "core/base/exit_codes.h"
+#include "core/base/wording.h"
 #include "core/wire/json.h"
 #include "core/wire/messages.h"
-#include "core/base/wording.h"
 #include "nlohmann/json.hpp"
+#include "report/account_tables.h"
+#include "report/findings.h"
 
 namespace muster {
 namespace {
 
-absl::StatusOr<JobHistory> HistoryOf(const Arguments& arguments) {
+absl::StatusOr<JobHistory> HistoryOf(const ExplainOptions& options) {
   namespace fs = std::filesystem;
-  const std::string& model = arguments.model;
+  const std::string& name = options.job;
   std::error_code ignored;
-  if (fs::is_directory(model, ignored)) {
-    if (fs::exists(fs::path(model) / kEventsFile, ignored)) return JobHistory::FromFolder(model);
-    return Invalid(model, " has no ", kEventsFile, ", so it holds no job's results");
+  if (fs::is_directory(name, ignored)) {
+    if (fs::exists(fs::path(name) / kEventsFile, ignored)) return ReadHistory(name);
+    return Invalid(name, " has no ", kEventsFile, ", so it holds no job's results");
   }
-  if (fs::exists(model, ignored))
-    return Invalid(model, " is a file; give a job id or a results folder");
-  if (!std::ranges::all_of(model, absl::ascii_isalnum))
-    return Invalid("there is no results folder ", model);
+  if (fs::exists(name, ignored))
+    return Invalid(name, " is a file; give a job id or a results folder");
+  if (!std::ranges::all_of(name, absl::ascii_isalnum))
+    return Invalid("there is no results folder ", name);
 
-  Cluster cluster(arguments.cluster, arguments.reconnect());
-  const absl::StatusOr<v1::Job> found = cluster.GetJob(model);
-  if (absl::IsUnavailable(found.status())) return At(model + " is no folder", found.status());
+  Cluster cluster = options.cluster.Connect();
+  const absl::StatusOr<v1::Job> found = cluster.GetJob(name);
+  if (absl::IsUnavailable(found.status())) return At(name + " is no folder", found.status());
   MUSTER_ASSIGN_OR_RETURN(const v1::Job job, found);
   JobHistory history;
   MUSTER_RETURN_IF_ERROR(cluster.ReadEvents(job.job_id(), /*follow=*/false, [&](const auto& news) {
@@ -90,9 +90,9 @@ std::string AsJson(const JobHistory& history) {
 
 }  // namespace
 
-absl::StatusOr<int> ExplainCommand(const Arguments& arguments) {
-  MUSTER_ASSIGN_OR_RETURN(const JobHistory history, HistoryOf(arguments));
-  MUSTER_RETURN_IF_ERROR(Print(arguments.json ? AsJson(history) : AsText(history)));
+ExitCodeOr ExplainCommand(const ExplainOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(const JobHistory history, HistoryOf(options));
+  MUSTER_RETURN_IF_ERROR(Print(options.json ? AsJson(history) : AsText(history)));
   return kExitDone;
 }
 

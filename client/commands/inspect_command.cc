@@ -1,20 +1,21 @@
+#include "client/commands/inspect_command.h"
+
 #include <cmath>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/str_format.h"
-#include "client/commands/job_commands.h"
-#include "client/terminal/event_printer.h"
-#include "report/format.h"
 #include "client/job_file/source_yaml.h"
 #include "client/sources/source.h"
+#include "client/terminal/event_printer.h"
 #include "client/terminal/terminal.h"
+#include "core/base/exit_codes.h"
 #include "core/base/limits.h"
 #include "core/data/moments.h"
-#include "core/base/exit_codes.h"
 #include "core/wire/json.h"
 #include "core/wire/messages.h"
 #include "nlohmann/json.hpp"
+#include "report/format.h"
 
 namespace muster {
 namespace {
@@ -151,12 +152,12 @@ std::string ReportText(const Json& report) {
 
 }  // namespace
 
-absl::StatusOr<int> InspectCommand(const Arguments& arguments) {
-  MUSTER_ASSIGN_OR_RETURN(SourceSpec spec, ReadSourceArguments("source", arguments.data));
+ExitCodeOr InspectCommand(const InspectOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(SourceSpec spec, ReadSourceArguments("source", options.source));
   spec.allows_doubt = true;
   MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, Source::Open(std::move(spec)));
   MUSTER_ASSIGN_OR_RETURN(const Json report, Inspect(*source));
-  MUSTER_RETURN_IF_ERROR(Print(arguments.json ? Dump(report) + "\n" : ReportText(report)));
+  MUSTER_RETURN_IF_ERROR(Print(options.json ? Dump(report) + "\n" : ReportText(report)));
   return kExitDone;
 }
 

@@ -1,25 +1,17 @@
 #include "client/commands/job_commands.h"
 
-#include <csignal>
-
-#include "client/terminal/event_printer.h"
 #include "client/submit/follow.h"
-#include "client/terminal/interrupts.h"
+#include "client/terminal/event_printer.h"
 #include "client/terminal/render.h"
-#include "client/results/folder_lock.h"
-#include "client/results/own_files.h"
-#include "client/results/results_folder.h"
 #include "client/terminal/terminal.h"
-#include "core/base/memory.h"
-#include "core/rpc/address.h"
 #include "core/base/exit_codes.h"
-#include "core/wire/messages.h"
 #include "core/base/wording.h"
+#include "core/wire/messages.h"
 
 namespace muster {
 namespace {
 
-absl::StatusOr<int> Done(const absl::Status& status) {
+ExitCodeOr Done(const absl::Status& status) {
   MUSTER_RETURN_IF_ERROR(status);
   return kExitDone;
 }
@@ -33,40 +25,36 @@ std::string JsonLines(const Messages& messages) {
 
 }  // namespace
 
-absl::StatusOr<int> ListCommand(const Arguments& arguments) {
-  MUSTER_ASSIGN_OR_RETURN(const auto listed,
-                          Cluster(arguments.cluster, arguments.reconnect()).ListJobs());
-  return Done(Print(arguments.json ? JsonLines(listed.jobs()) : JobsTable(listed)));
+ExitCodeOr ListCommand(const ListOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(const auto listed, options.cluster.Connect().ListJobs());
+  return Done(Print(options.json ? JsonLines(listed.jobs()) : JobsTable(listed)));
 }
 
-absl::StatusOr<int> StatusCommand(const Arguments& arguments) {
-  MUSTER_ASSIGN_OR_RETURN(
-      const v1::Job job,
-      Cluster(arguments.cluster, arguments.reconnect()).GetJob(arguments.job_id));
-  return Done(Print(arguments.json ? JsonLine(job) : JobText(job)));
+ExitCodeOr StatusCommand(const JobOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, options.cluster.Connect().GetJob(options.job_id));
+  return Done(Print(options.json ? JsonLine(job) : JobText(job)));
 }
 
-absl::StatusOr<int> LogsCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.cluster, arguments.reconnect());
-  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(arguments.job_id));
+ExitCodeOr LogsCommand(const LogsOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(const auto lock, ClaimResultsFolder(options.out));
+  Cluster cluster = options.cluster.Connect();
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(options.job_id));
   return Done(
-      ReadJob(cluster, job.job_id(), arguments.follow, {Shown::kAll, arguments.json, arguments.out})
+      ReadJob(cluster, job.job_id(), options.follow, {Shown::kAll, options.json, options.out})
           .status());
 }
 
-absl::StatusOr<int> WaitCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.cluster, arguments.reconnect());
-  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(arguments.job_id));
+ExitCodeOr WaitCommand(const JobOptions& options) {
+  Cluster cluster = options.cluster.Connect();
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(options.job_id));
   if (job.state() == v1::JOB_STATE_QUEUED)
     Tell(absl::StrCat("job ", job.job_id(), " is waiting for workers: ", job.reason()));
   return ExitCodeOf(
-      FollowJob(cluster, job.job_id(), {Shown::kOutcome, arguments.json, "", job.resumed_seq()}));
+      FollowJob(cluster, job.job_id(), {Shown::kOutcome, options.json, "", job.resumed_seq()}));
 }
 
-absl::StatusOr<int> CancelCommand(const Arguments& arguments) {
-  MUSTER_ASSIGN_OR_RETURN(
-      const v1::Job job,
-      Cluster(arguments.cluster, arguments.reconnect()).CancelJob(arguments.job_id));
+ExitCodeOr CancelCommand(const JobOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, options.cluster.Connect().CancelJob(options.job_id));
   std::string fate = NameOf(job.state());
   if (job.state() != v1::JOB_STATE_CANCELLED) fate = "had already " + fate;
   if (const std::optional<int64_t> saved = StepsLostBackTo(job)) {
@@ -74,53 +62,31 @@ absl::StatusOr<int> CancelCommand(const Arguments& arguments) {
   }
   if (!IsOver(job.state())) fate = "will be cancelled once its checkpoint is saved";
   return Done(
-      Print(arguments.json ? JsonLine(job) : absl::StrCat("job ", job.job_id(), " ", fate, "\n")));
+      Print(options.json ? JsonLine(job) : absl::StrCat("job ", job.job_id(), " ", fate, "\n")));
 }
 
-absl::StatusOr<int> RemoveCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.cluster, arguments.reconnect());
-  for (const std::string& job_id : arguments.job_ids) {
+ExitCodeOr RemoveCommand(const RemoveOptions& options) {
+  Cluster cluster = options.cluster.Connect();
+  for (const std::string& job_id : options.job_ids) {
     MUSTER_ASSIGN_OR_RETURN(const v1::RemoveJobResponse removed, cluster.RemoveJob(job_id));
     MUSTER_RETURN_IF_ERROR(Print(
-        arguments.json ? JsonLine(removed)
-                       : absl::StrCat("job ", removed.job_id(), " removed, which freed ",
-                                      ByteSize(static_cast<double>(removed.freed_bytes())), "\n")));
+        options.json ? JsonLine(removed)
+                     : absl::StrCat("job ", removed.job_id(), " removed, which freed ",
+                                    ByteSize(static_cast<double>(removed.freed_bytes())), "\n")));
   }
   return kExitDone;
 }
 
-absl::StatusOr<int> DownloadCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.cluster, arguments.reconnect());
-  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(arguments.job_id));
+ExitCodeOr DownloadCommand(const DownloadOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(const auto lock, ClaimResultsFolder(options.out));
+  Cluster cluster = options.cluster.Connect();
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster.GetJob(options.job_id));
   if (!IsOver(job.state())) {
     return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()), "; run \"muster wait ",
                    job.job_id(), "\" first");
   }
   return ExitCodeOf(FollowJob(cluster, job.job_id(),
-                              {Shown::kOutcome, arguments.json, arguments.out, job.resumed_seq()}));
-}
-
-int Execute(Command command, Arguments arguments) {
-  CatchInterrupts();
-  KeepFreedMemory();
-  std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is a failed write, like a full disk.
-  const auto run = [&]() -> absl::StatusOr<int> {
-    MUSTER_RETURN_IF_ERROR(At("--address", CheckAddress(arguments.cluster.address)));
-    if (arguments.access) {
-      MUSTER_ASSIGN_OR_RETURN(arguments.cluster.access, ReadCallerAccess(*arguments.access));
-    }
-    if (arguments.out.empty()) return command(arguments);
-    MUSTER_RETURN_IF_ERROR(ResultsFolder::Check(arguments.out));
-    if (arguments.dry_run) return command(arguments);
-    MUSTER_ASSIGN_OR_RETURN(const auto lock, FolderLock::Take(arguments.out));
-    MUSTER_RETURN_IF_ERROR(CheckOwnFiles(arguments.out));
-    return command(arguments);
-  };
-  const absl::StatusOr<int> code = run();
-  if (code.ok()) return *code;
-  if (absl::IsCancelled(code.status())) return 128 + SIGPIPE;  // As in `muster logs ID | head`.
-  Tell(code.status().message());
-  return absl::IsUnavailable(code.status()) ? kExitUnreachable : kExitBadInput;
+                              {Shown::kOutcome, options.json, options.out, job.resumed_seq()}));
 }
 
 }  // namespace muster

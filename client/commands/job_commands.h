@@ -1,69 +1,45 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/time/time.h"
-#include "core/base/status.h"
-#include "core/rpc/access.h"
+#include "client/commands/command.h"
 
+// The commands that look after the jobs of a cluster.
 namespace muster {
 
-// What the command line gave. Each command reads its own part; docs/commands.md describes them.
-struct Arguments {
-  Endpoint cluster;                   // Execute reads its access.
-  bool address_given = false;         // By the flag.
-  std::optional<AccessFiles> access;  // Absent if the command never calls the user's cluster.
-  double reconnect_seconds = 60;
+struct ListOptions {
+  ClusterOptions cluster;
   bool json = false;
-  std::string job_file;
-  std::string job_id;
-  std::vector<std::string> job_ids;
-  std::string model;
-  std::vector<std::string> data;
-  std::vector<std::string> history;
-  std::optional<int64_t> last;
-  std::optional<std::string> after;
-  std::optional<int64_t> stride;
-  std::vector<std::string> keep;
-  std::string out_file;
-  std::string out;  // Empty if not given.
-  std::vector<std::string> overrides;
-  int workers = 0;  // 0 if not given, like the next.
-  int threads = 0;
-  bool dry_run = false;
-  bool detach = false;
-  bool follow = false;
-  bool watch = false;
-  bool resume = false;
-  bool verbose = false;
-
-  absl::Duration reconnect() const { return absl::Seconds(reconnect_seconds); }
 };
+ExitCodeOr ListCommand(const ListOptions& options);
 
-// Each returns its exit code, or an error that it has not printed.
-using Command = absl::StatusOr<int> (*)(const Arguments&);
+// For the commands that take nothing but a job.
+struct JobOptions {
+  ClusterOptions cluster;
+  bool json = false;
+  std::string job_id;
+};
+ExitCodeOr StatusCommand(const JobOptions& options);
+ExitCodeOr WaitCommand(const JobOptions& options);
+ExitCodeOr CancelCommand(const JobOptions& options);
 
-absl::StatusOr<int> RunCommand(const Arguments& arguments);
-absl::StatusOr<int> SubmitCommand(const Arguments& arguments);
-absl::StatusOr<int> ResumeCommand(const Arguments& arguments);
-absl::StatusOr<int> EvaluateCommand(const Arguments& arguments);
-absl::StatusOr<int> PredictCommand(const Arguments& arguments);
-absl::StatusOr<int> ExplainCommand(const Arguments& arguments);
-absl::StatusOr<int> InspectCommand(const Arguments& arguments);
-absl::StatusOr<int> ListCommand(const Arguments& arguments);
-absl::StatusOr<int> StatusCommand(const Arguments& arguments);
-absl::StatusOr<int> LogsCommand(const Arguments& arguments);
-absl::StatusOr<int> WaitCommand(const Arguments& arguments);
-absl::StatusOr<int> CancelCommand(const Arguments& arguments);
-absl::StatusOr<int> RemoveCommand(const Arguments& arguments);
-absl::StatusOr<int> DownloadCommand(const Arguments& arguments);
-absl::StatusOr<int> WorkersCommand(const Arguments& arguments);
-absl::StatusOr<int> LocalCommand(const Arguments& arguments);
+struct LogsOptions : JobOptions {
+  bool follow = false;
+  std::string out;  // Empty if it is not given.
+};
+ExitCodeOr LogsCommand(const LogsOptions& options);
 
-// Runs a command, prints its error if it has one, and returns the exit code.
-int Execute(Command command, Arguments arguments);
+struct DownloadOptions : JobOptions {
+  std::string out;
+};
+ExitCodeOr DownloadCommand(const DownloadOptions& options);
+
+struct RemoveOptions {
+  ClusterOptions cluster;
+  bool json = false;
+  std::vector<std::string> job_ids;
+};
+ExitCodeOr RemoveCommand(const RemoveOptions& options);
 
 }  // namespace muster

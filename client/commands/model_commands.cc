@@ -1,18 +1,17 @@
-// The commands that apply a model.
+#include "client/commands/model_commands.h"
 
 #include <algorithm>
 #include <filesystem>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "client/commands/job_commands.h"
-#include "client/submit/launch.h"
-#include "client/predict/predictions_file.h"
-#include "client/submit/saved_model.h"
 #include "client/job_file/source_yaml.h"
+#include "client/predict/predictions_file.h"
+#include "client/submit/launch.h"
+#include "client/submit/saved_model.h"
 #include "client/terminal/terminal.h"
-#include "core/wire/artifacts.h"
 #include "core/base/exit_codes.h"
+#include "core/wire/artifacts.h"
 
 namespace muster {
 namespace {
@@ -25,9 +24,11 @@ struct Application {
   JobFile job;
   std::optional<SavedModel> saved;  // Absent for an untrained job file.
 
-  static absl::StatusOr<Application> Of(const Arguments& arguments, v1::JobKind kind) {
+  // `room` is as in PrivateCluster::Start.
+  static absl::StatusOr<Application> Of(const ApplyOptions& options, v1::JobKind kind,
+                                        const std::string& room) {
     std::error_code ignored;
-    const std::string& model = arguments.model;
+    const std::string& model = options.model;
     const bool local = fs::exists(model, ignored);
     const bool untrained = local && !fs::is_directory(model, ignored);
     if (!local && !std::ranges::all_of(model, absl::ascii_isalnum))
@@ -36,33 +37,25 @@ struct Application {
       return Invalid(model, " is a file; give a job id or a results folder");
     }
     std::optional<SourceSpec> data;
-    if (!arguments.data.empty()) {
-      MUSTER_ASSIGN_OR_RETURN(data, ReadSourceArguments("--data", arguments.data));
+    if (!options.data.empty()) {
+      MUSTER_ASSIGN_OR_RETURN(data, ReadSourceArguments("--data", options.data));
     }
-    MUSTER_ASSIGN_OR_RETURN(JobFile job, untrained ? ReadJobFile(model, arguments.overrides)
-                                                   : ReadModelUse(arguments.overrides));
+    MUSTER_ASSIGN_OR_RETURN(JobFile job, untrained ? ReadJobFile(model, options.overrides)
+                                                   : ReadModelUse(options.overrides));
     if (data) job.UseForTest(*std::move(data));
     if (!job.spec.data().has_test())
       return Invalid("--data is required: the rows to apply the model to");
-    v1::DataPart& test = *job.spec.mutable_data()->mutable_test();
-    if (arguments.last) test.set_last(*arguments.last);
-    if (arguments.after) test.set_after(*arguments.after);
-    if (arguments.stride) test.set_stride(*arguments.stride);
-    if (!arguments.history.empty()) {
+    if (!options.history.empty()) {
       if (untrained) return Invalid("--history: a job file's history is its data.train");
       MUSTER_ASSIGN_OR_RETURN(SourceSpec history,
-                              ReadSourceArguments("--history", arguments.history));
+                              ReadSourceArguments("--history", options.history));
       job.UseForHistory(std::move(history));
     }
 
-    std::string room = arguments.out;
-    if (kind == v1::JOB_KIND_PREDICT && arguments.out_file != kStandardInput) {
-      room = fs::absolute(arguments.out_file, ignored).parent_path();
-    }
     Application application{
-        local && !arguments.address_given
-            ? std::make_unique<Launch>(Launch::Private{arguments.verbose, room})
-            : std::make_unique<Launch>(arguments.cluster, arguments.reconnect()),
+        local && !options.cluster.address_given
+            ? std::make_unique<Launch>(Launch::Private{options.verbose, room})
+            : std::make_unique<Launch>(options.cluster.endpoint, options.cluster.reconnect),
         std::move(job)};
     if (untrained) return application;
     MUSTER_ASSIGN_OR_RETURN(application.saved,
@@ -86,34 +79,40 @@ struct Application {
 
 }  // namespace
 
-absl::StatusOr<int> EvaluateCommand(const Arguments& arguments) {
+ExitCodeOr EvaluateCommand(const EvaluateOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(const auto lock, ClaimResultsFolder(options.out));
   if (std::error_code ignored;
-      !arguments.out.empty() && fs::exists(fs::path(arguments.out) / kCardFile, ignored)) {
-    return Invalid("--out: ", arguments.out, " holds a model; name another folder for the scores");
+      !options.out.empty() && fs::exists(fs::path(options.out) / kCardFile, ignored)) {
+    return Invalid("--out: ", options.out, " holds a model; name another folder for the scores");
   }
   MUSTER_ASSIGN_OR_RETURN(Application application,
-                          Application::Of(arguments, v1::JOB_KIND_EVALUATE));
+                          Application::Of(options, v1::JOB_KIND_EVALUATE, options.out));
+  v1::DataPart& test = *application.job.spec.mutable_data()->mutable_test();
+  if (options.last) test.set_last(*options.last);
+  if (options.after) test.set_after(*options.after);
+  if (options.stride) test.set_stride(*options.stride);
   MUSTER_ASSIGN_OR_RETURN(const std::string job_id,
                           application.Submit(v1::JOB_KIND_EVALUATE, nullptr));
-  return ExitCodeOf(
-      application.launch->Follow(job_id, {.json = arguments.json, .out = arguments.out}));
+  return ExitCodeOf(application.launch->Follow(job_id, {.json = options.json, .out = options.out}));
 }
 
-absl::StatusOr<int> PredictCommand(const Arguments& arguments) {
-  const bool piped = arguments.out_file == kStandardInput;
-  if (piped && arguments.json) return Invalid("--json and --out - both need standard output");
+ExitCodeOr PredictCommand(const PredictOptions& options) {
+  const bool piped = options.out_file == kStandardInput;
+  if (piped && options.json) return Invalid("--json and --out - both need standard output");
+  std::error_code ignored;
+  const fs::path room = piped ? "" : fs::absolute(options.out_file, ignored).parent_path();
   MUSTER_ASSIGN_OR_RETURN(Application application,
-                          Application::Of(arguments, v1::JOB_KIND_PREDICT));
+                          Application::Of(options, v1::JOB_KIND_PREDICT, room));
   // NOLINTBEGIN(bugprone-unchecked-optional-access): a prediction has both.
   v1::TrainedModel model = application.saved->model;
-  if (model.schema().has_series() && !arguments.keep.empty()) {
+  if (model.schema().has_series() && !options.keep.empty()) {
     return Invalid("--keep: a forecast has no row of the source to keep columns of");
   }
   if (const auto& levels = application.job.spec.model().quantiles(); !levels.empty()) {
     *model.mutable_spec()->mutable_model()->mutable_quantiles() = levels;
   }
-  KeptColumns kept(arguments.keep);
-  const PredictionsFile file{arguments.out_file, PredictionRows::For(model, kept)};
+  KeptColumns kept(options.keep);
+  const PredictionsFile file{options.out_file, PredictionRows::For(model, kept)};
   MUSTER_RETURN_IF_ERROR(file.Check(*application.job.test));
   if (application.job.train) MUSTER_RETURN_IF_ERROR(file.Check(*application.job.train));
   // NOLINTEND(bugprone-unchecked-optional-access)
@@ -122,11 +121,11 @@ absl::StatusOr<int> PredictCommand(const Arguments& arguments) {
   // Nobody else could put the kept columns back.
   MUSTER_ASSIGN_OR_RETURN(
       const v1::Job job,
-      application.launch->Follow(job_id, {piped ? Shown::kAsides : Shown::kAll, arguments.json},
+      application.launch->Follow(job_id, {piped ? Shown::kAsides : Shown::kAll, options.json},
                                  /*may_go_on=*/false));
   if (job.state() != v1::JOB_STATE_SUCCEEDED) return ExitCodeOf(job);
   MUSTER_ASSIGN_OR_RETURN(const int64_t rows, file.Save(application.launch->cluster(), job));
-  if (!piped && !arguments.json)
+  if (!piped && !options.json)
     Tell(absl::StrCat(Count(rows, "prediction"), " saved in ", file.path));
   return kExitDone;
 }

@@ -1,4 +1,4 @@
-// The commands that train.
+#include "client/commands/train_commands.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -6,12 +6,11 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "client/commands/job_commands.h"
-#include "client/terminal/event_printer.h"
-#include "client/submit/launch.h"
-#include "client/terminal/render.h"
 #include "client/results/results_folder.h"
+#include "client/submit/launch.h"
 #include "client/submit/saved_model.h"
+#include "client/terminal/event_printer.h"
+#include "client/terminal/render.h"
 #include "core/base/exit_codes.h"
 
 namespace muster {
@@ -19,56 +18,63 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The model that train.init_from names. A job's id needs the user's cluster.
-absl::StatusOr<SavedModel> FindInit(const Arguments& arguments, const JobFile& job,
-                                    bool on_shared_cluster) {
+constexpr const char* kDefaultResultsFolder = "muster-results";
+
+// A dry run saves nothing, so it only checks its folder.
+absl::StatusOr<std::unique_ptr<FolderLock>> ClaimOut(const TrainOptions& options) {
+  if (!options.dry_run || options.out.empty()) return ClaimResultsFolder(options.out);
+  MUSTER_RETURN_IF_ERROR(ResultsFolder::Check(options.out));
+  return nullptr;
+}
+
+// The model that train.init_from names. A job's id needs the user's cluster, `shared`.
+absl::StatusOr<SavedModel> FindInit(const TrainOptions& options, const JobFile& job,
+                                    const ClusterOptions* shared) {
   const std::string& name = job.spec.train().init_from();
   const fs::path base =
-      job.origins.FlagOf("train.init_from") ? "" : fs::path(arguments.job_file).parent_path();
+      job.origins.FlagOf("train.init_from") ? "" : fs::path(options.job_file).parent_path();
   if (std::error_code ignored; fs::is_directory(base / name, ignored)) {
     return SavedModel::LatestInFolder(base / name);
   }
   if (name.empty() || !std::ranges::all_of(name, absl::ascii_isalnum)) {
     return Invalid("there is no results folder ", (base / name).string());
   }
-  if (!on_shared_cluster) {
+  if (shared == nullptr) {
     return Invalid("there is no results folder ", (base / name).string(),
                    ". For a job on a cluster, first run \"muster download ", name, " --out DIR\".");
   }
-  Cluster cluster(arguments.cluster, arguments.reconnect());
+  Cluster cluster = shared->Connect();
   return SavedModel::LatestOfJob(cluster, name);
 }
 
-absl::StatusOr<int> Watch(const Arguments& arguments, Launch& launch, const v1::Job& job,
-                          const Viewing& viewing) {
-  if (!arguments.detach) return ExitCodeOf(launch.Follow(job.job_id(), viewing));
+ExitCodeOr WatchJob(Launch& launch, const v1::Job& job, const Viewing& viewing, bool detach) {
+  if (!detach) return ExitCodeOf(launch.Follow(job.job_id(), viewing));
   MUSTER_RETURN_IF_ERROR(ReadJob(launch.cluster(), job.job_id(), /*follow=*/false,
-                                 {Shown::kQueueing, arguments.json, "", viewing.first_seq})
+                                 {Shown::kQueueing, viewing.json, "", viewing.first_seq})
                              .status());
   return kExitDone;
 }
 
-// `default_folder` gets a results folder named after the job, unless there is --out. Only a private
-// cluster has one.
-absl::StatusOr<int> Train(const Arguments& arguments, Launch& launch,
-                          const std::string& default_folder) {
-  MUSTER_ASSIGN_OR_RETURN(JobFile job, ReadJobFile(arguments.job_file, arguments.overrides));
+// `shared` is the user's cluster, or null if `launch` has a private one. That would take the
+// results with it, so without --out they go to a folder that is named after the job.
+ExitCodeOr Train(const TrainOptions& options, Launch& launch, const ClusterOptions* shared,
+                 bool detach) {
+  MUSTER_ASSIGN_OR_RETURN(JobFile job, ReadJobFile(options.job_file, options.overrides));
   absl::StatusOr<std::string> checkpoint = "";
-  if (arguments.resume) {
-    if (arguments.out.empty()) return Invalid("--resume needs --out: the folder to go on from");
-    checkpoint = ResultsFolder::ReadCheckpoint(arguments.out);
+  if (options.resume) {
+    if (options.out.empty()) return Invalid("--resume needs --out: the folder to go on from");
+    checkpoint = ResultsFolder::ReadCheckpoint(options.out);
     MUSTER_RETURN_IF_ERROR(At("--resume", checkpoint.status()));
   }
   std::optional<v1::TrainedModel> resumed;
-  if (arguments.resume) {
+  if (options.resume) {
     MUSTER_ASSIGN_OR_RETURN(resumed, SavedModel::DescribeCheckpoint(*checkpoint));
   }
   std::optional<SavedModel> init;
   if (job.spec.train().has_init_from()) {
     // A checkpoint has all that its job inherited, so the origin need not exist any more.
-    absl::StatusOr<SavedModel> found = arguments.resume
-                                           ? SavedModel::FromCheckpoint(*checkpoint)
-                                           : FindInit(arguments, job, default_folder.empty());
+    absl::StatusOr<SavedModel> found =
+        options.resume ? SavedModel::FromCheckpoint(*checkpoint) : FindInit(options, job, shared);
     MUSTER_RETURN_IF_ERROR(job.origins.Locate(At("train.init_from", found.status())));
     init = *std::move(found);
   }
@@ -77,59 +83,61 @@ absl::StatusOr<int> Train(const Arguments& arguments, Launch& launch,
       Submission::Open(v1::JOB_KIND_TRAIN, std::move(job),
                        init ? std::optional(init->model) : std::nullopt, std::move(resumed)));
   MUSTER_RETURN_IF_ERROR(launch.Check(submission));
-  if (init && !arguments.dry_run) MUSTER_RETURN_IF_ERROR(init->Send(launch.cluster()));
-  if (arguments.resume) {
+  if (init && !options.dry_run) MUSTER_RETURN_IF_ERROR(init->Send(launch.cluster()));
+  if (options.resume) {
     MUSTER_ASSIGN_OR_RETURN(std::string digest,
                             launch.cluster().PutBlob(std::exchange(*checkpoint, "")));
     submission.GoOnFrom(std::move(digest));
   }
-  MUSTER_ASSIGN_OR_RETURN(const auto submitted, launch.Submit(submission, arguments.dry_run));
-  if (arguments.dry_run) {
-    MUSTER_RETURN_IF_ERROR(Print(arguments.json ? DryRunJson(submitted) : DryRunYaml(submitted)));
+  MUSTER_ASSIGN_OR_RETURN(const auto submitted, launch.Submit(submission, options.dry_run));
+  if (options.dry_run) {
+    MUSTER_RETURN_IF_ERROR(Print(options.json ? DryRunJson(submitted) : DryRunYaml(submitted)));
     return kExitDone;
   }
   Viewing viewing{
-      .json = arguments.json, .out = arguments.out, .resumes = arguments.resume, .advises = true};
-  if (viewing.out.empty() && !default_folder.empty()) {
-    viewing.out = default_folder + "/" + submitted.job().job_id();
+      .json = options.json, .out = options.out, .resumes = options.resume, .advises = true};
+  if (viewing.out.empty() && shared == nullptr) {
+    viewing.out = absl::StrCat(kDefaultResultsFolder, "/", submitted.job().job_id());
   }
-  return Watch(arguments, launch, submitted.job(), viewing);
+  return WatchJob(launch, submitted.job(), viewing, detach);
 }
 
 }  // namespace
 
-absl::StatusOr<int> RunCommand(const Arguments& arguments) {
-  const std::string default_folder = "muster-results";
-  if (arguments.out.empty() && !arguments.dry_run)
-    MUSTER_RETURN_IF_ERROR(ResultsFolder::Check(default_folder));
+ExitCodeOr RunCommand(const RunOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(const auto lock, ClaimOut(options));
+  if (options.out.empty() && !options.dry_run) {
+    MUSTER_RETURN_IF_ERROR(ResultsFolder::Check(kDefaultResultsFolder));
+  }
   Launch launch(
-      Launch::Private{arguments.verbose, arguments.out.empty() ? default_folder : arguments.out});
-  return Train(arguments, launch, default_folder);
+      Launch::Private{options.verbose, options.out.empty() ? kDefaultResultsFolder : options.out});
+  return Train(options, launch, /*shared=*/nullptr, /*detach=*/false);
 }
 
-absl::StatusOr<int> SubmitCommand(const Arguments& arguments) {
-  Launch launch(arguments.cluster, arguments.reconnect());
-  return Train(arguments, launch, "");
+ExitCodeOr SubmitCommand(const SubmitOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(const auto lock, ClaimOut(options));
+  Launch launch(options.cluster.endpoint, options.cluster.reconnect);
+  return Train(options, launch, &options.cluster, options.detach);
 }
 
-absl::StatusOr<int> ResumeCommand(const Arguments& arguments) {
+ExitCodeOr ResumeCommand(const ResumeOptions& options) {
+  MUSTER_ASSIGN_OR_RETURN(const auto lock, ClaimResultsFolder(options.out));
   v1::ResumeJobRequest request;
-  request.set_job_id(arguments.job_id);
+  request.set_job_id(options.job_id);
   request.set_request_id(NewRequestId());
-  for (const std::string& flag : arguments.overrides) {
+  for (const std::string& flag : options.overrides) {
     const std::string& key = *request.add_keys() = flag.substr(0, flag.find('='));
     if (key.starts_with("data")) return Invalid("--set ", key, ": a resumed job keeps its data");
   }
-  MUSTER_ASSIGN_OR_RETURN(const JobFile changes, ReadChanges(arguments.overrides));
+  MUSTER_ASSIGN_OR_RETURN(const JobFile changes, ReadChanges(options.overrides));
   *request.mutable_changes() = changes.spec;
-  Launch launch(arguments.cluster, arguments.reconnect());
+  Launch launch(options.cluster.endpoint, options.cluster.reconnect);
   const absl::StatusOr<v1::Job> job = launch.cluster().ResumeJob(request);
   MUSTER_RETURN_IF_ERROR(changes.origins.Locate(job.status()));
-  return Watch(arguments, launch, *job,
-               {.json = arguments.json,
-                .out = arguments.out,
-                .first_seq = job->resumed_seq(),
-                .advises = true});
+  return WatchJob(
+      launch, *job,
+      {.json = options.json, .out = options.out, .first_seq = job->resumed_seq(), .advises = true},
+      options.detach);
 }
 
 }  // namespace muster

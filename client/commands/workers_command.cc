@@ -1,4 +1,4 @@
-// The command that shows the cluster's workers, once or live.
+#include "client/commands/workers_command.h"
 
 #include <algorithm>
 #include <map>
@@ -7,14 +7,13 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "client/cluster/cluster.h"
-#include "client/commands/job_commands.h"
 #include "client/terminal/event_printer.h"
-#include "report/format.h"
 #include "core/base/exit_codes.h"
+#include "core/base/wording.h"
 #include "core/wire/json.h"
 #include "core/wire/messages.h"
-#include "core/base/wording.h"
 #include "nlohmann/json.hpp"
+#include "report/format.h"
 
 namespace muster {
 namespace {
@@ -89,9 +88,9 @@ std::string WorkersJson(const v1::ListWorkersResponse& listed, std::optional<dou
 }
 
 // Returns only if it fails.
-absl::Status Watch(Cluster& cluster, const Arguments& arguments) {
+absl::Status WatchWorkers(Cluster& cluster, const WorkersOptions& options) {
   const bool redraws =
-      EventPrinter::StyleFor(arguments.json, /*following=*/true) == EventPrinter::Style::kBar;
+      EventPrinter::StyleFor(options.json, /*following=*/true) == EventPrinter::Style::kBar;
   for (StepRates rates;; absl::SleepFor(kWatchInterval)) {
     MUSTER_ASSIGN_OR_RETURN(const auto listed, cluster.ListWorkers());
     rates.NextLook();
@@ -102,18 +101,18 @@ absl::Status Watch(Cluster& cluster, const Arguments& arguments) {
                                     ", ", busy, " busy\n", WorkersTable(listed, &rates), "\n");
     // Each line covers the old one, since clearing the screen first would flicker.
     if (redraws) text = "\x1b[H" + absl::StrReplaceAll(text, {{"\n", "\x1b[K\n"}}) + "\x1b[J";
-    MUSTER_RETURN_IF_ERROR(Print(arguments.json ? WorkersJson(listed, now) : text));
+    MUSTER_RETURN_IF_ERROR(Print(options.json ? WorkersJson(listed, now) : text));
   }
 }
 
 }  // namespace
 
-absl::StatusOr<int> WorkersCommand(const Arguments& arguments) {
-  Cluster cluster(arguments.cluster, arguments.reconnect());
-  if (arguments.watch) return Watch(cluster, arguments);
+ExitCodeOr WorkersCommand(const WorkersOptions& options) {
+  Cluster cluster = options.cluster.Connect();
+  if (options.watch) return WatchWorkers(cluster, options);
   MUSTER_ASSIGN_OR_RETURN(const auto listed, cluster.ListWorkers());
   MUSTER_RETURN_IF_ERROR(
-      Print(arguments.json ? WorkersJson(listed, std::nullopt) : WorkersTable(listed, nullptr)));
+      Print(options.json ? WorkersJson(listed, std::nullopt) : WorkersTable(listed, nullptr)));
   return kExitDone;
 }
 

@@ -8,8 +8,8 @@
 #include "absl/strings/str_split.h"
 #include "client/job_file/source_yaml.h"
 #include "client/sources/api/cells.h"
-#include "core/base/limits.h"
 #include "core/base/files.h"
+#include "core/base/limits.h"
 #include "yaml-cpp/yaml.h"
 
 namespace muster {

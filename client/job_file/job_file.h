@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "client/sources/api/source_spec.h"
 #include "client/job_file/yaml_message.h"
+#include "client/sources/api/source_spec.h"
 #include "muster/v1/spec.pb.h"
 
 namespace muster {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "client/sources/api/source_spec.h"
 #include "client/job_file/yaml_message.h"
+#include "client/sources/api/source_spec.h"
 
 namespace muster {
 

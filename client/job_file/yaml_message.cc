@@ -123,7 +123,8 @@ absl::Status YamlReader::ForEachEntry(
     const std::string path = key.empty() ? name : absl::StrCat(key, ".", name);
     if (!entry.first.Mark().is_null()) origins_.NoteLine(path, entry.first.Mark().line + 1);
     if (std::ranges::count(names, name) == 0) {
-      return origins_.ErrorAt(path, absl::StrCat("unknown key \"", path, "\"", Suggest(name, names)));
+      return origins_.ErrorAt(path,
+                              absl::StrCat("unknown key \"", path, "\"", Suggest(name, names)));
     }
     if (!seen.insert(name).second) {
       return origins_.ErrorAt(path, absl::StrCat("\"", path, "\" is given twice"));
@@ -186,7 +187,8 @@ absl::Status YamlReader::ReadMap(const std::string& key, const YAML::Node& node,
     MUSTER_RETURN_IF_ERROR(ReadScalar(key, entry.first, pair, field->message_type()->map_key()));
     MUSTER_RETURN_IF_ERROR(ReadScalar(key, entry.second, pair, field->message_type()->map_value()));
     if (!seen.insert(entry.first.Scalar()).second) {
-      return origins_.ErrorAt(key, absl::StrCat(key, ": lists \"", entry.first.Scalar(), "\" twice"));
+      return origins_.ErrorAt(key,
+                              absl::StrCat(key, ": lists \"", entry.first.Scalar(), "\" twice"));
     }
   }
   return absl::OkStatus();

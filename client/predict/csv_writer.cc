@@ -1,8 +1,8 @@
 #include <array>
 #include <charconv>
 
-#include "client/results/csv_cell.h"
 #include "client/predict/row_writer.h"
+#include "client/results/csv_cell.h"
 #include "client/terminal/terminal.h"
 
 namespace muster {

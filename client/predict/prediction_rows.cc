@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "absl/time/time.h"
-#include "core/series/timeline.h"
 #include "core/data/softmax.h"
+#include "core/series/timeline.h"
 #include "core/wire/messages.h"
 #include "core/wire/series.h"
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/base/status.h"
 #include "core/base/files.h"
+#include "core/base/status.h"
 
 namespace muster {
 

@@ -7,8 +7,8 @@
 
 #include "absl/strings/match.h"
 #include "client/results/results_folder.h"
-#include "core/wire/checkpoint.h"
 #include "core/base/files.h"
+#include "core/wire/checkpoint.h"
 #include "nlohmann/json.hpp"
 
 namespace muster {

@@ -8,9 +8,9 @@
 #include "absl/strings/match.h"
 #include "client/results/own_files.h"
 #include "client/terminal/terminal.h"
+#include "core/base/files.h"
 #include "core/wire/artifacts.h"
 #include "core/wire/checkpoint.h"
-#include "core/base/files.h"
 
 namespace muster {
 namespace {

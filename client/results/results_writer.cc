@@ -5,12 +5,12 @@
 #include <future>
 #include <utility>
 
-#include "report/report.h"
-#include "client/terminal/render.h"
 #include "client/results/own_files.h"
+#include "client/terminal/render.h"
 #include "client/terminal/terminal.h"
 #include "core/wire/json.h"
 #include "nlohmann/json.hpp"
+#include "report/report.h"
 
 namespace muster {
 namespace {

@@ -6,9 +6,9 @@
 #include <thread>
 #include <vector>
 
-#include "report/job_history.h"
 #include "client/results/downloads.h"
 #include "client/results/job_log.h"
+#include "report/job_history.h"
 
 namespace muster {
 

@@ -1,4 +1,4 @@
-muster_library(muster_sources
+muster_library(muster_sources PRECOMPILED muster_arrow_headers BATCH 7
   FOLDERS api streams csv formats .
   DEPS muster_arrow
   PRIVATE_DEPS absl::flat_hash_set FastFloat::fast_float EXPAT::EXPAT ICU::uc PkgConfig::libzip

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
+#include "client/sources/formats/open_table.h"
 #include "core/base/limits.h"
 
 namespace muster {

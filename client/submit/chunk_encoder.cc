@@ -10,8 +10,8 @@
 #include "arrow/ipc/writer.h"
 #include "arrow/record_batch.h"
 #include "core/data/packing.h"
-#include "core/wire/arrow_stream.h"
 #include "core/rpc/rpc.h"
+#include "core/wire/arrow_stream.h"
 
 namespace muster {
 namespace {

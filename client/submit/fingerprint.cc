@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "core/wire/digest.h"
 #include "core/base/files.h"
+#include "core/wire/digest.h"
 
 namespace muster {
 

@@ -5,12 +5,12 @@
 #include <memory>
 #include <utility>
 
-#include "client/terminal/event_printer.h"
-#include "report/findings.h"
 #include "client/results/own_files.h"
 #include "client/results/results_writer.h"
+#include "client/terminal/event_printer.h"
 #include "client/terminal/terminal.h"
 #include "core/base/exit_codes.h"
+#include "report/findings.h"
 
 namespace muster {
 namespace {

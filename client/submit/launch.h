@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "client/submit/follow.h"
-#include "client/terminal/interrupts.h"
 #include "client/cluster/private_cluster.h"
+#include "client/submit/follow.h"
 #include "client/submit/submission.h"
+#include "client/terminal/interrupts.h"
 
 namespace muster {
 

@@ -5,9 +5,9 @@
 
 #include "client/results/results_folder.h"
 #include "client/terminal/terminal.h"
+#include "core/base/files.h"
 #include "core/wire/checkpoint.h"
 #include "core/wire/digest.h"
-#include "core/base/files.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_card.h"
 

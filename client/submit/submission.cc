@@ -5,13 +5,14 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/strip.h"
+#include "client/job_file/split_files.h"
 #include "client/submit/series_hints.h"
 #include "client/submit/source_inheritance.h"
-#include "client/job_file/split_files.h"
 #include "client/submit/upload.h"
-#include "core/base/stopwatch.h"
 #include "core/base/files.h"
+#include "core/base/stopwatch.h"
 #include "core/wire/inheritance.h"
+#include "core/wire/model_types.h"
 #include "core/wire/series.h"
 
 namespace muster {

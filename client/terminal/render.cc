@@ -6,12 +6,12 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "report/format.h"
+#include "core/base/wording.h"
 #include "core/wire/accounts.h"
 #include "core/wire/json.h"
 #include "core/wire/messages.h"
-#include "core/base/wording.h"
 #include "nlohmann/json.hpp"
+#include "report/format.h"
 
 namespace muster {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
-#include "report/format.h"
 #include "core/base/wording.h"
+#include "report/format.h"
 
 namespace muster {
 namespace {

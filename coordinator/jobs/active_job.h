@@ -10,44 +10,59 @@
 #include "absl/time/time.h"
 #include "coordinator/storage/dataset_store.h"
 #include "core/base/device_names.h"
+#include "core/wire/model_types.h"
 #include "muster/v1/stored.pb.h"
+#include "muster/v1/worker_service.pb.h"
 
 namespace muster {
 
+// The seats that are members of the group. The others stand by until they have loaded the job.
 int CountMembers(const auto& seats) {
   return static_cast<int>(std::ranges::count_if(seats, &v1::StoredSeat::member));
 }
 
-// A job that is queued or running.
+// A job that is queued or running. JobTable owns it.
 struct ActiveJob {
+  // The progress of an order to save a checkpoint, which comes before a job stops.
+  struct Saving {
+    uint64_t seat = 0;                 // The seat that has the order, or 0 if none has.
+    absl::Duration delay;              // For how long that seat has had it.
+    std::map<uint64_t, bool> answers;  // By seat: whether it had a state to save.
+  };
+
   // What the present generation's members have said.
   struct Generation {
     std::map<uint64_t, v1::MemberResult> results;  // By seat.
     std::map<std::string, std::string> keys;       // The rendezvous store.
-    std::map<uint64_t, bool> saved;                // By seat: the answers to an order to save.
-    uint64_t saver = 0;                            // The seat that has that order.
-    absl::Duration unsaved;                        // For how long it has not begun to.
-    absl::Duration stuck;                          // For how long it has seemed so.
-    std::string doomed;                            // Why it must be replaced, if it must.
+    Saving saving;
+    absl::Duration stuck;        // For how long the group has seemed stuck.
+    std::string replace_reason;  // If it is not empty, the generation must be replaced.
   };
 
-  // What has gone wrong with its workers.
+  // What has gone wrong with the job's workers.
   struct FailureHistory {
-    std::map<uint64_t, std::string> losses;  // By token, until the seat is given up.
-    absl::Duration silence;                  // The longest of theirs.
-    std::set<uint64_t> supervisors;          // Of the workers lost without progress.
+    std::map<uint64_t, std::string> losses;  // Why each was lost, by token, until its seat goes.
+    absl::Duration silence;                  // The longest that one of those was silent.
+    std::set<uint64_t> supervisors;          // Of the workers that were lost without progress.
     std::string crash;                       // How the last of their processes ended.
-    int stuck = 0;                           // Generations running that ended stuck.
-    int64_t stuck_step = 0;
-    std::map<uint64_t, absl::Duration> quarantined;  // By token, and for how much longer.
-    absl::Duration quarantine_time;
+    int stuck = 0;                           // How many generations in a row ended stuck.
+    int64_t stuck_step = 0;                  // The step at which the last of them did.
+    // The workers that the job keeps away from, by token, and for how much longer.
+    std::map<uint64_t, absl::Duration> quarantined;
+    absl::Duration quarantine_time;     // The length of the last quarantine.
     std::vector<std::string> warnings;  // The last few that were given.
+
+    // Keeps the job away from a worker, each time for twice as long.
+    void Quarantine(uint64_t token) {
+      quarantine_time = std::clamp(2 * quarantine_time, absl::Seconds(30), absl::Minutes(30));
+      quarantined[token] = quarantine_time;
+    }
   };
 
   v1::StoredJob stored;
   std::shared_ptr<const v1::JobPlan> plan;
   std::vector<DatasetStore::Pin> pins;
-  // None of the rest is stored.
+  // The members below are not stored, and start afresh with a new coordinator.
   int64_t step = 0;  // From heartbeats.
   Generation generation;
   FailureHistory failures;
@@ -55,34 +70,38 @@ struct ActiveJob {
   const v1::Job& job() const { return stored.job(); }
   int64_t latest_step() const { return std::max(step, job().step()); }
   bool trains() const { return plan->kind() == v1::JOB_KIND_TRAIN; }
+  bool stopping() const { return generation.saving.seat != 0; }
   const v1::ResourceSpec& resources() const { return plan->spec().resources(); }
 
-  // For `auto`, what it starts with.
+  // The workers that the job asks for. With `workers: auto`, those that it starts with.
   v1::WorkerRange range() const {
     v1::WorkerRange workers = resources().workers();
     workers.set_min(std::max(1, workers.min()));
     workers.set_max(std::max(1, workers.max()));
     return workers;
   }
+
+  // The fewest workers with which the job goes on.
   int floor() const {
     return probing() ? stored.seats_size() : std::max(1, resources().workers().floor());
   }
 
-  // Empty until it is settled.
+  // The device that the job computes on. Empty until that is chosen.
   std::string device() const {
     if (!stored.placed().device().empty()) return stored.placed().device();
-    const bool bound = resources().device() == kCpu || resources().engine() == "fused" ||
-                       plan->spec().train().reproducible();
-    if (trains() && !bound) return "";
+    const bool needs_cpu = resources().device() == kCpu || plan->spec().train().reproducible() ||
+                           BackendOf(plan->spec(), "cuda") == NameOf(Backend::kFused);
+    if (trains() && !needs_cpu) return "";
     return resources().has_device() ? resources().device() : std::string(kCpu);
   }
-  // Whether its workers are timing their devices. The first to report settles it.
+
+  // Whether its workers are timing their devices. The first to report decides the device.
   bool probing() const { return !stored.seats().empty() && device().empty(); }
 
   // Once training is over, a new member would only make the others score the model again.
   bool MayGrow() const {
     return trains() && !probing() && job().epoch() < job().epochs() && generation.results.empty() &&
-           generation.saver == 0;
+           !stopping();
   }
 
   // Null if there is none.

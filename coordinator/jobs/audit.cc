@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "core/order/shards.h"
-#include "core/order/sample_order.h"
-#include "core/wire/messages.h"
 #include "core/base/wording.h"
+#include "core/order/sample_order.h"
+#include "core/order/shards.h"
+#include "core/wire/messages.h"
 
 namespace muster {
 namespace {

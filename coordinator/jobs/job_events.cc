@@ -2,8 +2,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/logging.h"
-#include "core/wire/messages.h"
 #include "core/base/wording.h"
+#include "core/wire/messages.h"
+#include "core/wire/model_types.h"
 
 namespace muster {
 
@@ -12,7 +13,7 @@ v1::Event StartedEvent(const v1::Job& job, const v1::JobPlan& plan, const std::s
   v1::Started& started = *event.mutable_started();
   started.set_workers(job.workers_size());
   *started.mutable_members() = job.workers();
-  started.set_engine(EngineOf(plan.spec(), device));
+  started.set_engine(BackendOf(plan.spec(), device));
   started.set_device(device);
   started.set_kind(job.kind());
   const bool trains = job.kind() == v1::JOB_KIND_TRAIN;

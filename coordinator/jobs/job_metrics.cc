@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/wire/accounts.h"
 #include "core/rpc/device_metrics.h"
+#include "core/wire/accounts.h"
 #include "core/wire/messages.h"
 
 namespace muster {

@@ -5,14 +5,14 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "coordinator/jobs/baseline_notices.h"
 #include "coordinator/jobs/job_events.h"
 #include "coordinator/jobs/job_times.h"
-#include "coordinator/jobs/baseline_notices.h"
-#include "core/base/stopwatch.h"
-#include "core/wire/accounts.h"
 #include "core/base/logging.h"
-#include "core/wire/messages.h"
+#include "core/base/stopwatch.h"
 #include "core/base/wording.h"
+#include "core/wire/accounts.h"
+#include "core/wire/messages.h"
 
 namespace muster {
 namespace {
@@ -306,7 +306,8 @@ absl::Status JobTable::Seat(ActiveJob& job, const Seating& seating) {
   return Commit(job, std::move(next), std::move(events));
 }
 
-absl::Status JobTable::RecordPlacement(ActiveJob& job, v1::Placed placed, const PlacementChange& change) {
+absl::Status JobTable::RecordPlacement(ActiveJob& job, v1::Placed placed,
+                                       const PlacementChange& change) {
   v1::StoredJob next = job.stored;
   std::vector<v1::Event> events;
   if (change.announces) {

@@ -11,8 +11,9 @@
 #include "absl/random/random.h"
 #include "coordinator/jobs/active_job.h"
 #include "coordinator/jobs/job_metrics.h"
-#include "coordinator/plan/plan_job.h"
+#include "coordinator/jobs/prepared_job.h"
 #include "coordinator/storage/state_store.h"
+#include "muster/v1/client_service.pb.h"
 
 namespace muster {
 
@@ -83,8 +84,8 @@ class JobTable {
   absl::StatusOr<absl::flat_hash_set<std::string>> Uses();
 
  private:
-  // Every change to an active job passes through here, but for a choice in RecordPlacement that has nothing
-  // to say, which is stored with the next.
+  // Every change to an active job passes through here, but for a choice in RecordPlacement that has
+  // nothing to say, which is stored with the next.
   absl::Status Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1::Event> events,
                       const StateStore::Submission* submission = nullptr,
                       StateStore::Urgency urgency = StateStore::Urgency::kUrgent);

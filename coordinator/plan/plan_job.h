@@ -3,20 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/storage/stored_dataset.h"
+#include "coordinator/jobs/prepared_job.h"
 #include "muster/v1/client_service.pb.h"
 
 namespace muster {
-
-struct PreparedJob {
-  v1::JobPlan plan;
-  std::vector<std::string> notices;
-  std::vector<std::string> blobs;  // That the plan names, still to be stored.
-  std::vector<DatasetStore::Pin> pins;
-  v1::Checkpoint start;             // Empty for step 0.
-  std::string resumed_job;          // That wrote it, if that is another.
-  bool irreplaceable_data = false;  // As in StoredJob.
-};
 
 // Refuses epochs that the data cannot fill, and notes steps that may surprise.
 absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notices);

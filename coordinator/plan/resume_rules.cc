@@ -5,10 +5,11 @@
 
 #include "absl/strings/str_join.h"
 #include "coordinator/spec/spec_rules.h"
+#include "core/base/wording.h"
 #include "core/wire/checkpoint.h"
 #include "core/wire/messages.h"
+#include "core/wire/model_types.h"
 #include "core/wire/spec_keys.h"
-#include "core/base/wording.h"
 
 namespace muster {
 namespace {
@@ -74,7 +75,7 @@ absl::Status GoOnFrom(const std::string& digest, const v1::CheckpointHeader& hea
     job.notices.emplace_back("the cosine schedule now spans the new length, so the rate jumps");
   }
   if (job.plan.spec().train().reproducible() &&
-      EngineOf(job.plan.spec(), "cpu") != EngineOf(header.plan().spec(), "cpu")) {
+      BackendOf(job.plan.spec(), "cpu") != BackendOf(header.plan().spec(), "cpu")) {
     job.notices.emplace_back("the engine has changed, and with it the bits of the weights");
   }
   job.start.set_digest(digest);

@@ -1,9 +1,11 @@
-// The part of Scheduler that decides which workers and which device each job gets.
+#include "coordinator/scheduling/allocator.h"
+
 #include <algorithm>
 #include <utility>
 
-#include "coordinator/scheduling/scheduler.h"
 #include "coordinator/scheduling/auto_placement.h"
+#include "coordinator/scheduling/recovery.h"
+#include "coordinator/scheduling/seats.h"
 #include "core/base/device_names.h"
 
 namespace muster {
@@ -26,7 +28,7 @@ std::vector<Roster::Worker*> Chosen(std::span<Roster::Worker* const> workers,
 
 }  // namespace
 
-absl::StatusOr<Demand> Scheduler::DemandOf(ActiveJob& job, std::span<Roster::Worker* const> workers,
+absl::StatusOr<Demand> Allocator::DemandOf(ActiveJob& job, std::span<Roster::Worker* const> workers,
                                            std::span<const Offer> offers) {
   Demand demand{job.range().min(), job.range().max(), job.resources().threads()};
   demand.device = job.device().empty() ? job.resources().device() : job.device();
@@ -35,7 +37,7 @@ absl::StatusOr<Demand> Scheduler::DemandOf(ActiveJob& job, std::span<Roster::Wor
     if (found != workers.end()) indexes.push_back(found - workers.begin());
   };
   for (const v1::StoredSeat& seat :
-       ByWorth({job.stored.seats().begin(), job.stored.seats().end()})) {
+       roster_.StateHoldersFirst({job.stored.seats().begin(), job.stored.seats().end()})) {
     add(seat.token(), demand.held);
   }
   for (const auto& [token, left] : job.failures.quarantined) add(token, demand.quarantined);
@@ -50,14 +52,14 @@ absl::StatusOr<Demand> Scheduler::DemandOf(ActiveJob& job, std::span<Roster::Wor
     for (size_t w = 0; w < workers.size(); ++w) {
       available += workers[w]->job_id.empty() && Suits(demand, offers, w) ? 1 : 0;
     }
-    MUSTER_ASSIGN_OR_RETURN(demand.max_workers, Tune(job, available));
+    MUSTER_ASSIGN_OR_RETURN(demand.max_workers, AutoWorkers(job, available));
   }
   if (!job.MayGrow()) demand.min_workers = demand.max_workers = held;
   if (held > demand.max_workers) demand.held.resize(demand.max_workers);
   return demand;
 }
 
-absl::Status Scheduler::Place() {
+absl::Status Allocator::Allocate() {
   std::vector<Roster::Worker*> workers;
   std::vector<Offer> offers;
   for (Roster::Worker& worker : roster_.workers()) {
@@ -83,7 +85,7 @@ absl::Status Scheduler::Place() {
       if (!chosen.empty()) {
         const bool taken = std::ssize(chosen) < demands[j].max_workers;
         MUSTER_RETURN_IF_ERROR(
-            Apply(*jobs[j], chosen, taken ? "went to a waiting job" : "did not make it faster"));
+            Assign(*jobs[j], chosen, taken ? "went to a waiting job" : "did not make it faster"));
       } else if (members.empty() && !shrinking) {
         MUSTER_RETURN_IF_ERROR(jobs_.Wait(*jobs[j], placements[j].reason, waiting++));
       }
@@ -92,7 +94,7 @@ absl::Status Scheduler::Place() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<int> Scheduler::Tune(ActiveJob& job, int available) {
+absl::StatusOr<int> Allocator::AutoWorkers(ActiveJob& job, int available) {
   const int members = CountMembers(job.stored.seats());
   v1::Placed placed = job.stored.placed();
   if (job.probing() || FindTiming(placed, placed.device(), members) == nullptr) {
@@ -109,7 +111,7 @@ absl::StatusOr<int> Scheduler::Tune(ActiveJob& job, int available) {
   return choice.workers;
 }
 
-absl::Status Scheduler::TakeTimed(ActiveJob& job, const v1::Timed& timed) {
+absl::Status Allocator::OnTimed(ActiveJob& job, const v1::Timed& timed) {
   if (timed.generation() != job.job().generation() || job.probing()) return absl::OkStatus();
   v1::Placed placed = job.stored.placed();
   placed.set_device(job.device());
@@ -128,7 +130,7 @@ absl::Status Scheduler::TakeTimed(ActiveJob& job, const v1::Timed& timed) {
   return jobs_.RecordPlacement(job, std::move(placed), change);
 }
 
-absl::Status Scheduler::TakeTried(ActiveJob& job, const v1::Tried& tried) {
+absl::Status Allocator::OnProbed(ActiveJob& job, const v1::Tried& tried) {
   if (!job.probing()) return absl::OkStatus();
   const v1::StoredJob before = job.stored;
   const std::string& asked = job.resources().device();
@@ -141,14 +143,14 @@ absl::Status Scheduler::TakeTried(ActiveJob& job, const v1::Tried& tried) {
   }
   placed.set_workers(job.range().min());
   const std::optional<std::string> warning = ChooseDevice(asked, accelerator, placed);
-  MUSTER_RETURN_IF_ERROR(
-      jobs_.RecordPlacement(job, std::move(placed), {.announces = true, .unseats = true, .notice = warning}));
-  Release(before);
+  MUSTER_RETURN_IF_ERROR(jobs_.RecordPlacement(
+      job, std::move(placed), {.announces = true, .unseats = true, .notice = warning}));
+  ReleaseWorkers(before, roster_);
   job.generation = {};
   return absl::OkStatus();
 }
 
-absl::Status Scheduler::SettleDevice(ActiveJob& job, std::vector<Roster::Worker*>& workers) {
+absl::Status Allocator::ProbeOrTakeCpu(ActiveJob& job, std::vector<Roster::Worker*>& workers) {
   const std::string_view kind = KindOf(workers.front());
   if (IsAccelerator(kind) && std::ranges::count(workers, kind, KindOf) >= job.range().min()) {
     std::erase_if(workers, [kind](const auto* worker) { return KindOf(worker) != kind; });
@@ -168,14 +170,14 @@ absl::Status Scheduler::SettleDevice(ActiveJob& job, std::vector<Roster::Worker*
 }
 
 // In a running job, the new workers stand by until they have loaded it.
-absl::Status Scheduler::Apply(ActiveJob& job, std::vector<Roster::Worker*> workers,
-                              std::string_view fate) {
-  if (job.generation.saver != 0 || std::ssize(workers) == job.stored.seats_size()) {
+absl::Status Allocator::Assign(ActiveJob& job, std::vector<Roster::Worker*> workers,
+                               std::string_view fate) {
+  if (job.stopping() || std::ssize(workers) == job.stored.seats_size()) {
     return absl::OkStatus();
   }
   const bool starts = job.stored.seats().empty();
-  if (starts && job.device().empty()) MUSTER_RETURN_IF_ERROR(SettleDevice(job, workers));
-  Seating seating{.regroups = starts && !job.device().empty()};
+  if (starts && job.device().empty()) MUSTER_RETURN_IF_ERROR(ProbeOrTakeCpu(job, workers));
+  JobTable::Seating seating{.regroups = starts && !job.device().empty()};
   for (const v1::StoredSeat& seat : job.stored.seats()) {
     if (std::ranges::count(workers, seat.token(), &Roster::Worker::token) > 0) {
       seating.seats.push_back(seat);
@@ -193,8 +195,8 @@ absl::Status Scheduler::Apply(ActiveJob& job, std::vector<Roster::Worker*> worke
     *seat.mutable_registration() = worker->registration;
     seat.set_member(starts);
   }
-  Promote(job, seating);
-  return Seat(job, seating);
+  PromoteStandbys(job, roster_, seating);
+  return Reseat(job, seating, jobs_, roster_);
 }
 
 }  // namespace muster

@@ -11,10 +11,10 @@ namespace muster {
 struct Demand {
   int min_workers = 1;  // What it starts with, or if it runs, what cannot be taken from it.
   int max_workers = 1;
-  int threads = 1;            // On each worker.
-  std::vector<size_t> held;   // Indexes into the offers. The last are the first to be taken.
+  int threads = 1;                  // On each worker.
+  std::vector<size_t> held;         // Indexes into the offers. The last are the first to be taken.
   std::vector<size_t> quarantined;  // Workers that it could not work with.
-  std::string device;         // If it is empty, any will do, and an accelerator is best.
+  std::string device;               // If it is empty, any will do, and an accelerator is best.
 };
 
 struct Offer {

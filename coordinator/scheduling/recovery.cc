@@ -1,8 +1,8 @@
-// The part of Scheduler that acts on what has become of a running job's workers.
+#include "coordinator/scheduling/recovery.h"
+
 #include <algorithm>
 #include <utility>
 
-#include "coordinator/scheduling/scheduler.h"
 #include "core/base/wording.h"
 
 namespace muster {
@@ -10,150 +10,159 @@ namespace {
 
 // Heartbeats tell of different moments, so a group must seem stuck across a few of them.
 constexpr absl::Duration kStuckTime = absl::Milliseconds(600);
-// How long a job keeps away from a worker that its others could not reach. It doubles each time.
-constexpr absl::Duration kFirstShunTime = absl::Seconds(30);
-constexpr absl::Duration kLongestShunTime = absl::Minutes(30);
 
-void KeepAway(ActiveJob& job, uint64_t token) {
-  ActiveJob::FailureHistory& failures = job.failures;
-  failures.quarantine_time = std::clamp(2 * failures.quarantine_time, kFirstShunTime, kLongestShunTime);
-  failures.quarantined[token] = failures.quarantine_time;
-}
-
-}  // namespace
-
-absl::Status Scheduler::Mend(ActiveJob& job) {
-  const auto results = std::ssize(job.generation.results);
-  if (results > 0 && results == CountMembers(job.stored.seats())) return Conclude(job);
-
-  Seating seating = Survivors(job);
-  const int losses =
-      seating.losses + (job.step > job.stored.furthest_step() ? 0 : job.stored.losses());
-  // That allows for losing every worker three times over.
-  if (!job.stored.cancelling() && seating.losses > 0 && losses >= 3 * job.stored.most_seats() + 2) {
-    return Fail(job, absl::StrCat(
-                         "it lost ", Count(losses, "worker"), " without getting further: ",
-                         job.failures.crash.empty() ? seating.reasons.back() : job.failures.crash));
-  }
-  const bool stopping = job.generation.saver != 0;
-  std::string stuck = job.generation.doomed;
-  if (stuck.empty() && job.generation.stuck > kStuckTime) stuck = Stuck(job);
-  if (!stuck.empty() && !seating.regroups && !stopping) {
-    seating.reasons.push_back(stuck);
-    seating.regroups = true;
-    job.failures.stuck_step = job.step;
-    if (job.generation.doomed.empty() && ++job.failures.stuck >= 2) Shun(job, seating);
-  }
-  if (stopping || MustStop(job, seating)) return Stop(job, std::move(seating));
-  Promote(job, seating);
-  if (!seating.regroups && std::ssize(seating.seats) == job.stored.seats_size()) {
-    return absl::OkStatus();
-  }
-  return Seat(job, seating);
-}
-
-Scheduler::Seating Scheduler::Survivors(ActiveJob& job) {
-  Seating seating;
+// The seats of the workers that stay.
+JobTable::Seating Survivors(const ActiveJob& job, const Roster& roster) {
+  JobTable::Seating seating;
   for (const v1::StoredSeat& seat : job.stored.seats()) {
-    const Roster::Worker* worker = roster_.Find(seat.token());
+    const Roster::Worker* worker = roster.Find(seat.token());
     const bool quarantined = job.failures.quarantined.contains(seat.token());
     if (worker != nullptr && !worker->heartbeat.leaving() && !quarantined) {
       seating.seats.push_back(seat);
     } else if (seat.member()) {
       std::string fate = quarantined ? " was set aside" : " left";
-      if (worker == nullptr) fate = " was lost: " + job.failures.losses[seat.token()];
+      if (worker == nullptr) {
+        const auto loss = job.failures.losses.find(seat.token());
+        fate = " was lost: " + (loss == job.failures.losses.end() ? "" : loss->second);
+        ++seating.losses;
+      }
       seating.reasons.push_back(absl::StrCat("worker ", seat.worker(), fate));
-      seating.losses += worker == nullptr ? 1 : 0;
       seating.regroups = true;
     }
   }
   return seating;
 }
 
+// The error of a job that has lost every worker three times over without getting further, if it
+// has.
+std::string TooManyLosses(const ActiveJob& job, const JobTable::Seating& seating) {
+  const int losses =
+      seating.losses + (job.step > job.stored.furthest_step() ? 0 : job.stored.losses());
+  if (job.stored.cancelling() || seating.losses == 0 || losses < 3 * job.stored.most_seats() + 2) {
+    return "";
+  }
+  return absl::StrCat("it lost ", Count(losses, "worker"), " without getting further: ",
+                      job.failures.crash.empty() ? seating.reasons.back() : job.failures.crash);
+}
+
+// A group that gets stuck twice running goes on without its newest member.
+void QuarantineNewest(const Roster& roster, Recovery& recovery) {
+  JobTable::Seating& seating = recovery.seating;
+  const int members = CountMembers(seating.seats);
+  if (members < 2) return;
+  const v1::StoredSeat newest = roster.StateHoldersFirst(seating.seats)[members - 1];
+  recovery.quarantine = newest.token();
+  recovery.stuck_generations = 0;
+  seating.reasons.push_back(absl::StrCat("worker ", newest.worker(), " was set aside"));
+  std::erase_if(seating.seats,
+                [&](const v1::StoredSeat& seat) { return seat.id() == newest.id(); });
+}
+
+void RegroupIfStuck(const ActiveJob& job, const Roster& roster, absl::Duration timeout,
+                    Recovery& recovery) {
+  std::string reason = job.generation.replace_reason;
+  const bool stuck = reason.empty() && job.generation.stuck > kStuckTime;
+  if (stuck) reason = WhyStuck(job, roster, timeout);
+  if (reason.empty()) return;
+  recovery.seating.reasons.push_back(reason);
+  recovery.seating.regroups = true;
+  recovery.stuck_step = job.step;
+  if (stuck && ++recovery.stuck_generations >= 2) QuarantineNewest(roster, recovery);
+}
+
+bool MustStop(const ActiveJob& job, const Roster& roster, const JobTable::Seating& seating) {
+  if (job.stored.cancelling() || std::ssize(seating.seats) < job.floor()) return true;
+  if (!job.trains()) return false;
+  // A member that wants to leave may have the only copy of the state.
+  const auto leaves = [&](const v1::StoredSeat& seat) {
+    return seat.member() && roster.HeartbeatOf(seat).leaving();
+  };
+  const auto holds = [&](const v1::StoredSeat& seat) {
+    return roster.HeartbeatOf(seat).holds_state();
+  };
+  return std::ranges::any_of(job.stored.seats(), leaves) &&
+         std::ranges::none_of(seating.seats, holds);
+}
+
+// Gives the order to save to one member after another, until one has saved. Returns whether the job
+// must wait for an answer.
+bool AwaitsSave(const ActiveJob& job, const Roster& roster, absl::Duration timeout,
+                ActiveJob::Saving& saving) {
+  const bool saved = std::ranges::any_of(saving.answers, [](auto entry) { return entry.second; });
+  if (!job.trains() || saved) return false;
+  std::vector<v1::StoredSeat> asked =
+      roster.StateHoldersFirst({job.stored.seats().begin(), job.stored.seats().end()});
+  std::ranges::stable_partition(asked, [&](const auto& seat) { return seat.id() == saving.seat; });
+  for (const v1::StoredSeat& seat : asked) {
+    if (!seat.member() || roster.Find(seat.token()) == nullptr ||
+        saving.answers.contains(seat.id())) {
+      continue;
+    }
+    if (std::exchange(saving.seat, seat.id()) != seat.id()) saving.delay = {};
+    // Whoever asked for the stop should not wait for a step that hangs.
+    const v1::HeartbeatRequest& heartbeat = roster.HeartbeatOf(seat);
+    const bool hurried = job.stored.cancelling() || heartbeat.leaving();
+    if (!hurried || heartbeat.saving() || saving.delay <= timeout) return true;
+    saving.answers[seat.id()] = false;
+  }
+  return false;
+}
+
+Recovery::Action Decide(const ActiveJob& job, const Roster& roster, absl::Duration timeout,
+                        Recovery& recovery) {
+  using Action = Recovery::Action;
+  const auto results = std::ssize(job.generation.results);
+  if (results > 0 && results == CountMembers(job.stored.seats())) return Action::kConclude;
+
+  JobTable::Seating& seating = recovery.seating = Survivors(job, roster);
+  recovery.error = TooManyLosses(job, seating);
+  if (!recovery.error.empty()) return Action::kFail;
+  if (!seating.regroups && !job.stopping()) RegroupIfStuck(job, roster, timeout, recovery);
+  if (job.stopping() || MustStop(job, roster, seating)) {
+    if (AwaitsSave(job, roster, timeout, recovery.saving)) return Action::kNone;
+    seating.seats.clear();
+    return job.stored.cancelling() ? Action::kCancel : Action::kReseat;
+  }
+  PromoteStandbys(job, roster, seating);
+  const bool changes = seating.regroups || std::ssize(seating.seats) != job.stored.seats_size();
+  return changes ? Action::kReseat : Action::kNone;
+}
+
+}  // namespace
+
+Recovery PlanRecovery(const ActiveJob& job, const Roster& roster, absl::Duration timeout) {
+  Recovery recovery{.saving = job.generation.saving,
+                    .stuck_generations = job.failures.stuck,
+                    .stuck_step = job.failures.stuck_step};
+  recovery.action = Decide(job, roster, timeout, recovery);
+  return recovery;
+}
+
 // While one member is not waiting for the others, they may all be waiting for it, however slow.
-std::string Scheduler::Stuck(const ActiveJob& job) {
+std::string WhyStuck(const ActiveJob& job, const Roster& roster, absl::Duration timeout) {
   std::string broken;
   for (const v1::StoredSeat& seat : job.stored.seats()) {
     if (!seat.member() || job.generation.results.contains(seat.id())) continue;
-    const v1::HeartbeatRequest& heartbeat = HeartbeatOf(seat);
+    const v1::HeartbeatRequest& heartbeat = roster.HeartbeatOf(seat);
     if (heartbeat.seat().generation() != job.job().generation()) return "";
     if (!heartbeat.broken().empty()) {
       broken = absl::StrCat(" (on ", seat.worker(), ", ", heartbeat.broken(), ")");
-    } else if (absl::Seconds(heartbeat.stalled_seconds()) < timeout_) {
+    } else if (absl::Seconds(heartbeat.stalled_seconds()) < timeout) {
       return "";
     }
   }
   return "the workers could not reach each other" + broken;
 }
 
-void Scheduler::Shun(ActiveJob& job, Seating& seating) {
-  const int members = CountMembers(seating.seats);
-  if (members < 2) return;
-  const v1::StoredSeat newest = ByWorth(seating.seats)[members - 1];
-  KeepAway(job, newest.token());
-  job.failures.stuck = 0;
-  seating.reasons.push_back(absl::StrCat("worker ", newest.worker(), " was set aside"));
-  std::erase_if(seating.seats,
-                [&](const v1::StoredSeat& seat) { return seat.id() == newest.id(); });
-}
-
-bool Scheduler::MustStop(const ActiveJob& job, const Seating& seating) {
-  if (job.stored.cancelling() || std::ssize(seating.seats) < job.floor()) return true;
-  if (!job.trains()) return false;
-  // A member that wants to leave may have the only copy of the state.
-  const auto leaves = [&](const v1::StoredSeat& seat) {
-    return seat.member() && HeartbeatOf(seat).leaving();
-  };
-  const auto holds = [&](const v1::StoredSeat& seat) { return HeartbeatOf(seat).holds_state(); };
-  return std::ranges::any_of(job.stored.seats(), leaves) &&
-         std::ranges::none_of(seating.seats, holds);
-}
-
-absl::Status Scheduler::Stop(ActiveJob& job, Seating seating) {
-  ActiveJob::Generation& generation = job.generation;
-  const bool saved = std::ranges::any_of(generation.saved, [](auto entry) { return entry.second; });
-  std::vector<v1::StoredSeat> asked =
-      ByWorth({job.stored.seats().begin(), job.stored.seats().end()});
-  std::ranges::stable_partition(asked,
-                                [&](const auto& seat) { return seat.id() == generation.saver; });
-  for (const v1::StoredSeat& seat : asked) {
-    if (!job.trains() || saved) break;
-    if (!seat.member() || roster_.Find(seat.token()) == nullptr ||
-        generation.saved.contains(seat.id()))
-      continue;
-    if (std::exchange(generation.saver, seat.id()) != seat.id()) generation.unsaved = {};
-    // Whoever asked for the stop should not wait for a step that hangs.
-    const v1::HeartbeatRequest& heartbeat = HeartbeatOf(seat);
-    const bool hurried = job.stored.cancelling() || heartbeat.leaving();
-    if (!hurried || heartbeat.saving() || generation.unsaved <= timeout_) return absl::OkStatus();
-    generation.saved[seat.id()] = false;
-  }
-  if (job.stored.cancelling()) {
-    v1::MemberResult result;
-    result.mutable_finished()->set_state(v1::JOB_STATE_CANCELLED);
-    return Finish(job, result);
-  }
-  seating.seats.clear();
-  return Seat(job, seating);
-}
-
-void Scheduler::Promote(const ActiveJob& job, Seating& seating) {
+void PromoteStandbys(const ActiveJob& job, const Roster& roster, JobTable::Seating& seating) {
   const bool short_of_members = CountMembers(seating.seats) < job.floor();
   for (v1::StoredSeat& seat : seating.seats) {
-    if (seat.member() || !(short_of_members || (job.MayGrow() && HeartbeatOf(seat).ready())))
-      continue;
+    if (seat.member()) continue;
+    if (!short_of_members && !(job.MayGrow() && roster.HeartbeatOf(seat).ready())) continue;
     seat.set_member(true);
     seating.reasons.push_back(absl::StrCat("worker ", seat.worker(), " joined"));
     seating.regroups = true;
   }
-}
-
-absl::Status Scheduler::TakeError(ActiveJob& job, const v1::StoredSeat& seat,
-                                  std::string_view error) {
-  const std::string message = absl::StrCat("on worker ", seat.worker(), ", ", error);
-  if (seat.member()) return Fail(job, message);
-  KeepAway(job, seat.token());
-  return jobs_.Warn(job, "a worker could not join: " + message);
 }
 
 }  // namespace muster

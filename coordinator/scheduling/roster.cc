@@ -1,6 +1,8 @@
 #include "coordinator/scheduling/roster.h"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/logging.h"
@@ -40,6 +42,25 @@ void Roster::Remove(uint64_t token) {
 Roster::Worker* Roster::Find(uint64_t token) {
   const auto found = by_token_.find(token);
   return found == by_token_.end() ? nullptr : &*found->second;
+}
+
+const Roster::Worker* Roster::Find(uint64_t token) const {
+  const auto found = by_token_.find(token);
+  return found == by_token_.end() ? nullptr : &*found->second;
+}
+
+const v1::HeartbeatRequest& Roster::HeartbeatOf(const v1::StoredSeat& seat) const {
+  const Worker* worker = Find(seat.token());
+  return worker != nullptr && worker->heartbeat.seat().id() == seat.id()
+             ? worker->heartbeat
+             : v1::HeartbeatRequest::default_instance();
+}
+
+std::vector<v1::StoredSeat> Roster::StateHoldersFirst(std::vector<v1::StoredSeat> seats) const {
+  std::ranges::stable_sort(seats, std::greater(), [this](const v1::StoredSeat& seat) {
+    return std::pair(seat.member(), HeartbeatOf(seat).holds_state());
+  });
+  return seats;
 }
 
 }  // namespace muster

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <list>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/random/random.h"
@@ -19,9 +20,9 @@ class Roster {
     uint64_t token = 0;
     std::string name;
     v1::RegisterRequest registration;
-    std::string job_id;             // Empty when idle.
+    std::string job_id;              // Empty when idle.
     v1::HeartbeatRequest heartbeat;  // Its last heartbeat.
-    absl::Duration silence;         // Since then.
+    absl::Duration silence;          // Since then.
   };
 
   // Names the worker after its host, with the lowest number that is free.
@@ -32,6 +33,13 @@ class Roster {
 
   // Null if there is none.
   Worker* Find(uint64_t token);
+  const Worker* Find(uint64_t token) const;
+
+  // The last heartbeat of a seat's worker, or an empty one if that was sent from another seat.
+  const v1::HeartbeatRequest& HeartbeatOf(const v1::StoredSeat& seat) const;
+
+  // Orders seats by how likely they are to hold their job's state.
+  std::vector<v1::StoredSeat> StateHoldersFirst(std::vector<v1::StoredSeat> seats) const;
 
   // In order of registration.
   std::list<Worker>& workers() { return workers_; }

@@ -1,12 +1,13 @@
 #include "coordinator/scheduling/scheduler.h"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
+#include "coordinator/scheduling/recovery.h"
+#include "coordinator/scheduling/seats.h"
 #include "core/base/logging.h"
-#include "core/wire/messages.h"
 #include "core/base/wording.h"
+#include "core/wire/messages.h"
 
 namespace muster {
 namespace {
@@ -25,7 +26,7 @@ Scheduler::Scheduler(JobTable& jobs, Roster& roster, BlobStore& blobs, absl::Dur
         .Job(job.job().job_id())
         .Info(absl::StrCat("recovered, with ", Count(job.stored.seats_size(), "worker")));
     // Its rendezvous store is gone.
-    if (job.stored.has_change()) job.generation.doomed = "the coordinator restarted";
+    if (job.stored.has_change()) job.generation.replace_reason = "the coordinator restarted";
   }
 }
 
@@ -33,10 +34,34 @@ absl::Status Scheduler::Reconcile() {
   absl::Status status;
   for (auto next = jobs_.active().begin(); next != jobs_.active().end();) {
     ActiveJob& job = *next++;
-    if (!job.stored.seats().empty() || job.stored.cancelling()) status.Update(Mend(job));
+    if (!job.stored.seats().empty() || job.stored.cancelling()) status.Update(Recover(job));
   }
   MUSTER_RETURN_IF_ERROR(status);
-  return Place();
+  return allocator_.Allocate();
+}
+
+absl::Status Scheduler::Recover(ActiveJob& job) {
+  Recovery recovery = PlanRecovery(job, roster_, timeout_);
+  job.generation.saving = std::move(recovery.saving);
+  job.failures.stuck = recovery.stuck_generations;
+  job.failures.stuck_step = recovery.stuck_step;
+  if (recovery.quarantine != 0) job.failures.Quarantine(recovery.quarantine);
+  switch (recovery.action) {
+    case Recovery::Action::kReseat:
+      return Reseat(job, recovery.seating, jobs_, roster_);
+    case Recovery::Action::kConclude:
+      return Conclude(job);
+    case Recovery::Action::kFail:
+      return Fail(job, recovery.error);
+    case Recovery::Action::kCancel: {
+      v1::MemberResult result;
+      result.mutable_finished()->set_state(v1::JOB_STATE_CANCELLED);
+      return Finish(job, result);
+    }
+    case Recovery::Action::kNone:
+      break;
+  }
+  return absl::OkStatus();
 }
 
 void Scheduler::Tick(absl::Duration elapsed) {
@@ -49,9 +74,9 @@ void Scheduler::Tick(absl::Duration elapsed) {
     Drop(token, absl::StrCat("it was silent for ", absl::FormatDuration(timeout_)));
   }
   for (ActiveJob& job : jobs_.active()) {
-    const bool stuck = !job.stored.seats().empty() && !Stuck(job).empty();
+    const bool stuck = !job.stored.seats().empty() && !WhyStuck(job, roster_, timeout_).empty();
     job.generation.stuck = stuck ? job.generation.stuck + elapsed : absl::ZeroDuration();
-    if (job.generation.saver != 0) job.generation.unsaved += elapsed;
+    if (job.stopping()) job.generation.saving.delay += elapsed;
     for (auto& [token, left] : job.failures.quarantined) left -= elapsed;
     std::erase_if(job.failures.quarantined,
                   [](const auto& entry) { return entry.second <= absl::ZeroDuration(); });
@@ -111,28 +136,22 @@ v1::HeartbeatResponse Scheduler::AssignmentOf(uint64_t token) {
   v1::Seat& seat = *assignment.mutable_seat();
   seat.set_job_id(worker->job_id);
   seat.set_id(own->id());
-  seat.set_save(job.generation.saver == own->id());
+  seat.set_save(job.generation.saving.seat == own->id());
   assignment.set_size(seats.size());
   assignment.set_device(job.device());
-  if (!own->member() || job.generation.saver != 0 || job.probing()) return response;
+  if (!own->member() || job.stopping() || job.probing()) return response;
   seat.set_generation(job.job().generation());
   assignment.set_rank(CountMembers(std::ranges::subrange(seats.begin(), own)));
   assignment.set_size(CountMembers(seats));
   return response;
 }
 
-const v1::HeartbeatRequest& Scheduler::HeartbeatOf(const v1::StoredSeat& seat) {
-  const Roster::Worker* worker = roster_.Find(seat.token());
-  return worker != nullptr && worker->heartbeat.seat().id() == seat.id()
-             ? worker->heartbeat
-             : v1::HeartbeatRequest::default_instance();
-}
-
-std::vector<v1::StoredSeat> Scheduler::ByWorth(std::vector<v1::StoredSeat> seats) {
-  std::ranges::stable_sort(seats, std::greater(), [this](const v1::StoredSeat& seat) {
-    return std::pair(seat.member(), HeartbeatOf(seat).holds_state());
-  });
-  return seats;
+absl::Status Scheduler::OnError(ActiveJob& job, const v1::StoredSeat& seat,
+                                std::string_view error) {
+  const std::string message = absl::StrCat("on worker ", seat.worker(), ", ", error);
+  if (seat.member()) return Fail(job, message);
+  job.failures.Quarantine(seat.token());
+  return jobs_.Warn(job, "a worker could not join: " + message);
 }
 
 absl::Status Scheduler::Conclude(ActiveJob& job) {
@@ -174,27 +193,8 @@ absl::Status Scheduler::Fail(ActiveJob& job, std::string_view error) {
 absl::Status Scheduler::Finish(ActiveJob& job, const v1::MemberResult& result) {
   const v1::StoredJob before = job.stored;
   MUSTER_RETURN_IF_ERROR(jobs_.Finish(job, result));
-  Release(before);
+  ReleaseWorkers(before, roster_);
   return absl::OkStatus();
-}
-
-absl::Status Scheduler::Seat(ActiveJob& job, const Seating& seating) {
-  const v1::StoredJob before = job.stored;
-  MUSTER_RETURN_IF_ERROR(jobs_.Seat(job, seating));
-  Release(before);
-  for (const v1::StoredSeat& seat : seating.seats) {
-    roster_.Find(seat.token())->job_id = job.job().job_id();
-  }
-  if (seating.regroups || seating.seats.empty()) job.generation = {};
-  job.failures.losses.clear();
-  job.failures.silence = absl::ZeroDuration();
-  return absl::OkStatus();
-}
-
-void Scheduler::Release(const v1::StoredJob& stored) {
-  for (const v1::StoredSeat& seat : stored.seats()) {
-    if (Roster::Worker* worker = roster_.Find(seat.token())) worker->job_id.clear();
-  }
 }
 
 }  // namespace muster

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "coordinator/table/fit_features.h"
+#include "core/base/wording.h"
 #include "core/data/moments.h"
 #include "core/wire/messages.h"
-#include "core/base/wording.h"
 
 namespace muster {
 namespace {
@@ -150,8 +150,8 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
   return message;
 }
 
-absl::Status ResolveByFrequency(const SeriesFormat& format, std::span<const SeriesPart> train,
-                                v1::JobSpec& spec, std::vector<std::string>& notices) {
+TrainingSeries ResolveByFrequency(const SeriesFormat& format, std::span<const SeriesPart> train,
+                                  v1::JobSpec& spec, std::vector<std::string>& notices) {
   v1::SeriesSpec& series = *spec.mutable_data()->mutable_series();
   v1::ModelSpec& model = *spec.mutable_model();
   const std::optional<Frequency> frequency =
@@ -166,30 +166,9 @@ absl::Status ResolveByFrequency(const SeriesFormat& format, std::span<const Seri
   if (!model.has_context_length()) {
     model.set_context_length(std::max({model.prediction_length(), std::min(season, 24), 8}));
   }
-  if (model.type() == "rnn") {
-    if (!model.has_training_length()) {
-      model.set_training_length(model.context_length() + model.prediction_length() - 1);
-    }
-    return absl::OkStatus();
-  }
-  if (!model.has_scale_length()) {
-    // A week of hours, or a day of minutes; two years of months.
-    const bool within_days = frequency && frequency->Seconds() < kWeek;
-    const int seasons = within_days ? std::clamp(300 / season, 1, 7) : 2;
-    model.set_scale_length(std::max(model.context_length(), seasons * season));
-  }
-  int64_t longest = 0;
-  for (const SeriesPart& part : train) longest = std::max(longest, part.points.size());
-  if (model.lags().empty()) {
-    // The weights of a lag that training hardly sees would meet it untrained in a forecast.
-    for (const int lag : DefaultLags(frequency, season)) {
-      if (lag == 1 || int64_t{5} * lag <= 4 * longest) model.add_lags(lag);
-    }
-  }
-  const int lag = *model.lags().rbegin();
-  if (lag == 1 || lag < longest) return absl::OkStatus();
-  return Invalid("model.lags: ", lag, " reaches beyond the longest training series, which has ",
-                 Count(longest, "point"));
+  TrainingSeries seen{.frequency = frequency, .season = season};
+  for (const SeriesPart& part : train) seen.targets.push_back(ValuesOf(part.series->target, part));
+  return seen;
 }
 
 }  // namespace muster

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/series/series_reader.h"
+#include "coordinator/series/series_format.h"
+#include "coordinator/spec/model_rules.h"
 
 // What a forecaster takes from its training points, and from them alone. Errors begin with the key
 // at fault.
@@ -14,8 +15,9 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
                                            std::span<const SeriesPart> train,
                                            std::vector<std::string>& notices);
 
-// Fills in the defaults that depend on the frequency: the season, the lags, and the lengths.
-absl::Status ResolveByFrequency(const SeriesFormat& format, std::span<const SeriesPart> train,
-                                v1::JobSpec& spec, std::vector<std::string>& notices);
+// Fills in the defaults of every forecaster that depend on the frequency: the season and the
+// context's length. Returns what a family's own rules may see, which borrows from `train`.
+TrainingSeries ResolveByFrequency(const SeriesFormat& format, std::span<const SeriesPart> train,
+                                  v1::JobSpec& spec, std::vector<std::string>& notices);
 
 }  // namespace muster

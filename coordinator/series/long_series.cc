@@ -1,4 +1,4 @@
-// SeriesReader, for the layouts `long` and `columns`, in which a row is a time.
+#include "coordinator/series/long_series.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,12 +6,12 @@
 
 #include "coordinator/series/calendars.h"
 #include "coordinator/series/grid_filler.h"
+#include "coordinator/series/infer_time_unit.h"
 #include "coordinator/series/row_keys.h"
-#include "coordinator/series/series_reader.h"
-#include "coordinator/series/time_units.h"
-#include "core/data/schema.h"
-#include "core/wire/series.h"
 #include "core/base/wording.h"
+#include "core/data/schema.h"
+#include "core/series/time_units.h"
+#include "core/wire/series.h"
 
 namespace muster {
 namespace {
@@ -50,14 +50,39 @@ int64_t CountClosed(std::span<const Stamps> series, const SeriesFormat& format) 
   return closed;
 }
 
-}  // namespace
+// Call Read once.
+class LongReader {
+ public:
+  LongReader(const SeriesSource& source, SeriesGrid& grid) : source_(source), grid_(grid) {}
 
-absl::Status SeriesReader::SettleTimeColumn() {
+  absl::StatusOr<SeriesSet> Read();
+
+ private:
+  absl::Status ChooseTimeColumn();
+  absl::Status ReadStamps(Dictionary& names, std::vector<Stamps>& stamps);
+  absl::Status ConvertStamps(std::vector<Stamps>& stamps);
+  absl::Status CheckZones();
+  void ChooseClock(std::vector<Stamps>& stamps);
+  Zone ZoneOf(const Stamps& stamps) const;
+  absl::Status CheckOverlaps(const Dictionary& names, const std::vector<Stamps>& stamps) const;
+
+  const SeriesSource& source_;
+  SeriesGrid& grid_;
+  v1::SeriesSpec& spec_ = source_.spec();
+  SeriesFormat& format_ = source_.format;
+  SeriesSet series_;
+  Dictionary files_;
+  std::vector<int32_t> offsets_;  // Of each row's zone. Empty if all are UTC.
+  bool has_zone_ = false;
+  bool on_local_clock_ = false;
+};
+
+absl::Status LongReader::ChooseTimeColumn() {
   if (!spec_.has_time() && spec_.time_columns().empty()) {
     std::vector<std::string> dates;
-    for (const Column& column : parts_.dataset.columns()) {
+    for (const Column& column : source_.dataset.columns()) {
       const bool free = std::ranges::count(format_.attributes, column.name, &Attribute::column) +
-                            std::ranges::count(parts_.data.ignore(), column.name) ==
+                            std::ranges::count(source_.data.ignore(), column.name) ==
                         0;
       if (column.type == ColumnType::kTime && free) dates.push_back(column.name);
     }
@@ -66,26 +91,26 @@ absl::Status SeriesReader::SettleTimeColumn() {
                      ". Name the rows' time in data.series.time.");
     }
     spec_.set_time(dates.empty() ? kNone : dates.front());
-    Note(dates.empty() ? "no column holds dates, so the rows are taken in their order"
-                       : absl::StrCat("the time is column \"", spec_.time(), "\""),
-         ". To change that, set data.series.time.");
+    source_.Note(dates.empty() ? "no column holds dates, so the rows are taken in their order"
+                               : absl::StrCat("the time is column \"", spec_.time(), "\""),
+                 ". To change that, set data.series.time.");
   }
   if (!HasTimeColumn(spec_)) return absl::OkStatus();
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> places, FindAll(TimeColumns(spec_)));
-  const Column& first = parts_.dataset.columns()[places.front()];
-  if (first.type == ColumnType::kTime && spec_.has_time_unit() && !format_.settled) {
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> places, source_.FindAll(TimeColumns(spec_)));
+  const Column& first = source_.dataset.columns()[places.front()];
+  if (first.type == ColumnType::kTime && spec_.has_time_unit() && !format_.fixed) {
     return Invalid("the time, \"", first.name, "\", holds dates, so remove data.series.time_unit");
   }
-  return CheckTimeParts(parts_.dataset.columns(), places);
+  return CheckTimeParts(source_.dataset.columns(), places);
 }
 
-absl::Status SeriesReader::ReadStamps(Dictionary& names, std::vector<Stamps>& stamps) {
-  StoredDataset& dataset = parts_.dataset;
+absl::Status LongReader::ReadStamps(Dictionary& names, std::vector<Stamps>& stamps) {
+  StoredDataset& dataset = source_.dataset;
   const size_t none = dataset.columns().size();
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> ids, FindAll(IdColumns(spec_)));
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> times, FindAll(TimeColumns(spec_)));
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> ids, source_.FindAll(IdColumns(spec_)));
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> times, source_.FindAll(TimeColumns(spec_)));
   if (ids.empty()) {
-    names.CodeOf(parts_.data.target());
+    names.CodeOf(source_.data.target());
     stamps.emplace_back().reserve(dataset.rows());
   }
   std::vector<size_t> keys = ids;
@@ -124,8 +149,8 @@ absl::Status SeriesReader::ReadStamps(Dictionary& names, std::vector<Stamps>& st
 }
 
 // On a grid in UTC, the same hour with its zone and without would be two different points.
-absl::Status SeriesReader::CheckZones() {
-  if (!format_.settled) {
+absl::Status LongReader::CheckZones() {
+  if (!format_.fixed) {
     if (!has_zone_ || !offsets_.empty()) format_.zoned = has_zone_;
     return absl::OkStatus();
   }
@@ -144,24 +169,24 @@ absl::Status SeriesReader::CheckZones() {
 }
 
 // Moves the times onto the rows' own clocks, if the grid keeps to those.
-void SeriesReader::SettleClock(std::vector<Stamps>& stamps) {
+void LongReader::ChooseClock(std::vector<Stamps>& stamps) {
   if (offsets_.empty()) return;
   std::vector<Stamps> local = stamps;
   for (Stamps& own : local) {
     for (Stamp& stamp : own) stamp.time += offsets_[stamp.row];
     SortStamps(own);
   }
-  if (!format_.settled) {
+  if (!format_.fixed) {
     format_.local = KeepsLocalTime(stamps, local, Frequency::Parse(spec_.frequency()));
   }
   // Training may have seen no zone, or only London's winter.
-  on_local_clock_ = format_.local || (format_.settled &&
-                                      (format_.spacing.Seconds() >= kDay ||
+  on_local_clock_ = format_.local ||
+                    (format_.fixed && (format_.spacing.Seconds() >= kDay ||
                                        CountClosed(local, format_) < CountClosed(stamps, format_)));
   if (on_local_clock_) stamps = std::move(local);
 }
 
-Zone SeriesReader::ZoneOf(const Stamps& stamps) const {
+Zone LongReader::ZoneOf(const Stamps& stamps) const {
   Zone zone{.local = on_local_clock_};
   if (offsets_.empty()) return zone;
   for (const Stamp& stamp : stamps) {
@@ -172,16 +197,16 @@ Zone SeriesReader::ZoneOf(const Stamps& stamps) const {
   return zone;
 }
 
-// Turns the times into seconds, sorts them, and settles their grid's spacing.
-absl::Status SeriesReader::ConvertStamps(std::vector<Stamps>& stamps) {
-  const Dataset& dataset = parts_.dataset;
+// Turns the times into seconds, sorts them, and chooses their grid's spacing.
+absl::Status LongReader::ConvertStamps(std::vector<Stamps>& stamps) {
+  const Dataset& dataset = source_.dataset;
   const bool numbers = spec_.has_time() &&
                        dataset.columns()[dataset.PlaceOf(spec_.time())].type == ColumnType::kNumber;
-  const bool infer = numbers && !spec_.has_time_unit() && (!format_.settled || format_.dated);
+  const bool infer = numbers && !spec_.has_time_unit() && (!format_.fixed || format_.dated);
   std::string unit(spec_.has_time_unit() ? spec_.time_unit() : kNone);
   if (infer) unit = InferTimeUnit(stamps, format_.time_unit, !format_.first_rules);
-  if (numbers && !format_.settled) format_.time_unit = unit;
-  if (numbers) summary_.set_time_unit(unit);
+  if (numbers && !format_.fixed) format_.time_unit = unit;
+  if (numbers) grid_.SetTimeUnit(unit);
   double earliest = HUGE_VAL;
   double latest = -HUGE_VAL;
   for (Stamps& own : stamps) {
@@ -198,19 +223,19 @@ absl::Status SeriesReader::ConvertStamps(std::vector<Stamps>& stamps) {
   }
   const bool dated = !numbers || unit != kNone;
   if (infer) {
-    Note(parts_.name, ": column \"", spec_.time(), "\" is read as ", UnitText(unit), ", from ",
-         TimeText(earliest, dated), " to ", TimeText(latest, dated),
-         ". If that is wrong, set data.series.time_unit.");
+    source_.Note(source_.name, ": column \"", spec_.time(), "\" is read as ", UnitText(unit),
+                 ", from ", TimeText(earliest, dated), " to ", TimeText(latest, dated),
+                 ". If that is wrong, set data.series.time_unit.");
   }
   if (!numbers) {
     MUSTER_RETURN_IF_ERROR(CheckZones());
-    SettleClock(stamps);
+    ChooseClock(stamps);
   }
-  return SettleSpacing(stamps, dated);
+  return grid_.ChooseSpacing(stamps, dated, on_local_clock_);
 }
 
-absl::Status SeriesReader::CheckOverlaps(const Dictionary& names,
-                                         const std::vector<Stamps>& stamps) const {
+absl::Status LongReader::CheckOverlaps(const Dictionary& names,
+                                       const std::vector<Stamps>& stamps) const {
   for (size_t s = 0; s < stamps.size(); ++s) {
     const std::optional<Overlap> overlap = FindOverlap(stamps[s]);
     if (!overlap) continue;
@@ -228,25 +253,25 @@ absl::Status SeriesReader::CheckOverlaps(const Dictionary& names,
   return absl::OkStatus();
 }
 
-absl::Status SeriesReader::ReadTimes() {
-  StoredDataset& dataset = parts_.dataset;
-  MUSTER_RETURN_IF_ERROR(SettleTimeColumn());
+absl::StatusOr<SeriesSet> LongReader::Read() {
+  StoredDataset& dataset = source_.dataset;
+  MUSTER_RETURN_IF_ERROR(ChooseTimeColumn());
   const bool by_columns = spec_.layout() == "columns";
   std::vector<size_t> targets;
   std::vector<std::string> members;  // The series that share some rows.
   if (by_columns) {
-    MUSTER_ASSIGN_OR_RETURN(targets, FindValueColumns(/*lists=*/false));
+    MUSTER_ASSIGN_OR_RETURN(targets, source_.FindValueColumns(/*lists=*/false));
     for (const size_t place : targets) members.push_back(dataset.columns()[place].name);
-    Note(parts_.name, ": the series are ", NamedColumns(members));
+    source_.Note(source_.name, ": the series are ", NamedColumns(members));
   } else {
-    MUSTER_ASSIGN_OR_RETURN(targets.emplace_back(), Find(parts_.data.target()));
+    MUSTER_ASSIGN_OR_RETURN(targets.emplace_back(), source_.Find(source_.data.target()));
     const ColumnType type = dataset.columns()[targets.front()].type;
     if (type != ColumnType::kNumber && type != ColumnType::kNone) {
-      return Invalid("the target, \"", parts_.data.target(), "\", holds ", Contents(type),
+      return Invalid("the target, \"", source_.data.target(), "\", holds ", Contents(type),
                      ", but a forecast needs numbers");
     }
   }
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> attributes, FindAttributes());
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> attributes, source_.FindAttributes());
   Dictionary names;
   std::vector<Stamps> stamps;
   MUSTER_RETURN_IF_ERROR(ReadStamps(names, stamps));
@@ -257,23 +282,30 @@ absl::Status SeriesReader::ReadTimes() {
   }
 
   GridFiller filler(dataset, format_.attributes, format_.covariates, targets, attributes);
-  values_ = static_cast<double>(dataset.rows()) * static_cast<double>(targets.size());
+  grid_.AddValues(static_cast<double>(dataset.rows()) * static_cast<double>(targets.size()));
   std::vector<Zone> zones;
   for (size_t s = 0; s < stamps.size(); ++s) {
     Stamps own = std::exchange(stamps[s], {});
     zones.push_back(ZoneOf(own));
     if (!by_columns) members = {names.words()[s]};
     const auto known = std::ranges::find_if(
-        members, [&](const std::string& name) { return parts_.before.contains(name); });
-    MUSTER_ASSIGN_OR_RETURN(const Placing placing,
-                            Place(known == members.end() ? members.front() : *known, own, timed));
-    MUSTER_RETURN_IF_ERROR(Admit(members.front(), placing, members.size()));
-    filler.Add(members, placing.timeline, own, placing.positions);
+        members, [&](const std::string& name) { return source_.before.contains(name); });
+    MUSTER_ASSIGN_OR_RETURN(
+        const SeriesGrid::Alignment alignment,
+        grid_.Align(known == members.end() ? members.front() : *known, own, timed));
+    MUSTER_RETURN_IF_ERROR(grid_.Admit(members.front(), alignment, members.size()));
+    filler.Add(members, alignment.timeline, own, alignment.positions);
   }
-  summary_.set_duplicates(filler.duplicates());
+  grid_.AddDuplicates(filler.duplicates());
   MUSTER_RETURN_IF_ERROR(filler.Fill(series_));
   for (auto& [name, series] : series_) series.zone = zones[by_columns ? 0 : names.CodeOf(name)];
-  return absl::OkStatus();
+  return std::move(series_);
+}
+
+}  // namespace
+
+absl::StatusOr<SeriesSet> ReadLongSeries(const SeriesSource& source, SeriesGrid& grid) {
+  return LongReader(source, grid).Read();
 }
 
 }  // namespace muster

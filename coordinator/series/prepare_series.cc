@@ -6,14 +6,14 @@
 #include <ranges>
 #include <utility>
 
-#include "coordinator/table/holdout.h"
 #include "coordinator/series/fit_series.h"
-#include "coordinator/series/head_rules.h"
-#include "coordinator/spec/series_rules.h"
-#include "coordinator/series/time_units.h"
+#include "coordinator/series/series_reader.h"
 #include "coordinator/series/window_split.h"
-#include "core/wire/series.h"
+#include "coordinator/spec/model_rules.h"
+#include "coordinator/table/holdout.h"
 #include "core/base/wording.h"
+#include "core/series/time_units.h"
+#include "core/wire/series.h"
 
 namespace muster {
 namespace {
@@ -70,7 +70,7 @@ void Continue(const Series& more, int64_t from, Series& series) {
   }
 }
 
-bool Overlap(const Parts& some, const Parts& others) {
+bool ShareAnyPoint(const Parts& some, const Parts& others) {
   absl::flat_hash_map<const Series*, Range> ranges;
   for (const SeriesPart& part : some) ranges[part.series] = part.points;
   return std::ranges::any_of(others, [&](const SeriesPart& part) {
@@ -79,16 +79,16 @@ bool Overlap(const Parts& some, const Parts& others) {
   });
 }
 
-class SeriesPlanner {
+class SeriesPreparer {
  public:
-  SeriesPlanner(DatasetStore& datasets, const StoredDataset::Gone& gone, bool dry_run,
-                PreparedJob& job)
+  SeriesPreparer(DatasetStore& datasets, const StoredDataset::Gone& gone, bool dry_run,
+                 PreparedJob& job)
       : datasets_(datasets),
         gone_(gone),
         job_(job),
         splitter_{windows_, format_, dry_run ? nullptr : &datasets, job} {}
 
-  absl::Status PlanTraining() {
+  absl::Status PrepareTraining() {
     MUSTER_ASSIGN_OR_RETURN(series_, Read("data.train", data_.train(), "the training data"));
     Parts train = Whole();
     // The test comes first, so that adding a validation split does not change its points.
@@ -123,13 +123,13 @@ class SeriesPlanner {
         MUSTER_ASSIGN_OR_RETURN(test, Extend("data.test", data_.test(), "the test data"));
       }
       MUSTER_RETURN_IF_ERROR(Narrow(test));
-      if (Overlap(validation, test))
+      if (ShareAnyPoint(validation, test))
         job_.notices.emplace_back("the test scores some of the validation's points again");
     }
-    return PlanTest("the test data", test);
+    return PrepareTest("the test data", test);
   }
 
-  absl::Status PlanUse() {
+  absl::Status PrepareInference() {
     MUSTER_RETURN_IF_ERROR(SetWindows());
     Parts test;
     if (data_.has_train()) {
@@ -146,7 +146,7 @@ class SeriesPlanner {
     }
     MUSTER_RETURN_IF_ERROR(Narrow(test));
     MindTrainingTime(test);
-    return PlanTest("the data", test);
+    return PrepareTest("the data", test);
   }
 
  private:
@@ -155,11 +155,11 @@ class SeriesPlanner {
     absl::StatusOr<StoredDataset> dataset = StoredDataset::Open(datasets_, part.dataset(), gone_);
     MUSTER_RETURN_IF_ERROR(At(key, dataset.status()));
     job_.pins.push_back(dataset->pin());
-    SeriesReader reader({*dataset, data_, format_, series_, name, job_.notices, memory_});
-    absl::StatusOr<SeriesSet> series = reader.Read();
-    MUSTER_RETURN_IF_ERROR(At(key, series.status()));
-    if (!plan_.has_series()) *plan_.mutable_series() = reader.summary();
-    return series;
+    absl::StatusOr<ReadSeriesResult> read =
+        ReadSeries({*dataset, data_, format_, series_, name, job_.notices, memory_});
+    MUSTER_RETURN_IF_ERROR(At(key, read.status()));
+    if (!plan_.has_series()) *plan_.mutable_series() = read->summary;
+    return std::move(read->series);
   }
 
   // All the points of the first source. It notes where each series ends.
@@ -174,12 +174,14 @@ class SeriesPlanner {
   // The schema of train.init_from stays, but for what training has now seen.
   absl::Status FitSchema(const Parts& train) {
     if (!plan_.has_schema()) {
-      MUSTER_RETURN_IF_ERROR(
-          ResolveByFrequency(format_, train, *plan_.mutable_spec(), job_.notices));
+      const std::unique_ptr<ModelRules> rules = RulesOf(plan_.spec().model());
+      v1::ModelSpec& model = *plan_.mutable_spec()->mutable_model();
+      const TrainingSeries seen =
+          ResolveByFrequency(format_, train, *plan_.mutable_spec(), job_.notices);
+      MUSTER_RETURN_IF_ERROR(rules->FitWindows(seen, model));
       MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_schema(),
                               FitSeriesSchema(plan_.spec(), format_, train, job_.notices));
-      ChooseHead(train, *plan_.mutable_spec()->mutable_model(),
-                 *plan_.mutable_schema()->mutable_series(), job_.notices);
+      rules->ChooseHead(seen, model, *plan_.mutable_schema()->mutable_series(), job_.notices);
       return absl::OkStatus();
     }
     v1::SeriesSchema& kept = *plan_.mutable_schema()->mutable_series();
@@ -194,9 +196,10 @@ class SeriesPlanner {
     return absl::OkStatus();
   }
 
+  // A model that is too large is refused here, before its windows are counted.
   absl::Status SetWindows() {
     windows_ = WindowSpecOf(plan_.spec(), plan_.schema());
-    return CheckForecasterSize(plan_.spec().model(), windows_);
+    return RulesOf(plan_.spec().model())->FitToSchema(plan_);
   }
 
   absl::StatusOr<double> TimeAfter(const std::string& text) const {
@@ -359,7 +362,7 @@ class SeriesPlanner {
     return Invalid(key, ": has no value to score that has another before it");
   }
 
-  absl::Status PlanTest(const std::string& name, const Parts& test) {
+  absl::Status PrepareTest(const std::string& name, const Parts& test) {
     MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_test(),
                             Backtest("data.test", *data_.mutable_test(), name, test));
     return absl::OkStatus();
@@ -381,10 +384,9 @@ class SeriesPlanner {
 
 }  // namespace
 
-absl::Status PlanSeries(DatasetStore& datasets, const StoredDataset::Gone& gone,
-                        SeriesRequest request, PreparedJob& job) {
-  SeriesPlanner planner(datasets, gone, request.dry_run, job);
-  return request.applies ? planner.PlanUse() : planner.PlanTraining();
+absl::Status PrepareSeries(const PrepareRequest& request, PreparedJob& job) {
+  SeriesPreparer preparer(request.datasets, request.gone, request.dry_run, job);
+  return request.applies ? preparer.PrepareInference() : preparer.PrepareTraining();
 }
 
 }  // namespace muster

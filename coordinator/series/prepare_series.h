@@ -1,17 +1,13 @@
 #pragma once
 
-#include "coordinator/plan/plan_job.h"
+#include "coordinator/jobs/prepared_job.h"
 
 namespace muster {
 
-struct SeriesRequest {
-  bool applies = false;  // A trained model, without training it.
-  bool dry_run = false;
-};
-
-// Completes the plan of a forecasting job, whose kind and resolved spec are set, and whose schema
-// is if it has a trained model. Errors begin with the key at fault.
-absl::Status PlanSeries(DatasetStore& datasets, const StoredDataset::Gone& gone,
-                        SeriesRequest request, PreparedJob& job);
+// Prepares series: puts them on their grids, fits their scalers, and chooses each split's windows.
+// The job's kind and resolved spec must be set, and its schema too if it starts from a trained
+// model. Of the spec it changes `data`, and the keys of `model` whose defaults depend on the
+// series. Errors begin with the key at fault.
+absl::Status PrepareSeries(const PrepareRequest& request, PreparedJob& job);
 
 }  // namespace muster

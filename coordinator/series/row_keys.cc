@@ -6,10 +6,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/time/civil_time.h"
+#include "core/base/wording.h"
 #include "core/data/dates.h"
 #include "core/data/schema.h"
 #include "core/wire/series.h"
-#include "core/base/wording.h"
 
 namespace muster {
 namespace {

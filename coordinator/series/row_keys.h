@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "coordinator/series/series_set.h"
-#include "core/data/block.h"
 #include "core/base/status.h"
+#include "core/data/block.h"
 
 // The series and the time of each row, either of which may be spread over several columns. `places`
 // are among a dataset's columns, and the rows have a value in each.

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "core/base/limits.h"
-#include "core/data/schema.h"
 #include "core/base/wording.h"
+#include "core/data/schema.h"
 
 namespace muster {
 namespace {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/base/status.h"
 #include "core/data/block.h"
 #include "core/series/timeline.h"
-#include "core/base/status.h"
 
 namespace muster {
 

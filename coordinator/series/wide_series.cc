@@ -1,16 +1,15 @@
-// SeriesReader, for the layout `rows`, in which a row is a series.
+#include "coordinator/series/wide_series.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "coordinator/series/row_keys.h"
-#include "coordinator/series/series_reader.h"
-#include "coordinator/series/time_units.h"
+#include "core/base/wording.h"
 #include "core/data/dates.h"
 #include "core/data/schema.h"
+#include "core/series/time_units.h"
 #include "core/wire/series.h"
-#include "core/base/wording.h"
 
 namespace muster {
 
@@ -29,14 +28,31 @@ double YearOfName(const std::string& name) {
   return year > 1700 && year < 2200 ? year : kMissingNumber;
 }
 
-}  // namespace
+// Call Read once.
+class WideReader {
+ public:
+  WideReader(const SeriesSource& source, SeriesGrid& grid) : source_(source), grid_(grid) {}
+
+  absl::StatusOr<SeriesSet> Read();
+
+ private:
+  absl::StatusOr<std::optional<Stamps>> TimesOfHeader(std::span<const size_t> columns);
+  absl::Status ReadRow(const Block& block, size_t row, std::span<const size_t> columns,
+                       const std::optional<Stamps>& times, const std::string& name);
+
+  const SeriesSource& source_;
+  SeriesGrid& grid_;
+  v1::SeriesSpec& spec_ = source_.spec();
+  SeriesFormat& format_ = source_.format;
+  SeriesSet series_;
+};
 
 // If the columns of values are named by dates or years, their stamps, whose rows count those
 // columns.
-absl::StatusOr<std::optional<Stamps>> SeriesReader::TimesOfHeader(std::span<const size_t> columns) {
+absl::StatusOr<std::optional<Stamps>> WideReader::TimesOfHeader(std::span<const size_t> columns) {
   if (spec_.time() == kNone) return std::nullopt;
   const auto name_of = [&](const Stamp& stamp) {
-    return parts_.dataset.columns()[columns[stamp.row]].name;
+    return source_.dataset.columns()[columns[stamp.row]].name;
   };
   const auto is_time = [](const Stamp& stamp) { return !std::isnan(stamp.time); };
   // With the day first, with the month first, and as years.
@@ -52,7 +68,7 @@ absl::StatusOr<std::optional<Stamps>> SeriesReader::TimesOfHeader(std::span<cons
   };
   Stamps& best = *std::ranges::max_element(readings, {}, times_in);
   if (2 * times_in(best) <= std::ssize(columns)) {
-    if (format_.settled)
+    if (format_.fixed)
       return Invalid("its columns are not named by times, as in the training data");
     spec_.set_time(kNone);
     return std::nullopt;
@@ -68,15 +84,16 @@ absl::StatusOr<std::optional<Stamps>> SeriesReader::TimesOfHeader(std::span<cons
         "them as 2024-01-31, or set data.series.time to none.");
   }
   std::ranges::stable_sort(best, {}, &Stamp::time);
-  MUSTER_RETURN_IF_ERROR(SettleSpacing({&best, 1}, /*dated=*/&best != &readings.back()));
+  MUSTER_RETURN_IF_ERROR(grid_.ChooseSpacing({&best, 1}, /*dated=*/&best != &readings.back(),
+                                             /*on_local_clock=*/false));
   return std::move(best);
 }
 
-absl::Status SeriesReader::ReadRow(const Block& block, size_t row, std::span<const size_t> columns,
-                                   const std::optional<Stamps>& times, const std::string& name) {
+absl::Status WideReader::ReadRow(const Block& block, size_t row, std::span<const size_t> columns,
+                                 const std::optional<Stamps>& times, const std::string& name) {
   std::vector<double> values;
   for (const size_t place : columns) {
-    const size_t width = parts_.dataset.columns()[place].width;
+    const size_t width = source_.dataset.columns()[place].width;
     if (times && width > 1) return Invalid("a column that is named by a time holds lists");
     const auto own = std::span(block.columns[place].numbers).subspan(row * width, width);
     values.insert(values.end(), own.begin(), own.end());
@@ -84,43 +101,46 @@ absl::Status SeriesReader::ReadRow(const Block& block, size_t row, std::span<con
   // Gaps at the end only pad the row.
   while (!times && values.size() > 1 && std::isnan(values.back())) values.pop_back();
   Stamps stamps = times.value_or(Stamps(values.size()));
-  values_ += static_cast<double>(values.size());
-  MUSTER_ASSIGN_OR_RETURN(const Placing placing, Place(name, stamps, times.has_value()));
-  MUSTER_RETURN_IF_ERROR(Admit(name, placing, 1));
+  grid_.AddValues(static_cast<double>(values.size()));
+  MUSTER_ASSIGN_OR_RETURN(const SeriesGrid::Alignment alignment,
+                          grid_.Align(name, stamps, times.has_value()));
+  MUSTER_RETURN_IF_ERROR(grid_.Admit(name, alignment, 1));
   const auto [entry, added] = series_.try_emplace(name);
   if (!added) {
     return Invalid("row ", block.rows.begin + row + 1, " is a second row of series ", Quoted(name),
                    ". With layout: rows, each series has one.");
   }
   Series& series =
-      entry->second = {.timeline = placing.timeline, .first = placing.positions.front()};
-  series.GrowTo(placing.positions.back() + 1, 0);
+      entry->second = {.timeline = alignment.timeline, .first = alignment.positions.front()};
+  series.GrowTo(alignment.positions.back() + 1, 0);
   double count = 0;
   for (size_t i = 0; i < stamps.size(); ++i) {
     const double value = values[times ? stamps[i].row : i];
     if (std::isnan(value)) continue;
-    double& mean = series.target[placing.positions[i] - series.first];
+    double& mean = series.target[alignment.positions[i] - series.first];
     count = std::isnan(mean) ? 1 : count + 1;
     mean = count == 1 ? value : mean + (value - mean) / count;
-    if (count > 1) summary_.set_duplicates(summary_.duplicates() + 1);
+    if (count > 1) grid_.AddDuplicates(1);
   }
   return absl::OkStatus();
 }
 
-absl::Status SeriesReader::ReadRows() {
-  StoredDataset& dataset = parts_.dataset;
+absl::StatusOr<SeriesSet> WideReader::Read() {
+  StoredDataset& dataset = source_.dataset;
   if (const Column& first = dataset.columns().front();
-      IdColumns(spec_).empty() && !format_.settled && first.type == ColumnType::kText &&
-      std::ranges::count(parts_.data.static_(), first.name) == 0) {
+      IdColumns(spec_).empty() && !format_.fixed && first.type == ColumnType::kText &&
+      std::ranges::count(source_.data.static_(), first.name) == 0) {
     spec_.set_id(first.name);
-    Note("the series' id is column \"", first.name, "\"");
+    source_.Note("the series' id is column \"", first.name, "\"");
   }
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> ids, FindAll(IdColumns(spec_)));
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> places, FindAttributes());
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> columns, FindValueColumns(/*lists=*/true));
-  if (ids.empty() && !format_.settled) {
-    Note("the series are numbered by their rows, and begin at column \"",
-         dataset.columns()[columns.front()].name, "\". If that is an id, set data.series.id.");
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> ids, source_.FindAll(IdColumns(spec_)));
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> places, source_.FindAttributes());
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<size_t> columns,
+                          source_.FindValueColumns(/*lists=*/true));
+  if (ids.empty() && !format_.fixed) {
+    source_.Note("the series are numbered by their rows, and begin at column \"",
+                 dataset.columns()[columns.front()].name,
+                 "\". If that is an id, set data.series.id.");
   }
   MUSTER_ASSIGN_OR_RETURN(const std::optional<Stamps> times, TimesOfHeader(columns));
 
@@ -147,8 +167,15 @@ absl::Status SeriesReader::ReadRows() {
     }
     return absl::OkStatus();
   };
-  return dataset.ForEachBlock(Selection::All(dataset.rows()),
-                              std::vector<bool>(dataset.columns().size(), true), read);
+  MUSTER_RETURN_IF_ERROR(dataset.ForEachBlock(
+      Selection::All(dataset.rows()), std::vector<bool>(dataset.columns().size(), true), read));
+  return std::move(series_);
+}
+
+}  // namespace
+
+absl::StatusOr<SeriesSet> ReadWideSeries(const SeriesSource& source, SeriesGrid& grid) {
+  return WideReader(source, grid).Read();
 }
 
 }  // namespace muster

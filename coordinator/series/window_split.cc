@@ -4,10 +4,10 @@
 #include <cmath>
 #include <map>
 
+#include "core/base/wording.h"
 #include "core/wire/digest.h"
 #include "core/wire/messages.h"
 #include "core/wire/series.h"
-#include "core/base/wording.h"
 
 namespace muster {
 namespace {

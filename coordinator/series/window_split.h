@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/plan/plan_job.h"
-#include "coordinator/series/series_reader.h"
+#include "coordinator/jobs/prepared_job.h"
+#include "coordinator/series/series_format.h"
 #include "core/series/window_spec.h"
 
 namespace muster {

@@ -6,8 +6,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "core/wire/digest.h"
 #include "core/base/wording.h"
+#include "core/wire/digest.h"
 #include "grpc/credentials.h"
 #include "grpc/slice.h"
 

@@ -1,4 +1,4 @@
-// What the coordinator does when a client calls.
+#include "coordinator/service/client_calls.h"
 
 #include <algorithm>
 #include <map>
@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "coordinator/service/coordinator.h"
 #include "coordinator/plan/resume_rules.h"
 #include "core/base/stopwatch.h"
-#include "core/wire/messages.h"
 #include "core/base/wording.h"
+#include "core/wire/messages.h"
+#include "core/wire/model_types.h"
 
 namespace muster {
 namespace {
@@ -21,13 +21,13 @@ constexpr size_t kMaxStorageNoteBytes = 8192;
 
 }  // namespace
 
-absl::Status Coordinator::CheckServes(const v1::JobSpec& spec) {
-  MUSTER_RETURN_IF_ERROR(CheckModel(spec));
+absl::Status ClientCalls::CheckServes(const v1::JobSpec& spec) {
+  MUSTER_RETURN_IF_ERROR(state_.policy.CheckModel(spec));
   const v1::ResourceSpec& resources = spec.resources();
   if (!IsAccelerator(resources.device())) return absl::OkStatus();
-  const MutexLock lock(mutex_);
+  const MutexLock lock(state_.mutex);
   std::map<std::string, int> counts;
-  for (const Roster::Worker& worker : roster_.workers()) {
+  for (const Roster::Worker& worker : state_.roster.workers()) {
     if (DeviceServes(worker.registration.device(), resources.device())) return absl::OkStatus();
     ++counts[worker.registration.device()];
   }
@@ -38,16 +38,24 @@ absl::Status Coordinator::CheckServes(const v1::JobSpec& spec) {
                  }));
 }
 
-absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJobRequest& request,
-                                                             const Gone& gone) {
+absl::StatusOr<v1::CheckJobResponse> ClientCalls::CheckJob(const v1::CheckJobRequest& request) {
+  MUSTER_ASSIGN_OR_RETURN(v1::CheckJobResponse response, muster::CheckJob(request));
+  MUSTER_RETURN_IF_ERROR(CheckServes(request.spec()));
+  return response;
+}
+
+absl::StatusOr<v1::SubmitJobResponse> ClientCalls::SubmitJob(const v1::SubmitJobRequest& request,
+                                                             const CallerGone& gone) {
   if (request.request_id().empty() && !request.dry_run()) return Invalid("request_id is required");
   v1::SubmitJobResponse response;
   if (!request.dry_run()) {
-    const MutexLock lock(mutex_);
-    MUSTER_ASSIGN_OR_RETURN(const auto earlier, jobs_.store().JobOfRequest(request.request_id()));
+    const MutexLock lock(state_.mutex);
+    MUSTER_ASSIGN_OR_RETURN(const auto earlier,
+                            state_.jobs.store().JobOfRequest(request.request_id()));
     if (earlier) {
-      MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(earlier->job().job_id()));
-      MUSTER_ASSIGN_OR_RETURN(const v1::JobPlan plan, jobs_.store().Plan(earlier->job().job_id()));
+      MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), state_.jobs.Find(earlier->job().job_id()));
+      MUSTER_ASSIGN_OR_RETURN(const v1::JobPlan plan,
+                              state_.jobs.store().Plan(earlier->job().job_id()));
       *response.mutable_spec() = plan.spec();
       return response;
     }
@@ -55,13 +63,15 @@ absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJob
   const Stopwatch preparing;
   // Preparing stops if the client goes, because nobody would learn the job's id.
   const bool resumes = !request.checkpoint().empty() && request.kind() == v1::JOB_KIND_TRAIN;
-  MUSTER_ASSIGN_OR_RETURN(PreparedJob prepared,
-                          resumes ? PrepareFromCheckpoint(request, *blobs_, *datasets_, gone)
-                                  : PrepareJob(request, *datasets_, gone));
+  MUSTER_ASSIGN_OR_RETURN(
+      PreparedJob prepared,
+      resumes ? PrepareFromCheckpoint(request, *state_.blobs, *state_.datasets, gone)
+              : PrepareJob(request, *state_.datasets, gone));
   MUSTER_RETURN_IF_ERROR(CheckServes(prepared.plan.spec()));
   const v1::DataSpec& data = prepared.plan.spec().data();
   for (const v1::DataPart* part : {&data.train(), &data.validation(), &data.test()}) {
-    prepared.irreplaceable_data |= part->has_dataset() && !datasets_->HasUploads(part->dataset());
+    prepared.irreplaceable_data |=
+        part->has_dataset() && !state_.datasets->HasUploads(part->dataset());
   }
   *response.mutable_spec() = prepared.plan.spec();
   response.mutable_notices()->Assign(prepared.notices.begin(), prepared.notices.end());
@@ -77,110 +87,113 @@ absl::StatusOr<v1::SubmitJobResponse> Coordinator::SubmitJob(const v1::SubmitJob
 
   std::vector<std::string> claimed;
   for (const std::string& blob : prepared.blobs) {
-    MUSTER_ASSIGN_OR_RETURN(claimed.emplace_back(), blobs_->Put(blob));
+    MUSTER_ASSIGN_OR_RETURN(claimed.emplace_back(), state_.blobs->Put(blob));
   }
   v1::StageSeconds seconds;
   seconds.set_ingest(request.ingest_seconds());
   seconds.set_prepare(preparing.Seconds());
-  const MutexLock lock(mutex_);
+  const MutexLock lock(state_.mutex);
   if (!request.checkpoint().empty()) claimed.push_back(request.checkpoint());
   if (const std::string& weights = prepared.plan.weights();
-      !weights.empty() && !blobs_->Has(claimed.emplace_back(weights))) {
+      !weights.empty() && !state_.blobs->Has(claimed.emplace_back(weights))) {
     return absl::NotFoundError("the coordinator does not hold the model's weights");
   }
   for (const ProgramFile& program : ProgramsOf(model)) {
-    if (blobs_->Has(claimed.emplace_back(program.digest))) continue;
+    if (state_.blobs->Has(claimed.emplace_back(program.digest))) continue;
     return Invalid("model.path: the coordinator does not hold the model's file; name it here");
   }
-  MUSTER_ASSIGN_OR_RETURN(const auto earlier, jobs_.store().JobOfRequest(request.request_id()));
+  MUSTER_ASSIGN_OR_RETURN(const auto earlier,
+                          state_.jobs.store().JobOfRequest(request.request_id()));
   MUSTER_ASSIGN_OR_RETURN(
       const v1::Job job,
-      earlier ? earlier->job() : jobs_.Add(request.request_id(), prepared, seconds));
-  for (const std::string& digest : claimed) blobs_->ReleaseClaim(digest);
-  Reconcile();
-  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(job.job_id()));
+      earlier ? earlier->job() : state_.jobs.Add(request.request_id(), prepared, seconds));
+  for (const std::string& digest : claimed) state_.blobs->ReleaseClaim(digest);
+  state_.Reconcile();
+  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), state_.jobs.Find(job.job_id()));
   return response;
 }
 
-absl::StatusOr<v1::ListJobsResponse> Coordinator::ListJobs() {
-  const MutexLock lock(mutex_);
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, jobs_.List());
+absl::StatusOr<v1::ListJobsResponse> ClientCalls::ListJobs() {
+  const MutexLock lock(state_.mutex);
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, state_.jobs.List());
   v1::ListJobsResponse response;
   response.mutable_jobs()->Assign(jobs.begin(), jobs.end());
   return response;
 }
 
-absl::StatusOr<v1::GetJobResponse> Coordinator::GetJob(const v1::GetJobRequest& request) {
-  const MutexLock lock(mutex_);
+absl::StatusOr<v1::GetJobResponse> ClientCalls::GetJob(const v1::GetJobRequest& request) {
+  const MutexLock lock(state_.mutex);
   v1::GetJobResponse response;
-  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(request.job_id()));
-  if (std::optional<v1::Finished> times = jobs_.TimesSoFar(response.job().job_id())) {
+  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), state_.jobs.Find(request.job_id()));
+  if (std::optional<v1::Finished> times = state_.jobs.TimesSoFar(response.job().job_id())) {
     *response.mutable_job()->mutable_so_far() = *std::move(times);
   }
   return response;
 }
 
-absl::StatusOr<v1::CancelJobResponse> Coordinator::CancelJob(const v1::CancelJobRequest& request,
-                                                             const Gone& gone) {
-  const MutexLock lock(mutex_);
-  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job_id()));
-  if (ActiveJob* active = jobs_.FindActive(job.job_id())) {
-    MUSTER_RETURN_IF_ERROR(jobs_.BeginCancelling(*active));
-    Reconcile();
-    const auto over = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-      const ActiveJob* still = jobs_.FindActive(job.job_id());
+absl::StatusOr<v1::CancelJobResponse> ClientCalls::CancelJob(const v1::CancelJobRequest& request,
+                                                             const CallerGone& gone) {
+  const MutexLock lock(state_.mutex);
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, state_.jobs.Find(request.job_id()));
+  if (ActiveJob* active = state_.jobs.FindActive(job.job_id())) {
+    MUSTER_RETURN_IF_ERROR(state_.jobs.BeginCancelling(*active));
+    state_.Reconcile();
+    const auto over = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
+      const ActiveJob* still = state_.jobs.FindActive(job.job_id());
       return still == nullptr || !still->stored.cancelling();
     };
-    MUSTER_RETURN_IF_ERROR(Await(over, kCancelWait, gone));
+    MUSTER_RETURN_IF_ERROR(state_.Await(over, kCancelWait, gone));
   }
   v1::CancelJobResponse response;
-  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), jobs_.Find(job.job_id()));
+  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), state_.jobs.Find(job.job_id()));
   return response;
 }
 
-absl::StatusOr<v1::ResumeJobResponse> Coordinator::ResumeJob(const v1::ResumeJobRequest& request) {
+absl::StatusOr<v1::ResumeJobResponse> ClientCalls::ResumeJob(const v1::ResumeJobRequest& request) {
   if (request.request_id().empty()) return Invalid("request_id is required");
   v1::ResumeJobResponse response;
   v1::Job& job = *response.mutable_job();
   v1::StoredJob ended;
   v1::JobPlan plan;
   {
-    const MutexLock lock(mutex_);
-    MUSTER_ASSIGN_OR_RETURN(job, jobs_.Find(request.job_id()));
-    MUSTER_ASSIGN_OR_RETURN(const auto stored, jobs_.store().Jobs(job.job_id()));
-    MUSTER_ASSIGN_OR_RETURN(plan, jobs_.store().Plan(job.job_id()));
+    const MutexLock lock(state_.mutex);
+    MUSTER_ASSIGN_OR_RETURN(job, state_.jobs.Find(request.job_id()));
+    MUSTER_ASSIGN_OR_RETURN(const auto stored, state_.jobs.store().Jobs(job.job_id()));
+    MUSTER_ASSIGN_OR_RETURN(plan, state_.jobs.store().Plan(job.job_id()));
     ended = stored.at(0);
   }
   if (ended.resume_request_id() == request.request_id()) return response;
   if (job.kind() != v1::JOB_KIND_TRAIN) return Invalid("job ", job.job_id(), " does not train");
   if (!IsOver(job.state())) return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()));
-  MUSTER_ASSIGN_OR_RETURN(const PreparedJob prepared,
-                          PrepareResumed(request, job, std::move(plan), *blobs_, *datasets_));
+  MUSTER_ASSIGN_OR_RETURN(
+      const PreparedJob prepared,
+      PrepareResumed(request, job, std::move(plan), *state_.blobs, *state_.datasets));
   MUSTER_RETURN_IF_ERROR(CheckServes(prepared.plan.spec()));
 
-  const MutexLock lock(mutex_);
-  MUSTER_ASSIGN_OR_RETURN(const auto now, jobs_.store().Jobs(job.job_id()));
+  const MutexLock lock(state_.mutex);
+  MUSTER_ASSIGN_OR_RETURN(const auto now, state_.jobs.store().Jobs(job.job_id()));
   if (now.empty() || now.front().last_seq() != ended.last_seq()) {
     return Invalid("job ", job.job_id(), " was resumed or removed meanwhile");
   }
-  MUSTER_RETURN_IF_ERROR(jobs_.Resume(std::move(ended), request.request_id(), prepared));
-  Reconcile();
-  MUSTER_ASSIGN_OR_RETURN(job, jobs_.Find(job.job_id()));
+  MUSTER_RETURN_IF_ERROR(state_.jobs.Resume(std::move(ended), request.request_id(), prepared));
+  state_.Reconcile();
+  MUSTER_ASSIGN_OR_RETURN(job, state_.jobs.Find(job.job_id()));
   return response;
 }
 
-absl::StatusOr<v1::RemoveJobResponse> Coordinator::RemoveJob(const v1::RemoveJobRequest& request) {
-  const MutexLock lock(mutex_);
-  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job_id()));
+absl::StatusOr<v1::RemoveJobResponse> ClientCalls::RemoveJob(const v1::RemoveJobRequest& request) {
+  const MutexLock lock(state_.mutex);
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, state_.jobs.Find(request.job_id()));
   if (!IsOver(job.state())) {
     return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()),
                    "; run \"muster cancel ", job.job_id(), "\" first");
   }
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> released, jobs_.Remove(job.job_id()));
-  MUSTER_ASSIGN_OR_RETURN(const auto named, jobs_.Uses());
-  int64_t freed = blobs_->CollectGarbage(named, absl::Now());
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> released,
+                          state_.jobs.Remove(job.job_id()));
+  MUSTER_ASSIGN_OR_RETURN(const auto named, state_.jobs.Uses());
+  int64_t freed = state_.blobs->CollectGarbage(named, absl::Now());
   for (const std::string& digest : released) {
-    if (!named.contains(digest)) freed += datasets_->Remove(digest);
+    if (!named.contains(digest)) freed += state_.datasets->Remove(digest);
   }
   v1::RemoveJobResponse response;
   response.set_job_id(job.job_id());
@@ -188,8 +201,8 @@ absl::StatusOr<v1::RemoveJobResponse> Coordinator::RemoveJob(const v1::RemoveJob
   return response;
 }
 
-absl::Status Coordinator::ReadEvents(
-    const v1::ReadEventsRequest& request, const Gone& gone,
+absl::Status ClientCalls::ReadEvents(
+    const v1::ReadEventsRequest& request, const CallerGone& gone,
     const std::function<bool(const v1::ReadEventsResponse&)>& send) {
   std::string job_id = request.job_id();
   int64_t cursor = request.after();
@@ -198,17 +211,17 @@ absl::Status Coordinator::ReadEvents(
       -1);  // So that the first answer comes at once, and shows that the call is good.
   for (bool more = true; more;) {
     {
-      const MutexLock lock(mutex_);
-      const auto has_news = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-        const ActiveJob* job = jobs_.FindActive(job_id);
+      const MutexLock lock(state_.mutex);
+      const auto has_news = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
+        const ActiveJob* job = state_.jobs.FindActive(job_id);
         return !request.follow() || job == nullptr || job->stored.last_seq() > cursor ||
                job->latest_step() != response.step();
       };
-      MUSTER_RETURN_IF_ERROR(Await(has_news, absl::InfiniteDuration(), gone));
-      MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(job_id));
+      MUSTER_RETURN_IF_ERROR(state_.Await(has_news, absl::InfiniteDuration(), gone));
+      MUSTER_ASSIGN_OR_RETURN(const v1::Job job, state_.jobs.Find(job_id));
       job_id = job.job_id();
       MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::Event> events,
-                              jobs_.store().Events(job_id, cursor, kEventsPerMessage));
+                              state_.jobs.store().Events(job_id, cursor, kEventsPerMessage));
       if (!events.empty()) cursor = events.back().seq();
       response.mutable_events()->Assign(events.begin(), events.end());
       response.set_step(job.step());
@@ -219,19 +232,19 @@ absl::Status Coordinator::ReadEvents(
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::NoteStorageResponse> Coordinator::NoteStorage(
+absl::StatusOr<v1::NoteStorageResponse> ClientCalls::NoteStorage(
     const v1::NoteStorageRequest& request) {
   if (request.ByteSizeLong() > kMaxStorageNoteBytes) return Invalid("storage.path: is too long");
-  const MutexLock lock(mutex_);
-  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Find(request.job_id()));
-  MUSTER_RETURN_IF_ERROR(jobs_.NoteStorage(job.job_id(), request.storage()));
+  const MutexLock lock(state_.mutex);
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, state_.jobs.Find(request.job_id()));
+  MUSTER_RETURN_IF_ERROR(state_.jobs.NoteStorage(job.job_id(), request.storage()));
   return v1::NoteStorageResponse();
 }
 
-v1::ListWorkersResponse Coordinator::ListWorkers() {
-  const MutexLock lock(mutex_);
+v1::ListWorkersResponse ClientCalls::ListWorkers() {
+  const MutexLock lock(state_.mutex);
   v1::ListWorkersResponse response;
-  for (const Roster::Worker& worker : roster_.workers()) {
+  for (const Roster::Worker& worker : state_.roster.workers()) {
     v1::Worker& out = *response.add_workers();
     out.set_worker(worker.name);
     out.set_device(worker.registration.device());

@@ -4,24 +4,20 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "core/base/stopwatch.h"
 #include "core/base/logging.h"
-#include "core/wire/messages.h"
-#include "core/rpc/rpc.h"
 #include "core/base/wording.h"
 
 namespace muster {
 namespace {
 
-constexpr absl::Duration kGonePoll = absl::Milliseconds(50);
-constexpr absl::Duration kTellingInterval = absl::Seconds(30);
+constexpr absl::Duration kWarningInterval = absl::Seconds(30);
 constexpr absl::Duration kCollectionInterval = absl::Hours(1);
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const std::filesystem::path& folder,
                                                                const StorageOptions& options,
-                                                               const Policy& policy) {
+                                                               const ClusterPolicy& policy) {
   MUSTER_ASSIGN_OR_RETURN(JobTable jobs,
                           JobTable::Open(folder, options.durability == Durability::kSynced));
   MUSTER_ASSIGN_OR_RETURN(const auto named, jobs.Uses());
@@ -36,89 +32,81 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const std::filesy
   return coordinator;
 }
 
-absl::Status Coordinator::CheckModel(const v1::JobSpec& spec) const {
-  if (user_models_ || !(IsUserModel(spec) || spec.model().has_path())) return absl::OkStatus();
-  return Invalid("model.type: this cluster runs no user's model, because its coordinator has ",
-                 "--no-user-models");
-}
-
 absl::Status Coordinator::FailRefusedJobs() {
-  const MutexLock lock(mutex_);
-  const auto refused = [this](const ActiveJob& job) { return !CheckModel(job.plan->spec()).ok(); };
+  const MutexLock lock(state_.mutex);
+  const auto refused = [this](const ActiveJob& job) {
+    return !state_.policy.CheckModel(job.plan->spec()).ok();
+  };
   while (true) {
-    const auto job = std::ranges::find_if(jobs_.active(), refused);
-    if (job == jobs_.active().end()) return absl::OkStatus();
-    MUSTER_RETURN_IF_ERROR(scheduler_.Fail(*job, CheckModel(job->plan->spec()).message()));
+    const auto job = std::ranges::find_if(state_.jobs.active(), refused);
+    if (job == state_.jobs.active().end()) return absl::OkStatus();
+    MUSTER_RETURN_IF_ERROR(
+        state_.scheduler.Fail(*job, state_.policy.CheckModel(job->plan->spec()).message()));
   }
 }
 
-absl::StatusOr<std::string> Coordinator::GetBlob(const std::string& digest) {
-  absl::StatusOr<std::string> manifest = datasets_->Manifest(digest);
-  if (absl::IsNotFound(manifest.status())) return blobs_->Get(digest);
-  return manifest;
-}
-
 WriteFailures::Tally Coordinator::FailedWrites() {
-  const WriteFailures::Tally blobs = blobs_->failures();
-  const WriteFailures::Tally database = jobs_.store().failures();
+  const WriteFailures::Tally blobs = state_.blobs->failures();
+  const WriteFailures::Tally database = state_.jobs.store().failures();
   return {blobs.count + database.count, blobs.last.empty() ? database.last : blobs.last};
 }
 
-void Coordinator::TellOfFailedWrites(absl::Duration elapsed) {
-  until_telling_ -= elapsed;
+void Coordinator::WarnOfFailedWrites(absl::Duration elapsed) {
+  until_warning_ -= elapsed;
   const WriteFailures::Tally failures = FailedWrites();
-  if (failures.count == failures_told_ || until_telling_ > absl::ZeroDuration()) return;
+  if (failures.count == failures_warned_of_ || until_warning_ > absl::ZeroDuration()) return;
   Log().Error(absl::StrCat("writes to the state folder fail, with ",
                            ByteSize(static_cast<double>(FreeBytes(folder_))),
                            " free: ", failures.last));
-  for (ActiveJob& job : jobs_.active()) {
+  for (ActiveJob& job : state_.jobs.active()) {
     if (job.stored.seats().empty()) continue;
-    jobs_
+    state_.jobs
         .Warn(job,
               "the coordinator cannot write to its state folder, whose disk may be full, so "
               "checkpoints are not saved. Free some space there, as with \"muster rm\".")
         .IgnoreError();
   }
-  failures_told_ = FailedWrites().count;
-  until_telling_ = kTellingInterval;
+  failures_warned_of_ = FailedWrites().count;
+  until_warning_ = kWarningInterval;
 }
 
 void Coordinator::Tick(absl::Duration elapsed) {
-  datasets_->CollectGarbage();
-  const MutexLock lock(mutex_);
+  state_.datasets->CollectGarbage();
+  const MutexLock lock(state_.mutex);
   // For the blobs of workers that were lost before they could report them.
   if (until_collection_ -= elapsed; until_collection_ <= absl::ZeroDuration()) {
     until_collection_ = kCollectionInterval;
-    if (const auto named = jobs_.Uses(); named.ok()) blobs_->CollectGarbage(*named, absl::Now());
+    if (const auto named = state_.jobs.Uses(); named.ok())
+      state_.blobs->CollectGarbage(*named, absl::Now());
   }
-  jobs_.store().Tend();
-  TellOfFailedWrites(elapsed);
-  scheduler_.Tick(elapsed);
-  Reconcile();
+  state_.jobs.store().Tend();
+  WarnOfFailedWrites(elapsed);
+  state_.scheduler.Tick(elapsed);
+  state_.Reconcile();
 }
 
 void Coordinator::Stop() {
-  const MutexLock lock(mutex_);
-  stopping_ = true;
-  changed_.SignalAll();
+  const MutexLock lock(state_.mutex);
+  state_.stopping = true;
+  state_.changed.SignalAll();
 }
 
 std::vector<Metric> Coordinator::CollectMetrics() {
-  const MutexLock lock(mutex_);
-  std::vector<Metric> metrics = jobs_.metrics().Collect();
-  const auto idle = std::ranges::count(roster_.workers(), "", &Roster::Worker::job_id);
+  const MutexLock lock(state_.mutex);
+  std::vector<Metric> metrics = state_.jobs.metrics().Collect();
+  const auto idle = std::ranges::count(state_.roster.workers(), "", &Roster::Worker::job_id);
   metrics.push_back({"muster_workers",
                      "Live workers.",
-                     {{.value = static_cast<double>(roster_.workers().size())}}});
+                     {{.value = static_cast<double>(state_.roster.workers().size())}}});
   metrics.push_back({"muster_idle_workers",
                      "Live workers without a job.",
                      {{.value = static_cast<double>(idle)}}});
   metrics.push_back({"muster_workers_lost_total",
                      "Workers that were dropped without having left.",
-                     {{.value = static_cast<double>(scheduler_.losses())}}});
+                     {{.value = static_cast<double>(state_.scheduler.losses())}}});
   Metric& steps =
       metrics.emplace_back("muster_job_step", "The steps done by each job that trains.");
-  for (const ActiveJob& job : jobs_.active()) {
+  for (const ActiveJob& job : state_.jobs.active()) {
     if (!job.trains() || !job.stored.started()) continue;
     steps.series.push_back(
         {{{"job_id", job.job().job_id()}}, static_cast<double>(job.latest_step())});
@@ -131,25 +119,8 @@ std::vector<Metric> Coordinator::CollectMetrics() {
                      {{.value = static_cast<double>(FreeBytes(folder_))}}});
   metrics.push_back({"muster_dataset_bytes",
                      "The size of the stored datasets, and of those that are arriving.",
-                     {{.value = static_cast<double>(datasets_->bytes())}}});
+                     {{.value = static_cast<double>(state_.datasets->bytes())}}});
   return metrics;
-}
-
-absl::Status Coordinator::Await(const std::function<bool()>& ready, absl::Duration limit,
-                                const Gone& gone) {
-  const Stopwatch waited;
-  while (!stopping_) {
-    if (gone()) return absl::CancelledError("the caller went away");
-    if (ready() || absl::Seconds(waited.Seconds()) >= limit) return absl::OkStatus();
-    changed_.WaitWithTimeout(mutex_, kGonePoll);
-  }
-  return absl::UnavailableError(kShuttingDown);
-}
-
-void Coordinator::Reconcile() {
-  if (const absl::Status status = scheduler_.Reconcile(); !status.ok())
-    Log().Error(status.message());
-  changed_.SignalAll();
 }
 
 }  // namespace muster

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "coordinator/service/auth.h"
-#include "coordinator/plan/plan_job.h"
 #include "coordinator/storage/ingest.h"
 #include "core/rpc/address.h"
 #include "core/rpc/rpc.h"
@@ -29,7 +28,7 @@ grpc::Status Answer(absl::StatusOr<Response> result, Response* response) {
   return grpc::Status::OK;
 }
 
-Coordinator::Gone GoneOf(Context* context) {
+CallerGone GoneOf(Context* context) {
   return [context] { return context->IsCancelled(); };
 }
 
@@ -89,8 +88,7 @@ class ClientAdapter final : public v1::ClientService::Service {
 
   grpc::Status CheckJob(Context* /*context*/, const v1::CheckJobRequest* request,
                         v1::CheckJobResponse* response) override {
-    const grpc::Status checked = Answer(muster::CheckJob(*request), response);
-    return checked.ok() ? ToRpc(coordinator_.CheckServes(request->spec())) : checked;
+    return Answer(coordinator_.client_calls().CheckJob(*request), response);
   }
 
   grpc::Status FindUpload(Context* /*context*/, const v1::FindUploadRequest* request,
@@ -108,48 +106,48 @@ class ClientAdapter final : public v1::ClientService::Service {
 
   grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request,
                          v1::SubmitJobResponse* response) override {
-    return Answer(coordinator_.SubmitJob(*request, GoneOf(context)), response);
+    return Answer(coordinator_.client_calls().SubmitJob(*request, GoneOf(context)), response);
   }
 
   grpc::Status ListJobs(Context* /*context*/, const v1::ListJobsRequest* /*request*/,
                         v1::ListJobsResponse* response) override {
-    return Answer(coordinator_.ListJobs(), response);
+    return Answer(coordinator_.client_calls().ListJobs(), response);
   }
 
   grpc::Status GetJob(Context* /*context*/, const v1::GetJobRequest* request,
                       v1::GetJobResponse* response) override {
-    return Answer(coordinator_.GetJob(*request), response);
+    return Answer(coordinator_.client_calls().GetJob(*request), response);
   }
 
   grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request,
                          v1::CancelJobResponse* response) override {
-    return Answer(coordinator_.CancelJob(*request, GoneOf(context)), response);
+    return Answer(coordinator_.client_calls().CancelJob(*request, GoneOf(context)), response);
   }
 
   grpc::Status ResumeJob(Context* /*context*/, const v1::ResumeJobRequest* request,
                          v1::ResumeJobResponse* response) override {
-    return Answer(coordinator_.ResumeJob(*request), response);
+    return Answer(coordinator_.client_calls().ResumeJob(*request), response);
   }
 
   grpc::Status RemoveJob(Context* /*context*/, const v1::RemoveJobRequest* request,
                          v1::RemoveJobResponse* response) override {
-    return Answer(coordinator_.RemoveJob(*request), response);
+    return Answer(coordinator_.client_calls().RemoveJob(*request), response);
   }
 
   grpc::Status ReadEvents(Context* context, const v1::ReadEventsRequest* request,
                           grpc::ServerWriter<v1::ReadEventsResponse>* writer) override {
-    return ToRpc(coordinator_.ReadEvents(
+    return ToRpc(coordinator_.client_calls().ReadEvents(
         *request, GoneOf(context), [&](const auto& response) { return writer->Write(response); }));
   }
 
   grpc::Status NoteStorage(Context* /*context*/, const v1::NoteStorageRequest* request,
                            v1::NoteStorageResponse* response) override {
-    return Answer(coordinator_.NoteStorage(*request), response);
+    return Answer(coordinator_.client_calls().NoteStorage(*request), response);
   }
 
   grpc::Status ListWorkers(Context* /*context*/, const v1::ListWorkersRequest* /*request*/,
                            v1::ListWorkersResponse* response) override {
-    *response = coordinator_.ListWorkers();
+    *response = coordinator_.client_calls().ListWorkers();
     return grpc::Status::OK;
   }
 
@@ -174,32 +172,32 @@ class WorkerAdapter final : public v1::WorkerService::Service {
 
   grpc::Status Register(Context* /*context*/, const v1::RegisterRequest* request,
                         v1::RegisterResponse* response) override {
-    return Answer(coordinator_.Register(*request), response);
+    return Answer(coordinator_.worker_calls().Register(*request), response);
   }
 
   grpc::Status Heartbeat(Context* context, const v1::HeartbeatRequest* request,
                          v1::HeartbeatResponse* response) override {
-    return Answer(coordinator_.Heartbeat(*request, GoneOf(context)), response);
+    return Answer(coordinator_.worker_calls().Heartbeat(*request, GoneOf(context)), response);
   }
 
   grpc::Status Report(Context* /*context*/, const v1::ReportRequest* request,
                       v1::ReportResponse* response) override {
-    return Answer(coordinator_.Report(*request), response);
+    return Answer(coordinator_.worker_calls().Report(*request), response);
   }
 
   grpc::Status BeginAttempt(Context* /*context*/, const v1::BeginAttemptRequest* request,
                             v1::BeginAttemptResponse* response) override {
-    return Answer(coordinator_.BeginAttempt(*request), response);
+    return Answer(coordinator_.worker_calls().BeginAttempt(*request), response);
   }
 
   grpc::Status SetKey(Context* /*context*/, const v1::SetKeyRequest* request,
                       v1::SetKeyResponse* response) override {
-    return Answer(coordinator_.SetKey(*request), response);
+    return Answer(coordinator_.worker_calls().SetKey(*request), response);
   }
 
   grpc::Status GetKey(Context* context, const v1::GetKeyRequest* request,
                       v1::GetKeyResponse* response) override {
-    return Answer(coordinator_.GetKey(*request, GoneOf(context)), response);
+    return Answer(coordinator_.worker_calls().GetKey(*request, GoneOf(context)), response);
   }
 
  private:

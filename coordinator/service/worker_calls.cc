@@ -1,13 +1,12 @@
-// What the coordinator does when a worker calls.
+#include "coordinator/service/worker_calls.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "coordinator/jobs/audit.h"
-#include "coordinator/service/coordinator.h"
+#include "core/base/logging.h"
 #include "core/base/stopwatch.h"
 #include "core/rpc/address.h"
-#include "core/base/logging.h"
 #include "core/wire/messages.h"
 
 namespace muster {
@@ -21,7 +20,7 @@ absl::Status Unknown() { return absl::NotFoundError("the coordinator does not kn
 
 }  // namespace
 
-absl::StatusOr<v1::RegisterResponse> Coordinator::Register(const v1::RegisterRequest& request) {
+absl::StatusOr<v1::RegisterResponse> WorkerCalls::Register(const v1::RegisterRequest& request) {
   if (request.host().empty() || request.threads() < 1) {
     return Invalid("a worker needs a host name and at least one thread");
   }
@@ -29,54 +28,54 @@ absl::StatusOr<v1::RegisterResponse> Coordinator::Register(const v1::RegisterReq
   if (!request.metrics_address().empty()) {
     MUSTER_RETURN_IF_ERROR(CheckAddress(request.metrics_address()));
   }
-  const MutexLock lock(mutex_);
-  const Roster::Worker& worker = scheduler_.Register(request);
+  const MutexLock lock(state_.mutex);
+  const Roster::Worker& worker = state_.scheduler.Register(request);
   v1::RegisterResponse response;
   response.set_worker(worker.name);
   response.set_token(worker.token);
-  Reconcile();
+  state_.Reconcile();
   return response;
 }
 
-absl::StatusOr<v1::HeartbeatResponse> Coordinator::Heartbeat(const v1::HeartbeatRequest& request,
-                                                             const Gone& gone) {
+absl::StatusOr<v1::HeartbeatResponse> WorkerCalls::Heartbeat(const v1::HeartbeatRequest& request,
+                                                             const CallerGone& gone) {
   // A call that its worker gave up on, because this process stalled, says nothing of that worker.
   if (gone()) return absl::CancelledError("the caller went away");
   const Stopwatch age;
-  const MutexLock lock(mutex_);
-  Roster::Worker* worker = roster_.Find(request.token());
+  const MutexLock lock(state_.mutex);
+  Roster::Worker* worker = state_.roster.Find(request.token());
   if (worker == nullptr) return Unknown();
-  if (scheduler_.OnHeartbeat(*worker, request)) Reconcile();
+  if (state_.scheduler.OnHeartbeat(*worker, request)) state_.Reconcile();
   if (request.leaving() && worker->job_id.empty()) {
     Log().Worker(worker->name).Info("left");
-    roster_.Remove(request.token());
+    state_.roster.Remove(request.token());
     return Unknown();
   }
 
   v1::HeartbeatResponse response;
-  const auto differs = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    response = scheduler_.AssignmentOf(request.token());
+  const auto differs = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
+    response = state_.scheduler.AssignmentOf(request.token());
     return !SameSeat(response.assignment().seat(), request.seat());
   };
-  const absl::Status waited = Await(differs, kHeartbeatWait, gone);
+  const absl::Status waited = state_.Await(differs, kHeartbeatWait, gone);
   if (absl::IsCancelled(waited) && age.Seconds() < kStalledCallSeconds) {
-    scheduler_.Drop(request.token(), "its connection closed");
-    Reconcile();
+    state_.scheduler.Drop(request.token(), "its connection closed");
+    state_.Reconcile();
   }
   MUSTER_RETURN_IF_ERROR(waited);
   if (const v1::Seat& seat = response.assignment().seat();
       response.has_assignment() && seat.id() != request.seat().id()) {
-    *response.mutable_assignment()->mutable_plan() = *jobs_.FindActive(seat.job_id())->plan;
+    *response.mutable_assignment()->mutable_plan() = *state_.jobs.FindActive(seat.job_id())->plan;
   }
   return response;
 }
 
-absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& request) {
+absl::StatusOr<v1::ReportResponse> WorkerCalls::Report(const v1::ReportRequest& request) {
   const v1::Seat& seat = request.seat();
   std::shared_ptr<const v1::JobPlan> plan;
   int64_t published = 0;
   {
-    const MutexLock lock(mutex_);
+    const MutexLock lock(state_.mutex);
     MUSTER_ASSIGN_OR_RETURN(const ActiveJob* job,
                             request.has_result() ? JobOfGeneration(seat) : JobOf(seat));
     if (request.has_result() && job->generation.results.contains(seat.id())) {
@@ -85,66 +84,69 @@ absl::StatusOr<v1::ReportResponse> Coordinator::Report(const v1::ReportRequest& 
     plan = job->plan;
     published = job->job().epoch();
   }
-  const FetchBlob fetch = [this](const std::string& digest) { return GetBlob(digest); };
+  const FetchBlob fetch = [this](const std::string& digest) { return state_.GetBlob(digest); };
   Audited audited = AuditReport(*plan, fetch, request, published);  // It may take a while.
 
-  const MutexLock lock(mutex_);
+  const MutexLock lock(state_.mutex);
   MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOf(seat));
-  if (request.has_settled()) MUSTER_RETURN_IF_ERROR(jobs_.RecordRegroup(*job, request.settled()));
-  if (request.has_timed()) MUSTER_RETURN_IF_ERROR(scheduler_.TakeTimed(*job, request.timed()));
-  if (!request.notice().empty()) MUSTER_RETURN_IF_ERROR(jobs_.Warn(*job, request.notice()));
+  if (request.has_settled())
+    MUSTER_RETURN_IF_ERROR(state_.jobs.RecordRegroup(*job, request.settled()));
+  if (request.has_timed())
+    MUSTER_RETURN_IF_ERROR(state_.scheduler.allocator().OnTimed(*job, request.timed()));
+  if (!request.notice().empty()) MUSTER_RETURN_IF_ERROR(state_.jobs.Warn(*job, request.notice()));
   std::erase_if(audited.epochs,
                 [&](const auto& stats) { return stats.epoch() <= job->job().epoch(); });
-  MUSTER_RETURN_IF_ERROR(jobs_.AddRecords(*job, audited.epochs, request));
+  MUSTER_RETURN_IF_ERROR(state_.jobs.AddRecords(*job, audited.epochs, request));
   if (!audited.status.ok()) {
-    MUSTER_RETURN_IF_ERROR(scheduler_.Fail(*job, audited.status.message()));
+    MUSTER_RETURN_IF_ERROR(state_.scheduler.Fail(*job, audited.status.message()));
   } else if (request.has_error()) {
-    MUSTER_RETURN_IF_ERROR(scheduler_.TakeError(*job, *job->FindSeat(seat.id()), request.error()));
+    MUSTER_RETURN_IF_ERROR(
+        state_.scheduler.OnError(*job, *job->FindSeat(seat.id()), request.error()));
   } else if (!request.checkpoint_error().empty()) {
     MUSTER_RETURN_IF_ERROR(
-        jobs_.Warn(*job, "a checkpoint was not saved: " + request.checkpoint_error()));
+        state_.jobs.Warn(*job, "a checkpoint was not saved: " + request.checkpoint_error()));
   } else if (request.has_checkpoint()) {
     MUSTER_RETURN_IF_ERROR(KeepCheckpoint(*job, request.checkpoint()));
   } else if (request.has_tried()) {
-    MUSTER_RETURN_IF_ERROR(scheduler_.TakeTried(*job, request.tried()));
+    MUSTER_RETURN_IF_ERROR(state_.scheduler.allocator().OnProbed(*job, request.tried()));
   } else if (request.has_saved()) {
-    job->generation.saved[seat.id()] = request.saved();
+    job->generation.saving.answers[seat.id()] = request.saved();
   } else if (request.has_result() && seat.generation() == job->job().generation()) {
     job->generation.results[seat.id()] = request.result();
   }
   if (audited.status.ok() && !request.has_timed() &&
       request.outcome_case() == v1::ReportRequest::OUTCOME_NOT_SET) {
-    changed_.SignalAll();
+    state_.changed.SignalAll();
   } else {
-    Reconcile();
+    state_.Reconcile();
   }
   return v1::ReportResponse();
 }
 
-absl::Status Coordinator::KeepCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint) {
+absl::Status WorkerCalls::KeepCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint) {
   const auto before = job.job().checkpoints();
   // A member that was rank 0 before may deliver late.
   const bool newest =
       before.empty() || std::pair(checkpoint.step(), checkpoint.epoch()) >
                             std::pair(before.rbegin()->step(), before.rbegin()->epoch());
   std::string unwanted = checkpoint.digest();
-  if (newest && checkpoint.epoch() <= job.job().epoch() && blobs_->Has(checkpoint.digest())) {
-    MUSTER_RETURN_IF_ERROR(jobs_.AddCheckpoint(job, checkpoint));
+  if (newest && checkpoint.epoch() <= job.job().epoch() && state_.blobs->Has(checkpoint.digest())) {
+    MUSTER_RETURN_IF_ERROR(state_.jobs.AddCheckpoint(job, checkpoint));
     unwanted = job.job().checkpoints_size() > before.size() ? "" : before.begin()->digest();
   }
-  blobs_->ReleaseClaim(checkpoint.digest());
+  state_.blobs->ReleaseClaim(checkpoint.digest());
   if (unwanted.empty()) return absl::OkStatus();
-  MUSTER_ASSIGN_OR_RETURN(const auto named, jobs_.Uses());
-  if (!named.contains(unwanted)) blobs_->Remove(unwanted);
+  MUSTER_ASSIGN_OR_RETURN(const auto named, state_.jobs.Uses());
+  if (!named.contains(unwanted)) state_.blobs->Remove(unwanted);
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::BeginAttemptResponse> Coordinator::BeginAttempt(
+absl::StatusOr<v1::BeginAttemptResponse> WorkerCalls::BeginAttempt(
     const v1::BeginAttemptRequest& request) {
   const int generation = request.seat().generation();
   std::vector<v1::Checkpoint> checkpoints;
   {
-    const MutexLock lock(mutex_);
+    const MutexLock lock(state_.mutex);
     MUSTER_ASSIGN_OR_RETURN(const ActiveJob* job, JobOfGeneration(request.seat()));
     if (job->stored.attempt_generation() != generation) {
       checkpoints.assign(job->job().checkpoints().rbegin(), job->job().checkpoints().rend());
@@ -152,17 +154,17 @@ absl::StatusOr<v1::BeginAttemptResponse> Coordinator::BeginAttempt(
   }
   auto sound = checkpoints.begin();
   for (; sound != checkpoints.end(); ++sound) {
-    const absl::Status read = blobs_->Verify(sound->digest());
+    const absl::Status read = state_.blobs->Verify(sound->digest());
     if (read.ok()) break;
     if (!IsDamage(read)) return absl::UnavailableError(read.message());
   }
 
-  const MutexLock lock(mutex_);
+  const MutexLock lock(state_.mutex);
   MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOfGeneration(request.seat()));
   if (job->stored.attempt_generation() != generation) {
     MUSTER_RETURN_IF_ERROR(
-        jobs_.BeginAttempt(*job, sound == checkpoints.end() ? v1::Checkpoint() : *sound));
-    changed_.SignalAll();
+        state_.jobs.BeginAttempt(*job, sound == checkpoints.end() ? v1::Checkpoint() : *sound));
+    state_.changed.SignalAll();
   }
   v1::BeginAttemptResponse response;
   if (const v1::Checkpoint& start = job->stored.attempt_start(); !start.digest().empty()) {
@@ -171,36 +173,36 @@ absl::StatusOr<v1::BeginAttemptResponse> Coordinator::BeginAttempt(
   return response;
 }
 
-absl::StatusOr<v1::SetKeyResponse> Coordinator::SetKey(const v1::SetKeyRequest& request) {
-  const MutexLock lock(mutex_);
+absl::StatusOr<v1::SetKeyResponse> WorkerCalls::SetKey(const v1::SetKeyRequest& request) {
+  const MutexLock lock(state_.mutex);
   MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOfGeneration(request.seat()));
   job->generation.keys[request.key()] = request.value();
-  changed_.SignalAll();
+  state_.changed.SignalAll();
   return v1::SetKeyResponse();
 }
 
-absl::StatusOr<v1::GetKeyResponse> Coordinator::GetKey(const v1::GetKeyRequest& request,
-                                                       const Gone& gone) {
-  const MutexLock lock(mutex_);
+absl::StatusOr<v1::GetKeyResponse> WorkerCalls::GetKey(const v1::GetKeyRequest& request,
+                                                       const CallerGone& gone) {
+  const MutexLock lock(state_.mutex);
   absl::StatusOr<ActiveJob*> job;
-  const auto settled = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  const auto known = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
     job = JobOfGeneration(request.seat());
     return !job.ok() || (*job)->generation.keys.contains(request.key());
   };
-  MUSTER_RETURN_IF_ERROR(Await(settled, absl::InfiniteDuration(), gone));
+  MUSTER_RETURN_IF_ERROR(state_.Await(known, absl::InfiniteDuration(), gone));
   MUSTER_RETURN_IF_ERROR(job.status());
   v1::GetKeyResponse response;
   response.set_value((*job)->generation.keys.at(request.key()));
   return response;
 }
 
-absl::StatusOr<ActiveJob*> Coordinator::JobOf(const v1::Seat& seat) {
-  ActiveJob* job = jobs_.FindActive(seat.job_id());
+absl::StatusOr<ActiveJob*> WorkerCalls::JobOf(const v1::Seat& seat) {
+  ActiveJob* job = state_.jobs.FindActive(seat.job_id());
   if (job != nullptr && job->FindSeat(seat.id()) != nullptr) return job;
   return absl::AbortedError("the worker's seat is over");
 }
 
-absl::StatusOr<ActiveJob*> Coordinator::JobOfGeneration(const v1::Seat& seat) {
+absl::StatusOr<ActiveJob*> WorkerCalls::JobOfGeneration(const v1::Seat& seat) {
   MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOf(seat));
   if (job->FindSeat(seat.id())->member() && job->job().generation() == seat.generation())
     return job;

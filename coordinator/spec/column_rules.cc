@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "core/wire/series.h"
 #include "core/base/wording.h"
+#include "core/wire/series.h"
 
 namespace muster {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "coordinator/spec/spec_rules.h"
 #include "coordinator/spec/series_rules.h"
+#include "coordinator/spec/spec_rules.h"
 #include "core/base/limits.h"
 #include "core/wire/inheritance.h"
-#include "core/wire/series.h"
+#include "core/wire/model_types.h"
 #include "core/wire/spec_keys.h"
 
 namespace muster {
@@ -40,7 +40,8 @@ bool DescribesModel(const v1::JobSpec& spec, const v1::Schema& schema) {
 
 }  // namespace
 
-absl::StatusOr<v1::JobSpec> ResolveInferenceSpec(const v1::JobSpec& use, const v1::TrainedModel& model) {
+absl::StatusOr<v1::JobSpec> ResolveInferenceSpec(const v1::JobSpec& use,
+                                                 const v1::TrainedModel& model) {
   v1::JobSpec spec = model.spec();
   if (use.has_name()) spec.set_name(use.name());
   *spec.mutable_resources() = use.resources();

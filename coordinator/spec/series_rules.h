@@ -12,18 +12,19 @@
 // fault.
 namespace muster {
 
-// For `data.series` and its kin, `model`, and the defaults of `train` that the model brings.
+// The limit on a lag, and on any other stretch of points that a window looks back over.
+inline constexpr int kMaxLag = 1'000'000;
+
+// Resolves `data.series` and the covariates, and checks the lengths of a forecaster's windows.
 void ResolveForecast(v1::JobSpec& spec, Rules& rules);
 
-// Refuses all those keys, for a job on a table.
+// Refuses covariates, for a job on a table.
 void RefuseForecastKeys(const v1::JobSpec& spec, Rules& rules);
 
 // Checks the columns that `data` names against a source's, and returns the covariates and the
 // static ones.
 absl::StatusOr<std::vector<std::string>> SelectAttributes(const v1::DataSpec& data,
                                                           std::span<const std::string> columns);
-
-absl::Status CheckForecasterSize(const v1::ModelSpec& model, const WindowSpec& windows);
 
 // Whether a saved schema has all that a forecaster with this resolved spec needs.
 bool DescribesForecaster(const v1::JobSpec& spec, const v1::Schema& schema);

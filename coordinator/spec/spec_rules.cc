@@ -4,15 +4,14 @@
 #include <array>
 #include <cmath>
 
+#include "coordinator/spec/model_rules.h"
 #include "coordinator/spec/rules.h"
-#include "coordinator/spec/user_model_rules.h"
 #include "coordinator/spec/series_rules.h"
 #include "core/base/device_names.h"
-#include "core/data/features.h"
 #include "core/base/limits.h"
-#include "core/wire/messages.h"
-#include "core/wire/series.h"
 #include "core/base/wording.h"
+#include "core/data/features.h"
+#include "core/wire/model_types.h"
 
 namespace muster {
 namespace {
@@ -22,8 +21,6 @@ constexpr int64_t kMaxEpochs = 10'000'000;
 constexpr int64_t kMaxStepsPerEpoch = 10'000'000;
 constexpr int64_t kMaxBatch = int64_t{1} << 24;
 constexpr int64_t kMaxCount = int64_t{1} << 50;
-constexpr int kMaxWidth = 65'536;
-constexpr int kMaxLayers = 256;
 constexpr size_t kMaxNameBytes = 200;
 
 // With `narrows`, a dataset may also have `after` or `last`.
@@ -67,27 +64,10 @@ void ResolveData(v1::DataSpec& data, bool series, Rules& rules) {
                 "cannot be used with data.features, which already leaves the other columns out");
   if (data.has_task())
     rules.OneOf("data.task", data.task(), {"classification", "regression", "forecast"});
+  if (!data.has_scale()) data.set_scale("robust");
   rules.OneOf("data.scale", data.scale(), {"robust", "standard", "minmax", "none"});
   if (!data.has_shuffle()) data.set_shuffle(true);
   if (!data.has_repeat()) data.set_repeat(true);
-}
-
-void ResolveModel(v1::ModelSpec& model, Rules& rules) {
-  if (!model.has_type()) model.set_type("mlp");
-  rules.OneOf("model.type", model.type(), {"linear", "mlp", "rnn", "deepar", "torch"});
-  const bool mlp = model.type() == "mlp";
-  rules.OnlyFor("model.hidden", !model.hidden().empty(), mlp, "type: mlp");
-  rules.OnlyFor("model.activation", model.has_activation(), mlp, "type: mlp");
-  rules.OnlyFor("model.dropout", model.has_dropout(), mlp, "type: mlp");
-  if (!mlp) return;
-  if (model.hidden().empty()) model.mutable_hidden()->Resize(2, 64);
-  rules.Require(model.hidden_size() <= kMaxLayers, "model.hidden", "has over ", kMaxLayers,
-                " layers");
-  for (const int width : model.hidden()) rules.Between("model.hidden", width, 1, kMaxWidth);
-  if (!model.has_activation()) model.set_activation("relu");
-  rules.OneOf("model.activation", model.activation(), {"relu", "gelu", "tanh", "sigmoid"});
-  if (!model.has_dropout()) model.set_dropout(0);
-  rules.BelowOne("model.dropout", static_cast<float>(model.dropout()));
 }
 
 void ResolveOptimizer(v1::OptimizerSpec& optimizer, Rules& rules) {
@@ -180,8 +160,9 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
     ResolveEarlyStopping(*train.mutable_early_stopping(), data, rules);
   if (!train.has_seed()) train.set_seed(0);
   if (!train.has_reproducible()) train.set_reproducible(false);
-  if (!train.has_precision()) train.set_precision("float32");
-  rules.OneOf("train.precision", train.precision(), {"float32", "bf16"});
+  if (!train.has_precision()) train.set_precision(NameOf(Precision::kFloat32));
+  rules.OneOf("train.precision", train.precision(),
+              {kPrecisionNames.begin(), kPrecisionNames.end()});
   if (!train.has_on_nonfinite()) train.set_on_nonfinite("fail");
   rules.OneOf("train.on_nonfinite", train.on_nonfinite(), {"fail", "skip"});
   v1::CheckpointSpec& checkpoint = *train.mutable_checkpoint();
@@ -218,6 +199,28 @@ void ResolveWorkers(v1::WorkerRange& workers, Rules& rules) {
   rules.Between("resources.workers.floor", workers.floor(), 1, workers.min());
 }
 
+// Refuses an engine, a precision or a device that the model's type lacks.
+void CheckBackend(const v1::JobSpec& spec, Rules& rules) {
+  const std::string& engine = spec.resources().engine();
+  const std::string& precision = spec.train().precision();
+  if (spec.resources().has_engine()) {
+    rules.OneOf("resources.engine", engine, {kBackendNames.begin(), kBackendNames.end()});
+  }
+  const ModelType* type = FindModelType(spec.model().type());
+  if (type == nullptr) return;
+  rules.Require(type->Supports(engine, ""), "resources.engine", engine,
+                type->from_file ? " runs the built-in models alone"
+                                : absl::StrCat(" does not run ", type->name),
+                "; remove it");
+  rules.Require(type->Supports("", precision), "train.precision", type->name, " does not train in ",
+                precision, "; remove it");
+  rules.Require(type->Supports(engine, precision), "train.precision", precision,
+                " needs the torch engine; remove resources.engine");
+  const std::string& device = spec.resources().device();
+  rules.Require(!IsAccelerator(device) || type->Supports(NameOf(Backend::kTorch), precision),
+                "resources.device", type->name, " runs on the cpu alone; remove it");
+}
+
 // What stays absent is `auto`, and is settled when the job has workers.
 void ResolveResources(v1::JobSpec& spec, Rules& rules) {
   v1::ResourceSpec& resources = *spec.mutable_resources();
@@ -226,13 +229,8 @@ void ResolveResources(v1::JobSpec& spec, Rules& rules) {
   if (resources.has_threads()) {
     rules.Between("resources.threads", resources.threads(), 1, kMaxThreads);
   }
-  if (resources.has_engine())
-    rules.OneOf("resources.engine", resources.engine(), {"fused", "torch"});
-  const bool fused = resources.engine() == "fused";
-  rules.Require(!fused || !IsUserModel(spec), "resources.engine",
-                "fused runs the built-in models alone; remove it");
-  rules.Require(!fused || train.precision() == "float32", "train.precision", train.precision(),
-                " needs the torch engine; remove resources.engine");
+  CheckBackend(spec, rules);
+  const bool fused = resources.engine() == NameOf(Backend::kFused);
   if (!resources.has_device()) return;
   const std::string& device = resources.device();
   rules.Require(IsDeviceName(device), "resources.device",
@@ -256,21 +254,23 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   }
   Rules rules;
   rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
+  MUSTER_RETURN_IF_ERROR(rules.status());
+  MUSTER_RETURN_IF_ERROR(ResolveModelType(spec));
   const bool series = IsForecast(spec);
-  ResolveUserModel(spec, rules);
-  // The clip of a robust scale would bend a linear model.
-  if (!spec.data().has_scale()) {
-    spec.mutable_data()->set_scale(spec.model().type() == "linear" ? "standard" : "robust");
-  }
+  const std::unique_ptr<ModelRules> model_rules = RulesOf(spec.model());
+  rules.Require(spec.train().loss() != "model" || IsUserModel(spec), "train.loss",
+                "model needs a model of type ",
+                Alternatives(ModelTypeNames(&ModelType::from_file)));
+  model_rules->ResolveData(spec, rules);
   ResolveData(*spec.mutable_data(), series, rules);
   rules.Require(spec.data().has_target() || series || spec.train().loss() == "model", "data.target",
                 "is required: the column to predict");
   if (series) {
     ResolveForecast(spec, rules);
   } else {
-    ResolveModel(*spec.mutable_model(), rules);
     RefuseForecastKeys(spec, rules);
   }
+  model_rules->Resolve(spec, rules);
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
   ResolveTask(*spec.mutable_data(), spec.train(), rules);
   ResolveResources(spec, rules);

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/limits.h"
 #include "core/wire/messages.h"
+#include "core/wire/model_types.h"
 
 namespace muster {
 namespace {
@@ -46,24 +47,10 @@ void ResolveInputs(v1::ModelSpec& model, v1::DataSpec& data, bool own_loss, Rule
   data.mutable_features()->Assign(columns.begin(), columns.end());
 }
 
-}  // namespace
-
-void ResolveUserModel(v1::JobSpec& spec, Rules& rules) {
+void ResolveUserData(v1::JobSpec& spec, Rules& rules) {
   v1::ModelSpec& model = *spec.mutable_model();
   v1::DataSpec& data = *spec.mutable_data();
-  if (!model.has_type() && model.has_path()) model.set_type("torch");
-  const bool user = IsUserModel(spec);
   const bool own_loss = spec.train().loss() == "model";
-  rules.OnlyFor("model.path", model.has_path() || model.has_program(), user, "type: torch");
-  rules.OnlyFor("model.eval_path", model.has_eval_path() || model.has_eval_program(), user,
-                "type: torch");
-  rules.OnlyFor("model.inputs", !model.inputs().empty(), user, "type: torch");
-  rules.OnlyFor("model.output", model.has_output(), user, "type: torch");
-  rules.Require(user || !own_loss, "train.loss", "model needs a model of type torch");
-  if (!user) return;
-
-  rules.Require(!data.has_series(), "model.type",
-                "torch is for tables. For series, choose rnn or deepar.");
   rules.Require(model.has_path(), "model.path", "is required: a .pt2 or TorchScript file");
   if (!data.has_scale()) data.set_scale("none");
   if (!model.inputs().empty()) ResolveInputs(model, data, own_loss, rules);
@@ -75,6 +62,47 @@ void ResolveUserModel(v1::JobSpec& spec, Rules& rules) {
     rules.OnlyFor(key, set && own_loss, data.has_target(), "a target that is not in model.inputs");
   }
 }
+
+absl::Status FitUserModel(v1::JobKind kind, const Schema& schema, v1::JobSpec& spec) {
+  if (kind == v1::JOB_KIND_PREDICT && spec.train().loss() == "model") {
+    return Invalid("model: returns its loss, not a prediction. Load its weights in Python.");
+  }
+  auto& inputs = *spec.mutable_model()->mutable_inputs();
+  if (inputs.empty()) return absl::OkStatus();
+  const auto alike = [](const v1::ModelInput& input, const Feature& feature) {
+    return input.column() == feature.column && input.dtype() == feature.dtype;
+  };
+  if (!std::ranges::equal(inputs, schema.features, alike)) {
+    return Invalid("model.inputs: ", spec.train().has_init_from()
+                                         ? "differs from that of train.init_from's model"
+                                         : "one of its columns has no value in any training row");
+  }
+  for (auto feature = schema.features.begin(); v1::ModelInput& input : inputs) {
+    const int width = feature->width;
+    if ((feature++)->type == ColumnType::kList && input.shape().empty()) input.add_shape(width);
+    double size = 1;
+    for (const int side : input.shape()) size *= side;
+    if (size == width) continue;
+    return Invalid("model.inputs.shape: [", absl::StrJoin(input.shape(), ", "), "] takes ", size,
+                   " values, but column ", Quoted(input.column()), " has ", width,
+                   " in a row. Leave the batch out of the shape.");
+  }
+  return absl::OkStatus();
+}
+
+class UserRules : public ModelRules {
+ public:
+  void ResolveData(v1::JobSpec& spec, Rules& rules) const override { ResolveUserData(spec, rules); }
+  void Resolve(v1::JobSpec& /*spec*/, Rules& /*rules*/) const override {}
+
+  absl::Status FitToSchema(v1::JobPlan& plan) const override {
+    return FitUserModel(plan.kind(), FromMessage(plan.schema()), *plan.mutable_spec());
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<ModelRules> UserModelRules() { return std::make_unique<UserRules>(); }
 
 absl::Status CheckInputColumns(const v1::ModelSpec& model, std::span<const std::string> columns) {
   for (const v1::ModelInput& input : model.inputs()) {
@@ -103,33 +131,6 @@ bool TakesLabelsByValue(const v1::JobSpec& spec, const Feature& target) {
     }
   }
   return IsUserModel(spec) && spec.data().classes().empty() && !values.empty();
-}
-
-absl::Status FitUserModel(v1::JobKind kind, const Schema& schema, v1::JobSpec& spec) {
-  if (kind == v1::JOB_KIND_PREDICT && spec.train().loss() == "model") {
-    return Invalid("model: returns its loss, not a prediction. Load its weights in Python.");
-  }
-  auto& inputs = *spec.mutable_model()->mutable_inputs();
-  if (inputs.empty()) return absl::OkStatus();
-  const auto alike = [](const v1::ModelInput& input, const Feature& feature) {
-    return input.column() == feature.column && input.dtype() == feature.dtype;
-  };
-  if (!std::ranges::equal(inputs, schema.features, alike)) {
-    return Invalid("model.inputs: ", spec.train().has_init_from()
-                                         ? "differs from that of train.init_from's model"
-                                         : "one of its columns has no value in any training row");
-  }
-  for (auto feature = schema.features.begin(); v1::ModelInput& input : inputs) {
-    const int width = feature->width;
-    if ((feature++)->type == ColumnType::kList && input.shape().empty()) input.add_shape(width);
-    double size = 1;
-    for (const int side : input.shape()) size *= side;
-    if (size == width) continue;
-    return Invalid("model.inputs.shape: [", absl::StrJoin(input.shape(), ", "), "] takes ", size,
-                   " values, but column ", Quoted(input.column()), " has ", width,
-                   " in a row. Leave the batch out of the shape.");
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace muster

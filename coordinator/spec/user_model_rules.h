@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "coordinator/spec/rules.h"
+#include "coordinator/spec/model_rules.h"
 #include "core/data/schema.h"
 #include "muster/v1/job.pb.h"
 
@@ -12,9 +12,9 @@
 // them.
 namespace muster {
 
-// For any job, before the other rules: it refuses these keys elsewhere, and sets the defaults that
-// differ. The columns of `model.inputs` become the features.
-void ResolveUserModel(v1::JobSpec& spec, Rules& rules);
+// The columns of `model.inputs` become the job's features, and any shapes that it lacks are filled
+// in from their widths.
+std::unique_ptr<ModelRules> UserModelRules();
 
 absl::Status CheckInputColumns(const v1::ModelSpec& model, std::span<const std::string> columns);
 
@@ -24,8 +24,5 @@ std::optional<double> IgnoredLabel(const v1::JobSpec& spec, const v1::Schema& sc
 // Whether the model may get the target's labels as they are: distinct whole numbers, whose order
 // the job does not give.
 bool TakesLabelsByValue(const v1::JobSpec& spec, const Feature& target);
-
-// Checks `model.inputs` against the columns' widths, and fills in the shapes that it lacks.
-absl::Status FitUserModel(v1::JobKind kind, const Schema& schema, v1::JobSpec& spec);
 
 }  // namespace muster

@@ -6,8 +6,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "arrow/type_fwd.h"
-#include "core/data/block.h"
 #include "core/base/status.h"
+#include "core/data/block.h"
 #include "core/order/step_plan.h"
 
 // From Arrow's arrays to the columns of a block.

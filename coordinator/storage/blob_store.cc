@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "core/wire/digest.h"
 #include "core/base/files.h"
 #include "core/rpc/rpc.h"
+#include "core/wire/digest.h"
 
 namespace muster {
 

@@ -10,10 +10,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "coordinator/storage/write_failures.h"
+#include "core/base/files.h"
 #include "core/base/mutex.h"
 #include "core/base/status.h"
 #include "core/rpc/blob_client.h"
-#include "core/base/files.h"
 
 namespace muster {
 

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "core/wire/digest.h"
 #include "core/base/logging.h"
 #include "core/base/wording.h"
+#include "core/wire/digest.h"
 
 namespace muster {
 namespace {

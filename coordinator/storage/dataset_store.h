@@ -7,9 +7,9 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "core/base/files.h"
 #include "core/base/mutex.h"
 #include "core/order/step_plan.h"
-#include "core/base/files.h"
 #include "muster/v1/client_service.pb.h"
 
 namespace muster {
@@ -76,7 +76,8 @@ class DatasetStore {
   // For a damaged dataset: its files will be sent again, which mends it.
   void ForgetUploads(const std::string& id);
 
-  // Returns the bytes freed. A dataset that is in use goes in a later CollectGarbage, unless a job takes it.
+  // Returns the bytes freed. A dataset that is in use goes in a later CollectGarbage, unless a job
+  // takes it.
   int64_t Remove(const std::string& id);
   void CollectGarbage();
 

@@ -8,9 +8,10 @@
 #include "coordinator/storage/category_limits.h"
 #include "coordinator/table/vocabulary.h"
 #include "core/base/limits.h"
+#include "core/base/wording.h"
 #include "core/data/moments.h"
 #include "core/wire/messages.h"
-#include "core/base/wording.h"
+#include "core/wire/model_types.h"
 
 namespace muster {
 namespace {

@@ -6,11 +6,11 @@
 #include <numeric>
 
 #include "coordinator/table/fit_target.h"
-#include "core/data/dates.h"
 #include "core/base/hash.h"
+#include "core/base/wording.h"
+#include "core/data/dates.h"
 #include "core/order/permutation.h"
 #include "core/wire/series.h"
-#include "core/base/wording.h"
 
 namespace muster {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 // Groups are hashed into this many buckets, which are held out whole. That bounds the memory.
 constexpr size_t kBuckets = size_t{1} << 16;
 
-void Move(uint64_t id, Selection& from, Selection& to) {
+void MoveRows(uint64_t id, Selection& from, Selection& to) {
   from.Remove(id);
   to.Add(id);
 }
@@ -61,7 +61,7 @@ absl::Status TakeByClass(const Holdout& holdout, int64_t wanted, uint64_t key, S
   for (const int64_t size : sizes) ranks.emplace_back(size, Draw(key, ranks.size()));
   std::vector<int64_t> seen(sizes.size());
   return for_each_row([&](uint64_t id, size_t c) {
-    if (ranks[c](seen[c]++) < quotas[c]) Move(id, holdout.rest, taken);
+    if (ranks[c](seen[c]++) < quotas[c]) MoveRows(id, holdout.rest, taken);
   });
 }
 
@@ -110,7 +110,7 @@ absl::Status TakeByGroup(const Holdout& holdout, const std::string& column, int6
   }
   if (count == 0) chosen[smallest] = true;
   return ForEachValue(holdout, column, [&](uint64_t id, const BlockColumn& values, size_t row) {
-    if (chosen[BucketOf(values, row, key)]) Move(id, holdout.rest, taken);
+    if (chosen[BucketOf(values, row, key)]) MoveRows(id, holdout.rest, taken);
   });
 }
 
@@ -137,7 +137,7 @@ absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, Select
           const double time = block.columns[place].numbers[row] + (std::isnan(offset) ? 0 : offset);
           least = std::min(least, time);
           most = std::max(most, time);
-          if (time >= first) Move(id, holdout.rest, taken);
+          if (time >= first) MoveRows(id, holdout.rest, taken);
         }
         return absl::OkStatus();
       }));

@@ -60,6 +60,15 @@ std::string Suggest(std::string_view name, std::span<const std::string> choices)
                           : "");
 }
 
+std::string Alternatives(std::span<const std::string> names) {
+  std::string text;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (i > 0) text += i + 1 == names.size() ? " or " : ", ";
+    text += names[i];
+  }
+  return text;
+}
+
 std::string NoSuchColumn(std::string_view name, std::span<const std::string> columns) {
   const std::string lack = absl::StrCat("there is no column \"", name, "\"");
   if (columns.front() != "c1" || columns.back() != absl::StrCat("c", columns.size())) {

@@ -11,6 +11,9 @@ namespace muster {
 // "1 worker", "2 workers".
 std::string Count(int64_t count, std::string_view noun);
 
+// "a", "a or b", "a, b or c".
+std::string Alternatives(std::span<const std::string> names);
+
 // The rest of a sentence that refuses `name`: `; did you mean "x"?` if one of `choices` is near it,
 // and otherwise the first few of them.
 std::string Suggest(std::string_view name, std::span<const std::string> choices);

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/order/step_plan.h"
+#include "core/base/range.h"
 
 namespace muster {
 

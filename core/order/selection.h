@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/base/range.h"
 #include "core/order/ledger.h"
-#include "core/order/step_plan.h"
 
 namespace muster {
 

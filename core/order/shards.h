@@ -5,18 +5,18 @@
 #include <span>
 #include <vector>
 
+#include "core/base/range.h"
 #include "core/order/permutation.h"
-#include "core/order/step_plan.h"
 
 namespace muster {
 
 // The shuffled order of a split that is too large to hold.
 //
 // The split comes in runs: its samples in each block. They are dealt once to shards, and position p
-// of any pass is the (p / kShards)th sample of shard p % kShards. So a batch draws on every shard, and
-// whoever owns a shard needs the same blocks in every pass. For each pass a shard is cut into buffers
-// of a few runs, from evenly spaced parts of the file, and each buffer is permuted. A file sorted
-// by label therefore gives mixed batches.
+// of any pass is the (p / kShards)th sample of shard p % kShards. So a batch draws on every shard,
+// and whoever owns a shard needs the same blocks in every pass. For each pass a shard is cut into
+// buffers of a few runs, from evenly spaced parts of the file, and each buffer is permuted. A file
+// sorted by label therefore gives mixed batches.
 class Shards {
  public:
   static constexpr int kShards = 64;

@@ -14,8 +14,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "core/rpc/address.h"
 #include "core/base/files.h"
+#include "core/rpc/address.h"
 #include "openssl/pem.h"
 #include "openssl/rand.h"
 

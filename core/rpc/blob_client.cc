@@ -1,7 +1,7 @@
 #include "core/rpc/blob_client.h"
 
-#include "core/wire/digest.h"
 #include "core/rpc/rpc.h"
+#include "core/wire/digest.h"
 #include "muster/v1/blob_service.grpc.pb.h"
 
 namespace muster {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "CLI/CLI.hpp"
-#include "core/rpc/access.h"
 #include "core/base/exit_codes.h"
+#include "core/rpc/access.h"
 
 // What the three programs' command lines share.
 namespace muster {

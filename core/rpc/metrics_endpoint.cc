@@ -2,8 +2,8 @@
 
 #include <exception>
 
-#include "core/rpc/address.h"
 #include "core/base/logging.h"
+#include "core/rpc/address.h"
 #include "prometheus/collectable.h"
 #include "prometheus/exposer.h"
 #include "prometheus/metric_family.h"

@@ -4,8 +4,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "core/wire/digest.h"
 #include "core/base/wording.h"
+#include "core/wire/digest.h"
 
 namespace muster {
 namespace {
@@ -13,7 +13,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "muster checkpoint ";
-constexpr int kFormatVersion = 2;  // 2 adds fields to the plan, which a reader of 1 would ignore.
+constexpr int kCheckpointVersion =
+    2;  // 2 adds fields to the plan, which a reader of 1 would ignore.
 constexpr size_t kDigestBytes = 64;
 
 absl::Status Damaged() { return absl::DataLossError("it is damaged, or not a checkpoint"); }
@@ -24,7 +25,7 @@ std::string EncodeCheckpoint(const v1::CheckpointHeader& header, size_t size,
                              absl::FunctionRef<void(std::string&)> append) {
   const std::string head = header.SerializeAsString();
   const uint64_t head_size = head.size();
-  std::string bytes = absl::StrCat(kMagic, kFormatVersion, "\n");
+  std::string bytes = absl::StrCat(kMagic, kCheckpointVersion, "\n");
   bytes.reserve(bytes.size() + sizeof head_size + head_size + size + kDigestBytes);
   append(bytes.append(reinterpret_cast<const char*>(&head_size), sizeof head_size).append(head));
   bytes += Digest(bytes);
@@ -42,8 +43,8 @@ absl::StatusOr<DecodedCheckpoint> DecodeCheckpoint(std::string_view bytes) {
       !absl::SimpleAtoi(rest.substr(0, rest.find('\n')), &version)) {
     return Damaged();
   }
-  if (version > kFormatVersion) {
-    return Invalid(NewerFormat(absl::StrCat(version), kFormatVersion));
+  if (version > kCheckpointVersion) {
+    return Invalid(NewerFormat(absl::StrCat(version), kCheckpointVersion));
   }
   rest.remove_prefix(rest.find('\n') + 1);
   uint64_t size = 0;

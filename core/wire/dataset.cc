@@ -10,7 +10,7 @@ namespace muster {
 namespace {
 
 template <typename Message>
-absl::StatusOr<Message> Parse(std::string_view bytes, const std::string& digest) {
+absl::StatusOr<Message> ParseStored(std::string_view bytes, const std::string& digest) {
   Message message;
   if (!message.ParseFromString(bytes) || message.format_version() == 0) {
     return Invalid("blob ", digest, " is not part of a dataset");
@@ -36,7 +36,7 @@ bool DecodeColumn(const v1::BlockColumn& message, const Column& column, size_t r
 
 absl::StatusOr<Dataset> Dataset::Fetch(const FetchBlob& fetch, const std::string& id) {
   MUSTER_ASSIGN_OR_RETURN(const std::string bytes, fetch(id));
-  MUSTER_ASSIGN_OR_RETURN(v1::Manifest manifest, Parse<v1::Manifest>(bytes, id));
+  MUSTER_ASSIGN_OR_RETURN(v1::Manifest manifest, ParseStored<v1::Manifest>(bytes, id));
   Dataset dataset;
   dataset.id_ = id;
   bool sound = !manifest.columns().empty() && !manifest.blocks().empty();
@@ -76,7 +76,7 @@ absl::Status Dataset::Verify(int64_t block, std::string_view bytes) const {
 
 absl::Status Dataset::Decode(int64_t block, std::string_view bytes, const std::vector<bool>& wanted,
                              Block& out) const {
-  MUSTER_ASSIGN_OR_RETURN(const v1::Block message, Parse<v1::Block>(bytes, digests_[block]));
+  MUSTER_ASSIGN_OR_RETURN(const v1::Block message, ParseStored<v1::Block>(bytes, digests_[block]));
   out.rows = RowsOf(block);
   out.columns.resize(columns_.size());
   bool fits = message.first_row() == out.rows.begin && message.rows() == out.rows.size() &&
@@ -94,7 +94,7 @@ absl::StatusOr<Selection> Dataset::FetchSelection(const FetchBlob& fetch,
                                                   const v1::Split& split) const {
   if (split.selection().empty()) return Selection::All(rows());
   MUSTER_ASSIGN_OR_RETURN(const std::string bytes, fetch(split.selection()));
-  MUSTER_ASSIGN_OR_RETURN(const auto message, Parse<v1::Selection>(bytes, split.selection()));
+  MUSTER_ASSIGN_OR_RETURN(const auto message, ParseStored<v1::Selection>(bytes, split.selection()));
   std::optional<Selection> selection = Selection::FromBits(rows(), message.bits());
   if (!selection) return absl::DataLossError("the split's rows do not fit its dataset");
   return *std::move(selection);

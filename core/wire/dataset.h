@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "core/base/status.h"
 #include "core/data/block.h"
 #include "core/order/selection.h"
-#include "core/base/status.h"
 #include "muster/v1/data.pb.h"
 
 // The stored form of a dataset, and of a selection of its rows.

@@ -1,40 +1,28 @@
 #include "core/wire/inheritance.h"
 
+#include <algorithm>
+
+#include "core/wire/model_types.h"
 #include "core/wire/spec_keys.h"
 
 namespace muster {
 namespace {
 
-// The keys that give a model's weights their shapes and their meaning.
-v1::JobSpec Shaping(const v1::JobSpec& spec) {
+// The keys of `spec` that give the weights of a model of type `type` their shapes and meaning.
+v1::JobSpec Shaping(const v1::JobSpec& spec, const ModelType* type) {
   v1::JobSpec shaping;
   *shaping.mutable_model() = spec.model();
   *shaping.mutable_data() = spec.data();
-  // A user's model is matched by the names of its weights.
-  for (const std::string_view key :
-       {"path", "eval_path", "program", "eval_program", "inputs", "output"}) {
+  for (int i = 0; type != nullptr && i < v1::ModelSpec::descriptor()->field_count(); ++i) {
+    const std::string_view key = v1::ModelSpec::descriptor()->field(i)->name();
+    if (key == "type" || std::ranges::count(type->shaping_keys, key) > 0) continue;
     ClearKey(key, *shaping.mutable_model());
   }
-  for (const std::string_view key : {"model.dropout",
-                                     "model.paths",
-                                     "model.quantiles",
-                                     "data.train",
-                                     "data.validation",
-                                     "data.test",
-                                     "data.features",
-                                     "data.ignore",
-                                     "data.shuffle",
-                                     "data.repeat",
-                                     "data.labels",
-                                     "data.weight",
-                                     "data.class_weights",
-                                     "data.balance_classes",
-                                     "data.series.id",
-                                     "data.series.time",
-                                     "data.series.time_unit",
-                                     "data.series.layout",
-                                     "data.series.id_columns",
-                                     "data.series.time_columns"}) {
+  for (const std::string_view key :
+       {"data.train", "data.validation", "data.test", "data.features", "data.ignore",
+        "data.shuffle", "data.repeat", "data.labels", "data.weight", "data.class_weights",
+        "data.balance_classes", "data.series.id", "data.series.time", "data.series.time_unit",
+        "data.series.layout", "data.series.id_columns", "data.series.time_columns"}) {
     ClearKey(key, shaping);
   }
   return shaping;
@@ -43,7 +31,8 @@ v1::JobSpec Shaping(const v1::JobSpec& spec) {
 }  // namespace
 
 std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec) {
-  v1::JobSpec inherited = Shaping(model.spec());
+  const ModelType* type = FindModelType(model.spec().model().type());
+  v1::JobSpec inherited = Shaping(model.spec(), type);
   *inherited.mutable_data()->mutable_classes() = model.schema().target().categories();
   v1::ModelSpec origin = model.spec().model();
   if (spec.model().has_path()) {
@@ -63,7 +52,7 @@ std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec) {
     FillIn(series, own);
   }
   FillIn(inherited.data(), *spec.mutable_data());
-  return FirstDifference(inherited, Shaping(spec));
+  return FirstDifference(inherited, Shaping(spec, type));
 }
 
 }  // namespace muster

@@ -1,7 +1,6 @@
 #include "core/wire/messages.h"
 
 #include "absl/strings/ascii.h"
-#include "core/base/device_names.h"
 
 namespace muster {
 namespace {
@@ -98,12 +97,6 @@ std::vector<ProgramFile> ProgramsOf(const v1::ModelSpec& model) {
   if (model.has_program()) files.push_back({kProgramFile, model.program()});
   if (model.has_eval_program()) files.push_back({kEvalProgramFile, model.eval_program()});
   return files;
-}
-
-std::string EngineOf(const v1::JobSpec& spec, std::string_view device) {
-  if (spec.resources().has_engine()) return spec.resources().engine();
-  if (IsUserModel(spec)) return "torch";
-  return IsAccelerator(device) || spec.train().precision() == "bf16" ? "torch" : "fused";
 }
 
 bool IsOver(v1::JobState state) {

@@ -24,17 +24,13 @@ Supervision SupervisionOf(const v1::JobPlan& plan, bool training);
 // Of a training job.
 StepPlan StepsOf(const v1::JobPlan& plan);
 
-inline bool IsUserModel(const v1::JobSpec& spec) { return spec.model().type() == "torch"; }
-
+// One of the files of a user's model: its name in a results folder, and its blob's digest.
 struct ProgramFile {
   const char* name;
   std::string digest;
 };
 
 std::vector<ProgramFile> ProgramsOf(const v1::ModelSpec& model);
-
-// "fused" or "torch", once the device is settled.
-std::string EngineOf(const v1::JobSpec& spec, std::string_view device);
 
 bool IsOver(v1::JobState state);
 
@@ -47,7 +43,7 @@ bool SameSeat(const v1::Seat& a, const v1::Seat& b);
 std::string NameOf(const google::protobuf::EnumValueDescriptor* value);
 
 template <typename Enum>
-  requires std::is_enum_v<Enum>
+  requires google::protobuf::is_proto_enum<Enum>::value
 std::string NameOf(Enum value) {
   return NameOf(google::protobuf::GetEnumDescriptor<Enum>()->FindValueByNumber(value));
 }

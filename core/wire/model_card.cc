@@ -2,14 +2,14 @@
 
 #include <array>
 
-#include "core/wire/json.h"
 #include "core/base/wording.h"
+#include "core/wire/json.h"
 #include "nlohmann/json.hpp"
 
 namespace muster {
 namespace {
 
-constexpr int kFormatVersion = 2;  // 2 adds keys, whose absence means what it did in 1.
+constexpr int kCardVersion = 2;  // 2 adds keys, whose absence means what it did in 1.
 // The parts of a schema that keep their names.
 constexpr std::array kSchemaKeys = {"series", "sparse_embeddings", "named_io"};
 
@@ -17,7 +17,7 @@ constexpr std::array kSchemaKeys = {"series", "sparse_embeddings", "named_io"};
 
 std::string ModelCard(const std::string& job_id, const v1::TrainedModel& model) {
   Json schema = ToJson(model.schema());
-  Json card = {{"format_version", kFormatVersion},  {"job_id", job_id},
+  Json card = {{"format_version", kCardVersion},    {"job_id", job_id},
                {"weights_sha256", model.weights()}, {"spec", ToJson(model.spec())},
                {"columns", schema["features"]},     {"target", schema["target"]}};
   if (schema["target"].contains("categories")) {
@@ -37,8 +37,8 @@ absl::StatusOr<v1::TrainedModel> ParseModelCard(const std::string& text) {
       !card["target"].is_object()) {
     return Invalid("this is not the description of a Muster model");
   }
-  if (card["format_version"] > kFormatVersion) {
-    return Invalid(NewerFormat(Dump(card["format_version"]), kFormatVersion));
+  if (card["format_version"] > kCardVersion) {
+    return Invalid(NewerFormat(Dump(card["format_version"]), kCardVersion));
   }
   Json json = Json::object();
   json["schema"]["features"] = card["columns"];

@@ -6,11 +6,6 @@
 
 namespace muster {
 
-bool IsForecast(const v1::JobSpec& spec) {
-  return spec.data().has_series() || spec.data().task() == "forecast" ||
-         spec.model().type() == "rnn" || spec.model().type() == "deepar";
-}
-
 std::string ZonedColumn(const v1::DataSpec& data) {
   if (data.test().has_after()) return data.test().by();
   return data.validation().has_after() ? data.validation().by() : "";

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/series/window_spec.h"
 #include "core/base/status.h"
+#include "core/series/window_spec.h"
 #include "muster/v1/data.pb.h"
 #include "muster/v1/spec.pb.h"
 
@@ -20,9 +20,6 @@ inline constexpr std::string_view kOffsetColumn = "@offset";
 
 // What data.series.time and data.series.time_unit are set to for there to be none.
 inline constexpr std::string_view kNone = "none";
-
-// Whether a job's data is series, as it is for any forecasting model.
-bool IsForecast(const v1::JobSpec& spec);
 
 inline bool HasTimeColumn(const v1::SeriesSpec& series) {
   return !series.time_columns().empty() || (series.has_time() && series.time() != kNone);

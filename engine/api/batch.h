@@ -1,18 +1,13 @@
 #pragma once
 
 #include <algorithm>
-#include <bitset>
 #include <cstdint>
-#include <functional>
-#include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
-#include "core/order/shards.h"
 #include "core/base/status.h"
 
 namespace muster {
@@ -99,39 +94,5 @@ class Batch {
 
   std::vector<Array> arrays_;
 };
-
-// Which samples will be asked for, from now on.
-struct ReadPosition {
-  Range share;                 // In each pass,
-  int64_t next = share.begin;  // but in the present one only from here.
-  int64_t pass = 0;            // These two matter only to a split that is read by shards.
-  std::bitset<Shards::kShards> shards;
-};
-
-// The samples of one split, as a worker holds them.
-class Samples {
- public:
-  virtual ~Samples() = default;
-
-  virtual int64_t size() const = 0;
-  // Whether any sample can be gathered at any time, and is always the same.
-  virtual bool held() const { return false; }
-
-  // Fills `batch` with the samples at `indexes`. Its ids come from the data, never from `indexes`,
-  // so that the ledger records what was really used.
-  virtual absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) = 0;
-
-  // Called before the first Gather, and again whenever the group may have changed.
-  virtual void Seek(const ReadPosition& /*place*/) {}
-  // Called before a training pass's first Gather.
-  virtual void BeginPass(int64_t /*pass*/) {}
-  // The seconds for which Gather has waited for data.
-  virtual double waited() const { return 0; }
-
-  // If it is set, Inference calls it for each batch that it has put through a model.
-  std::function<void(int64_t rows, std::optional<double> loss, double seconds)> on_batch;
-};
-
-using SamplesDecorator = std::function<std::unique_ptr<Samples>(std::unique_ptr<Samples>)>;
 
 }  // namespace muster

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,70 +10,13 @@
 
 #include "engine/api/batch.h"
 #include "engine/api/collective.h"
-#include "engine/models/mlp/mlp_config.h"
+#include "engine/api/engine_settings.h"
+#include "engine/api/layers.h"
+#include "engine/api/samples.h"
 #include "engine/api/step_queue.h"
+#include "engine/api/tensors.h"
 
 namespace muster {
-
-enum class Optimizer : uint8_t { kSgd, kAdam, kAdamW };
-
-// Each optimizer computes what its namesake in torch.optim does.
-struct OptimizerConfig {
-  static constexpr double kBeta1 = 0.9;
-  static constexpr double kBeta2 = 0.999;
-  static constexpr double kEpsilon = 1e-8;
-
-  Optimizer type = Optimizer::kAdam;
-  double momentum = 0;
-  double weight_decay = 0;
-  std::optional<double> clip_norm;
-  // A row of a built-in model's embeddings, and its moments, change only in steps that give it a
-  // gradient, as with torch.optim.SparseAdam.
-  bool sparse_embeddings = false;
-
-  // What turns summed gradients, whose 2-norm is `norm`, into their clipped mean.
-  double GradientScale(double norm, double total_weight) const {
-    if (!clip_norm) return 1 / total_weight;
-    return std::min(1.0, *clip_norm / (norm / total_weight + 1e-6)) / total_weight;
-  }
-};
-
-class Device;
-
-// Tells the user of something that does not stop the job.
-using Notify = std::function<void(const std::string&)>;
-
-// EngineConfigOf, without its model.
-struct EngineSettings {
-  OptimizerConfig optimizer;
-  uint64_t seed = 0;
-  int threads = 1;
-  std::shared_ptr<Device> device;
-  bool bf16 = false;
-  Notify notify;
-  int64_t micro_batch = INT32_MAX;
-};
-
-template <typename Model>
-struct EngineConfigOf {
-  Model model;
-  OptimizerConfig optimizer;
-  uint64_t seed = 0;
-  int threads = 1;  // At most; an engine uses fewer where they would not pay.
-
-  // These three are for the engines on LibTorch.
-  std::shared_ptr<Device> device;  // Null for the host.
-  bool bf16 = false;               // For the layers in training. All else stays float32.
-  Notify notify = [](const std::string& /*notice*/) {};
-
-  int64_t micro_batch = INT32_MAX;  // The most samples that either engine takes at a time.
-
-  EngineSettings Settings() const {
-    return {optimizer, seed, threads, device, bf16, notify, micro_batch};
-  }
-};
-
-using EngineConfig = EngineConfigOf<MlpConfig>;
 
 // The sets of per-parameter tensors that make up an engine's state. SGD's momentum is the first
 // moment, which also has whatever else an engine must remember.
@@ -93,6 +34,9 @@ struct FixedGradients {
   std::span<int64_t> values;
   double unit = 1;
 };
+
+// The usual number of samples that are scored or predicted at a time.
+inline constexpr int64_t kInferenceRows = 1024;
 
 // Computes with one replica of a model. A step is Accumulate, Reduce and Apply. One thread at a
 // time.

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <span>
 
-#include "core/order/ledger.h"
 #include "core/base/status.h"
+#include "core/order/ledger.h"
 #include "engine/api/collective.h"
 
 namespace muster {

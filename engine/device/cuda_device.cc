@@ -17,9 +17,9 @@
 #include "absl/strings/escaping.h"
 #include "c10/cuda/CUDAGuard.h"
 #include "core/base/status.h"
-#include "torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp"
-#include "engine/device/device_collective.h"
 #include "engine/api/torch_guard.h"
+#include "engine/device/device_collective.h"
+#include "torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp"
 
 namespace muster {
 namespace {

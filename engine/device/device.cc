@@ -3,8 +3,8 @@
 #include "ATen/Context.h"
 #include "ATen/ops/empty.h"
 #include "core/base/status.h"
-#include "engine/device/cuda_device.h"
 #include "engine/api/torch_guard.h"
+#include "engine/device/cuda_device.h"
 
 namespace muster {
 

@@ -48,7 +48,8 @@ absl::Status Await(c10d::Work& work, const std::stop_token& stop) {
 
 class DeviceCollective : public Collective {
  public:
-  DeviceCollective(std::unique_ptr<Collective> host, C10dBackend backend, const GlooOptions& options)
+  DeviceCollective(std::unique_ptr<Collective> host, C10dBackend backend,
+                   const GlooOptions& options)
       : host_(std::move(host)),
         backend_(std::move(backend)),
         stop_(options.stop),

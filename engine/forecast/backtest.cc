@@ -138,25 +138,28 @@ class Previews {
 
 }  // namespace
 
-WindowLoss::WindowLoss(RecurrentConfig model, const WindowShape& shape)
-    : model_(std::move(model)), inference_((1 << 15) / shape.steps) {}
+WindowLoss::WindowLoss(Head head, const WindowShape& shape)
+    : head_(head), inference_((1 << 15) / shape.steps) {}
 
 absl::StatusOr<Scores> WindowLoss::Score(Engine& engine, Samples& samples, Collective& group,
                                          const std::stop_token& stop) {
   std::array<double, Ledger::kLimbs + 2> sums{};
   double& loss = sums[Ledger::kLimbs];
   double& points = sums.back();
-  const int width = model_.outputs();
+  const int width = OutputsOf(head_);
   const auto add = [&](const Batch& batch, std::span<const float> outputs) {
-    MUSTER_ASSIGN_OR_RETURN(const WindowInputs inputs, WindowInputs::Of(model_, batch));
+    const int steps = batch.WidthOf(kTargetArray);
+    MUSTER_ASSIGN_OR_RETURN(const float* targets, batch.Find<float>(kTargetArray, steps));
+    MUSTER_ASSIGN_OR_RETURN(const float* observed, batch.Find<float>(kObservedArray, steps));
+    MUSTER_ASSIGN_OR_RETURN(const float* frames,
+                            batch.Find<float>(kFrameArray, HeadFrame::kFloats));
     const double loss_before = loss;
     const double points_before = points;
-    for (int64_t at = 0; at < batch.rows() * inputs.steps; ++at) {
-      if (inputs.observed[at] == 0) continue;
+    for (int64_t at = 0; at < batch.rows() * steps; ++at) {
+      if (observed[at] == 0) continue;
       HeadOutputs own{};
       std::copy_n(&outputs[at * width], width, own.begin());
-      loss += DifferentiateHead(model_.head, inputs.targets[at],
-                                inputs.FrameOf(at / inputs.steps).level, own);
+      loss += DifferentiateHead(head_, targets[at], HeadFrame::At(frames, at / steps).level, own);
       ++points;
     }
     inference_.NoteLoss((loss - loss_before) / (points - points_before));

@@ -2,21 +2,22 @@
 
 #include <stop_token>
 
-#include "engine/train/scoring.h"
+#include "engine/api/scores.h"
 #include "engine/forecast/forecasts.h"
+#include "engine/train/inference.h"
 
 namespace muster {
 
 // Scores held-out windows by their loss alone, which takes no sampling.
 class WindowLoss : public Validator {
  public:
-  WindowLoss(RecurrentConfig model, const WindowShape& shape);
+  WindowLoss(Head head, const WindowShape& shape);
 
   absl::StatusOr<Scores> Score(Engine& engine, Samples& samples, Collective& group,
                                const std::stop_token& stop) override;
 
  private:
-  RecurrentConfig model_;
+  Head head_;
   Inference inference_;
 };
 

@@ -3,27 +3,35 @@
 #include <memory>
 #include <vector>
 
-#include "engine/api/engine.h"
-#include "engine/fused/kernels/kernels.h"
-#include "engine/models/recurrent/recurrent_config.h"
+#include "core/series/window_spec.h"
+#include "engine/api/model.h"
 
 namespace muster {
 
-// An engine for a RecurrentConfig. Predict gives each window's outputs step by step, with every step
-// fed the true points before it.
+// The Engine of a forecasting model. Predict gives each window's outputs step by step, with every
+// step fed the true points before it.
 class Forecaster : public Engine {
  public:
-  // Unrolls each window up to its last `horizon` steps, and then draws those along each path.
-  // `paths` gets them by window, then step, then path. A window's draws depend on its key, never on
-  // the rest of the batch.
+  // Draws the last `horizon` steps of each window along each path. `paths` gets them by window,
+  // then step, then path. A window's draws depend on its key, never on the rest of the batch.
   virtual absl::Status Sample(const Batch& batch, std::vector<float>& paths) = 0;
 };
 
-using ForecasterConfig = EngineConfigOf<RecurrentConfig>;
+// A model whose samples are windows of series, as WindowSamples cuts them.
+class ForecastModel : public Model {
+ public:
+  virtual const WindowSpec& windows() const = 0;
 
-// As MakeFusedEngine and MakeTorchEngine.
-absl::StatusOr<std::unique_ptr<Forecaster>> MakeFusedForecaster(const ForecasterConfig& config,
-                                                                const Kernels& kernels);
-absl::StatusOr<std::unique_ptr<Forecaster>> MakeTorchForecaster(const ForecasterConfig& config);
+  // The number of paths that Forecaster::Sample draws for a window.
+  virtual int paths() const = 0;
+
+  // MakeEngine, with the engine's full type.
+  virtual absl::StatusOr<std::unique_ptr<Forecaster>> MakeForecaster(
+      const EngineSettings& settings) = 0;
+
+  absl::StatusOr<std::unique_ptr<Engine>> MakeEngine(const EngineSettings& settings) final {
+    return MakeForecaster(settings);
+  }
+};
 
 }  // namespace muster

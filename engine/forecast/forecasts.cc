@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "core/base/wording.h"
-#include "hwy/contrib/sort/vqsort.h"
 #include "engine/train/inference.h"
+#include "hwy/contrib/sort/vqsort.h"
 
 namespace muster {
 

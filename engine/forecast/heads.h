@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "core/order/step_plan.h"
+#include "engine/forecast/window_batch.h"
 #include "engine/fused/kernels/kernels.h"
-#include "engine/models/recurrent/recurrent_config.h"
 
 // What a step's outputs say of its target. docs/forecasting.md gives each head's parameters.
 namespace muster {

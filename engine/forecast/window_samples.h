@@ -3,11 +3,13 @@
 #include <cmath>
 #include <vector>
 
+#include "engine/api/samples.h"
+#include "engine/forecast/window_batch.h"
 #include "engine/forecast/windows.h"
 
 namespace muster {
 
-// A split's windows as batches for a RecurrentConfig. It borrows `windows`.
+// A split's windows as batches, with the arrays of window_batch.h. It borrows `windows`.
 class WindowSamples : public Samples {
  public:
   // Held-out windows have a forecast's shape, and their lead is masked.

@@ -97,14 +97,4 @@ Window Windows::At(uint64_t id) const {
   return window;
 }
 
-RecurrentConfig RecurrentConfigFor(const WindowSpec& spec) {
-  const InputShape shape = spec.schema.Shape();
-  return {.inputs = spec.Inputs(),
-          .embedded_columns = shape.embedded_columns,
-          .embedded_slots = shape.embedded_slots,
-          .training_steps = spec.training_steps,
-          .lags = spec.lags,
-          .horizon = spec.horizon};
-}
-
 }  // namespace muster

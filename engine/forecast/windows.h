@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "core/series/window_spec.h"
-#include "engine/models/recurrent/recurrent_config.h"
 
 namespace muster {
 
@@ -69,8 +68,5 @@ class Windows {
   WindowSpec spec_;
   SeriesPoints points_;
 };
-
-// What a RecurrentConfig must have to take these windows. The caller adds its layers and head.
-RecurrentConfig RecurrentConfigFor(const WindowSpec& spec);
 
 }  // namespace muster

@@ -7,9 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "core/data/schema.h"
 #include "core/order/step_plan.h"
-#include "engine/fused/embedding_rows.h"
 #include "engine/api/engine.h"
+#include "engine/fused/embedding_rows.h"
 #include "engine/fused/float_buffer.h"
 #include "engine/fused/flush_denormals.h"
 #include "engine/fused/kernels/kernels.h"
@@ -24,14 +25,14 @@ class FusedReplica : public Interface {
  public:
   using Inputs = Network::Inputs;
 
-  FusedReplica(const EngineConfigOf<typename Network::Model>& config, const Kernels& kernels)
-      : optimizer_(config.optimizer),
-        seed_(config.seed),
-        micro_batch_(config.micro_batch),
+  FusedReplica(const Network::Config& model, const EngineSettings& settings, const Kernels& kernels)
+      : optimizer_(settings.optimizer),
+        seed_(settings.seed),
+        micro_batch_(settings.micro_batch),
         kernels_(kernels),
-        network_(config.model, kernels),
+        network_(model, kernels),
         state_(network_.flat_size() * int64_t{kSlots}),
-        threads_(config.threads),
+        threads_(settings.threads),
         dense_(optimizer_.sparse_embeddings ? network_.embeddings() : network_.flat_size()),
         sparse_((network_.flat_size() - dense_) / kEmbeddingSize, kernels) {}
 
@@ -39,10 +40,12 @@ class FusedReplica : public Interface {
     MUSTER_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Of(network_.model(), batch));
     const uint64_t dropout_key = DropoutMask::PassKey(seed_, pass);
     team_ = TeamFor(inputs, batch.rows());
-    ForChunks(inputs, batch.rows(), team_, [&](ThreadState& thread, const Inputs& chunk, Range rows) {
-      thread.loss += network_.Accumulate(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()),
+    ForChunks(inputs, batch.rows(), team_,
+              [&](ThreadState& thread, const Inputs& chunk, Range rows) {
+                thread.loss +=
+                    network_.Accumulate(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()),
                                         dropout_key, thread.scratch, thread.gradients);
-    });
+              });
     if (dense_ < network_.flat_size()) sparse_.Add(network_.SlotsOf(inputs), batch.rows());
     if (team_ > 1) {
       for (int s = 1; s < team_; ++s) {
@@ -126,7 +129,8 @@ class FusedReplica : public Interface {
       });
     }
     float largest = 0;
-    for (ThreadState& thread : threads_) largest = std::max(largest, std::exchange(thread.largest, 0));
+    for (ThreadState& thread : threads_)
+      largest = std::max(largest, std::exchange(thread.largest, 0));
     return largest;
   }
 
@@ -145,10 +149,11 @@ class FusedReplica : public Interface {
     const int width = inputs.OutputsOf(network_.model());
     outputs.resize(batch.rows() * width);
     const int team = TeamFor(inputs, batch.rows());
-    ForChunks(inputs, batch.rows(), team, [&](ThreadState& thread, const Inputs& chunk, Range rows) {
-      network_.Predict(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()), thread.scratch,
-                       &outputs[rows.begin * width]);
-    });
+    ForChunks(inputs, batch.rows(), team,
+              [&](ThreadState& thread, const Inputs& chunk, Range rows) {
+                network_.Predict(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()),
+                                 thread.scratch, &outputs[rows.begin * width]);
+              });
     return absl::OkStatus();
   }
 
@@ -242,14 +247,15 @@ class FusedReplica : public Interface {
 
 // Makes a FusedReplica that has its first weights.
 template <typename Replica, typename Config>
-absl::StatusOr<std::unique_ptr<Replica>> MakeFused(const Config& config, const Kernels& kernels) {
-  if (config.device != nullptr || config.bf16) {
+absl::StatusOr<std::unique_ptr<Replica>> MakeFused(const Config& model,
+                                                   const EngineSettings& settings,
+                                                   const Kernels& kernels) {
+  if (settings.device != nullptr || settings.precision != Precision::kFloat32) {
     return Invalid("the fused engine runs on the CPU, in float32");
   }
   try {
-    auto engine = std::make_unique<Replica>(config, kernels);
-    MUSTER_RETURN_IF_ERROR(
-        engine->Import(Slot::kWeights, InitialWeights(config.model, config.seed)));
+    auto engine = std::make_unique<Replica>(model, settings, kernels);
+    MUSTER_RETURN_IF_ERROR(engine->Import(Slot::kWeights, InitialWeights(model, settings.seed)));
     return engine;
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("the model does not fit in memory");

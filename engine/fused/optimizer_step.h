@@ -5,7 +5,7 @@
 namespace muster {
 
 // Kernels::optimize on up to `threads` threads, whose number does not change the result.
-void StepOptimizerInParallel(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
-                    const Stretch& stretch, int threads);
+void StepOptimizerInParallel(const OptimizerConfig& optimizer, const Update& update,
+                             float gradient_scale, const Stretch& stretch, int threads);
 
 }  // namespace muster

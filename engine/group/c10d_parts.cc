@@ -79,7 +79,7 @@ void BegunSums::Commit() {
 }
 
 absl::StatusOr<C10dBackend> ConnectBackend(const GlooOptions& options, const std::string& prefix,
-                                       MakeBackend make) {
+                                           MakeBackend make) {
   struct Connection {
     Signal made;
     absl::StatusOr<C10dBackend> backend;

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "torch/csrc/distributed/c10d/C10dBackend.hpp"
-#include "torch/csrc/distributed/c10d/Store.hpp"
 #include "engine/group/gloo_collective.h"
+#include "torch/csrc/distributed/c10d/Backend.hpp"
+#include "torch/csrc/distributed/c10d/Store.hpp"
 
 // What the collectives over c10d's backends share.
 namespace muster {
@@ -69,7 +69,7 @@ class BegunSums {
 // Calls `make` on a thread of its own, because connecting cannot be aborted. `prefix` keeps the
 // backend's keys in the rendezvous apart from another's.
 absl::StatusOr<C10dBackend> ConnectBackend(const GlooOptions& options, const std::string& prefix,
-                                       MakeBackend make);
+                                           MakeBackend make);
 
 MakeBackend GlooBackend(const GlooOptions& options);
 

@@ -8,9 +8,9 @@
 
 #include "ATen/ops/empty.h"
 #include "core/base/status.h"
-#include "torch/csrc/distributed/c10d/ProcessGroupGloo.hpp"
-#include "engine/group/c10d_parts.h"
 #include "engine/api/torch_guard.h"
+#include "engine/group/c10d_parts.h"
+#include "torch/csrc/distributed/c10d/ProcessGroupGloo.hpp"
 
 namespace muster {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "core/data/features.h"
-#include "engine/api/batch.h"
+#include "engine/api/samples.h"
 
 namespace muster {
 

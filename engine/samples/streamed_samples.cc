@@ -4,8 +4,8 @@
 #include <deque>
 #include <utility>
 
-#include "core/order/shards.h"
 #include "core/base/read_ahead.h"
+#include "core/order/shards.h"
 
 namespace muster {
 namespace {

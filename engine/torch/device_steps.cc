@@ -10,9 +10,9 @@
 #include "ATen/ops/arange.h"
 #include "ATen/ops/empty.h"
 #include "ATen/ops/zeros.h"
-#include "engine/device/device.h"
 #include "engine/api/time_account.h"
 #include "engine/api/torch_guard.h"
+#include "engine/device/device.h"
 
 namespace muster {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "ATen/ops/tensor.h"
 #include "core/data/schema.h"
-#include "torch/csrc/jit/api/module.h"
 #include "engine/api/tensors.h"
 #include "engine/api/torch_guard.h"
+#include "torch/csrc/jit/api/module.h"
 
 namespace muster {
 

@@ -10,8 +10,8 @@
 #include "c10/core/GradMode.h"
 #include "core/data/schema.h"
 #include "engine/api/dropout.h"
-#include "engine/fused/flush_denormals.h"
 #include "engine/api/time_account.h"
+#include "engine/fused/flush_denormals.h"
 
 namespace muster {
 namespace {
@@ -81,8 +81,9 @@ at::Tensor TorchModel::Backward(const TorchBatch& batch) const {
   at::Tensor total;
   for (int64_t row = 0; row < batch.rows(); row += training_rows_) {
     TimeAccount::Spend(Activity::kForward);
-    const at::Tensor loss = LossOf(batch.Part({row, std::min(batch.rows(), row + training_rows_)}),
-                                   settings_.bf16 ? at::kBFloat16 : at::kFloat);
+    const at::Tensor loss =
+        LossOf(batch.Part({row, std::min(batch.rows(), row + training_rows_)}),
+               settings_.precision == Precision::kBf16 ? at::kBFloat16 : at::kFloat);
     TimeAccount::Spend(Activity::kBackward);
     loss.backward();
     total = total.defined() ? total.add(loss.detach()) : loss.detach();

@@ -6,21 +6,20 @@
 
 #include "ATen/ops/empty.h"
 #include "ATen/ops/scalar_tensor.h"
-#include "engine/torch/device_steps.h"
 #include "engine/api/torch_guard.h"
+#include "engine/torch/device_steps.h"
 #include "engine/torch/torch_model.h"
 
 namespace muster {
 
 // A TorchModel as an Engine. A subclass adds its model's passes. `Interface` is Engine or derives
 // from it.
-template <typename Model, typename Interface = Engine>
+template <typename Config, typename Interface = Engine>
 // NOLINTNEXTLINE(misc-multiple-inheritance): the first has only defaults.
 class TorchReplica : public Interface, protected TorchModel {
  public:
-  TorchReplica(const EngineConfigOf<Model>& config, int layers)
-      : TorchModel(ZeroTensors(config.model), config.Settings(), config.model.dropout, layers),
-        model_(config.model) {}
+  TorchReplica(const Config& model, const EngineSettings& settings, int layers)
+      : TorchModel(ZeroTensors(model), settings, model.dropout, layers), model_(model) {}
 
   std::unique_ptr<StepQueue> MakeSteps(Samples& samples, int64_t draws) override {
     return settings().device == nullptr ? nullptr : MakeDeviceSteps(*this, samples, draws);
@@ -97,7 +96,7 @@ class TorchReplica : public Interface, protected TorchModel {
   }
 
  protected:
-  const Model& model() const { return model_; }
+  const Config& model() const { return model_; }
 
  private:
   // Calls `visit` with each of `tensors` and its part of the slot, both flat.
@@ -111,16 +110,16 @@ class TorchReplica : public Interface, protected TorchModel {
     }
   }
 
-  Model model_;
+  Config model_;
 };
 
 // Makes a TorchReplica that has its first weights.
 template <typename Replica, typename Config>
-absl::StatusOr<std::unique_ptr<Replica>> MakeTorch(const Config& config) {
+absl::StatusOr<std::unique_ptr<Replica>> MakeTorch(const Config& model,
+                                                   const EngineSettings& settings) {
   return GuardTorch([&]() -> absl::StatusOr<std::unique_ptr<Replica>> {
-    auto engine = std::make_unique<Replica>(config);
-    MUSTER_RETURN_IF_ERROR(
-        engine->Import(Slot::kWeights, InitialWeights(config.model, config.seed)));
+    auto engine = std::make_unique<Replica>(model, settings);
+    MUSTER_RETURN_IF_ERROR(engine->Import(Slot::kWeights, InitialWeights(model, settings.seed)));
     return engine;
   });
 }

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/order/ledger.h"
-#include "engine/train/schedule.h"
 #include "engine/api/tensors.h"
+#include "engine/train/schedule.h"
 
 namespace muster {
 

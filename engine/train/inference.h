@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/stopwatch.h"
 #include "core/order/ledger.h"
 #include "core/order/step_plan.h"
-#include "core/base/stopwatch.h"
 #include "engine/api/engine.h"
 
 namespace muster {
@@ -23,9 +23,7 @@ inline Range ShareOf(int64_t samples, const Collective& group) {
 // Applies a model to samples in their order. It keeps its buffers between calls.
 class Inference {
  public:
-  static constexpr int64_t kBatchRows = 1024;
-
-  explicit Inference(int64_t batch_rows = kBatchRows)
+  explicit Inference(int64_t batch_rows = kInferenceRows)
       : batch_rows_(std::max<int64_t>(1, batch_rows)) {}
 
   // Calls `visit(batch)` on each stretch of `share`, and returns the ledger of them all.

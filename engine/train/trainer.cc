@@ -4,11 +4,11 @@
 #include <cmath>
 #include <utility>
 
-#include "core/order/shards.h"
-#include "core/order/sample_order.h"
 #include "core/data/schema.h"
-#include "engine/train/host_steps.h"
+#include "core/order/sample_order.h"
+#include "core/order/shards.h"
 #include "engine/api/time_account.h"
+#include "engine/train/host_steps.h"
 
 namespace muster {
 namespace {
@@ -49,8 +49,8 @@ absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token&
   if (done()) return Conclude(group, stop);
 
   ReadPosition place{.share = {0, plan.samples()},
-              .next = plan.BatchOf(progress_.step).begin,
-              .pass = plan.PassOf(progress_.step)};
+                     .next = plan.BatchOf(progress_.step).begin,
+                     .pass = plan.PassOf(progress_.step)};
   for (int shard = 0; shard < Shards::kShards; ++shard) place.shards[shard] = Owns(shard, group);
   parts_.train.Seek(place);
   if (!clock_) clock_.emplace();
@@ -103,7 +103,8 @@ absl::Status Trainer::PushStep(const Collective& group) {
       positions_.push_back(position);
     }
   }
-  const SampleOrder order(plan.samples(), config_.shuffle && !config_.by_shards, config_.seed, pass);
+  const SampleOrder order(plan.samples(), config_.shuffle && !config_.by_shards, config_.seed,
+                          pass);
   indexes_.resize(positions_.size());
   for (size_t i = 0; i < positions_.size(); ++i) indexes_[i] = order[positions_[i]];
   return steps_->Push({positions_, indexes_, pass, RateOf(pushed_), progress_.exponent});

@@ -5,8 +5,8 @@
 #include <optional>
 #include <stop_token>
 
-#include "core/order/step_plan.h"
 #include "core/base/stopwatch.h"
+#include "core/order/step_plan.h"
 #include "engine/train/fit_progress.h"
 #include "engine/train/scoring.h"
 
@@ -111,7 +111,8 @@ class Trainer {
   absl::Status EndEpoch(Collective& group, const std::stop_token& stop);
   absl::StatusOr<Scores> Validate(Collective& group, const std::stop_token& stop);
   absl::StatusOr<FitResult> Conclude(Collective& group, const std::stop_token& stop);
-  // Whether this member computes a shard, or with `reproducible`, the positions that would be in it.
+  // Whether this member computes a shard, or with `reproducible`, the positions that would be in
+  // it.
   bool Owns(int shard, const Collective& group) const;
   // Adds the time since the last call to the epoch and to the fit, and returns it.
   double BookTime();

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "report/curve.h"
 #include "client/results/log_file.h"
 #include "gmock/gmock.h"
+#include "report/curve.h"
 
 namespace muster {
 namespace {

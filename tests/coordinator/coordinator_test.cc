@@ -4,9 +4,9 @@
 
 #include <numeric>
 
+#include "core/base/logging.h"
 #include "core/order/sample_order.h"
 #include "core/wire/dataset.h"
-#include "core/base/logging.h"
 #include "core/wire/messages.h"
 #include "tests/expect.h"
 
@@ -65,22 +65,22 @@ class CoordinatorTest : public testing::Test {
     spec().mutable_resources()->mutable_workers()->set_min(workers);
     spec().mutable_resources()->mutable_workers()->set_max(workers);
     spec().mutable_resources()->mutable_workers()->set_floor(1);
-    return Must(coordinator_->SubmitJob(request_, NeverGone)).job().job_id();
+    return Must(coordinator_->client_calls().SubmitJob(request_, NeverGone)).job().job_id();
   }
 
   uint64_t AddWorker() {
     v1::RegisterRequest request;
     request.set_host("box");
     request.set_threads(1);
-    return Must(coordinator_->Register(request)).token();
+    return Must(coordinator_->worker_calls().Register(request)).token();
   }
 
   // From a worker that holds no job. It returns at once only if there is one for it.
   absl::StatusOr<v1::HeartbeatResponse> Heartbeat(uint64_t token,
-                                                  const Coordinator::Gone& gone = NeverGone) {
+                                                  const CallerGone& gone = NeverGone) {
     v1::HeartbeatRequest request;
     request.set_token(token);
-    return coordinator_->Heartbeat(request, gone);
+    return coordinator_->worker_calls().Heartbeat(request, gone);
   }
 
   v1::Seat SeatOf(uint64_t token) { return Must(Heartbeat(token)).assignment().seat(); }
@@ -89,7 +89,7 @@ class CoordinatorTest : public testing::Test {
   int64_t BeginAttempt(uint64_t token) {
     v1::BeginAttemptRequest request;
     *request.mutable_seat() = SeatOf(token);
-    return Must(coordinator_->BeginAttempt(request)).checkpoint().step();
+    return Must(coordinator_->worker_calls().BeginAttempt(request)).checkpoint().step();
   }
 
   // Has a worker say that it has waited for the others for a minute.
@@ -98,7 +98,7 @@ class CoordinatorTest : public testing::Test {
     request.set_token(token);
     *request.mutable_seat() = SeatOf(token);
     request.set_stalled_seconds(60);
-    Must(coordinator_->Heartbeat(request, NeverGone));
+    Must(coordinator_->worker_calls().Heartbeat(request, NeverGone));
   }
 
   void Kill(uint64_t token) {
@@ -120,14 +120,14 @@ class CoordinatorTest : public testing::Test {
       result.mutable_finished()->set_epochs(last.stats().epoch());
       *result.mutable_final_pass() = last.final_pass();
     }
-    Must(coordinator_->Report(report));
+    Must(coordinator_->worker_calls().Report(report));
     return report;
   }
 
   absl::StatusOr<v1::GetJobResponse> Find(const std::string& id) {
     v1::GetJobRequest request;
     request.set_job_id(id);
-    return coordinator_->GetJob(request);
+    return coordinator_->client_calls().GetJob(request);
   }
 
   // "running", or "failed: the reason".
@@ -140,12 +140,14 @@ class CoordinatorTest : public testing::Test {
     v1::ReadEventsRequest request;
     request.set_job_id(id);
     std::vector<v1::EpochStats> epochs;
-    Must(coordinator_->ReadEvents(request, NeverGone, [&](const v1::ReadEventsResponse& news) {
-      for (const v1::Event& event : news.events()) {
-        if (event.has_epoch()) epochs.push_back(event.epoch());
-      }
-      return true;
-    }));
+    Must(coordinator_->client_calls().ReadEvents(request, NeverGone,
+                                                 [&](const v1::ReadEventsResponse& news) {
+                                                   for (const v1::Event& event : news.events()) {
+                                                     if (event.has_epoch())
+                                                       epochs.push_back(event.epoch());
+                                                   }
+                                                   return true;
+                                                 }));
     return epochs;
   }
 
@@ -163,14 +165,15 @@ class CoordinatorTest : public testing::Test {
 
 TEST_F(CoordinatorTest, ARetriedSubmitMakesOneJob) {
   const std::string id = Submit();
-  EXPECT_EQ(Must(coordinator_->SubmitJob(request_, NeverGone)).job().job_id(), id);
-  EXPECT_EQ(Must(coordinator_->ListJobs()).jobs_size(), 1);
+  EXPECT_EQ(Must(coordinator_->client_calls().SubmitJob(request_, NeverGone)).job().job_id(), id);
+  EXPECT_EQ(Must(coordinator_->client_calls().ListJobs()).jobs_size(), 1);
 }
 
 TEST_F(CoordinatorTest, AClientThatLeavesWhileItsJobIsPreparedMakesNone) {
   request_.set_request_id("1");
-  EXPECT_TRUE(absl::IsCancelled(coordinator_->SubmitJob(request_, [] { return true; }).status()));
-  EXPECT_EQ(Must(coordinator_->ListJobs()).jobs_size(), 0);
+  EXPECT_TRUE(absl::IsCancelled(
+      coordinator_->client_calls().SubmitJob(request_, [] { return true; }).status()));
+  EXPECT_EQ(Must(coordinator_->client_calls().ListJobs()).jobs_size(), 0);
 }
 
 TEST_F(CoordinatorTest, PublishesEachEpochOnceAndEndsWhenEveryMemberHas) {
@@ -254,7 +257,7 @@ TEST_F(CoordinatorTest, DropsASilentWorkerAndRefusesWhatItAndItsGenerationSendLa
   const std::string id = Submit(2);
   v1::ReportRequest late = Report(silent, {});
   v1::ReportRequest stale = Report(talker, {});
-  coordinator_->Tick(Coordinator::kWorkerTimeout);
+  coordinator_->Tick(ClusterPolicy::kWorkerTimeout);
   EXPECT_EQ(SeatOf(talker).generation(), 1);
   coordinator_->Tick(absl::Seconds(1));
   EXPECT_EQ(SeatOf(talker).generation(), 2);
@@ -262,8 +265,8 @@ TEST_F(CoordinatorTest, DropsASilentWorkerAndRefusesWhatItAndItsGenerationSendLa
 
   *late.add_epochs() = WholeEpoch(1, false);
   stale.mutable_result();
-  EXPECT_TRUE(absl::IsAborted(coordinator_->Report(late).status()));
-  EXPECT_TRUE(absl::IsAborted(coordinator_->Report(stale).status()));
+  EXPECT_TRUE(absl::IsAborted(coordinator_->worker_calls().Report(late).status()));
+  EXPECT_TRUE(absl::IsAborted(coordinator_->worker_calls().Report(stale).status()));
   EXPECT_TRUE(Epochs(id).empty());
   EXPECT_EQ(State(id), "running");
 }
@@ -292,7 +295,7 @@ TEST_F(CoordinatorTest, WithNoSurvivorEpochsAfterTheCheckpointAreTakenAgain) {
   report.mutable_checkpoint()->set_step(4);
   report.mutable_checkpoint()->set_epoch(1);
   report.mutable_checkpoint()->set_digest(Must(coordinator_->blobs().Put("state")));
-  Must(coordinator_->Report(report));
+  Must(coordinator_->worker_calls().Report(report));
   Kill(worker);
   EXPECT_EQ(State(id), "queued: it needs 1 worker, and the cluster has 0");
   worker = AddWorker();
@@ -310,9 +313,9 @@ TEST_F(CoordinatorTest, ANewCoordinatorKnowsTheSeatsAndRequestsOfTheLast) {
   const v1::Seat seat = Report(worker, {WholeEpoch(1, false)}).seat();
   coordinator_.reset();
   coordinator_ = Must(Coordinator::Open(folder_.path()));
-  coordinator_->Tick(Coordinator::kWorkerTimeout + absl::Seconds(1));
+  coordinator_->Tick(ClusterPolicy::kWorkerTimeout + absl::Seconds(1));
   EXPECT_EQ(SeatOf(worker).id(), seat.id());
-  EXPECT_EQ(Must(coordinator_->SubmitJob(request_, NeverGone)).job().job_id(), id);
+  EXPECT_EQ(Must(coordinator_->client_calls().SubmitJob(request_, NeverGone)).job().job_id(), id);
   Report(worker, {WholeEpoch(1, false), WholeEpoch(2, true)}, "weights");
   EXPECT_EQ(State(id), "succeeded");
   EXPECT_EQ(Epochs(id).size(), 2);
@@ -321,7 +324,7 @@ TEST_F(CoordinatorTest, ANewCoordinatorKnowsTheSeatsAndRequestsOfTheLast) {
 TEST_F(CoordinatorTest, AHeartbeatThatWasGivenUpBeforeItWasHeardDropsNobody) {
   const uint64_t worker = AddWorker();
   EXPECT_TRUE(absl::IsCancelled(Heartbeat(worker, [] { return true; }).status()));
-  EXPECT_EQ(coordinator_->ListWorkers().workers_size(), 1);
+  EXPECT_EQ(coordinator_->client_calls().ListWorkers().workers_size(), 1);
 }
 
 TEST_F(CoordinatorTest, AWorkerThatCannotLoadARunningJobDoesNotFailIt) {
@@ -335,7 +338,7 @@ TEST_F(CoordinatorTest, AWorkerThatCannotLoadARunningJobDoesNotFailIt) {
   for (const uint64_t worker : {newcomer, member}) {
     EXPECT_EQ(State(id), "running");
     *report.mutable_seat() = SeatOf(worker);
-    Must(coordinator_->Report(report));
+    Must(coordinator_->worker_calls().Report(report));
     EXPECT_FALSE(Must(Heartbeat(worker)).has_assignment());
   }
   EXPECT_EQ(State(id), "failed: on worker box-0, the job does not fit in memory");
@@ -369,7 +372,7 @@ TEST_F(CoordinatorTest, SeriesStayBoundedOverAThousandJobsAndAHundredWorkerResta
   }
   EXPECT_GT(early, JobMetrics::kEndedJobsKept);
   EXPECT_EQ(Series(), early);
-  EXPECT_EQ(coordinator_->ListWorkers().workers_size(), 1);
+  EXPECT_EQ(coordinator_->client_calls().ListWorkers().workers_size(), 1);
 }
 
 }  // namespace

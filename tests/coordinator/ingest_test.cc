@@ -6,8 +6,8 @@
 #include "arrow/json/from_string.h"
 #include "arrow/record_batch.h"
 #include "coordinator/storage/stored_dataset.h"
-#include "core/wire/digest.h"
 #include "core/base/files.h"
+#include "core/wire/digest.h"
 #include "tests/expect.h"
 
 namespace muster {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <random>
 
+#include "coordinator/series/infer_time_unit.h"
 #include "coordinator/series/series_set.h"
-#include "coordinator/series/time_units.h"
+#include "core/series/time_units.h"
 #include "gmock/gmock.h"
 
 namespace muster {

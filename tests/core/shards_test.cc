@@ -11,7 +11,7 @@ namespace muster {
 namespace {
 
 // The index in the split of the sample at each position of a pass.
-std::vector<int64_t> Pass(const std::vector<int64_t>& sizes, int64_t pass) {
+std::vector<int64_t> OrderOfPass(const std::vector<int64_t>& sizes, int64_t pass) {
   std::vector<int64_t> starts(sizes.size() + 1);
   std::partial_sum(sizes.begin(), sizes.end(), starts.begin() + 1);
   std::vector<int64_t> order(starts.back(), -1);
@@ -35,7 +35,7 @@ TEST(ShardsTest, APassHasEverySampleOnceWhateverTheRuns) {
   for (const int runs : {1, 2, 63, 64, 65, 700, 3000}) {
     std::vector<int64_t> sizes(runs);
     for (int64_t& size : sizes) size = random() % 4 == 0 ? 0 : static_cast<int64_t>(random() % 90);
-    std::vector<int64_t> order = Pass(sizes, runs);
+    std::vector<int64_t> order = OrderOfPass(sizes, runs);
     std::ranges::sort(order);
     std::vector<int64_t> all(order.size());
     std::iota(all.begin(), all.end(), 0);
@@ -45,8 +45,8 @@ TEST(ShardsTest, APassHasEverySampleOnceWhateverTheRuns) {
 
 TEST(ShardsTest, AShardKeepsItsSamplesButNotTheirOrderFromPassToPass) {
   const std::vector<int64_t> sizes(2000, 50);
-  const std::vector<int64_t> first = Pass(sizes, 0);
-  const std::vector<int64_t> second = Pass(sizes, 1);
+  const std::vector<int64_t> first = OrderOfPass(sizes, 0);
+  const std::vector<int64_t> second = OrderOfPass(sizes, 1);
   EXPECT_NE(first, second);
   const auto shard = [](const std::vector<int64_t>& order) {
     std::set<int64_t> samples;
@@ -58,7 +58,7 @@ TEST(ShardsTest, AShardKeepsItsSamplesButNotTheirOrderFromPassToPass) {
 }
 
 TEST(ShardsTest, MixesRowsThatAreSortedByLabel) {
-  const std::vector<int64_t> order = Pass(std::vector<int64_t>(2560, 100), 0);
+  const std::vector<int64_t> order = OrderOfPass(std::vector<int64_t>(2560, 100), 0);
   for (auto batch = order.begin(); batch != order.end(); batch += 256) {
     const auto first_tenth =
         std::count_if(batch, batch + 256, [](int64_t i) { return i < 25'600; });

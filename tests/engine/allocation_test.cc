@@ -39,7 +39,7 @@ namespace {
 // Counts the allocations in a pass of 40 steps, less the first, which sizes the buffers.
 class StepAllocations : public FitObserver {
  public:
-  static int64_t Of(const EngineConfig& config, bool fused) {
+  static int64_t Of(const TestMlp& config, bool fused) {
     std::mt19937 random(1);
     RowSamples samples(config.model.inputs, RandomRows(config.model, 39 * 300 + 7, random));
     const auto engine = MakeEngine(config, fused);
@@ -64,19 +64,20 @@ class StepAllocations : public FitObserver {
 };
 
 TEST(AllocationTest, AFusedStepAllocatesNothing) {
-  EngineConfig config{.model = {.inputs = {.numbers = 10,
-                                           .one_hot_columns = 2,
-                                           .one_hot_slots = 44,
-                                           .embedded_columns = 2,
-                                           .embedded_slots = 301},
-                                .hidden = {128, 128},
-                                .outputs = 7,
-                                .dropout = 0.1F,
-                                .loss = Loss::kCrossEntropy},
-                      .optimizer = {.clip_norm = 1}};
+  TestMlp config{.model = {.inputs = {.numbers = 10,
+                                      .one_hot_columns = 2,
+                                      .one_hot_slots = 44,
+                                      .embedded_columns = 2,
+                                      .embedded_slots = 301},
+                           .hidden = {128, 128},
+                           .outputs = 7,
+                           .dropout = 0.1F,
+                           .loss = Loss::kCrossEntropy},
+                 .settings = {.optimizer = {.clip_norm = 1}}};
   ASSERT_GT(StepAllocations::Of(config, /*fused=*/false), 0) << "the counter sees the reference's";
-  for (config.threads = 1; config.threads <= 2; ++config.threads) {
-    EXPECT_EQ(StepAllocations::Of(config, /*fused=*/true), 0) << config.threads << " threads";
+  for (config.settings.threads = 1; config.settings.threads <= 2; ++config.settings.threads) {
+    EXPECT_EQ(StepAllocations::Of(config, /*fused=*/true), 0)
+        << config.settings.threads << " threads";
   }
 }
 

@@ -4,8 +4,8 @@
 #include <random>
 #include <vector>
 
-#include "gmock/gmock.h"
 #include "engine/fused/float_buffer.h"
+#include "gmock/gmock.h"
 
 namespace muster {
 namespace {
@@ -39,12 +39,12 @@ void CheckShape(int64_t m, int64_t n, int64_t k, bool a_transposed, bool b_trans
   const std::vector<float> bias = Wholes(n, random);
   const FloatBuffer c(m * n);
   const LargeGemmArgs product{.m = m,
-                             .n = n,
-                             .k = k,
-                             .a = {a.data(), stride, a_transposed},
-                             .b = {b.data(), stride, b_transposed},
-                             .bias = a_transposed ? nullptr : bias.data(),
-                             .c = {c.data(), n}};
+                              .n = n,
+                              .k = k,
+                              .a = {a.data(), stride, a_transposed},
+                              .b = {b.data(), stride, b_transposed},
+                              .bias = a_transposed ? nullptr : bias.data(),
+                              .c = {c.data(), n}};
   const std::vector<float> expected = MultiplyPlainly(product);
   for (const Kernels& kernels : SupportedKernels()) {
     for (const int threads : {1, 3}) {

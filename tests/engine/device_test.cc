@@ -5,13 +5,10 @@
 
 #include <cstdlib>
 
+#include "engine/train/step_timer.h"
 #include "gmock/gmock.h"
 #include "tests/engine/fixtures.h"
 #include "tests/engine/groups.h"
-#include "engine/device/device_check.h"
-#include "engine/samples/synthetic_samples.h"
-#include "engine/forecast/forecaster.h"
-#include "engine/train/step_timer.h"
 
 namespace muster {
 namespace {
@@ -23,7 +20,7 @@ std::shared_ptr<Device> TestDevice() {
 
 TestJob OnDevice(TestJob job) {
   job.fused = false;
-  job.engine.device = TestDevice();
+  job.engine.settings.device = TestDevice();
   return job;
 }
 
@@ -54,7 +51,8 @@ INSTANTIATE_TEST_SUITE_P(HeldOrSent, DeviceStepsTest, testing::Bool());
 TEST_P(DeviceStepsTest, TrainsAsTheFusedEngineDoesWithEachOptimizer) {
   for (const Optimizer type : {Optimizer::kSgd, Optimizer::kAdam, Optimizer::kAdamW}) {
     TestJob job = Job(53);
-    job.engine.optimizer = {type, type == Optimizer::kSgd ? 0.9 : 0, 0.01, /*clip_norm=*/0.5};
+    job.engine.settings.optimizer = {type, type == Optimizer::kSgd ? 0.9 : 0, 0.01,
+                                     /*clip_norm=*/0.5};
     ExpectAlike(OnDevice(job).Run(), job.Run(), 1e-3);
   }
 }
@@ -111,7 +109,7 @@ TEST_P(DeviceStepsTest, AGroupWithShortAndEmptySlicesTrainsAsOneMemberDoes) {
   const auto group = Connect(3);
   const auto outcomes = ForRanks(3, [&](int rank) {
     const TestJob own = OnDevice(job);
-    own.engine.device->StopCapturing();  // A GPU takes one capture at a time.
+    own.engine.settings.device->StopCapturing();  // A GPU takes one capture at a time.
     return own.Run(*group[rank]);
   });
   for (const TestJob::Outcome& outcome : outcomes) {
@@ -123,16 +121,15 @@ TEST_P(DeviceStepsTest, AGroupWithShortAndEmptySlicesTrainsAsOneMemberDoes) {
 TEST_P(DeviceStepsTest, Bf16IsNearFloat32AndNotTheSame) {
   TestJob job = OnDevice(Job(53));
   const TestJob::Outcome exact = job.Run();
-  job.engine.bf16 = true;
+  job.engine.settings.precision = Precision::kBf16;
   const TestJob::Outcome rough = job.Run();
   EXPECT_FALSE(Near(rough.weights, exact.weights, 1e-5));
   EXPECT_NEAR(rough.epochs.back().train_loss(), exact.epochs.back().train_loss(), 0.02);
 }
 
-Tensors Forecast(const ForecasterConfig& config, bool fused) {
-  const auto engine = Must(fused ? MakeFusedForecaster(config, SupportedKernels().front())
-                                 : MakeTorchForecaster(config));
-  const auto samples = MakeUpSamples(config.model, 21);
+Tensors Forecast(const TestRecurrent& config, bool fused) {
+  const auto engine = Must(fused ? config.Fused(SupportedKernels().front()) : config.Reference());
+  const auto samples = RecurrentModel(config.model, WindowSpec()).MakeSyntheticSamples(21);
   TestJob::Outcome observer;
   SoloCollective alone;
   Trainer trainer(
@@ -146,28 +143,28 @@ TEST(DeviceForecastTest, EachCellAndHeadTrainsAsOnTheFusedEngine) {
                                    {Cell::kGru, Head::kNegativeBinomial},
                                    {Cell::kLstm, Head::kNormal},
                                    {Cell::kLstm, Head::kStudentT}}) {
-    ForecasterConfig config{.model = {.inputs = 3,
-                                      .embedded_columns = 1,
-                                      .embedded_slots = 4,
-                                      .cell = cell,
-                                      .hidden = 6,
-                                      .layers = 2,
-                                      .dropout = 0.25F,
-                                      .head = head,
-                                      .training_steps = 4,
-                                      .lags = {1}},
-                            .optimizer = {.type = Optimizer::kSgd}};
+    TestRecurrent config{.model = {.inputs = 3,
+                                   .embedded_columns = 1,
+                                   .embedded_slots = 4,
+                                   .cell = cell,
+                                   .hidden = 6,
+                                   .layers = 2,
+                                   .dropout = 0.25F,
+                                   .head = head,
+                                   .training_steps = 4,
+                                   .lags = {1}},
+                         .settings = {.optimizer = {.type = Optimizer::kSgd}}};
     const Tensors want = Forecast(config, /*fused=*/true);
-    config.device = TestDevice();
+    config.settings.device = TestDevice();
     EXPECT_TRUE(Near(Forecast(config, /*fused=*/false), want, 1e-3));
-    config.bf16 = true;
+    config.settings.precision = Precision::kBf16;
     EXPECT_TRUE(Near(Forecast(config, /*fused=*/false), want, 0.05));
   }
 }
 
 TEST(DeviceCheckTest, PassesASoundDevice) {
   const std::shared_ptr<Device> device = TestDevice();
-  EXPECT_EQ(Must(CheckDevice(device)), "");
+  EXPECT_EQ(Must(CheckDevice(device, SmallModels())), "");
   EXPECT_TRUE(device->captures());
 }
 
@@ -181,7 +178,7 @@ TEST(DeviceCheckTest, FallsBackFromGraphsThatAreWrong) {
     }
   };
   const auto device = std::make_shared<Forgetful>();
-  EXPECT_THAT(Must(CheckDevice(device)), testing::HasSubstr("plain, slower steps"));
+  EXPECT_THAT(Must(CheckDevice(device, SmallModels())), testing::HasSubstr("plain, slower steps"));
   EXPECT_FALSE(device->captures());
 }
 
@@ -193,7 +190,8 @@ TEST(DeviceCheckTest, RefusesADeviceWhosePlainStepsAreWrongToo) {
     }
     int uploads = 0;
   };
-  EXPECT_TRUE(FailsWith(CheckDevice(std::make_shared<Stale>()), "does not compute as the CPU"));
+  EXPECT_TRUE(FailsWith(CheckDevice(std::make_shared<Stale>(), SmallModels()),
+                        "does not compute as the CPU"));
 }
 
 TEST(StepTimerTest, GivesTheMedianOfTheWarmSteps) {

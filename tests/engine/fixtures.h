@@ -7,11 +7,14 @@
 #include <utility>
 #include <vector>
 
-#include "tests/expect.h"
 #include "engine/models/mlp/fused_mlp.h"
-#include "engine/samples/row_samples.h"
+#include "engine/models/mlp/mlp_model.h"
 #include "engine/models/mlp/torch_mlp.h"
+#include "engine/models/recurrent/recurrent_engines.h"
+#include "engine/models/recurrent/recurrent_model.h"
+#include "engine/samples/row_samples.h"
 #include "engine/train/trainer.h"
+#include "tests/expect.h"
 
 namespace muster {
 
@@ -76,15 +79,37 @@ class TestSamples : public RowSamples {
   bool held_;
 };
 
-inline std::unique_ptr<Engine> MakeEngine(const EngineConfig& config, bool fused) {
-  return Must(fused ? MakeFusedEngine(config, SupportedKernels().front())
-                    : MakeTorchEngine(config));
+// A perceptron with the settings of its engines.
+struct TestMlp {
+  MlpConfig model;
+  EngineSettings settings;
+
+  auto Fused(const Kernels& kernels) const { return MakeFusedMlp(model, settings, kernels); }
+  auto Reference() const { return MakeTorchMlp(model, settings); }
+};
+
+// A recurrent model with the settings of its engines.
+struct TestRecurrent {
+  RecurrentConfig model;
+  EngineSettings settings;
+
+  auto Fused(const Kernels& kernels) const { return MakeFusedRecurrent(model, settings, kernels); }
+  auto Reference() const { return MakeTorchRecurrent(model, settings); }
+};
+
+inline std::vector<DeviceCheckModel> SmallModels() {
+  return {MlpModel::ForDeviceCheck(), RecurrentModel::ForDeviceCheck()};
+}
+
+inline std::unique_ptr<Engine> MakeEngine(TestMlp config, bool fused) {
+  config.settings.backend = fused ? Backend::kFused : Backend::kTorch;
+  return Must(MlpModel(config.model, Schema()).MakeEngine(config.settings));
 }
 
 // A whole job for one member, without a coordinator.
 struct TestJob {
-  EngineConfig engine = {.model = {.inputs = {.numbers = 1}},
-                         .optimizer = {.type = Optimizer::kSgd}};
+  TestMlp engine = {.model = {.inputs = {.numbers = 1}},
+                    .settings = {.optimizer = {.type = Optimizer::kSgd}}};
   bool fused = true;
   bool start_at_zero = true;
   EncodedRows train;
@@ -116,8 +141,8 @@ struct TestJob {
   FitConfig Config() const {
     StepPlan::Options options = steps;
     options.samples = std::ssize(train.ids);
-    return {StepPlan(options), engine.seed, shuffle,      schedule,
-            early_stopping,    false,       reproducible, skip_nonfinite};
+    return {StepPlan(options), engine.settings.seed, shuffle, schedule, early_stopping, false,
+            reproducible,      skip_nonfinite};
   }
 
   // All that one member holds.
@@ -126,7 +151,7 @@ struct TestJob {
         : engine(MakeEngine(job.engine, job.fused)),
           train(job.train, job.held),
           validation(job.validation),
-          scorer(job.engine.model, /*target_scale=*/1),
+          scorer(job.engine.model.loss, job.engine.model.outputs, /*target_scale=*/1),
           trainer(job.Config(), {*engine, train, outcome,
                                  job.validation.ids.empty() ? nullptr : &validation, &scorer}) {
       if (job.start_at_zero) Must(engine->Import(Slot::kWeights, ZeroTensors(job.engine.model)));

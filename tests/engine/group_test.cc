@@ -70,7 +70,8 @@ TEST_P(GroupTest, SparseEmbeddingsEndAsOneWorkersDo) {
   for (const int slots : {200, 6000}) {
     TestJob job = Classifier(0);
     job.engine.model.inputs = {.numbers = 5, .embedded_columns = 2, .embedded_slots = slots};
-    job.engine.optimizer = {.type = Optimizer::kSgd, .momentum = 0.9, .sparse_embeddings = true};
+    job.engine.settings.optimizer = {
+        .type = Optimizer::kSgd, .momentum = 0.9, .sparse_embeddings = true};
     std::mt19937 random(5);
     job.train = RandomRows(job.engine.model, 401, random);
     job.validation = {};

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <vector>
 
-#include "tests/expect.h"
 #include "engine/group/gloo_collective.h"
+#include "tests/expect.h"
 
 // Members that are threads, each with its own Gloo connections.
 namespace muster {

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <set>
 
-#include "tests/engine/fixtures.h"
 #include "engine/device/device.h"
+#include "tests/engine/fixtures.h"
 
 namespace muster {
 namespace {
@@ -21,8 +21,8 @@ class ParityTest : public testing::TestWithParam<size_t> {
   int Below(int count) { return static_cast<int>(random_() % count); }
   int Width() { return kWidths.at(Below(kWidths.size())); }
 
-  EngineConfig RandomConfig() {
-    EngineConfig config{.seed = random_(), .threads = 1 + Below(3)};
+  TestMlp RandomConfig() {
+    TestMlp config{.settings = {.seed = random_(), .threads = 1 + Below(3)}};
     MlpConfig& model = config.model;
     InputShape& shape = model.inputs;
     shape.one_hot_columns = Below(3);
@@ -35,11 +35,11 @@ class ParityTest : public testing::TestWithParam<size_t> {
     model.dropout = Below(2) == 0 ? 0 : 0.3F;
     model.loss = static_cast<Loss>(Below(2) == 0 ? 0 : Below(4));
     model.outputs = model.loss == Loss::kCrossEntropy ? 1 + Width() : 1;
-    config.optimizer = {.type = static_cast<Optimizer>(Below(3)),
-                        .momentum = Below(2) * 0.9,
-                        .weight_decay = Below(2) * 0.1};
-    if (Below(2) == 0) config.optimizer.clip_norm = 0.2;
-    config.optimizer.sparse_embeddings = config.seed % 2 == 0;
+    config.settings.optimizer = {.type = static_cast<Optimizer>(Below(3)),
+                                 .momentum = Below(2) * 0.9,
+                                 .weight_decay = Below(2) * 0.1};
+    if (Below(2) == 0) config.settings.optimizer.clip_norm = 0.2;
+    config.settings.optimizer.sparse_embeddings = config.settings.seed % 2 == 0;
     return config;
   }
 
@@ -71,9 +71,9 @@ class ParityTest : public testing::TestWithParam<size_t> {
 TEST_P(ParityTest, GradientsAndOutputsMatchOnRandomShapes) {
   for (int trial = 0; trial < 300 && !HasFailure(); ++trial) {
     SCOPED_TRACE(testing::Message() << "trial " << trial);
-    const EngineConfig config = RandomConfig();
-    const auto fused = Must(MakeFusedEngine(config, kernels()));
-    const auto reference = Must(MakeTorchEngine(config));
+    const TestMlp config = RandomConfig();
+    const auto fused = Must(config.Fused(kernels()));
+    const auto reference = Must(config.Reference());
     // The second micro-batch adds to the first, and finds the first one's activations in its
     // buffers.
     ExpectSameGradients(*fused, *reference, RandomBatch(config.model), trial);
@@ -91,9 +91,9 @@ TEST_P(ParityTest, GradientsAndOutputsMatchOnRandomShapes) {
 TEST_P(ParityTest, UpdatesMatchOnRandomShapes) {
   for (int trial = 0; trial < 120 && !HasFailure(); ++trial) {
     SCOPED_TRACE(testing::Message() << "trial " << trial);
-    const EngineConfig config = RandomConfig();
-    const auto fused = Must(MakeFusedEngine(config, kernels()));
-    const auto reference = Must(MakeTorchEngine(config));
+    const TestMlp config = RandomConfig();
+    const auto fused = Must(config.Fused(kernels()));
+    const auto reference = Must(config.Reference());
     for (int step = 1; step <= 4; ++step) {
       const Batch batch = RandomBatch(config.model);
       ExpectSameGradients(*fused, *reference, batch, 0);
@@ -111,14 +111,14 @@ TEST_P(ParityTest, UpdatesMatchOnRandomShapes) {
 }
 
 TEST_P(ParityTest, ASparseStepChangesOnlyTheEmbeddingsThatItsBatchUses) {
-  const EngineConfig config{
+  const TestMlp config{
       .model = {.inputs = {.embedded_columns = 1, .embedded_slots = 5000},
                 .hidden = {400, 400},
                 .activation = Activation::kTanh},
-      .optimizer = {.type = Optimizer::kAdamW, .weight_decay = 0.1, .sparse_embeddings = true},
-      .threads = 3};
-  for (const auto& engine :
-       std::array{Must(MakeFusedEngine(config, kernels())), Must(MakeTorchEngine(config))}) {
+      .settings = {
+          .optimizer = {.type = Optimizer::kAdamW, .weight_decay = 0.1, .sparse_embeddings = true},
+          .threads = 3}};
+  for (const auto& engine : std::array{Must(config.Fused(kernels())), Must(config.Reference())}) {
     for (int step = 1; step <= 3; ++step) {
       const Batch batch = RandomBatch(config.model, 300);
       const std::vector<float> before = Must(engine->Export(Slot::kWeights)).back().values;
@@ -141,21 +141,21 @@ TEST_P(ParityTest, ASparseStepChangesOnlyTheEmbeddingsThatItsBatchUses) {
 
 TEST_P(ParityTest, SeveralThreadsMatchTheReferenceAndRepeatExactly) {
   for (const int threads : {2, 3, 5}) {
-    const EngineConfig config{.model = {.inputs = {.numbers = 70,
-                                                   .one_hot_columns = 1,
-                                                   .one_hot_slots = 9,
-                                                   .embedded_columns = 2,
-                                                   .embedded_slots = 301},
-                                        .hidden = {200, 131, 50},
-                                        .outputs = 7,
-                                        .activation = Activation::kTanh,
-                                        .dropout = 0.2F,
-                                        .loss = Loss::kCrossEntropy},
-                              .optimizer = {.type = Optimizer::kSgd, .momentum = 0.9},
-                              .threads = threads};
-    const auto fused = Must(MakeFusedEngine(config, kernels()));
-    const auto again = Must(MakeFusedEngine(config, kernels()));
-    const auto reference = Must(MakeTorchEngine(config));
+    const TestMlp config{
+        .model = {.inputs = {.numbers = 70,
+                             .one_hot_columns = 1,
+                             .one_hot_slots = 9,
+                             .embedded_columns = 2,
+                             .embedded_slots = 301},
+                  .hidden = {200, 131, 50},
+                  .outputs = 7,
+                  .activation = Activation::kTanh,
+                  .dropout = 0.2F,
+                  .loss = Loss::kCrossEntropy},
+        .settings = {.optimizer = {.type = Optimizer::kSgd, .momentum = 0.9}, .threads = threads}};
+    const auto fused = Must(config.Fused(kernels()));
+    const auto again = Must(config.Fused(kernels()));
+    const auto reference = Must(config.Reference());
     for (int step = 1; step <= 3; ++step) {
       const Batch batch = RandomBatch(config.model, 701);
       ExpectSameGradients(*fused, *reference, batch, step);
@@ -171,10 +171,10 @@ TEST_P(ParityTest, SeveralThreadsMatchTheReferenceAndRepeatExactly) {
 
 TEST_P(ParityTest, UpdatesAreBitForBitThoseOfTheBaselineSoThatMixedReplicasAgree) {
   for (int trial = 0; trial < 40; ++trial) {
-    const EngineConfig config = RandomConfig();
+    const TestMlp config = RandomConfig();
     std::vector<Tensors> weights;
     for (const Kernels* set : {&kernels(), &SupportedKernels().back()}) {
-      const auto engine = Must(MakeFusedEngine(config, *set));
+      const auto engine = Must(config.Fused(*set));
       for (int step = 1; step <= 3; ++step) {
         Must(engine->Import(Slot::kGradients, InitialWeights(config.model, step)));
         Must(engine->Apply({step, 0.01, 3}));
@@ -188,41 +188,40 @@ TEST_P(ParityTest, UpdatesAreBitForBitThoseOfTheBaselineSoThatMixedReplicasAgree
 TEST_P(ParityTest, SaturatedUnitsAndHugeLogitsMatch) {
   for (const Activation activation :
        {Activation::kRelu, Activation::kTanh, Activation::kSigmoid, Activation::kGelu}) {
-    const EngineConfig config{.model = {.inputs = {.numbers = 4},
-                                        .hidden = {20},
-                                        .outputs = 3,
-                                        .activation = activation,
-                                        .loss = Loss::kCrossEntropy}};
+    const TestMlp config{.model = {.inputs = {.numbers = 4},
+                                   .hidden = {20},
+                                   .outputs = 3,
+                                   .activation = activation,
+                                   .loss = Loss::kCrossEntropy}};
     Batch batch = RandomBatch(config.model, 200);
     for (float& number : batch.Reserve<float>(kNumbersArray, 4).first(400)) number *= 300;
-    ExpectSameGradients(*Must(MakeFusedEngine(config, kernels())), *Must(MakeTorchEngine(config)),
-                        batch, 0);
+    ExpectSameGradients(*Must(config.Fused(kernels())), *Must(config.Reference()), batch, 0);
   }
 }
 
 TEST_P(ParityTest, ANanInputReachesTheLoss) {
   for (const Activation activation :
        {Activation::kRelu, Activation::kTanh, Activation::kSigmoid, Activation::kGelu}) {
-    const EngineConfig config{.model = {.inputs = {.numbers = 2},
-                                        .hidden = {4},
-                                        .outputs = 3,
-                                        .activation = activation,
-                                        .loss = Loss::kCrossEntropy}};
+    const TestMlp config{.model = {.inputs = {.numbers = 2},
+                                   .hidden = {4},
+                                   .outputs = 3,
+                                   .activation = activation,
+                                   .loss = Loss::kCrossEntropy}};
     Batch batch = RandomBatch(config.model, 3);
     batch.Reserve<float>(kNumbersArray, 2)[0] = NAN;
-    EXPECT_TRUE(std::isnan(Must(Must(MakeFusedEngine(config, kernels()))->Accumulate(batch, 0))));
+    EXPECT_TRUE(std::isnan(Must(Must(config.Fused(kernels()))->Accumulate(batch, 0))));
   }
 }
 
 TEST_P(ParityTest, ANonFiniteGradientChangesNoWeight) {
-  const EngineConfig config = RandomConfig();
+  const TestMlp config = RandomConfig();
   Tensors gradients = InitialWeights(config.model, 1);
   gradients.back().values.back() = INFINITY;
-  for (const auto& engine :
-       std::array{Must(MakeFusedEngine(config, kernels())), Must(MakeTorchEngine(config))}) {
+  for (const auto& engine : std::array{Must(config.Fused(kernels())), Must(config.Reference())}) {
     Must(engine->Import(Slot::kGradients, gradients));
     EXPECT_FALSE(Must(engine->Apply({1, 0.1, 1})));
-    EXPECT_TRUE(Must(engine->Export(Slot::kWeights)) == InitialWeights(config.model, config.seed));
+    EXPECT_TRUE(Must(engine->Export(Slot::kWeights)) ==
+                InitialWeights(config.model, config.settings.seed));
     EXPECT_TRUE(Must(engine->Export(Slot::kGradients)) == ZeroTensors(config.model));
   }
 }
@@ -248,10 +247,10 @@ TEST(DropoutTest, DropsTheAskedShareAfreshForEachSamplePassAndLayer) {
 }
 
 TEST(DeviceTest, ADeviceThatIsNotThereIsAnError) {
-  const EngineConfig config{.model = {.inputs = {.numbers = 1}},
-                            .device = std::make_shared<Device>("cuda:99")};
-  EXPECT_TRUE(FailsWith(MakeFusedEngine(config, SupportedKernels().front()), "runs on the CPU"));
-  EXPECT_TRUE(FailsWith(MakeTorchEngine(config), "CUDA"));
+  const TestMlp config{.model = {.inputs = {.numbers = 1}},
+                       .settings = {.device = std::make_shared<Device>("cuda:99")}};
+  EXPECT_TRUE(FailsWith(config.Fused(SupportedKernels().front()), "runs on the CPU"));
+  EXPECT_TRUE(FailsWith(config.Reference(), "CUDA"));
 }
 
 }  // namespace

@@ -3,9 +3,8 @@
 #include <array>
 #include <numeric>
 
-#include "tests/engine/fixtures.h"
-#include "engine/forecast/forecaster.h"
 #include "engine/forecast/heads.h"
+#include "tests/engine/fixtures.h"
 
 namespace muster {
 namespace {
@@ -14,25 +13,25 @@ constexpr std::array kCells = {Cell::kRnn, Cell::kLstm, Cell::kGru};
 constexpr std::array kHeads = {Head::kMse,    Head::kMae,      Head::kHuber,
                                Head::kNormal, Head::kStudentT, Head::kNegativeBinomial};
 // Around the edges of vectors, tiles, groups of activations and chunks of lanes.
-constexpr std::array kWidths = {1, 2, 5, 8, 15, 16, 17, 20, 33, 40};
-constexpr std::array kRows = {1, 3, 15, 16, 17, 40, 64, 65, 150};
+constexpr std::array kUnits = {1, 2, 5, 8, 15, 16, 17, 20, 33, 40};
+constexpr std::array kWindowCounts = {1, 3, 15, 16, 17, 40, 64, 65, 150};
 
 class RecurrentTest : public testing::TestWithParam<size_t> {
  protected:
-  static std::unique_ptr<Forecaster> Fused(const ForecasterConfig& config) {
-    return Must(MakeFusedForecaster(config, SupportedKernels()[GetParam()]));
+  static std::unique_ptr<Forecaster> Fused(const TestRecurrent& config) {
+    return Must(config.Fused(SupportedKernels()[GetParam()]));
   }
 
   int Below(int count) { return static_cast<int>(random_() % count); }
 
-  ForecasterConfig RandomConfig(Cell cell, Head head) {
+  TestRecurrent RandomConfig(Cell cell, Head head) {
     const int columns = Below(3) == 0 ? 1 + Below(2) : 0;
     const int steps = 1 + Below(9);
-    return {.model = {.inputs = 3 + kWidths.at(Below(kWidths.size())),
+    return {.model = {.inputs = 3 + kUnits.at(Below(kUnits.size())),
                       .embedded_columns = columns,
                       .embedded_slots = 5 * columns,
                       .cell = cell,
-                      .hidden = kWidths.at(Below(kWidths.size())),
+                      .hidden = kUnits.at(Below(kUnits.size())),
                       .layers = 1 + Below(3),
                       .dropout = Below(2) == 0 ? 0 : 0.3F,
                       .head = head,
@@ -40,9 +39,8 @@ class RecurrentTest : public testing::TestWithParam<size_t> {
                       .lags = {1, 3},
                       .horizon = 1 + Below(steps),
                       .paths = Below(2) == 0 ? 1 : 1 + Below(70)},
-            .optimizer = {.weight_decay = 0.1},
-            .seed = random_(),
-            .threads = 1 + Below(3)};
+            .settings = {
+                .optimizer = {.weight_decay = 0.1}, .seed = random_(), .threads = 1 + Below(3)}};
   }
 
   // A fifth of the targets are masked, and hold `masked`.
@@ -74,7 +72,7 @@ class RecurrentTest : public testing::TestWithParam<size_t> {
   }
 
   Batch RandomBatch(const RecurrentConfig& model) {
-    return RandomBatch(model, kRows.at(Below(kRows.size())));
+    return RandomBatch(model, kWindowCounts.at(Below(kWindowCounts.size())));
   }
 
   template <typename Check>
@@ -94,9 +92,9 @@ class RecurrentTest : public testing::TestWithParam<size_t> {
 };
 
 TEST_P(RecurrentTest, GradientsOutputsAndUpdatesMatchForEveryCellAndHead) {
-  ForEveryCellAndHead(6, [&](const ForecasterConfig& config) {
+  ForEveryCellAndHead(6, [&](const TestRecurrent& config) {
     const auto fused = Fused(config);
-    const auto reference = Must(MakeTorchForecaster(config));
+    const auto reference = Must(config.Reference());
     for (int step = 1; step <= 2; ++step) {
       // The second micro-batch adds to the first, and finds its activations in the buffers.
       for (const Batch& batch : {RandomBatch(config.model), RandomBatch(config.model)}) {
@@ -119,11 +117,11 @@ TEST_P(RecurrentTest, GradientsOutputsAndUpdatesMatchForEveryCellAndHead) {
 }
 
 TEST_P(RecurrentTest, ClippingSeesOnlyTheParametersGradients) {
-  ForEveryCellAndHead(1, [&](ForecasterConfig config) {
-    config.optimizer = {.type = Optimizer::kSgd, .clip_norm = 1e-3};
+  ForEveryCellAndHead(1, [&](TestRecurrent config) {
+    config.settings.optimizer = {.type = Optimizer::kSgd, .clip_norm = 1e-3};
     const Batch batch = RandomBatch(config.model, 40);
     std::vector<Tensors> weights;
-    for (const auto& engine : {Fused(config), Must(MakeTorchForecaster(config))}) {
+    for (const auto& engine : {Fused(config), Must(config.Reference())}) {
       Must(engine->Accumulate(batch, 0));
       ASSERT_TRUE(Must(engine->Apply({1, 1000, 1})));
       weights.push_back(Must(engine->Export(Slot::kWeights)));
@@ -133,12 +131,12 @@ TEST_P(RecurrentTest, ClippingSeesOnlyTheParametersGradients) {
 }
 
 TEST_P(RecurrentTest, PathsMatch) {
-  ForEveryCellAndHead(3, [&](const ForecasterConfig& config) {
+  ForEveryCellAndHead(3, [&](const TestRecurrent& config) {
     const Batch batch = RandomBatch(config.model);
     std::vector<float> got;
     std::vector<float> want;
     Must(Fused(config)->Sample(batch, got));
-    Must(Must(MakeTorchForecaster(config))->Sample(batch, want));
+    Must(Must(config.Reference())->Sample(batch, want));
     ASSERT_EQ(got.size(), batch.rows() * config.model.horizon * config.model.paths);
     const auto differs = [](float a, float b) {
       return std::abs(a - b) <= 1e-3 * (1 + std::abs(b)) ? 0 : 1;
@@ -152,13 +150,13 @@ TEST_P(RecurrentTest, PathsMatch) {
 
 TEST_P(RecurrentTest, AWindowsPathsDoNotDependOnItsNeighbours) {
   for (const int paths : {1, 37, 100}) {
-    const ForecasterConfig config{.model = {.inputs = 200,
-                                            .hidden = 2,
-                                            .head = Head::kStudentT,
-                                            .training_steps = 5,
-                                            .lags = {1, 3},
-                                            .horizon = 4,
-                                            .paths = paths}};
+    const TestRecurrent config{.model = {.inputs = 200,
+                                         .hidden = 2,
+                                         .head = Head::kStudentT,
+                                         .training_steps = 5,
+                                         .lags = {1, 3},
+                                         .horizon = 4,
+                                         .paths = paths}};
     Batch batch = RandomBatch(config.model, 3);
     std::vector<float> before;
     std::vector<float> after;
@@ -173,12 +171,12 @@ TEST_P(RecurrentTest, AWindowsPathsDoNotDependOnItsNeighbours) {
 }
 
 TEST_P(RecurrentTest, AMaskedTargetChangesNoGradient) {
-  ForEveryCellAndHead(1, [&](const ForecasterConfig& config) {
+  ForEveryCellAndHead(1, [&](const TestRecurrent& config) {
     for (const bool fused : {true, false}) {
       std::vector<Tensors> gradients;
       for (const float masked : {0.0F, -1e30F, std::numeric_limits<float>::quiet_NaN()}) {
-        const auto engine = fused ? Fused(config) : Must(MakeTorchForecaster(config));
-        random_.seed(config.seed);
+        const auto engine = fused ? Fused(config) : Must(config.Reference());
+        random_.seed(config.settings.seed);
         Must(engine->Accumulate(RandomBatch(config.model, 30, masked), 0));
         gradients.push_back(Must(engine->Export(Slot::kGradients)));
         EXPECT_TRUE(gradients.back() == gradients.front()) << masked;
@@ -188,8 +186,8 @@ TEST_P(RecurrentTest, AMaskedTargetChangesNoGradient) {
 }
 
 TEST_P(RecurrentTest, AnEmptySliceAddsNothing) {
-  const ForecasterConfig config = RandomConfig(Cell::kLstm, Head::kStudentT);
-  for (const auto& engine : {Fused(config), Must(MakeTorchForecaster(config))}) {
+  const TestRecurrent config = RandomConfig(Cell::kLstm, Head::kStudentT);
+  for (const auto& engine : {Fused(config), Must(config.Reference())}) {
     EXPECT_EQ(Must(engine->Accumulate(RandomBatch(config.model, 0), 0)), 0);
     EXPECT_TRUE(Must(engine->Export(Slot::kGradients)) == ZeroTensors(config.model));
   }

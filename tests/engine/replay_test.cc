@@ -4,11 +4,10 @@
 
 #include "ATen/record_function.h"
 #include "c10/core/CPUAllocator.h"
+#include "engine/device/device_collective.h"
 #include "gmock/gmock.h"
 #include "tests/engine/fixtures.h"
 #include "tests/engine/groups.h"
-#include "engine/device/device_check.h"
-#include "engine/device/device_collective.h"
 
 namespace muster {
 namespace {
@@ -56,10 +55,10 @@ class Recorder : public Device {
 
 TEST(ReplayTest, EveryStepIsTheSameOperatorsAndReadsNothingBack) {
   const auto device = std::make_shared<Recorder>();
-  ASSERT_EQ(Must(CheckDevice(device)), "");
+  ASSERT_EQ(Must(CheckDevice(device, SmallModels())), "");
   TestJob job = BusyJob(53);
   job.fused = job.held = false;
-  job.engine.device = device;
+  job.engine.settings.device = device;
   Must(job.Run().result.status());
 
   ASSERT_EQ(device->captured.size(), 3);
@@ -99,8 +98,8 @@ TEST(MemoryTest, RunningOutSplitsTheBatchAndGivesTheSameModel) {
 
   std::vector<std::string> notices;
   job.fused = false;
-  job.engine.device = std::make_shared<Device>("cpu");
-  job.engine.notify = [&](const std::string& notice) { notices.push_back(notice); };
+  job.engine.settings.device = std::make_shared<Device>("cpu");
+  job.engine.settings.notify = [&](const std::string& notice) { notices.push_back(notice); };
   const ScarceMemory scarce(110'000);  // Dropout takes 800 bytes a row.
   const TestJob::Outcome got = job.Run();
   Must(got.result.status());
@@ -123,7 +122,7 @@ std::vector<std::unique_ptr<Collective>> ConnectOnDevice(const std::stop_token& 
 TestJob DeviceJob() {
   TestJob job = BusyJob(53);
   job.fused = false;
-  job.engine.device = std::make_shared<Device>("cpu");
+  job.engine.settings.device = std::make_shared<Device>("cpu");
   return job;
 }
 

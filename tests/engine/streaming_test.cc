@@ -3,8 +3,8 @@
 #include <set>
 
 #include "core/order/shards.h"
-#include "tests/engine/fixtures.h"
 #include "engine/samples/streamed_samples.h"
+#include "tests/engine/fixtures.h"
 
 namespace muster {
 namespace {
@@ -32,7 +32,7 @@ class StreamingTest : public testing::Test {
 
   // Sets the ids that one member has, at the positions `stretch` of two passes.
   static void ReadShards(Samples& samples, int rank, int size, Range stretch,
-                        std::vector<uint64_t>& order) {
+                         std::vector<uint64_t>& order) {
     ReadPosition place{
         {0, samples.size()}, stretch.begin % samples.size(), stretch.begin / samples.size()};
     for (int shard = 0; shard < Shards::kShards; ++shard)

@@ -50,7 +50,7 @@ TEST(TrainerTest, TheEpochsLossIsTheMeanOverSamplesNotOverBatches) {
 
 TEST(TrainerTest, AWhollyMaskedBatchMakesNoUpdate) {
   TestJob job{.train = Targets({1, NAN}), .steps = {.batch_size = 1}, .shuffle = false};
-  job.engine.optimizer.momentum = 0.9;
+  job.engine.settings.optimizer.momentum = 0.9;
   const TestJob::Outcome outcome = job.Run();
   EXPECT_FLOAT_EQ(outcome.bias(), 0.2F);
   EXPECT_EQ(outcome.epochs.at(0).train_loss(), 1);
@@ -58,7 +58,7 @@ TEST(TrainerTest, AWhollyMaskedBatchMakesNoUpdate) {
 
 TEST(TrainerTest, ClipsTheMeanGradientsNorm) {
   TestJob job{.train = Targets({50, 50}), .steps = {.batch_size = 2}};
-  job.engine.optimizer.clip_norm = 3;
+  job.engine.settings.optimizer.clip_norm = 3;
   EXPECT_FLOAT_EQ(job.Run().bias(), 0.3F);
 }
 

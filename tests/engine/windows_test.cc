@@ -1,7 +1,6 @@
+#include "engine/forecast/window_samples.h"
 #include "gmock/gmock.h"
 #include "tests/engine/fixtures.h"
-#include "engine/forecast/forecaster.h"
-#include "engine/forecast/window_samples.h"
 
 namespace muster {
 namespace {
@@ -85,10 +84,10 @@ TEST(WindowsTest, OddWindowsHaveFiniteLossesThatTheRestOfTheBatchDoesNotAffect) 
                  {1e6, 3e6, 2e6, 5e6, 1e6, 2e6, 4e6, 3e6, 1e6, 2e6}},
                 {8, 18, 21, 30, 40});
   for (const Head head : {Head::kNormal, Head::kStudentT}) {
-    ForecasterConfig config{.model = RecurrentConfigFor(spec)};
+    TestRecurrent config{.model = RecurrentConfigFor(spec)};
     config.model.hidden = 8;
     config.model.head = head;
-    const auto engine = Must(MakeFusedForecaster(config, SupportedKernels().front()));
+    const auto engine = Must(config.Fused(SupportedKernels().front()));
     const auto loss_of = [&](const std::vector<int64_t>& indexes) {
       return Must(engine->Accumulate(Cut(windows, Use::kTraining, indexes), 0));
     };

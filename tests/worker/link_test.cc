@@ -1,8 +1,8 @@
 #include <future>
 #include <numeric>
 
-#include "core/wire/digest.h"
 #include "core/base/files.h"
+#include "core/wire/digest.h"
 #include "tests/expect.h"
 #include "worker/link/block_cache.h"
 #include "worker/link/outbox.h"

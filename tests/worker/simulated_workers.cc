@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
-#include "core/wire/messages.h"
 #include "core/base/stop_signals.h"
+#include "core/wire/messages.h"
 #include "worker/link/worker_client.h"
 
 namespace muster {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/rpc/access.h"
-#include "engine/api/batch.h"
+#include "engine/api/samples.h"
 #include "engine/device/device.h"
 
 namespace muster {

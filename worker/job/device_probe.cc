@@ -24,7 +24,7 @@ absl::StatusOr<double> TimeOn(const std::string& device, const MemberContext& co
 }  // namespace
 
 absl::StatusOr<v1::Tried> ProbeDevices(const MemberContext& context, const v1::JobPlan& plan,
-                                     const SplitReader& reader) {
+                                       const SplitReader& reader) {
   v1::Tried tried;
   absl::Status failure;
   for (const std::string& device : {context.options.device, std::string(kCpu)}) {

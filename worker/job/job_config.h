@@ -1,38 +1,37 @@
 #pragma once
 
-#include "core/series/window_spec.h"
-#include "muster/v1/job.pb.h"
-#include "engine/fused/kernels/kernels.h"
+#include <map>
+#include <optional>
+#include <string>
+
+#include "engine/api/engine_settings.h"
 #include "engine/train/trainer.h"
-#include "engine/models/user/user_config.h"
+#include "muster/v1/job.pb.h"
 #include "worker/job/agent_options.h"
 
-// A plan in the engine's terms. Each function fails on a name that only a newer Muster knows.
 namespace muster {
 
+// A job's plan, less its model, in the engine's terms.
 struct JobConfig {
-  OptimizerConfig optimizer;
-  uint64_t seed = 0;
-  std::shared_ptr<Device> device;  // Null for the CPU.
-  bool bf16 = false;
-  Notify notify = [](const std::string& /*notice*/) {};
-  int threads = 1;
-  int64_t micro_batch = INT32_MAX;
-  const Kernels* kernels = nullptr;  // Null for the reference engine.
-  std::optional<FitConfig> fit;      // Only for training.
-
-  template <typename Model>
-  EngineConfigOf<Model> EngineFor(const Model& model) const {
-    return {model, optimizer, seed, threads, device, bf16, notify, micro_batch};
-  }
+  EngineSettings engine;
+  std::optional<FitConfig> fit;  // Only for training.
 };
 
-// `device` is as in an Assignment.
+// `device` is as in an Assignment. It fails on a name that only a newer Muster knows.
 absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::string& device,
                                        const AgentOptions& worker);
 
-absl::StatusOr<MlpConfig> TableModelOf(const v1::JobSpec& spec, const Schema& schema);
-absl::StatusOr<UserConfig> UserModelOf(const v1::JobSpec& spec, const Schema& schema);
-absl::StatusOr<RecurrentConfig> RecurrentModelOf(const v1::JobSpec& spec, const WindowSpec& windows);
+// Sets `chosen` to what a name in a plan stands for, or fails because this version lacks it.
+template <typename T>
+absl::Status Choose(std::string_view name, const std::map<std::string_view, T>& choices,
+                    T& chosen) {
+  const auto found = choices.find(name);
+  if (found == choices.end()) {
+    return absl::UnimplementedError(
+        absl::StrCat("the job asks for \"", name, "\", which this version lacks"));
+  }
+  chosen = found->second;
+  return absl::OkStatus();
+}
 
 }  // namespace muster

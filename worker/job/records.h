@@ -1,7 +1,7 @@
 #pragma once
 
-#include "muster/v1/worker_service.pb.h"
 #include "engine/train/trainer.h"
+#include "muster/v1/worker_service.pb.h"
 
 // The engine's records, as messages.
 namespace muster {

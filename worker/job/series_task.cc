@@ -2,10 +2,9 @@
 #include <optional>
 #include <utility>
 
-#include "core/wire/series.h"
 #include "engine/forecast/backtest.h"
-#include "engine/models/recurrent/recurrent_script.h"
 #include "engine/forecast/window_samples.h"
+#include "worker/job/model_factory.h"
 #include "worker/job/task.h"
 
 namespace muster {
@@ -91,16 +90,16 @@ class HeldOutWindows : public Task::HeldOut {
 
 class SeriesTask : public Task {
  public:
-  SeriesTask(Parts parts, WindowSpec spec, RecurrentConfig model, std::unique_ptr<Forecaster> engine)
+  SeriesTask(Parts parts, std::unique_ptr<ForecastModel> model, std::unique_ptr<Forecaster> engine)
       : parts_(std::move(parts)),
-        spec_(std::move(spec)),
         model_(std::move(model)),
         engine_(std::move(engine)),
-        loss_(model_, spec_.ForecastShape()) {}
+        validator_(model_->MakeValidator()) {}
 
   const v1::Schema& schema() const override { return parts_.plan.schema(); }
+  const Model& model() const override { return *model_; }
   Engine& engine() override { return *engine_; }
-  Validator& validator() override { return loss_; }
+  Validator& validator() override { return *validator_; }
 
   absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& /*fit*/) override {
     MUSTER_ASSIGN_OR_RETURN(SeriesPoints points,
@@ -111,34 +110,25 @@ class SeriesTask : public Task {
 
   absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) override {
     MUSTER_ASSIGN_OR_RETURN(SeriesPoints points, parts_.reader.LoadSeries(split, spec_));
-    return std::make_unique<HeldOutWindows>(parts_, *engine_, model_.paths,
+    return std::make_unique<HeldOutWindows>(parts_, *engine_, model_->paths(),
                                             Windows(spec_, std::move(points)));
-  }
-
-  absl::StatusOr<std::string> Script(const Tensors& weights) const override {
-    return ToTorchScript(spec_, model_, weights);
   }
 
  private:
   Parts parts_;
-  WindowSpec spec_;
-  RecurrentConfig model_;
+  std::unique_ptr<ForecastModel> model_;
+  const WindowSpec& spec_ = model_->windows();
   std::unique_ptr<Forecaster> engine_;
-  WindowLoss loss_;
+  std::unique_ptr<Validator> validator_;
   std::optional<Windows> training_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Task>> Task::ForSeries(Parts parts) {
-  WindowSpec spec = WindowSpecOf(parts.plan.spec(), parts.plan.schema());
-  MUSTER_ASSIGN_OR_RETURN(RecurrentConfig model, RecurrentModelOf(parts.plan.spec(), spec));
-  const ForecasterConfig config = parts.config.EngineFor(model);
-  const Kernels* kernels = parts.config.kernels;
-  MUSTER_ASSIGN_OR_RETURN(auto engine, kernels != nullptr ? MakeFusedForecaster(config, *kernels)
-                                                          : MakeTorchForecaster(config));
-  return std::make_unique<SeriesTask>(std::move(parts), std::move(spec), std::move(model),
-                                      std::move(engine));
+  MUSTER_ASSIGN_OR_RETURN(auto model, MakeForecastModel(parts.plan));
+  MUSTER_ASSIGN_OR_RETURN(auto engine, model->MakeForecaster(parts.config.engine));
+  return std::make_unique<SeriesTask>(std::move(parts), std::move(model), std::move(engine));
 }
 
 }  // namespace muster

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "muster/v1/stored.pb.h"
 #include "engine/train/trainer.h"
+#include "muster/v1/stored.pb.h"
 
 // A trainer's state as a checkpoint's bytes.
 namespace muster {

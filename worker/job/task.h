@@ -5,15 +5,16 @@
 #include <stop_token>
 #include <string>
 
-#include "muster/v1/worker_service.pb.h"
+#include "engine/api/model.h"
 #include "engine/train/trainer.h"
+#include "muster/v1/worker_service.pb.h"
 #include "worker/job/job_config.h"
 #include "worker/link/split_reader.h"
 
 namespace muster {
 
-// All of a job that depends on its kind of samples and model: rows of a table, or windows of
-// series.
+// A job's model and engine, with all that depends on the kind of its samples: rows of a table, or
+// windows of series. Only the member's thread may call it.
 class Task {
  public:
   // A task borrows all of these.
@@ -62,15 +63,13 @@ class Task {
 
   // The plan's, with any classes that a user's model has and the data lacks.
   virtual const v1::Schema& schema() const = 0;
+  virtual const Model& model() const = 0;
   virtual Engine& engine() = 0;
   virtual Validator& validator() = 0;
 
   // The samples must not outlive the task.
   virtual absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& fit) = 0;
   virtual absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) = 0;
-
-  // The bytes of model.pt, or none if the model has no such form.
-  virtual absl::StatusOr<std::string> Script(const Tensors& weights) const = 0;
 };
 
 // Predictions are sent once they have this many values.

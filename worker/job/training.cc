@@ -25,7 +25,8 @@ Training::Training(const MemberContext& context, const v1::Seat& seat, const v1:
 absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat& seat) {
   MUSTER_RETURN_IF_ERROR(SyncState(peers, seat));
   if (!std::exchange(holds_state_, true)) {
-    context_.orders.Tell([](v1::HeartbeatRequest& heartbeat) { heartbeat.set_holds_state(true); });
+    context_.orders.UpdateHeartbeat(
+        [](v1::HeartbeatRequest& heartbeat) { heartbeat.set_holds_state(true); });
     checkpoint_step_ = progress().step;
     since_checkpoint_.Lap();
   }

@@ -5,8 +5,8 @@
 #include "core/base/stopwatch.h"
 #include "engine/train/step_timer.h"
 #include "worker/job/member_context.h"
-#include "worker/link/outbox.h"
 #include "worker/job/task.h"
+#include "worker/link/outbox.h"
 #include "worker/meters/job_meter.h"
 
 namespace muster {

@@ -5,9 +5,9 @@
 #include <tuple>
 #include <vector>
 
-#include "core/wire/digest.h"
 #include "core/base/files.h"
 #include "core/base/logging.h"
+#include "core/wire/digest.h"
 
 namespace muster {
 

@@ -7,8 +7,8 @@
 #include <array>
 #include <memory>
 
-#include "core/rpc/address.h"
 #include "core/base/files.h"
+#include "core/rpc/address.h"
 
 namespace muster {
 

@@ -61,7 +61,7 @@ class Orders {
 
   // Adds to what heartbeats say.
   template <typename Change>
-  void Tell(const Change& change) {
+  void UpdateHeartbeat(const Change& change) {
     const std::scoped_lock lock(mutex_);
     change(told_);
   }

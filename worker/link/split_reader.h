@@ -2,9 +2,9 @@
 
 #include <stop_token>
 
-#include "muster/v1/data.pb.h"
-#include "engine/samples/row_samples.h"
 #include "engine/forecast/windows.h"
+#include "engine/samples/row_samples.h"
+#include "muster/v1/data.pb.h"
 #include "worker/link/block_cache.h"
 #include "worker/link/worker_client.h"
 

@@ -16,7 +16,7 @@ using Stub = v1::WorkerService::Stub;
 
 constexpr absl::Duration kCallTimeout = absl::Seconds(60);
 constexpr absl::Duration kConnectTimeout = absl::Seconds(3);
-constexpr absl::Duration kRetryPause = absl::Milliseconds(200);
+constexpr absl::Duration kCallRetryPause = absl::Milliseconds(200);
 
 template <typename Attempt>
 auto Retry(const std::stop_token& stop, const Attempt& attempt) {
@@ -26,7 +26,7 @@ auto Retry(const std::stop_token& stop, const Attempt& attempt) {
     const bool away = absl::IsUnavailable(result.status()) ||
                       absl::IsDeadlineExceeded(result.status()) ||
                       absl::IsCancelled(result.status());
-    if (!away || !Pause(kRetryPause, stop)) return result;
+    if (!away || !Pause(kCallRetryPause, stop)) return result;
   }
 }
 
@@ -67,7 +67,8 @@ WorkerClient::~WorkerClient() = default;
 absl::StatusOr<v1::RegisterResponse> WorkerClient::Register(const v1::RegisterRequest& request,
                                                             const std::stop_token& stop) {
   if (channels_ == nullptr) {
-    MUSTER_ASSIGN_OR_RETURN(const Endpoint settled, NegotiateTransport(coordinator_, kConnectTimeout));
+    MUSTER_ASSIGN_OR_RETURN(const Endpoint settled,
+                            NegotiateTransport(coordinator_, kConnectTimeout));
     channels_ = std::make_unique<Channels>(settled);
   }
   return Call(channels_->heartbeats, &Stub::Register, request, CallContext(kCallTimeout, stop));

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "core/base/stopwatch.h"
-#include "muster/v1/worker_service.pb.h"
 #include "engine/api/collective.h"
 #include "engine/api/time_account.h"
+#include "muster/v1/worker_service.pb.h"
 
 namespace muster {
 

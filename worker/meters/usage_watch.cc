@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "core/base/logging.h"
 #include "core/base/memory.h"
 #include "core/rpc/device_metrics.h"
-#include "core/base/logging.h"
 #include "worker/meters/ticker.h"
 
 namespace muster {

@@ -63,7 +63,8 @@ class GridTable : public Table {
   bool begun() const { return begun_; }
 
   absl::Status TooLong(int64_t position) const {
-    return Invalid(WhereIs(position), ": the row is over the limit of ", kMaxRowBytes >> 20, " MiB");
+    return Invalid(WhereIs(position), ": the row is over the limit of ", kMaxRowBytes >> 20,
+                   " MiB");
   }
 
   // A cell that is not put is null.

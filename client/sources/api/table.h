@@ -79,14 +79,4 @@ using TableOr = absl::StatusOr<std::unique_ptr<Table>>;
 // The numbers that a chunk should stay within.
 inline constexpr int64_t kChunkValues = 1 << 20;
 
-// These read just enough to know the columns. A table borrows `spec` and `notes`.
-TableOr OpenFileTable(const std::string& path, const SourceSpec& spec, Notes& notes);
-TableOr OpenCommandTable(const SourceSpec& spec, Notes& notes);
-TableOr OpenSqliteTable(const SourceSpec& spec);
-TableOr OpenPostgresTable(const SourceSpec& spec);
-
-// Adds the spec's `file_columns` to the table of one of its paths.
-std::unique_ptr<Table> WithFileColumns(const SourceSpec& spec, size_t file,
-                                       std::unique_ptr<Table> table);
-
 }  // namespace muster

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "client/sources/csv/csv_text.h"
 #include "client/sources/api/source_spec.h"
+#include "client/sources/csv/csv_text.h"
 
 // Finds the table in a CSV file, from its first and last rows. docs/sources.md gives the rules.
 namespace muster {

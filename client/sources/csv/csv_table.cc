@@ -1,3 +1,5 @@
+#include "client/sources/csv/csv_table.h"
+
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -7,7 +9,6 @@
 #include "arrow/csv/parser.h"
 #include "client/sources/api/cells.h"
 #include "client/sources/csv/csv_layout.h"
-#include "client/sources/formats/file_formats.h"
 #include "core/base/limits.h"
 
 namespace muster {

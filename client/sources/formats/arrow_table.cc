@@ -11,8 +11,8 @@
 #include "arrow/record_batch.h"
 #include "arrow/util/byte_size.h"
 #include "client/sources/api/cells.h"
-#include "core/data/dates.h"
 #include "core/base/limits.h"
+#include "core/data/dates.h"
 #include "core/data/schema.h"
 #include "core/wire/arrow_stream.h"
 
@@ -35,7 +35,7 @@ bool IsList(Type::type type) {
 }
 
 // A decimal goes by way of its text, which gives the same number as in a CSV file.
-ColumnType TypeOf(const std::shared_ptr<arrow::DataType>& given) {
+ColumnType TypeOfArrow(const std::shared_ptr<arrow::DataType>& given) {
   const Type::type type = Underlying(given)->id();
   if (arrow::is_integer(type) || arrow::is_floating(type) || type == Type::DURATION)
     return ColumnType::kNumber;
@@ -49,7 +49,8 @@ bool IsReadable(const std::shared_ptr<arrow::DataType>& given, bool in_list = fa
   const std::shared_ptr<arrow::DataType> type = Underlying(given);
   if (IsList(type->id())) return IsReadable(type->field(0)->type(), /*in_list=*/true);
   if (in_list)
-    return TypeOf(type) != ColumnType::kText || type->id() == Type::BOOL || type->id() == Type::NA;
+    return TypeOfArrow(type) != ColumnType::kText || type->id() == Type::BOOL ||
+           type->id() == Type::NA;
   return !arrow::is_nested(type->id());
 }
 
@@ -115,7 +116,7 @@ void ArrowTable::Describe(const std::string& name, const std::string& format,
   for (const auto& field : schema.fields()) {
     const std::optional<Periods> periods = Periods::Of(*field);
     if (periods) periods_.emplace(types_.size(), *periods);
-    types_.push_back(periods ? ColumnType::kTime : TypeOf(field->type()));
+    types_.push_back(periods ? ColumnType::kTime : TypeOfArrow(field->type()));
     uuids_.push_back(IsUuid(*field->type()));
     if (!IsReadable(field->type())) description_.unreadable.push_back(field->name());
   }

@@ -5,8 +5,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "arrow/type_fwd.h"
-#include "client/sources/formats/arrow_times.h"
 #include "client/sources/api/table.h"
+#include "client/sources/formats/arrow_times.h"
 
 namespace muster {
 

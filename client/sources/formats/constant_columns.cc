@@ -2,6 +2,7 @@
 
 #include "arrow/util/uri.h"
 #include "client/sources/formats/file_formats.h"
+#include "client/sources/formats/open_table.h"
 
 namespace muster {
 namespace {

@@ -3,6 +3,8 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "client/sources/csv/csv_table.h"
+#include "client/sources/formats/open_table.h"
 
 namespace muster {
 namespace {

@@ -1,20 +1,12 @@
 #pragma once
 
-#include "client/sources/streams/byte_stream.h"
 #include "client/sources/api/table.h"
+#include "client/sources/streams/byte_stream.h"
 #include "client/sources/streams/text_stream.h"
 
 // The formats among which OpenFileTable chooses.
 namespace muster {
 
-// CSV that Muster has made of a workbook's sheet, with commas and double quotes.
-struct SheetText {
-  std::string sheet;
-  std::vector<bool> plain_numbers;  // As Table::HasPlainNumbers.
-};
-
-TableOr OpenCsvTable(TextStream text, const SourceSpec& spec, Notes& notes,
-                     std::optional<SheetText> made = std::nullopt);
 TableOr OpenJsonLinesTable(TextStream text, Notes& notes);
 TableOr OpenArrowStreamTable(ByteStream bytes);
 // These three need a regular file.

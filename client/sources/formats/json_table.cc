@@ -1,8 +1,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "client/sources/formats/file_formats.h"
 #include "client/sources/api/grid_table.h"
+#include "client/sources/formats/file_formats.h"
 #include "simdjson.h"
 
 namespace muster {
@@ -71,8 +71,8 @@ class JsonTable : public GridTable {
         MUSTER_RETURN_IF_ERROR(PutObject("", row));
         return line_;
       }
-      MUSTER_RETURN_IF_ERROR(
-          notes_.BadRow([&] { return WhereIs(line_) + ": this line is not one whole JSON object"; }));
+      MUSTER_RETURN_IF_ERROR(notes_.BadRow(
+          [&] { return WhereIs(line_) + ": this line is not one whole JSON object"; }));
     }
   }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/sources/api/grid_table.h"
+#include "client/sources/formats/open_table.h"
 #include "libpq-fe.h"
 
 namespace muster {

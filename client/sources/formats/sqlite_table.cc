@@ -2,6 +2,7 @@
 
 #include "arrow/util/uri.h"
 #include "client/sources/api/grid_table.h"
+#include "client/sources/formats/open_table.h"
 #include "sqlite3.h"
 
 namespace muster {

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "client/sources/csv/csv_table.h"
 #include "client/sources/formats/file_formats.h"
 #include "client/sources/formats/workbook_parts.h"
 

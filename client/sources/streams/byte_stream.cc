@@ -15,9 +15,9 @@
 #include "arrow/io/interfaces.h"
 #include "arrow/util/compression.h"
 #include "client/sources/api/source_spec.h"
+#include "core/base/files.h"
 #include "core/base/process.h"
 #include "core/wire/arrow_stream.h"
-#include "core/base/files.h"
 
 namespace muster {
 namespace {

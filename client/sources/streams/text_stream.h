@@ -3,10 +3,10 @@
 #include <memory>
 #include <string>
 
-#include "client/sources/streams/byte_stream.h"
-#include "client/sources/streams/encodings.h"
 #include "client/sources/api/notes.h"
 #include "client/sources/api/source_spec.h"
+#include "client/sources/streams/byte_stream.h"
+#include "client/sources/streams/encodings.h"
 
 namespace muster {
 

@@ -6,8 +6,7 @@
 
 #include "engine/api/dropout.h"
 #include "engine/api/engine.h"
-#include "engine/models/mlp/mlp_config.h"
-#include "engine/models/recurrent/recurrent_config.h"
+#include "engine/api/layers.h"
 
 // The fused engine's SIMD kernels, compiled once for each instruction set. None allocates.
 namespace muster {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "engine/models/mlp/mlp_config.h"
+#include "engine/api/layers.h"
 
 namespace muster {
 

@@ -4,12 +4,14 @@
 
 #include "engine/api/engine.h"
 #include "engine/fused/kernels/kernels.h"
+#include "engine/models/mlp/mlp_config.h"
 
 namespace muster {
 
-// The CPU engine: hand-derived gradients in SIMD kernels, with no allocation in a step. `kernels`
-// is one of SupportedKernels().
-absl::StatusOr<std::unique_ptr<Engine>> MakeFusedEngine(const EngineConfig& config,
-                                                        const Kernels& kernels);
+// A perceptron's fused engine: hand-derived gradients in SIMD kernels, with no allocation in a
+// step. `kernels` is one of SupportedKernels().
+absl::StatusOr<std::unique_ptr<Engine>> MakeFusedMlp(const MlpConfig& model,
+                                                     const EngineSettings& settings,
+                                                     const Kernels& kernels);
 
 }  // namespace muster

@@ -4,16 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "core/data/schema.h"
 #include "core/base/status.h"
+#include "core/data/schema.h"
 #include "engine/api/batch.h"
+#include "engine/api/layers.h"
 #include "engine/api/tensors.h"
 
 namespace muster {
-
-enum class Activation : uint8_t { kRelu, kTanh, kSigmoid, kGelu };
-// With kModel, a user's model returns each sample's loss as its one output.
-enum class Loss : uint8_t { kCrossEntropy, kMse, kMae, kHuber, kModel };
 
 // A multilayer perceptron; without hidden layers, a linear model. Each hidden layer is a linear
 // map, the activation, and then dropout.

@@ -128,8 +128,7 @@ Lookup MlpNetwork::OneHots(float* flat, const MlpInputs& inputs, int rows) const
           .table = {first.DenseWeights(flat).Row(first.dense_inputs), first.stride}};
 }
 
-Lookup MlpNetwork::Embeddings(float* flat, const MlpInputs& inputs, int rows,
-                                int column) const {
+Lookup MlpNetwork::Embeddings(float* flat, const MlpInputs& inputs, int rows, int column) const {
   return {.rows = rows,
           .width = kEmbeddingSize,
           .indexes = inputs.categories + model_.inputs.one_hot_columns + column,
@@ -139,7 +138,7 @@ Lookup MlpNetwork::Embeddings(float* flat, const MlpInputs& inputs, int rows,
 }
 
 void MlpNetwork::ForwardCategories(float* weights, const MlpInputs& inputs, int rows,
-                                     Scratch& scratch) const {
+                                   Scratch& scratch) const {
   alignas(64) static constexpr std::array<float, kEmbeddingSize> kZeros{};
   const Layer& first = layers_.front();
   const Matrix values = scratch.layers.front().values;
@@ -161,7 +160,7 @@ void MlpNetwork::ForwardCategories(float* weights, const MlpInputs& inputs, int 
 }
 
 void MlpNetwork::BackwardCategories(const MlpInputs& inputs, int rows, Scratch& scratch,
-                                      float* gradients) const {
+                                    float* gradients) const {
   const Layer& first = layers_.front();
   const Matrix deltas = scratch.layers.front().values;
   kernels_.scatter_rows(OneHots(gradients, inputs, rows), deltas);
@@ -190,7 +189,7 @@ void MlpNetwork::BackwardCategories(const MlpInputs& inputs, int rows, Scratch& 
 }
 
 void MlpNetwork::Forward(float* weights, const MlpInputs& inputs, int rows,
-                           const uint64_t* dropout_key, Scratch& scratch) const {
+                         const uint64_t* dropout_key, Scratch& scratch) const {
   for (size_t l = 0; l < layers_.size(); ++l) {
     const Layer& layer = layers_[l];
     Units& units = scratch.layers[l];
@@ -198,14 +197,14 @@ void MlpNetwork::Forward(float* weights, const MlpInputs& inputs, int rows,
     const bool hidden = l + 1 < layers_.size();
     const bool relu = model_.activation == Activation::kRelu;
     GemmArgs product{.m = rows,
-                    .n = layer.outputs,
-                    .k = layer.dense_inputs,
-                    .a = l == 0 ? inputs.numbers : scratch.layers[l - 1].values.data,
-                    .a_stride = l == 0 ? layer.dense_inputs : layers_[l - 1].stride,
-                    .b = layer.DenseWeights(weights),
-                    .c = units.values,
-                    .start = {layer.Bias(weights), 0},
-                    .finish = hidden && relu ? GemmArgs::Finish::kRelu : GemmArgs::Finish::kNone};
+                     .n = layer.outputs,
+                     .k = layer.dense_inputs,
+                     .a = l == 0 ? inputs.numbers : scratch.layers[l - 1].values.data,
+                     .a_stride = l == 0 ? layer.dense_inputs : layers_[l - 1].stride,
+                     .b = layer.DenseWeights(weights),
+                     .c = units.values,
+                     .start = {layer.Bias(weights), 0},
+                     .finish = hidden && relu ? GemmArgs::Finish::kRelu : GemmArgs::Finish::kNone};
     if (layer.dense_inputs < layer.inputs) {
       ForwardCategories(weights, inputs, rows, scratch);
       product.start = units.values;
@@ -219,7 +218,7 @@ void MlpNetwork::Forward(float* weights, const MlpInputs& inputs, int rows,
 }
 
 void MlpNetwork::Predict(float* weights, const MlpInputs& inputs, int rows, Scratch& scratch,
-                           float* outputs) const {
+                         float* outputs) const {
   Forward(weights, inputs, rows, nullptr, scratch);
   for (int row = 0; row < rows; ++row) {
     outputs = std::copy_n(scratch.layers.back().values.Row(row), model_.outputs, outputs);
@@ -227,7 +226,7 @@ void MlpNetwork::Predict(float* weights, const MlpInputs& inputs, int rows, Scra
 }
 
 double MlpNetwork::Accumulate(float* weights, const MlpInputs& inputs, int rows,
-                                uint64_t dropout_key, Scratch& scratch, float* gradients) const {
+                              uint64_t dropout_key, Scratch& scratch, float* gradients) const {
   TimeAccount::Spend(Activity::kForward);
   Forward(weights, inputs, rows, &dropout_key, scratch);
   const double loss = kernels_.differentiate_loss(

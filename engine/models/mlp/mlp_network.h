@@ -19,7 +19,7 @@ namespace muster {
 // each with its own Scratch.
 class MlpNetwork {
  public:
-  using Model = MlpConfig;
+  using Config = MlpConfig;
   using Inputs = MlpInputs;
 
   static constexpr int kMinRowsPerThread = 24;
@@ -86,8 +86,7 @@ class MlpNetwork {
   Lookup OneHots(float* flat, const MlpInputs& inputs, int rows) const;
   Lookup Embeddings(float* flat, const MlpInputs& inputs, int rows, int column) const;
   // Sets the first layer's values to its bias plus what the categories add.
-  void ForwardCategories(float* weights, const MlpInputs& inputs, int rows,
-                         Scratch& scratch) const;
+  void ForwardCategories(float* weights, const MlpInputs& inputs, int rows, Scratch& scratch) const;
   void BackwardCategories(const MlpInputs& inputs, int rows, Scratch& scratch,
                           float* gradients) const;
   // Applies dropout only if `dropout_key` is given.

@@ -11,8 +11,8 @@ namespace {
 
 class TorchMlp : public TorchReplica<MlpConfig> {
  public:
-  explicit TorchMlp(const EngineConfig& config)
-      : TorchReplica(config, static_cast<int>(config.model.hidden.size())) {}
+  TorchMlp(const MlpConfig& model, const EngineSettings& settings)
+      : TorchReplica(model, settings, static_cast<int>(model.hidden.size())) {}
 
   absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
     MUSTER_RETURN_IF_ERROR(Check(batch));
@@ -80,8 +80,9 @@ class TorchMlp : public TorchReplica<MlpConfig> {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Engine>> MakeTorchEngine(const EngineConfig& config) {
-  return MakeTorch<TorchMlp>(config);
+absl::StatusOr<std::unique_ptr<Engine>> MakeTorchMlp(const MlpConfig& model,
+                                                     const EngineSettings& settings) {
+  return MakeTorch<TorchMlp>(model, settings);
 }
 
 }  // namespace muster

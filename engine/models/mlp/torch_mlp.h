@@ -3,11 +3,13 @@
 #include <memory>
 
 #include "engine/api/engine.h"
+#include "engine/models/mlp/mlp_config.h"
 
 namespace muster {
 
-// The reference engine: LibTorch's operators, autograd and optimizer kernels, on any device that
-// LibTorch has. It sets LibTorch's thread count, which is shared by the whole process.
-absl::StatusOr<std::unique_ptr<Engine>> MakeTorchEngine(const EngineConfig& config);
+// A perceptron's reference engine: LibTorch's operators, autograd and optimizer kernels, on any
+// device that LibTorch has. It sets LibTorch's thread count, which is shared by the whole process.
+absl::StatusOr<std::unique_ptr<Engine>> MakeTorchMlp(const MlpConfig& model,
+                                                     const EngineSettings& settings);
 
 }  // namespace muster

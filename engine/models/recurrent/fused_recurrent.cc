@@ -1,5 +1,5 @@
 #include "engine/fused/fused_replica.h"
-#include "engine/forecast/forecaster.h"
+#include "engine/models/recurrent/recurrent_engines.h"
 #include "engine/models/recurrent/recurrent_network.h"
 
 namespace muster {
@@ -23,19 +23,21 @@ class FusedRecurrent : public FusedReplica<RecurrentNetwork, Forecaster> {
     paths.resize(batch.rows() * points);
     const int64_t work = network().WorkPerRow(inputs) + network().work_per_step() * points;
     const int team = TeamFor(batch.rows() * work, batch.rows());
-    ForChunks(inputs, batch.rows(), team, [&](ThreadState& thread, const WindowInputs& chunk, Range rows) {
-      network().Sample(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()), seed(),
-                       thread.scratch, &paths[rows.begin * points]);
-    });
+    ForChunks(inputs, batch.rows(), team,
+              [&](ThreadState& thread, const WindowInputs& chunk, Range rows) {
+                network().Sample(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()), seed(),
+                                 thread.scratch, &paths[rows.begin * points]);
+              });
     return absl::OkStatus();
   }
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Forecaster>> MakeFusedForecaster(const ForecasterConfig& config,
-                                                                const Kernels& kernels) {
-  return MakeFused<FusedRecurrent>(config, kernels);
+absl::StatusOr<std::unique_ptr<Forecaster>> MakeFusedRecurrent(const RecurrentConfig& model,
+                                                               const EngineSettings& settings,
+                                                               const Kernels& kernels) {
+  return MakeFused<FusedRecurrent>(model, settings, kernels);
 }
 
 }  // namespace muster

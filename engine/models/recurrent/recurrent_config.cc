@@ -9,9 +9,14 @@ int RecurrentConfig::gates() const {
   return cell == Cell::kLstm ? 4 : 3;
 }
 
-int RecurrentConfig::outputs() const {
-  if (head == Head::kStudentT) return 3;
-  return head == Head::kNormal || head == Head::kNegativeBinomial ? 2 : 1;
+RecurrentConfig RecurrentConfigFor(const WindowSpec& spec) {
+  const InputShape shape = spec.schema.Shape();
+  return {.inputs = spec.Inputs(),
+          .embedded_columns = shape.embedded_columns,
+          .embedded_slots = shape.embedded_slots,
+          .training_steps = spec.training_steps,
+          .lags = spec.lags,
+          .horizon = spec.horizon};
 }
 
 Tensors ZeroTensors(const RecurrentConfig& model) {

@@ -5,38 +5,13 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/models/mlp/mlp_config.h"
+#include "core/series/window_spec.h"
+#include "engine/api/batch.h"
+#include "engine/api/layers.h"
+#include "engine/api/tensors.h"
+#include "engine/forecast/window_batch.h"
 
 namespace muster {
-
-// The arrays of a batch of windows, beside kTargetArray and kCategoriesArray. A window's weight is
-// the number of its steps that are observed, and its loss is their mean.
-inline constexpr std::string_view kInputsArray = "inputs";      // Step by step.
-inline constexpr std::string_view kObservedArray = "observed";  // 1, or 0 to mask a step's target.
-inline constexpr std::string_view kFrameArray = "frame";        // A HeadFrame.
-inline constexpr std::string_view kKeyArray = "key";            // Keys the sampling of paths.
-
-// Each computes what its namesake in torch.nn does; kRnn has tanh.
-enum class Cell : uint8_t { kRnn, kLstm, kGru };
-
-// What a step's outputs mean, and so their loss.
-enum class Head : uint8_t { kMse, kMae, kHuber, kNormal, kStudentT, kNegativeBinomial };
-
-// Added to each scale. Without it, flat and very smooth series would drown the others' gradients.
-inline constexpr float kLeastSpread = 0.02F;
-// Added to a count's relative mean, and to its dispersion.
-inline constexpr float kLeastRate = 1e-4F;
-
-// What a head must know of its window's scale.
-struct HeadFrame {
-  static constexpr int kFloats = 4;
-
-  // For counts: the size of a usual one, and how one becomes a lag.
-  float level = 1;
-  float factor = 1;
-  float shift = 0;
-  float largest = 1;  // Lags are cut off at this.
-};
 
 // Stacked recurrent layers, and a linear head on the last.
 struct RecurrentConfig {
@@ -57,7 +32,7 @@ struct RecurrentConfig {
   int paths = 1;
 
   int gates() const;
-  int outputs() const;
+  int outputs() const { return OutputsOf(head); }
   int InputsOf(int layer) const {
     return layer == 0 ? inputs + embedded_columns * kEmbeddingSize : hidden;
   }
@@ -68,6 +43,10 @@ struct RecurrentConfig {
   // Dropout lies between the layers, or after the only one.
   bool Drops(int layer) const { return dropout > 0 && (layer + 1 < layers || layers == 1); }
 };
+
+// The part of a config that follows from the windows that it takes. The caller adds the layers and
+// the head.
+RecurrentConfig RecurrentConfigFor(const WindowSpec& spec);
 
 // For each layer N, rnn.weight_ih_lN, rnn.weight_hh_lN, rnn.bias_ih_lN and rnn.bias_hh_lN, as in
 // torch.nn.LSTM; then head.weight and head.bias; then embeddings.weight, if there are any.
@@ -102,10 +81,7 @@ struct WindowInputs {
             keys + row};
   }
 
-  HeadFrame FrameOf(int64_t row) const {
-    const float* frame = frames + row * HeadFrame::kFloats;
-    return {frame[0], frame[1], frame[2], frame[3]};
-  }
+  HeadFrame FrameOf(int64_t row) const { return HeadFrame::At(frames, row); }
 
   // Of one window.
   int OutputsOf(const RecurrentConfig& model) const { return steps * model.outputs(); }

@@ -22,7 +22,7 @@ namespace muster {
 // with its own Scratch.
 class RecurrentNetwork {
  public:
-  using Model = RecurrentConfig;
+  using Config = RecurrentConfig;
   using Inputs = WindowInputs;
 
   static constexpr int kMinRowsPerThread = kLineFloats;

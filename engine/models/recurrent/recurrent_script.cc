@@ -1,9 +1,9 @@
 #include "engine/models/recurrent/recurrent_script.h"
 
 #include "absl/strings/str_replace.h"
-#include "engine/torch/script_module.h"
 #include "engine/forecast/heads.h"
 #include "engine/forecast/windows.h"
+#include "engine/torch/script_module.h"
 
 namespace muster {
 namespace {

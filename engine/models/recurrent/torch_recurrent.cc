@@ -10,8 +10,8 @@
 #include "ATen/ops/softplus.h"
 #include "ATen/ops/unflatten_dense_tensors.h"
 #include "ATen/ops/zeros.h"
-#include "engine/forecast/forecaster.h"
 #include "engine/forecast/heads.h"
+#include "engine/models/recurrent/recurrent_engines.h"
 #include "engine/torch/torch_replica.h"
 
 namespace muster {
@@ -21,8 +21,8 @@ constexpr double kPi = std::numbers::pi;
 
 class TorchRecurrent : public TorchReplica<RecurrentConfig, Forecaster> {
  public:
-  explicit TorchRecurrent(const ForecasterConfig& config)
-      : TorchReplica(config, config.model.layers) {}
+  TorchRecurrent(const RecurrentConfig& model, const EngineSettings& settings)
+      : TorchReplica(model, settings, model.layers) {}
 
   absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
     MUSTER_ASSIGN_OR_RETURN(const WindowInputs inputs, WindowInputs::Of(model(), batch));
@@ -185,8 +185,9 @@ class TorchRecurrent : public TorchReplica<RecurrentConfig, Forecaster> {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Forecaster>> MakeTorchForecaster(const ForecasterConfig& config) {
-  return MakeTorch<TorchRecurrent>(config);
+absl::StatusOr<std::unique_ptr<Forecaster>> MakeTorchRecurrent(const RecurrentConfig& model,
+                                                               const EngineSettings& settings) {
+  return MakeTorch<TorchRecurrent>(model, settings);
 }
 
 }  // namespace muster

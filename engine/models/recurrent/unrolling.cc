@@ -83,10 +83,10 @@ void RecurrentNetwork::Unrolling::Drop(int step, int l, float* values) {
 void RecurrentNetwork::Unrolling::Forward(int step, const GemmArgs* folded) {
   for (int l = 0; const Layer& layer : network_.layers_) {
     GemmArgs product = l == 0 && folded != nullptr ? *folded
-                                                  : GemmArgs{.m = layer.rows,
-                                                            .k = layer.columns,
-                                                            .a = layer.Weights(weights_).data,
-                                                            .a_stride = layer.stride};
+                                                   : GemmArgs{.m = layer.rows,
+                                                              .k = layer.columns,
+                                                              .a = layer.Weights(weights_).data,
+                                                              .a_stride = layer.stride};
     product.n = static_cast<int>(lanes_);
     product.b = {InputsAt(step, layer) + (layer.columns - product.k) * lanes_, lanes_};
     product.c = {GatesAt(step, layer), lanes_};

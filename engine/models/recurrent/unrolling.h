@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "engine/forecast/heads.h"
+#include "engine/models/recurrent/recurrent_config.h"
 #include "engine/models/recurrent/recurrent_network.h"
 
 namespace muster {

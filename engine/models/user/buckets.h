@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "engine/torch/torch_step.h"
 #include "engine/models/user/user_state.h"
+#include "engine/torch/torch_step.h"
 
 namespace muster {
 

@@ -9,8 +9,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "c10/core/GradMode.h"
-#include "nlohmann/json.hpp"
 #include "engine/models/user/autocast.h"
+#include "nlohmann/json.hpp"
 
 namespace muster {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "ATen/core/ivalue.h"
-#include "nlohmann/json_fwd.hpp"
 #include "engine/models/user/program.h"
+#include "nlohmann/json_fwd.hpp"
 
 // The values in a .pt2 file's graph. In its schema, a union is an object with one key.
 namespace muster {

@@ -8,10 +8,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "core/base/wording.h"
-#include "nlohmann/json.hpp"
-#include "torch/csrc/api/include/torch/version.h"
 #include "engine/models/user/archive.h"
 #include "engine/models/user/exported_graph.h"
+#include "nlohmann/json.hpp"
+#include "torch/csrc/api/include/torch/version.h"
 
 namespace muster {
 namespace {

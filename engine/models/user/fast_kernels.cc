@@ -10,8 +10,8 @@
 #include "ATen/ops/addmm_cpu_dispatch.h"
 #include "ATen/ops/empty.h"
 #include "ATen/ops/mm_cpu_dispatch.h"
-#include "torch/library.h"
 #include "engine/fused/blocked_gemm.h"
+#include "torch/library.h"
 
 namespace muster {
 namespace {

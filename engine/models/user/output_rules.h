@@ -17,7 +17,8 @@ struct OutputReading {
 };
 
 // `outputs` are of `rows` samples, and were computed with gradients.
-OutputReading ReadOutputs(const UserConfig& model, const std::vector<Output>& outputs, int64_t rows);
+OutputReading ReadOutputs(const UserConfig& model, const std::vector<Output>& outputs,
+                          int64_t rows);
 
 // The classes that an output of this width stands for.
 std::vector<std::string> ClassesOf(const UserConfig& model, int64_t width);

@@ -5,13 +5,13 @@
 
 #include "ATen/ops/from_blob.h"
 #include "absl/strings/ascii.h"
+#include "engine/api/torch_guard.h"
+#include "engine/models/user/archive.h"
+#include "engine/models/user/program.h"
 #include "torch/csrc/jit/api/function_impl.h"
 #include "torch/csrc/jit/passes/inliner.h"
 #include "torch/csrc/jit/runtime/interpreter.h"
 #include "torch/csrc/jit/serialization/import.h"
-#include "engine/api/torch_guard.h"
-#include "engine/models/user/archive.h"
-#include "engine/models/user/program.h"
 
 namespace muster {
 namespace {

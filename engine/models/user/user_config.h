@@ -38,8 +38,8 @@ struct UserEngineParts {
 };
 
 // Loads the model, and tries it on a few samples in both modes.
-absl::StatusOr<UserEngineParts> MakeUserEngine(const EngineConfigOf<UserConfig>& config,
-                                               UserFiles files);
+absl::StatusOr<UserEngineParts> MakeUserEngine(const UserConfig& model,
+                                               const EngineSettings& settings, UserFiles files);
 
 // Whether the file is a .pt2.
 bool IsExported(std::string_view file);

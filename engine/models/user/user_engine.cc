@@ -9,14 +9,14 @@
 #include "absl/strings/match.h"
 #include "core/base/memory.h"
 #include "engine/api/dropout.h"
-#include "engine/fused/flush_denormals.h"
-#include "engine/samples/row_samples.h"
 #include "engine/api/torch_guard.h"
-#include "engine/torch/torch_step.h"
+#include "engine/fused/flush_denormals.h"
 #include "engine/models/user/buckets.h"
 #include "engine/models/user/fast_kernels.h"
 #include "engine/models/user/user_passes.h"
 #include "engine/models/user/wide_sums.h"
+#include "engine/samples/row_samples.h"
+#include "engine/torch/torch_step.h"
 
 namespace muster {
 namespace {
@@ -41,17 +41,17 @@ bool Differ(const at::Tensor& a, const at::Tensor& b, int64_t rows) {
 
 class UserEngine : public Engine {
  public:
-  UserEngine(const EngineConfigOf<UserConfig>& config, at::Device device, Programs programs)
-      : model_(config.model),
-        settings_(config.Settings()),
+  UserEngine(UserConfig model, EngineSettings settings, at::Device device, Programs programs)
+      : model_(std::move(model)),
+        settings_(std::move(settings)),
         device_(device),
         has_batch_norm_(HasBatchNorm(programs.tensors)),
         training_(model_, std::move(programs.training), device),
         evaluation_(model_, std::move(programs.evaluation), device),
         state_(std::move(programs.tensors), programs.cast, settings_, device),
         buckets_(state_),
-        training_rows_(std::min(config.micro_batch, training_.most_rows())),
-        predicting_rows_(std::min(config.micro_batch, evaluation_.most_rows())) {}
+        training_rows_(std::min(settings_.micro_batch, training_.most_rows())),
+        predicting_rows_(std::min(settings_.micro_batch, evaluation_.most_rows())) {}
 
   // Finds a wrong shape or type before any data is read, and leaves no trace.
   absl::Status Probe() {
@@ -217,7 +217,8 @@ class UserEngine : public Engine {
   }
 
   absl::Status ProbeWith(float value) {
-    const Batch batch = ConstantBatch(std::min<int64_t>({3, training_rows_, predicting_rows_}), value);
+    const Batch batch =
+        ConstantBatch(std::min<int64_t>({3, training_rows_, predicting_rows_}), value);
     OutputReading reading;
     absl::Status status = Do([&] {
       reading = training_.Probe(batch);
@@ -247,7 +248,8 @@ class UserEngine : public Engine {
       if (part + 1 == parts && group.size() > 1) buckets_.Watch(group);
       const auto train = [&] {
         Seed(pass, batch.ids[rows.begin]);
-        const at::Tensor loss = training_.Train(batch, rows, settings_.bf16);
+        const at::Tensor loss =
+            training_.Train(batch, rows, settings_.precision == Precision::kBf16);
         total = total.defined() ? total.add(loss) : loss;
       };
       if (rows.size() > 1) {
@@ -282,12 +284,12 @@ class UserEngine : public Engine {
 
 }  // namespace
 
-absl::StatusOr<UserEngineParts> MakeUserEngine(const EngineConfigOf<UserConfig>& config,
-                                               UserFiles files) {
+absl::StatusOr<UserEngineParts> MakeUserEngine(const UserConfig& model,
+                                               const EngineSettings& settings, UserFiles files) {
   return GuardTorch([&]() -> absl::StatusOr<UserEngineParts> {
-    const at::Device device = EnterDevice(config.Settings());
-    Programs programs = LoadPrograms(std::exchange(files, {}), device, config.notify);
-    auto engine = std::make_unique<UserEngine>(config, device, std::move(programs));
+    const at::Device device = EnterDevice(settings);
+    Programs programs = LoadPrograms(std::exchange(files, {}), device, settings.notify);
+    auto engine = std::make_unique<UserEngine>(model, settings, device, std::move(programs));
     MUSTER_RETURN_IF_ERROR(engine->Probe());
     std::vector<std::string> classes = engine->classes();
     return UserEngineParts{std::move(engine), std::move(classes)};

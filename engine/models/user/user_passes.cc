@@ -16,8 +16,8 @@
 #include "core/base/wording.h"
 #include "engine/api/time_account.h"
 #include "engine/api/torch_guard.h"
-#include "engine/torch/torch_step.h"
 #include "engine/models/user/autocast.h"
+#include "engine/torch/torch_step.h"
 
 namespace muster {
 namespace {

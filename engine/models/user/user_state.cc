@@ -8,10 +8,10 @@
 #include "ATen/ops/where.h"
 #include "ATen/ops/zeros.h"
 #include "core/base/wording.h"
-#include "torch/csrc/autograd/function_hook.h"
-#include "torch/csrc/autograd/variable.h"
 #include "engine/fused/optimizer_step.h"
 #include "engine/torch/torch_step.h"
+#include "torch/csrc/autograd/function_hook.h"
+#include "torch/csrc/autograd/variable.h"
 
 namespace muster {
 namespace {
@@ -207,9 +207,9 @@ void UserState::StepRange(Range range, const Update& update, double scale) const
       return (flat.defined() ? flat : gradients()).data_ptr<float>() + range.begin;
     };
     return StepOptimizerInParallel(optimizer_, update, static_cast<float>(scale),
-                          {range.size(), at(Slot::kWeights), at(Slot::kGradients),
-                           at(Slot::kFirstMoment), at(Slot::kSecondMoment)},
-                          threads_);
+                                   {range.size(), at(Slot::kWeights), at(Slot::kGradients),
+                                    at(Slot::kFirstMoment), at(Slot::kSecondMoment)},
+                                   threads_);
   }
   std::array<at::Tensor, kSlots> parts = slots_;
   for (at::Tensor& part : parts) {

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "client/commands/command.h"
+
+namespace muster {
+
+struct ExplainOptions {
+  ClusterOptions cluster;
+  bool json = false;
+  std::string job;  // A job's id, or a results folder.
+};
+
+// Says where a job's time went.
+ExitCodeOr ExplainCommand(const ExplainOptions& options);
+
+}  // namespace muster

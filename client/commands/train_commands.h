@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/commands/command.h"
+
+// The commands that train.
+namespace muster {
+
+// What `run` and `submit` share.
+struct TrainOptions {
+  bool json = false;
+  std::string job_file;
+  std::vector<std::string> overrides;  // Each --set.
+  std::string out;                     // Empty if it is not given.
+  bool dry_run = false;
+  bool resume = false;
+};
+
+struct RunOptions : TrainOptions {
+  bool verbose = false;
+};
+ExitCodeOr RunCommand(const RunOptions& options);
+
+struct SubmitOptions : TrainOptions {
+  ClusterOptions cluster;
+  bool detach = false;
+};
+ExitCodeOr SubmitCommand(const SubmitOptions& options);
+
+struct ResumeOptions {
+  ClusterOptions cluster;
+  bool json = false;
+  std::string job_id;
+  std::vector<std::string> overrides;
+  std::string out;
+  bool detach = false;
+};
+ExitCodeOr ResumeCommand(const ResumeOptions& options);
+
+}  // namespace muster

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "coordinator/service/cluster_state.h"
+#include "muster/v1/client_service.pb.h"
+
+namespace muster {
+
+// Answers clients. client_service.proto describes the calls that share an RPC's name. It borrows
+// the state, and any thread may call it.
+class ClientCalls {
+ public:
+  explicit ClientCalls(ClusterState& state) : state_(state) {}
+
+  absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request);
+  absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request,
+                                                  const CallerGone& gone);
+  absl::StatusOr<v1::ListJobsResponse> ListJobs();
+  absl::StatusOr<v1::GetJobResponse> GetJob(const v1::GetJobRequest& request);
+  absl::StatusOr<v1::CancelJobResponse> CancelJob(const v1::CancelJobRequest& request,
+                                                  const CallerGone& gone);
+  absl::StatusOr<v1::ResumeJobResponse> ResumeJob(const v1::ResumeJobRequest& request);
+  absl::StatusOr<v1::RemoveJobResponse> RemoveJob(const v1::RemoveJobRequest& request);
+  // Calls `send`, without the lock, until it returns false or there is no more to send.
+  absl::Status ReadEvents(const v1::ReadEventsRequest& request, const CallerGone& gone,
+                          const std::function<bool(const v1::ReadEventsResponse&)>& send);
+  absl::StatusOr<v1::NoteStorageResponse> NoteStorage(const v1::NoteStorageRequest& request);
+  v1::ListWorkersResponse ListWorkers();
+
+ private:
+  // Fails for a model that the policy refuses, or if there are workers and none has the device.
+  absl::Status CheckServes(const v1::JobSpec& spec);
+
+  ClusterState& state_;
+};
+
+}  // namespace muster

@@ -1,0 +1,40 @@
+#include "coordinator/service/cluster_state.h"
+
+#include "core/base/logging.h"
+#include "core/base/stopwatch.h"
+#include "core/rpc/rpc.h"
+#include "core/wire/model_types.h"
+
+namespace muster {
+
+absl::Status ClusterPolicy::CheckModel(const v1::JobSpec& spec) const {
+  if (user_models || !(IsUserModel(spec) || spec.model().has_path())) return absl::OkStatus();
+  return Invalid("model.type: this cluster runs no user's model, because its coordinator has ",
+                 "--no-user-models");
+}
+
+absl::StatusOr<std::string> ClusterState::GetBlob(const std::string& digest) const {
+  absl::StatusOr<std::string> manifest = datasets->Manifest(digest);
+  if (absl::IsNotFound(manifest.status())) return blobs->Get(digest);
+  return manifest;
+}
+
+absl::Status ClusterState::Await(const std::function<bool()>& ready, absl::Duration limit,
+                                 const CallerGone& gone) {
+  constexpr absl::Duration kGonePoll = absl::Milliseconds(50);
+  const Stopwatch waited;
+  while (!stopping) {
+    if (gone()) return absl::CancelledError("the caller went away");
+    if (ready() || absl::Seconds(waited.Seconds()) >= limit) return absl::OkStatus();
+    changed.WaitWithTimeout(mutex, kGonePoll);
+  }
+  return absl::UnavailableError(kShuttingDown);
+}
+
+void ClusterState::Reconcile() {
+  if (const absl::Status status = scheduler.Reconcile(); !status.ok())
+    Log().Error(status.message());
+  changed.SignalAll();
+}
+
+}  // namespace muster

@@ -1,0 +1,56 @@
+#include "coordinator/spec/model_rules.h"
+
+#include <map>
+
+#include "coordinator/spec/mlp_rules.h"
+#include "coordinator/spec/recurrent_rules.h"
+#include "coordinator/spec/user_model_rules.h"
+#include "core/wire/model_types.h"
+
+namespace muster {
+namespace {
+
+// Names the types that take `key`: those for the job's kind of data, if any does.
+std::string TypesTaking(std::string_view key, DataKind data) {
+  std::vector<std::string> names =
+      ModelTypeNames([&](const ModelType& type) { return type.data == data && type.Takes(key); });
+  if (names.empty()) names = ModelTypeNames([&](const ModelType& type) { return type.Takes(key); });
+  return "type: " + Alternatives(names);
+}
+
+}  // namespace
+
+std::unique_ptr<ModelRules> RulesOf(const v1::ModelSpec& model) {
+  const std::map<std::string_view, std::unique_ptr<ModelRules> (*)()> makers = {
+      {"linear", LinearRules}, {"mlp", MlpRules},         {"rnn", RnnRules},
+      {"deepar", DeepArRules}, {"torch", UserModelRules},
+  };
+  const auto found = makers.find(model.type());
+  return found == makers.end() ? nullptr : found->second();
+}
+
+absl::Status ResolveModelType(v1::JobSpec& spec) {
+  const bool series = IsForecast(spec);
+  if (!spec.model().has_type()) spec.mutable_model()->set_type(DefaultModelType(spec).name);
+  const v1::ModelSpec& model = spec.model();
+  // A job that says nothing of series may yet mean a forecaster.
+  const std::vector<std::string> choices = ModelTypeNames(
+      [series](const ModelType& type) { return !series || type.data == DataKind::kSeries; });
+  const ModelType* type = FindModelType(model.type());
+  Rules rules;
+  rules.Require(type == nullptr || !series || type->data == DataKind::kSeries, "model.type",
+                model.type(), " is for tables. For series, choose ", Alternatives(choices), ".");
+  rules.OneOf("model.type", model.type(), choices);
+  if (type == nullptr) return rules.status();
+
+  std::vector<const google::protobuf::FieldDescriptor*> given;
+  v1::ModelSpec::GetReflection()->ListFields(model, &given);
+  for (const auto* field : given) {
+    if (type->Takes(field->name())) continue;
+    rules.OnlyFor(absl::StrCat("model.", field->name()), /*set=*/true, /*applies=*/false,
+                  TypesTaking(field->name(), type->data));
+  }
+  return rules.status();
+}
+
+}  // namespace muster

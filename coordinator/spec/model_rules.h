@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "coordinator/spec/rules.h"
+#include "core/series/frequency.h"
+#include "muster/v1/job.pb.h"
+
+namespace muster {
+
+// What a forecaster's rules may see of the series that it trains on.
+struct TrainingSeries {
+  std::optional<Frequency> frequency;
+  int season = 1;
+  std::vector<std::span<const double>> targets;  // Of each series. NaN is a gap.
+};
+
+// The defaults and checks of one model type. The methods are called in the order below, and only
+// for a spec whose keys the table of model types allows. Errors begin with the key at fault.
+class ModelRules {
+ public:
+  virtual ~ModelRules() = default;
+
+  // Sets the defaults of `data` that differ for this type, before the general ones are set.
+  virtual void ResolveData(v1::JobSpec& /*spec*/, Rules& /*rules*/) const {}
+
+  // Fills in and checks the keys of `model`, and sets the defaults of `train` that differ.
+  virtual void Resolve(v1::JobSpec& spec, Rules& rules) const = 0;
+
+  // For a forecaster: fills in the keys of its windows that depend on the series. After it,
+  // model.scale_length must be set.
+  virtual absl::Status FitWindows(const TrainingSeries& /*train*/, v1::ModelSpec& /*model*/) const {
+    return absl::OkStatus();
+  }
+
+  // For a forecaster: chooses the outputs that suit the series, once their schema is fitted.
+  virtual void ChooseHead(const TrainingSeries& /*train*/, v1::ModelSpec& /*model*/,
+                          v1::SeriesSchema& /*schema*/,
+                          std::vector<std::string>& /*notices*/) const {}
+
+  // Checks the model against the plan's schema, its size above all, and fills in what that gives.
+  virtual absl::Status FitToSchema(v1::JobPlan& plan) const = 0;
+
+  // Whether a saved forecaster's spec has the keys that FitWindows and ChooseHead fill in.
+  virtual bool IsFitted(const v1::ModelSpec& /*model*/) const { return true; }
+};
+
+// The rules of a model's type, or null if the table has no such type. A resolved spec has rules.
+std::unique_ptr<ModelRules> RulesOf(const v1::ModelSpec& model);
+
+// Gives a job its default type if it names none, and refuses a type that is unknown or is for the
+// other kind of data, and any key of `model` that the type does not take.
+absl::Status ResolveModelType(v1::JobSpec& spec);
+
+}  // namespace muster

@@ -1,0 +1,100 @@
+#include "core/wire/model_types.h"
+
+#include <algorithm>
+
+#include "core/base/device_names.h"
+
+namespace muster {
+
+std::span<const ModelType> ModelTypes() {
+  const ModelType::Support fused{Backend::kFused, {Precision::kFloat32}};
+  const ModelType::Support torch{Backend::kTorch, {Precision::kFloat32, Precision::kBf16}};
+  static const auto* const kTypes = new std::vector<ModelType>{
+      {.name = "linear", .backends = {fused, torch}},
+      {.name = "mlp",
+       .is_default = true,
+       .shaping_keys = {"hidden", "activation"},
+       .other_keys = {"dropout"},
+       .backends = {fused, torch}},
+      {.name = "rnn",
+       .data = DataKind::kSeries,
+       .shaping_keys = {"prediction_length", "context_length", "training_length", "scale_length",
+                        "cell", "hidden", "layers"},
+       .other_keys = {"dropout"},
+       .backends = {fused, torch}},
+      {.name = "deepar",
+       .data = DataKind::kSeries,
+       .is_default = true,
+       .shaping_keys = {"prediction_length", "context_length", "scale_length", "cell", "hidden",
+                        "layers", "distribution", "lags"},
+       .other_keys = {"dropout", "paths", "quantiles"},
+       .backends = {fused, torch}},
+      // A user's weights are matched by their names, so no key shapes them.
+      {.name = "torch",
+       .from_file = true,
+       .other_keys = {"path", "eval_path", "program", "eval_program", "inputs", "output"},
+       .backends = {torch}},
+  };
+  return *kTypes;
+}
+
+bool ModelType::Takes(std::string_view key) const {
+  return key == "type" ||
+         std::ranges::count(shaping_keys, key) + std::ranges::count(other_keys, key) > 0;
+}
+
+bool ModelType::Supports(std::string_view backend, std::string_view precision) const {
+  return std::ranges::any_of(backends, [&](const Support& support) {
+    return (backend.empty() || NameOf(support.backend) == backend) &&
+           std::ranges::any_of(support.precisions, [&](Precision own) {
+             return precision.empty() || NameOf(own) == precision;
+           });
+  });
+}
+
+const ModelType* FindModelType(std::string_view name) {
+  const std::span<const ModelType> types = ModelTypes();
+  const auto found = std::ranges::find(types, name, &ModelType::name);
+  return found == types.end() ? nullptr : &*found;
+}
+
+std::vector<std::string> ModelTypeNames(const std::function<bool(const ModelType&)>& wanted) {
+  std::vector<std::string> names;
+  for (const ModelType& type : ModelTypes()) {
+    if (wanted(type)) names.emplace_back(type.name);
+  }
+  return names;
+}
+
+const ModelType& DefaultModelType(const v1::JobSpec& spec) {
+  const DataKind data = IsForecast(spec) ? DataKind::kSeries : DataKind::kTable;
+  return *std::ranges::find_if(ModelTypes(), [&](const ModelType& type) {
+    return spec.model().has_path() ? type.from_file : type.is_default && type.data == data;
+  });
+}
+
+bool IsForecast(const v1::JobSpec& spec) {
+  const ModelType* type = FindModelType(spec.model().type());
+  return spec.data().has_series() || spec.data().task() == "forecast" ||
+         (type != nullptr && type->data == DataKind::kSeries);
+}
+
+bool IsUserModel(const v1::JobSpec& spec) {
+  const ModelType* type = FindModelType(spec.model().type());
+  return type != nullptr && type->from_file;
+}
+
+std::string BackendOf(const v1::JobSpec& spec, std::string_view device) {
+  if (spec.resources().has_engine()) return spec.resources().engine();
+  const ModelType* type = FindModelType(spec.model().type());
+  if (type == nullptr) return "";
+  const auto suits = [&](const ModelType::Support& support) {
+    return (support.backend != Backend::kFused || !IsAccelerator(device)) &&
+           type->Supports(NameOf(support.backend), spec.train().precision());
+  };
+  const auto found = std::ranges::find_if(type->backends, suits);
+  return std::string(
+      NameOf((found == type->backends.end() ? type->backends.front() : *found).backend));
+}
+
+}  // namespace muster

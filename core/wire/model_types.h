@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/backend.h"
+#include "muster/v1/spec.pb.h"
+
+// The table of model types. It is all that the programs know of a family outside its rules, its
+// folder and the worker's factory; docs/extending.md says how to add a row.
+namespace muster {
+
+enum class DataKind : uint8_t { kTable, kSeries };
+
+// A value of `model.type`.
+struct ModelType {
+  // A backend that can compute the model, with the precisions that it has for it.
+  struct Support {
+    Backend backend;
+    std::vector<Precision> precisions;
+  };
+
+  std::string_view name;
+  DataKind data = DataKind::kTable;
+  bool is_default = false;  // For jobs on that kind of data.
+  bool from_file = false;   // The user brings the model, in `model.path`.
+  // The keys of `model` that it takes; any other is refused. The shaping keys give the weights
+  // their shapes and meaning, so a job with train.init_from inherits them and may not change them.
+  std::vector<std::string_view> shaping_keys;
+  std::vector<std::string_view> other_keys;
+  std::vector<Support> backends;  // The preferred first.
+
+  bool Takes(std::string_view key) const;
+  // Both take the names that a job file uses. An empty one stands for any.
+  bool Supports(std::string_view backend, std::string_view precision) const;
+};
+
+std::span<const ModelType> ModelTypes();
+
+// Null if no type has that name.
+const ModelType* FindModelType(std::string_view name);
+
+// The names of the types for which `wanted` holds, in the table's order.
+std::vector<std::string> ModelTypeNames(const std::function<bool(const ModelType&)>& wanted);
+
+// The type of a job that names none.
+const ModelType& DefaultModelType(const v1::JobSpec& spec);
+
+// Whether a job's data is series, as it is for any forecasting model.
+bool IsForecast(const v1::JobSpec& spec);
+
+// Whether the job's type is one whose model the user brings.
+bool IsUserModel(const v1::JobSpec& spec);
+
+// The name of the backend that computes a job on `device`: the one that the job asks for, or else
+// its type's first that has its precision there, or failing that its type's first. Empty for an
+// unknown type.
+std::string BackendOf(const v1::JobSpec& spec, std::string_view device);
+
+}  // namespace muster

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// The arrays of a batch of windows, beside kTargetArray and kCategoriesArray. A window's weight is
+// the number of its steps that are observed, and its loss is their mean.
+namespace muster {
+
+inline constexpr std::string_view kInputsArray = "inputs";      // Step by step.
+inline constexpr std::string_view kObservedArray = "observed";  // 1, or 0 to mask a step's target.
+inline constexpr std::string_view kFrameArray = "frame";        // A HeadFrame.
+inline constexpr std::string_view kKeyArray = "key";            // Keys the sampling of paths.
+
+// What a head must know of its window's scale.
+struct HeadFrame {
+  static constexpr int kFloats = 4;
+
+  // For counts: the size of a usual one, and how one becomes a lag.
+  float level = 1;
+  float factor = 1;
+  float shift = 0;
+  float largest = 1;  // Lags are cut off at this.
+
+  // The frame of one window, from a batch's kFrameArray.
+  static HeadFrame At(const float* frames, int64_t row) {
+    const float* frame = frames + row * kFloats;
+    return {frame[0], frame[1], frame[2], frame[3]};
+  }
+};
+
+}  // namespace muster

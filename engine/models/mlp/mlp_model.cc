@@ -1,0 +1,46 @@
+#include "engine/models/mlp/mlp_model.h"
+
+#include "engine/models/mlp/fused_mlp.h"
+#include "engine/models/mlp/mlp_script.h"
+#include "engine/models/mlp/torch_mlp.h"
+#include "engine/samples/synthetic_samples.h"
+#include "engine/train/scoring.h"
+
+namespace muster {
+
+DeviceCheckModel MlpModel::ForDeviceCheck() {
+  const MlpConfig config{.inputs = {.numbers = 5,
+                                    .one_hot_columns = 1,
+                                    .one_hot_slots = 3,
+                                    .embedded_columns = 1,
+                                    .embedded_slots = 6},
+                         .hidden = {16},
+                         .outputs = 3,
+                         .activation = Activation::kTanh,
+                         .dropout = 0.2F,
+                         .loss = Loss::kCrossEntropy};
+  return {"a perceptron", std::make_shared<MlpModel>(config, Schema())};
+}
+
+absl::StatusOr<std::unique_ptr<Engine>> MlpModel::MakeEngine(const EngineSettings& settings) {
+  if (settings.backend == Backend::kTorch) return MakeTorchMlp(config_, settings);
+  return MakeFusedMlp(config_, settings, SupportedKernels().front());
+}
+
+std::unique_ptr<Samples> MlpModel::MakeSyntheticSamples(int64_t count) const {
+  auto samples = std::make_unique<SyntheticSamples>(count, 1);
+  samples->Add<float>(kNumbersArray, config_.inputs.numbers, -2, 2);
+  samples->AddCategories(config_.inputs);
+  samples->Add<float>(kTargetArray, 1, 0, config_.outputs, config_.loss == Loss::kCrossEntropy);
+  return samples;
+}
+
+std::unique_ptr<Validator> MlpModel::MakeValidator() const {
+  return std::make_unique<Scorer>(config_.loss, config_.outputs, schema_.target.scale);
+}
+
+absl::StatusOr<std::string> MlpModel::Export(const Tensors& weights) const {
+  return ToTorchScript(schema_, config_, weights);
+}
+
+}  // namespace muster

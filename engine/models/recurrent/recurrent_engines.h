@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/forecast/forecaster.h"
+#include "engine/fused/kernels/kernels.h"
+#include "engine/models/recurrent/recurrent_config.h"
+
+namespace muster {
+
+// A recurrent model's fused engine. `kernels` is one of SupportedKernels().
+absl::StatusOr<std::unique_ptr<Forecaster>> MakeFusedRecurrent(const RecurrentConfig& model,
+                                                               const EngineSettings& settings,
+                                                               const Kernels& kernels);
+
+// A recurrent model's reference engine, on LibTorch.
+absl::StatusOr<std::unique_ptr<Forecaster>> MakeTorchRecurrent(const RecurrentConfig& model,
+                                                               const EngineSettings& settings);
+
+}  // namespace muster

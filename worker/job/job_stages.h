@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "muster/v1/worker_service.pb.h"
+#include "worker/job/member_context.h"
+#include "worker/job/task.h"
+#include "worker/job/training.h"
+#include "worker/link/outbox.h"
+#include "worker/meters/job_meter.h"
+
+namespace muster {
+
+// One member's work on a job: it loads the model and the data, and then fits, validates, exports,
+// tests or predicts. It knows nothing of how groups form; member.cc does that. It borrows all that
+// it is given, and only the member's thread may call it.
+class JobStages {
+ public:
+  JobStages(const MemberContext& context, const v1::Assignment& assignment,
+            const SplitReader& reader, Outbox& outbox, JobMeter& meter)
+      : context_(context),
+        seat_(assignment.seat()),
+        plan_(assignment.plan()),
+        device_name_(assignment.device()),
+        reader_(reader),
+        outbox_(outbox),
+        meter_(meter) {}
+
+  // Call it once, before any of the others.
+  absl::Status Load();
+
+  // Adds the time of joining the first group to the prepare stage.
+  void AddPrepareSeconds(double seconds) { prepare_seconds_ += seconds; }
+
+  // Takes the job to its end with one generation. If that fails, a later generation goes on from
+  // the last whole step.
+  absl::StatusOr<v1::MemberResult> Run(const Task::Peers& peers, const v1::Seat& seat);
+
+  // Whether there is a state of training that a checkpoint could save.
+  bool holds_state() const { return training_ != nullptr && training_->holds_state(); }
+  // Copies that state, and sends it in the background.
+  absl::Status Checkpoint() { return training_->Checkpoint(); }
+
+  // Null for the CPU.
+  Device* device() const { return config_.engine.device.get(); }
+
+ private:
+  void Notify(const std::string& notice);
+  absl::Status LoadWeights() const;
+  // Returns null for a split that the job does not have.
+  absl::StatusOr<std::unique_ptr<Task::HeldOut>> LoadHeldOut(const v1::Split& split,
+                                                             v1::Stage stage);
+
+  absl::Status Train(const Task::Peers& peers, const v1::Seat& seat, v1::MemberResult& result);
+  absl::Status Test(const Task::Peers& peers, v1::MemberResult& result);
+  // Sends this member's share to the coordinator, in parts. `result` gets their digests, and the
+  // ledger of the whole group.
+  absl::Status Predict(const Task::Peers& peers, v1::MemberResult& result);
+  // Every member names its weights, so that the coordinator can compare them. Rank 0 sends the
+  // files.
+  absl::Status Export(const Task::Peers& peers, const Tensors& weights, v1::MemberResult& result);
+
+  const MemberContext& context_;
+  const v1::Seat& seat_;
+  const v1::JobPlan& plan_;
+  const std::string& device_name_;
+  const SplitReader& reader_;
+  Outbox& outbox_;
+  JobMeter& meter_;
+  JobConfig config_;
+  std::unique_ptr<Task> task_;
+  std::unique_ptr<Samples> train_;
+  std::unique_ptr<Task::HeldOut> validation_;
+  std::unique_ptr<Task::HeldOut> test_;
+  std::unique_ptr<Training> training_;  // Null unless the job trains.
+  double prepare_seconds_ = 0;
+};
+
+}  // namespace muster
