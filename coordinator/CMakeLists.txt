@@ -1,5 +1,5 @@
 muster_library(muster_coordinator PRECOMPILED muster_rpc_headers BATCH 7
-  FOLDERS storage spec jobs table series plan scheduling service
+  FOLDERS storage spec jobs table series/times series plan scheduling service
   DEPS muster_serving muster_wire absl::random_random
   PRIVATE_DEPS muster_arrow SQLite3::SQLite3 gRPC::grpc gRPC::grpc++_reflection)
 muster_hot_sources(storage/arrow_columns.cc storage/ingest.cc)

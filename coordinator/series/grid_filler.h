@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "coordinator/series/series_set.h"
-#include "coordinator/series/time_rules.h"
+#include "coordinator/series/times/time_rules.h"
 #include "coordinator/storage/stored_dataset.h"
 
 namespace muster {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <utility>
 
-#include "coordinator/series/calendars.h"
 #include "coordinator/series/grid_filler.h"
-#include "coordinator/series/infer_time_unit.h"
 #include "coordinator/series/row_keys.h"
+#include "coordinator/series/times/calendars.h"
+#include "coordinator/series/times/infer_time_unit.h"
 #include "core/base/wording.h"
 #include "core/data/schema.h"
 #include "core/series/time_units.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ranges>
 
-#include "coordinator/series/calendars.h"
+#include "coordinator/series/times/calendars.h"
 #include "coordinator/table/schema_notices.h"
 #include "core/base/wording.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "coordinator/series/series_source.h"
-#include "coordinator/series/time_rules.h"
+#include "coordinator/series/times/time_rules.h"
 #include "muster/v1/job.pb.h"
 
 namespace muster {

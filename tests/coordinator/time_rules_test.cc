@@ -1,10 +1,10 @@
-#include "coordinator/series/time_rules.h"
+#include "coordinator/series/times/time_rules.h"
 
 #include <algorithm>
 #include <random>
 
-#include "coordinator/series/infer_time_unit.h"
 #include "coordinator/series/series_set.h"
+#include "coordinator/series/times/infer_time_unit.h"
 #include "core/series/time_units.h"
 #include "gmock/gmock.h"
 

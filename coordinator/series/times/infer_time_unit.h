@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "coordinator/series/time_rules.h"
+#include "coordinator/series/times/time_rules.h"
 
 namespace muster {
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "coordinator/series/time_rules.h"
+#include "coordinator/series/times/time_rules.h"
 
 // Finds the calendars that rows keep to, where their steps are not even.
 namespace muster {

@@ -1,4 +1,4 @@
-#include "coordinator/series/infer_time_unit.h"
+#include "coordinator/series/times/infer_time_unit.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "coordinator/series/calendars.h"
+#include "coordinator/series/times/calendars.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "coordinator/series/time_rules.h"
+#include "coordinator/series/times/time_rules.h"
 
 #include <algorithm>
 #include <array>
@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "absl/time/civil_time.h"
-#include "coordinator/series/calendars.h"
+#include "coordinator/series/times/calendars.h"
 #include "core/data/block.h"
 
 namespace muster {
