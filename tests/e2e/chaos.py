@@ -19,7 +19,17 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
-from harness import TIMEOUT, Cluster, Outcome, command, csv_text, muster, wait_for, write_job
+from harness import (
+    TIMEOUT,
+    Cluster,
+    Outcome,
+    command,
+    csv_text,
+    is_gone,
+    muster,
+    wait_for,
+    write_job,
+)
 
 # A fault is one of the blows, struck while some worker is held at one of the moments.
 MOMENTS = ["step", "evaluation", "checkpoint", "regroup", "handover"]
@@ -78,6 +88,17 @@ def undisturbed(kind):
         return muster("run", write_inputs(Path(folder), kind, True), "--json", "--out", folder)
 
 
+def registration(worker):
+    """The name under which a worker last registered, and its process then."""
+    found = re.findall(r"worker=(\S+) registered .* process (\d+)", worker.log.read_text())
+    return (found[-1][0], int(found[-1][1])) if found else (None, None)
+
+
+def release(held):
+    with suppress(psutil.NoSuchProcess):
+        held.resume()
+
+
 class Schedule:
     def __init__(self, seed, folder):
         self.seed, self.folder = seed, folder
@@ -87,7 +108,6 @@ class Schedule:
         self.faults = [(rng.choice(MOMENTS), rng.choice(BLOWS)) for _ in range(rng.randint(2, 4))]
         if rng.random() < 0.25:
             self.faults.append(("result", rng.choice(["kill", "kill_all", "freeze", "kill_head"])))
-        self.fired = []
 
     def __str__(self):
         faults = ", ".join(f"{blow} at {moment}" for moment, blow in self.faults)
@@ -96,6 +116,7 @@ class Schedule:
     def run(self):
         self.traps = self.folder / "traps"
         self.traps.mkdir()
+        self.leaving = []  # The workers that were told to go, to make room for newcomers.
         (self.traps / "slow").touch()  # So that the job outlasts its faults.
         # An address of its own, so that nobody takes the port while the coordinator is away.
         host = f"127.1.{self.seed // 250 % 250}.{self.seed % 250 + 1}"
@@ -103,12 +124,11 @@ class Schedule:
             self.add_workers(self.rng.randint(2, 3))
             client = self.submit()
             for moment, blow in self.faults:
-                held = self.hold_a_worker_at(moment)
+                self.log_start = len(self.cluster.coordinator.log.read_text())
+                self.moment, held = moment, self.hold_a_worker_at(moment)
                 assert client.poll() is None, "the job ended before its faults"
                 getattr(self, blow)(held)
-                with suppress(psutil.NoSuchProcess):
-                    held.resume()
-                self.fired.append((moment, blow))
+                release(held)
             if self.faults[-1][0] != "result":
                 self.hurry()
             assert client.wait(TIMEOUT) == 0
@@ -152,7 +172,8 @@ class Schedule:
             self.hurry()
         elif moment in ("regroup", "handover"):
             if len(self.live()) >= MOST_WORKERS:
-                self.live()[-1].process.terminate()
+                self.leaving.append(self.live()[-1])
+                self.leaving[-1].process.terminate()
             self.cluster.start_worker(traps=self.traps)
         (sprung,) = wait_for(lambda: list(self.traps.glob(moment + ".*")), f"a worker at {moment}")
         sprung.unlink()
@@ -160,61 +181,100 @@ class Schedule:
         wait_for(lambda: held.status() == psutil.STATUS_STOPPED, "it to stop")
         return held
 
+    def owner(self, child):
+        return next(worker for worker in self.live() if worker.process.pid == child.ppid())
+
     def victim(self, held):
         """The worker that is held, rank 0, or any member."""
         members = self.members()
         name = self.rng.choice([None, *members[:1], self.rng.choice(members or [None])])
-        own = next(worker for worker in self.live() if worker.process.pid == held.ppid())
         for worker in self.live():
-            found = re.findall(r"worker=(\S+) registered .* process (\d+)", worker.log.read_text())
-            if found and found[-1][0] == name and psutil.pid_exists(int(found[-1][1])):
+            last_name, pid = registration(worker)
+            if name and last_name == name and psutil.pid_exists(pid):
                 return worker
-        return own
+        return self.owner(held)
 
-    # Each blow returns once it has had its effect.
+    def expect_logged(self, name, words):
+        """Waits for the coordinator to have said `words` of a worker, since this fault began."""
+        log = self.cluster.coordinator.log
+        pattern = rf"worker={re.escape(name)} {words}"
+        wait_for(lambda: re.search(pattern, log.read_text()[self.log_start :]), pattern)
+
+    # Each blow asserts what the cluster made of it, and so fails if it has missed.
 
     def kill(self, held):
-        self.kill_children([self.victim(held)])
+        victim = self.victim(held)
+        name, _ = registration(victim)
+        self.kill_children([victim], held)
+        self.expect_logged(name, "lost: ")
 
-    def kill_all(self, _held):
-        self.kill_children(self.live())
+    def kill_all(self, held):
+        name, _ = registration(self.owner(held))
+        attempt = self.cluster.status(self.job_id)["attempt"]
+        self.kill_children(self.live(), held)
+        self.expect_logged(name, "lost: ")
+        if self.moment != "result":  # There, the other members may have ended the job already.
+            wait_for(
+                lambda: self.cluster.status(self.job_id)["attempt"] > attempt,
+                "the job to go back to a checkpoint",
+            )
 
-    def kill_children(self, workers):
-        children = [child for worker in workers for child in worker.children()]
+    def kill_children(self, workers, held):
+        children = {child: worker for worker in workers for child in worker.children()}
         for blow in (signal.SIGSTOP, signal.SIGKILL):  # So that none sees another die.
             for child in children:
                 with suppress(psutil.NoSuchProcess):
                     child.send_signal(blow)
         assert children
-        wait_for(lambda: not any(child.is_running() for child in children), "them to end")
+        release(held)
+        for child, worker in children.items():
+            # One that was leaving anyway is not replaced.
+            replaced = rf"child process {child.pid} was killed by signal 9.*; replacing"
+            wait_for(
+                lambda w=worker, said=replaced: (
+                    re.search(said, w.log.read_text())
+                    or (w in self.leaving and w not in self.live())
+                ),
+                replaced,
+            )
 
     def kill_machine(self, held):
         victim = self.victim(held)
+        name, _ = registration(victim)
         victim.process.kill()
         assert victim.process.wait(TIMEOUT) == -signal.SIGKILL
+        release(held)
+        self.expect_logged(name, "(lost: |left)" if victim in self.leaving else "lost: ")
 
     def terminate(self, held):
         victim = self.victim(held)
+        name, _ = registration(victim)
         victim.process.terminate()
         held.resume()
         assert victim.process.wait(TIMEOUT) == 0
+        # A worker that was held for too long is dropped before it can say that it leaves.
+        self.expect_logged(name, "(left|lost: it was silent)")
 
     def pause(self, held):
-        child = self.victim(held).child()
+        victim = self.victim(held)
+        child = victim.child()
         child.suspend()
         wait_for(lambda: child.status() == psutil.STATUS_STOPPED, "it to stop")
         time.sleep(self.rng.uniform(0.05, 1.3))  # Either side of the coordinator's patience.
+        assert child.status() == psutil.STATUS_STOPPED
         child.resume()
+        wait_for(lambda: is_gone(child) or child.status() != psutil.STATUS_STOPPED, "it to wake")
 
     def freeze(self, held):
-        def drops():
-            return self.cluster.coordinator.log.read_text().count("lost: it was silent")
-
-        child, before = self.victim(held).child(), drops()
+        victim = self.victim(held)
+        child = victim.child()
         child.suspend()
+        name, _ = registration(victim)
         if child != held:
             held.resume()
-        wait_for(lambda: drops() > before, "the frozen worker to be dropped")
+        self.expect_logged(
+            name, "(lost: |left)" if victim in self.leaving else "lost: it was silent"
+        )
         time.sleep(self.rng.uniform(0, 0.4))  # It wakes during the regroup, or after it.
         child.resume()
 
@@ -229,9 +289,9 @@ class Schedule:
         held.resume()
         time.sleep(self.rng.uniform(0, 0.5))
         self.cluster.start_coordinator("--worker-timeout", 1)
+        self.cluster.coordinator.logged(f"job={self.job_id} recovered")
 
     def check(self):
-        assert self.fired == self.faults
         printed = (self.folder / "client.log").read_text().splitlines(keepends=True)
         run = Outcome(0, "".join(line for line in printed if line[0] == "{"), "")
         assert run.stdout == self.cluster.muster("logs", self.job_id, "--json").stdout
@@ -287,7 +347,7 @@ def main():
     print(
         f"{len(passed)} of {len(seeds)} schedules passed, {sum(s.reproducible for s in passed)} of "
         f"them reproducible; {sum(not s.reproducible and s.replicas > 1 for s in passed)} others "
-        f"ended on several replicas. {sum(len(s.fired) for s in passed)} faults fired, with "
+        f"ended on several replicas. {sum(len(s.faults) for s in passed)} faults had their effects, with "
         f"{events['regrouped']} regroups and {events['rewound']} rewinds."
     )
     sys.exit(len(passed) != len(seeds))

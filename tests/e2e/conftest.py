@@ -7,6 +7,7 @@ from harness import DATA, ROOT, Cluster
 from images import make_base, run
 from large_table import write_large_job
 from postgres import Postgres
+from skips import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
 
 @pytest.hookimpl(tryfirst=True)

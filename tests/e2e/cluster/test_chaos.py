@@ -8,5 +8,4 @@ from chaos import Schedule
 def test_a_job_survives_its_schedule_of_faults(tmp_path, seed):
     schedule = Schedule(seed, tmp_path)
     print(schedule)
-    schedule.run()
-    assert schedule.fired
+    schedule.run()  # It asserts each fault's effect, and then the job's results.

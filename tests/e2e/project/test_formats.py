@@ -11,10 +11,28 @@ import pandas as pd
 import pytest
 from harness import BUILD, ROOT, TIMEOUT, Cluster, muster
 
+FORMATS = ROOT / "tests/formats"
 
-@pytest.fixture(params=sorted((ROOT / "tests/formats").iterdir()), ids=lambda path: path.name)
+
+@pytest.fixture(params=sorted(FORMATS.glob("*/")), ids=lambda path: path.name)
 def stored(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def test_the_samples_are_as_their_builds_wrote_them():
+    lines = (FORMATS / "SHA256SUMS").read_text().splitlines()
+    pinned = {name: digest for digest, name in map(str.split, lines)}
+    found = {
+        str(path.relative_to(FORMATS)): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in FORMATS.glob("*/**/*")
+        if path.is_file()
+    }
+    assert found == pinned
+    # A version that is released is pinned here too, so that renewing the list cannot change it.
+    released = "".join(f"{line}\n" for line in lines if "  1/" in line)
+    assert hashlib.sha256(released.encode()).hexdigest() == (
+        "1185629e94a9454255f6fc5b6bf6b5a0c1e9b32b29afac92f84ed0bc779120e8"
+    )
 
 
 def assert_predicts_as_it_did(run, model, stored, name):
