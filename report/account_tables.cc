@@ -88,13 +88,13 @@ std::vector<Row> DeviceTable(const JobHistory& history) {
   bool gpus = false;
   for (const auto& [key, use] : history.device_use) {
     Row& row = rows.emplace_back(
-        Row{NameOf(key.first), key.second, Share(use.cpu_percent, 100), bytes(use.most_memory)});
-    if (!use.gpu_percent && !use.most_gpu_memory) continue;
+        Row{NameOf(key.first), key.second, Share(use.cpu_percent, 100), bytes(use.peak_memory)});
+    if (!use.gpu_percent && !use.peak_gpu_memory) continue;
     gpus = true;
     row.insert(row.end(), {use.gpu_percent ? Share(*use.gpu_percent, 100) : "",
-                           use.most_gpu_memory ? bytes(*use.most_gpu_memory) : "",
+                           use.peak_gpu_memory ? bytes(*use.peak_gpu_memory) : "",
                            use.gpu_watts ? absl::StrFormat("%.0f W", *use.gpu_watts) : "",
-                           use.hottest ? absl::StrFormat("%.0f °C", *use.hottest) : ""});
+                           use.peak_celsius ? absl::StrFormat("%.0f °C", *use.peak_celsius) : ""});
   }
   if (gpus) rows[0].insert(rows[0].end(), {"gpu", "peak gpu memory", "power", "hottest"});
   return rows;

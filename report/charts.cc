@@ -21,6 +21,7 @@ constexpr double kTop = 10;
 constexpr double kBottom = kHeight - 38;
 constexpr size_t kMostDots = 40;
 
+// One axis of a chart: it grows to include the values, and maps them to pixels.
 class Axis {
  public:
   Axis(double from_pixel, double to_pixel) : from_pixel_(from_pixel), to_pixel_(to_pixel) {}
@@ -35,7 +36,7 @@ class Axis {
   void PreferLogarithms() { logarithmic_ = least_ > 0 && most_ > 30 * least_; }
   bool logarithmic() const { return logarithmic_; }
 
-  // Gives a single value some room.
+  // Widens an axis that holds only one value.
   void Widen(double at_least) {
     if (most_ - least_ > 1e-9 * std::abs(most_)) return;
     const double room = std::max(at_least, most_ == 0 ? 1 : std::abs(most_) / 10);
@@ -91,12 +92,14 @@ std::string Label(double x, double y, std::string_view anchor, std::string_view 
                          Escaped(text));
 }
 
+// An entry of a legend. `more` is added to the CSS classes of its swatch.
 std::string Key(size_t colour, std::string_view name, std::string_view more = "") {
   return absl::StrFormat(R"(<span class="key"><i class="c%d%s"></i>%s</span> )", colour % kColours,
                          more, Escaped(name));
 }
 
-// A line of no length shows as a dot, so a point between two gaps is seen.
+// The SVG path through `points`. A line of no length shows as a dot, so a point between two gaps is
+// seen.
 std::string Path(const Points& points, const Axis& x, const Axis& y) {
   std::string path;
   bool down = false;

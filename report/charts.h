@@ -8,16 +8,18 @@
 // The report's charts, as HTML with inline SVG. They take plain text, and need the report's styles.
 namespace muster {
 
-// There are this many colours.
+// The number of colours that the report's styles define.
 inline constexpr int kColours = 12;
 
+// A line chart: fill in the fields, and call Html.
 struct LineChart {
   struct Line {
     std::string name;
     std::vector<std::pair<double, double>> points;  // A `y` of NaN is a gap.
   };
 
-  // Shaded between two lines that share their `x`, in the colour of the chart's last line.
+  // An area that is shaded between two lines that share their `x`, in the colour of the chart's
+  // last line.
   struct Band {
     std::string name;
     std::vector<std::pair<double, double>> low;
@@ -28,24 +30,26 @@ struct LineChart {
   std::string x_name;
   std::vector<Line> lines;
   Band band;
-  bool from_zero = false;
-  bool may_be_logarithmic = false;  // It is, if that shows more.
-  bool whole_x = false;
-  // If it is given, the axis has only its two ends, so that their labels may be long.
+  bool from_zero = false;           // The y axis includes 0.
+  bool may_be_logarithmic = false;  // The y axis is logarithmic if that shows more.
+  bool whole_x = false;             // The x axis has ticks only at whole numbers.
+  // Formats the labels of the x axis. If it is set, only the two ends are labelled, so the labels
+  // may be long.
   std::function<std::string(double)> x_text;
-  std::function<std::string(double)> y_text;  // May be null.
+  std::function<std::string(double)> y_text;  // Formats the y axis's labels. May be null.
 
-  // Nothing if there are no points.
+  // Returns an empty string if there are no points.
   std::string Html() const;
 };
 
+// One bar of a stacked bar chart.
 struct Bar {
   std::string name;
-  // Each part's name and seconds. Its place gives its colour.
+  // Each part's name and seconds. A part's index gives its colour.
   std::vector<std::pair<std::string, double>> parts;
 };
 
-// On one scale, with a legend.
+// Draws the bars on one scale, with a legend.
 std::string StackedBars(const std::vector<Bar>& bars);
 
 }  // namespace muster

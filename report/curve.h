@@ -6,17 +6,19 @@
 
 namespace muster {
 
-// A line to be drawn, in bounded memory: a long one has the means of equal runs of its values.
+// A line to be drawn, downsampled to bounded memory: each point of a long curve is the weighted
+// mean of a run of consecutive values. One thread at a time may call it.
 class Curve {
  public:
   struct Point {
-    double x = 0;  // The last of its run.
+    double x = 0;  // The last `x` of the point's run.
     double y = 0;
     double weight = 0;
     int64_t values = 0;
   };
 
-  // In the order of `x`. Values at one `x` are averaged, and one that is not finite is left out.
+  // Adds a value. `x` must not decrease from call to call. Values at one `x` are averaged, and one
+  // that is not finite is left out.
   void Add(double x, double y, double weight = 1) {
     if (!std::isfinite(y) || !(weight > 0)) return;
     const bool again = !points_.empty() && points_.back().x == x;
@@ -32,7 +34,7 @@ class Curve {
   }
 
   const std::vector<Point>& points() const { return points_; }
-  // The values in a point.
+  // How many values each full point averages.
   int64_t run() const { return run_; }
 
  private:

@@ -15,7 +15,7 @@ namespace {
 using Account = v1::WorkerAccount;
 using Found = std::optional<Finding>;
 
-// Less than this is not worth anybody's attention.
+// A cost of less than this is not worth anybody's attention.
 constexpr double kLeastSeconds = 0.5;
 
 bool Matters(double seconds, double share, double whole) {
@@ -28,7 +28,7 @@ std::string PartOf(double seconds, const Account& account) {
                       " of its training)");
 }
 
-// The account for which `of` is greatest. An empty one if there is none.
+// The account for which `of` is greatest. It is an empty account if the job has none.
 template <typename Of>
 const Account& WithMost(const JobHistory& history, const Of& of) {
   const auto& accounts = history.finished.accounts();
@@ -54,7 +54,7 @@ Found InputBound(const JobHistory& history) {
                    "Give the workers a --cache-dir that holds their share, a faster link to the "
                    "coordinator, or a spare core to read ahead on (resources.threads)."};
   }
-  // On a CPU, making batches is work like any other. Beside a device it leaves that idle.
+  // On a CPU, making batches is work like any other. It leaves an accelerator idle.
   const Account& busy = WithMost(history, &v1::StepSeconds::batching);
   const double batching = busy.parts().batching();
   if (!IsAccelerator(history.started.device()) || !Matters(batching, 0.5, busy.seconds()))
@@ -93,7 +93,7 @@ Found SlowWorker(const JobHistory& history) {
   const Account& waiter = WithMost(history, &v1::StepSeconds::peer_wait);
   const double waited = waiter.parts().peer_wait();
   if (!Matters(waited, 0.2, waiter.seconds())) return {};
-  // One that hardly took part is not the cause.
+  // A worker that hardly took part is not the cause.
   const Account& slow = WithMost(history, [&](const Account& account) {
     return account.seconds() < waited ? 0 : WorkPerSample(account);
   });
@@ -254,7 +254,8 @@ std::vector<Finding> FindingsOf(const JobHistory& whole) {
     }
   };
   apply({InputBound, AllReduceBound, SlowWorker, SlowerThanCpu, FrequentCheckpoints, Faults});
-  if (findings.empty()) apply({IdleGpu});  // Any of those would explain it.
+  // Any finding so far would explain an idle GPU.
+  if (findings.empty()) apply({IdleGpu});
   apply({LongValidation, LongQueue, LongIngest, SlowResultsStorage, SlowStateStorage});
   std::ranges::stable_sort(findings, std::greater(), &Finding::seconds);
   return findings;

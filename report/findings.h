@@ -7,19 +7,21 @@
 
 namespace muster {
 
-// Something that cost a job much of its time, and that its user can change.
+// A performance finding: something that cost a job much of its time, and that its user can change.
 struct Finding {
   std::string kind;
-  double seconds = 0;  // That it cost, roughly.
-  std::string worker;  // If one is to blame.
-  // Both are whole sentences.
+  double seconds = 0;  // Roughly the time that it cost.
+  std::string worker;  // The worker that is to blame, if any.
+  // The evidence and the advice are whole sentences.
   std::string evidence;
   std::string advice;
 };
 
-// The costliest first. A healthy job has none. docs/time.md lists the rules.
+// Returns a job's findings since it was last resumed, the costliest first. A healthy job has none.
+// docs/time.md lists the rules.
 std::vector<Finding> FindingsOf(const JobHistory& whole);
 
+// Whether the writes took much longer than their sizes explain.
 bool IsSlow(const v1::StorageUse& storage);
 
 }  // namespace muster

@@ -29,7 +29,7 @@ void AddEpoch(const v1::EpochStats& stats, JobHistory& history) {
     history.epochs.push_back(run);
   }
 
-  // Until there is better.
+  // Estimate the totals from the epochs, until the coordinator's own replace them.
   v1::Finished& so_far = history.finished;
   so_far.set_epochs(stats.epoch());
   so_far.set_steps(stats.step());
@@ -60,19 +60,19 @@ void AddDevice(const v1::DeviceStats& stats, double time, JobHistory& history) {
   };
   use.cpu_percent = mean(use.cpu_percent, stats.cpu_percent());
   draw(curves.cpu_percent, stats.cpu_percent());
-  use.most_memory = std::max(use.most_memory, stats.memory_bytes());
+  use.peak_memory = std::max(use.peak_memory, stats.memory_bytes());
   draw(curves.memory_bytes, stats.memory_bytes());
   if (stats.has_gpu_percent()) {
     use.gpu_percent = mean(use.gpu_percent, stats.gpu_percent());
     draw(curves.gpu_percent, stats.gpu_percent());
   }
   if (stats.has_gpu_memory_bytes()) {
-    use.most_gpu_memory = std::max(use.most_gpu_memory.value_or(0), stats.gpu_memory_bytes());
+    use.peak_gpu_memory = std::max(use.peak_gpu_memory.value_or(0), stats.gpu_memory_bytes());
     draw(curves.gpu_memory_bytes, stats.gpu_memory_bytes());
   }
   if (stats.has_gpu_power_watts()) use.gpu_watts = mean(use.gpu_watts, stats.gpu_power_watts());
   if (stats.has_gpu_temperature_celsius()) {
-    use.hottest = std::max(use.hottest.value_or(0), stats.gpu_temperature_celsius());
+    use.peak_celsius = std::max(use.peak_celsius.value_or(0), stats.gpu_temperature_celsius());
   }
 }
 

@@ -13,14 +13,15 @@
 
 namespace muster {
 
-// What a job's events add up to: all that `explain` and the report show.
+// A job's history, folded from its events. It holds all that `muster explain` and the HTML report
+// show. One thread at a time may call it.
 struct JobHistory {
-  // Consecutive epochs that used the same.
+  // Consecutive epochs that are equal in their samples, batches, workers and ledger state.
   struct EpochRun {
     int64_t first = 0;
     int64_t last = 0;
-    int64_t samples = 0;  // These two are of each.
-    int64_t batches = 0;
+    int64_t samples = 0;  // Per epoch.
+    int64_t batches = 0;  // Per epoch.
     int workers = 0;
     v1::LedgerState ledger = v1::LEDGER_STATE_UNSPECIFIED;
   };
@@ -29,14 +30,14 @@ struct JobHistory {
   struct DeviceUse {
     double seconds = 0;
     double cpu_percent = 0;  // The percents and the power are means over time.
-    int64_t most_memory = 0;
+    int64_t peak_memory = 0;
     std::optional<double> gpu_percent;
     std::optional<double> gpu_watts;
-    std::optional<int64_t> most_gpu_memory;
-    std::optional<double> hottest;
+    std::optional<int64_t> peak_gpu_memory;
+    std::optional<double> peak_celsius;
   };
 
-  // Over the seconds since the job's first event.
+  // One worker's device stats over time. `x` is the seconds since the job was submitted.
   struct DeviceCurves {
     Curve cpu_percent;
     Curve memory_bytes;
@@ -48,11 +49,12 @@ struct JobHistory {
   // Adds what the coordinator knows beside the events.
   void Update(const v1::Job& job);
 
-  // The same without the times from before `muster resume`, whose settings may have been others.
+  // A copy without the times from before the last `muster resume`, when the settings may have been
+  // different.
   JobHistory SinceResumed() const;
 
   double total_seconds() const;
-  // What no stage has of that.
+  // The part of total_seconds() that belongs to no stage.
   double other_seconds() const;
 
   std::string job_id;
@@ -60,22 +62,23 @@ struct JobHistory {
   double submitted_at = 0;
   v1::Started started;
   v1::Placed placed;
-  std::string waited_for;  // The last reason.
-  // For a job that has not ended, its state and its times so far.
+  std::string waited_for;  // The last reason why the job waited in the queue.
+  // The job's result or, if it has not ended, its state and its times so far.
   v1::Finished finished;
-  v1::Finished before_resuming;
+  v1::Finished before_resuming;  // What `finished` was when the job was last resumed.
   v1::StorageUse results_storage;
 
-  // Rewinds take back their part of these.
-  Curve train_loss;  // These three are by epoch.
-  Curve val_loss;
-  Curve lr;
-  Curve step_loss;
+  // A rewind drops the undone steps and epochs from the curves and from `epochs`.
+  Curve train_loss;  // By epoch.
+  Curve val_loss;    // By epoch.
+  Curve lr;          // By epoch.
+  Curve step_loss;   // By step.
   std::vector<EpochRun> epochs;
   int64_t passes = 0;
 
   int64_t validation_samples = 0;
-  int64_t checkpoints = 0;  // These three are since it was last resumed.
+  // Checkpoints, regroups and rewinds are counted since the job was last resumed.
+  int64_t checkpoints = 0;
   int64_t regroups = 0;
   int64_t rewinds = 0;
   // The first few hundred regroups, rewinds and resumptions, and as many notices.

@@ -9,10 +9,10 @@
 #include "core/base/wording.h"
 #include "report/format.h"
 
-// The only ways in which text enters the report. Each result is HTML.
+// HTML escaping and elements. Text enters the report only through these functions.
 namespace muster {
 
-// Safe between tags, and in a quoted attribute.
+// Escapes `text`, so that it is safe between tags and in a quoted attribute.
 inline std::string Escaped(std::string_view text) {
   return absl::StrReplaceAll(
       Printable(text),

@@ -22,12 +22,13 @@ namespace {
 
 constexpr size_t kMostLedgerRows = 20;
 
-// Nothing without a body.
+// Returns an empty string if `body` is empty.
 std::string Section(std::string_view title, const std::string& body) {
   if (body.empty()) return "";
   return absl::StrCat("<section>", Element("h2", title), "\n", body, "</section>\n");
 }
 
+// Lays the elements of `html` out side by side, where the page is wide enough.
 std::string Pair(const std::string& html) {
   return html.empty() ? "" : "<div class=\"pair\">" + html + "</div>\n";
 }
@@ -125,7 +126,7 @@ std::string Curves(const JobHistory& history) {
                   .Html());
 }
 
-// Each cell is shaded by its share of its row.
+// The confusion matrix. Each cell is shaded by its share of its row.
 std::string Confusion(const v1::Finished& finished) {
   const bool tested = !finished.test().confusion().empty();
   const v1::Scores& scores = tested ? finished.test() : finished.validation();
@@ -189,7 +190,8 @@ std::string TimeSpent(const JobHistory& history) {
       bar.parts.emplace_back(part, seconds);
     });
   }
-  // With every stage, so that each has the same colour in all reports.
+  // The bar has every stage, even one that did not run, so that a stage keeps its colour from
+  // report to report.
   Bar job{"job"};
   v1::StageSeconds stages;
   AddParts(history.finished.seconds(), 1, stages);

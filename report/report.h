@@ -6,7 +6,7 @@
 
 namespace muster {
 
-// One page, which has no script and loads nothing.
+// A job's HTML report: one page, which has no script and loads nothing.
 std::string ReportHtml(const JobHistory& history);
 
 }  // namespace muster

@@ -2,7 +2,7 @@
 
 namespace muster {
 
-// The classes c0 to c11 are the charts' colours.
+// The report's style sheet. The classes c0 to c11 are the charts' colours.
 inline constexpr const char* kReportStyle = R"css(
 :root { color-scheme: light dark; --ink: #1c2127; --soft: #5c6773; --rule: #dde2e7; --paper: #fff; --card: #f5f7f9; }
 @media (prefers-color-scheme: dark) {

@@ -16,7 +16,8 @@ namespace muster {
 namespace {
 
 constexpr absl::Duration kRetryPause = absl::Milliseconds(100);
-// For a member to leave a seat that has ended. Heartbeats go on between the short waits.
+// How long a member may take to leave a seat that has ended, on a CPU and on a device. Heartbeats
+// go on between waits of kStopWait.
 constexpr double kStopLimitSeconds = 3;
 constexpr double kDeviceStopLimitSeconds = 15;
 constexpr std::chrono::milliseconds kStopWait(200);
@@ -33,7 +34,7 @@ void RunMemberOrExit(const MemberContext& context, const v1::Assignment& assignm
 }
 
 // A seat, and the thread that fills it.
-struct Sitting {
+struct HeldSeat {
   Log log;
   Orders orders;
   std::optional<Stopwatch> ended;
@@ -62,8 +63,8 @@ class LinkAgent : public Agent {
                                 " refused: ", status.message()));
         _exit(kExitUnreachable);
       }
-      if (ForgetsRegistration(status)) continue;
-      if (!stop.stop_requested() && std::exchange(trouble_, status.code()) != status.code()) {
+      if (ResetIfUnregistered(status)) continue;
+      if (!stop.stop_requested() && std::exchange(last_error_, status.code()) != status.code()) {
         log_.Warning(absl::StrCat("cannot reach the coordinator at ", options_.coordinator.address,
                                   ", and will keep trying: ", status.message(), ".",
                                   TlsAdvice(options_.coordinator, status.message())));
@@ -95,8 +96,9 @@ class LinkAgent : public Agent {
   }
 
  private:
-  // Leaves the seat and the registration, if this failure shows that they are void.
-  bool ForgetsRegistration(const absl::Status& failure) {
+  // Leaves the seat and drops the registration, if `failure` shows that they are void. Returns
+  // whether it did.
+  bool ResetIfUnregistered(const absl::Status& failure) {
     const bool moved = absl::IsUnavailable(failure) && client_->TransportHasChanged();
     if (!moved && !absl::IsNotFound(failure)) return false;
     log_.Warning(moved ? "the coordinator has turned TLS on or off; registering again"
@@ -115,9 +117,9 @@ class LinkAgent : public Agent {
     request.set_threads(options_.threads);
     request.set_supervisor(options_.supervisor);
     request.set_last_exit(options_.last_exit);
-    // Without the route, the address is not known yet.
+    // This fails while there is no route to the coordinator, so it is worth a retry.
     const absl::StatusOr<std::string> reachable =
-        AsOthersReach(metrics, options_.coordinator.address);
+        AdvertisedAddress(metrics, options_.coordinator.address);
     if (!reachable.ok()) return absl::UnavailableError(reachable.status().message());
     request.set_metrics_address(*reachable);
     MUSTER_ASSIGN_OR_RETURN(registration_, client_->Register(request, stop));
@@ -129,23 +131,25 @@ class LinkAgent : public Agent {
     return absl::OkStatus();
   }
 
-  // It is never cut short, which the coordinator would take for a death.
+  // Sends one heartbeat, and follows the assignment in the answer. The call is never cancelled,
+  // because the coordinator would take that for the worker's death.
   absl::Status Heartbeat(bool leaving) {
-    v1::HeartbeatRequest request = sitting_ ? sitting_->orders.Heartbeat() : v1::HeartbeatRequest();
+    v1::HeartbeatRequest request =
+        held_seat_ ? held_seat_->orders.Heartbeat() : v1::HeartbeatRequest();
     request.set_token(registration_.token());
     request.set_leaving(leaving);
     *request.mutable_usage() = usage_.latest();
     MUSTER_ASSIGN_OR_RETURN(
         const v1::HeartbeatResponse response,
         leaving ? client_->Heartbeat(request, kLeavingTimeout) : client_->Heartbeat(request));
-    if (std::exchange(trouble_, absl::StatusCode::kOk) != absl::StatusCode::kOk) {
+    if (std::exchange(last_error_, absl::StatusCode::kOk) != absl::StatusCode::kOk) {
       log_.Info("the coordinator answers");
     }
     connected_ = true;
     const v1::Assignment& assignment = response.assignment();
     if (SameSeat(assignment.seat(), request.seat())) return absl::OkStatus();
     if (assignment.seat().id() == request.seat().id()) {
-      sitting_->orders.Give(assignment);
+      held_seat_->orders.Give(assignment);
     } else if (LeaveSeat() && response.has_assignment()) {
       TakeSeat(assignment);
     }
@@ -153,31 +157,31 @@ class LinkAgent : public Agent {
   }
 
   void TakeSeat(const v1::Assignment& assignment) {
-    sitting_ = std::make_unique<Sitting>();
-    sitting_->log = Log().Job(assignment.seat().job_id()).Worker(registration_.worker());
-    sitting_->log.Info("loading the job");
-    sitting_->orders.Give(assignment);
+    held_seat_ = std::make_unique<HeldSeat>();
+    held_seat_->log = Log().Job(assignment.seat().job_id()).Worker(registration_.worker());
+    held_seat_->log.Info("loading the job");
+    held_seat_->orders.Give(assignment);
     busy_ = true;
-    sitting_->member = std::async(
-        std::launch::async, RunMemberOrExit,
-        MemberContext{options_, client_, cache_, totals_, usage_, sitting_->orders, sitting_->log},
-        assignment);
+    held_seat_->member = std::async(std::launch::async, RunMemberOrExit,
+                                    MemberContext{options_, client_, cache_, totals_, usage_,
+                                                  held_seat_->orders, held_seat_->log},
+                                    assignment);
   }
 
   // Returns false if the member has yet to stop.
   bool LeaveSeat() {
-    if (sitting_ == nullptr) return true;
-    sitting_->orders.End();
-    const Stopwatch ended = sitting_->ended.value_or(Stopwatch());
-    sitting_->ended = ended;
-    if (sitting_->member.wait_for(kStopWait) == std::future_status::timeout) {
+    if (held_seat_ == nullptr) return true;
+    held_seat_->orders.End();
+    const Stopwatch ended = held_seat_->ended.value_or(Stopwatch());
+    held_seat_->ended = ended;
+    if (held_seat_->member.wait_for(kStopWait) == std::future_status::timeout) {
       if (ended.Seconds() < (options_.accelerator ? kDeviceStopLimitSeconds : kStopLimitSeconds))
         return false;
-      sitting_->log.Error("the job does not stop; ending this process");
+      held_seat_->log.Error("the job does not stop; ending this process");
       _exit(kExitJobFailed);
     }
-    sitting_->log.Info(absl::StrCat("left the job at step ", sitting_->orders.step.load()));
-    sitting_.reset();
+    held_seat_->log.Info(absl::StrCat("left the job at step ", held_seat_->orders.step.load()));
+    held_seat_.reset();
     if (options_.accelerator != nullptr && !options_.accelerator->Tidy()) {
       log_.Error("the device has failed; ending this process");
       _exit(kExitJobFailed);
@@ -194,11 +198,11 @@ class LinkAgent : public Agent {
   std::atomic<bool> connected_;
   std::atomic<bool> busy_;
 
-  // Only Serve's thread touches the rest.
+  // Only Serve's thread touches the members from here on.
   Log log_;
-  absl::StatusCode trouble_ = absl::StatusCode::kOk;  // Logged once, not at every retry.
+  absl::StatusCode last_error_ = absl::StatusCode::kOk;  // Logged once, not at every retry.
   v1::RegisterResponse registration_;
-  std::unique_ptr<Sitting> sitting_;
+  std::unique_ptr<HeldSeat> held_seat_;
 };
 
 }  // namespace

@@ -41,7 +41,8 @@ std::string HostName() {
   return gethostname(name.data(), name.size() - 1) == 0 && name[0] != 0 ? name.data() : "worker";
 }
 
-// Without the flag, the workers of one host take consecutive ports.
+// The addresses to try for /metrics. Without --metrics-listen, the workers of one host take
+// consecutive ports.
 std::vector<std::string> MetricsAddresses(const std::string& flag) {
   if (!flag.empty()) return {flag};
   std::vector<std::string> addresses;
@@ -53,10 +54,11 @@ std::vector<std::string> MetricsAddresses(const std::string& flag) {
 }
 
 absl::Status RunChild(Flags flags, int restarts) {
-  PreferThroughput();
+  UseBatchScheduling();
   KeepFreedMemory();
-  YieldMemoryFirst();
-  // Gloo prints a line there at every connect. The log is on standard error.
+  SetHighestOomScore();
+  // Discard standard output, where Gloo prints a line at every connect. The log is on standard
+  // error.
   dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
 
   MUSTER_RETURN_IF_ERROR(At(flags.agent.device, StartDevice(flags.agent)));
@@ -114,8 +116,8 @@ absl::StatusOr<int> Run(Flags flags) {
   }
   const auto devices = ResolveDevices(flags.agent.device, flags.agent.hooks);
   MUSTER_RETURN_IF_ERROR(At("--device", devices.status()));
-  return RunSideBySide(static_cast<int>(devices->size()),
-                       [&](int index) { return RunWorker(flags, *devices, index); });
+  return RunInChildProcesses(static_cast<int>(devices->size()),
+                             [&](int index) { return RunWorker(flags, *devices, index); });
 }
 
 }  // namespace

@@ -4,8 +4,8 @@
 
 namespace muster {
 
-// All of muster-worker: parses its command line, and supervises a child that does the work. Returns
-// the exit code.
+// The main function of muster-worker: it parses its command line, and supervises a child that does
+// the work. Returns the exit code.
 int RunWorkerCommand(int argc, char** argv, const Hooks& hooks = {});
 
 }  // namespace muster

@@ -5,13 +5,14 @@
 
 #include "worker/job/agent_options.h"
 
-// What --device comes to.
+// Finds this machine's devices, resolves --device, and opens a worker's device.
 namespace muster {
 
 // This machine's devices besides the CPU. A child process looks, so that this one may still fork.
 std::vector<std::string> FindDevices(const Hooks& hooks);
 
-// The device of each worker to start. It fails, and lists what there is, if one is absent.
+// Returns the device of each worker to start, for the value of --device. If the machine lacks that
+// device, the error lists those that it has.
 absl::StatusOr<std::vector<std::string>> ResolveDevices(const std::string& flag,
                                                         const Hooks& hooks);
 

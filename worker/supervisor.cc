@@ -44,7 +44,7 @@ std::optional<int> WaitForChildOrStop(pid_t child, const sigset_t& signals) {
   }
 }
 
-[[noreturn]] void EndChild(int code) {
+[[noreturn]] void ExitChild(int code) {
 #ifdef __SANITIZE_ADDRESS__
   __lsan_do_leak_check();  // _exit would skip it.
 #endif
@@ -59,7 +59,7 @@ int Supervise(const std::function<int(int restarts, const std::string& last_exit
   std::string last_exit;
   for (int restarts = 0;; ++restarts) {
     const pid_t child = ForkBoundChild(SIGKILL);
-    if (child == 0) EndChild(work(restarts, last_exit));
+    if (child == 0) ExitChild(work(restarts, last_exit));
     if (child < 0) {
       Log().Error("cannot start a child process");
       return kExitJobFailed;
@@ -83,7 +83,7 @@ int Supervise(const std::function<int(int restarts, const std::string& last_exit
   }
 }
 
-int RunSideBySide(int count, const std::function<int(int index)>& work) {
+int RunInChildProcesses(int count, const std::function<int(int index)>& work) {
   if (count == 1) return work(0);
   const sigset_t signals = BlockStopAndChildSignals();
   std::set<pid_t> children;

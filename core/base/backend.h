@@ -17,7 +17,7 @@ inline constexpr std::array<std::string_view, 2> kBackendNames = {"fused", "torc
 enum class Precision : uint8_t { kFloat32, kBf16 };
 inline constexpr std::array<std::string_view, 2> kPrecisionNames = {"float32", "bf16"};
 
-// The names that a job file uses.
+// NameOf gives the name that a job file uses.
 constexpr std::string_view NameOf(Backend backend) {
   return kBackendNames[static_cast<size_t>(backend)];
 }

@@ -5,12 +5,13 @@
 
 #include "absl/strings/ascii.h"
 
-// A worker's device is "cpu", "cuda:N" or "mps". A job may also ask for "cuda", which is any of
-// them.
+// The names of devices. A worker's device is "cpu", "cuda:N" or "mps". A job may also ask for
+// "cuda", which stands for any CUDA device.
 namespace muster {
 
 inline constexpr std::string_view kCpu = "cpu";
 
+// The name without its index: "cuda" for "cuda:1".
 inline std::string_view KindOfDevice(std::string_view name) {
   return name.substr(0, name.find(':'));
 }
@@ -24,7 +25,8 @@ inline bool IsDeviceName(std::string_view name) {
 
 inline bool IsAccelerator(std::string_view name) { return !name.empty() && name != kCpu; }
 
-// Every worker has a CPU too. An empty `asked` is anything.
+// Whether a worker with the device `own` can run a job that asks for `asked`. Every worker has a
+// CPU too, and an empty `asked` accepts any device.
 inline bool DeviceServes(std::string_view own, std::string_view asked) {
   return !IsAccelerator(asked) || own == asked || KindOfDevice(own) == asked;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+// The exit codes of Muster's programs, which docs/commands.md lists.
 namespace muster {
 
 inline constexpr int kExitDone = 0;

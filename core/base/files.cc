@@ -18,7 +18,7 @@ absl::Status SystemError(int number, const std::string& name) {
   return absl::ErrnoToStatus(number, name);
 }
 
-// Without zeroing the bytes that are about to be read into.
+// Resizes `bytes` without zeroing the bytes that are about to be read into.
 void Grow(std::string& bytes, size_t size) {
   absl::StringResizeAndOverwrite(bytes, size, [](char* /*data*/, size_t all) { return all; });
 }
@@ -108,7 +108,7 @@ void DraftFile::RemoveAll(const std::filesystem::path& path) {
   for (const std::filesystem::path& file :
        std::filesystem::directory_iterator(path.parent_path(), ignored)) {
     if (file.extension() != ".part" || file.stem().stem() != path.filename()) continue;
-    // Only a name that Open gives: a process id and a count.
+    // Delete only what Open could have named: the mark must be a process id and a count.
     const std::string mark = file.stem().extension().string().substr(1);
     const std::vector<std::string_view> numbers = absl::StrSplit(mark, '-');
     const auto is_number = [](std::string_view text) {

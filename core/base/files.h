@@ -8,15 +8,17 @@
 
 #include "core/base/status.h"
 
+// File I/O that returns statuses: open files, atomic replacement, and folders.
 namespace muster {
 
 // Whether a write returns only once its bytes would survive a power cut.
 enum class Durability : uint8_t { kSynced, kUnsynced };
 
-// An open file descriptor, closed with its owner.
+// An open file. It owns its descriptor, and closes it when destroyed. Only ReadAt may be called by
+// several threads at once.
 class File {
  public:
-  // `flags` are open(2)'s. Errors here and below begin with the path.
+  // `flags` are open(2)'s. The errors of every method begin with the path.
   static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags);
 
   File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
@@ -30,7 +32,7 @@ class File {
 
   // Appends `count` bytes to `out`, or fewer if the file ends first. Returns how many.
   absl::StatusOr<size_t> Read(size_t count, std::string& out);
-  // Exactly `count` bytes from `offset` on. It does not move the file's position.
+  // Returns exactly `count` bytes from `offset` on. It does not move the file's position.
   absl::StatusOr<std::string> ReadAt(int64_t offset, size_t count) const;
   absl::Status Write(std::string_view bytes);
   absl::Status Truncate(size_t size) const;
@@ -42,7 +44,8 @@ class File {
   std::string name_;
 };
 
-// A file that takes the place of `path` whole, or not at all.
+// Replaces a file atomically. Writes go to a temporary file, the draft, which Commit renames to
+// `path` and the destructor otherwise deletes. One thread at a time may call it.
 class DraftFile {
  public:
   static absl::StatusOr<DraftFile> Open(const std::filesystem::path& path);
@@ -68,15 +71,15 @@ class DraftFile {
   std::filesystem::path path_;
 };
 
-// Fails, without reading on, if the file holds more than `max_bytes`.
+// Reads a whole file. Fails, without reading on, if the file holds more than `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
                                      size_t max_bytes = SIZE_MAX);
 
-// Replaces `path` whole or not at all.
+// Replaces `path` atomically, through a DraftFile.
 absl::Status WriteFile(const std::filesystem::path& path, std::string_view bytes,
                        Durability durability = Durability::kSynced);
 
-// What may still be written to the file system of `path`. 0 if that cannot be told.
+// The space available on the file system of `path`, or 0 if it is unknown.
 int64_t FreeBytes(const std::filesystem::path& path);
 
 // Makes the names in a folder survive a power cut.
@@ -85,7 +88,8 @@ absl::Status SyncFolder(const std::filesystem::path& path);
 // Makes a folder and its parents, if they are missing.
 absl::Status MakeFolder(const std::filesystem::path& path);
 
-// The same, but closed to other users. A folder that exists keeps its permissions.
+// Like MakeFolder, but closes the new folder to other users. A folder that exists keeps its
+// permissions.
 absl::Status MakePrivateFolder(const std::filesystem::path& path);
 
 }  // namespace muster

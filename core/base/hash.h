@@ -3,8 +3,9 @@
 #include <array>
 #include <cstdint>
 
-// All of Muster's randomness is a hash of what it is for, so no generator has state to save or to
-// keep in step between workers. Changing a function here changes every job's results.
+// Counter-based random numbers. All of Muster's randomness is a hash of what it is for, so no
+// generator has state to save or to keep in step between workers. Changing a function here changes
+// every job's results.
 namespace muster {
 
 inline constexpr uint64_t kGoldenRatio64 = 0x9e3779b97f4a7c15;
@@ -22,7 +23,7 @@ constexpr uint64_t Draw(uint64_t key, uint64_t index) {
   return Mix(key + (index + 1) * kGoldenRatio64);
 }
 
-// Keeps the streams that come from one seed apart.
+// What a random stream is for. Each use has its own, so that the streams of one seed differ.
 enum class Stream : uint8_t { kSplit, kOrder, kWeights, kDropout, kShards, kPaths };
 
 constexpr uint64_t StreamKey(uint64_t seed, Stream stream) {

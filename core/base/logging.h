@@ -8,8 +8,9 @@ namespace muster {
 // Sends the log to standard error. `level` is debug, info, warning or error.
 void StartLogging(const std::string& level);
 
-// Writes lines that begin with the ids that they are about: "job=k3f9x2 worker=box-0 ...".
-// Control characters in a message are escaped, so that users' text cannot forge a line.
+// A logger whose lines begin with the ids that they are about: "job=k3f9x2 worker=box-0 ...".
+// Control characters in a message are escaped, so that users' text cannot forge a line. It is a
+// value to copy, and any thread may call it.
 class Log {
  public:
   Log Job(std::string_view job_id) const { return With("job", job_id); }

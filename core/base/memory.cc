@@ -14,7 +14,7 @@ int64_t ResidentBytes() {
   return resident * sysconf(_SC_PAGESIZE);
 }
 
-void YieldMemoryFirst() { std::ofstream("/proc/self/oom_score_adj") << 1000; }
+void SetHighestOomScore() { std::ofstream("/proc/self/oom_score_adj") << 1000; }
 
 void KeepFreedMemory() {
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
@@ -24,9 +24,10 @@ void KeepFreedMemory() {
 void ReturnFreedMemory() { malloc_trim(0); }
 
 KeepLargeBuffers::KeepLargeBuffers() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);  // The most that it takes.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);  // The most that glibc accepts.
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
-  mallopt(M_TOP_PAD, 64 << 20);  // A thread's heaps have this size, and would go as they empty.
+  // A thread's heaps have this size. With less padding, glibc would unmap each as it empties.
+  mallopt(M_TOP_PAD, 64 << 20);
 }
 
 KeepLargeBuffers::~KeepLargeBuffers() {

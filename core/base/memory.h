@@ -2,14 +2,15 @@
 
 #include <cstdint>
 
-// This process's memory. These calls are specific to Linux and glibc.
+// Measures this process's memory, and sets how the allocator treats it. These calls are specific to
+// Linux and glibc.
 namespace muster {
 
 // This process's resident memory, or 0 if that cannot be read.
 int64_t ResidentBytes();
 
-// Has the kernel end this process before any other when memory runs out.
-void YieldMemoryFirst();
+// Has the kernel's OOM killer end this process before any other when memory runs out.
+void SetHighestOomScore();
 
 // Has the allocator keep freed memory, up to a point. Buffers of a megabyte or so come and go with
 // each block of data, and would otherwise be faulted in afresh each time.
@@ -18,7 +19,8 @@ void KeepFreedMemory();
 // Gives what has been freed back to the system.
 void ReturnFreedMemory();
 
-// While it lives, the allocator keeps much more, for the tensors that each step makes and frees.
+// A scope in which the allocator keeps much more freed memory than KeepFreedMemory has it keep, for
+// the tensors that each step makes and frees. It affects the whole process.
 class KeepLargeBuffers {
  public:
   KeepLargeBuffers();

@@ -6,8 +6,8 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/time/time.h"
 
-// The standard library's locks, with annotations. ThreadSanitizer cannot see those of a prebuilt
-// Abseil.
+// The standard library's locks, with thread-safety annotations. Abseil's own are not used, because
+// ThreadSanitizer cannot see into a prebuilt Abseil.
 namespace muster {
 
 class ABSL_LOCKABLE Mutex : public std::mutex {};

@@ -32,7 +32,7 @@ pid_t ForkBoundChild(int signal) {
   const pid_t child = fork();
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, signal);
-    if (getppid() != parent) _exit(1);  // The parent ended before the line above.
+    if (getppid() != parent) _exit(1);  // The parent ended before prctl took effect.
   }
   return child;
 }
@@ -79,7 +79,7 @@ std::string OutputOfChild(const std::function<void()>& work) {
   return output;
 }
 
-// The second is that of Windows' Linux subsystem.
+// /dev/dxg is the GPU's device under the Windows Subsystem for Linux.
 bool HasGpuDriver() { return access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0; }
 
 void AdoptOrphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
@@ -106,7 +106,7 @@ int UsableCores() {
 double CpuSeconds() { return SecondsOn(CLOCK_PROCESS_CPUTIME_ID); }
 double ThreadCpuSeconds() { return SecondsOn(CLOCK_THREAD_CPUTIME_ID); }
 
-void PreferThroughput() {
+void UseBatchScheduling() {
   const sched_param no_priority = {};
   sched_setscheduler(0, SCHED_BATCH, &no_priority);  // If it is refused, training is only slower.
 }

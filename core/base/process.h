@@ -15,22 +15,23 @@ namespace muster {
 // ends.
 pid_t ForkBoundChild(int signal);
 
-// A shell command whose standard output the caller reads.
+// A running shell command. The caller reads and closes `output`, and reaps `process`.
 struct ShellCommand {
-  pid_t process = -1;  // If it could not be started, errno says why.
-  int output = -1;
+  pid_t process = -1;  // -1 if it could not be started; errno then says why.
+  int output = -1;     // The read end of a pipe from its standard output.
 };
 
-// Runs it in `folder`, with nothing on standard input. Any failure in a pipeline is its failure.
+// Starts `command` with bash in `folder`, with nothing on standard input. The command fails if any
+// part of a pipeline does (pipefail).
 ShellCommand StartShell(const std::string& command, const std::filesystem::path& folder);
 
-// What `work` prints when it runs in a forked child.
+// Runs `work` in a forked child, and returns what it prints to standard output.
 std::string OutputOfChild(const std::function<void()>& work);
 
-// Whether NVIDIA's driver is here. It costs far less than asking CUDA.
+// Whether this machine has NVIDIA's driver. This check costs far less than asking CUDA.
 bool HasGpuDriver();
 
-// Makes this process the parent of its descendants when their own parents end.
+// Makes this process a subreaper: the parent of its descendants when their own parents end.
 void AdoptOrphans();
 
 // Sends `signal`, then SIGKILL if the child outlives `grace`, and reaps it.
@@ -39,17 +40,18 @@ void EndChild(pid_t child, int signal, absl::Duration grace);
 // "exited with code 1" or "was killed by signal 9 (Killed)", for a status from waitpid(2).
 std::string DescribeExit(int status);
 
-// The cores that this process may run on.
+// The number of cores that this process may run on.
 int UsableCores();
 
-// What all of this process's threads have used so far.
+// The CPU time that all of this process's threads have used so far.
 double CpuSeconds();
-// The same for the calling thread alone.
+// The CPU time that the calling thread has used so far.
 double ThreadCpuSeconds();
 
-// Stops this thread, and those it starts, from pre-empting others when they wake. Gloo's threads
-// otherwise do that to each other, which makes a small all-reduce several times slower.
-void PreferThroughput();
+// Puts this thread, and those it starts, under SCHED_BATCH, so that they do not pre-empt others
+// when they wake. Gloo's threads otherwise pre-empt each other, which makes a small all-reduce
+// several times slower.
+void UseBatchScheduling();
 
 // The folder that holds the running program.
 std::filesystem::path ProgramFolder();

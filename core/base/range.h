@@ -4,7 +4,7 @@
 
 namespace muster {
 
-// The positions [begin, end).
+// A half-open range of positions: [begin, end).
 struct Range {
   int64_t begin = 0;
   int64_t end = 0;

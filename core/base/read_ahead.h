@@ -14,12 +14,13 @@
 
 namespace muster {
 
-// Makes a sequence of items on a thread of its own, at most `depth` ahead of the one consumer.
-// Destruction waits for the item that is being made.
+// A prefetch queue. It owns a thread that produces items, at most `depth` ahead of the one thread
+// that consumes them. Destruction waits for the item that is being made.
 template <typename T>
 class ReadAhead {
  public:
-  // Gives nothing at the end. It is not called again after that, or after an error.
+  // Returns the next item, or nullopt at the end. It is not called again after that, or after an
+  // error.
   using Produce = std::function<absl::StatusOr<std::optional<T>>()>;
 
   ReadAhead(size_t depth, Produce produce)
@@ -27,7 +28,8 @@ class ReadAhead {
         produce_(std::move(produce)),
         producer_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-  // Past the last item it fails with OUT_OF_RANGE.
+  // Waits for the next item. Fails with the producer's error, or past the last item with
+  // OUT_OF_RANGE.
   absl::StatusOr<T> Next() {
     std::unique_lock lock(mutex_);
     if (items_.empty()) {
@@ -78,7 +80,7 @@ class ReadAhead {
   std::deque<T> items_;
   absl::Status end_;
   double waited_ = 0;
-  std::jthread producer_;  // Last, so that it stops before the rest goes.
+  std::jthread producer_;  // Last, so that it stops before the other members are destroyed.
 };
 
 }  // namespace muster

@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 
+// Macros and helpers that make and pass on an absl::Status.
 #define MUSTER_RETURN_IF_ERROR(expression)                                \
   do {                                                                    \
     if (absl::Status muster_status = (expression); !muster_status.ok()) { \
@@ -26,7 +27,7 @@
 
 namespace muster {
 
-// Bad usage or input, described by the concatenated `parts`.
+// An INVALID_ARGUMENT error, for bad usage or input. Its message is the concatenated `parts`.
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));

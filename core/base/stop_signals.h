@@ -5,12 +5,15 @@
 
 #include "absl/time/time.h"
 
+// Graceful shutdown: a program blocks the signals that ask it to stop, and one thread waits for
+// them.
 namespace muster {
 
 // SIGINT, SIGTERM and SIGHUP, which ask a program to stop.
 sigset_t StopSignals();
 
-// Holds those back for WaitForStopSignal, and ignores SIGPIPE. Call it before starting any thread.
+// Blocks the stop signals, so that only WaitForStopSignal receives them, and ignores SIGPIPE. Call
+// it before starting any thread.
 void BlockStopSignals();
 
 // Returns the signal's number, or nothing if the wait timed out or was interrupted.

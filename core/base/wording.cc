@@ -27,7 +27,8 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// Besides ASCII's: the C1 controls, and the marks that reorder the rest of a line.
+// The length of the control character that `text` starts with, or 0. Besides ASCII's, it counts the
+// C1 controls, and the bidirectional marks that reorder the rest of a line.
 size_t ControlBytesAtStart(std::string_view text) {
   if (absl::ascii_iscntrl(text.front())) return 1;
   const auto within = [text](std::string_view first, std::string_view last) {
@@ -108,7 +109,8 @@ std::string BriefTime(double seconds) {
 
 std::string Quoted(std::string_view text) {
   size_t shown = std::min<size_t>(text.size(), 60);
-  while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) --shown;  // In UTF-8.
+  // Do not cut inside a UTF-8 character.
+  while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) --shown;
   return absl::StrCat("\"", text.substr(0, shown), shown < text.size() ? "...\"" : "\"");
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-// Phrases that messages share.
+// Text formatting for errors and other messages to users.
 namespace muster {
 
 // "1 worker", "2 workers".
@@ -14,17 +14,18 @@ std::string Count(int64_t count, std::string_view noun);
 // "a", "a or b", "a, b or c".
 std::string Alternatives(std::span<const std::string> names);
 
-// The rest of a sentence that refuses `name`: `; did you mean "x"?` if one of `choices` is near it,
-// and otherwise the first few of them.
+// The end of an error about an unknown `name`: `; did you mean "x"?` if one of `choices` is near
+// it, and otherwise a list of the first few choices.
 std::string Suggest(std::string_view name, std::span<const std::string> choices);
 
-// Says that `columns`, of which there is at least one, lack `name`, and what may be meant.
+// The error for a `name` that is not among `columns`, with a guess at what was meant. `columns`
+// must not be empty.
 std::string NoSuchColumn(std::string_view name, std::span<const std::string> columns);
 
 // `2 columns ("a", "b")`, naming only the first few.
 std::string NamedColumns(std::span<const std::string> names);
 
-// Refuses a file whose format is newer than this Muster.
+// The error for a file whose format is newer than this Muster.
 std::string NewerFormat(std::string_view found, int known);
 
 // "950 B", "12.3 kB", "4.56 GB".

@@ -9,11 +9,13 @@
 
 #include "core/base/range.h"
 
+// A block of a dataset in memory: some consecutive rows, stored by column.
 namespace muster {
 
 inline constexpr double kMissingNumber = std::numeric_limits<double>::quiet_NaN();
 
-// Numbered as in data.proto. A column of kNone has no value in any row.
+// The type of a column's values, numbered as in data.proto. A column of kNone has no value in any
+// row.
 enum class ColumnType : uint8_t { kNone, kNumber, kText, kTime, kList };
 
 // What a column holds, as in "holds numbers".
@@ -33,13 +35,15 @@ constexpr std::string_view Contents(ColumnType type) {
   return "nothing";
 }
 
+// A column's description, without its values.
 struct Column {
   std::string name;
   ColumnType type = ColumnType::kNone;
-  int width = 1;  // Values in a row.
+  int width = 1;  // The number of values in each row; only a list has more than one.
 };
 
-// Holds either numbers, or codes and words. Times are seconds since the Unix epoch.
+// One column's values in a block: either numbers, or dictionary-encoded text as codes and words.
+// Times are seconds since the Unix epoch.
 struct BlockColumn {
   static constexpr int32_t kMissing = -1;
 
@@ -49,13 +53,13 @@ struct BlockColumn {
 
   bool is_text() const { return !codes.empty(); }
 
-  // Not for lists.
+  // The column must not hold lists.
   bool IsMissing(size_t row) const {
     return is_text() ? codes[row] == kMissing : std::isnan(numbers[row]);
   }
 };
 
-// Consecutive rows of a dataset, unscaled. Never empty.
+// Consecutive rows of a dataset, unscaled. A block has at least one row.
 struct Block {
   Range rows;
   std::vector<BlockColumn> columns;

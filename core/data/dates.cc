@@ -19,7 +19,7 @@ constexpr std::array<std::string_view, 12> kMonths = {
 constexpr std::array<std::string_view, 7> kWeekdays = {
     "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"};
 
-// Takes a text apart from the left. What a call does not recognise, it leaves.
+// Consumes a text from the left. A call that does not recognise what comes next consumes nothing.
 class Scanner {
  public:
   struct Number {
@@ -50,7 +50,7 @@ class Scanner {
     return taken;
   }
 
-  // Whether there were any.
+  // Skips any characters among `choices`, and returns whether there were any.
   bool Skip(std::string_view choices) {
     const size_t before = rest_.size();
     while (OneOf(choices) != 0) {
@@ -64,7 +64,8 @@ class Scanner {
     return true;
   }
 
-  // Which of `names` comes next, whole or cut to three letters or more. From 1, or 0 for none.
+  // Consumes one of `names`, whole or cut to three letters or more. Returns its number, counted
+  // from 1, or 0 if none comes next.
   template <size_t kCount>
   int Name(const std::array<std::string_view, kCount>& names) {
     const std::string_view word(rest_.begin(),
@@ -95,7 +96,7 @@ void SkipOrdinal(Scanner& text) {
   }
 }
 
-// "Jan 5, 2024" or "January 2024", after the month.
+// Reads the rest of "Jan 5, 2024" or "January 2024", after the month.
 std::optional<Day> AfterMonthName(Scanner& text, int month) {
   text.Skip(kBetweenWords);
   const Scanner::Number first = text.Digits();
@@ -105,7 +106,7 @@ std::optional<Day> AfterMonthName(Scanner& text, int month) {
   return Day{text.Digits(), month, first.value};
 }
 
-// "2024-01-05", "2024/Jan/5" or "2024-01", after the year.
+// Reads the rest of "2024-01-05", "2024/Jan/5" or "2024-01", after the year.
 std::optional<Day> AfterYear(Scanner& text, Scanner::Number year) {
   const char mark = text.OneOf("-/.");
   Scanner::Number month = text.Digits();
@@ -118,7 +119,7 @@ std::optional<Day> AfterYear(Scanner& text, Scanner::Number year) {
   return day.IsShort() ? std::optional(Day{year, month.value, day.value}) : std::nullopt;
 }
 
-// "5 Jan 2024", "5/1/2024" or "01/2024", after the first number.
+// Reads the rest of "5 Jan 2024", "5/1/2024" or "01/2024", after the first number.
 std::optional<Day> AfterShortNumber(Scanner& text, int first, DayOrder order) {
   Scanner named = text;
   SkipOrdinal(named);
@@ -147,7 +148,7 @@ std::optional<Day> ScanDay(Scanner& text, DayOrder order) {
   return first.IsShort() ? AfterShortNumber(text, first.value, order) : std::nullopt;
 }
 
-// Seconds east of UTC.
+// Reads a time zone, as seconds east of UTC.
 std::optional<int> ScanZone(Scanner& text) {
   text.Skip(" ");
   if (text.Word("Z")) return 0;
@@ -162,7 +163,8 @@ std::optional<int> ScanZone(Scanner& text) {
   return (sign == '-' ? -1 : 1) * (3600 * hours.value + 60 * minutes.value + seconds);
 }
 
-// Microseconds since midnight, UTC. It sets `offset` to the zone's, if there is one.
+// Reads a time of day, as microseconds since midnight, UTC. It sets `offset` to the zone's, if
+// there is one.
 std::optional<int64_t> ScanTime(Scanner& text, std::optional<int>& offset) {
   Scanner::Number hour = text.Digits();
   if (!hour.IsShort() || text.OneOf(":") == 0) return std::nullopt;
@@ -194,7 +196,7 @@ int64_t MicrosOf(absl::CivilDay day) {
   return (day - absl::CivilDay(1970, 1, 1)) * 86'400 * kMicrosPerSecond;
 }
 
-// "2024Q1", "2024-Q1", "Q1 2024", "2024-W05" or "2024-W05-3".
+// Reads a quarter or an ISO week: "2024Q1", "2024-Q1", "Q1 2024", "2024-W05" or "2024-W05-3".
 std::optional<Date> ParsePeriod(Scanner text) {
   Scanner::Number year = text.Digits();
   if (year.digits == 4) text.OneOf("- /");

@@ -105,7 +105,8 @@ absl::StatusOr<FeatureEncoder> FeatureEncoder::Create(const Schema& schema,
   return encoder;
 }
 
-// A word that is no category may be one that is spelled otherwise: " a", "007" for 7, "true" for 1.
+// Returns the index of a word's category, or -1. The word may be another spelling of a category,
+// such as " a" for "a", "007" for 7, or "true" for 1.
 int32_t FeatureEncoder::Binding::IndexOf(const std::string& word) const {
   auto found = index_of_word.find(word);
   if (found == index_of_word.end()) found = index_of_word.find(WithPlainSpaces(word));
@@ -144,13 +145,14 @@ std::vector<int32_t> FeatureEncoder::Binding::Categories(const Block& block,
 
 FeatureEncoder::Values FeatureEncoder::Binding::Numbers(const Block& block) const {
   const std::vector<double>& numbers = block.columns[column].numbers;
-  // A column without a type has one gap in each row, whatever the feature's width.
+  // A column without a type has one missing value in each row, whatever the feature's width.
   const size_t width = numbers.size() / block.rows.size();
   return {numbers.data() + std::min<size_t>(feature->element, width - 1), width,
           static_cast<uint64_t>(block.rows.begin)};
 }
 
-// Also sets the flags, if the feature has them, `flags` places after the numbers.
+// Writes each row's scaled number to `out`, `stride` floats apart. If the feature flags missing
+// values, each flag goes `flags` floats after its number.
 absl::Status FeatureEncoder::Binding::Scale(const Block& block, std::span<const uint64_t> ids,
                                             float* out, size_t stride, size_t flags) const {
   const Values values = Numbers(block);

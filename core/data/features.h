@@ -13,30 +13,33 @@
 #include "core/data/block.h"
 #include "core/data/schema.h"
 
+// Feature encoding: turns the raw rows of a block into a model's inputs, targets and weights.
 namespace muster {
 
 // Samples ready for a model, row by row.
 struct EncodedRows {
   std::vector<uint64_t> ids;
   std::vector<float> numbers;
-  // The slots of the one-hot columns, counted across all their runs, then those of the embedded
-  // columns, counted likewise. -1 is a category that training never saw.
+  // A slot for each categorical column of each row. The one-hot columns come first, with their
+  // slots numbered across all of them, and then the embedded columns, numbered across the table of
+  // embeddings. -1 is a category that training never saw.
   std::vector<int32_t> categories;
   std::vector<float> targets;  // A scaled number, or a class's index.
   std::vector<float> weights;  // Empty if all are 1.
 };
 
-// Small enough for a batch's weights, times a class's, to add up in float32.
+// The largest weight of a sample. It is small enough for a batch's weights, each times its class's
+// weight, to add up in float32.
 inline constexpr double kMaxWeight = 1e12;
 
 inline bool IsWeight(double weight) { return weight >= 0 && weight <= kMaxWeight; }
 
-// What a stage needs of the columns that are not features.
+// How a stage encodes its targets and its samples' weights.
 struct Supervision {
-  bool targets = true;                        // Without, every target is 0.
+  bool targets = true;                        // If false, every target is 0.
   std::map<std::string, std::string> labels;  // Renames labels to classes.
-  std::string weight;                         // A column. If there is none such, all are 1.
-  std::vector<double> class_weights;          // For each class, or empty.
+  std::string weight;                         // The column of weights. If it is absent, all are 1.
+  std::vector<double> class_weights;          // One for each class, or empty.
 };
 
 // Applies a schema to the blocks of one dataset. Any thread may call it.
@@ -53,8 +56,8 @@ class FeatureEncoder {
   // row, counted from 1, and the column.
   absl::Status Encode(const Block& block, std::span<const uint64_t> ids, EncodedRows& out) const;
 
-  // Calls `visit` for each value in those rows of a kind that training did not have: a new
-  // category, with its name, or a gap, with nothing.
+  // ForEachUnseen calls `visit` for each value in the rows `ids` of a kind that training did not
+  // have: a new category, with its name, or a missing value, with nullopt.
   using Unseen = std::function<void(const Feature&, const std::optional<std::string>&)>;
   void ForEachUnseen(const Block& block, std::span<const uint64_t> ids, const Unseen& visit) const;
 
@@ -68,6 +71,7 @@ class FeatureEncoder {
     double operator[](uint64_t id) const { return first[(id - first_id) * stride]; }
   };
 
+  // A feature, bound to the dataset's column that holds it.
   struct Binding {
     const Feature* feature = nullptr;
     size_t column = 0;

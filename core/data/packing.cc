@@ -34,7 +34,7 @@ bool NoneOf(std::span<const double> numbers, const Misfit& misfit) {
   return true;
 }
 
-// Whether all are whole, at least `least`, and less than 2^`bits` above it.
+// Whether all the numbers are whole, at least `least`, and less than 2^`bits` above it.
 bool AreWhole(std::span<const double> numbers, double least, int bits) {
   constexpr double kShift = 0x1p52;  // Adding it leaves a whole number in the lowest bits.
   return NoneOf(numbers, [=](double number) {
@@ -62,7 +62,7 @@ void AppendPacked(std::span<const double> numbers, Packing packing, std::string&
     out.resize(start + numbers.size() * sizeof(T));
     char* next = out.data() + start;
     for (const double number : numbers) {
-      // One zero of the two, and one NaN of the many.
+      // Write -0 as 0, and every NaN alike, so that equal values give equal bytes.
       const bool missing = std::is_floating_point_v<T> && std::isnan(number);
       const auto value = static_cast<T>(missing ? kMissingNumber : number + 0.0);
       std::memcpy(next, &value, sizeof(T));

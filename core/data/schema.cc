@@ -59,10 +59,10 @@ void FitRobustly(const Moments& moments, std::vector<double> sample, Feature& fe
   feature.clip = kClip;
   feature.fill = feature.center = quantile(0.5);
   feature.scale = quantile(0.75) - quantile(0.25);
-  // A range that is only the noise of rounding is none.
+  // An interquartile range that is only rounding noise counts as zero.
   if (feature.scale > 1e-14 * std::abs(feature.center) && std::isnormal(feature.scale)) return;
 
-  // Most values are equal. Half the range serves, unless a stray one has stretched that.
+  // Most values are equal. Scale by half the full range, unless an outlier has stretched it.
   feature.scale = (moments.most - moments.least) / 2;
   for (double& value : sample) value = std::abs(value - feature.center);
   std::erase_if(sample, [&](double away) { return away <= 1e-14 * std::abs(feature.center); });

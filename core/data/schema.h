@@ -10,6 +10,8 @@
 #include "core/data/block.h"
 #include "core/data/moments.h"
 
+// A model's schema: how each column becomes inputs or the target, with the fitted scalers and
+// vocabularies.
 namespace muster {
 
 // The length of a category's embedding.
@@ -22,8 +24,8 @@ inline constexpr size_t kMostOneHot = 100;
 struct Feature {
   std::string column;
   ColumnType type = ColumnType::kNumber;
-  int element = 0;
-  int width = 1;
+  int element = 0;                      // The index within a list.
+  int width = 1;                        // The length of the column's lists.
   std::vector<std::string> categories;  // Empty for a numeric feature.
   bool embedded = false;
   double center = 0;
@@ -31,16 +33,18 @@ struct Feature {
   double fill = 0;   // Stands in for a missing number, before scaling.
   // Adds an input that is 1 where the number was missing, or a last category for missing values.
   bool flag_missing = false;
-  // Of a column that a user's model takes as one tensor. The feature then covers all its elements.
+  // The name of a TensorType, if a user's model takes the column as one tensor. The feature then
+  // covers all the column's elements.
   std::string dtype;
-  double clip = 0;        // If above 0, the size that a scaled number nears but never reaches.
+  double clip = 0;        // If above 0, a soft limit that a scaled number nears but never reaches.
   bool by_value = false;  // A user's model gets the classes' own numbers, not their indexes.
 
   bool tensor() const { return !dtype.empty(); }
   bool categorical() const { return !categories.empty(); }
-  // The length of its one-hot run, or its rows in the table of embeddings.
+  // The length of the feature's one-hot vector, or its number of rows in the table of embeddings.
   int slots() const { return static_cast<int>(categories.size()) + (flag_missing ? 1 : 0); }
-  // The slot of a category's index, or of NaN for a missing one. -1 if it has none.
+  // The slot for a category's index, where NaN stands for a missing value. Returns -1 if the
+  // feature has no slot for missing values.
   int SlotOf(float index) const {
     if (!std::isnan(index)) return static_cast<int>(index);
     return flag_missing ? slots() - 1 : -1;
@@ -54,10 +58,10 @@ struct Feature {
 };
 
 // How many inputs of each kind a model has. In order they are the embeddings, the scaled numbers,
-// their missing flags and the one-hot runs, each in the order of the features. A category that
+// their missing flags and the one-hot vectors, each in the order of the features. A category that
 // training never saw has a slot of its own: all zeros, which favours none of the others.
 struct InputShape {
-  int numbers = 0;  // With their flags.
+  int numbers = 0;  // Includes the missing flags.
   int one_hot_columns = 0;
   int one_hot_slots = 0;
   int embedded_columns = 0;
@@ -68,9 +72,10 @@ struct InputShape {
   int inputs() const { return embedded_inputs() + numbers + one_hot_slots; }
 };
 
+// A model's features and its target.
 struct Schema {
   std::vector<Feature> features;
-  Feature target;  // Of the type kNone if there is none.
+  Feature target;  // Its type is kNone if the model has no target.
 
   bool has_target() const { return target.type != ColumnType::kNone; }
   InputShape Shape() const;
@@ -95,15 +100,16 @@ inline constexpr std::array<TensorType, 5> kTensorTypes = {{{"float32", false, 0
                                                             {"uint8", true, 0, 255},
                                                             {"bool", true, 0, 1}}};
 
-// Null for any other name.
+// Returns null if kTensorTypes lacks the name.
 const TensorType* FindTensorType(std::string_view name);
 
-// Fits a numeric feature's scaler and filling to the moments of its training values. `scale` is
+// Fits a numeric feature's scaler and fill value to the moments of its training values. `scale` is
 // the job's data.scale, and `robust` is taken as `standard`.
 void FitNumbers(const Moments& moments, std::string_view scale, Feature& feature);
 
-// Scales by the median and the interquartile range of `sample`, which are some of the values that
-// `moments` describes, and clips softly. A few stray values then hardly matter.
+// Fits a robust scaler, which uses the median and the interquartile range of `sample` and clips
+// softly, so that a few outliers hardly matter. `sample` is some of the values that `moments`
+// describes.
 void FitRobustly(const Moments& moments, std::vector<double> sample, Feature& feature);
 
 // `text` with an ordinary space for each space of any kind, and with none at its ends.
@@ -115,7 +121,7 @@ std::string CategoryName(double value);
 // The number that a category's name spells, if it spells one.
 std::optional<double> CategoryNumber(std::string_view name);
 
-// Numbers go by their value, and text by its bytes.
+// Sorts the categories of a column of numbers by value, and those of text by their bytes.
 void SortCategories(ColumnType type, std::vector<std::string>& names);
 
 // "true" or "false" for the other ways to spell them, and any other text as it is.
@@ -124,7 +130,7 @@ inline std::string_view PlainBoolean(std::string_view text) {
   return text == "False" || text == "FALSE" ? "false" : text;
 }
 
-// The name of the value in a row of a column, which must have one.
+// The name of the category in a row of a column. The value must not be missing.
 std::string CategoryAt(const BlockColumn& column, size_t row);
 
 }  // namespace muster

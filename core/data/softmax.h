@@ -4,6 +4,8 @@
 #include <cmath>
 #include <span>
 
+// Argmax and softmax over a row's logits. Scoring and prediction share them, so that scores can be
+// checked against predictions.
 namespace muster {
 
 // Scores and predictions share these, so that the one can be checked against the other.
@@ -12,7 +14,7 @@ inline int LikeliestClass(std::span<const float> logits) {
   return static_cast<int>(std::ranges::max_element(logits) - logits.begin());
 }
 
-// Returns the logarithm of the sum of the logits' exponentials.
+// Fills `probabilities`, and returns the log-sum-exp of the logits.
 inline double Softmax(std::span<const float> logits, std::span<double> probabilities) {
   const double most = std::ranges::max(logits);
   double total = 0;

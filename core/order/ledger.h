@@ -7,14 +7,15 @@
 
 namespace muster {
 
-// A fingerprint of a multiset of samples, whatever their order and whichever worker used them.
-// Dropping, repeating or swapping samples changes it, but for a chance of 2^-64.
+// The ledger: a checksum of a multiset of samples, whatever their order and whichever worker used
+// them. Dropping, repeating or swapping samples changes it, but for a chance of 2^-64.
 struct Ledger {
-  // A ledger crosses an all-reduce as one float32 per byte, which add exactly for 65,536 workers.
+  // A ledger crosses an all-reduce as limbs: one float32 for each of its bytes. Limbs add exactly
+  // for up to 65,536 workers.
   static constexpr size_t kLimbs = 16;
 
   int64_t count = 0;
-  uint64_t sum = 0;  // Of the hashed ids; it wraps.
+  uint64_t sum = 0;  // The sum of the hashed ids, modulo 2^64.
 
   void Add(uint64_t id) {
     ++count;

@@ -6,7 +6,8 @@
 namespace muster {
 
 // A keyed permutation of [0, size) with random access and no table: a Feistel network on the
-// smallest square that holds the range, applied again while the result falls outside it.
+// smallest square that holds the range, applied again while the result falls outside it (cycle
+// walking). It is immutable, so any thread may call it.
 class Permutation {
  public:
   Permutation(int64_t size, uint64_t key);

@@ -7,8 +7,8 @@
 
 namespace muster {
 
-// The order in which one pass visits a split's samples. It depends on these arguments alone, so any
-// worker finds any step's batch without replaying earlier ones.
+// The order in which one pass visits a split's samples. It depends on the constructor's arguments
+// alone, so any worker finds any step's batch without replaying earlier ones.
 class SampleOrder {
  public:
   SampleOrder(int64_t samples, bool shuffle, uint64_t seed, int64_t pass)

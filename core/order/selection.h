@@ -10,26 +10,28 @@
 
 namespace muster {
 
-// Some of a dataset's rows, as a bit each. A row's number is its sample id.
+// A subset of a dataset's rows, as a bitmap. A row's number is its sample id. Threads may share a
+// selection that none of them changes.
 class Selection {
  public:
   static Selection None(int64_t rows);
-  // Takes no memory until a row is removed.
+  // Selects every row. It takes no memory until a row is removed.
   static Selection All(int64_t rows);
-  // Nothing unless `bits` came from a selection of as many rows.
+  // Returns nullopt unless `bits` has the size of the bitmap for `rows` rows.
   static std::optional<Selection> FromBits(int64_t rows, std::string_view bits);
 
-  // Empty for an untouched All.
+  // The bitmap. It is empty for a selection from All that has had no row removed.
   std::string_view bits() const;
 
-  // Not after All.
+  // Add must not be called on a selection that came from All.
   void Add(uint64_t id) { words_[id / 64] |= uint64_t{1} << (id % 64); }
   void Remove(uint64_t id);
 
-  // The members among `rows`, ascending.
+  // The ids of the selected rows among `rows`, ascending.
   std::vector<uint64_t> Members(Range rows) const;
   int64_t Count(Range rows) const;
   int64_t size() const { return Count({0, rows_}); }
+  // The ledger of the selected rows.
   Ledger Sum() const;
 
  private:
@@ -39,7 +41,7 @@ class Selection {
   void ForEach(Range rows, const Visit& visit) const;
 
   int64_t rows_;
-  std::vector<uint64_t> words_;  // Empty for all the rows.
+  std::vector<uint64_t> words_;  // Empty if every row is selected.
 };
 
 }  // namespace muster

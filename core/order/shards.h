@@ -10,36 +10,39 @@
 
 namespace muster {
 
-// The shuffled order of a split that is too large to hold.
+// The sharded shuffle: the sample order of a split that is too large to hold in memory. It is
+// immutable, so any thread may call it.
 //
-// The split comes in runs: its samples in each block. They are dealt once to shards, and position p
-// of any pass is the (p / kShards)th sample of shard p % kShards. So a batch draws on every shard,
-// and whoever owns a shard needs the same blocks in every pass. For each pass a shard is cut into
-// buffers of a few runs, from evenly spaced parts of the file, and each buffer is permuted. A file
-// sorted by label therefore gives mixed batches.
+// A run is the split's samples in one block. The runs are dealt once to shards, and position p of
+// any pass is the (p / kShards)th sample of shard p % kShards. So a batch draws on every shard, and
+// whoever owns a shard needs the same blocks in every pass. For each pass a shard is cut into
+// shuffle buffers of a few runs, from evenly spaced parts of the file, and each buffer is permuted.
+// A file sorted by label therefore gives mixed batches.
 class Shards {
  public:
   static constexpr int kShards = 64;
   static constexpr int kPiecesPerBuffer = 8;
 
-  // A run's samples, or at the end of a shard, some of them.
+  // The samples that a shard takes from one run: all of them, unless the run crosses into another
+  // shard.
   struct Piece {
     int64_t run;
     Range samples;
   };
 
+  // Some pieces of one shard, whose samples are shuffled together.
   struct ShuffleBuffer {
     int shard = 0;
-    Range offsets;  // In its shard.
+    Range offsets;  // The buffer's positions within its shard.
     std::vector<Piece> pieces;
     uint64_t key = 0;
 
-    // Sends the pieces' samples, counted in their order, to their places in the buffer.
+    // Maps a sample's index, counted through `pieces` in order, to its position in the buffer.
     Permutation Shuffle() const { return {offsets.size(), key}; }
     int64_t first_position() const { return offsets.begin * kShards + shard; }
   };
 
-  // A run may be empty.
+  // `run_sizes` has the number of samples in each run, which may be 0.
   Shards(std::span<const int64_t> run_sizes, uint64_t seed);
 
   // The rank of the member, among `members`, that reads a shard.
@@ -50,7 +53,7 @@ class Shards {
     return (position + kShards - 1 - shard) / kShards;
   }
 
-  // In order. None is empty.
+  // A shard's shuffle buffers for one pass, in the order of their use. None is empty.
   std::vector<ShuffleBuffer> Buffers(int64_t pass, int shard) const;
 
  private:

@@ -8,16 +8,17 @@
 
 namespace muster {
 
-// How a job's steps fall into passes and epochs. Steps, passes and epochs count from 0 here.
+// How a job's steps fall into passes and epochs. Steps, passes and epochs count from 0 here. It is
+// immutable, so any thread may call it.
 class StepPlan {
  public:
   struct Options {
-    int64_t samples = 1;  // In a pass.
+    int64_t samples = 1;  // The number in one pass.
     int64_t batch_size = 1;
     int64_t epochs = 1;
-    std::optional<int64_t> steps_per_epoch;  // One pass, if absent.
+    std::optional<int64_t> steps_per_epoch;  // If absent, an epoch is one pass.
     std::optional<int64_t> max_steps;
-    bool repeat = true;
+    bool repeat = true;  // If false, training ends after one pass.
   };
 
   // Every count must be positive.
@@ -28,19 +29,20 @@ class StepPlan {
   int64_t steps_per_pass() const { return steps_per_pass_; }
   int64_t steps_per_epoch() const { return steps_per_epoch_; }
   int64_t steps() const { return steps_; }
-  // Fewer than asked for if the steps run out first. None is empty.
+  // The number of epochs, which is fewer than asked for if the steps run out first. No epoch is
+  // empty.
   int64_t epochs() const { return (steps_ + steps_per_epoch_ - 1) / steps_per_epoch_; }
 
   Range StepsOfEpoch(int64_t epoch) const {
     return {epoch * steps_per_epoch_, std::min(steps_, (epoch + 1) * steps_per_epoch_)};
   }
 
-  // Those that have all their steps before `step`.
+  // The number of epochs that have all their steps before `step`.
   int64_t EpochsEndedBy(int64_t step) const {
     return step >= steps_ ? epochs() : step / steps_per_epoch_;
   }
 
-  // Also the number of passes that end before `step`.
+  // The pass that `step` is in, which is also the number of passes that end before `step`.
   int64_t PassOf(int64_t step) const { return step / steps_per_pass_; }
 
   // The step's positions in its pass's order. A pass's last batch may be short.

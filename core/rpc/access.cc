@@ -25,7 +25,7 @@ namespace {
 constexpr size_t kMaxTokenBytes = 1024;
 constexpr size_t kMaxPemBytes = size_t{4} << 20;
 
-std::string Setting(const char* name) {
+std::string EnvVariable(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
 }
@@ -48,17 +48,17 @@ absl::StatusOr<std::string> ReadSecret(std::string_view where, const std::string
 absl::StatusOr<std::string> FindToken(std::string path) {
   std::string_view where = "--token-file";
   if (path.empty()) {
-    const std::string token = Setting("MUSTER_TOKEN");
+    const std::string token = EnvVariable("MUSTER_TOKEN");
     if (!token.empty()) return CheckedToken(token, "MUSTER_TOKEN");
     where = "MUSTER_TOKEN_FILE";
-    path = Setting("MUSTER_TOKEN_FILE");
+    path = EnvVariable("MUSTER_TOKEN_FILE");
   }
   if (path.empty()) return "";
   MUSTER_ASSIGN_OR_RETURN(const std::string text, ReadSecret(where, path));
   return CheckedToken(text, path);
 }
 
-// Null unless `pem` holds what `read` looks for, with no passphrase.
+// Returns null unless `pem` holds what `read` looks for, with no passphrase.
 template <typename T>
 std::unique_ptr<T, void (*)(T*)> Parse(const std::string& pem,
                                        T* (*read)(BIO*, T**, pem_password_cb*, void*),
@@ -125,7 +125,7 @@ absl::StatusOr<Access> ReadCallerAccess(const AccessFiles& files) {
 }
 
 std::string HomeTokenFile() {
-  const std::string home = Setting("HOME");
+  const std::string home = EnvVariable("HOME");
   return home.empty() ? "" : home + "/.muster/token";
 }
 

@@ -5,10 +5,11 @@
 
 #include "core/base/status.h"
 
-// What lets a program into a cluster.
+// Credentials: the token and the TLS files that let a program into a cluster.
 namespace muster {
 
-// Where it is kept. A path is empty if it was not given.
+// The paths of the credentials, as the command line gives them. A path is empty if it was not
+// given.
 struct AccessFiles {
   std::string token;
   std::string tls_ca;
@@ -17,36 +18,40 @@ struct AccessFiles {
   bool insecure = false;
 };
 
-// The TLS parts are PEM. `tls_ca` is what the other side's certificate must be signed by.
+// The credentials themselves. Certificates and keys are in PEM form. `tls_ca` is what the other
+// side's certificate must be signed by.
 struct Access {
   std::string token;
   std::string tls_ca;
   std::string tls_cert;
   std::string tls_key;
-  std::string tls_name;   // That the coordinator's certificate has, if not the one that is dialled.
+  // The name in the coordinator's certificate, if it differs from the host that is dialled.
+  std::string tls_name;
   bool insecure = false;  // Calls may cross a network without TLS.
 };
 
-// A coordinator, and how to be let in.
+// A coordinator's address, and the credentials to call it with.
 struct Endpoint {
   std::string address;
   Access access;
 };
 
-// Every call carries these. The second is "client/VERSION" or "worker/VERSION", and may be absent.
+// The headers of a call. The value of kCallerHeader is "client/VERSION" or "worker/VERSION", and
+// may be absent.
 inline constexpr std::string_view kTokenHeader = "authorization";
 inline constexpr std::string_view kTokenScheme = "Bearer ";
 inline constexpr std::string_view kCallerHeader = "muster-caller";
 
-// Without a file, the token is MUSTER_TOKEN, or else in the file that MUSTER_TOKEN_FILE names.
+// Reads and checks the credentials. If `files` names no token file, the token is MUSTER_TOKEN, or
+// else in the file that MUSTER_TOKEN_FILE names.
 absl::StatusOr<Access> ReadAccess(const AccessFiles& files);
 
-// The same for a client or a worker, which uses TLS only if it has a CA.
+// ReadAccess for a client or a worker. It also refuses a certificate that comes without a CA.
 absl::StatusOr<Access> ReadCallerAccess(const AccessFiles& files);
 
 // Where a coordinator keeps its token unless it is given one. Empty if there is no home folder.
 std::string HomeTokenFile();
-// The token in that file, or none if there is no such file.
+// The token in HomeTokenFile(), or an empty string if that file does not exist.
 absl::StatusOr<std::string> ReadHomeToken();
 
 // Writes a random token that only this user can read, unless the file exists.

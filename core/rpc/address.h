@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "core/base/status.h"
 
+// Network addresses, which are HOST:PORT or unix:PATH.
 namespace muster {
 
 inline constexpr std::string_view kDefaultAddress = "127.0.0.1:7470";
@@ -19,7 +20,7 @@ inline std::string_view HostOf(std::string_view address) {
   return address.substr(0, address.rfind(':'));
 }
 
-// The same without the brackets of an IPv6 address.
+// HostOf, without the brackets of an IPv6 address.
 inline std::string BareHostOf(std::string_view address) {
   return std::string(absl::StripSuffix(absl::StripPrefix(HostOf(address), "["), "]"));
 }

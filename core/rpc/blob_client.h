@@ -11,12 +11,13 @@ namespace grpc {
 class Channel;
 }
 
-// The client's side of BlobService. A call ends early when `stop` is requested.
+// Uploads and downloads of blobs: the calling side of BlobService. A call ends early when `stop` is
+// requested.
 namespace muster {
 
 using TakeChunk = std::function<absl::Status(std::string_view)>;
 
-// Returns the blob's digest.
+// Uploads `bytes`, and returns their digest.
 absl::StatusOr<std::string> PutBlob(const std::shared_ptr<grpc::Channel>& channel,
                                     std::string_view bytes, const std::stop_token& stop = {});
 
@@ -24,7 +25,7 @@ absl::StatusOr<std::string> PutBlob(const std::shared_ptr<grpc::Channel>& channe
 absl::Status ReadBlob(const std::shared_ptr<grpc::Channel>& channel, const std::string& digest,
                       const TakeChunk& take, const std::stop_token& stop = {});
 
-// Returns bytes that match `digest`.
+// Downloads a whole blob, and checks it against `digest`.
 absl::StatusOr<std::string> GetBlob(const std::shared_ptr<grpc::Channel>& channel,
                                     const std::string& digest, const std::stop_token& stop = {});
 

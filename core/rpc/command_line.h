@@ -8,7 +8,7 @@
 #include "core/base/exit_codes.h"
 #include "core/rpc/access.h"
 
-// What the three programs' command lines share.
+// The command-line options that the client, the coordinator and the worker share.
 namespace muster {
 
 inline void AddLogLevelOption(CLI::App& app, std::string& level) {
@@ -29,7 +29,8 @@ inline CLI::Option* AddTokenOption(CLI::App& app, AccessFiles& files) {
       "Holds the cluster's token [MUSTER_TOKEN, MUSTER_TOKEN_FILE, or ~/.muster/token]");
 }
 
-// For a client or a worker. The environment gives what the flags do not.
+// Adds the token and TLS options of a client or a worker. Environment variables give what the flags
+// do not.
 inline void AddCallerOptions(CLI::App& app, AccessFiles& files) {
   const auto add = [&app](const char* name, std::string& path, const char* setting,
                           const char* description) {

@@ -10,7 +10,8 @@
 
 namespace muster {
 
-// Turns device stats into gauges in base units, whose names begin with a prefix.
+// Turns device stats into Prometheus gauges in base units, whose names begin with a prefix. One
+// thread at a time may call it.
 class DeviceMetrics {
  public:
   using Labels = decltype(Metric::Series::labels);

@@ -15,7 +15,8 @@ class Exposer;
 
 namespace muster {
 
-// A counter if its name ends in "_total", and otherwise a gauge.
+// A Prometheus metric with its current values. It is a counter if its name ends in "_total", and
+// otherwise a gauge.
 struct Metric {
   struct Series {
     std::vector<std::pair<std::string, std::string>> labels;
@@ -27,8 +28,8 @@ struct Metric {
   std::vector<Series> series;
 };
 
-// Serves /metrics for Prometheus while it lives. Each scrape asks for the values afresh, so a
-// series that is no longer returned is gone.
+// An HTTP server that serves /metrics for Prometheus while it lives, on a thread that it owns. Each
+// scrape asks for the values afresh, so a series that is no longer returned is gone.
 class MetricsEndpoint {
  public:
   using Collect = std::function<std::vector<Metric>()>;
@@ -40,7 +41,7 @@ class MetricsEndpoint {
 
   ~MetricsEndpoint();
 
-  // With the real port.
+  // The HOST:PORT that it listens on, with the port that was chosen if 0 was asked for.
   const std::string& address() const { return address_; }
 
  private:

@@ -16,18 +16,18 @@ namespace hooks = grpc::experimental;
 using Headers = std::multimap<std::string, std::string>;
 
 // Adds headers to every call on a channel. gRPC's call credentials would need TLS.
-class Introducer : public hooks::ClientInterceptorFactoryInterface {
+class HeaderInterceptorFactory : public hooks::ClientInterceptorFactoryInterface {
  public:
-  explicit Introducer(Headers headers) : headers_(std::move(headers)) {}
+  explicit HeaderInterceptorFactory(Headers headers) : headers_(std::move(headers)) {}
 
   hooks::Interceptor* CreateClientInterceptor(hooks::ClientRpcInfo* /*call*/) override {
-    return new OfCall(headers_);
+    return new HeaderInterceptor(headers_);
   }
 
  private:
-  class OfCall : public hooks::Interceptor {
+  class HeaderInterceptor : public hooks::Interceptor {
    public:
-    explicit OfCall(const Headers& headers) : headers_(headers) {}
+    explicit HeaderInterceptor(const Headers& headers) : headers_(headers) {}
 
     void Intercept(hooks::InterceptorBatchMethods* batch) override {
       if (batch->QueryInterceptionHookPoint(
@@ -76,14 +76,14 @@ std::shared_ptr<grpc::Channel> Connect(const Endpoint& endpoint, std::string_vie
   Headers headers = {{std::string(kCallerHeader), absl::StrCat(role, "/", MUSTER_VERSION)}};
   if (!access.token.empty())
     headers.emplace(kTokenHeader, absl::StrCat(kTokenScheme, access.token));
-  std::vector<std::unique_ptr<hooks::ClientInterceptorFactoryInterface>> introducers;
-  introducers.push_back(std::make_unique<Introducer>(std::move(headers)));
+  std::vector<std::unique_ptr<hooks::ClientInterceptorFactoryInterface>> factories;
+  factories.push_back(std::make_unique<HeaderInterceptorFactory>(std::move(headers)));
   return hooks::CreateCustomChannelWithInterceptors(
       endpoint.address,
       access.tls_ca.empty()
           ? grpc::InsecureChannelCredentials()
           : grpc::SslCredentials({access.tls_ca, access.tls_key, access.tls_cert}),
-      arguments, std::move(introducers));
+      arguments, std::move(factories));
 }
 
 CallContext::CallContext(absl::Duration timeout, const std::stop_token& stop)

@@ -12,20 +12,21 @@
 #include "grpcpp/client_context.h"
 #include "grpcpp/support/status.h"
 
+// gRPC helpers: channels, the contexts of calls, and the conversion of statuses.
 namespace muster {
 
 inline constexpr int kMaxMessageBytes = 64 << 20;
-inline constexpr size_t kChunkBytes = size_t{1} << 20;  // Of bulk data in one message.
+inline constexpr size_t kChunkBytes = size_t{1} << 20;  // The bulk data in one message.
 inline constexpr int kKeepaliveMilliseconds = 10'000;
 // The message of an UNAVAILABLE that is worth a retry, though the connection still stands.
 inline constexpr std::string_view kShuttingDown = "the coordinator is shutting down";
 
-// The only places where the two kinds of status meet.
+// ToRpc and FromRpc are the only conversions between absl::Status and grpc::Status.
 grpc::Status ToRpc(const absl::Status& status);
 absl::Status FromRpc(const grpc::Status& status);
 
-// Opens a connection of its own, so that calls on one channel never queue behind another's.
-// `role` is "client" or "worker".
+// Opens a channel with a connection of its own, so that calls on one channel never queue behind
+// another's. `role` is "client" or "worker".
 std::shared_ptr<grpc::Channel> Connect(const Endpoint& endpoint, std::string_view role);
 
 // The context of one call, which ends early at a timeout or when `stop` is requested.

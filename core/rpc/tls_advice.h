@@ -8,7 +8,8 @@
 
 namespace muster {
 
-// What to add to `failure`, if something is at `endpoint` that may not speak as its caller does.
+// A hint about TLS to append to `failure`, the error of a connection to `endpoint`. It is empty if
+// TLS cannot be the cause: the connection was refused, or is to a Unix socket.
 inline std::string_view TlsAdvice(const Endpoint& endpoint, std::string_view failure) {
   if (absl::StrContains(failure, "refused") || IsUnixAddress(endpoint.address)) return "";
   return endpoint.access.tls_ca.empty()

@@ -15,7 +15,7 @@
 namespace muster {
 namespace {
 
-// client/python/muster/_transport.py has the same.
+// The salt and the cost must match those in client/python/muster/_transport.py.
 constexpr std::string_view kSalt = "muster-ca-1";
 constexpr uint64_t kScryptCost = 1 << 15;
 constexpr std::string_view kAuthorityName = "muster-ca";
@@ -25,7 +25,7 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 using Key = Owned<EVP_PKEY>;
 using Extension = std::pair<int, std::string>;
 
-// Each of these is null, or empty, if OpenSSL fails.
+// Derives the authority's private key from the token. Returns null if OpenSSL fails.
 Key KeyOf(const std::string& token) {
   std::array<unsigned char, 32> secret{};
   Key none(nullptr, EVP_PKEY_free);
@@ -34,8 +34,8 @@ Key KeyOf(const std::string& token) {
                      secret.data(), secret.size()) != 1) {
     return none;
   }
-  secret.front() &= 0x7F;  // Below the curve's order,
-  secret.back() |= 1;      // and above 0.
+  secret.front() &= 0x7F;  // Keeps the key below the curve's order.
+  secret.back() |= 1;      // Keeps the key above 0.
   const Owned<BIGNUM> scalar(BN_bin2bn(secret.data(), secret.size(), nullptr), BN_clear_free);
   const Owned<EC_GROUP> curve(EC_GROUP_new_by_curve_name(NID_X9_62_prime256v1), EC_GROUP_free);
   const Owned<EC_POINT> point(EC_POINT_new(curve.get()), EC_POINT_free);
@@ -59,6 +59,7 @@ Key KeyOf(const std::string& token) {
   return {key, EVP_PKEY_free};
 }
 
+// Returns what `write` writes to a BIO, or an empty string if OpenSSL fails.
 template <typename Write>
 std::string Pem(const Write& write) {
   const Owned<BIO> out(BIO_new(BIO_s_mem()), BIO_free_all);
@@ -68,7 +69,7 @@ std::string Pem(const Write& write) {
   return {bytes, static_cast<size_t>(size)};
 }
 
-Owned<X509_NAME> Named(std::string_view common_name) {
+Owned<X509_NAME> X509NameOf(std::string_view common_name) {
   Owned<X509_NAME> name(X509_NAME_new(), X509_NAME_free);
   X509_NAME_add_entry_by_NID(name.get(), NID_commonName, MBSTRING_UTF8,
                              reinterpret_cast<const uint8_t*>(common_name.data()),
@@ -76,17 +77,18 @@ Owned<X509_NAME> Named(std::string_view common_name) {
   return name;
 }
 
-// It is valid for as long as the token is, so clocks do not matter.
-std::string Certify(std::string_view name, int serial, const Key& key, const Key& authority,
-                    std::span<const Extension> extensions) {
+// Returns a certificate in PEM form, or an empty string if OpenSSL fails. It never expires, so
+// clocks do not matter.
+std::string MakeCertificate(std::string_view name, int serial, const Key& key, const Key& authority,
+                            std::span<const Extension> extensions) {
   const Owned<X509> certificate(X509_new(), X509_free);
   X509* const own = certificate.get();
   bool sound = X509_set_version(own, X509_VERSION_3) == 1 &&
                ASN1_INTEGER_set(X509_get_serialNumber(own), serial) == 1 &&
                ASN1_TIME_set_string_X509(X509_getm_notBefore(own), "19700101000000Z") == 1 &&
                ASN1_TIME_set_string_X509(X509_getm_notAfter(own), "99991231235959Z") == 1 &&
-               X509_set_subject_name(own, Named(name).get()) == 1 &&
-               X509_set_issuer_name(own, Named(kAuthorityName).get()) == 1 &&
+               X509_set_subject_name(own, X509NameOf(name).get()) == 1 &&
+               X509_set_issuer_name(own, X509NameOf(kAuthorityName).get()) == 1 &&
                X509_set_pubkey(own, key.get()) == 1;
   for (const auto& [kind, value] : extensions) {
     const Owned<X509_EXTENSION> extension(
@@ -109,11 +111,11 @@ absl::StatusOr<TokenCertificates> CertificatesOf(const std::string& token) {
     const std::array<Extension, 2> of_coordinator = {
         {{NID_subject_alt_name, absl::StrCat("DNS:", kCoordinatorName)},
          {NID_ext_key_usage, "serverAuth"}}};
-    made = {Certify(kAuthorityName, 1, authority, authority, of_authority),
-            Certify(kCoordinatorName, 2, own, authority, of_coordinator), Pem([&own](BIO* out) {
-              return PEM_write_bio_PrivateKey(out, own.get(), nullptr, nullptr, 0, nullptr,
-                                              nullptr);
-            })};
+    made = {
+        MakeCertificate(kAuthorityName, 1, authority, authority, of_authority),
+        MakeCertificate(kCoordinatorName, 2, own, authority, of_coordinator), Pem([&own](BIO* out) {
+          return PEM_write_bio_PrivateKey(out, own.get(), nullptr, nullptr, 0, nullptr, nullptr);
+        })};
   }
   if (made.authority.empty() || made.certificate.empty() || made.key.empty()) {
     return absl::InternalError("OpenSSL could not make certificates from the token");

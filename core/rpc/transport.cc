@@ -10,7 +10,7 @@
 namespace muster {
 namespace {
 
-// Why no connection comes about, if none does. It shows no token.
+// Tries to connect, without sending the token, and returns the reason if that fails.
 absl::Status Probe(Endpoint endpoint, absl::Duration timeout) {
   endpoint.access.token.clear();
   const std::shared_ptr<grpc::Channel> channel = Connect(endpoint, "client");
@@ -38,7 +38,7 @@ absl::Status AddHomeToken(Access& access) {
 absl::StatusOr<Endpoint> NegotiateTransport(Endpoint endpoint, absl::Duration timeout) {
   Access& access = endpoint.access;
   absl::Status reached = Probe(endpoint, timeout);
-  // A coordinator writes its token before it listens, so by now that is there.
+  // A coordinator writes its token before it listens, so by now the file exists.
   MUSTER_RETURN_IF_ERROR(AddHomeToken(access));
   if (!access.tls_ca.empty()) {
     MUSTER_RETURN_IF_ERROR(reached);
@@ -50,7 +50,7 @@ absl::StatusOr<Endpoint> NegotiateTransport(Endpoint endpoint, absl::Duration ti
         "it has no TLS, so the token and the data would cross the network in the clear. To allow "
         "that, add --insecure or set MUSTER_INSECURE=1.");
   }
-  // A listener that has TLS hangs up on one who has not.
+  // A listener that has TLS hangs up on a caller that has none.
   const bool hung_up = absl::StrContains(reached.message(), "closed") ||
                        absl::StrContains(reached.message(), "reset");
   if (!hung_up) return reached;

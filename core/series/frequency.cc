@@ -17,7 +17,7 @@ using Unit = Frequency::Unit;
 
 struct Named {
   Frequency size;
-  std::string_view spellings;  // Text uses the first.
+  std::string_view spellings;  // Frequency::Text uses the first.
 };
 
 // Largest first within each unit.
@@ -37,14 +37,15 @@ constexpr std::array<Named, 11> kNames = {{
 
 struct Cycle {
   double seconds;
-  int repeats;  // That have lags,
-  int reach;    // and how many steps to each side.
+  int repeats;  // How many earlier cycles get lags.
+  int reach;    // How many steps to each side get lags too.
 };
 
 constexpr std::array<Cycle, 5> kCycles = {
     {{kMinute, 3, 1}, {kHour, 3, 2}, {kDay, 7, 1}, {kWeek, 4, 1}, {kMeanYear, 3, 1}}};
 
-// Further back than this and a season, a default lag costs more history than most series have.
+// A default lag that goes further back than this, and than one season, needs more history than most
+// series have.
 constexpr int kLongestLag = 1200;
 constexpr int kLongestSeason = 1440;
 constexpr double kLongestCycle = 2100;  // In steps: a week of five minutes is within it.
@@ -55,7 +56,7 @@ double StepsIn(double seconds, const Frequency& frequency) {
   return seconds / frequency.Seconds();
 }
 
-// The same, less the steps that are closed. 0 for a day, if open days differ in length.
+// Like StepsIn, but counts only the open steps. It gives 0 for a day if open days differ in length.
 double PointsIn(double seconds, const Frequency& frequency) {
   if (frequency.open.empty() || seconds < kDay) return StepsIn(seconds, frequency);
   if (seconds > kDay) return static_cast<double>(frequency.OpenInWeek()) * seconds / kWeek;
@@ -68,7 +69,8 @@ double PointsIn(double seconds, const Frequency& frequency) {
   return lengths.size() == 1 ? static_cast<double>(*lengths.begin()) : 0;
 }
 
-// Empty unless `name` is a number of points in a month.
+// The days of the month that have a point, for a `name` such as "2/mo" or "sms". Empty for any
+// other name.
 std::vector<int> MonthDaysNamed(std::string_view name) {
   if (name == "2/mo" || name == "sms") return {1, 15};
   if (name == "sm" || name == "sme") return {15, Frequency::kLastDay};

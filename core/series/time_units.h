@@ -9,7 +9,8 @@
 namespace muster {
 
 inline constexpr std::array<std::string_view, 4> kUnixUnits = {"s", "ms", "us", "ns"};
-// Months come before weeks, which the same digits would spell.
+// The forms of a date written as digits. "yyyymm" comes before "yyyyww", because six digits may fit
+// either.
 inline constexpr std::array<std::string_view, 8> kDigitForms = {
     "yyyymmdd", "yyyymm",     "yyyyww",       "yyyyq",
     "yyyyddd",  "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss"};
@@ -17,7 +18,8 @@ inline constexpr std::array<std::string_view, 8> kDigitForms = {
 // All the values that data.series.time_unit may have.
 std::vector<std::string> TimeUnits();
 
-// Seconds since the Unix epoch, or with "none" the number itself. NaN if it is no such time.
+// Converts `number` from `unit` to seconds since the Unix epoch, or with "none" leaves it as it is.
+// Returns NaN if it is not a valid time in that unit.
 double InSeconds(double number, std::string_view unit);
 
 }  // namespace muster

@@ -7,14 +7,15 @@
 
 namespace muster {
 
-// The times of one series' grid, whose points have whole positions. A time is seconds since the
-// Unix epoch, or a plain number, for which `spacing` counts plain units as if they were seconds.
+// One series' time grid: it maps the whole positions of its points to times, and back. A time is
+// seconds since the Unix epoch, or a plain number, for which `spacing` counts plain units as if
+// they were seconds.
 struct Timeline {
   Frequency spacing;
   // The time of position 0. For business days and parts of months it is the time of day, and with
   // closed hours, how far the points lie past the steps from midnight.
   double anchor = 0;
-  bool month_end = false;  // Months' points are on their last days, whatever the anchor's.
+  bool month_end = false;  // Monthly points are on the month's last day, whatever the anchor's day.
 
   double TimeOf(int64_t position) const;
   // The last position that is not after `time`.
@@ -24,16 +25,17 @@ struct Timeline {
   int64_t Ceiling(double time) const;
   // Whether the step nearest to `time`, or with `floor` the one that it falls in, is closed.
   bool IsClosed(double time, bool floor) const;
-  // That step, counted from a Monday's midnight as if none were closed.
+  // The step nearest to `time`, or with `floor` the one that it falls in, counted from a Monday's
+  // midnight as if no step were closed.
   int64_t StepOf(double time, bool floor) const;
 };
 
 bool IsWeekend(double time);
 
-// The remainder, which is not negative.
+// `value` modulo `period`. The result is never negative.
 inline int64_t Wrapped(int64_t value, int64_t period) { return (value % period + period) % period; }
 
-// A date, or a plain time without the noise of its arithmetic.
+// Prints `time` as a date if `dated`, and otherwise as a number without its rounding noise.
 std::string TimeText(double time, bool dated);
 
 }  // namespace muster

@@ -10,8 +10,9 @@
 
 namespace muster {
 
-// A window is a run of steps, each of which predicts one point from the points before it. Its
-// *origin* is the first point of its forecast, and the steps before that one are its *lead*.
+// The shape of a window, a forecaster's sample. A window is a run of steps, each of which predicts
+// one point from the points before it. Its *origin* is the first point of its forecast, and the
+// steps before that one are its *lead*.
 struct WindowShape {
   int lead = 0;
   int steps = 1;
@@ -24,25 +25,26 @@ struct WindowSpec {
   // The seasonal naive forecast looks back this many seasons for a point that is not a gap.
   static constexpr int kSeasonsSearched = 4;
 
-  int context = 1;
-  int horizon = 1;
+  int context = 1;  // model.context_length.
+  int horizon = 1;  // model.prediction_length.
   int training_steps = 1;
-  // The points before the origin that scale a window. With 0, the target's own scaler does.
+  // How many points before the origin give a window its scale. If 0, the target's own scaler is
+  // used.
   int scale_length = 0;
   int season = 1;
   std::vector<int> lags = {1};  // Ascending.
-  std::vector<double> cycles;
-  bool counts = false;    // The loss takes targets as counts, not scaled.
-  double count_unit = 1;  // One count, in the data's units.
-  int spikes = 0;         // How many of a window's values may be limited before they scale it.
+  std::vector<double> cycles;   // As Frequency::Cycles gives them.
+  bool counts = false;          // The loss takes targets as counts, not scaled.
+  double count_unit = 1;        // One count, in the data's units.
+  int spikes = 0;  // How many of a window's values may be clipped before they scale it.
 
   Schema schema;  // Its features are the past covariates, the future ones, and the static ones.
   int past_covariates = 0;
   int future_covariates = 0;
-  double spread = 1;  // Of a typical series.
-  bool nonnegative = false;
+  double spread = 1;         // The spread of a typical series.
+  bool nonnegative = false;  // No training value was below zero.
 
-  bool dated = false;
+  bool dated = false;  // Times are seconds since the Unix epoch, not plain numbers.
   Frequency spacing;
 
   int covariates() const { return past_covariates + future_covariates; }
@@ -53,11 +55,12 @@ struct WindowSpec {
     return {std::max(0, training_steps - horizon), training_steps};
   }
 
-  // A step's inputs, less embeddings: the lags, whether the latest point is a gap, the window's
-  // level and spread if it has its own scale, a sine and a cosine for each cycle, and the features.
+  // The number of a step's inputs, less embeddings: the lags, whether the latest point is a gap,
+  // the window's level and spread if it has its own scale, a sine and a cosine for each cycle, and
+  // the features.
   int Inputs() const;
-  // The points before an origin that a forecast or a baseline may read, but for a last value that
-  // lies before a longer gap.
+  // How many points before an origin a forecast or a baseline may read. Only the last value before
+  // a longer gap may lie further back.
   int Lookback() const;
 };
 
@@ -66,8 +69,9 @@ struct SeriesEntry {
   std::string name;
   Range rows;
   Timeline timeline;
-  int64_t first = 0;  // The position of its first row.
-  std::vector<float> statics;
+  int64_t first = 0;           // The position of its first row on the timeline.
+  std::vector<float> statics;  // Its static covariates, encoded.
+  // The seasonal naive forecast's mean absolute error before the first origin.
   double seasonal_error = 0;
 
   double TimeAt(int64_t row) const { return timeline.TimeOf(first + row - rows.begin); }

@@ -5,7 +5,8 @@
 
 #include "muster/v1/job.pb.h"
 
-// Arithmetic on the messages that divide a time into named parts: StageSeconds and StepSeconds.
+// Arithmetic on time accounts. `Parts` is a message that divides a time into named parts:
+// StageSeconds or StepSeconds.
 namespace muster {
 
 // Calls `visit(name, seconds)` on each part that is not absent, in order.
@@ -36,7 +37,7 @@ void AddParts(const Parts& parts, double factor, Parts& sums) {
   }
 }
 
-// `sign` is 1 or -1.
+// Adds `account` to `sum` if `sign` is 1, and subtracts it if `sign` is -1.
 inline void AddAccount(const v1::WorkerAccount& account, int sign, v1::WorkerAccount& sum) {
   sum.set_steps(sum.steps() + sign * account.steps());
   sum.set_samples(sum.samples() + sign * account.samples());
@@ -46,6 +47,7 @@ inline void AddAccount(const v1::WorkerAccount& account, int sign, v1::WorkerAcc
   sum.set_seconds(SumOfParts(sum.parts()));
 }
 
+// Counts one write in `use`.
 inline void AddWrite(size_t bytes, double seconds, v1::StorageUse& use) {
   use.set_writes(use.writes() + 1);
   use.set_bytes(use.bytes() + static_cast<int64_t>(bytes));

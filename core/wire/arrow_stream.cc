@@ -36,7 +36,7 @@ struct ArrowStream::Decoder {
   arrow::ipc::StreamDecoder arrow{collector};
 
   std::shared_ptr<arrow::Buffer> input = arrow::Buffer::FromString("");
-  int64_t taken = 0;  // Of the input.
+  int64_t taken = 0;  // The bytes of `input` that Arrow has consumed.
 
   bool ended() const { return arrow.next_required_size() == 0; }
 };
@@ -50,11 +50,12 @@ absl::Status ArrowStream::Consume(std::string bytes) {
   return Decode();
 }
 
-// Only up to the next batch, since a few compressed bytes may hold many.
+// Decodes only up to the next batch, since a few compressed bytes may hold many batches.
 absl::Status ArrowStream::Decode() {
   const std::shared_ptr<arrow::Buffer>& buffer = decoder_->input;
   int64_t& taken = decoder_->taken;
-  // No more than it asks for at a time, because it would ignore what follows the end marker.
+  // Arrow gets no more than it asks for at a time, because it would ignore what follows the end
+  // marker.
   while (taken < buffer->size() && decoder_->collector->batches.empty()) {
     const int64_t wanted = decoder_->arrow.next_required_size();
     if (wanted <= 0) return Invalid(kBad, ": it goes on after its end");

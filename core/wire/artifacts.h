@@ -1,6 +1,6 @@
 #pragma once
 
-// What a results folder calls a job's artifacts.
+// The file names of a job's artifacts in its results folder.
 namespace muster {
 
 inline constexpr const char* kWeightsFile = "model.safetensors";

@@ -13,8 +13,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "muster checkpoint ";
-constexpr int kCheckpointVersion =
-    2;  // 2 adds fields to the plan, which a reader of 1 would ignore.
+// Version 2 adds fields to the plan, which a reader of version 1 would ignore.
+constexpr int kCheckpointVersion = 2;
 constexpr size_t kDigestBytes = 64;
 
 absl::Status Damaged() { return absl::DataLossError("it is damaged, or not a checkpoint"); }

@@ -15,13 +15,14 @@ namespace muster {
 
 inline constexpr uint32_t kDatasetFormatVersion = 1;
 
-// A block is also a run of the sample order, so it is small. Changing this changes dataset ids.
+// A block is also the unit that the sharded shuffle deals out, so it is small. Changing this
+// changes dataset ids.
 inline constexpr int64_t kValuesPerBlock = int64_t{1} << 16;
 
 // Returns a blob's bytes, checked against its digest.
 using FetchBlob = std::function<absl::StatusOr<std::string>(const std::string& digest)>;
 
-// A dataset's manifest: what and where its blocks are. Any thread may call it.
+// A dataset's manifest: what and where its blocks are. It is immutable, so any thread may call it.
 class Dataset {
  public:
   static absl::StatusOr<Dataset> Fetch(const FetchBlob& fetch, const std::string& id);
@@ -29,23 +30,24 @@ class Dataset {
   const std::string& id() const { return id_; }
   const std::vector<Column>& columns() const { return columns_; }
   std::vector<std::string> ColumnNames() const;
-  // The place of a column, or the number of columns if there is none.
+  // The index of a column, or the number of columns if none has that name.
   size_t PlaceOf(std::string_view column) const;
 
   int64_t rows() const { return first_rows_.back(); }
   int64_t blocks() const { return std::ssize(digests_); }
   Range RowsOf(int64_t block) const { return {first_rows_[block], first_rows_[block + 1]}; }
-  // Among the bytes of all the blocks.
+  // Where a block lies in the dataset's bytes, which are all its blocks end to end.
   Range BytesOf(int64_t block) const { return {offsets_[block], offsets_[block + 1]}; }
   const std::string& DigestOf(int64_t block) const { return digests_[block]; }
 
   // Fails unless `bytes` are those of the block.
   absl::Status Verify(int64_t block, std::string_view bytes) const;
-  // Leaves the columns that are not `wanted` empty. It reuses the memory of `out`.
+  // Decodes a block's `bytes` into `out`, whose memory it reuses. It skips the columns that are not
+  // `wanted`.
   absl::Status Decode(int64_t block, std::string_view bytes, const std::vector<bool>& wanted,
                       Block& out) const;
 
-  // The rows of a split of this dataset.
+  // Fetches the rows that `split` selects from this dataset.
   absl::StatusOr<Selection> FetchSelection(const FetchBlob& fetch, const v1::Split& split) const;
   // How many rows of `selection` each block holds.
   std::vector<int64_t> RunSizes(const Selection& selection) const;
@@ -58,8 +60,8 @@ class Dataset {
   std::vector<int64_t> offsets_ = {0};
 };
 
-// Encodes a dataset's next block and lists it in the manifest, which lacks only its columns then.
-// `block` is left empty, and ready for the rows that follow.
+// Encodes a dataset's next block and lists it in `manifest`, whose columns the caller must set.
+// Returns the block's bytes. `block` is left empty, and ready for the rows that follow.
 std::string EnterBlock(Block& block, v1::Manifest& manifest);
 std::string EncodeSelection(const Selection& selection);
 

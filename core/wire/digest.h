@@ -8,16 +8,16 @@ struct evp_md_ctx_st;
 
 namespace muster {
 
-// A blob's name: its SHA-256 in lower-case hex.
+// The digest of `bytes`, which is a blob's name: their SHA-256 in lower-case hex.
 std::string Digest(std::string_view bytes);
 
-// The same, for bytes that come in pieces.
+// Computes the digest of bytes that come in pieces. One thread at a time may call it.
 class Digester {
  public:
   Digester();
 
   void Add(std::string_view bytes);
-  // Call once.
+  // Returns the digest. Call it only once.
   std::string Finish();
 
  private:

@@ -9,7 +9,7 @@ namespace muster {
 namespace {
 
 // The keys of `spec` that give the weights of a model of type `type` their shapes and meaning.
-v1::JobSpec Shaping(const v1::JobSpec& spec, const ModelType* type) {
+v1::JobSpec ShapingKeysOf(const v1::JobSpec& spec, const ModelType* type) {
   v1::JobSpec shaping;
   *shaping.mutable_model() = spec.model();
   *shaping.mutable_data() = spec.data();
@@ -32,7 +32,7 @@ v1::JobSpec Shaping(const v1::JobSpec& spec, const ModelType* type) {
 
 std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec) {
   const ModelType* type = FindModelType(model.spec().model().type());
-  v1::JobSpec inherited = Shaping(model.spec(), type);
+  v1::JobSpec inherited = ShapingKeysOf(model.spec(), type);
   *inherited.mutable_data()->mutable_classes() = model.schema().target().categories();
   v1::ModelSpec origin = model.spec().model();
   if (spec.model().has_path()) {
@@ -52,7 +52,7 @@ std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec) {
     FillIn(series, own);
   }
   FillIn(inherited.data(), *spec.mutable_data());
-  return FirstDifference(inherited, Shaping(spec, type));
+  return FirstDifference(inherited, ShapingKeysOf(spec, type));
 }
 
 }  // namespace muster

@@ -4,11 +4,12 @@
 
 #include "muster/v1/job.pb.h"
 
+// What a job inherits from the trained model that it starts from (train.init_from).
 namespace muster {
 
-// Gives a job that starts from `model` the keys of that model's job which it leaves out, and which
-// shape the model or its inputs. Returns a key that it sets to something that the weights would not
-// fit, or else nothing.
+// Fills the keys that `spec` leaves out, and that shape the model or its inputs, from the job that
+// trained `model`. Returns a key whose value in `spec` the weights would not fit, or an empty
+// string if there is none.
 std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec);
 
 }  // namespace muster

@@ -59,7 +59,7 @@ Json ListOf(const Message& message, const FieldDescriptor* field) {
   return sorted;
 }
 
-// Gives enums the names by which Protobuf knows them.
+// Replaces the short names that ToJson gives enum values with their numbers, which Protobuf reads.
 void RestoreEnums(Json& json, const Descriptor& descriptor) {
   if (json.is_array()) {
     for (Json& item : json) RestoreEnums(item, descriptor);

@@ -10,6 +10,7 @@ namespace google::protobuf {
 class Message;
 }
 
+// Converts Protobuf messages to and from the JSON that users see.
 namespace muster {
 
 using Json = nlohmann::ordered_json;
@@ -21,11 +22,13 @@ Json ToJson(const google::protobuf::Message& message);
 
 enum class UnknownFields : uint8_t { kRefused, kIgnored };
 
-// The other way, for messages without bare lists. A null leaves its field unset.
+// The inverse of ToJson, except that it cannot read a message that ToJson wrote as a bare list. A
+// null leaves its field unset.
 absl::Status FromJson(Json json, google::protobuf::Message& message,
                       UnknownFields unknown = UnknownFields::kRefused);
 
-// Never throws: bytes that are not UTF-8 become U+FFFD. A negative indent gives one line.
+// Serializes `json`, and never throws: bytes that are not UTF-8 become U+FFFD. A negative indent
+// gives one line.
 std::string Dump(const Json& json, int indent = -1);
 
 }  // namespace muster

@@ -116,7 +116,7 @@ bool SameSeat(const v1::Seat& a, const v1::Seat& b) {
 
 std::string NameOf(const google::protobuf::EnumValueDescriptor* value) {
   if (value == nullptr) return "unknown";  // From a newer peer.
-  // Every enum's first value is its prefix followed by this.
+  // Every enum's first value is its prefix followed by "UNSPECIFIED".
   constexpr std::string_view kUnspecified = "UNSPECIFIED";
   const size_t prefix = value->type()->value(0)->name().size() - kUnspecified.size();
   return absl::AsciiStrToLower(value->name().substr(prefix));

@@ -9,7 +9,7 @@
 #include "muster/v1/job.pb.h"
 #include "muster/v1/worker_service.pb.h"
 
-// Between core's types and their messages.
+// Conversions between core's types and their Protobuf messages, and small queries on messages.
 namespace muster {
 
 v1::Ledger ToMessage(const Ledger& ledger);
@@ -18,10 +18,10 @@ Ledger FromMessage(const v1::Ledger& message);
 v1::Schema ToMessage(const Schema& schema);
 Schema FromMessage(const v1::Schema& message);
 
-// Class weights apply only in `training`.
+// How a plan's targets and weights are encoded. Class weights apply only if `training`.
 Supervision SupervisionOf(const v1::JobPlan& plan, bool training);
 
-// Of a training job.
+// The steps of a job, which must be one that trains.
 StepPlan StepsOf(const v1::JobPlan& plan);
 
 // One of the files of a user's model: its name in a results folder, and its blob's digest.
@@ -32,14 +32,17 @@ struct ProgramFile {
 
 std::vector<ProgramFile> ProgramsOf(const v1::ModelSpec& model);
 
+// Whether a job in this state has ended: it is neither queued nor running.
 bool IsOver(v1::JobState state);
 
-// The step that resuming a cancelled job would go back to, if that loses any.
+// The step that resuming a cancelled job would go back to, or nullopt if resuming would lose no
+// steps.
 std::optional<int64_t> StepsLostBackTo(const v1::Job& job);
 
+// Whether two seats are equal in their id, their generation and their order to save.
 bool SameSeat(const v1::Seat& a, const v1::Seat& b);
 
-// As users see it: JOB_STATE_FAILED is "failed".
+// The name of an enum's value as users see it: JOB_STATE_FAILED is "failed".
 std::string NameOf(const google::protobuf::EnumValueDescriptor* value);
 
 template <typename Enum>

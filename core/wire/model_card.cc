@@ -9,8 +9,9 @@
 namespace muster {
 namespace {
 
-constexpr int kCardVersion = 2;  // 2 adds keys, whose absence means what it did in 1.
-// The parts of a schema that keep their names.
+// Version 2 adds keys. A card that lacks them means what it did in version 1.
+constexpr int kCardVersion = 2;
+// The fields of a schema that the card holds under their own names.
 constexpr std::array kSchemaKeys = {"series", "sparse_embeddings", "named_io"};
 
 }  // namespace

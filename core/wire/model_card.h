@@ -5,7 +5,7 @@
 #include "core/base/status.h"
 #include "muster/v1/job.pb.h"
 
-// model.json, which docs/results.md describes.
+// Writes and reads the model card, model.json, which docs/results.md describes.
 namespace muster {
 
 std::string ModelCard(const std::string& job_id, const v1::TrainedModel& model);

@@ -26,22 +26,24 @@ struct ModelType {
 
   std::string_view name;
   DataKind data = DataKind::kTable;
-  bool is_default = false;  // For jobs on that kind of data.
+  bool is_default = false;  // It is the default type for jobs on its kind of data.
   bool from_file = false;   // The user brings the model, in `model.path`.
-  // The keys of `model` that it takes; any other is refused. The shaping keys give the weights
-  // their shapes and meaning, so a job with train.init_from inherits them and may not change them.
+  // The keys of `model` that the type takes; any other is refused. The shaping keys give the
+  // weights their shapes and meaning, so a job with train.init_from inherits them and may not
+  // change them.
   std::vector<std::string_view> shaping_keys;
   std::vector<std::string_view> other_keys;
   std::vector<Support> backends;  // The preferred first.
 
   bool Takes(std::string_view key) const;
-  // Both take the names that a job file uses. An empty one stands for any.
+  // Whether `backend` can compute the model in `precision`. The arguments are names as in a job
+  // file, and an empty one stands for any.
   bool Supports(std::string_view backend, std::string_view precision) const;
 };
 
 std::span<const ModelType> ModelTypes();
 
-// Null if no type has that name.
+// Returns null if no type has that name.
 const ModelType* FindModelType(std::string_view name);
 
 // The names of the types for which `wanted` holds, in the table's order.
@@ -57,8 +59,8 @@ bool IsForecast(const v1::JobSpec& spec);
 bool IsUserModel(const v1::JobSpec& spec);
 
 // The name of the backend that computes a job on `device`: the one that the job asks for, or else
-// its type's first that has its precision there, or failing that its type's first. Empty for an
-// unknown type.
+// the first of its type's backends that runs there in the job's precision, or failing that the
+// first of them all. Empty for an unknown type.
 std::string BackendOf(const v1::JobSpec& spec, std::string_view device);
 
 }  // namespace muster

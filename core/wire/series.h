@@ -9,23 +9,25 @@
 #include "muster/v1/data.pb.h"
 #include "muster/v1/spec.pb.h"
 
-// Between the types of core/series/ and their messages.
+// Conversions between the types of core/series/ and their Protobuf messages, and the column names
+// of series.
 namespace muster {
 
-// The columns that a client adds to the rows of files.
+// The columns that a client can add to say which file each row came from.
 inline constexpr std::string_view kPathColumn = "@path";
 inline constexpr std::string_view kFileNameColumn = "@filename";
-// The column that it adds for the zones of the rows' times.
+// The column that a client adds for the time zone of each row's time.
 inline constexpr std::string_view kOffsetColumn = "@offset";
 
-// What data.series.time and data.series.time_unit are set to for there to be none.
+// The value of data.series.time or data.series.time_unit that says that there is none.
 inline constexpr std::string_view kNone = "none";
 
 inline bool HasTimeColumn(const v1::SeriesSpec& series) {
   return !series.time_columns().empty() || (series.has_time() && series.time() != kNone);
 }
 
-// The column of a table whose zones are sent: the first that a split by time names, if any.
+// The column of a table whose time zones the client sends: the one by which the test set, or else
+// the validation set, is split in time. Empty if neither is.
 std::string ZonedColumn(const v1::DataSpec& data);
 
 // The columns that data.series.id and data.series.time name, if any.
@@ -36,10 +38,10 @@ std::vector<std::string> TimeColumns(const v1::SeriesSpec& series);
 std::string JoinIds(std::span<const std::string> ids);
 std::vector<std::string> SplitIds(std::string_view name);
 
-// Of a trained model's grids.
+// The frequency of a trained model's series.
 Frequency SpacingOf(const v1::SeriesSpec& spec, const v1::SeriesSchema& schema);
 
-// From a spec with every default filled in.
+// `spec` must have every default filled in.
 WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::Schema& schema);
 
 std::string EncodeSeriesIndex(std::span<const SeriesEntry> series);

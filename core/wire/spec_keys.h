@@ -5,13 +5,14 @@
 
 #include "google/protobuf/message.h"
 
-// A message's fields by their keys, as in "train.optimizer.lr".
+// Clears, compares and merges a message's fields by reflection. A key is a dotted path, such as
+// "train.optimizer.lr".
 namespace muster {
 
-// It does nothing for a key that the message lacks.
+// Clears the field at `key`, if the message has one.
 void ClearKey(std::string_view key, google::protobuf::Message& message);
 
-// The first key in which two messages of one type differ, or nothing.
+// The first key in which two messages of one type differ, or an empty string.
 std::string FirstDifference(const google::protobuf::Message& a, const google::protobuf::Message& b);
 
 // Gives `to` each field of `from` that it does not have itself.

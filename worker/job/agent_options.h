@@ -8,9 +8,11 @@
 #include "engine/api/samples.h"
 #include "engine/device/device.h"
 
+// A worker's settings, and the hooks through which tests and benchmarks change it.
 namespace muster {
 
-// Where a test's own program can put a fault, or a device. The first two may be null.
+// Lets a test's own worker program inject a fault or a fake device. `decorate` and `at_test_point`
+// may be null.
 struct Hooks {
   SamplesDecorator decorate;
   std::function<void(std::string_view point)> at_test_point;  // Called by any thread.
@@ -20,17 +22,17 @@ struct Hooks {
   bool measures = true;  // The benchmark turns it off, to find what measuring costs.
 };
 
+// The settings of one worker, most of them from its command line.
 struct AgentOptions {
   Endpoint coordinator;
   std::string host;
   std::string device = "cpu";
   std::shared_ptr<Device> accelerator;  // Null for the CPU.
   int threads = 1;
-  std::string cache_dir;  // No cache, if empty.
+  std::string cache_dir;  // If empty, there is no cache.
   uint64_t cache_bytes = 10'000'000'000;
-  // As in RegisterRequest.
-  uint64_t supervisor = 0;
-  std::string last_exit;
+  uint64_t supervisor = 0;  // An id that all the processes of one supervisor share.
+  std::string last_exit;    // How the previous process ended, or empty.
   Hooks hooks;
 };
 

@@ -7,7 +7,8 @@
 namespace muster {
 namespace {
 
-// No CPU would match a device that needs this long, and its probe could take minutes.
+// No CPU would match a device that needs this long for a step, and probing the CPU could take
+// minutes.
 constexpr double kHeavyStepSeconds = 0.02;
 
 absl::StatusOr<double> TimeOn(const std::string& device, const MemberContext& context,

@@ -5,8 +5,9 @@
 
 namespace muster {
 
-// Times a training job's steps on the CPU and on the worker's device, on state that it throws away.
-// It leaves out one that fails, unless both do, and the CPU if the device's step is long.
+// The device probe: times a training job's steps on the worker's device and on the CPU, on state
+// that it throws away. It leaves out a device on which the steps fail, and fails only if none is
+// left. It skips the CPU if a step on the worker's device is long.
 absl::StatusOr<v1::Tried> ProbeDevices(const MemberContext& context, const v1::JobPlan& plan,
                                        const SplitReader& reader);
 

@@ -8,6 +8,7 @@
 namespace muster {
 namespace {
 
+// A generation's rendezvous store, whose keys the coordinator holds.
 class CoordinatorRendezvous : public Rendezvous {
  public:
   CoordinatorRendezvous(std::shared_ptr<WorkerClient> client, Orders::Order order)

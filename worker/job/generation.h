@@ -7,7 +7,8 @@
 
 namespace muster {
 
-// Connects to the other members of the order's generation, whom it finds through the coordinator.
+// The rendezvous: connects to the other members of the order's generation, whom it finds through
+// the coordinator, and returns their process group. `device` is null for the CPU.
 absl::StatusOr<std::unique_ptr<Collective>> JoinGeneration(const MemberContext& context,
                                                            const Orders::Order& order,
                                                            Device* device);

@@ -11,13 +11,14 @@
 
 namespace muster {
 
-// A job's plan, less its model, in the engine's terms.
+// A job's configuration: its plan, less the model, translated into the engine's types.
 struct JobConfig {
   EngineSettings engine;
   std::optional<FitConfig> fit;  // Only for training.
 };
 
-// `device` is as in an Assignment. It fails on a name that only a newer Muster knows.
+// Translates `plan` for `device`, which is "cpu" or a name for the worker's device. It fails on a
+// name that only a newer Muster knows.
 absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::string& device,
                                        const AgentOptions& worker);
 

@@ -90,7 +90,7 @@ absl::StatusOr<v1::MemberResult> JobStages::Run(const Task::Peers& peers, const 
     MUSTER_RETURN_IF_ERROR(Test(peers, result));
     seconds.set_test(clock.Lap());
   }
-  meter_.Conclude();
+  meter_.PostFinal();
   MUSTER_RETURN_IF_ERROR(outbox_.Flush(peers.stop));
   // The last checkpoint has been on its way since training ended.
   if (training_ != nullptr) seconds.set_export_(seconds.export_() + clock.Lap());
@@ -110,7 +110,7 @@ absl::Status JobStages::Train(const Task::Peers& peers, const v1::Seat& seat,
   if (progress.kept_epoch() > 0) finished.set_best_epoch(progress.kept_epoch());
   if (plan_.spec().train().on_nonfinite() == "skip") finished.set_skipped_steps(progress.skipped);
   Stopwatch clock;
-  // So that the job can be extended.
+  // A final checkpoint lets the job be extended later.
   if (peers.group.rank() == 0) MUSTER_RETURN_IF_ERROR(training_->Checkpoint());
   const double copying = clock.Lap();
   if (fitted.validation) {
@@ -120,7 +120,7 @@ absl::Status JobStages::Train(const Task::Peers& peers, const v1::Seat& seat,
     *finished.mutable_validation() = ToMessage(scores, task_->schema().target());
     if (peers.group.rank() == 0) validation_->Preview(scores, v1::STAGE_VALIDATE, result);
   }
-  meter_.Conclude();
+  meter_.PostFinal();
   MUSTER_RETURN_IF_ERROR(Export(peers, fitted.weights, result));
   seconds.set_export_(copying + clock.Lap());
   return absl::OkStatus();
@@ -162,7 +162,8 @@ absl::Status JobStages::Export(const Task::Peers& peers, const Tensors& weights,
   const auto send = [&](std::string_view name, std::string_view bytes) {
     v1::Artifact& artifact = *result.add_artifacts();
     artifact.set_name(name);
-    // The model is worth waiting for room. The coordinator tells the user that it has none.
+    // If the coordinator has no room for the model, wait rather than lose it. The coordinator tells
+    // the user.
     absl::StatusOr<std::string> stored;
     do {
       stored = context_.client->PutBlob(bytes, peers.stop);

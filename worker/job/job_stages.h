@@ -28,7 +28,7 @@ class JobStages {
         outbox_(outbox),
         meter_(meter) {}
 
-  // Call it once, before any of the others.
+  // Loads the model and the data. Call it once, before Run.
   absl::Status Load();
 
   // Adds the time of joining the first group to the prepare stage.
@@ -40,10 +40,10 @@ class JobStages {
 
   // Whether there is a state of training that a checkpoint could save.
   bool holds_state() const { return training_ != nullptr && training_->holds_state(); }
-  // Copies that state, and sends it in the background.
+  // Copies the state of training, and sends it in the background.
   absl::Status Checkpoint() { return training_->Checkpoint(); }
 
-  // Null for the CPU.
+  // Returns null if the job runs on the CPU.
   Device* device() const { return config_.engine.device.get(); }
 
  private:
@@ -55,11 +55,11 @@ class JobStages {
 
   absl::Status Train(const Task::Peers& peers, const v1::Seat& seat, v1::MemberResult& result);
   absl::Status Test(const Task::Peers& peers, v1::MemberResult& result);
-  // Sends this member's share to the coordinator, in parts. `result` gets their digests, and the
-  // ledger of the whole group.
+  // Sends this member's share of the predictions to the coordinator, in parts. `result` gets their
+  // digests, and the ledger of the whole group.
   absl::Status Predict(const Task::Peers& peers, v1::MemberResult& result);
-  // Every member names its weights, so that the coordinator can compare them. Rank 0 sends the
-  // files.
+  // Every member gives the digest of its weights, so that the coordinator can compare them. Rank 0
+  // also uploads the model's files.
   absl::Status Export(const Task::Peers& peers, const Tensors& weights, v1::MemberResult& result);
 
   const MemberContext& context_;

@@ -14,7 +14,8 @@
 namespace muster {
 namespace {
 
-// A coordinator that restarts forgets the results that it has not acted on.
+// How often a result is sent again. A coordinator that restarts forgets the results that it has not
+// acted on.
 constexpr absl::Duration kResultInterval = absl::Seconds(1);
 
 // The membership protocol: it follows the coordinator's orders from one generation to the next,
@@ -46,7 +47,7 @@ class Member {
     }
     if (end_.stop_requested()) return absl::OkStatus();
     context_.log.Warning(absl::StrCat("failed: ", status.message()));
-    meter_.Conclude();
+    meter_.PostFinal();
     outbox_.Flush(end_).IgnoreError();
     // A device that has failed is a lost worker, and not the job's fault.
     if (stages_.device() != nullptr && absl::IsInternal(status)) {
@@ -69,11 +70,12 @@ class Member {
         [](v1::HeartbeatRequest& heartbeat) { heartbeat.set_ready(true); });
     while (const std::optional<Orders::Order> order = context_.orders.Next()) {
       const absl::Status status = order->seat.save() ? Save(*order) : RunGeneration(*order);
-      // A step that was not finite counts even so, and later ones may have followed it on a device.
+      // An error is ignored if a new order interrupted the work, except for a step that was not
+      // finite (OUT_OF_RANGE), since later steps may have followed that one on a device.
       if (status.ok() || (order->stop.stop_requested() && !absl::IsOutOfRange(status))) continue;
       if (!absl::IsUnavailable(status) && !absl::IsAborted(status)) return status;
       context_.log.Info(absl::StrCat("waiting for a new group: ", status.message()));
-      group_.reset();  // Lets peers that wait for this member know too.
+      group_.reset();  // Tells any peers that wait for this member.
       context_.orders.UpdateHeartbeat([&](v1::HeartbeatRequest& heartbeat) {
         if (SameSeat(heartbeat.seat(), order->seat)) heartbeat.set_broken(status.message());
       });
@@ -92,7 +94,7 @@ class Member {
   }
 
   absl::Status Save(const Orders::Order& order) {
-    group_.reset();  // A sum that is left on the device would hold the copy up.
+    group_.reset();  // An all-reduce left on the device would hold up the copy of the state.
     context_.orders.UpdateHeartbeat(
         [](v1::HeartbeatRequest& heartbeat) { heartbeat.set_saving(true); });
     v1::ReportRequest report;
@@ -106,7 +108,7 @@ class Member {
   }
 
   absl::Status RunGeneration(const Orders::Order& order) {
-    if (order.seat.generation() == 0) {  // The job may be about to stop.
+    if (order.seat.generation() == 0) {  // Stand by. The job may be about to stop.
       meter_.Post();
       return outbox_.Flush(order.stop);
     }
@@ -145,8 +147,9 @@ class Member {
   Outbox outbox_;
   JobMeter meter_;
   JobStages stages_;
-  int last_generation_ = 0;  // That it was ordered into.
-  // Outlives the report of a result or an error, so that peers do not take that for a loss.
+  int last_generation_ = 0;  // The last one that this member was ordered into.
+  // The group stays open while a result or an error is reported, so that peers do not take this
+  // member for lost.
   std::unique_ptr<Collective> group_;
 };
 

@@ -4,9 +4,9 @@
 
 namespace muster {
 
-// Fills one seat: loads the job, and then does its work with each generation that it is ordered
-// into, and reports the result or the error. Returns when the seat ends; fails only if the
-// coordinator could not be told.
+// Runs one member of a job on the calling thread, for as long as it has its seat. It loads the job,
+// and then does its work with each generation that it is ordered into, and reports the result or
+// the error. Returns when the seat ends; fails only if the coordinator could not be told.
 absl::Status RunMember(const MemberContext& context, const v1::Assignment& first);
 
 }  // namespace muster

@@ -11,9 +11,11 @@
 #include "worker/link/worker_client.h"
 #include "worker/meters/usage_watch.h"
 
+// The parts of a worker that the code of a job may use.
 namespace muster {
 
-// Written by the training thread, and read by any.
+// The worker's counters over all its jobs, for /metrics. The training thread writes them, and any
+// thread may read them.
 struct Totals {
   std::atomic<int64_t> steps;
   std::atomic<int64_t> samples;

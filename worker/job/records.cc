@@ -14,7 +14,7 @@ void SetAccuracy(const Accuracy& accuracy, Message& message) {
   message.set_mean_wql(accuracy.mean_wql);
 }
 
-v1::Scores Figures(const Scores& scores) {
+v1::Scores ScalarScores(const Scores& scores) {
   v1::Scores message;
   message.set_num_samples(scores.ledger.count);
   message.set_loss(scores.loss);
@@ -38,7 +38,7 @@ v1::Scores Figures(const Scores& scores) {
 }  // namespace
 
 v1::Scores ToMessage(const Scores& scores, const v1::Feature& target) {
-  v1::Scores message = Figures(scores);
+  v1::Scores message = ScalarScores(scores);
   if (scores.confusion.empty()) return message;
   const auto classes = target.categories_size();
   *message.mutable_classes() = target.categories();
@@ -68,7 +68,7 @@ v1::EpochRecord ToMessage(const EpochRecord& record) {
   stats.set_seconds(record.sums.seconds);
   if (record.validation) {
     stats.set_val_loss(record.validation->loss);
-    *stats.mutable_validation() = Figures(*record.validation);
+    *stats.mutable_validation() = ScalarScores(*record.validation);
     *message.mutable_validation() = ToMessage(record.validation->ledger);
   }
   for (const PassRun& run : record.sums.passes) *message.add_passes() = ToMessage(run);

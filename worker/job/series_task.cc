@@ -10,6 +10,7 @@
 namespace muster {
 namespace {
 
+// A held-out split of series, which is scored by a backtest.
 class HeldOutWindows : public Task::HeldOut {
  public:
   HeldOutWindows(const Task::Parts& parts, Forecaster& engine, int paths, Windows windows)
@@ -68,7 +69,7 @@ class HeldOutWindows : public Task::HeldOut {
   }
 
  private:
-  // Returns its number of values.
+  // Writes `forecast` to `out`, and returns the number of values written.
   int Describe(const Forecast& forecast, v1::Forecast& out) const {
     const Window& window = forecast.window();
     out.set_series(window.series->name);
@@ -88,6 +89,7 @@ class HeldOutWindows : public Task::HeldOut {
   Forecasts forecasts_;
 };
 
+// The task of a forecasting job, whose samples are windows of series.
 class SeriesTask : public Task {
  public:
   SeriesTask(Parts parts, std::unique_ptr<ForecastModel> model, std::unique_ptr<Forecaster> engine)

@@ -21,7 +21,7 @@ auto SetsOf(FitState& state) {
                     std::pair("best_weights.", &state.best_weights)};
 }
 
-// Moves the values out.
+// Moves all the tensors out of `state` into one list, with their prefixed names.
 Tensors Flatten(FitState& state) {
   Tensors all;
   for (const auto& [prefix, tensors] : SetsOf(state)) {
@@ -88,7 +88,7 @@ FitProgress ProgressOf(const v1::FitProgress& message) {
   return progress;
 }
 
-// `state` has the shapes of the weights and the moments.
+// `state` must already have the shapes of the weights and the moments.
 absl::Status ReadState(const DecodedCheckpoint& decoded, FitState& state) {
   state.progress = ProgressOf(decoded.header.progress());
   state.best_weights = state.progress.best_epoch > 0 ? state.weights : Tensors();
@@ -104,7 +104,7 @@ std::string EncodeState(FitState state, v1::CheckpointHeader header) {
   Describe(state.progress, *header.mutable_progress());
   Tensors tensors = Flatten(state);
   const std::string index = SafetensorsIndex(tensors);
-  // Each is freed as it is written, so that the state is not held twice.
+  // Each tensor is freed as it is written, so that the state is not held twice.
   return EncodeCheckpoint(header, index.size() + BytesOf(tensors), [&](std::string& out) {
     out += index;
     for (NamedTensor& tensor : tensors) {

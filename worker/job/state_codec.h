@@ -5,16 +5,18 @@
 #include "engine/train/trainer.h"
 #include "muster/v1/stored.pb.h"
 
-// A trainer's state as a checkpoint's bytes.
+// Serializes a trainer's state to and from the bytes of a checkpoint.
 namespace muster {
 
-// `header` has all but the progress.
+// Returns a checkpoint of `state`. The caller fills in all of `header` but its progress.
 std::string EncodeState(FitState state, v1::CheckpointHeader header);
 
-// Gives `trainer` the state, or if that fails, leaves it as it was. Returns the header.
+// Loads a checkpoint into `trainer`, or if that fails, leaves the trainer as it was. Returns the
+// checkpoint's header.
 absl::StatusOr<v1::CheckpointHeader> ImportState(std::string_view bytes, Trainer& trainer);
 
-// Fills `weights`, which have their shapes, from a safetensors file or from a checkpoint.
+// Fills `weights`, which must already have their names and shapes, from a safetensors file or from
+// a checkpoint.
 absl::Status ReadWeights(std::string_view bytes, Tensors& weights);
 
 }  // namespace muster

@@ -9,6 +9,7 @@
 namespace muster {
 namespace {
 
+// A held-out split of a table.
 class HeldOutRows : public Task::HeldOut {
  public:
   HeldOutRows(Engine& engine, std::unique_ptr<Samples> samples, int64_t batch_rows)
@@ -50,6 +51,7 @@ bool SplitsBatches(const v1::JobSpec& spec) {
          (train.has_micro_batch_size() && train.micro_batch_size() < train.batch_size());
 }
 
+// The task of a job whose samples are the rows of a table.
 class TableTask : public Task {
  public:
   TableTask(Parts parts, std::unique_ptr<TableModel> model, std::unique_ptr<Engine> engine)
@@ -94,7 +96,7 @@ class TableTask : public Task {
   }
 
   Parts parts_;
-  v1::JobPlan plan_ = parts_.plan;  // With the model's classes.
+  v1::JobPlan plan_ = parts_.plan;  // A copy, with the model's classes.
   std::unique_ptr<TableModel> model_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<Validator> validator_;

@@ -14,10 +14,10 @@
 namespace muster {
 
 // A job's model and engine, with all that depends on the kind of its samples: rows of a table, or
-// windows of series. Only the member's thread may call it.
+// windows of series. It owns the model and the engine, and only the member's thread may call it.
 class Task {
  public:
-  // A task borrows all of these.
+  // What a task is made from. The references must outlive the task.
   struct Parts {
     const v1::JobPlan& plan;
     const JobConfig& config;
@@ -29,7 +29,7 @@ class Task {
     }
   };
 
-  // One generation's members, and what ends work with them.
+  // One generation's process group, and the token that interrupts work with it.
   struct Peers {
     Collective& group;
     std::stop_token stop;
@@ -38,15 +38,16 @@ class Task {
   // A split that is not trained on. It must not outlive its task.
   class HeldOut {
    public:
-    // Takes the next of this member's predictions.
+    // Receives the next part of this member's predictions.
     using Send = std::function<absl::Status(const v1::Predictions&)>;
 
     virtual ~HeldOut() = default;
 
     virtual Samples& samples() = 0;
-    // All the scores that the model has. `quick` are its validator's, of the same weights.
+    // Returns all the scores that the model has, such as a forecaster's backtest. `quick` must be
+    // the validator's scores for the current weights.
     virtual absl::StatusOr<Scores> Complete(Scores quick, const Peers& peers) = 0;
-    // Adds the forecasts that `scores`, from Complete, have to show.
+    // Adds to `result` the example forecasts, if any, in the `scores` that Complete returned.
     virtual void Preview(const Scores& /*scores*/, v1::Stage /*stage*/,
                          v1::MemberResult& /*result*/) const {}
     // Predicts this member's share, and returns its ledger.
@@ -61,7 +62,7 @@ class Task {
 
   virtual ~Task() = default;
 
-  // The plan's, with any classes that a user's model has and the data lacks.
+  // The plan's schema, with any classes that a user's model has and the data lacks.
   virtual const v1::Schema& schema() const = 0;
   virtual const Model& model() const = 0;
   virtual Engine& engine() = 0;

@@ -56,8 +56,8 @@ absl::Status Training::SyncState(const Task::Peers& peers, const v1::Seat& seat)
   const auto source = std::ranges::max_element(positions);
   if (*source == 0) return BeginAttempt(peers, seat);
   if (std::ranges::min(positions) == *source) return absl::OkStatus();
-  return HandOver(peers.group, static_cast<int>(source - positions.begin()),
-                  positions[peers.group.rank()] < *source);
+  return BroadcastState(peers.group, static_cast<int>(source - positions.begin()),
+                        positions[peers.group.rank()] < *source);
 }
 
 absl::Status Training::BeginAttempt(const Task::Peers& peers, const v1::Seat& seat) {
@@ -68,7 +68,7 @@ absl::Status Training::BeginAttempt(const Task::Peers& peers, const v1::Seat& se
   if (!start.has_checkpoint()) return absl::OkStatus();
   const absl::StatusOr<std::string> bytes =
       context_.client->GetBlob(start.checkpoint().digest(), peers.stop);
-  // The next generation's attempt will find it damaged too, and take the one before.
+  // The next generation's attempt will find the checkpoint damaged too, and take the one before.
   if (!bytes.ok()) return absl::UnavailableError(bytes.status().message());
   const absl::StatusOr<v1::CheckpointHeader> header = ImportState(*bytes, trainer_);
   MUSTER_RETURN_IF_ERROR(At("the checkpoint", header.status()));
@@ -77,7 +77,7 @@ absl::Status Training::BeginAttempt(const Task::Peers& peers, const v1::Seat& se
   return absl::OkStatus();
 }
 
-absl::Status Training::HandOver(Collective& group, int source, bool behind) {
+absl::Status Training::BroadcastState(Collective& group, int source, bool behind) {
   std::string bytes;
   if (group.rank() == source) {
     v1::CheckpointHeader header;
@@ -99,7 +99,7 @@ absl::Status Training::Checkpoint() {
   if (std::exchange(checkpoint_position_, Position()) == Position()) return absl::OkStatus();
   MUSTER_ASSIGN_OR_RETURN(FitState exported, trainer_.Export());
   const auto state = std::make_shared<FitState>(std::move(exported));
-  // The outbox may outlive this object, but not what that borrows.
+  // The outbox may outlive this object, so the upload captures only what this object borrows.
   outbox_.Post([&context = context_, &seat = seat_, &plan = plan_,
                 state](const std::stop_token& stop) -> absl::StatusOr<v1::Checkpoint> {
     v1::Checkpoint checkpoint;
@@ -125,7 +125,7 @@ void Training::ReportRegroup() {
   outbox_.Post(news);
 }
 
-void Training::Time(StepTimer& timer) {
+void Training::ReportStepTime(StepTimer& timer) {
   timer.Observe({progress().fit_seconds, context_.orders.stalls.total()});
   if (!timer.has_enough() && (timer.empty() || !trainer_.done())) return;
   v1::ReportRequest news;
@@ -142,7 +142,7 @@ absl::Status Training::CheckpointIfDue() {
   const v1::CheckpointSpec& every = plan_.spec().train().checkpoint();
   const bool due = (every.has_steps() && step / every.steps() > checkpoint_step_ / every.steps()) ||
                    (every.has_seconds() && since_checkpoint_.Seconds() >= every.seconds());
-  // While one is on its way the next waits, so that copies cannot pile up.
+  // While one checkpoint is on its way the next waits, so that copies of the state cannot pile up.
   if (!due || outbox_.saving()) return absl::OkStatus();
   if (leads_ && !trainer_.whole()) {
     trainer_.CatchUp();
@@ -174,7 +174,7 @@ void Training::OnValidating(bool validating) {
 
 absl::Status Training::BetweenSteps() {
   if (unreported_regroup_) ReportRegroup();
-  if (timer_) Time(*timer_);
+  if (timer_) ReportStepTime(*timer_);
   since_step_.emplace();
   context_.orders.step.store(progress().step, std::memory_order_relaxed);
   context_.AtTestPoint("step");

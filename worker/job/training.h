@@ -11,8 +11,9 @@
 
 namespace muster {
 
-// One member's training, across generations: where its state comes from, and what the coordinator
-// gets of it. It borrows all that it is given.
+// One member's training, across generations: where its state comes from, and the records and
+// checkpoints that the coordinator gets. It owns the Trainer, and borrows all that it is given.
+// Only the member's thread may call it.
 class Training : private FitObserver {
  public:
   struct Parts {
@@ -29,7 +30,8 @@ class Training : private FitObserver {
   // Brings the members to one state, and trains to the job's end.
   absl::StatusOr<FitResult> Fit(const Task::Peers& peers, const v1::Seat& seat);
 
-  // A member that has just taken its seat has none, and is never the source of the others'.
+  // Whether this member has the job's state. One that has just taken its seat does not, and so
+  // never sends its state to the others.
   bool holds_state() const { return holds_state_; }
   const FitProgress& progress() const { return trainer_.progress(); }
 
@@ -37,13 +39,17 @@ class Training : private FitObserver {
   absl::Status Checkpoint();
 
  private:
+  // Compares the members' positions, and brings all to the most advanced.
   absl::Status SyncState(const Task::Peers& peers, const v1::Seat& seat);
+  // Asks the coordinator where to start when no member has state, and loads that checkpoint, if
+  // any.
   absl::Status BeginAttempt(const Task::Peers& peers, const v1::Seat& seat);
-  absl::Status HandOver(Collective& group, int source, bool behind);
+  // Sends the state of the rank `source` to all. A member that is `behind` loads it.
+  absl::Status BroadcastState(Collective& group, int source, bool behind);
   void ReportRegroup();
-  // Tells the coordinator what a step takes, once that is known.
-  void Time(StepTimer& timer);
-  // Grows with each step and each epoch's record.
+  // Tells the coordinator how long a step takes, once `timer` has seen enough steps.
+  void ReportStepTime(StepTimer& timer);
+  // How far training has come. It grows with each step and each epoch's record, and is never 0.
   int64_t Position() const { return 1 + progress().step + progress().epochs; }
 
   absl::Status CheckpointIfDue();
@@ -59,23 +65,23 @@ class Training : private FitObserver {
   const Samples& train_;
   Outbox& outbox_;
   JobMeter& meter_;
-  double waited_ = 0;  // For data, as far as the worker's totals have it.
+  double waited_ = 0;  // The seconds of waiting for data that the worker's totals include.
   Trainer trainer_;
   bool couples_rows_;
   bool holds_state_ = false;
 
-  // Of the present generation.
+  // Fit sets the fields from `group_` to `timer_` anew for each generation.
   Collective* group_ = nullptr;
   std::stop_token stop_;
-  bool leads_ = false;
+  bool leads_ = false;  // This member is rank 0.
   int generation_ = 0;
   std::optional<v1::Settled> unreported_regroup_;
   std::optional<StepTimer> timer_;
 
   std::optional<Stopwatch> since_step_;
   Stopwatch since_checkpoint_;
-  int64_t checkpoint_step_ = 0;      // When one was last due.
-  int64_t checkpoint_position_ = 0;  // Of the last that this member sent.
+  int64_t checkpoint_step_ = 0;      // The step at which a checkpoint was last due.
+  int64_t checkpoint_position_ = 0;  // The Position() of the last checkpoint sent or loaded.
   bool posted_epoch_ = false;
 };
 

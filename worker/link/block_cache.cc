@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 absl::StatusOr<BlockCache> BlockCache::Open(const fs::path& folder, uint64_t max_bytes) {
   BlockCache cache;
   if (folder.empty()) return cache;
-  // A folder of its own, so that eviction never meets the user's files.
+  // The cache has a folder of its own, so that eviction never deletes the user's files.
   cache.folder_ = folder / "muster-blocks";
   cache.max_bytes_ = max_bytes;
   MUSTER_RETURN_IF_ERROR(MakePrivateFolder(cache.folder_));

@@ -10,15 +10,14 @@
 
 namespace muster {
 
-// Keeps fetched blobs on disk between jobs, and drops the least recently used beyond a size.
-// Workers may share a folder. A damaged or unwritable cache only costs a fetch. Any thread may
-// call it.
+// An LRU cache on disk, which keeps fetched blocks and blobs between jobs, up to a size. Workers
+// may share a folder. A damaged or unwritable cache only costs a fetch. Any thread may call it.
 class BlockCache {
  public:
-  // With an empty path it keeps nothing.
+  // If `folder` is empty, the cache keeps nothing.
   static absl::StatusOr<BlockCache> Open(const std::filesystem::path& folder, uint64_t max_bytes);
 
-  // Calls `fetch` if the blob is not held.
+  // Returns a blob from the cache, or else calls `fetch` and keeps the result.
   absl::StatusOr<std::string> Get(const std::string& digest, const FetchBlob& fetch);
 
   bool Fits(uint64_t bytes) const { return bytes <= max_bytes_; }
@@ -29,7 +28,7 @@ class BlockCache {
   std::filesystem::path folder_;
   uint64_t max_bytes_ = 0;
   std::unique_ptr<std::mutex> room_mutex_ = std::make_unique<std::mutex>();
-  uint64_t room_ = 0;  // What may be added before the folder is looked through again.
+  uint64_t room_ = 0;  // The bytes that may be added before the folder is scanned again.
 };
 
 }  // namespace muster

@@ -60,8 +60,8 @@ std::string InterfaceTowards(const std::string& coordinator) {
   return "";
 }
 
-absl::StatusOr<std::string> AsOthersReach(const std::string& listening,
-                                          const std::string& coordinator) {
+absl::StatusOr<std::string> AdvertisedAddress(const std::string& listening,
+                                              const std::string& coordinator) {
   const auto is_loopback = [](std::string_view host) {
     return host.starts_with("127.") || host == "::1" || host == "localhost";
   };

@@ -11,9 +11,12 @@
 
 namespace muster {
 
-// What passes between the thread that talks to the coordinator and the one that fills a seat.
+// The mailbox of one seat, between the agent's thread, which talks to the coordinator, and the
+// member's thread, which runs the job. Orders go to the member, and its status comes back for
+// heartbeats. The agent owns it.
 class Orders {
  public:
+  // An assignment from the coordinator: to join a generation, to stand by, or to save.
   struct Order {
     v1::Seat seat;
     int rank = 0;
@@ -21,15 +24,15 @@ class Orders {
     std::stop_token stop;  // Requested when the next order comes, or the seat ends.
   };
 
-  // The agent's side.
+  // The agent's thread calls Give, End and Heartbeat.
 
   void Give(const v1::Assignment& assignment) {
     const std::scoped_lock lock(mutex_);
     current_.request_stop();
     current_ = std::stop_source();
     next_ = {assignment.seat(), assignment.rank(), assignment.size(), current_.get_token()};
-    *told_.mutable_seat() = assignment.seat();
-    told_.clear_broken();
+    *heartbeat_.mutable_seat() = assignment.seat();
+    heartbeat_.clear_broken();
     given_.notify_all();
   }
 
@@ -42,30 +45,31 @@ class Orders {
   // The member's part of a heartbeat.
   v1::HeartbeatRequest Heartbeat() {
     const std::scoped_lock lock(mutex_);
-    v1::HeartbeatRequest heartbeat = told_;
+    v1::HeartbeatRequest heartbeat = heartbeat_;
     heartbeat.set_step(step);
     heartbeat.set_stalled_seconds(next_ ? 0 : stalls.Seconds());
     return heartbeat;
   }
 
-  // The member's side.
+  // The member's thread calls end, Next and UpdateHeartbeat.
 
   std::stop_token end() const { return end_.get_token(); }
 
-  // Waits for an order that it has not had. Nothing once the seat has ended.
+  // Waits for an order that the member has not had yet. Returns nullopt once the seat has ended.
   std::optional<Order> Next() {
     std::unique_lock lock(mutex_);
     given_.wait(lock, end(), [this] { return next_.has_value(); });
     return end_.stop_requested() ? std::nullopt : std::exchange(next_, std::nullopt);
   }
 
-  // Adds to what heartbeats say.
+  // Calls `change` on the status that later heartbeats carry.
   template <typename Change>
   void UpdateHeartbeat(const Change& change) {
     const std::scoped_lock lock(mutex_);
-    change(told_);
+    change(heartbeat_);
   }
 
+  // The member updates `step` and `stalls` without the lock, and heartbeats report them.
   std::atomic<int64_t> step = 0;
   StallMeter stalls;
 
@@ -75,7 +79,7 @@ class Orders {
   std::stop_source end_;
   std::stop_source current_;
   std::optional<Order> next_;
-  v1::HeartbeatRequest told_;
+  v1::HeartbeatRequest heartbeat_;
 };
 
 }  // namespace muster

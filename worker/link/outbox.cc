@@ -55,7 +55,7 @@ void Outbox::Post(const v1::ReportRequest& news) {
   if (news.has_settled()) news_->clear_settled();
   if (news.has_timed()) news_->clear_timed();
   news_->MergeFrom(news);
-  hurried_ = true;
+  send_now_ = true;
   changed_.notify_all();
 }
 
@@ -63,7 +63,7 @@ void Outbox::Post(Upload checkpoint) {
   const std::scoped_lock lock(mutex_);
   checkpoint_ = std::move(checkpoint);
   checkpoint_epoch_ = last_epoch_;
-  saving_ = hurried_ = true;
+  saving_ = send_now_ = true;
   changed_.notify_all();
 }
 
@@ -89,7 +89,7 @@ absl::Status Outbox::Flush(const std::stop_token& stop) {
 absl::Status Outbox::Await(const std::function<bool()>& ready, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   if (ready()) return status_;
-  hurried_ = true;
+  send_now_ = true;
   changed_.notify_all();
   if (changed_.wait(lock, stop, [&] { return ready() || !status_.ok(); })) return status_;
   return absl::CancelledError("stopped");
@@ -99,15 +99,15 @@ void Outbox::Drain(const std::stop_token& closing) {
   std::unique_lock lock(mutex_);
   while (status_.ok() && !closing.stop_requested()) {
     if (records_.size() < kRecordsPerReport && checkpoint_ == nullptr) {
-      changed_.wait_for(lock, closing, kInterval, [this] { return hurried_; });
+      changed_.wait_for(lock, closing, kInterval, [this] { return send_now_; });
     }
-    hurried_ = false;
+    send_now_ = false;
     if (!Empty()) status_ = SendSome(lock, closing);
     changed_.notify_all();
   }
 }
 
-// It lets go of `lock` while it waits.
+// Sends one report, and the checkpoint if its turn has come. It releases `lock` during the calls.
 absl::Status Outbox::SendSome(std::unique_lock<std::mutex>& lock, const std::stop_token& closing) {
   v1::ReportRequest report = std::exchange(news_, std::nullopt).value_or(v1::ReportRequest());
   const size_t count = std::min(records_.size(), kRecordsPerReport);

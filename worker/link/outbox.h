@@ -16,17 +16,19 @@
 
 namespace muster {
 
-// Sends a member's records and checkpoints from a thread of its own, so that no step waits for the
-// coordinator. It holds each epoch's record until that is acknowledged, and sends a checkpoint
-// after those that were posted before it. Measurements may come from any thread, and all else from
-// one.
+// A member's send queue. It sends records and checkpoints from a thread that it owns, so that no
+// step waits for the coordinator. It holds each epoch's record until that is acknowledged, and
+// sends a checkpoint after the records that were posted before it. Any thread may post step stats
+// and measurements; only the member's thread may make the other calls.
 class Outbox {
  public:
+  // AwaitRoom blocks while this many epoch records wait.
   static constexpr size_t kCapacity = 50'000;
-  // Past this many that wait, step records are dropped and counted. So are device records.
+  // The most step records, and the most device records, that may wait. Any more are dropped and
+  // counted.
   static constexpr int kMostMeasurements = 20'000;
 
-  // Each of these tries for as long as that makes sense, and until it is stopped.
+  // A Send or an Upload does its own retries, for as long as they make sense and it is not stopped.
   using Send = std::function<absl::Status(v1::ReportRequest, const std::stop_token&)>;
   using Upload = std::function<absl::StatusOr<v1::Checkpoint>(const std::stop_token&)>;
 
@@ -34,12 +36,13 @@ class Outbox {
 
   void Post(v1::EpochRecord record);
   void Post(v1::StepStats record);
-  // Its devices add to those that wait, and its account replaces the last. That gets the
-  // cost of the checkpoints so far.
+  // Adds the device records of `measured` to those that wait. Its account replaces any that waits,
+  // and is given the CPU time that checkpoint uploads have used so far.
   void Post(const v1::Measured& measured);
-  // For a report with nothing but `settled`, `timed` or `notice`. It replaces the same that waits.
+  // Posts a report that holds only `settled`, `timed` or `notice`. Each field replaces an earlier
+  // value of it that still waits.
   void Post(const v1::ReportRequest& news);
-  // Takes the place of one that has not set out yet.
+  // Posts a checkpoint, which replaces any whose upload has not begun.
   void Post(Upload checkpoint);
   // Whether a checkpoint waits or is on its way.
   bool saving() const { return saving_; }
@@ -48,8 +51,9 @@ class Outbox {
   // Adds those of another member's records that come after the last that was posted here.
   void Adopt(std::span<const v1::EpochRecord* const> records);
 
-  // These two end early, with CANCELLED, when `stop` is requested, and fail if a report did. While
-  // the outbox is full the first holds up its member, and so the group.
+  // AwaitRoom waits while the outbox is full, which holds up its member and so the group. Flush
+  // waits until all is sent. Each ends early, with CANCELLED, when `stop` is requested, and fails
+  // if a report has failed.
   absl::Status AwaitRoom(const std::stop_token& stop);
   absl::Status Flush(const std::stop_token& stop);
 
@@ -64,16 +68,16 @@ class Outbox {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<v1::EpochRecord> records_;
-  int64_t last_epoch_ = 0;  // That was posted.
+  int64_t last_epoch_ = 0;  // The epoch of the last record that was posted.
   std::optional<v1::ReportRequest> news_;
   std::optional<v1::Measured> measured_;
   int64_t measured_sent_ = 0;
   std::atomic<double> upload_cpu_seconds_ = 0;
   Upload checkpoint_;
-  int64_t checkpoint_epoch_ = 0;  // The last that was posted before it.
+  int64_t checkpoint_epoch_ = 0;  // The last epoch that was posted before `checkpoint_`.
   std::atomic<bool> saving_ = false;
   bool sending_ = false;
-  bool hurried_ = false;
+  bool send_now_ = false;
   absl::Status status_;
   std::jthread sender_;
 };

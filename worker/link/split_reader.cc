@@ -34,12 +34,14 @@ struct Blocks {
   }
 };
 
+// The state behind the Runs that SplitReader::Open returns.
 struct OpenSplit {
   Blocks blocks;
   Selection rows;
   FeatureEncoder encoder;
   Block block;
-  // Last, so that these end before the rest goes.
+  // The prefetches under way, by run. They come last, so that they end before the other members are
+  // destroyed.
   std::multimap<int64_t, std::future<absl::StatusOr<std::string>>> arriving;
 
   absl::Status Read(int64_t run, EncodedRows& out) {
@@ -94,7 +96,8 @@ absl::StatusOr<SeriesPoints> SplitReader::LoadSeries(const v1::Split& split,
   points.covariates.resize(dataset.rows() * covariates);
 
   Blocks blocks{*this, dataset};
-  blocks.cached = cache.Fits(dataset.BytesOf(dataset.blocks() - 1).end);  // It needs them all.
+  // Every member needs all the blocks of a series, so the cache must hold the whole dataset.
+  blocks.cached = cache.Fits(dataset.BytesOf(dataset.blocks() - 1).end);
   int64_t next = 0;
   ReadAhead<std::string> arriving(4, [&]() -> absl::StatusOr<std::optional<std::string>> {
     if (next == dataset.blocks()) return std::nullopt;

@@ -10,18 +10,19 @@
 
 namespace muster {
 
-// Gets a job's data from the cache, or else from the coordinator. What it returns borrows what it
-// was given.
+// Reads a job's splits and blobs from the cache, or else from the coordinator. It borrows the
+// client and the cache. What it returns borrows them too, and the schema that Open is given.
 struct SplitReader {
   WorkerClient& client;
   BlockCache& cache;
   std::stop_token stop;
-  int members = 1;
+  int members = 1;  // How many share the data. A member's share is cached only if it fits.
 
   absl::StatusOr<std::string> Blob(const std::string& digest) const;
-  // A block is fetched and encoded only when its run is read.
+  // Opens a split of a table. A block is fetched and encoded only when its run is read.
   absl::StatusOr<Runs> Open(const v1::Split& split, const Schema& schema,
                             const Supervision& supervision) const;
+  // Loads all the points of a split of series into memory.
   absl::StatusOr<SeriesPoints> LoadSeries(const v1::Split& split, const WindowSpec& spec) const;
 };
 

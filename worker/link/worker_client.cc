@@ -54,7 +54,7 @@ struct WorkerClient::Channels {
         has_tls(!coordinator.access.tls_ca.empty()) {}
 
   template <typename Method, typename Request>
-  auto Persist(Method method, const Request& request, const std::stop_token& stop) {
+  auto CallWithRetry(Method method, const Request& request, const std::stop_token& stop) {
     return Retry(stop,
                  [&] { return Call(bulk, method, request, CallContext(kCallTimeout, stop)); });
   }
@@ -67,9 +67,9 @@ WorkerClient::~WorkerClient() = default;
 absl::StatusOr<v1::RegisterResponse> WorkerClient::Register(const v1::RegisterRequest& request,
                                                             const std::stop_token& stop) {
   if (channels_ == nullptr) {
-    MUSTER_ASSIGN_OR_RETURN(const Endpoint settled,
+    MUSTER_ASSIGN_OR_RETURN(const Endpoint negotiated,
                             NegotiateTransport(coordinator_, kConnectTimeout));
-    channels_ = std::make_unique<Channels>(settled);
+    channels_ = std::make_unique<Channels>(negotiated);
   }
   return Call(channels_->heartbeats, &Stub::Register, request, CallContext(kCallTimeout, stop));
 }
@@ -81,28 +81,29 @@ absl::StatusOr<v1::HeartbeatResponse> WorkerClient::Heartbeat(const v1::Heartbea
 
 bool WorkerClient::TransportHasChanged() const {
   if (channels_ == nullptr) return false;
-  const absl::StatusOr<Endpoint> settled = NegotiateTransport(coordinator_, absl::Seconds(1));
-  return settled.ok() && settled->access.tls_ca.empty() == channels_->has_tls;
+  const absl::StatusOr<Endpoint> negotiated = NegotiateTransport(coordinator_, absl::Seconds(1));
+  return negotiated.ok() && negotiated->access.tls_ca.empty() == channels_->has_tls;
 }
 
 void WorkerClient::Disconnect() { channels_.reset(); }
 
 absl::StatusOr<v1::BeginAttemptResponse> WorkerClient::BeginAttempt(
     const v1::BeginAttemptRequest& request, const std::stop_token& stop) {
-  return channels_->Persist(&Stub::BeginAttempt, request, stop);
+  return channels_->CallWithRetry(&Stub::BeginAttempt, request, stop);
 }
 
 absl::Status WorkerClient::Report(const v1::ReportRequest& request, const std::stop_token& stop) {
-  return channels_->Persist(&Stub::Report, request, stop).status();
+  return channels_->CallWithRetry(&Stub::Report, request, stop).status();
 }
 
 absl::Status WorkerClient::SetKey(const v1::SetKeyRequest& request, const std::stop_token& stop) {
-  return channels_->Persist(&Stub::SetKey, request, stop).status();
+  return channels_->CallWithRetry(&Stub::SetKey, request, stop).status();
 }
 
 absl::StatusOr<std::string> WorkerClient::GetKey(const v1::GetKeyRequest& request,
                                                  const std::stop_token& stop) {
-  MUSTER_ASSIGN_OR_RETURN(const auto response, channels_->Persist(&Stub::GetKey, request, stop));
+  MUSTER_ASSIGN_OR_RETURN(const auto response,
+                          channels_->CallWithRetry(&Stub::GetKey, request, stop));
   return response.value();
 }
 

@@ -13,9 +13,9 @@
 
 namespace muster {
 
-// A worker's calls to the coordinator. Heartbeats have a connection to themselves, so that they
-// never queue behind bulk data. Any thread may call it, and a call ends when its `stop` is
-// requested.
+// A worker's RPC client for the coordinator. It owns the connections. Heartbeats have a connection
+// to themselves, so that they never queue behind bulk data. Any thread may call it, and a call ends
+// when its `stop` is requested.
 class WorkerClient {
  public:
   // Giving up on a heartbeat ends the registration, so this outlasts a coordinator's hiccups.
@@ -24,7 +24,7 @@ class WorkerClient {
   explicit WorkerClient(Endpoint coordinator);
   ~WorkerClient();
 
-  // These two fail while the coordinator is away.
+  // Register and Heartbeat do not retry: they fail while the coordinator is away.
   absl::StatusOr<v1::RegisterResponse> Register(const v1::RegisterRequest& request,
                                                 const std::stop_token& stop);
   absl::StatusOr<v1::HeartbeatResponse> Heartbeat(const v1::HeartbeatRequest& request,
@@ -32,10 +32,11 @@ class WorkerClient {
 
   // Whether the coordinator is back with TLS where it had none, or the other way round.
   bool TransportHasChanged() const;
-  // Has Register settle the transport anew. No other call may be under way.
+  // Closes the connections, so that the next Register negotiates the transport anew. No other call
+  // may be under way.
   void Disconnect();
 
-  // These try again for as long as the coordinator is away.
+  // The calls from Report to GetBlock retry for as long as the coordinator is away.
   absl::Status Report(const v1::ReportRequest& request, const std::stop_token& stop);
   absl::StatusOr<v1::BeginAttemptResponse> BeginAttempt(const v1::BeginAttemptRequest& request,
                                                         const std::stop_token& stop);
@@ -46,7 +47,7 @@ class WorkerClient {
   absl::StatusOr<std::string> GetBlock(const std::string& dataset, Range bytes,
                                        const std::stop_token& stop);
 
-  // Of the blocks that GetBlock has returned.
+  // The total size of the blocks that GetBlock has returned.
   const std::atomic<int64_t>& fetched_bytes() const { return fetched_bytes_; }
 
  private:

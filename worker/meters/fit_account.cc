@@ -24,24 +24,24 @@ void FitAccount::Interrupt() {
   if (!account_) return;
   TimeAccount::Spend(Activity::kRegroup);
   const double exchanged = account_->totals()[Activity::kExchange];
-  figures_.broken_exchanges += exchanged - std::exchange(exchanged_, exchanged);
+  counters_.broken_exchanges += exchanged - std::exchange(exchanged_, exchanged);
 }
 
 void FitAccount::AddStep(int64_t samples, double data_wait) {
   if (!account_) return;
   const double exchanged = account_->totals()[Activity::kExchange];
   waits_.push_back(exchanged - std::exchange(exchanged_, exchanged));
-  ++figures_.steps;
-  figures_.samples += samples;
-  figures_.data_wait = data_wait;
+  ++counters_.steps;
+  counters_.samples += samples;
+  counters_.data_wait = data_wait;
   Publish();
 }
 
 void FitAccount::Publish() {
   if (!account_) return;
-  figures_.totals = account_->totals();
+  counters_.totals = account_->totals();
   const std::scoped_lock lock(mutex_);
-  published_ = figures_;
+  published_ = counters_;
 }
 
 absl::Status FitAccount::CompareWaits(Collective& group, bool last) {
@@ -59,13 +59,13 @@ absl::Status FitAccount::CompareWaits(Collective& group, bool last) {
   for (size_t step = 0; step < steps; ++step) {
     double shortest = waits_[step];
     for (size_t at = step; at + 1 < all.size(); at += steps) shortest = std::min(shortest, all[at]);
-    figures_.peer_wait += waits_[step] - shortest;
+    counters_.peer_wait += waits_[step] - shortest;
   }
   waits_.clear();
   const double fitting = kSecondsBetweenComparisons * static_cast<double>(steps) / all.back();
   stride_ = static_cast<size_t>(std::clamp(fitting, 1.0, kMostStepsBetweenComparisons));
   const std::scoped_lock lock(mutex_);
-  published_.peer_wait = figures_.peer_wait;
+  published_.peer_wait = counters_.peer_wait;
   return absl::OkStatus();
 }
 

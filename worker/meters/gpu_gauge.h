@@ -8,11 +8,11 @@
 
 namespace muster {
 
-// Reads one GPU through NVML. The library comes with NVIDIA's driver, so it is loaded at run time.
-// Any thread may call it.
+// Reads one GPU's utilization, memory, power and temperature through NVML. The library comes with
+// NVIDIA's driver, so it is loaded at run time. Any thread may call it.
 class GpuGauge {
  public:
-  // `uuid` is CUDA's, since NVML numbers the GPUs in another order.
+  // Finds the GPU by the UUID that CUDA gives it, since NVML numbers the GPUs in another order.
   static absl::StatusOr<std::unique_ptr<GpuGauge>> Open(const std::string& uuid);
 
   // Sets those of the GPU's fields that the driver gives. It may take milliseconds.

@@ -71,7 +71,7 @@ void JobMeter::Log(v1::StepStats stats) {
   }
 }
 
-void JobMeter::Conclude() {
+void JobMeter::PostFinal() {
   for (StepLog& log : logs_) {
     if (log.unlogged && !std::exchange(log.logged, true)) outbox_.Post(*log.unlogged);
   }
@@ -90,7 +90,7 @@ void JobMeter::Post() {
   std::optional<v1::DeviceStats> levels;
   for (int stage = v1::STAGE_FIT; stage <= v1::Stage_MAX; ++stage) {
     if (times[stage].seconds == 0) continue;
-    if (!levels) levels = usage_.ReadLevels(options_.on_gpu);
+    if (!levels) levels = usage_.ReadGauges(options_.on_gpu);
     v1::DeviceStats& stats = *measured.add_devices() = *levels;
     stats.set_stage(static_cast<v1::Stage>(stage));
     times[stage].Describe(stats);

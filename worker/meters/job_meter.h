@@ -13,17 +13,18 @@
 
 namespace muster {
 
-// Measures one member's part in a job, and posts that from a thread of its own: device stats for
-// each stage, step records, and the account of its training. Only the member's thread may call it.
+// Measures one member's part in a job, and posts the measurements from a thread that it owns:
+// device stats for each stage, step records, and the account of its training. Only the member's
+// thread may call it.
 class JobMeter {
  public:
   struct Options {
     bool on_gpu = false;
     int64_t every_n_steps = 0;  // 0 for no step records.
-    bool idle = false;          // It measures nothing.
+    bool idle = false;          // If true, the meter measures nothing.
   };
 
-  // Its time belongs to a stage while this lives.
+  // A scope whose time the meter counts towards one stage.
   class InStage {
    public:
     InStage(JobMeter& meter, v1::Stage stage) : meter_(meter) { meter.Enter(stage); }
@@ -35,21 +36,23 @@ class JobMeter {
     JobMeter& meter_;
   };
 
-  // It borrows `usage` and `outbox`.
+  // The meter borrows `usage` and `outbox`.
   JobMeter(const UsageWatch& usage, Outbox& outbox, const Options& options);
 
-  // Stages may alternate far more often than they are reported.
+  // Counts the time from now on towards `stage`. Stages may alternate far more often than they are
+  // reported.
   void Enter(v1::Stage stage);
   FitAccount& account() { return account_; }
   void BeginFit();
 
   void LogStep(const StepRecord& record);
-  // Logs the batches of `samples` as steps of `stage`. They must not be used once this has gone.
+  // Logs the batches of `samples` as steps of `stage`. `samples` must not be used once the meter is
+  // destroyed.
   void LogBatches(Samples& samples, v1::Stage stage);
 
-  // Posts all that it holds. A stage that has no step record yet gets its last.
-  void Conclude();
-  // The same without step records, for a job that may go on.
+  // Does what Post does, and also posts the last step of each stage that has no step record yet.
+  void PostFinal();
+  // Posts the device stats and the account so far, for a job that may go on.
   void Post();
 
  private:
@@ -69,10 +72,10 @@ class JobMeter {
   const Options options_;
   FitAccount account_;
   ByStage<StepLog> logs_;
-  int64_t epoch_ = 0;  // Of the last step.
+  int64_t epoch_ = 0;  // The epoch of the last step.
 
   std::mutex posting_;  // Keeps the accounts in order.
-  std::mutex mutex_;    // For the next three.
+  std::mutex mutex_;    // Guards `stage_`, `clock_` and `unposted_`.
   v1::Stage stage_ = v1::STAGE_UNSPECIFIED;
   BusyClock clock_;
   ByStage<BusyTime> unposted_;

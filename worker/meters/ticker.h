@@ -9,7 +9,8 @@
 
 namespace muster {
 
-// Calls `tick` on a thread of its own after `first`, and then after each pause that it returns.
+// A periodic timer: starts a thread that calls `tick` after `first`, and again after each pause
+// that `tick` returns. Destroying the thread stops it.
 inline std::jthread StartTicker(std::chrono::milliseconds first,
                                 std::function<std::chrono::milliseconds()> tick) {
   return std::jthread([pause = first, tick = std::move(tick)](const std::stop_token& stop) mutable {

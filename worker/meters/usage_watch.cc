@@ -32,10 +32,10 @@ UsageWatch::UsageWatch(const Device* accelerator) {
       Log().Warning(absl::StrCat("there will be no GPU stats: ", gauge.status().message()));
     }
   }
-  latest_ = ReadLevels(/*with_gpu=*/true);
+  latest_ = ReadGauges(/*with_gpu=*/true);
   constexpr std::chrono::seconds kInterval(1);
   ticker_ = StartTicker(kInterval, [this, kInterval, clock = BusyClock()]() mutable {
-    v1::DeviceStats stats = ReadLevels(/*with_gpu=*/true);
+    v1::DeviceStats stats = ReadGauges(/*with_gpu=*/true);
     clock.Lap().Describe(stats);
     const std::scoped_lock lock(mutex_);
     latest_ = std::move(stats);
@@ -43,7 +43,7 @@ UsageWatch::UsageWatch(const Device* accelerator) {
   });
 }
 
-v1::DeviceStats UsageWatch::ReadLevels(bool with_gpu) const {
+v1::DeviceStats UsageWatch::ReadGauges(bool with_gpu) const {
   v1::DeviceStats stats;
   stats.set_memory_bytes(ResidentBytes());
   if (with_gpu && gpu_ != nullptr) gpu_->Read(stats);

@@ -11,6 +11,7 @@
 #include "engine/device/device.h"
 #include "worker/meters/gpu_gauge.h"
 
+// Monitors a worker's use of the CPU, memory and GPU.
 namespace muster {
 
 // Wall time, and the CPU time that the process used in it.
@@ -24,12 +25,14 @@ struct BusyTime {
     return *this;
   }
 
+  // Sets the seconds and the CPU percentage of `stats`.
   void Describe(v1::DeviceStats& stats) const;
 };
 
+// A stopwatch for wall time and the process's CPU time together. One thread at a time may call it.
 class BusyClock {
  public:
-  // Since the last lap, or since construction.
+  // The time since the last lap, or since construction.
   BusyTime Lap();
 
  private:
@@ -37,16 +40,18 @@ class BusyClock {
   double cpu_seconds_ = CpuSeconds();
 };
 
-// How a worker uses its machine, with or without a job. Any thread may call it.
+// Samples how a worker uses its machine, with or without a job, once a second on a thread that it
+// owns. Any thread may call it.
 class UsageWatch {
  public:
   // `accelerator` may be null.
   explicit UsageWatch(const Device* accelerator);
 
-  // The memory and, if asked, the GPU, as they are now.
-  v1::DeviceStats ReadLevels(bool with_gpu) const;
+  // Reads the resident memory and, if `with_gpu`, the GPU's stats, as they are now.
+  v1::DeviceStats ReadGauges(bool with_gpu) const;
 
-  // Of the last second or so. These two never wait for the GPU's driver.
+  // The latest sample, which covers the last second or so. Neither this nor CollectMetrics waits
+  // for the GPU's driver.
   v1::DeviceStats latest() const;
   std::vector<Metric> CollectMetrics() const;
 
