@@ -10,9 +10,10 @@
 
 #include "core/base/status.h"
 
+// A mini-batch of samples, as a data loader hands it to a model.
 namespace muster {
 
-// The arrays of a batch of table rows; see EncodedRows.
+// The names of the arrays in a batch of table rows; see EncodedRows.
 inline constexpr std::string_view kNumbersArray = "numbers";
 inline constexpr std::string_view kCategoriesArray = "categories";
 inline constexpr std::string_view kTargetArray = "target";
@@ -39,13 +40,13 @@ class Batch {
     return values;
   }
 
-  // 0 if there is no such array.
+  // Returns the values per row of the array `name`, or 0 if there is no such array.
   int WidthOf(std::string_view name) const {
     const auto array = std::ranges::find(arrays_, name, &Array::name);
     return array == arrays_.end() ? 0 : array->width;
   }
 
-  // The array `name`, which must have this type and width.
+  // Returns the values of the array `name`, or an error unless it has this type and width.
   template <typename T>
   absl::StatusOr<const T*> Find(std::string_view name, int width) const {
     const auto array = std::ranges::find(arrays_, name, &Array::name);
@@ -67,7 +68,7 @@ class Batch {
     }
   }
 
-  // Becomes these rows of `from`.
+  // Replaces this batch's samples with the given rows of `from`.
   void CopyRows(const Batch& from, std::span<const int64_t> rows) {
     const auto copy = [rows](const auto& values, int width, auto* to) {
       for (const int64_t row : rows) to = std::copy_n(values.data() + row * width, width, to);

@@ -12,9 +12,10 @@ class Tensor;
 
 namespace muster {
 
-// The members of one generation of a job. All of them make the same calls in the same order, and
-// get the same bits back. After an error the arguments are unchanged and the group is unusable.
-// One thread at a time.
+// The collective operations (all-reduce and broadcast) of a process group: the members of one
+// generation of a job. All members make the same calls in the same order, and get identical bits
+// back. After an error the arguments are unchanged and the group is unusable. One thread at a time
+// may call it.
 class Collective {
  public:
   virtual ~Collective() = default;
@@ -22,20 +23,22 @@ class Collective {
   virtual int rank() const = 0;
   virtual int size() const = 0;
 
-  // Replaces both with their sums over the members, in a single all-reduce.
+  // Replaces `gradients` and `tally` with their sums over the members, in a single all-reduce.
   virtual absl::Status Sum(std::span<float> gradients, std::span<float> tally) = 0;
   virtual absl::Status Sum(std::span<double> values) = 0;
   virtual absl::Status Sum(std::span<int64_t> values) = 0;
   // Replaces `bytes` with those of the member `root`.
   virtual absl::Status Broadcast(std::string& bytes, int root) = 0;
 
-  // Begins to sum a part of the gradients, beside the caller's work. It copies them at once. The
-  // next sum of gradients and a tally, which is given the rest, replaces them too. It may throw as
-  // LibTorch does.
+  // Starts an asynchronous all-reduce of one bucket of the gradients, which it copies at once. The
+  // next Sum(gradients, tally), or SumOnDevice in a group that has it, is given the remaining
+  // gradients, and also replaces each started bucket with its sum. It may throw as LibTorch does.
   virtual void BeginSum(const at::Tensor& /*gradients*/) {}
 
-  // The first Sum, for gradients that stay on their device. It may throw as LibTorch does.
+  // Whether the group implements SumOnDevice.
   virtual bool sums_on_device() const { return false; }
+  // Does what Sum(gradients, tally) does, for gradients that stay on their device. It may throw as
+  // LibTorch does.
   virtual absl::Status SumOnDevice(const at::Tensor& /*gradients*/, std::span<float> /*tally*/) {
     return absl::UnimplementedError("the group sums only on the host");
   }

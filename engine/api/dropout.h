@@ -6,8 +6,8 @@
 
 namespace muster {
 
-// Which units of one layer drop in one pass. It depends on the sample's id, never on its place in a
-// batch, so it is the same on any number of workers and in both engines.
+// A dropout mask: which units of one layer drop in one pass. It depends on the sample's id, never
+// on its place in a batch, so it does not change with the number of workers or with the engine.
 struct DropoutMask {
   // UnitHash's constants, for the kernels to repeat it on vectors.
   static constexpr uint32_t kUnitStep = 0x9e3779b9;
@@ -33,7 +33,7 @@ struct DropoutMask {
     return x ^ (x >> 16);
   }
 
-  // What the unit's output is multiplied by. Tests hold the engines' own versions to this.
+  // Returns what the unit's output is multiplied by. Tests compare each engine's masks with it.
   float Factor(uint64_t id, uint32_t unit) const {
     return UnitHash(SampleKey(id), unit) < threshold ? 0 : scale;
   }

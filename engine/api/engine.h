@@ -16,20 +16,23 @@
 #include "engine/api/step_queue.h"
 #include "engine/api/tensors.h"
 
+// The Engine interface: the compute backend that does a model's forward pass, backward pass and
+// optimizer step.
 namespace muster {
 
-// The sets of per-parameter tensors that make up an engine's state. SGD's momentum is the first
-// moment, which also has whatever else an engine must remember.
+// The sets of per-parameter tensors that make up an engine's state. kFirstMoment also holds SGD's
+// momentum, and whatever else an engine must remember between steps.
 enum class Slot : uint8_t { kWeights, kGradients, kFirstMoment, kSecondMoment };
 inline constexpr size_t kSlots = 4;
 
+// The arguments of one optimizer step.
 struct Update {
   int64_t number = 1;  // Counts from 1, for Adam's bias correction.
   double lr = 0;
-  double total_weight = 1;  // Of the global batch.
+  double total_weight = 1;  // The sum of the samples' weights over the global batch.
 };
 
-// Gradients as whole multiples of a unit, whose sums do not depend on their order.
+// Gradients in fixed point: whole multiples of `unit`, whose sums do not depend on their order.
 struct FixedGradients {
   std::span<int64_t> values;
   double unit = 1;
@@ -38,14 +41,14 @@ struct FixedGradients {
 // The usual number of samples that are scored or predicted at a time.
 inline constexpr int64_t kInferenceRows = 1024;
 
-// Computes with one replica of a model. A step is Accumulate, Reduce and Apply. One thread at a
-// time.
+// One replica of a model, which owns its weights, gradients and optimizer state. A step is
+// Accumulate, Reduce and Apply. One thread at a time may call it.
 class Engine {
  public:
   virtual ~Engine() = default;
 
-  // The engine's own way to make the steps of a job that draws `draws` of `samples`, or null if it
-  // has none. It borrows them and the engine.
+  // Returns the engine's own StepQueue for a job that will draw `draws` samples in all, or null if
+  // it has none. The queue borrows `samples` and the engine.
   virtual std::unique_ptr<StepQueue> MakeSteps(Samples& /*samples*/, int64_t /*draws*/) {
     return nullptr;
   }
@@ -57,7 +60,8 @@ class Engine {
   // their losses. `pass` keys dropout.
   virtual absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) = 0;
 
-  // The same, just before Reduce. An engine may begin to sum over `group` what it has finished.
+  // Does what Accumulate does, when Reduce comes next. An engine may start to all-reduce over
+  // `group` the gradients that it has finished.
   virtual absl::StatusOr<double> AccumulateFor(Collective& /*group*/, const Batch& batch,
                                                int64_t pass) {
     return Accumulate(batch, pass);
@@ -72,19 +76,21 @@ class Engine {
 
   virtual absl::Status ClearGradients() = 0;
 
-  // The next two stand in for Accumulate and Reduce, on this many values.
+  // The number of values in this engine's FixedGradients. In a reproducible job, AccumulateExactly,
+  // a sum of those values over the group, and TakeGradients replace Accumulate and Reduce.
   virtual int64_t gradient_count() const = 0;
-  // Computes each batch alone and on one thread, sets its loss, and adds its gradients to `sums`.
-  // Returns the largest magnitude of any of them, or infinity if one is not finite.
+  // Computes each batch alone and on one thread, puts its loss in `losses`, and adds its gradients
+  // to `sums`. Returns the largest magnitude of any gradient, or infinity if one is not finite.
   virtual absl::StatusOr<double> AccumulateExactly(std::span<const Batch> batches, int64_t pass,
                                                    std::span<double> losses,
                                                    FixedGradients sums) = 0;
-  // Makes `sums` the gradients, and clears them.
+  // Sets the engine's gradients from `sums`, and clears `sums`.
   virtual absl::Status TakeGradients(FixedGradients sums) = 0;
 
-  // The outputs without dropout, row by row.
+  // Sets `outputs` to the model's outputs without dropout, row by row.
   virtual absl::Status Predict(const Batch& batch, std::vector<float>& outputs) = 0;
 
+  // Export copies one slot's tensors out of the engine, and Import replaces them.
   virtual absl::StatusOr<Tensors> Export(Slot slot) const = 0;
   virtual absl::Status Import(Slot slot, const Tensors& tensors) = 0;
 };

@@ -9,6 +9,7 @@
 
 #include "core/base/backend.h"
 
+// The settings that an Engine is made with: its backend, device, precision and optimizer.
 namespace muster {
 
 class Device;
@@ -29,7 +30,8 @@ struct OptimizerConfig {
   // gradient, as with torch.optim.SparseAdam.
   bool sparse_embeddings = false;
 
-  // What turns summed gradients, whose 2-norm is `norm`, into their clipped mean.
+  // Returns the factor that turns summed gradients, whose 2-norm is `norm`, into their clipped
+  // mean.
   double GradientScale(double norm, double total_weight) const {
     if (!clip_norm) return 1 / total_weight;
     return std::min(1.0, *clip_norm / (norm / total_weight + 1e-6)) / total_weight;
@@ -45,7 +47,7 @@ struct EngineSettings {
   Precision precision = Precision::kFloat32;
   OptimizerConfig optimizer;
   uint64_t seed = 0;
-  int threads = 1;                  // At most; an engine uses fewer where they would not pay.
+  int threads = 1;                  // An upper limit; fewer are used if more would not help.
   std::shared_ptr<Device> device;   // Null for the host's CPU.
   int64_t micro_batch = INT32_MAX;  // The most samples that go through the model at a time.
   Notify notify = [](const std::string& /*notice*/) {};

@@ -12,7 +12,7 @@
 namespace muster {
 
 // A model's architecture, without its weights: all that a worker needs from a model family.
-// docs/extending.md says how to add one. One thread at a time.
+// docs/extending.md says how to add a family. One thread at a time may call it.
 class Model {
  public:
   virtual ~Model() = default;

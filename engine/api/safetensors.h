@@ -4,16 +4,17 @@
 
 #include "engine/api/tensors.h"
 
+// Reads and writes tensors in the safetensors file format.
 namespace muster {
 
-// The bytes of a .safetensors file. Equal tensors give equal bytes.
+// Returns the bytes of a .safetensors file. Equal tensors give equal bytes.
 std::string ToSafetensors(const Tensors& tensors);
 
-// Its start, which each tensor's bytes follow.
+// Returns the header of a .safetensors file. The tensors' bytes follow it, in order.
 std::string SafetensorsIndex(const Tensors& tensors);
 
-// Fills `tensors` from such a file. Those of its names that begin with `prefix` must go on as
-// theirs do.
+// Fills in the values of `tensors` from a .safetensors file. The file's tensors whose names begin
+// with `prefix` must match `tensors` in type, in shape and in the rest of the name.
 absl::Status ReadSafetensors(std::string_view file, Tensors& tensors,
                              const std::string& prefix = "");
 

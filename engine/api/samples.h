@@ -12,24 +12,25 @@
 #include "core/order/shards.h"
 #include "engine/api/batch.h"
 
+// The Samples interface: the data loader, from which training and inference take their batches.
 namespace muster {
 
 // Tells a split's reader which samples will be asked for from now on, so that it can read ahead.
 struct ReadPosition {
   Range share;                 // The indexes that this member takes in each pass.
-  int64_t next = share.begin;  // The first of them that the present pass still needs.
+  int64_t next = share.begin;  // The first index of `share` that the present pass still needs.
   // For a split that is read by shards: the present pass, and the shards that this member owns.
   int64_t pass = 0;
   std::bitset<Shards::kShards> shards;
 };
 
-// The samples of one split, as a worker holds them. One thread at a time.
+// The samples of one split, as a worker holds them. One thread at a time may call it.
 class Samples {
  public:
   virtual ~Samples() = default;
 
   virtual int64_t size() const = 0;
-  // Whether any sample can be gathered at any time, and is always the same.
+  // Whether the samples are held in memory: any can be gathered at any time, and never changes.
   virtual bool held() const { return false; }
 
   // Fills `batch` with the samples at `indexes`. Its ids come from the data, never from `indexes`,
@@ -40,14 +41,14 @@ class Samples {
   virtual void Seek(const ReadPosition& /*position*/) {}
   // Called before a training pass's first Gather.
   virtual void BeginPass(int64_t /*pass*/) {}
-  // The seconds for which Gather has waited for data.
+  // The total seconds for which Gather has waited for data.
   virtual double waited() const { return 0; }
 
-  // If it is set, Inference calls it for each batch that it has put through a model.
+  // An optional callback, which Inference calls for each batch that it has put through a model.
   std::function<void(int64_t rows, std::optional<double> loss, double seconds)> on_batch;
 };
 
-// Wraps a split's samples in others. Tests inject faults with it.
+// Wraps a split's Samples in another implementation. Tests inject faults with it.
 using SamplesDecorator = std::function<std::unique_ptr<Samples>(std::unique_ptr<Samples>)>;
 
 }  // namespace muster

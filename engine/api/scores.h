@@ -8,9 +8,10 @@
 #include "core/order/ledger.h"
 #include "engine/api/engine.h"
 
+// A model's evaluation metrics on a held-out split, and the Validator that computes them.
 namespace muster {
 
-// Each is NaN if it is undefined.
+// The error metrics of a forecast. A metric is NaN if it is undefined.
 struct Accuracy {
   double mape = 0;
   double mase = 0;
@@ -18,32 +19,34 @@ struct Accuracy {
   double mean_wql = 0;
 };
 
-// A held-out window's forecast, to be drawn.
+// A held-out window's forecast, to be plotted.
 struct ForecastPreview {
-  uint64_t window = 0;            // Its id.
-  std::vector<double> quantiles;  // For each of its first points: 0.1, 0.5 and 0.9.
+  uint64_t window = 0;            // The window's id.
+  std::vector<double> quantiles;  // The quantiles 0.1, 0.5 and 0.9 of each of its first points.
 };
 
+// The result of a backtest: the model's errors beside those of two naive baselines.
 struct ForecastScores {
   Accuracy model;
   Accuracy naive;
   Accuracy seasonal_naive;
   int64_t points = 0;
-  int64_t mape_left_out = 0;  // Points that are zero.
-  int64_t mase_left_out = 0;  // Series that never varied before.
+  int64_t mape_left_out = 0;  // The points that MAPE omits because they are zero.
+  int64_t mase_left_out = 0;  // The series that MASE omits because they never varied before.
   // The share of points between the quantiles 0.1 and 0.9, if the model gives a distribution.
   std::optional<double> coverage;
 };
 
-// The loss is in scaled units, and the metrics in the data's. All but the confusion matrix
-// count each sample by its weight.
+// A model's metrics on one split. The loss is in scaled units, and the other metrics are in the
+// data's. All but the confusion matrix count each sample by its weight.
 struct Scores {
-  Ledger ledger;  // Of the samples scored.
+  Ledger ledger;  // The ledger of the samples that were scored.
   double loss = 0;
   std::optional<double> accuracy;
   std::optional<double> f1;  // The mean over the classes that occur or are predicted.
   std::optional<double> auc;
-  std::vector<int64_t> confusion;  // Samples by true, then predicted class. Empty for many classes.
+  // The confusion matrix: samples by true, then predicted class. It is empty for many classes.
+  std::vector<int64_t> confusion;
   std::optional<double> mae;
   std::optional<double> rmse;
   std::optional<double> r2;  // NaN if the target is constant.
@@ -52,7 +55,8 @@ struct Scores {
 };
 
 // Scores a model on a split. Each member takes a share of the samples, and the group adds up sums,
-// never means, so the scores are those of one worker to rounding in double precision.
+// never means, so the scores equal one worker's up to rounding in double precision. One thread at a
+// time may call it.
 class Validator {
  public:
   virtual ~Validator() = default;

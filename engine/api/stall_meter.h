@@ -6,14 +6,15 @@
 
 namespace muster {
 
-// Tells any thread how long a member has been waiting for the others.
+// Measures stalls: how long a member has been waiting for the others. Any thread may read it, and
+// one Wait at a time may exist.
 class StallMeter {
  public:
-  // Lasts as long as one wait, in which `bytes` travel.
+  // Marks one wait for as long as it lives.
   class Wait {
    public:
-    // `meter` may be null.
-    // It may also take `seconds` by its nature.
+    // The wait counts as a stall only after `seconds`, plus the time that `bytes` take on a slow
+    // link. `meter` may be null.
     Wait(StallMeter* meter, size_t bytes, double seconds = 0) : meter_(meter) {
       constexpr double kSlowestBytesPerSecond = 1e6;
       if (meter_ == nullptr) return;
@@ -33,13 +34,13 @@ class StallMeter {
     double start_ = 0;
   };
 
-  // Beyond the time that the bytes could take.
+  // Returns the seconds by which the current wait is overdue, or 0 if none is.
   double Seconds() const {
     const double due = due_;
     return due > 0 && Now() > due ? Now() - due : 0;
   }
 
-  // Of all the waits that have ended.
+  // The total seconds of all the waits that have ended.
   double total() const { return total_; }
 
  private:

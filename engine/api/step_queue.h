@@ -8,16 +8,17 @@
 #include "core/order/ledger.h"
 #include "engine/api/collective.h"
 
+// The StepQueue interface: the pipeline through which the training loop runs its steps.
 namespace muster {
 
-// A step's sums over the whole group.
+// The loss, sample weight and ledger of a step, summed over the whole group.
 struct Tally {
   double loss = 0;
   double weight = 0;
   Ledger ledger;
-  int next_exponent = 0;  // For the next step.
+  int next_exponent = 0;  // The exponent that the next step's reproducible sums should use.
 
-  // As it crosses an all-reduce, without the exponent.
+  // The form in which a tally crosses an all-reduce. It leaves out the exponent.
   using Floats = std::array<float, 2 + Ledger::kLimbs>;
 
   Floats ToFloats() const {
@@ -31,34 +32,35 @@ struct Tally {
   }
 };
 
-// One member's part in a step.
-struct StepOrder {
-  std::span<const int64_t> positions;  // In the pass.
-  std::span<const int64_t> indexes;    // Of the samples at those.
+// What one member is to compute in a step.
+struct StepRequest {
+  std::span<const int64_t> positions;  // The positions in the pass that this member takes.
+  std::span<const int64_t> indexes;    // The indexes of the samples at those positions.
   int64_t pass = 0;
   double lr = 0;
-  int exponent = 0;  // Of reproducible sums.
+  int exponent = 0;  // Reproducible sums count in units of 2^exponent.
 };
 
-// The weights were updated if the step was finite and had any weight.
+// The result of a step. The weights were updated if it was finite and its samples had any weight.
 struct StepOutcome {
   Tally tally;
-  bool finite = true;  // Both the loss and the gradients.
-  int64_t rows = 0;    // This member's.
+  bool finite = true;  // Whether the loss and the gradients were all finite.
+  int64_t rows = 0;    // The number of samples that this member computed.
 };
 
-// Makes steps, in order. The engine's state is that of a whole step whenever each that was pushed
-// has been popped, or has failed.
+// Runs training steps in order, possibly several ahead of the caller. The engine's state is that of
+// a whole step whenever every pushed step has been popped, or has failed. One thread at a time may
+// call it.
 class StepQueue {
  public:
   virtual ~StepQueue() = default;
 
-  // Called with no step under way, for each new group. The optimizer has made `updates`.
+  // Called for each new group, with no step under way. `updates` counts the optimizer steps so far.
   virtual absl::Status Begin(Collective& group, int64_t updates) = 0;
   // The most steps that may be under way.
   virtual int depth() const = 0;
-  virtual absl::Status Push(const StepOrder& order) = 0;
-  // Waits for the oldest.
+  virtual absl::Status Push(const StepRequest& request) = 0;
+  // Waits for the oldest step that is under way, and returns its outcome.
   virtual absl::StatusOr<StepOutcome> Pop() = 0;
 };
 

@@ -11,11 +11,13 @@
 
 namespace muster {
 
+// A tensor on the host, with its name: one entry of what PyTorch calls a state dict.
 struct NamedTensor {
   std::string name;
   std::vector<int64_t> shape;
   std::vector<float> values;  // Row-major.
-  // What the optimizer does not step has these in place of values. The type is safetensors' name.
+  // `dtype` is safetensors' name for the type. A tensor that the optimizer does not step may have
+  // any type, and then has its bytes in `raw` in place of `values`.
   std::string dtype = "F32";
   std::vector<char> raw;
 
@@ -41,8 +43,8 @@ size_t BytesOf(const Tensors& tensors);
 // Adds embeddings.weight [slots, kEmbeddingSize], unless there are no slots.
 void AppendEmbeddings(int64_t slots, Tensors& tensors);
 
-// Makes each tensor uniform within 1/sqrt(`inputs_of` its index) of zero. Embeddings start near
-// zero, where a category that training never saw is.
+// Initializes tensor t uniformly within 1/sqrt(inputs_of(t)) of zero. Embeddings start near zero,
+// which is the embedding of a category that training never saw.
 void DrawWeights(uint64_t seed, absl::FunctionRef<int(size_t)> inputs_of, Tensors& tensors);
 
 // Fails unless `tensors` has the names and shapes of `parameters`.

@@ -6,14 +6,15 @@
 
 #include "core/base/stopwatch.h"
 
+// A profile of the training thread: how its wall time divides among activities.
 namespace muster {
 
 enum class Activity : uint8_t {
-  kBatching,  // With any wait for data.
+  kBatching,  // Includes any wait for data.
   kForward,
   kBackward,
   kDevice,    // Work that a device does in one piece.
-  kExchange,  // With any wait for the other members.
+  kExchange,  // Includes any wait for the other members.
   kOptimizer,
   kCheckpoint,
   kRegroup,
@@ -23,9 +24,10 @@ enum class Activity : uint8_t {
 };
 
 // Divides one thread's wall time among activities. The thread is always in exactly one, so they add
-// up to the whole. A thread may have one account at a time, and only it may use that.
+// up to the whole. A thread may have one account at a time, which no other thread may use.
 class TimeAccount {
  public:
+  // The seconds spent in each activity.
   class Totals {
    public:
     double& operator[](Activity activity) { return seconds_[static_cast<size_t>(activity)]; }
@@ -40,11 +42,11 @@ class TimeAccount {
   TimeAccount(const TimeAccount&) = delete;
   TimeAccount& operator=(const TimeAccount&) = delete;
 
-  // Up to the last change of activity.
+  // The totals as of the last change of activity.
   const Totals& totals() const { return totals_; }
 
-  // Books the calling thread's time to `activity` from now on, if the thread has an account. So
-  // where a team shares a pass, the thread that leads it stands for all.
+  // Charges the calling thread's time to `activity` from now on, if the thread has an account.
+  // Where several threads share a computation, the one that leads it therefore stands for all.
   static void Spend(Activity activity) {
     if (TimeAccount* account = Own()) {
       account->totals_[std::exchange(account->activity_, activity)] += account->clock_.Lap();

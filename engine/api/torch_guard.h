@@ -7,7 +7,7 @@
 
 namespace muster {
 
-// Returns what `call` does, or the exception that LibTorch threw in it as a status.
+// An exception guard: returns the result of `call`, or an INTERNAL status if it throws.
 template <typename Call>
 auto GuardTorch(const Call& call) -> decltype(call()) {
   try {

@@ -34,7 +34,7 @@ void SetNcclDefaults() {
                                     {"TORCH_NCCL_PROPAGATE_ERROR", "0"},
                                     {"TORCH_NCCL_RETHROW_CUDA_ERRORS", "0"},
                                     {"TORCH_NCCL_NONBLOCKING_TIMEOUT", "60"},
-                                    // Peers connect at the start, where the wait can be left.
+                                    // Peers connect at the start, where the wait can be cancelled.
                                     {"NCCL_RUNTIME_CONNECT", "0"}}) {
     setenv(name, value, /*replace=*/0);
   }
@@ -78,7 +78,7 @@ class CudaDevice : public Device {
         .ok();
   }
 
-  at::Tensor HostWords(int64_t count) override {
+  at::Tensor AllocateHostWords(int64_t count) override {
     return at::empty({count}, at::TensorOptions(at::kLong).pinned_memory(true));
   }
 
@@ -138,10 +138,11 @@ class CudaDevice : public Device {
                           c10::cuda::set_device(device.index());
                           const auto settings = c10d::ProcessGroupNCCL::Options::create();
                           settings->timeout = kNcclTimeout;
-                          // From another pool than `main_`, which must not queue behind a sum that
-                          // hangs.
+                          // NCCL's stream comes from another pool than `main_`, which must not
+                          // queue behind a sum that hangs.
                           settings->is_high_priority_stream = true;
-                          settings->config.blocking = 0;  // Or it could not be aborted.
+                          // A blocking communicator could not be aborted.
+                          settings->config.blocking = 0;
                           return c10::make_intrusive<c10d::ProcessGroupNCCL>(
                               store, options.rank, options.size, settings);
                         });

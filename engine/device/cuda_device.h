@@ -5,16 +5,17 @@
 
 #include "engine/device/device.h"
 
-// A program has either cuda_device.cc or no_cuda.cc.
+// The CUDA implementation of Device. A program links either cuda_device.cc or the stubs in
+// no_cuda.cc.
 namespace muster {
 
-// 0 without a driver.
+// Returns 0 if there is no driver.
 int CountCudaDevices();
 
-// A sentence for a user who expected one.
+// Returns a sentence for a user who expected a GPU and has none.
 std::string WhyNoGpu();
 
-// It throws as LibTorch does.
+// Opens a GPU by a name such as "cuda:0". It throws as LibTorch does.
 std::shared_ptr<Device> OpenCudaDevice(const std::string& name);
 
 }  // namespace muster

@@ -8,7 +8,7 @@
 
 namespace muster {
 
-at::Tensor Device::HostWords(int64_t count) { return at::empty({count}, at::kLong); }
+at::Tensor Device::AllocateHostWords(int64_t count) { return at::empty({count}, at::kLong); }
 void Device::Upload(const at::Tensor& host, const at::Tensor& target) { target.copy_(host); }
 void Device::Download(const at::Tensor& source, const at::Tensor& host) { host.copy_(source); }
 

@@ -17,7 +17,8 @@ struct Losses : FitObserver {
   void OnEpoch(const EpochRecord& record) override { values.push_back(record.train_loss()); }
 };
 
-// The rate and the dropout change as it goes, so a graph that has frozen either shows.
+// Returns each epoch's loss. The learning rate and the dropout masks change during the run, so a
+// captured graph that has frozen either gives wrong losses.
 absl::StatusOr<std::vector<double>> TrainBriefly(Model& model, const EngineSettings& settings) {
   MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, model.MakeEngine(settings));
   const FitConfig config{

@@ -7,9 +7,10 @@
 #include "engine/api/model.h"
 #include "engine/device/device.h"
 
+// A device's self-test: a short training run whose losses must match the CPU's.
 namespace muster {
 
-// A small model that has both backends.
+// A small model that runs on the fused and the torch backend alike.
 struct DeviceCheckModel {
   std::string name;  // For messages, as in "an LSTM".
   std::shared_ptr<Model> model;

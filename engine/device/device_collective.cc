@@ -35,7 +35,7 @@ void AbortOrExit(C10dBackend ended) {
   std::_Exit(EXIT_FAILURE);
 }
 
-// Its wait can be left, which one inside the backend could not.
+// Polls until `work` ends, because a wait inside the backend could not be cancelled.
 absl::Status Await(c10d::Work& work, const std::stop_token& stop) {
   for (const Stopwatch waited; !work.isCompleted();) {
     if (stop.stop_requested()) return absl::CancelledError("stopped");
@@ -56,7 +56,7 @@ class DeviceCollective : public Collective {
         stalls_(options.stalls) {}
 
   ~DeviceCollective() override {
-    host_.reset();  // Peers learn of it at once.
+    host_.reset();  // Closing it first tells the peers at once.
     AbortOrExit(std::move(backend_));
   }
 
@@ -91,7 +91,7 @@ class DeviceCollective : public Collective {
     BeginSum(gradients);
     const absl::Status summed = GuardTorch([this] {
       MUSTER_RETURN_IF_ERROR(failure_);
-      for (const BegunSums::Sum& sum : begun_.sums()) {
+      for (const PendingSums::Sum& sum : begun_.sums()) {
         const StallMeter::Wait wait(stalls_, sum.copy.nbytes());
         MUSTER_RETURN_IF_ERROR(Await(*sum.work, stop_));
       }
@@ -111,8 +111,8 @@ class DeviceCollective : public Collective {
   C10dBackend backend_;
   std::stop_token stop_;
   StallMeter* stalls_;
-  BegunSums begun_;
-  absl::Status failure_;  // Of the first sum that could not begin.
+  PendingSums begun_;
+  absl::Status failure_;  // The error of the first sum that could not begin.
 };
 
 }  // namespace

@@ -12,10 +12,11 @@ namespace {
 
 constexpr int kDeciles = 9;
 
-// The model's, the naive and the seasonal naive.
+// The forecasts that are compared: the model's, the naive and the seasonal naive.
 constexpr size_t kContestants = 3;
 
-// What the group adds up: the ledger's limbs, these, and each series' points and errors.
+// Indexes into the sums that the group adds up. The ledger's limbs come first, and each series'
+// points and errors last.
 constexpr size_t kPoints = Ledger::kLimbs;
 constexpr size_t kNonzeroPoints = kPoints + 1;
 constexpr size_t kCovered = kNonzeroPoints + 1;
@@ -29,7 +30,8 @@ size_t ErrorsOf(size_t series) { return PointsOf(series) + 1; }
 
 double Ratio(double part, double whole) { return whole > 0 ? part / whole : kMissingNumber; }
 
-// The latest point before the origin that is whole seasons earlier, or else the last value.
+// Returns the latest value before the origin that is a whole number of seasons before the point
+// `ahead`, or else the window's last value.
 double SeasonalNaive(const Windows& windows, const Window& window, int ahead) {
   const int64_t season = windows.spec().season;
   for (int back = 1; back <= WindowSpec::kSeasonsSearched; ++back) {
@@ -115,7 +117,7 @@ class Previews {
     }
   }
 
-  // A member has zeros for the others' windows, so a sum gives it all.
+  // A member holds zeros for the other members' windows, so an all-reduce gathers every preview.
   absl::StatusOr<std::vector<ForecastPreview>> Gather(Collective& group) {
     MUSTER_RETURN_IF_ERROR(group.Sum(values_));
     std::vector<ForecastPreview> previews;

@@ -6,6 +6,7 @@
 #include "engine/forecast/forecasts.h"
 #include "engine/train/inference.h"
 
+// The evaluation of a forecaster on held-out windows: its validation loss, and its backtest.
 namespace muster {
 
 // Scores held-out windows by their loss alone, which takes no sampling.
@@ -21,8 +22,8 @@ class WindowLoss : public Validator {
   Inference inference_;
 };
 
-// Scores the forecast of each window, and the two naive ones, on the points that are not gaps. Each
-// member takes a share, and the group adds up sums. The result has no loss.
+// Scores the model's forecast of each window, and the naive and seasonal naive ones, on the points
+// that are not gaps. Each member takes a share, and the group adds up sums. The result has no loss.
 absl::StatusOr<Scores> Backtest(const Forecasts& forecasts, Collective& group,
                                 const std::stop_token& stop);
 

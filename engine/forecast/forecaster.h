@@ -25,7 +25,7 @@ class ForecastModel : public Model {
   // The number of paths that Forecaster::Sample draws for a window.
   virtual int paths() const = 0;
 
-  // MakeEngine, with the engine's full type.
+  // Does what MakeEngine does, but returns the engine as a Forecaster.
   virtual absl::StatusOr<std::unique_ptr<Forecaster>> MakeForecaster(
       const EngineSettings& settings) = 0;
 

@@ -25,7 +25,7 @@ double Forecast::Quantile(int ahead, double level) const {
 absl::StatusOr<Ledger> Forecasts::ForEach(
     const Collective& group, const std::stop_token& stop,
     const std::function<absl::Status(const Forecast&)>& visit) const {
-  // Few enough for a cancelled job to stop soon.
+  // A batch is small enough for a cancelled job to stop soon.
   constexpr int64_t kStepsPerBatch = 1 << 18;
   const WindowSpec& spec = windows.spec();
   const int64_t points = int64_t{spec.horizon} * paths;

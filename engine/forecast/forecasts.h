@@ -11,16 +11,16 @@
 
 namespace muster {
 
-// A window's forecast, in the data's units.
+// A probabilistic forecast of one window: its sampled paths, in the data's units.
 class Forecast {
  public:
-  // `sorted` has each step's draws, ascending. It is borrowed.
+  // `sorted` has each step's draws in ascending order. The Forecast borrows it.
   Forecast(const Window& window, std::span<const double> sorted, int paths)
       : window_(window), sorted_(sorted), paths_(paths) {}
 
   const Window& window() const { return window_; }
   double Mean(int ahead) const;
-  // Interpolated between the two nearest draws, as NumPy's is.
+  // Interpolates between the two nearest draws, as numpy.quantile does.
   double Quantile(int ahead, double level) const;
 
  private:
@@ -33,10 +33,11 @@ class Forecast {
 struct Forecasts {
   Forecaster& engine;
   const Windows& windows;
-  Samples& samples;  // Of those windows.
+  Samples& samples;  // The samples that are cut from `windows`.
   int paths;
 
-  // Calls `visit` on each of this member's share, in order, and returns their ledger.
+  // Calls `visit` on the forecast of each window of this member's share, in order, and returns the
+  // ledger of those windows.
   absl::StatusOr<Ledger> ForEach(const Collective& group, const std::stop_token& stop,
                                  const std::function<absl::Status(const Forecast&)>& visit) const;
 };

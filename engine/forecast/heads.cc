@@ -68,7 +68,7 @@ float StudentT(float target, HeadOutputs& outputs) {
          (freedom + 1) / 2 * stretch;
 }
 
-// Unlike std::lgamma, it sets no global.
+// Unlike std::lgamma, this sets no global variable.
 double LogGamma(double x) {
   int sign = 0;
   return lgamma_r(x, &sign);
@@ -81,7 +81,7 @@ double Digamma(double x) {
   return sum + std::log(x) - 0.5 / x - r * (1.0 / 12 - r * (1.0 / 120 - r / 252));
 }
 
-// In double precision, because its terms are large and nearly cancel.
+// Computes in double precision, because the terms are large and nearly cancel.
 float NegativeBinomial(double count, double level, HeadOutputs& outputs) {
   const Softplus soft_mean(outputs[0]);
   const Softplus soft_dispersion(outputs[1]);
@@ -121,7 +121,7 @@ float DrawCount(const HeadOutputs& outputs, double level, uint64_t key) {
   KeyedBits bits(key);
   const double rate = std::gamma_distribution<double>(1 / dispersion, mean * dispersion)(bits);
   if (rate <= 0 || rate > kLargestRate) return static_cast<float>(rate);
-  // The standard one calls std::lgamma, which sets a global.
+  // std::poisson_distribution calls std::lgamma, which sets a global variable.
   return static_cast<float>(absl::poisson_distribution<int64_t>(rate)(bits));
 }
 

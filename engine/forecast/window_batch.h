@@ -3,8 +3,9 @@
 #include <cstdint>
 #include <string_view>
 
-// The arrays of a batch of windows, beside kTargetArray and kCategoriesArray. A window's weight is
-// the number of its steps that are observed, and its loss is their mean.
+// The layout of a batch of forecasting windows: the arrays that it has beside kTargetArray and
+// kCategoriesArray. A window's weight is the number of its observed steps, and its loss is the mean
+// over those steps.
 namespace muster {
 
 inline constexpr std::string_view kInputsArray = "inputs";      // Step by step.
@@ -16,11 +17,11 @@ inline constexpr std::string_view kKeyArray = "key";            // Keys the samp
 struct HeadFrame {
   static constexpr int kFloats = 4;
 
-  // For counts: the size of a usual one, and how one becomes a lag.
+  // For counts, `level` is the size of a usual count, and count * factor + shift is its lag.
   float level = 1;
   float factor = 1;
   float shift = 0;
-  float largest = 1;  // Lags are cut off at this.
+  float largest = 1;  // Lags are clamped to this magnitude.
 
   // The frame of one window, from a batch's kFrameArray.
   static HeadFrame At(const float* frames, int64_t row) {

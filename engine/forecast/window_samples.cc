@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kCalendarsKept = 4096;
 
 // The sine and cosine of a time's place in a cycle.
-std::pair<double, double> Turn(double seconds, double period) {
+std::pair<double, double> SineAndCosine(double seconds, double period) {
   const double angle = 2 * std::numbers::pi * std::fmod(seconds, period) / period;
   return {std::sin(angle), std::cos(angle)};
 }
@@ -86,15 +86,15 @@ float* WindowSamples::CutLags(const Window& window, float* inputs) {
 }
 
 const float* WindowSamples::CalendarAt(const SeriesEntry& series, int64_t row) {
-  const Dated point{series.timeline.anchor, series.timeline.month_end,
-                    series.first + row - series.rows.begin};
+  const CalendarKey point{series.timeline.anchor, series.timeline.month_end,
+                          series.first + row - series.rows.begin};
   const size_t place =
       (Mix(std::bit_cast<uint64_t>(point.anchor)) + point.position) % kCalendarsKept;
   float* const calendar = calendars_.data() + place * 2 * spec_.cycles.size();
   if (std::exchange(dated_[place], point) == point) return calendar;
   const double time = series.TimeAt(row);
   for (size_t i = 0; i < spec_.cycles.size(); ++i) {
-    const auto [sine, cosine] = Turn(time, spec_.cycles[i]);
+    const auto [sine, cosine] = SineAndCosine(time, spec_.cycles[i]);
     calendar[2 * i] = static_cast<float>(sine);
     calendar[2 * i + 1] = static_cast<float>(cosine);
   }
@@ -110,10 +110,10 @@ float* WindowSamples::CutCalendar(const Window& window, float* inputs) {
     }
     return inputs + count;
   }
-  // Even steps turn by one angle, which costs far less than a sine and a cosine each.
+  // Evenly spaced steps each rotate by one angle, which costs far less than a sine and a cosine.
   for (const double period : spec_.cycles) {
-    const auto [step_sine, step_cosine] = Turn(spec_.spacing.count, period);
-    std::pair<double, double> at = Turn(window.series->TimeAt(first), period);
+    const auto [step_sine, step_cosine] = SineAndCosine(spec_.spacing.count, period);
+    std::pair<double, double> at = SineAndCosine(window.series->TimeAt(first), period);
     for (int step = 0; step < shape_.steps; ++step) {
       inputs[step * width_] = static_cast<float>(at.first);
       inputs[step * width_ + 1] = static_cast<float>(at.second);
@@ -197,8 +197,8 @@ absl::Status WindowSamples::Gather(std::span<const int64_t> indexes, Batch& batc
         static_cast<float>(-window.center / window.scale), Largest(kLargestLag)};
     std::ranges::copy(frame, frames.begin() + row * HeadFrame::kFloats);
     if (use_ == Use::kTraining) continue;
-    // Not the id, so that a forecast does not depend on which other series came with it, and not
-    // the last bits of a mean, which depend on the order of its rows.
+    // The key avoids the id, so that a forecast does not depend on which other series came with it.
+    // It also avoids the last bits of a mean, which depend on the order of its rows.
     keys[row] =
         static_cast<int32_t>(Draw(Mix(std::bit_cast<uint32_t>(static_cast<float>(window.last))),
                                   std::bit_cast<uint64_t>(window.series->TimeAt(window.origin))));

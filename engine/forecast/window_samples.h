@@ -9,7 +9,8 @@
 
 namespace muster {
 
-// A split's windows as batches, with the arrays of window_batch.h. It borrows `windows`.
+// The data loader for forecasting: it cuts a split's windows into batches, with the arrays of
+// window_batch.h. It borrows `windows`.
 class WindowSamples : public Samples {
  public:
   // Held-out windows have a forecast's shape, and their lead is masked.
@@ -22,16 +23,17 @@ class WindowSamples : public Samples {
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override;
 
  private:
-  // The point whose calendar inputs a place in `calendars_` holds.
-  struct Dated {
+  // Identifies the point whose calendar inputs an entry of `calendars_` holds.
+  struct CalendarKey {
     double anchor = NAN;
     bool month_end = false;
     int64_t position = 0;
 
-    bool operator==(const Dated&) const = default;
+    bool operator==(const CalendarKey&) const = default;
   };
 
-  // Each of these writes some of every step's inputs, from `inputs` on, and returns the next place.
+  // CutLags, CutCalendar and CutFeatures each write their part of every step's inputs, starting at
+  // `inputs`, and return where the next part starts.
   float* CutLags(const Window& window, float* inputs);
   float* CutCalendar(const Window& window, float* inputs);
   float* CutFeatures(const Window& window, float* inputs) const;
@@ -39,21 +41,22 @@ class WindowSamples : public Samples {
   float CutTargets(const Window& window, float* targets, float* observed) const;
   void CutCategories(const Window& window, int32_t* slots) const;
 
-  // A sine and a cosine for each cycle. Dates and sines cost more than a small model's step, so
-  // recent ones are kept.
+  // Returns a sine and a cosine for each cycle. Dates and sines cost more than a small model's
+  // step, so recent results are cached.
   const float* CalendarAt(const SeriesEntry& series, int64_t row);
 
+  // Returns the limit on scaled values: `own` if each window has its own scale, else kLargestFloat.
   float Largest(float own) const;
 
   const Windows& windows_;
   const WindowSpec& spec_;
   Use use_;
   WindowShape shape_;
-  int64_t width_;  // Of a step's inputs.
+  int64_t width_;  // The number of inputs in one step.
   int embedded_columns_;
-  std::vector<float> scaled_;  // The points that a window's lags reach.
-  std::vector<Dated> dated_;
-  std::vector<float> calendars_;
+  std::vector<float> scaled_;       // The points that a window's lags reach.
+  std::vector<CalendarKey> dated_;  // The key of each entry of `calendars_`.
+  std::vector<float> calendars_;    // CalendarAt's cache.
 };
 
 }  // namespace muster

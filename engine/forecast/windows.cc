@@ -10,7 +10,8 @@ namespace muster {
 
 namespace {
 
-// Sums about a nearby value, which keep their precision and are exactly 0 for a flat stretch.
+// Sums of the offsets from a nearby value, which keep their precision and are exactly 0 for a flat
+// stretch.
 struct Sums {
   double count = 0;
   double sum = 0;
@@ -36,8 +37,9 @@ struct Sums {
   }
 };
 
-// The same with the few values that lie far from all the others pulled in, so that one spike does
-// not set the scale. The last value is never limited, since the series may stay where it is.
+// Recomputes `plain` with the few values that lie far from all the others clamped, so that one
+// spike does not set the scale. The last value is never clamped, since the series may stay where it
+// is.
 Sums WithoutSpikes(const WindowSpec& spec, std::span<const double> values, double last,
                    const Sums& plain) {
   const int64_t spikes = std::min<int64_t>(spec.spikes, std::llround(plain.count) / 8);

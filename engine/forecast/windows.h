@@ -6,6 +6,7 @@
 
 #include "core/series/window_spec.h"
 
+// Sliding windows over time series, and the scale of each window.
 namespace muster {
 
 // The series of one split, on their grids. A point's row is its place among them all.
@@ -16,11 +17,11 @@ struct SeriesPoints {
   std::vector<uint64_t> origins;  // The windows' ids, ascending.
 };
 
-// A scaled target is cut off at these in a window that has a scale of its own, so that a spike
-// after a flat stretch cannot swamp its steps, or its batch.
+// In a window that has a scale of its own, scaled lags and targets are clamped to these limits, so
+// that a spike after a flat stretch cannot swamp the window's steps, or its batch.
 inline constexpr float kLargestLag = 20;
 inline constexpr float kLargestTarget = 1000;
-// With one scale for all, there is only float32's own limit.
+// When all windows share one scale, values are only kept within the range of float32.
 inline constexpr float kLargestFloat = 1e30F;
 
 // Only a window with a value this many deviations from its mean is searched for spikes.
@@ -41,8 +42,8 @@ struct Window {
   bool nonnegative;  // Neither training nor this window has seen a value below zero.
 };
 
-// Cuts windows from series on demand, at a cost that does not depend on their length. Any thread
-// may call it.
+// Owns a split's series, and cuts windows from them on demand, at a cost that does not depend on a
+// series' length. Any thread may call it.
 class Windows {
  public:
   // Each origin must have a value before it.
@@ -54,11 +55,11 @@ class Windows {
   const std::vector<uint64_t>& origins() const { return points_.origins; }
 
   Window At(uint64_t id) const;
-  // NaN for a gap, and for a row that is not of this series.
+  // Returns the target at `row`, or NaN for a gap and for a row that is not of this series.
   double Target(const SeriesEntry& series, int64_t row) const {
     return row >= series.rows.begin && row < series.rows.end ? points_.target[row] : kMissingNumber;
   }
-  // The same for a row of covariates, which is then null.
+  // Returns the covariates at `row`, or null for a row that is not of this series.
   const float* Covariates(const SeriesEntry& series, int64_t row) const {
     const bool inside = row >= series.rows.begin && row < series.rows.end;
     return inside ? points_.covariates.data() + row * spec_.covariates() : nullptr;

@@ -22,7 +22,8 @@ Matrix CopyBlock(const float* from, int64_t stride, int rows, int width, float* 
   return to;
 }
 
-// Adds the share of `depth` onwards to the given rows of a block of c's columns.
+// Adds one block's partial product, which starts at index `depth` of k, to `rows` of the block of c
+// that starts at `column`.
 void MultiplyBlock(const Kernels& kernels, const LargeGemmArgs& whole, Range rows, int64_t column,
                    int64_t depth, GemmArgs block) {
   thread_local const FloatBuffer a_buffer(kBlockDepth * StrideFor(kBlockRows));

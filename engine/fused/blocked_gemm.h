@@ -4,9 +4,10 @@
 
 #include "engine/fused/kernels/kernels.h"
 
+// A cache-blocked matrix product (GEMM), for large matrices.
 namespace muster {
 
-// A matrix that needs no alignment or padding.
+// An operand of a product. Unlike a Matrix, it needs no alignment or padding.
 struct Factor {
   const float* data = nullptr;
   int64_t stride = 0;
@@ -17,7 +18,7 @@ struct Factor {
   }
 };
 
-// c = a b + bias, where c is m by n, and b is k by n. None of the three is 0.
+// c = a b + bias, where c is m by n, and b is k by n. None of m, n and k may be 0.
 struct LargeGemmArgs {
   int64_t m = 0;
   int64_t n = 0;  // A multiple of kLineFloats.
@@ -28,7 +29,8 @@ struct LargeGemmArgs {
   Matrix c;
 };
 
-// Kernels::multiply for factors that outgrow the caches. The threads do not change its bits.
+// Does what Kernels::multiply does, for factors that outgrow the caches. The number of threads does
+// not change any bit of the result.
 void MultiplyInBlocks(const Kernels& kernels, const LargeGemmArgs& product, int threads);
 
 }  // namespace muster

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kWidth = kEmbeddingSize;
 constexpr int64_t kPackedRows = 64;
-// A smaller table travels whole, which saves a second exchange.
+// A table with fewer slots is all-reduced whole, which saves a second exchange.
 constexpr size_t kLeastGatheredSlots = 4096;
 
 }  // namespace
@@ -69,7 +69,7 @@ absl::Status EmbeddingRows::Reduce(Collective& group, std::span<float> flat,
   const int64_t all = rows_before(group.size());
   if (all == 0) return absl::OkStatus();
 
-  // Each fills its own stretch with its slots and their gradients, so a sum gathers them all.
+  // Each member fills its own part with its slots and their gradients, so a sum gathers them all.
   exchanged_.assign(all * (1 + kWidth), 0);
   for (float* out = exchanged_.data() + own * (1 + kWidth); const int32_t row : rows_) {
     *out++ = static_cast<float>(row);
@@ -99,7 +99,7 @@ double EmbeddingRows::SumOfSquares(const float* gradients) {
 }
 
 void EmbeddingRows::Optimize(const OptimizerConfig& optimizer, const Update& update,
-                             float gradient_scale, const Stretch& table) {
+                             float gradient_scale, const FlatSpan& table) {
   const std::array tables = {table.weights, table.gradients, table.first_moment,
                              table.second_moment};
   const auto packed = [this](size_t slot) { return packed_.data() + slot * kPackedRows * kWidth; };

@@ -9,44 +9,48 @@
 #include "engine/fused/float_buffer.h"
 #include "engine/fused/kernels/kernels.h"
 
+// Sparse gradients and sparse optimizer steps for a table of embeddings.
 namespace muster {
 
-// The slots that a batch looks up in the table of embeddings. -1 is none.
+// The slots that a batch looks up in the table of embeddings. A slot of -1 looks up nothing.
 struct UsedSlots {
   const int32_t* first;
   int columns;
-  int stride;  // From one sample to the next.
+  int stride;  // The distance from one sample's slots to the next's.
 };
 
-// The rows of a table of embeddings that may have a gradient in the current step. Working on those
-// alone, a step costs the same however many categories there are. Each pointer below is to a table,
-// which has kEmbeddingSize floats for each slot. One thread at a time.
+// Lists the rows of a table of embeddings that may have a gradient in the current step. A step
+// works on those rows alone, so its cost does not grow with the number of categories. The caller
+// owns the tables that the methods take, which have kEmbeddingSize floats for each slot. One thread
+// at a time may call it.
 class EmbeddingRows {
  public:
   EmbeddingRows(int64_t slots, const Kernels& kernels);
 
   void Add(UsedSlots used, int64_t samples);
-  // For gradients that came from elsewhere.
+  // Lists every row, for gradients whose rows are not known, such as imported ones.
   void AddAll();
+  // Empties the list.
   void Forget();
 
-  // Adds the rows of `from` to those of `to`, and clears them.
+  // Adds the listed rows of `from` to those of `to`, and clears them in `from`.
   void Drain(float* from, float* to) const;
   // Sums `flat`, which ends with the table's gradients, and `tally` over the group.
   absl::Status Reduce(Collective& group, std::span<float> flat, std::span<float> tally);
-  // Call it before Optimize, once the gradients are whole.
+  // Returns the gradients' squared norm, and unlists the rows whose gradient is zero. Call it
+  // before Optimize, once the gradients are complete.
   double SumOfSquares(const float* gradients);
-  // Steps the rows that have a gradient, and clears that.
+  // Steps the optimizer on the listed rows, clears their gradients, and empties the list.
   void Optimize(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
-                const Stretch& table);
+                const FlatSpan& table);
 
  private:
   void Add(int32_t slot);
 
   const Kernels& kernels_;
-  std::vector<uint8_t> listed_;  // For each slot.
+  std::vector<uint8_t> listed_;  // For each slot, whether it is in `rows_`.
   std::vector<int32_t> rows_;
-  FloatBuffer packed_;  // Some rows of the weights, the gradients and both moments.
+  FloatBuffer packed_;  // Some rows of the weights, gradients and moments, side by side.
   std::vector<float> exchanged_;
 };
 

@@ -9,8 +9,8 @@
 
 namespace muster {
 
-// Zeroed floats that start on a cache line. A large buffer asks for huge pages, because the kernels
-// walk down columns and would otherwise touch a new page every few rows.
+// An aligned buffer, which owns zeroed floats that start on a cache line. A large one asks for huge
+// pages, because the kernels walk down columns and would otherwise touch a new page every few rows.
 class FloatBuffer {
  public:
   FloatBuffer() = default;

@@ -6,8 +6,8 @@
 
 namespace muster {
 
-// Treats denormal floats as zero on this thread while it lives. Adam's moments decay into them, and
-// x86 processors handle them slowly.
+// A flush-to-zero guard: this thread treats denormal floats as zero while it lives. Adam's moments
+// decay into them, and x86 processors handle them slowly.
 class FlushDenormals {
 #ifdef __SSE2__
  public:

@@ -18,8 +18,9 @@
 
 namespace muster {
 
-// The fused engine's state, threads and optimizer, around a Network that does the passes, such as
-// MlpNetwork. `Interface` is Engine or derives from it.
+// The fused engine: a replica that trains on the CPU with hand-written kernels. It owns the model's
+// state, each thread's memory, and a `Network`, which a model family supplies to do the forward and
+// backward passes. `Interface` is Engine or derives from it. It borrows `kernels`.
 template <typename Network, typename Interface = Engine>
 class FusedReplica : public Interface {
  public:
@@ -79,10 +80,10 @@ class FusedReplica : public Interface {
     const auto scale = static_cast<float>(optimizer_.GradientScale(norm, update.total_weight));
     RunTasks(team_, [&](int part) {
       const Range range = network_.FlatPart(part, team_, dense_);
-      kernels_.optimize(optimizer_, update, scale, StretchOf(range));
-      network_.Refresh(Flat(Slot::kWeights), range);
+      kernels_.optimize(optimizer_, update, scale, FlatSpanOf(range));
+      network_.OnWeightsChanged(Flat(Slot::kWeights), range);
     });
-    sparse_.Optimize(optimizer_, update, scale, StretchOf({dense_, network_.flat_size()}));
+    sparse_.Optimize(optimizer_, update, scale, FlatSpanOf({dense_, network_.flat_size()}));
     return true;
   }
 
@@ -105,7 +106,7 @@ class FusedReplica : public Interface {
       work += batch.rows() * network_.WorkPerRow(inputs);
     }
     team_ = TeamFor(work, std::ssize(batches));
-    Equip(team_);
+    AllocateThreadStates(team_);
     for (int64_t first = 0; first < std::ssize(batches); first += team_) {
       const auto round = static_cast<int>(std::min<int64_t>(team_, std::ssize(batches) - first));
       RunTasks(round, [&](int s) {
@@ -162,7 +163,7 @@ class FusedReplica : public Interface {
   absl::Status Import(Slot slot, const Tensors& tensors) override {
     MUSTER_RETURN_IF_ERROR(CheckShapes(ZeroTensors(network_.model()), tensors));
     network_.Pack(tensors, Flat(slot));
-    if (slot == Slot::kWeights) network_.Refresh(Flat(slot), {0, network_.flat_size()});
+    if (slot == Slot::kWeights) network_.OnWeightsChanged(Flat(slot), {0, network_.flat_size()});
     if (slot == Slot::kGradients) sparse_.AddAll();
     return absl::OkStatus();
   }
@@ -184,7 +185,8 @@ class FusedReplica : public Interface {
   const Network& network() const { return network_; }
   uint64_t seed() const { return seed_; }
 
-  // The threads that pay on `work` forward multiply-adds, which can be cut into `pieces`.
+  // Returns how many threads are worth using for `work` forward multiply-adds, which can be cut
+  // into at most `pieces`.
   int TeamFor(int64_t work, int64_t pieces) const {
     // Below this a thread does not pay for its start, and for merging its copy of the gradients.
     constexpr int64_t kMinWorkPerThread = 600'000;
@@ -196,10 +198,10 @@ class FusedReplica : public Interface {
     return TeamFor(rows * network_.WorkPerRow(inputs), rows / Network::kMinRowsPerThread);
   }
 
-  // Deals `rows` rows to `team` threads, and calls `visit` on each chunk of each.
+  // Splits `rows` rows among `team` threads, each of which calls `visit` on its chunks in turn.
   template <typename Visit>
   void ForChunks(const Inputs& inputs, int64_t rows, int team, const Visit& visit) {
-    Equip(team);
+    AllocateThreadStates(team);
     RunTasks(team, [&](int s) {
       ForOwnChunks(inputs, Range{0, rows}.Part(s, team),
                    [&](const Inputs& chunk, Range range) { visit(threads_[s], chunk, range); });
@@ -207,14 +209,14 @@ class FusedReplica : public Interface {
   }
 
  private:
-  Stretch StretchOf(Range range) const {
+  FlatSpan FlatSpanOf(Range range) const {
     const auto at = [&](Slot slot) { return Flat(slot) + range.begin; };
     return {range.size(), at(Slot::kWeights), at(Slot::kGradients), at(Slot::kFirstMoment),
             at(Slot::kSecondMoment)};
   }
 
-  // A thread gets its memory when it is first used.
-  void Equip(int team) {
+  // Gives memory to those of the first `team` threads that have none yet.
+  void AllocateThreadStates(int team) {
     for (int s = 0; s < team; ++s) {
       ThreadState& thread = threads_[s];
       if (thread.gradients != nullptr) continue;
@@ -239,8 +241,8 @@ class FusedReplica : public Interface {
   Network network_;
   FloatBuffer state_;  // A flat buffer for each slot.
   std::vector<ThreadState> threads_;
-  int64_t dense_;         // The values of a flat buffer that every step goes through.
-  EmbeddingRows sparse_;  // Of the rest.
+  int64_t dense_;         // How many leading values of a flat buffer every step updates.
+  EmbeddingRows sparse_;  // The embeddings that follow them, if those are stepped sparsely.
   std::vector<Inputs> micro_inputs_;
   int team_ = 1;  // The threads that the current step uses.
 };

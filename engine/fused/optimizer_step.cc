@@ -8,7 +8,7 @@
 namespace muster {
 
 void StepOptimizerInParallel(const OptimizerConfig& optimizer, const Update& update,
-                             float gradient_scale, const Stretch& stretch, int threads) {
+                             float gradient_scale, const FlatSpan& stretch, int threads) {
   constexpr int64_t kFloatsPerThread = 1 << 16;
   const auto team =
       static_cast<int>(std::clamp<int64_t>(stretch.size / kFloatsPerThread, 1, threads));

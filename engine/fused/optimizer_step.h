@@ -4,8 +4,9 @@
 
 namespace muster {
 
-// Kernels::optimize on up to `threads` threads, whose number does not change the result.
+// A multithreaded optimizer step: runs Kernels::optimize on up to `threads` threads, whose number
+// does not change the result.
 void StepOptimizerInParallel(const OptimizerConfig& optimizer, const Update& update,
-                             float gradient_scale, const Stretch& stretch, int threads);
+                             float gradient_scale, const FlatSpan& stretch, int threads);
 
 }  // namespace muster

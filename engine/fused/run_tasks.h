@@ -4,8 +4,8 @@
 
 namespace muster {
 
-// Calls `task(0)` to `task(tasks - 1)`, side by side. Results depend on `tasks` alone, not on which
-// threads run them.
+// A parallel for loop: calls `task(0)` to `task(tasks - 1)` on OpenMP's threads, with denormals
+// flushed to zero. Results depend on `tasks` alone, not on which threads run them.
 template <typename Task>
 void RunTasks(int tasks, const Task& task) {
   const auto run = [&](int index) {

@@ -61,7 +61,7 @@ class RendezvousStore : public c10d::Store {
 
 }  // namespace
 
-void BegunSums::Begin(c10d::Backend& backend, const at::Tensor& values, at::Device device) {
+void PendingSums::Begin(c10d::Backend& backend, const at::Tensor& values, at::Device device) {
   if (count_ == sums_.size()) sums_.emplace_back();
   Sum& sum = sums_[count_];
   if (!sum.copy.defined() || sum.copy.sizes() != values.sizes()) {
@@ -73,7 +73,7 @@ void BegunSums::Begin(c10d::Backend& backend, const at::Tensor& values, at::Devi
   ++count_;
 }
 
-void BegunSums::Commit() {
+void PendingSums::Commit() {
   for (const Sum& sum : sums()) sum.values.copy_(sum.copy);
   count_ = 0;
 }

@@ -13,15 +13,16 @@
 #include "torch/csrc/distributed/c10d/Backend.hpp"
 #include "torch/csrc/distributed/c10d/Store.hpp"
 
-// What the collectives over c10d's backends share.
+// The helpers that the Collectives built on c10d, PyTorch's distributed library, share.
 namespace muster {
 
 using Store = c10::intrusive_ptr<c10d::Store>;
 using C10dBackend = c10::intrusive_ptr<c10d::Backend>;
-// It may throw, and may outlive its caller.
+// Makes and connects a backend. It may throw, and may still run after its caller has given up.
 using MakeBackend = std::function<C10dBackend(const Store&)>;
 
-// Shared with another thread, which may outlive the one who waits.
+// An auto-reset event: one thread raises it, and another waits for it. Hold it in a shared_ptr,
+// because the raising thread may outlive the waiting one.
 class Signal {
  public:
   void Raise() {
@@ -32,7 +33,7 @@ class Signal {
     changed_.notify_one();
   }
 
-  // Returns false if `stop` came first.
+  // Waits for Raise, and resets the signal. Returns false if `stop` came first.
   bool Await(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, stop, [&] { return raised_; });
@@ -47,7 +48,7 @@ class Signal {
 
 // All-reduces that are under way. They work on copies, so one that is abandoned cannot touch the
 // caller's values. Calls throw as LibTorch's do.
-class BegunSums {
+class PendingSums {
  public:
   struct Sum {
     at::Tensor values;
@@ -55,10 +56,10 @@ class BegunSums {
     c10::intrusive_ptr<c10d::Work> work;
   };
 
-  // The copy is on `device`.
+  // Copies `values` to `device`, and starts an all-reduce of the copy.
   void Begin(c10d::Backend& backend, const at::Tensor& values, at::Device device);
   std::span<const Sum> sums() const { return std::span(sums_).first(count_); }
-  // Replaces the values, once all the work has succeeded.
+  // Copies each sum back into its `values`. Call it once all the work has succeeded.
   void Commit();
 
  private:
@@ -71,6 +72,7 @@ class BegunSums {
 absl::StatusOr<C10dBackend> ConnectBackend(const GlooOptions& options, const std::string& prefix,
                                            MakeBackend make);
 
+// Returns the function that makes a Gloo backend with these options.
 MakeBackend GlooBackend(const GlooOptions& options);
 
 }  // namespace muster

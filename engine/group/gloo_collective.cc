@@ -24,7 +24,8 @@ class GlooCollective : public Collective {
       : stop_(options.stop), stalls_(options.stalls), group_(std::move(group)) {}
 
   ~GlooCollective() override {
-    // Gloo cannot abort a call, and the group's destructor waits for it. It keeps its own buffer.
+    // Gloo cannot abort a call, and the group's destructor waits for it, so another thread destroys
+    // the group. The call keeps its own buffer alive.
     if (abandoned_ || !begun_.sums().empty()) std::thread([group = std::move(group_)] {}).detach();
   }
 
@@ -43,7 +44,7 @@ class GlooCollective : public Collective {
   }
 
   absl::Status Sum(std::span<double> values) override { return SumThrough(doubles_, values, {}); }
-  absl::Status Sum(std::span<int64_t> values) override { return SumThrough(wholes_, values, {}); }
+  absl::Status Sum(std::span<int64_t> values) override { return SumThrough(integers_, values, {}); }
 
   absl::Status Broadcast(std::string& bytes, int root) override {
     int64_t count = rank() == root ? std::ssize(bytes) : 0;
@@ -73,7 +74,7 @@ class GlooCollective : public Collective {
       std::ranges::copy(second, std::ranges::copy(first, values).out);
       std::vector<at::Tensor> tensors = {buffer};
       const auto last = group_->allreduce(tensors);
-      for (const BegunSums::Sum& sum : begun_.sums()) {
+      for (const PendingSums::Sum& sum : begun_.sums()) {
         MUSTER_RETURN_IF_ERROR(Await(*sum.work, sum.copy.nbytes()));
       }
       MUSTER_RETURN_IF_ERROR(Await(*last, count * sizeof(T)));
@@ -98,10 +99,10 @@ class GlooCollective : public Collective {
   StallMeter* stalls_;
   C10dBackend group_;
   std::shared_ptr<Signal> signal_ = std::make_shared<Signal>();
-  BegunSums begun_;
+  PendingSums begun_;
   at::Tensor floats_;
   at::Tensor doubles_;
-  at::Tensor wholes_;
+  at::Tensor integers_;
   bool abandoned_ = false;
 };
 

@@ -58,7 +58,7 @@ absl::StatusOr<std::unique_ptr<Samples>> RowSamples::Load(const Runs& runs) {
     MUSTER_RETURN_IF_ERROR(runs.read(run, rows));
     for (int64_t row = 0; row < runs.sizes[run]; ++row) copier.Copy(rows, row, starts[run] + row);
   }
-  // Each array that a sample is in costs a cache miss.
+  // Weights that are all 1 are dropped, because each array that a sample is in costs a cache miss.
   std::vector<float>& weights = samples->rows_.weights;
   if (std::ranges::count(weights, 1) == starts.back()) weights = std::vector<float>();
   return samples;

@@ -6,16 +6,17 @@
 #include "core/data/features.h"
 #include "engine/api/samples.h"
 
+// The data loader for table rows that fit in memory, and the parts that it shares with streaming.
 namespace muster {
 
-// A split as it is stored: in runs, each of which is read whole.
+// A split as it is stored: in runs of consecutive samples, each of which is read whole.
 struct Runs {
   InputShape shape;
-  std::vector<int64_t> sizes;  // A run may be empty.
-  // Never called for an empty run, and by one thread at a time.
+  std::vector<int64_t> sizes;  // The samples in each run. A run may be empty.
+  // Reads one run. It is called by one thread at a time, and never for an empty run.
   std::function<absl::Status(int64_t run, EncodedRows& rows)> read;
 
-  // Says which run will be read after those already announced, so that it can be on its way.
+  // A prefetch hint: says which run will be read after those already announced.
   std::function<void(int64_t run)> announce = [](int64_t /*run*/) {};
 
   // The index of each run's first sample, and then the number of samples.
@@ -24,7 +25,8 @@ struct Runs {
   std::vector<int64_t> Covering(Range share) const;
 };
 
-// Copies table rows to their places in a batch or a window, which it sizes.
+// Copies table rows into a batch or a shuffle buffer. It resizes `to` to `rows` rows, and borrows
+// it.
 class RowCopier {
  public:
   RowCopier(const InputShape& shape, int64_t rows, Batch& to);
@@ -56,7 +58,7 @@ class RowCopier {
   int32_t* categories_;
 };
 
-// Table rows held in memory, in any order.
+// Table rows held in memory, which can be gathered in any order.
 class RowSamples : public Samples {
  public:
   RowSamples(const InputShape& shape, EncodedRows rows)

@@ -11,7 +11,7 @@ namespace muster {
 namespace {
 
 // Consecutive samples of a split or of a shard.
-struct Stretch {
+struct RowBuffer {
   int64_t pass = -1;
   int shard = 0;
   Range places;
@@ -29,12 +29,13 @@ class OrderedSamples : public Samples {
 
   void Seek(const ReadPosition& place) override {
     std::vector<int64_t> cycle = runs_.Covering(place.share);
-    if (reader_ && cycle == cycle_ && place.next == place.share.begin) return;  // It comes round.
+    // The reader wraps around to the share's start by itself.
+    if (reader_ && cycle == cycle_ && place.next == place.share.begin) return;
     waited_ = waited();
     reader_.reset();
     cycle_ = std::move(cycle);
     announced_ = read_ = cycle_.size() - runs_.Covering({place.next, place.share.end}).size();
-    reader_ = std::make_unique<ReadAhead<Stretch>>(kRunsAhead, [this] { return ReadNext(); });
+    reader_ = std::make_unique<ReadAhead<RowBuffer>>(kRunsAhead, [this] { return ReadNext(); });
   }
 
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
@@ -52,26 +53,26 @@ class OrderedSamples : public Samples {
   static constexpr size_t kRunsAhead = 16;
   static constexpr size_t kRunsOnTheirWay = 4;
 
-  absl::StatusOr<std::optional<Stretch>> ReadNext() {
+  absl::StatusOr<std::optional<RowBuffer>> ReadNext() {
     if (cycle_.empty()) return std::nullopt;
     while (announced_ < read_ + kRunsOnTheirWay)
       runs_.announce(cycle_[announced_++ % cycle_.size()]);
     const int64_t run = cycle_[read_++ % cycle_.size()];
-    Stretch stretch{.places = {starts_[run], starts_[run + 1]}};
+    RowBuffer stretch{.places = {starts_[run], starts_[run + 1]}};
     MUSTER_RETURN_IF_ERROR(runs_.read(run, stretch.rows));
     return stretch;
   }
 
   const Runs runs_;
   const std::vector<int64_t> starts_;
-  // The reader's.
+  // The read-ahead thread's state.
   std::vector<int64_t> cycle_;
   size_t announced_ = 0;
   size_t read_ = 0;
-  // The caller's.
-  Stretch held_;
-  double waited_ = 0;  // For earlier readers.
-  std::unique_ptr<ReadAhead<Stretch>> reader_;
+  // The calling thread's state.
+  RowBuffer held_;
+  double waited_ = 0;  // The seconds spent waiting for earlier readers.
+  std::unique_ptr<ReadAhead<RowBuffer>> reader_;
 };
 
 class ShardSamples : public Samples {
@@ -93,14 +94,14 @@ class ShardSamples : public Samples {
     planned_passes_ = pass_ = place.pass;
     // The buffers in use stay, so that a change of members reads only the shards that are new.
     for (int shard = 0; shard < Shards::kShards; ++shard) {
-      Stretch& buffer = held_.at(shard);
+      RowBuffer& buffer = held_.at(shard);
       const int64_t offset = Shards::Before(place.next, shard);
       if (!place.shards[shard] || buffer.pass != pass_ || !buffer.Holds(offset)) buffer = {};
       first_offsets_.at(shard) = std::max(offset, buffer.places.end);
     }
     // The shards' buffers run out together, so each needs its next one ready.
-    reader_ = std::make_unique<ReadAhead<Stretch>>(std::max<size_t>(1, place.shards.count()),
-                                                   [this] { return ReadNext(); });
+    reader_ = std::make_unique<ReadAhead<RowBuffer>>(std::max<size_t>(1, place.shards.count()),
+                                                     [this] { return ReadNext(); });
   }
 
   void BeginPass(int64_t pass) override { pass_ = pass; }
@@ -108,10 +109,10 @@ class ShardSamples : public Samples {
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
     const RowCopier copier(runs_.shape, std::ssize(indexes), batch);
     for (int64_t place = 0; const int64_t position : indexes) {
-      const Stretch& buffer = held_[position % Shards::kShards];
+      const RowBuffer& buffer = held_[position % Shards::kShards];
       const int64_t offset = position / Shards::kShards;
       while (buffer.pass != pass_ || !buffer.Holds(offset)) {
-        MUSTER_ASSIGN_OR_RETURN(Stretch next, reader_->Next());
+        MUSTER_ASSIGN_OR_RETURN(RowBuffer next, reader_->Next());
         held_[next.shard] = std::move(next);
       }
       copier.Copy(buffer.rows, offset - buffer.places.begin, place++);
@@ -135,12 +136,12 @@ class ShardSamples : public Samples {
   }
 
   // Rows are put in their shuffled places here, so that the training thread reads them in order.
-  absl::StatusOr<std::optional<Stretch>> ReadNext() {
+  absl::StatusOr<std::optional<RowBuffer>> ReadNext() {
     while (planned_.empty() && planned_passes_ < passes_ && place_.shards.any()) PlanPass();
     if (planned_.empty()) return std::nullopt;
     const Shards::ShuffleBuffer buffer = std::move(planned_.front());
     planned_.pop_front();
-    Stretch stretch{planned_passes_ - 1, buffer.shard, buffer.offsets};
+    RowBuffer stretch{planned_passes_ - 1, buffer.shard, buffer.offsets};
     const RowCopier copier(runs_.shape, buffer.offsets.size(), stretch.rows);
     const Permutation places = buffer.Shuffle();
     for (const Shards::Piece& piece : buffer.pieces) runs_.announce(piece.run);
@@ -157,17 +158,17 @@ class ShardSamples : public Samples {
   const int64_t passes_;
   const Shards shards_;
   const int64_t size_;
-  // The reader's.
+  // The read-ahead thread's state.
   ReadPosition place_;
-  std::array<int64_t, Shards::kShards> first_offsets_{};  // That its first pass must give.
+  std::array<int64_t, Shards::kShards> first_offsets_{};  // Where each shard's first pass resumes.
   int64_t planned_passes_ = 0;
   std::deque<Shards::ShuffleBuffer> planned_;
   EncodedRows run_;
-  // The caller's.
+  // The calling thread's state.
   int64_t pass_ = 0;
-  std::array<Stretch, Shards::kShards> held_;
-  double waited_ = 0;  // For earlier readers.
-  std::unique_ptr<ReadAhead<Stretch>> reader_;
+  std::array<RowBuffer, Shards::kShards> held_;
+  double waited_ = 0;  // The seconds spent waiting for earlier readers.
+  std::unique_ptr<ReadAhead<RowBuffer>> reader_;
 };
 
 }  // namespace

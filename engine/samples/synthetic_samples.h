@@ -18,7 +18,8 @@ class SyntheticSamples : public Samples {
   // Each sample has the weight `weight`.
   SyntheticSamples(int64_t count, float weight);
 
-  // Values are uniform in [least, most), and rounded down if `T` or `whole` asks for that.
+  // Adds an array whose values are uniform in [least, most), and rounded down if `T` is an integer
+  // or `whole` is set.
   template <typename T>
   void Add(std::string_view name, int width, double least, double most, bool whole = false) {
     for (T& value : all_.Reserve<T>(name, width)) {

@@ -21,10 +21,10 @@ constexpr int kDepth = 4;
 constexpr int64_t kMemoryShare = 4;  // The samples may take one part in this many of what is free.
 constexpr int64_t kWordsPerLoad = 1 << 20;
 
-// The words that go to the device for a step: these, the dropout keys, and then either the samples'
-// indexes or their packed rows.
+// The int64 words that go to the device for a step: the row count, the learning rate, the dropout
+// keys, and then either the samples' indexes or their packed rows.
 enum InputWord : uint8_t { kRows, kRate, kKeys };
-// Those that come back: these floats, and then the ids of the samples that were used.
+// The floats that come back from the device. The ids of the samples that were used follow them.
 enum Figure : uint8_t { kLoss, kWeight, kFinite };
 constexpr int64_t kFigureWords = 2;
 
@@ -45,45 +45,45 @@ class DeviceSteps : public StepQueue {
 
   int depth() const override { return alone() ? kDepth : 1; }
 
-  absl::Status Push(const StepOrder& order) override {
-    if (!held_.defined()) MUSTER_RETURN_IF_ERROR(samples_.Gather(order.indexes, batch_));
-    const int64_t rows = held_.defined() ? std::ssize(order.indexes) : batch_.rows();
+  absl::Status Push(const StepRequest& request) override {
+    if (!held_.defined()) MUSTER_RETURN_IF_ERROR(samples_.Gather(request.indexes, batch_));
+    const int64_t rows = held_.defined() ? std::ssize(request.indexes) : batch_.rows();
     return GuardTorch([&] {
-      if (std::max<int64_t>(rows, 1) > capacity_) Prepare(order, rows);
-      Flight& flight = flights_[pushed_ % kDepth];
-      Send(order, rows, flight);
+      if (std::max<int64_t>(rows, 1) > capacity_) Prepare(request, rows);
+      PendingStep& pending = pending_steps_[pushed_ % kDepth];
+      Send(request, rows, pending);
       TimeAccount::Spend(Activity::kDevice);
       if (rows > 0) {
         compute_();
       } else {
         outputs_.zero_();
       }
-      Fetch(flight);
-      flight.rows = rows;
+      Fetch(pending);
+      pending.rows = rows;
       ++pushed_;
       return absl::OkStatus();
     });
   }
 
   absl::StatusOr<StepOutcome> Pop() override {
-    Flight& flight = flights_[popped_++ % kDepth];
+    PendingStep& pending = pending_steps_[popped_++ % kDepth];
     return GuardTorch([&]() -> absl::StatusOr<StepOutcome> {
       TimeAccount::Spend(Activity::kDevice);
-      flight.await();
-      StepOutcome outcome{{flight.Read(kLoss), flight.Read(kWeight)}, true, flight.rows};
-      const int64_t* ids = flight.outputs.const_data_ptr<int64_t>() + kFigureWords;
-      for (const int64_t id : std::span(ids, flight.rows)) outcome.tally.ledger.Add(id);
-      if (!alone()) MUSTER_RETURN_IF_ERROR(ReduceAndUpdate(flight, outcome.tally));
-      outcome.finite = flight.rows == 0 && alone() ? true : flight.Read(kFinite) != 0;
+      pending.await();
+      StepOutcome outcome{{pending.Read(kLoss), pending.Read(kWeight)}, true, pending.rows};
+      const int64_t* ids = pending.outputs.const_data_ptr<int64_t>() + kFigureWords;
+      for (const int64_t id : std::span(ids, pending.rows)) outcome.tally.ledger.Add(id);
+      if (!alone()) MUSTER_RETURN_IF_ERROR(ReduceAndUpdate(pending, outcome.tally));
+      outcome.finite = pending.rows == 0 && alone() ? true : pending.Read(kFinite) != 0;
       return outcome;
     });
   }
 
  private:
   // The buffers of one step that is under way.
-  struct Flight {
+  struct PendingStep {
     at::Tensor inputs;
-    at::Tensor uploaded;  // The same, on the device.
+    at::Tensor uploaded;  // The device's copy of `inputs`.
     at::Tensor outputs;
     Device::Work await;
     int64_t rows = 0;
@@ -124,40 +124,41 @@ class DeviceSteps : public StepQueue {
   }
 
   // Makes the buffers and the work for slices of up to `rows`.
-  void Prepare(const StepOrder& order, int64_t rows) {
+  void Prepare(const StepRequest& request, int64_t rows) {
     device_.Mark()();
     compute_ = update_ = nullptr;
     capacity_ = std::max<int64_t>(rows, 1);
     inputs_ = at::zeros({header() + capacity_ * words_per_row()}, Words());
     outputs_ = at::zeros({kFigureWords + capacity_}, Words());
     places_ = at::arange(capacity_, Words());
-    for (Flight& flight : flights_) {
-      flight.inputs = device_.HostWords(inputs_.numel()).zero_();
-      flight.uploaded = at::empty({inputs_.numel()}, Words());
-      // One that has not been popped keeps its results.
-      const at::Tensor before = std::exchange(flight.outputs, device_.HostWords(outputs_.numel()));
+    for (PendingStep& pending : pending_steps_) {
+      pending.inputs = device_.AllocateHostWords(inputs_.numel()).zero_();
+      pending.uploaded = at::empty({inputs_.numel()}, Words());
+      // A step that has not been popped keeps its results.
+      const at::Tensor before =
+          std::exchange(pending.outputs, device_.AllocateHostWords(outputs_.numel()));
       if (before.defined()) {
         const int64_t kept = std::min(before.numel(), outputs_.numel());
-        flight.outputs.narrow(0, 0, kept).copy_(before.narrow(0, 0, kept));
+        pending.outputs.narrow(0, 0, kept).copy_(before.narrow(0, 0, kept));
       }
     }
     device_.Mark()();
-    Send(order, rows, flights_[pushed_ % kDepth]);
+    Send(request, rows, pending_steps_[pushed_ % kDepth]);
     inputs_[kRows].zero_();  // With every row masked, a step changes nothing.
     while (true) {
       try {
-        Rehearse();
+        WarmUpAndCapture();
         break;
       } catch (const c10::OutOfMemoryError&) {
         compute_ = update_ = nullptr;
         model_.Flat(Slot::kGradients).zero_();
-        if (!model_.Shrink(capacity_)) throw;
+        if (!model_.HalveMicroBatch(capacity_)) throw;
       }
     }
     device_.Mark()();
   }
 
-  void Rehearse() {
+  void WarmUpAndCapture() {
     const Device::Work update = [this] { Update(); };
     const Device::Work compute = [this, whole = alone()] {
       Compute();
@@ -182,15 +183,15 @@ class DeviceSteps : public StepQueue {
     }
   }
 
-  void Send(const StepOrder& order, int64_t rows, const Flight& flight) {
-    auto* const words = flight.inputs.data_ptr<int64_t>();
+  void Send(const StepRequest& request, int64_t rows, const PendingStep& pending) {
+    auto* const words = pending.inputs.data_ptr<int64_t>();
     words[kRows] = rows;
-    const auto rate = static_cast<float>(order.lr);
+    const auto rate = static_cast<float>(request.lr);
     std::memcpy(words + kRate, &rate, sizeof rate);
-    model_.WriteDropoutKeys(order.pass, words + kKeys);
+    model_.WriteDropoutKeys(request.pass, words + kKeys);
     int64_t* const first = words + header();
     if (held_.defined()) {
-      std::ranges::copy(order.indexes, first);
+      std::ranges::copy(request.indexes, first);
     } else {
       packing_->Pack(batch_, first);
     }
@@ -198,13 +199,13 @@ class DeviceSteps : public StepQueue {
     for (int64_t row = std::max<int64_t>(rows, 1); row < capacity_; ++row) {
       std::copy_n(first, words_per_row(), first + row * words_per_row());
     }
-    device_.Upload(flight.inputs, flight.uploaded);
-    inputs_.copy_(flight.uploaded);
+    device_.Upload(pending.inputs, pending.uploaded);
+    inputs_.copy_(pending.uploaded);
   }
 
-  void Fetch(Flight& flight) {
-    device_.Download(outputs_, flight.outputs);
-    flight.await = device_.Mark();
+  void Fetch(PendingStep& pending) {
+    device_.Download(outputs_, pending.outputs);
+    pending.await = device_.Mark();
   }
 
   void Compute() const {
@@ -223,7 +224,7 @@ class DeviceSteps : public StepQueue {
     FigureOf(kFinite).copy_(model_.Update(FigureOf(kLoss), FigureOf(kWeight), rate));
   }
 
-  absl::Status ReduceAndUpdate(Flight& flight, Tally& tally) {
+  absl::Status ReduceAndUpdate(PendingStep& pending, Tally& tally) {
     Tally::Floats sums = tally.ToFloats();
     TimeAccount::Spend(Activity::kExchange);
     MUSTER_RETURN_IF_ERROR(model_.Reduce(*group_, sums));
@@ -232,8 +233,8 @@ class DeviceSteps : public StepQueue {
     FigureOf(kLoss).fill_(tally.loss);
     FigureOf(kWeight).fill_(tally.weight);
     update_();
-    Fetch(flight);
-    flight.await();
+    Fetch(pending);
+    pending.await();
     return absl::OkStatus();
   }
 
@@ -251,10 +252,10 @@ class DeviceSteps : public StepQueue {
   at::Tensor inputs_;
   at::Tensor outputs_;
   at::Tensor places_;     // 0, 1, 2, ...
-  Device::Work compute_;  // With the update, for a member that is alone.
+  Device::Work compute_;  // Includes the update, for a member that is alone.
   Device::Work update_;
 
-  std::array<Flight, kDepth> flights_;
+  std::array<PendingStep, kDepth> pending_steps_;
   int64_t pushed_ = 0;
   int64_t popped_ = 0;
 };

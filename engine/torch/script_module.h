@@ -11,9 +11,11 @@
 #include "engine/api/torch_guard.h"
 #include "torch/csrc/jit/api/module.h"
 
+// The parts of a TorchScript export (model.pt) that the built-in models share.
 namespace muster {
 
-// What a caller gives for each slot: a text's index, a number itself, or NaN for a missing value.
+// Returns the value that a caller of model.pt gives for each of a feature's slots: a text's index,
+// a number itself, or NaN for a missing value.
 inline std::vector<double> SlotValues(const Feature& feature) {
   std::vector<double> values;
   values.reserve(feature.slots());
@@ -26,8 +28,9 @@ inline std::vector<double> SlotValues(const Feature& feature) {
   return values;
 }
 
-// Builds a model.pt. Every one has the weights, with underscores for the dots in their names, the
-// target's scaler, the text columns' `categories`, and `encode`. It throws what LibTorch does.
+// Builds a model.pt. Every such module has the weights, with underscores for the dots in their
+// names, the target's scaler, the text columns' `categories`, and `encode`. It throws as LibTorch
+// does.
 class ScriptModule {
  public:
   ScriptModule(const std::string& name, const Schema& schema, const Tensors& weights)
@@ -58,7 +61,8 @@ class ScriptModule {
     module_.register_attribute(name, value.type(), value);
   }
 
-  // Defines the methods of `source`, and returns the file's bytes. It must have the buffer `fills`.
+  // Defines the methods of `source`, and returns the file's bytes. The buffer `fills` must have
+  // been added.
   std::string Save(std::string_view source) {
     constexpr std::string_view kEncode = R"(
 def encode(self, column: str, values: List[str]) -> Tensor:

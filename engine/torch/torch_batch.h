@@ -12,12 +12,12 @@
 
 namespace muster {
 
-// A Batch on a device.
+// A Batch as LibTorch tensors on a device.
 struct TorchBatch {
   at::Tensor ids;
   at::Tensor weights;
   std::map<std::string, at::Tensor, std::less<>> arrays;  // By row, then value.
-  at::Tensor dropout_keys;  // DropoutMask's, by layer. Undefined for no dropout.
+  at::Tensor dropout_keys;  // Each layer's DropoutMask::key. Undefined for no dropout.
 
   int64_t rows() const { return ids.size(0); }
   const at::Tensor& operator[](std::string_view name) const { return arrays.find(name)->second; }
@@ -28,14 +28,15 @@ struct TorchBatch {
 // and a single gather cuts one.
 class RowPacking {
  public:
-  // For batches with the arrays of this one, which may be empty.
+  // Makes the packing for batches that have the arrays of `example`, which may have no rows.
   explicit RowPacking(const Batch& example);
 
   int64_t words() const { return (halves_ + 1) / 2; }
   void Pack(const Batch& batch, int64_t* rows) const;
-  // Views of a matrix of such rows.
+  // Returns a batch whose tensors are views of `rows`, a matrix of packed rows.
   TorchBatch Unpack(const at::Tensor& rows) const;
 
+  // Copies `batch` to `device` in one transfer.
   static TorchBatch Send(const Batch& batch, at::Device device);
 
  private:

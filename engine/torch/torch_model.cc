@@ -24,14 +24,15 @@ at::Tensor Times(const at::Tensor& x, uint64_t factor) {
 }
 
 // x ^ (x >> bits), where x is unsigned.
-at::Tensor Folded(const at::Tensor& x, int bits) {
+at::Tensor XorShifted(const at::Tensor& x, int bits) {
   return x.bitwise_xor(x.bitwise_right_shift(bits).bitwise_and(INT64_MAX >> (bits - 1)));
 }
 
 // DropoutMask::UnitHash, by sample and unit.
 at::Tensor UnitHashes(const at::Tensor& key, const at::Tensor& ids, int64_t units) {
   at::Tensor sample = Times(ids.add(1), kGoldenRatio64).add(key).unsqueeze(1);
-  sample = Folded(Times(Folded(Times(Folded(sample, 30), kMixFactors[0]), 27), kMixFactors[1]), 31);
+  sample = XorShifted(
+      Times(XorShifted(Times(XorShifted(sample, 30), kMixFactors[0]), 27), kMixFactors[1]), 31);
   const auto fold = [](const at::Tensor& x, int bits) {
     const at::Tensor low = x.bitwise_and(kLowHalf);
     return low.bitwise_xor(low.bitwise_right_shift(bits));
@@ -91,7 +92,7 @@ at::Tensor TorchModel::Backward(const TorchBatch& batch) const {
   return total;
 }
 
-bool TorchModel::Shrink(int64_t rows) {
+bool TorchModel::HalveMicroBatch(int64_t rows) {
   rows = std::min(rows, training_rows_);
   if (rows <= 1) return false;
   training_rows_ = (rows + 1) / 2;
@@ -109,7 +110,7 @@ at::Tensor TorchModel::Update(const at::Tensor& loss, const at::Tensor& weight,
   at::Tensor finite = loss.isfinite().logical_and(norm.isfinite().logical_or(idle));
   const at::Tensor skip = finite.logical_not().logical_or(idle).to(at::kFloat);
 
-  // As OptimizerConfig::GradientScale.
+  // This repeats OptimizerConfig::GradientScale on the device.
   at::Tensor scale = weight.reciprocal();
   if (const auto limit = settings_.optimizer.clip_norm) {
     scale = scale.mul(norm.mul(scale).add(1e-6).reciprocal().mul(*limit).clamp_max(1));

@@ -13,12 +13,13 @@
 
 namespace muster {
 
-// A model's parameters and optimizer on a device. A subclass adds its loss. Backward and Update
-// read no value back, and take all that changes from tensors, so a graph can replay them. Calls
-// throw as LibTorch's do.
+// The core of the torch engine: it owns a model's parameters and optimizer state on a device. A
+// subclass adds its loss. Backward and Update read no value back, and take all that changes from
+// tensors, so a graph can replay them. One thread at a time may call it. Calls throw as LibTorch's
+// do.
 class TorchModel {
  public:
-  // `shapes` are the parameters'. The first `layers` may have dropout.
+  // `shapes` has the parameters' names and shapes. The first `layers` layers may have dropout.
   TorchModel(const Tensors& shapes, EngineSettings settings, float dropout, int layers);
   virtual ~TorchModel() = default;
 
@@ -31,34 +32,36 @@ class TorchModel {
   virtual absl::Status Check(const Batch& batch) const = 0;
 
   int layers() const { return layers_; }
-  // One for each layer.
+  // Writes one dropout key for each layer.
   void WriteDropoutKeys(int64_t pass, int64_t* keys) const;
 
-  // Adds the weighted sum of the samples' gradients to those held, and returns that of their
-  // losses.
+  // Adds the weighted sum of the samples' gradients to those held, and returns the weighted sum of
+  // their losses.
   at::Tensor Backward(const TorchBatch& batch) const;
-  // Has Backward take fewer of `rows` at a time. Returns false if it took them one by one.
-  bool Shrink(int64_t rows);
+  // Halves the rows that Backward takes at a time, after a batch of `rows` ran out of memory.
+  // Returns false if it already took them one by one.
+  bool HalveMicroBatch(int64_t rows);
 
   absl::Status Reduce(Collective& group, std::span<float> tally) const {
     return SumGradients(group, Flat(Slot::kGradients), tally);
   }
 
-  // Of those made so far.
+  // Sets the number of optimizer steps made so far.
   void SetUpdates(int64_t updates) const { updates_.fill_(updates); }
-  // Steps the optimizer if there is any weight and all is finite, and clears the gradients. Returns
-  // whether all was finite.
+  // Steps the optimizer if `weight` is not zero and the loss and gradients are finite, and clears
+  // the gradients. Returns whether they were finite.
   at::Tensor Update(const at::Tensor& loss, const at::Tensor& weight, const at::Tensor& lr) const;
 
  protected:
   // The weighted sum of the samples' losses, in float32 or better.
   virtual at::Tensor LossOf(const TorchBatch& batch, at::ScalarType precision) const = 0;
 
-  // In the order of ZeroTensors.
+  // The parameters, in the order of the constructor's `shapes`.
   const std::vector<at::Tensor>& parameters() const { return parameters_; }
   // Each row's embeddings side by side, with zeros for a slot of -1.
   at::Tensor Embed(const at::Tensor& slots) const;
-  // `x` has a row for each sample, whose units are counted through all its other dimensions.
+  // Applies dropout. `x` has a row for each sample, whose units are counted through all its other
+  // dimensions.
   at::Tensor Drop(const at::Tensor& x, const TorchBatch& batch, int64_t layer) const;
 
   // Calls `predict` without gradients on parts of `batch`, which are as large as memory allows.
@@ -72,7 +75,7 @@ class TorchModel {
   std::array<at::Tensor, kSlots> slots_;
   std::vector<at::Tensor> parameters_;
   at::Tensor updates_;
-  int64_t sparse_rows_ = 0;  // Of the last parameter, if it is a table that is stepped sparsely.
+  int64_t sparse_rows_ = 0;  // The rows of the table of embeddings, if it is stepped sparsely.
   int64_t training_rows_;
   int64_t predicting_rows_;
 };

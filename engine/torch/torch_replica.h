@@ -12,10 +12,10 @@
 
 namespace muster {
 
-// A TorchModel as an Engine. A subclass adds its model's passes. `Interface` is Engine or derives
-// from it.
+// The torch engine: a TorchModel behind the Engine interface. A model family's subclass adds its
+// loss and its predictions. `Interface` is Engine or derives from it.
 template <typename Config, typename Interface = Engine>
-// NOLINTNEXTLINE(misc-multiple-inheritance): the first has only defaults.
+// NOLINTNEXTLINE(misc-multiple-inheritance): `Interface` has no state.
 class TorchReplica : public Interface, protected TorchModel {
  public:
   TorchReplica(const Config& model, const EngineSettings& settings, int layers)

@@ -33,7 +33,7 @@ std::string ShrinkNotice(int64_t rows, int64_t fewer) {
                       fewer, " at a time");
 }
 
-// Below, cpu() gives the same tensor if it is there already, and copying it back is free.
+// Tensor::cpu() makes no copy of a tensor that is on the CPU already, and copying it back is free.
 
 absl::Status SumGradients(Collective& group, const at::Tensor& gradients, std::span<float> tally) {
   if (group.size() == 1) return absl::OkStatus();
@@ -60,7 +60,8 @@ void TakeFixed(FixedGradients sums, const at::Tensor& gradients) {
 }
 
 at::Tensor GradientNorm(const OptimizerConfig& optimizer, const at::Tensor& gradients) {
-  // The order of its sum depends on the model of GPU, which must not show in a clipped update.
+  // The order of the norm's sum depends on the GPU's model, which must not show in a clipped
+  // update.
   const bool exact = optimizer.clip_norm && !gradients.is_mps();
   return at::linalg_vector_norm(gradients, 2, {}, /*keepdim=*/false,
                                 exact ? at::kDouble : at::kFloat)

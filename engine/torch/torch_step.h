@@ -12,27 +12,31 @@
 // The parts of a step that all the engines on LibTorch share. They throw as LibTorch does.
 namespace muster {
 
+// Wraps `values` in a CPU tensor without copying them.
 template <typename T>
 at::Tensor Borrow(const T* values, at::IntArrayRef shape) {
   return at::from_blob(const_cast<T*>(values), shape, c10::CppTypeToScalarType<T>::value);
 }
 
-// Readies the calling thread, and returns where the engine computes.
+// Sets LibTorch's thread count and the calling thread's device, and returns that device.
 at::Device EnterDevice(const EngineSettings& settings);
 
-// Of each output. `loss` is mse, mae or huber.
+// Returns the regression loss of each output. `loss` is kMse, kMae or kHuber.
 at::Tensor NumberLosses(Loss loss, const at::Tensor& outputs, const at::Tensor& targets);
 
+// Returns the notice that a device ran out of memory on `rows` samples, and now takes `fewer`.
 std::string ShrinkNotice(int64_t rows, int64_t fewer);
 
-// In all of these, tensors are flat and float32.
+// All-reduces `gradients` and `tally`. Gradients in this file are flat float32 tensors.
 absl::Status SumGradients(Collective& group, const at::Tensor& gradients, std::span<float> tally);
-// As Engine's AccumulateExactly and TakeGradients. The first clears the gradients.
+// Adds `gradients` to `sums` in fixed point, clears them, and returns their largest magnitude.
 float DrainFixed(const at::Tensor& gradients, FixedGradients sums);
+// Sets `gradients` from `sums`, and clears `sums`.
 void TakeFixed(FixedGradients sums, const at::Tensor& gradients);
 
 at::Tensor GradientNorm(const OptimizerConfig& optimizer, const at::Tensor& gradients);
-// `updates` counts this one. It changes nothing if `skip` is 1.
+// Steps the optimizer on flat slots, unless `skip` is 1. `updates` counts the optimizer steps,
+// including this one.
 void StepOptimizer(const OptimizerConfig& optimizer, const std::array<at::Tensor, kSlots>& slots,
                    const at::Tensor& updates, const at::Tensor& lr,
                    const std::optional<at::Tensor>& skip);

@@ -7,7 +7,8 @@
 namespace muster {
 namespace {
 
-// Finest around even odds, and still telling the surest predictions apart.
+// Returns a probability's bin. Bins are finest around even odds, and still tell the surest
+// predictions apart.
 int64_t BinOf(double probability, int64_t bins) {
   const double odds = std::clamp(std::log(probability / (1 - probability)), -1e3, 1e3);
   return static_cast<int64_t>((1 + odds / (4 + std::abs(odds))) / 2 * static_cast<double>(bins));
@@ -26,7 +27,8 @@ void AreaUnderCurve::Reset(int classes, int64_t samples, Range share) {
 
 void AreaUnderCurve::Add(std::span<const double> probabilities, int label, double weight) {
   const auto scores = probabilities.subspan(first_class_);
-  // The loss reports the one, and the ledger the other.
+  // A NaN shows in the loss, and a sample too many shows in the ledger, so neither is an error
+  // here.
   if (std::isnan(scores.front()) || left_.size() == 0) return;
   const int64_t sample = left_.begin++;
   if (bins_ == 0) {
@@ -42,7 +44,7 @@ void AreaUnderCurve::Add(std::span<const double> probabilities, int label, doubl
   }
 }
 
-// In ascending order of score.
+// Returns the curve's levels in ascending order of score.
 std::vector<AreaUnderCurve::Level> AreaUnderCurve::LevelsOf(int curve) const {
   std::vector<Level> levels;
   for (int64_t bin = curve * bins_; bin < (curve + 1) * bins_; ++bin) {

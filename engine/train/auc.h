@@ -8,8 +8,9 @@
 
 namespace muster {
 
-// The area under the ROC curve: of the second class if there are two, and otherwise the mean over
-// the classes, each against the rest. What members collect adds up, so a group sums it.
+// The area under the ROC curve (AUC): of the second class if there are two, and otherwise the mean
+// over the classes, each against the rest. Each member adds its samples, and the group then
+// all-reduces sums().
 //
 // A small split is ranked exactly. A large one goes into histograms of the log-odds, within a bin
 // of which samples count as ties.
@@ -22,7 +23,7 @@ class AreaUnderCurve {
   void Add(std::span<const double> probabilities, int label, double weight);
 
   std::span<double> sums() { return sums_; }
-  // NaN unless some class has samples both in it and outside it.
+  // Returns the AUC, or NaN unless some class has samples both in it and outside it.
   double Value() const;
 
  private:
@@ -37,9 +38,10 @@ class AreaUnderCurve {
 
   int first_class_ = 0;
   int curves_ = 0;
-  int64_t bins_ = 0;  // For each curve, or 0 if exact.
-  Range left_;        // Of the share.
-  // Exact: each sample's label, weight and scores. Otherwise each bin's two weights.
+  int64_t bins_ = 0;  // The bins of each curve, or 0 if the ranking is exact.
+  Range left_;        // The samples of this member's share that are still to be added.
+  // For an exact ranking, each sample's label, weight and scores. Otherwise each bin's positive and
+  // negative weight.
   std::vector<double> sums_;
 };
 

@@ -7,9 +7,10 @@
 #include "engine/api/tensors.h"
 #include "engine/train/schedule.h"
 
+// The state of a training run, as a checkpoint saves it.
 namespace muster {
 
-// Consecutive passes with the same ledger.
+// Consecutive passes that have equal ledgers.
 struct PassRun {
   Ledger ledger;
   int64_t passes = 0;
@@ -23,30 +24,31 @@ struct EpochSums {
   double loss = 0;
   double weight = 0;
   double last_loss = 0;  // The mean over the last batch that was not skipped.
-  double lr = 0;         // At the last step.
+  double lr = 0;         // The learning rate at the last step.
   double seconds = 0;
-  std::vector<PassRun> passes;  // Those that ended in the epoch.
+  std::vector<PassRun> passes;  // The passes that ended in the epoch.
 };
 
 // Where training stands. Members at the same step and epoch agree on all of it but the seconds.
 struct FitProgress {
   int64_t step = 0;     // The steps done.
-  int64_t epochs = 0;   // Those whose records are made.
-  int64_t updates = 0;  // Fewer than the steps, if some were skipped or wholly masked.
+  int64_t epochs = 0;   // The epochs whose records are made.
+  int64_t updates = 0;  // The optimizer steps: `step`, less any skipped or wholly masked.
   int64_t skipped = 0;
-  Ledger pass;      // Of the pass in progress.
-  EpochSums epoch;  // Of the last step's epoch.
+  Ledger pass;      // The ledger of the pass in progress.
+  EpochSums epoch;  // The sums of the last step's epoch.
   Plateau plateau;
   Patience stopping;
-  int64_t best_epoch = 0;  // With early stopping, that of the lowest validation loss.
+  int64_t best_epoch = 0;  // With early stopping, the epoch of the lowest validation loss.
   double best_loss = 0;
-  // Whether a last epoch that was cut short did better still. A longer job would not have seen it.
+  // Whether a last epoch that was cut short beat `best_loss`. It is kept apart from `best_epoch`
+  // because a longer job would not have validated there.
   bool ends_best = false;
-  int exponent = 0;        // Of the unit of reproducible sums.
+  int exponent = 0;        // Reproducible sums count in units of 2^exponent.
   double fit_seconds = 0;  // From the first step on, less validation.
   double validate_seconds = 0;
 
-  // With early stopping, that of the weights to keep.
+  // With early stopping, the epoch whose weights are kept.
   int64_t kept_epoch() const { return ends_best ? epochs : best_epoch; }
 };
 

@@ -67,7 +67,7 @@ class ExactSum : public GradientSum {
           continue;
         }
       }
-      // A unit of NaN passes it on that some gradient was not finite.
+      // A unit of NaN tells the engine that some gradient was not finite.
       const double unit = largest < HUGE_VAL ? std::ldexp(1.0, exponent) : NAN;
       MUSTER_RETURN_IF_ERROR(engine_.TakeGradients({Gradients(), unit}));
       clean_ = true;
@@ -80,8 +80,8 @@ class ExactSum : public GradientSum {
   static constexpr int kBits = 41;
   static constexpr int kSlackBits = 8;
 
-  // Each micro-batch's figures follow the gradients, as the bits of doubles. One member sets them,
-  // and the others add zeros.
+  // In `sums_`, each micro-batch's loss, weight and largest gradient follow the gradients, as the
+  // bits of doubles. One member sets them, and the others add zeros.
   enum FigureIndex : uint8_t { kLoss, kWeight, kLargest, kFigures };
 
   std::span<int64_t> Gradients() { return std::span(sums_).first(engine_.gradient_count()); }
@@ -128,7 +128,7 @@ class ExactSum : public GradientSum {
   std::vector<Batch> batches_;
   std::vector<double> losses_;
   std::vector<int64_t> sums_;
-  bool clean_ = true;  // Whether the gradients' part of them is zero.
+  bool clean_ = true;  // Whether the gradients' part of `sums_` is zero.
 };
 
 }  // namespace

@@ -21,15 +21,17 @@ class HostSteps : public StepQueue {
 
   int depth() const override { return 1; }
 
-  absl::Status Push(const StepOrder& order) override {
-    MUSTER_RETURN_IF_ERROR(samples_.Gather(order.indexes, batch_));
-    MUSTER_ASSIGN_OR_RETURN(const Tally tally, sum_->Compute(batch_, order.positions, order.pass,
-                                                             *group_, order.exponent));
+  absl::Status Push(const StepRequest& request) override {
+    MUSTER_RETURN_IF_ERROR(samples_.Gather(request.indexes, batch_));
+    MUSTER_ASSIGN_OR_RETURN(
+        const Tally tally,
+        sum_->Compute(batch_, request.positions, request.pass, *group_, request.exponent));
     TimeAccount::Spend(Activity::kOptimizer);
     outcome_ = {tally, std::isfinite(tally.loss), batch_.rows()};
-    // Without weight, every sample was masked.
+    // A total weight of zero means that every sample was masked.
     if (!outcome_.finite || !(tally.weight > 0)) return engine_.ClearGradients();
-    MUSTER_ASSIGN_OR_RETURN(outcome_.finite, engine_.Apply({updates_ + 1, order.lr, tally.weight}));
+    MUSTER_ASSIGN_OR_RETURN(outcome_.finite,
+                            engine_.Apply({updates_ + 1, request.lr, tally.weight}));
     updates_ += outcome_.finite ? 1 : 0;
     return absl::OkStatus();
   }

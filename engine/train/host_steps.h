@@ -6,7 +6,8 @@
 
 namespace muster {
 
-// Makes each step as it is pushed. It borrows `engine` and `samples`.
+// Returns the synchronous StepQueue, which computes each step as it is pushed. It borrows `engine`
+// and `samples`.
 std::unique_ptr<StepQueue> MakeHostSteps(Engine& engine, Samples& samples,
                                          std::unique_ptr<GradientSum> sum);
 

@@ -13,20 +13,22 @@
 #include "core/order/step_plan.h"
 #include "engine/api/engine.h"
 
+// Batched inference: the loop that validation, testing and prediction share.
 namespace muster {
 
-// The samples that a member scores or predicts.
+// Returns the range of the samples that this member scores or predicts.
 inline Range ShareOf(int64_t samples, const Collective& group) {
   return Range{0, samples}.Part(group.rank(), group.size());
 }
 
-// Applies a model to samples in their order. It keeps its buffers between calls.
+// Applies a model to samples in their order. It keeps its buffers between calls, so one thread at a
+// time may call it.
 class Inference {
  public:
   explicit Inference(int64_t batch_rows = kInferenceRows)
       : batch_rows_(std::max<int64_t>(1, batch_rows)) {}
 
-  // Calls `visit(batch)` on each stretch of `share`, and returns the ledger of them all.
+  // Calls `visit(batch)` on each batch of `share`, and returns the ledger of all their samples.
   template <typename Visit>
   absl::StatusOr<Ledger> ForEachBatch(Samples& samples, Range share, const std::stop_token& stop,
                                       const Visit& visit) {
@@ -46,7 +48,7 @@ class Inference {
     return ledger;
   }
 
-  // The same with `visit(batch, outputs)`.
+  // Predicts each batch of `share`, calls `visit(batch, outputs)`, and returns the samples' ledger.
   template <typename Visit>
   absl::StatusOr<Ledger> Run(Engine& engine, Samples& samples, Range share,
                              const std::stop_token& stop, const Visit& visit) {
@@ -56,7 +58,7 @@ class Inference {
     });
   }
 
-  // For a visitor that knows its batch's mean loss.
+  // A visitor may call this with its batch's mean loss, which is passed to Samples::on_batch.
   void NoteLoss(double loss) { loss_ = loss; }
 
  private:

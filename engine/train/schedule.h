@@ -5,9 +5,10 @@
 
 #include "core/order/step_plan.h"
 
+// Learning-rate schedules, and the patience counter that they share with early stopping.
 namespace muster {
 
-// Follows a loss that should fall.
+// Tracks the best loss so far, and how long ago it was seen.
 struct Patience {
   double best = std::numeric_limits<double>::infinity();
   int64_t stale = 0;  // Observations since the best.
@@ -21,7 +22,8 @@ struct Patience {
   }
 };
 
-// Counts ticks, which are epochs or steps.
+// A learning-rate schedule's settings. It counts ticks: steps with `per_step`, and otherwise
+// epochs.
 struct ScheduleConfig {
   enum class Type : uint8_t { kConstant, kStep, kCosine, kPlateau };
 
@@ -35,19 +37,19 @@ struct ScheduleConfig {
   double min_lr = 0;
 };
 
-// What a plateau schedule remembers. The others are functions of the position.
+// What a plateau schedule remembers. The other schedules depend only on the tick.
 struct Plateau {
   Patience patience;
   int64_t cuts = 0;
 };
 
-// The learning rate.
+// A learning-rate schedule. It is immutable: the caller holds the Plateau.
 class Schedule {
  public:
   Schedule(const ScheduleConfig& config, const StepPlan& plan)
       : config_(config), ticks_(config.per_step ? plan.steps() : plan.epochs()) {}
 
-  // Both count from 0.
+  // Returns the learning rate. `epoch` and `step` count from 0.
   double Rate(int64_t epoch, int64_t step, const Plateau& plateau) const;
 
   void EndStep(double loss, Plateau& plateau) const {

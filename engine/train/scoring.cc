@@ -9,7 +9,7 @@
 namespace muster {
 namespace {
 
-constexpr int kMostConfusedClasses = 100;
+constexpr int kMostConfusionClasses = 100;
 
 // Places in the sums, after the ledger's limbs. Each class then has two: the weight of its right
 // predictions, and that of its samples plus that of its predictions. The confusion matrix
@@ -33,7 +33,7 @@ absl::StatusOr<Scores> Scorer::Score(Engine& engine, Samples& samples, Collectiv
                                      const std::stop_token& stop) {
   const bool classes = loss_ == Loss::kCrossEntropy;
   const Range share = ShareOf(samples.size(), group);
-  sums_.assign(Hits(outputs_per_row_) + Confused() * Confused(), 0);
+  sums_.assign(Hits(outputs_per_row_) + ConfusionMatrixSide() * ConfusionMatrixSide(), 0);
   probabilities_.resize(outputs_per_row_);
   if (classes) auc_.Reset(outputs_per_row_, samples.size(), share);
   const auto add = [&](const Batch& batch, std::span<const float> outputs) -> absl::Status {
@@ -63,9 +63,10 @@ absl::StatusOr<Scores> Scorer::Score(Engine& engine, Samples& samples, Collectiv
   return Summarize();
 }
 
-size_t Scorer::Confused() const {
-  return loss_ == Loss::kCrossEntropy && outputs_per_row_ <= kMostConfusedClasses ? outputs_per_row_
-                                                                                  : 0;
+size_t Scorer::ConfusionMatrixSide() const {
+  return loss_ == Loss::kCrossEntropy && outputs_per_row_ <= kMostConfusionClasses
+             ? outputs_per_row_
+             : 0;
 }
 
 void Scorer::AddClass(std::span<const float> logits, int label, double weight) {
@@ -75,7 +76,8 @@ void Scorer::AddClass(std::span<const float> logits, int label, double weight) {
   if (predicted == label) sums_[Hits(label)] += weight;
   sums_[Mentions(label)] += weight;
   sums_[Mentions(predicted)] += weight;
-  if (Confused() > 0) ++sums_[Hits(outputs_per_row_) + label * Confused() + predicted];
+  if (ConfusionMatrixSide() > 0)
+    ++sums_[Hits(outputs_per_row_) + label * ConfusionMatrixSide() + predicted];
 }
 
 void Scorer::AddNumber(double output, double target, double weight) {

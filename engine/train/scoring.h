@@ -12,10 +12,10 @@
 
 namespace muster {
 
-// The Validator for the rows of a table.
+// The Validator for the rows of a table, which computes classification and regression metrics.
 class Scorer : public Validator {
  public:
-  // `outputs` are those of one row, and `target_scale` turns a scaled error into the data's units.
+  // `outputs` is the number for one row. `target_scale` turns a scaled error into the data's units.
   Scorer(Loss loss, int outputs, double target_scale, Inference inference = Inference())
       : loss_(loss),
         outputs_per_row_(outputs),
@@ -29,8 +29,8 @@ class Scorer : public Validator {
   void AddClass(std::span<const float> logits, int label, double weight);
   void AddNumber(double output, double target, double weight);
   Scores Summarize() const;
-  // The side of the confusion matrix.
-  size_t Confused() const;
+  // Returns the number of classes in the confusion matrix, or 0 if none is kept.
+  size_t ConfusionMatrixSide() const;
 
   Loss loss_;
   int outputs_per_row_;

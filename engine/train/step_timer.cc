@@ -40,7 +40,7 @@ class StepProbe : public FitObserver {
 void StepTimer::Observe(Times totals) {
   const Times last = {totals.step - totals_.step, totals.waited - totals_.waited};
   totals_ = totals;
-  // The first two find everything cold, which matters little to one that is slow anyway.
+  // The first two steps are warm-up and are not counted. If steps are slow, only the first is.
   if (++seen_ < (last.step < kLongSeconds ? 3 : 2)) return;
   steps_.push_back(last);
   timed_ += last.step;

@@ -8,19 +8,20 @@
 
 namespace muster {
 
-// Finds what a step usually takes, from the first few of a run.
+// Measures the median time of a step, from the first few steps of a run.
 class StepTimer {
  public:
+  // Times in seconds.
   struct Times {
     double step = 0;
-    double waited = 0;  // The part of it spent on the other members.
+    double waited = 0;  // The part of `step` spent waiting for the other members.
   };
 
   // Takes the running totals after each step.
   void Observe(Times totals);
   bool empty() const { return steps_.empty(); }
   bool has_enough() const;
-  // Not while it is empty.
+  // Do not call it while empty() is true.
   Times Median() const;
 
  private:
@@ -30,10 +31,11 @@ class StepTimer {
   std::vector<Times> steps_;
 };
 
-// As many steps as TimeSteps may want.
+// Returns the config of a probe: `job`'s batches, for as many steps as TimeSteps may want.
 FitConfig ProbeConfigOf(const FitConfig& job);
 
-// The seconds that a step takes alone. It trains `engine`, which is then of no further use.
+// Returns the seconds that a step takes on one worker alone. It trains `engine`, which is then of
+// no further use.
 absl::StatusOr<double> TimeSteps(const FitConfig& probe, Engine& engine, Samples& samples,
                                  const std::stop_token& stop);
 

@@ -43,7 +43,7 @@ Trainer::Trainer(const FitConfig& config, Parts parts)
 
 absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token& stop) {
   const StepPlan& plan = config_.plan;
-  // A member that has just joined has none, and all must make the same calls.
+  // A member that has just joined has no kept scores, and all members must make the same calls.
   kept_scores_.reset();
   pushed_ = progress_.step;
   if (done()) return Conclude(group, stop);
@@ -51,7 +51,8 @@ absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token&
   ReadPosition place{.share = {0, plan.samples()},
                      .next = plan.BatchOf(progress_.step).begin,
                      .pass = plan.PassOf(progress_.step)};
-  for (int shard = 0; shard < Shards::kShards; ++shard) place.shards[shard] = Owns(shard, group);
+  for (int shard = 0; shard < Shards::kShards; ++shard)
+    place.shards[shard] = OwnsShard(shard, group);
   parts_.train.Seek(place);
   if (!clock_) clock_.emplace();
   MUSTER_RETURN_IF_ERROR(steps_->Begin(group, progress_.updates));
@@ -99,7 +100,7 @@ absl::Status Trainer::PushStep(const Collective& group) {
   const Range span = dealt ? batch : batch.Part(group.rank(), group.size());
   positions_.clear();
   for (int64_t position = span.begin; position < span.end; ++position) {
-    if (!dealt || Owns(static_cast<int>(position % Shards::kShards), group)) {
+    if (!dealt || OwnsShard(static_cast<int>(position % Shards::kShards), group)) {
       positions_.push_back(position);
     }
   }
@@ -154,7 +155,7 @@ absl::Status Trainer::PopStep() {
                           .own_samples = outcome.rows,
                           .loss = finite ? sums.last_loss : NAN,
                           .lr = sums.lr,
-                          .seconds = BookTime()});
+                          .seconds = RecordElapsedTime()});
   return absl::OkStatus();
 }
 
@@ -174,7 +175,8 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
   }
 
   const double loss = record.validation ? record.validation->loss : record.train_loss();
-  // A short epoch leaves no trace, since a longer job would end it again.
+  // An epoch that was cut short does not count for the schedule or for early stopping, since a
+  // longer job would end it again.
   const bool whole = record.sums.batches == config_.plan.steps_per_epoch();
   // The best weights are those of the lowest loss, even if it fell by less than min_delta.
   const bool best =
@@ -197,7 +199,8 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
 }
 
 absl::StatusOr<Scores> Trainer::Validate(Collective& group, const std::stop_token& stop) {
-  // A sum over members rounds by their number, so each scores it all if the loss steers training.
+  // The rounding of a sum depends on the number of members. So in a reproducible job whose loss
+  // steers training, each member scores the whole split.
   const bool steers = config_.early_stopping || schedule_.watches_epochs();
   SoloCollective alone;
   TimeAccount::Spend(Activity::kValidation);
@@ -217,7 +220,7 @@ absl::StatusOr<FitResult> Trainer::Conclude(Collective& group, const std::stop_t
     MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, best_weights_));
   }
   FitResult result{.validation = kept_scores_};
-  // A bad update shows in the next step's loss, but the last has no next.
+  // A bad update shows in the next step's loss, but no step follows the last, so check the weights.
   MUSTER_ASSIGN_OR_RETURN(result.weights, parts_.engine.Export(Slot::kWeights));
   for (const NamedTensor& tensor : result.weights) {
     if (!std::ranges::all_of(tensor.values, FitsFloat)) return NotFinite("update", progress_.step);
@@ -229,12 +232,12 @@ absl::StatusOr<FitResult> Trainer::Conclude(Collective& group, const std::stop_t
   return result;
 }
 
-bool Trainer::Owns(int shard, const Collective& group) const {
+bool Trainer::OwnsShard(int shard, const Collective& group) const {
   const int unit = config_.reproducible ? shard % MicroBatches(config_.plan.batch_size()) : shard;
   return Shards::OwnerOf(unit, group.size()) == group.rank();
 }
 
-double Trainer::BookTime() {
+double Trainer::RecordElapsedTime() {
   const double seconds = clock_ ? clock_->Lap() : 0;
   progress_.epoch.seconds += seconds;
   progress_.fit_seconds += seconds;

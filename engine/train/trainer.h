@@ -10,6 +10,7 @@
 #include "engine/train/fit_progress.h"
 #include "engine/train/scoring.h"
 
+// The training loop, with its settings and the records that it reports.
 namespace muster {
 
 struct EarlyStopping {
@@ -17,6 +18,7 @@ struct EarlyStopping {
   double min_delta = 0;
 };
 
+// The settings of one training run.
 struct FitConfig {
   StepPlan plan;
   uint64_t seed = 0;
@@ -32,7 +34,7 @@ struct FitConfig {
 struct EpochRecord {
   int64_t epoch = 0;  // Counts from 1.
   EpochSums sums;
-  int workers = 1;  // At its end.
+  int workers = 1;  // The group's size at the epoch's end.
   std::optional<Scores> validation;
   std::optional<Ledger> final_pass;  // In the last epoch only: the pass in progress, maybe empty.
 
@@ -41,34 +43,35 @@ struct EpochRecord {
 
 // What the whole group did in a step.
 struct StepRecord {
-  int64_t step = 0;  // Both count from 1.
+  int64_t step = 0;  // `step` and `epoch` count from 1.
   int64_t epoch = 0;
   int64_t samples = 0;
-  int64_t own_samples = 0;  // This member's.
+  int64_t own_samples = 0;  // The samples that this member computed.
   double loss = 0;          // NaN if the step was skipped.
   double lr = 0;
   double seconds = 0;
 };
 
-// Called on the training thread, so it must be quick.
+// The callbacks of a training run. They are called on the training thread, so they must be quick.
 class FitObserver {
  public:
   virtual ~FitObserver() = default;
   virtual void OnStep(const StepRecord& /*record*/) {}
-  // At the start of each validation, and at its end.
+  // Called with true at the start of each validation, and with false at its end.
   virtual void OnValidating(bool /*validating*/) {}
   virtual void OnEpoch(const EpochRecord& /*record*/) {}
-  // After each step, and any epoch that it ends. The members of a group call it equally often.
+  // Called after each step, and after any epoch that it ends. The members of a group call it
+  // equally often.
   virtual absl::Status BetweenSteps() { return absl::OkStatus(); }
 };
 
 struct FitResult {
-  Tensors weights;                   // Those that the engine is left with.
-  std::optional<Scores> validation;  // Of those weights.
+  Tensors weights;                   // The weights that the engine is left with.
+  std::optional<Scores> validation;  // The validation scores of `weights`.
 };
 
 // One member's training loop. Every decision comes from reduced values, so members stay in step
-// without asking the coordinator. It borrows all that it is given.
+// without asking the coordinator. It borrows all its Parts. One thread at a time may call it.
 class Trainer {
  public:
   struct Parts {
@@ -88,19 +91,20 @@ class Trainer {
   const FitProgress& progress() const { return progress_; }
   bool done() const;
 
-  // False while a device is ahead of `progress`. It catches up at an epoch's end, or once told to.
+  // Whether no step is under way, so that the engine's state matches progress(). A device that runs
+  // ahead catches up at an epoch's end, or after CatchUp.
   bool whole() const { return pushed_ == progress_.step; }
   void CatchUp() { catching_up_ = true; }
 
-  // Only while it is whole.
+  // Returns the training state. Call it only while whole() is true.
   absl::StatusOr<FitState> Export() const;
-  // The state may be of a job with fewer steps.
+  // Replaces the training state. `state` may come from a job with fewer steps.
   absl::Status Import(FitState state);
-  // For a state whose time was another job's.
+  // Zeroes the times, after importing a state from another job.
   void ForgetTime() { progress_.fit_seconds = progress_.validate_seconds = 0; }
 
  private:
-  // Ends a step, having begun those that may follow it.
+  // Pushes as many steps as may be under way, and then pops the oldest.
   absl::Status Step(const Collective& group);
   absl::Status PushStep(const Collective& group);
   absl::Status PopStep();
@@ -110,12 +114,13 @@ class Trainer {
   // Validates, and makes the epoch's record.
   absl::Status EndEpoch(Collective& group, const std::stop_token& stop);
   absl::StatusOr<Scores> Validate(Collective& group, const std::stop_token& stop);
+  // Restores the best weights if early stopping kept any, and makes the result.
   absl::StatusOr<FitResult> Conclude(Collective& group, const std::stop_token& stop);
-  // Whether this member computes a shard, or with `reproducible`, the positions that would be in
+  // Whether this member computes `shard` or, with `reproducible`, the positions that would be in
   // it.
-  bool Owns(int shard, const Collective& group) const;
+  bool OwnsShard(int shard, const Collective& group) const;
   // Adds the time since the last call to the epoch and to the fit, and returns it.
-  double BookTime();
+  double RecordElapsedTime();
 
   FitConfig config_;
   Parts parts_;
@@ -126,8 +131,9 @@ class Trainer {
 
   FitProgress progress_;
   Tensors best_weights_;
-  Tensors last_weights_;               // Once the engine has the best in their place.
-  std::optional<Scores> kept_scores_;  // Of the weights to keep, if this group scored them.
+  Tensors last_weights_;  // The last weights, once the engine has the best in their place.
+  // The scores of the weights to keep, if this group computed them.
+  std::optional<Scores> kept_scores_;
   std::optional<Stopwatch> clock_;
 
   std::vector<int64_t> positions_;

@@ -21,8 +21,8 @@ HWY_INLINE void ForGroups(int64_t size, const Visit& visit) {
 
 HWY_INLINE Vector Get(const float* from) { return hn::Load(kTag, from); }
 
-// The logistic function is 1 / (1 + e^-x), and tanh x is 2 / (1 + e^-2x) - 1. These give the
-// exponent in base 2, and then the value from the reciprocal, to within 3e-7.
+// The logistic function is 1 / (1 + e^-x), and tanh x is 2 / (1 + e^-2x) - 1. A curve's Power gives
+// the exponent in base 2, and its Value turns 1 / (1 + 2^Power) into the result, to within 3e-7.
 struct LogisticCurve {
   HWY_INLINE static Vector Power(Vector x) {
     return hn::Mul(x, hn::Set(kTag, -std::numbers::log2e_v<float>));
@@ -42,7 +42,7 @@ struct TanhCurve {
 // Replaces each x by 1 + 2^x.
 template <int kCount>
 HWY_INLINE void OnePlusPowers(Vector (&x)[kCount]) {
-  const Vector limit = hn::Set(kTag, 60);  // It leaves room to multiply two.
+  const Vector limit = hn::Set(kTag, 60);  // Two results can be multiplied without overflow.
   // Adding this leaves the nearest whole number, with the exponent's bias, in the lowest bits.
   const Vector shift = hn::Set(kTag, 0x1.8p23F + 127);
   const hn::RebindToSigned<Tag> d;
@@ -55,7 +55,7 @@ HWY_INLINE void OnePlusPowers(Vector (&x)[kCount]) {
     whole[i] = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(d, whole[i])));
     x[i] = hn::Set(kTag, 1.3264727e-3F);
   });
-  // Fitted to 2^rest, for rest within 1/2 of 0.
+  // The coefficients of a polynomial fitted to 2^rest, for rest within 1/2 of 0.
   // NOLINTNEXTLINE(modernize-use-std-numbers)
   constexpr std::array kTerms = {9.6715129e-3F, 5.5507337e-2F, 0.24022242F, 0.69314698F, 1.0F};
   Each<kTerms.size()>([&](int term) HWY_ATTR {
@@ -78,10 +78,11 @@ HWY_INLINE void ForTanh(const float* from, int64_t size, const Take& take) {
   });
 }
 
-// Applies a curve to some vectors of one gate, and the logistic one to those of another. Each pair
-// shares a division. They are of one unit and window, so no window's rounding depends on another.
+// Applies `Curve` to some vectors of the gate `first`, and the logistic function to those of
+// `second`. Each pair of values shares a division. A pair belongs to one unit of one window, so no
+// window's rounding depends on another.
 template <typename Curve, int kCount>
-HWY_INLINE void SquashGates(float* first, float* second) {
+HWY_INLINE void ActivateGatePair(float* first, float* second) {
   Vector x[2 * kCount];
   Each<kCount>([&](int i) HWY_ATTR {
     x[i] = Curve::Power(Get(first + i * kLanes));
@@ -108,7 +109,7 @@ HWY_FLATTEN void CellForward(const CellStep& step) {
   if (s.cell == Cell::kRnn) return ForTanh(s.gates, block, emit);
   if (s.cell == Cell::kGru) {  // Its blocks are reset, update, and the new gate's two parts.
     ForGroups<kChains / 2>(block, [&]<int kCount>(int64_t first) HWY_ATTR {
-      SquashGates<LogisticCurve, kCount>(gate(0, first), gate(1, first));
+      ActivateGatePair<LogisticCurve, kCount>(gate(0, first), gate(1, first));
       for (int64_t at = first; at < first + kCount * kLanes; at += kLanes) {
         hn::Store(hn::MulAdd(Get(gate(0, at)), Get(gate(3, at)), Get(gate(2, at))), kTag,
                   gate(2, at));
@@ -119,10 +120,10 @@ HWY_FLATTEN void CellForward(const CellStep& step) {
       emit(at, hn::MulAdd(Get(gate(1, at)), hn::Sub(Get(s.hidden_before + at), fresh), fresh));
     });
   }
-  // Input, forget, new and output.
+  // An LSTM's blocks are the input, forget, new and output gates.
   ForGroups<kChains / 2>(block, [&]<int kCount>(int64_t first) HWY_ATTR {
-    SquashGates<LogisticCurve, kCount>(gate(0, first), gate(1, first));
-    SquashGates<TanhCurve, kCount>(gate(2, first), gate(3, first));
+    ActivateGatePair<LogisticCurve, kCount>(gate(0, first), gate(1, first));
+    ActivateGatePair<TanhCurve, kCount>(gate(2, first), gate(3, first));
     for (int64_t at = first; at < first + kCount * kLanes; at += kLanes) {
       const Vector added = hn::Mul(Get(gate(0, at)), Get(gate(2, at)));
       hn::Store(hn::MulAdd(Get(gate(1, at)), Get(s.state_before + at), added), kTag, s.state + at);

@@ -1,10 +1,10 @@
-// Between floats and whole multiples of a unit. Part of kernels.cc. The compiler vectorizes these.
+// Conversions between floats and fixed point. Part of kernels.cc. The compiler vectorizes them.
 
 float DrainFixed(float* HWY_RESTRICT from, int64_t* HWY_RESTRICT to, int64_t size, double unit) {
   // Adding this rounds a number under 2^51 to a whole one, which the low bits then hold.
   constexpr double kRounder = 0x1.8p52;
   const double scale = 1 / unit;
-  uint32_t largest = 0;  // As bits, by which NaN is larger than any number.
+  uint32_t largest = 0;  // Kept as bits, which order NaN above any number.
   for (int64_t i = 0; i < size; ++i) {
     const uint32_t magnitude = hwy::BitCastScalar<uint32_t>(from[i]) & 0x7fff'ffffU;
     largest = magnitude > largest ? magnitude : largest;

@@ -1,4 +1,4 @@
-// The matrix product. Part of kernels.cc.
+// The matrix product (GEMM). Part of kernels.cc.
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array would drop a vector's attributes.
 

@@ -14,9 +14,10 @@ namespace muster {
 // Floats in a cache line, and in the widest vector.
 inline constexpr int kLineFloats = 16;
 
+// Rounds `floats` up to a whole number of cache lines.
 inline int WholeLines(int floats) { return (floats + kLineFloats - 1) / kLineFloats * kLineFloats; }
 
-// Rows that are an odd number of cache lines apart do not evict each other.
+// Returns a stride of an odd number of cache lines, so that rows do not evict each other.
 inline int64_t StrideFor(int width) { return WholeLines(width) | kLineFloats; }
 
 // A row-major matrix whose rows start on a cache line. Kernels work on whole vectors, so they may
@@ -28,13 +29,13 @@ struct Matrix {
   float* Row(int64_t row) const { return data + row * stride; }
 };
 
-// c = finish(start + a b), where c is m by n and b is k by n.
+// The arguments of a matrix product: c = finish(start + a b), where c is m by n and b is k by n.
 struct GemmArgs {
   enum class Finish : uint8_t {
     kNone,
     kRelu,
     kWherePositive,  // Times `gate_scale` where `gate` is positive, and zero elsewhere.
-    kTimesGate,
+    kTimesGate,      // Times `gate`, element by element.
   };
 
   int m = 0;
@@ -52,7 +53,8 @@ struct GemmArgs {
   float gate_scale = 1;
 };
 
-// Categories, as the rows of a table that they select. An index of -1 selects nothing.
+// An embedding lookup: each of `rows` samples selects rows of `table` by its categories. An index
+// of -1 selects nothing.
 struct Lookup {
   int rows = 0;
   int width = 0;
@@ -88,20 +90,23 @@ struct CellStep {
   // A block of rows for each gate. The forward step replaces its sums by what the backward needs.
   float* gates = nullptr;
   const float* hidden_before = nullptr;
-  const float* state_before = nullptr;  // Only an LSTM has these.
+  const float* state_before = nullptr;  // Only an LSTM has `state_before` and `state`.
   float* hidden = nullptr;
   float* state = nullptr;
   float* above = nullptr;  // Gets a copy of `hidden`.
 };
 
-// The gradients that meet in a CellStep.
+// The gradients that the backward pass of a CellStep reads and writes.
 struct CellDeltas {
-  const float* above = nullptr;  // Of `hidden`, through the next layer,
-  const float* later = nullptr;  // and through the next step's gates.
-  float* carried = nullptr;      // What passes the gates by. It is replaced by the previous step's.
-  float* gates = nullptr;        // Gets those of the gates' sums.
+  const float* above = nullptr;  // The gradient of `hidden` through the layer above.
+  const float* later = nullptr;  // The gradient of `hidden` through the next step's gates.
+  // The gradient that bypasses the gates: that of an LSTM's state, or of a GRU's `hidden`. The
+  // kernel replaces it with the previous step's.
+  float* carried = nullptr;
+  float* gates = nullptr;  // Gets the gradients of the gates' sums.
 };
 
+// The most windows, or paths, that a recurrent layer computes side by side.
 inline constexpr int kMostLanes = 64;
 
 // The halves of each lane's DropoutMask::SampleKey.
@@ -119,13 +124,14 @@ struct LaneKeys {
 struct Draws {
   Head head = Head::kNormal;
   int64_t count = 0;
-  const float* outputs = nullptr;  // A row for each, with a value for each path.
+  const float* outputs = nullptr;  // A row for each output, with a value for each path.
   int64_t stride = 0;
   const uint64_t* keys = nullptr;  // Each path's random bits.
 };
 
-// A stretch of the flat buffers, aligned to and a multiple of kLineFloats.
-struct Stretch {
+// One range of the flat buffers of weights, gradients and moments. Its start and its size are
+// multiples of kLineFloats.
+struct FlatSpan {
   int64_t size = 0;
   float* weights = nullptr;
   float* gradients = nullptr;
@@ -133,6 +139,8 @@ struct Stretch {
   float* second_moment = nullptr;
 };
 
+// The dispatch table of one instruction set. The kernels keep no state, so any thread may call
+// them.
 struct Kernels {
   const char* name;
 
@@ -143,38 +151,41 @@ struct Kernels {
   void (*scatter_rows)(const Lookup& lookup, Matrix deltas);
   // Adds the rows of `matrix` to `sums`.
   void (*add_rows)(Matrix matrix, int rows, int width, float* sums);
-  // `rows` is a multiple of kLineFloats. `from` needs no alignment or padding.
+  // Transposes `from` into `to`. `rows` is a multiple of kLineFloats. `from` needs no alignment or
+  // padding.
   void (*transpose)(const float* from, int64_t from_stride, int rows, int columns, Matrix to);
 
-  // For every activation but ReLU, which `multiply` applies.
+  // Applies any activation but ReLU, which `multiply` applies.
   void (*activate)(Activation activation, const Units& units);
+  // Applies dropout to the values, and to any slopes. `ids` has each row's sample id.
   void (*drop)(const DropoutMask& mask, const uint64_t* ids, const Units& units);
-  // Returns the weighted sum of the losses.
+  // Replaces the outputs by their gradients, and returns the weighted sum of the losses.
   double (*differentiate_loss)(Loss loss, const Outputs& outputs);
 
   void (*cell_forward)(const CellStep& step);
   void (*cell_backward)(const CellStep& step, const CellDeltas& deltas);
-  // Adds each row's lanes to the places of its own cache line of `sums`, in no set way.
+  // Adds each row's lanes into that row's cache line of `sums`. Only the line's total is defined.
   void (*add_lanes)(const float* values, int rows, int64_t lanes, float* sums);
-  // Dropout for a matrix with a row for each of the units from `first_unit` on.
+  // Applies dropout to a matrix with a row for each of the units from `first_unit` on.
   void (*drop_lanes)(const DropoutMask& mask, const LaneKeys& keys, uint32_t first_unit, int units,
                      int64_t lanes, float* values);
+  // Samples one value for each path.
   void (*draw)(const Draws& draws, float* values);
 
-  // Adds `from` to `to` and clears it.
+  // Adds `from` to `to`, and clears `from`.
   void (*drain)(float* from, float* to, int64_t size);
-  // This and `optimize` give the same bits on every instruction set, so
-  // replicas on different processors stay identical.
+  // `sum_of_squares` and `optimize` give identical bits on every instruction set, so replicas on
+  // different processors stay identical.
   double (*sum_of_squares)(const float* values, int64_t size);
-  // Steps on the gradients times `gradient_scale`, and clears them.
+  // Steps the optimizer on the gradients times `gradient_scale`, and clears the gradients.
   void (*optimize)(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
-                   const Stretch& stretch);
+                   const FlatSpan& stretch);
 
-  // Adds `from` to `to` in whole units, clears it, and returns the largest magnitude that it had:
-  // infinity for a NaN. What is 2^51 units or more is not added right. Any alignment and size will
-  // do.
+  // Adds `from` to `to` in multiples of `unit`, clears `from`, and returns the largest magnitude
+  // that it had, or infinity for a NaN. A value of 2^51 units or more is added wrongly. Any
+  // alignment and size will do.
   float (*drain_fixed)(float* from, int64_t* to, int64_t size, double unit);
-  // Sets `to` to `from` units, and clears that.
+  // Sets `to` to `from` times `unit`, and clears `from`.
   void (*take_fixed)(int64_t* from, float* to, int64_t size, double unit);
 
   // Does `rounds` rounds of independent multiply-adds in registers, as a yardstick for the core's

@@ -6,8 +6,8 @@
 
 namespace muster {
 
-// Replaces `output` by `weight` times the gradient, and returns the loss, which is not
-// cross-entropy. Huber's loss turns linear at an error of 1.
+// The regression losses: returns the MSE, MAE or Huber loss of one output, and replaces `output` by
+// `weight` times its gradient. Huber's loss turns linear at an error of 1.
 inline float DifferentiateNumber(Loss loss, float& output, float target, float weight) {
   const float error = output - target;
   const float size = std::abs(error);

@@ -1,4 +1,4 @@
-// Kernels over the flat buffers. Part of kernels.cc.
+// The optimizer step, and other kernels over the flat buffers. Part of kernels.cc.
 
 // c + ab and c - ab, never fused, so that they round alike on every instruction set.
 HWY_INLINE Vector PlusProduct(Vector a, Vector b, Vector c) { return hn::Add(c, hn::Mul(a, b)); }
@@ -38,7 +38,7 @@ HWY_INLINE Vector Splat(double value) { return hn::Set(kTag, static_cast<float>(
 // Sets each weight to `step(index, weight, gradient)`, where the gradient is scaled and has `decay`
 // times the weight added.
 template <typename Step>
-HWY_INLINE void StepEach(const Stretch& s, float gradient_scale, double decay, const Step& step) {
+HWY_INLINE void StepEach(const FlatSpan& s, float gradient_scale, double decay, const Step& step) {
   const Vector scales = Splat(gradient_scale);
   const Vector decays = Splat(decay);
   for (int64_t i = 0; i < s.size; i += kLanes) {
@@ -50,8 +50,8 @@ HWY_INLINE void StepEach(const Stretch& s, float gradient_scale, double decay, c
 }
 
 void Optimize(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
-              const Stretch& stretch) {
-  const Stretch s = stretch;  // A copy, which the stores below cannot alias.
+              const FlatSpan& stretch) {
+  const FlatSpan s = stretch;  // A copy, which the stores below cannot alias.
   if (optimizer.type == Optimizer::kSgd) {
     const Vector lr = Splat(update.lr);
     const Vector momentum = Splat(optimizer.momentum);

@@ -57,7 +57,7 @@ HWY_INLINE hn::Vec<D> LoadBlocks(D d, const float* from, int64_t stride) {
   }
 }
 
-// Four columns of kLanes rows, each of which becomes a vector.
+// Transposes four columns of kLanes rows. Each column becomes one vector of `to`.
 HWY_INLINE void TransposeFourColumns(const float* from, int64_t stride, Matrix to) {
   const auto row = [&](int r) HWY_ATTR { return LoadBlocks(kTag, from + r * stride, stride); };
   const Vector left_of_0_2 = hn::InterleaveLower(kTag, row(0), row(2));

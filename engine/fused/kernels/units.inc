@@ -59,7 +59,8 @@ void Activate(Activation activation, const Units& units) {
 
 using Bits = hn::Vec<hn::RebindToUnsigned<Tag>>;
 
-// DropoutMask::Factor, a vector at a time, from the two halves of UnitHash's argument.
+// Computes DropoutMask::Factor for a vector of units. `counter` is the low half of the sample's key
+// plus the unit times kUnitStep, and `high` is the key's high half.
 HWY_INLINE Vector DropFactors(const DropoutMask& mask, Bits counter, Bits high) {
   const hn::RebindToUnsigned<Tag> d;
   Bits x = hn::Xor(counter, hn::ShiftRight<16>(counter));

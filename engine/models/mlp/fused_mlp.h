@@ -8,8 +8,8 @@
 
 namespace muster {
 
-// A perceptron's fused engine: hand-derived gradients in SIMD kernels, with no allocation in a
-// step. `kernels` is one of SupportedKernels().
+// Makes a multilayer perceptron's fused engine: hand-derived gradients in SIMD kernels, with no
+// allocation in a step. `kernels` is one of SupportedKernels().
 absl::StatusOr<std::unique_ptr<Engine>> MakeFusedMlp(const MlpConfig& model,
                                                      const EngineSettings& settings,
                                                      const Kernels& kernels);

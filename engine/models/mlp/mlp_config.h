@@ -12,8 +12,8 @@
 
 namespace muster {
 
-// A multilayer perceptron; without hidden layers, a linear model. Each hidden layer is a linear
-// map, the activation, and then dropout.
+// The architecture of a multilayer perceptron (MLP); without hidden layers, a linear model. Each
+// hidden layer is a linear map, the activation, and then dropout.
 struct MlpConfig {
   InputShape inputs;
   std::vector<int> hidden;
@@ -22,7 +22,7 @@ struct MlpConfig {
   float dropout = 0;
   Loss loss = Loss::kMse;
 
-  // Of the inputs, each hidden layer, and the outputs.
+  // Returns the widths of the inputs, each hidden layer, and the outputs.
   std::vector<int> Widths() const;
 };
 
@@ -30,7 +30,7 @@ struct MlpConfig {
 // [outputs, inputs], layers.0.bias [outputs], layers.1.weight, and so on, and then any embeddings.
 Tensors ZeroTensors(const MlpConfig& model);
 
-// As torch.nn.Linear starts.
+// Returns the model's first weights, distributed as torch.nn.Linear's are.
 Tensors InitialWeights(const MlpConfig& model, uint64_t seed);
 
 // A batch's arrays, checked against a model. Borrows from the batch.
@@ -43,13 +43,13 @@ struct MlpInputs {
 
   static absl::StatusOr<MlpInputs> Of(const MlpConfig& model, const Batch& batch);
 
-  // The same from row `row` on.
+  // Returns these inputs from row `row` on.
   MlpInputs From(const MlpConfig& model, int64_t row) const {
     return {ids + row, weights + row, numbers + row * model.inputs.numbers,
             categories + row * model.inputs.categorical_columns(), targets + row};
   }
 
-  // Of one row.
+  // The number of outputs for one row.
   static int OutputsOf(const MlpConfig& model) { return model.outputs; }
 };
 

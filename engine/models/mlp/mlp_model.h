@@ -18,7 +18,7 @@ class MlpModel : public TableModel {
   MlpModel(MlpConfig config, Schema schema)
       : config_(std::move(config)), schema_(std::move(schema)) {}
 
-  // A small one that has every kind of input.
+  // Returns a small perceptron that has every kind of input.
   static DeviceCheckModel ForDeviceCheck();
 
   const Schema& schema() const override { return schema_; }

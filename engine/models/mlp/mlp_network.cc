@@ -104,7 +104,7 @@ Range MlpNetwork::FlatPart(int part, int parts, int64_t end) const {
   return {band_start(even.begin), band_start(even.end)};
 }
 
-void MlpNetwork::Refresh(float* weights, Range part) {
+void MlpNetwork::OnWeightsChanged(float* weights, Range part) {
   for (const Layer& layer : layers_) {
     if (layer.passing == 0) continue;
     const auto row_at = [&](int64_t position) {

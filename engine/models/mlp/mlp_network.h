@@ -11,7 +11,8 @@
 
 namespace muster {
 
-// The forward and backward pass of a multilayer perceptron over flat buffers.
+// The fused engine's forward and backward pass of a multilayer perceptron, over flat buffers that
+// the caller owns.
 //
 // A flat buffer holds, for each layer, its bias and then its weights with a row per input, all
 // padded with zeros, and after the layers the embeddings. The layout is the same on every
@@ -37,7 +38,7 @@ class MlpNetwork {
 
   const MlpConfig& model() const { return model_; }
   int64_t flat_size() const { return flat_size_; }
-  // Where the embeddings begin, which run to the end.
+  // The offset in a flat buffer of the embeddings, which run to its end.
   int64_t embeddings() const { return embeddings_; }
   UsedSlots SlotsOf(const MlpInputs& inputs) const {
     const InputShape& shape = model_.inputs;
@@ -50,17 +51,18 @@ class MlpNetwork {
 
   Scratch MakeScratch() const;
 
+  // Unpack and Pack convert between a flat buffer and the tensors of ZeroTensors.
   Tensors Unpack(float* flat) const;
   void Pack(const Tensors& tensors, float* flat) const;
 
-  // The flat buffer up to `end` cut into `parts`, each made of whole bands of rows.
+  // Cuts a flat buffer, up to `end`, into `parts` ranges of whole bands of rows, and returns one.
   Range FlatPart(int part, int parts, int64_t end) const;
 
   // The backward pass reads transposed copies of the weights. Call this with each FlatPart whose
   // weights have changed.
-  void Refresh(float* weights, Range part);
+  void OnWeightsChanged(float* weights, Range part);
 
-  // These two take up to kChunkRows rows.
+  // Predict and Accumulate take up to kChunkRows rows.
   void Predict(float* weights, const MlpInputs& inputs, int rows, Scratch& scratch,
                float* outputs) const;
   // Adds to `gradients`, and returns the weighted sum of the losses.
@@ -70,13 +72,13 @@ class MlpNetwork {
  private:
   struct Layer {
     int inputs;
-    int first_dense;   // Those before are embeddings,
-    int dense_inputs;  // and those after these are one-hot.
-    int passing;       // The first inputs, padded, to which it passes a gradient back.
+    int first_dense;   // The inputs before this index are embeddings.
+    int dense_inputs;  // The inputs after the dense ones are one-hot.
+    int passing;       // How many leading inputs, with padding, get a gradient.
     int outputs;
     int64_t stride;
-    int64_t offset;     // Of the bias, in a flat buffer.
-    Matrix transposed;  // Of the passing inputs' weights.
+    int64_t offset;     // Where the bias is in a flat buffer.
+    Matrix transposed;  // A transposed copy of the weights of the `passing` inputs.
 
     float* Bias(float* flat) const { return flat + offset; }
     Matrix Weights(float* flat) const { return {flat + offset + stride, stride}; }
@@ -99,7 +101,7 @@ class MlpNetwork {
   MlpConfig model_;
   const Kernels& kernels_;
   std::vector<Layer> layers_;
-  int64_t embeddings_ = 0;  // Their offset in a flat buffer.
+  int64_t embeddings_ = 0;  // The embeddings' offset in a flat buffer.
   int64_t flat_size_ = 0;
   int64_t work_per_row_ = 0;
   FloatBuffer transposed_;

@@ -65,7 +65,7 @@ std::string ForwardSource(const MlpConfig& model) {
 }
 
 void AddSchema(ScriptModule& module, const Schema& schema) {
-  const c10::List<std::string> columns;  // These are handles, so const ones can be filled.
+  const c10::List<std::string> columns;  // Lists are handles, so const ones can be filled.
   const c10::List<int64_t> embedded_columns;
   const c10::List<int64_t> embedded_starts({0});
   std::vector<int64_t> number_columns;

@@ -7,8 +7,8 @@
 
 namespace muster {
 
-// The bytes of model.pt: a TorchScript module that applies the schema and then the model.
-// docs/results.md describes its inputs and outputs.
+// Exports a multilayer perceptron as model.pt: a TorchScript module that applies the schema and
+// then the model. docs/results.md describes its inputs and outputs.
 absl::StatusOr<std::string> ToTorchScript(const Schema& schema, const MlpConfig& model,
                                           const Tensors& weights);
 

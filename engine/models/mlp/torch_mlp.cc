@@ -37,7 +37,7 @@ class TorchMlp : public TorchReplica<MlpConfig> {
     return Losses(Forward(batch, precision), targets).mul(batch.weights).sum();
   }
 
-  // The embeddings, the numbers, and the one-hot runs written out.
+  // Returns the first layer's inputs: the embeddings, the numbers, and the one-hot vectors.
   at::Tensor DenseInputs(const TorchBatch& batch) const {
     const InputShape& shape = model().inputs;
     at::Tensor numbers = batch[kNumbersArray];

@@ -13,9 +13,10 @@
 
 namespace muster {
 
-// Stacked recurrent layers, and a linear head on the last.
+// The architecture of a recurrent forecaster: stacked RNN, LSTM or GRU layers, and a linear head on
+// the last.
 struct RecurrentConfig {
-  int inputs = 1;  // Of a step. The embeddings of the window's categories follow them.
+  int inputs = 1;  // The inputs of one step. The embeddings of the window's categories follow them.
   int embedded_columns = 0;
   int embedded_slots = 0;
   Cell cell = Cell::kLstm;
@@ -23,10 +24,10 @@ struct RecurrentConfig {
   int layers = 1;
   float dropout = 0;
   Head head = Head::kMse;
-  int training_steps = 1;  // The most that a window has in training.
+  int training_steps = 1;  // The most steps that a window has in training.
 
-  // A step's first inputs are the targets this many steps back, and the next says whether the
-  // latest is a gap. Along a path, those from the origin on are drawn instead.
+  // A step's first inputs are the targets this many steps back, and the next input says whether the
+  // latest target is a gap. Along a path, targets from the origin on are drawn instead.
   std::vector<int> lags;
   int horizon = 1;
   int paths = 1;
@@ -40,7 +41,7 @@ struct RecurrentConfig {
   int DrawnLags(int ahead) const {
     return static_cast<int>(std::ranges::upper_bound(lags, ahead) - lags.begin());
   }
-  // Dropout lies between the layers, or after the only one.
+  // Whether dropout follows `layer`. It lies between the layers, or after the only one.
   bool Drops(int layer) const { return dropout > 0 && (layer + 1 < layers || layers == 1); }
 };
 
@@ -48,12 +49,13 @@ struct RecurrentConfig {
 // the head.
 RecurrentConfig RecurrentConfigFor(const WindowSpec& spec);
 
-// For each layer N, rnn.weight_ih_lN, rnn.weight_hh_lN, rnn.bias_ih_lN and rnn.bias_hh_lN, as in
-// torch.nn.LSTM; then head.weight and head.bias; then embeddings.weight, if there are any.
+// Returns the model's parameters, all zero. For each layer N they are rnn.weight_ih_lN,
+// rnn.weight_hh_lN, rnn.bias_ih_lN and rnn.bias_hh_lN, as in torch.nn.LSTM; then head.weight and
+// head.bias; then embeddings.weight, if there are embeddings.
 Tensors ZeroTensors(const RecurrentConfig& model);
 inline constexpr size_t kTensorsPerLayer = 4;
 
-// Uniform within 1/sqrt(hidden) of zero, as torch.nn's layers start.
+// Returns the model's first weights: uniform within 1/sqrt(hidden) of zero, as in torch.nn.LSTM.
 Tensors InitialWeights(const RecurrentConfig& model, uint64_t seed);
 
 // A batch of windows, checked against a model. Borrows from the batch.
@@ -69,7 +71,7 @@ struct WindowInputs {
 
   static absl::StatusOr<WindowInputs> Of(const RecurrentConfig& model, const Batch& batch);
 
-  // The same from row `row` on.
+  // Returns these inputs from row `row` on.
   WindowInputs From(const RecurrentConfig& model, int64_t row) const {
     return {steps,
             ids + row,
@@ -83,7 +85,7 @@ struct WindowInputs {
 
   HeadFrame FrameOf(int64_t row) const { return HeadFrame::At(frames, row); }
 
-  // Of one window.
+  // The number of outputs for one window.
   int OutputsOf(const RecurrentConfig& model) const { return steps * model.outputs(); }
 };
 

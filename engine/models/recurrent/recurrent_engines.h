@@ -8,12 +8,12 @@
 
 namespace muster {
 
-// A recurrent model's fused engine. `kernels` is one of SupportedKernels().
+// Makes a recurrent model's fused engine. `kernels` is one of SupportedKernels().
 absl::StatusOr<std::unique_ptr<Forecaster>> MakeFusedRecurrent(const RecurrentConfig& model,
                                                                const EngineSettings& settings,
                                                                const Kernels& kernels);
 
-// A recurrent model's reference engine, on LibTorch.
+// Makes a recurrent model's reference engine, on LibTorch.
 absl::StatusOr<std::unique_ptr<Forecaster>> MakeTorchRecurrent(const RecurrentConfig& model,
                                                                const EngineSettings& settings);
 

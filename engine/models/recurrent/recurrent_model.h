@@ -19,7 +19,7 @@ class RecurrentModel : public ForecastModel {
   RecurrentModel(RecurrentConfig config, WindowSpec windows)
       : config_(std::move(config)), windows_(std::move(windows)) {}
 
-  // A small LSTM with two layers.
+  // Returns a small LSTM with two layers.
   static DeviceCheckModel ForDeviceCheck();
 
   const WindowSpec& windows() const override { return windows_; }

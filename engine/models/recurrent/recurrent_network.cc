@@ -8,7 +8,7 @@
 namespace muster {
 namespace {
 
-// Beyond this a chunk takes fewer lanes.
+// A chunk takes fewer lanes if its history would be larger than this.
 constexpr int64_t kHistoryBytes = int64_t{16} << 20;
 
 }  // namespace

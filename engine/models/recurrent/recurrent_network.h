@@ -13,7 +13,8 @@
 
 namespace muster {
 
-// The unrolled forward and backward pass of a RecurrentConfig over flat buffers, and its sampling.
+// The fused engine's forward pass, backpropagation through time and sampling for a recurrent model,
+// over flat buffers that the caller owns.
 //
 // Activations have a row for each unit and a *lane* for each window, so no width of layer wastes
 // any of a vector. A layer's weights are one matrix over its inputs and then its own last outputs,
@@ -30,16 +31,16 @@ class RecurrentNetwork {
   // One thread's activations.
   struct Scratch {
     FloatBuffer history;  // What each step leaves for the backward pass.
-    FloatBuffer work;
-    std::vector<LaneKeys> dropout;        // For each layer.
-    std::unique_ptr<FoldedLayer> folded;  // From the first sampling on.
+    FloatBuffer work;     // The deltas, sums and saved states that last through the steps.
+    std::vector<LaneKeys> dropout;        // The dropout keys of each layer.
+    std::unique_ptr<FoldedLayer> folded;  // Null until the first call of Sample.
   };
 
   RecurrentNetwork(RecurrentConfig model, const Kernels& kernels);
 
   const RecurrentConfig& model() const { return model_; }
   int64_t flat_size() const { return flat_size_; }
-  // Windows that are unrolled together.
+  // The number of windows that are unrolled together.
   int chunk_rows() const { return lanes_; }
   // Multiply-adds in one step of one window.
   int64_t work_per_step() const { return work_per_step_; }
@@ -47,19 +48,22 @@ class RecurrentNetwork {
 
   Scratch MakeScratch() const;
 
+  // Unpack and Pack convert between a flat buffer and the tensors of ZeroTensors.
   Tensors Unpack(float* flat) const;
   void Pack(const Tensors& tensors, float* flat) const;
 
-  // The flat buffer cut into `parts`, each made of whole cache lines.
+  // Cuts a flat buffer, up to `end`, into `parts` ranges of whole cache lines, and returns one.
   static Range FlatPart(int part, int parts, int64_t end);
+  // The offset in a flat buffer of the embeddings, which run to its end.
   int64_t embeddings() const { return embeddings_; }
   UsedSlots SlotsOf(const WindowInputs& inputs) const {
     return {inputs.categories, model_.embedded_columns, model_.embedded_columns};
   }
-  // It keeps no copy of the weights.
-  void Refresh(float* /*weights*/, Range /*part*/) {}
+  // Does nothing, because this network keeps no copy of the weights.
+  void OnWeightsChanged(float* /*weights*/, Range /*part*/) {}
 
-  // These three take up to chunk_rows() windows, and do as their namesakes in Forecaster.
+  // Predict, Accumulate and Sample take up to chunk_rows() windows, and do what their namesakes in
+  // Forecaster do.
   void Predict(float* weights, const WindowInputs& inputs, int rows, Scratch& scratch,
                float* outputs) const;
   double Accumulate(float* weights, const WindowInputs& inputs, int rows, uint64_t dropout_key,
@@ -70,16 +74,17 @@ class RecurrentNetwork {
  private:
   class Unrolling;
 
-  // A layer's linear map, or the head's. Offsets that count rows are of matrices with lanes.
+  // A layer's linear map, or the head's. An offset into a Scratch counts rows, each of which has a
+  // float for every lane.
   struct Layer {
-    int inputs;   // From below.
-    int columns;  // Those, and its own last outputs.
+    int inputs;   // The number of inputs from the layer below.
+    int columns;  // The inputs, plus the layer's own last outputs.
     int rows;
     int stride;
-    int64_t offset;  // In a flat buffer, of its weights, which its two biases follow.
+    int64_t offset;  // Where its weights are in a flat buffer. Its two biases follow them.
 
-    int64_t history;  // Rows into a step's history, of its inputs, gates and state.
-    int64_t work;     // Rows into the work, of its deltas, carried deltas and sums.
+    int64_t history;  // The first row of its inputs, gates and state in a step's history.
+    int64_t work;     // The first row of its deltas, carried deltas and sums in Scratch::work.
 
     Matrix Weights(float* flat) const { return {flat + offset, stride}; }
     float* Bias(float* flat, int which) const {
@@ -94,13 +99,13 @@ class RecurrentNetwork {
   RecurrentConfig model_;
   const Kernels& kernels_;
   std::vector<Layer> layers_;  // The head is the last.
-  int64_t embeddings_ = 0;     // Their offset in a flat buffer.
+  int64_t embeddings_ = 0;     // The embeddings' offset in a flat buffer.
   int64_t flat_size_ = 0;
   int64_t work_per_step_ = 0;
   int lanes_ = kMostLanes;
-  int64_t step_rows_ = 0;  // Of one step's history.
+  int64_t step_rows_ = 0;  // The number of rows in one step's history.
 
-  // Rows into the work.
+  // The first rows of the shared matrices in Scratch::work, and then its number of rows.
   int64_t gate_deltas_ = 0;
   int64_t transposed_ = 0;
   int64_t drawn_ = 0;

@@ -8,7 +8,8 @@
 namespace muster {
 namespace {
 
-// These do what Windows and WindowSamples do. Users' names reach the module as attributes only.
+// These TorchScript methods repeat what Windows and WindowSamples do. Users' names reach the module
+// as attributes only, never as source text.
 constexpr std::string_view kWindow = R"(
 def padded(self, values: Tensor, before: int, length: int) -> Tensor:
     gaps = torch.full([before + length] + values.size()[1:], float("nan"), dtype=values.dtype)
@@ -140,7 +141,7 @@ std::string_view DrawSource(Head head) {
          "torch.randn(count))";
 }
 
-// Takes one step, and updates the state in place.
+// Returns the source of `advance`, which takes one step and updates the state in place.
 std::string AdvanceSource(const RecurrentConfig& model) {
   constexpr std::string_view kWeights =
       "self.rnn_weight_ih_l$L, self.rnn_weight_hh_l$L, self.rnn_bias_ih_l$L, self.rnn_bias_hh_l$L";
@@ -159,7 +160,7 @@ std::string AdvanceSource(const RecurrentConfig& model) {
 }
 
 void AddFeatures(ScriptModule& module, const WindowSpec& spec) {
-  // These are handles, so const ones can be filled.
+  // Lists are handles, so const ones can be filled.
   const std::array<c10::List<std::string>, 3> names;
   const c10::List<bool> flagged;
   const c10::List<bool> embedded;

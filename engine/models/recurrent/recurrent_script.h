@@ -8,8 +8,8 @@
 
 namespace muster {
 
-// The bytes of a forecaster's model.pt: a TorchScript module that cuts a window from one series and
-// draws its paths. docs/forecasting.md describes its inputs and outputs.
+// Exports a recurrent forecaster as model.pt: a TorchScript module that cuts a window from one
+// series and draws its paths. docs/forecasting.md describes its inputs and outputs.
 absl::StatusOr<std::string> ToTorchScript(const WindowSpec& spec, const RecurrentConfig& model,
                                           const Tensors& weights);
 

@@ -1,4 +1,4 @@
-// How an Unrolling draws paths.
+// The methods of RecurrentNetwork::Unrolling that sample paths.
 
 #include <algorithm>
 #include <memory>
@@ -35,7 +35,7 @@ void RecurrentNetwork::Unrolling::ForwardPaths(Range numbers, int ahead) {
     Feed(step, window, {inputs.data + lanes.begin, lanes_}, lanes.size());
   });
   FeedDrawnLags(ahead, inputs);
-  if (ahead > 0) std::fill_n(inputs.Row(std::ssize(model_.lags)), lanes_, 0);  // No gap.
+  if (ahead > 0) std::fill_n(inputs.Row(std::ssize(model_.lags)), lanes_, 0);  // Not a gap.
   Forward(step);
 }
 
@@ -48,11 +48,11 @@ void RecurrentNetwork::Unrolling::ForwardFoldedPaths(Range numbers, int ahead) {
   int run = 0;
   ForEachRun(numbers, model_.paths, [&](int window, Range lanes) {
     Feed(step, window, {folded.InputsOf(run), 1}, 1);
-    if (ahead > 0) folded.InputsOf(run)[model_.lags.size()] = 0;  // No gap.
+    if (ahead > 0) folded.InputsOf(run)[model_.lags.size()] = 0;  // Not a gap.
     std::fill_n(marks.Row(run++) + lanes.begin, lanes.size(), 1);
   });
   for (; run < folded.windows(); ++run) std::fill_n(folded.InputsOf(run), model_.InputsOf(0), 0);
-  FeedDrawnLags(ahead, {marks.Row(-1), -lanes_});  // Upwards from the marks.
+  FeedDrawnLags(ahead, {marks.Row(-1), -lanes_});  // The lags go above `marks`, in reverse.
   const GemmArgs product = folded.Fold(kernels_, model_.DrawnLags(ahead));
   Forward(step, &product);
 }

@@ -92,7 +92,7 @@ class TorchRecurrent : public TorchReplica<RecurrentConfig, Forecaster> {
     return State(size_t{2} * model().layers, at::zeros({1, rows, model().hidden}, options));
   }
 
-  // By window, step and input, with the embeddings.
+  // Returns the first layer's inputs, with the embeddings, by window, step and input.
   at::Tensor Dense(const TorchBatch& batch) const {
     at::Tensor given = batch[kInputsArray].reshape({batch.rows(), -1, model().inputs}).contiguous();
     if (model().embedded_columns == 0) return given;
@@ -130,7 +130,8 @@ class TorchRecurrent : public TorchReplica<RecurrentConfig, Forecaster> {
     return at::linear(x.to(at::kFloat), parameters()[head], parameters()[head + 1]);
   }
 
-  // Of each step of each window. The distributions' are in double precision, which mps lacks.
+  // Returns the loss of each step of each window. A distribution's loss is in double precision,
+  // except on mps, which lacks it.
   at::Tensor Losses(const at::Tensor& outputs, const at::Tensor& targets,
                     const at::Tensor& levels) const {
     const Head head = model().head;

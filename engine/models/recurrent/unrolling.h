@@ -8,8 +8,8 @@
 
 namespace muster {
 
-// One chunk of windows on its way through a network's steps. Call one public method, once. It
-// borrows all that it is given.
+// A recurrent network unrolled through time, for one chunk of windows. Call one public method,
+// once. It borrows all that it is given.
 class RecurrentNetwork::Unrolling {
  public:
   Unrolling(const RecurrentNetwork& network, float* weights, const WindowInputs& inputs, int rows,
@@ -20,7 +20,8 @@ class RecurrentNetwork::Unrolling {
   void Sample(uint64_t seed, float* paths);
 
  private:
-  // A layer's matrices in one step. Only training keeps more than the last two steps.
+  // InputsAt, HiddenBefore, GatesAt and StateBefore locate a layer's matrices for one step. Only
+  // training keeps more than the last two steps.
   float* InputsAt(int step, const Layer& layer) const {
     const int64_t slot = dropout_key_ ? step : step % 2;
     return scratch_.history.data() + (slot * network_.step_rows_ + layer.history) * lanes_;
@@ -29,14 +30,14 @@ class RecurrentNetwork::Unrolling {
     return InputsAt(step, layer) + layer.inputs * lanes_;
   }
   float* GatesAt(int step, const Layer& layer) const {
-    // Unless they are kept, all steps share one place, which stays in cache.
+    // Outside training, all steps share one place, which stays in cache.
     return InputsAt(dropout_key_ ? step : 0, layer) + layer.stride * lanes_;
   }
   float* StateBefore(int step, const Layer& layer) const {
     return InputsAt(step, layer) + (layer.stride + layer.rows) * lanes_;
   }
 
-  // Its matrices that last through the steps.
+  // Work and the accessors that call it locate the matrices that last through all the steps.
   float* Work(int64_t row) const { return scratch_.work.data() + row * network_.lanes_; }
   float* InputDeltas(const Layer& layer) const { return Work(layer.work); }
   float* Carried(const Layer& layer) const { return Work(layer.work + layer.columns); }
@@ -64,12 +65,14 @@ class RecurrentNetwork::Unrolling {
   void Backward(int step, float* gradients);
   void FinishGradients(float* gradients);
 
-  // These are in sampling.cc. The first gives `to` a row for each lag that the paths have drawn.
+  // Gives `to` a row for each lag that the paths have drawn. Sampling is defined in sampling.cc.
   void FeedDrawnLags(int ahead, Matrix to) const;
-  // The lanes hold the paths `numbers`, counted through all the windows.
+  // Computes the step `ahead` of the paths `numbers`, which are counted through all the windows and
+  // take one lane each.
   void ForwardPaths(Range numbers, int ahead);
   void ForwardFoldedPaths(Range numbers, int ahead);
-  // The lead left `saved_lanes` lanes.
+  // Draws the paths `numbers` to the horizon, from the states that were saved after the lead.
+  // `saved_lanes` is the stride of those states.
   void SamplePaths(Range numbers, int64_t saved_lanes, uint64_t seed, float* paths);
 
   // Calls `visit(own, saved)` with each matrix of the state before `step`, and its saved copy.
@@ -84,7 +87,7 @@ class RecurrentNetwork::Unrolling {
   int rows_;
   int64_t lanes_;  // The stride of every matrix of activations.
   Scratch& scratch_;
-  std::optional<uint64_t> dropout_key_;  // In training.
+  std::optional<uint64_t> dropout_key_;  // Set only in training.
 };
 
 template <typename Visit>

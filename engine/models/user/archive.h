@@ -8,10 +8,10 @@
 
 namespace muster {
 
-// Both formats are zip files as PyTorch writes them.
+// The zip archive that PyTorch writes for a TorchScript file and for a .pt2 file.
 using Archive = caffe2::serialize::PyTorchStreamReader;
 
-// It borrows `file`.
+// Returns a reader for an Archive. It borrows `file`.
 inline std::shared_ptr<caffe2::serialize::ReadAdapterInterface> ReaderOf(std::string_view file) {
   return std::make_shared<caffe2::serialize::MemoryReadAdapter>(file.data(), file.size());
 }

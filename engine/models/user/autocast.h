@@ -4,7 +4,7 @@
 
 namespace muster {
 
-// Does on this thread what torch.autocast does, while it lives.
+// A mixed-precision guard: while it lives, it does on this thread what torch.autocast does.
 class Autocast {
  public:
   Autocast(at::DeviceType device, bool enabled, at::ScalarType type)

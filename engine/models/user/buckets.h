@@ -9,8 +9,10 @@
 
 namespace muster {
 
-// Begins to sum a step's gradients while the backward pass goes on. Members may use different
-// parameters, so all begin the same buckets in the same order: from the model's end to its start.
+// Gradient buckets, as in PyTorch's DistributedDataParallel: it starts to all-reduce a step's
+// gradients while the backward pass goes on. Members may use different parameters, so all start the
+// same buckets in the same order: from the model's end to its start. Buckets are views of the
+// UserState's sums. One thread at a time may call it.
 class Buckets {
  public:
   explicit Buckets(const UserState& state) {
@@ -30,12 +32,14 @@ class Buckets {
     rest_ = state.sums().narrow(0, 0, end);
   }
 
-  // For a step's last backward pass, after which no gradient changes.
+  // Lets OnGradient start buckets over `group`, which it borrows until Unwatch. Call it before a
+  // step's last backward pass, after which no gradient changes.
   void Watch(Collective& group) {
     group_ = &group;
     for (Bucket& bucket : buckets_) bucket.awaited = bucket.parameters;
   }
 
+  // Notes that a parameter's gradient is complete, and starts each bucket whose turn has come.
   void OnGradient(size_t parameter) {
     if (group_ == nullptr || bucket_of_[parameter] == buckets_.size()) return;
     --buckets_[bucket_of_[parameter]].awaited;
@@ -46,6 +50,7 @@ class Buckets {
 
   void Unwatch() { group_ = nullptr; }
 
+  // Starts the remaining buckets, and sums everything else, with `tally`, over the group.
   absl::Status Finish(Collective& group, std::span<float> tally) {
     for (; begun_ < buckets_.size(); ++begun_) group.BeginSum(buckets_[begun_].sums);
     Reset();
@@ -61,12 +66,12 @@ class Buckets {
   struct Bucket {
     at::Tensor sums;
     int parameters = 0;
-    int awaited = 0;
+    int awaited = 0;  // The parameters whose gradients are not complete yet.
   };
 
   std::vector<Bucket> buckets_;
-  std::vector<size_t> bucket_of_;  // Past the last for those in the rest.
-  at::Tensor rest_;
+  std::vector<size_t> bucket_of_;  // For each parameter; buckets_.size() if it is in `rest_`.
+  at::Tensor rest_;                // The start of the sums, which is in no bucket.
   Collective* group_ = nullptr;
   size_t begun_ = 0;
 };

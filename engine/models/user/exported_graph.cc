@@ -17,7 +17,8 @@ namespace {
 
 using Arithmetic = double (*)(double, double);
 
-// What Python does with sizes, which doubles hold exactly. Null for anything else.
+// Returns the function for one of Python's operators on sizes, which doubles hold exactly, or null
+// if `target` is anything else.
 Arithmetic FindArithmetic(const std::string& target) {
   static const std::map<std::string, Arithmetic> kOperators = {
       {"_operator.add", [](double a, double b) { return a + b; }},
@@ -52,7 +53,8 @@ Arithmetic FindArithmetic(const std::string& target) {
   return found == kOperators.end() ? nullptr : found->second;
 }
 
-// "aten.linear in fc1". The stack of modules ends with the innermost's key, path and class.
+// Returns a label such as "aten.linear in fc1". A node's stack of modules ends with the innermost
+// module's key, path and class.
 std::string LabelOf(const Json& node) {
   const std::string target = node.at("target");
   const std::string label(absl::StripSuffix(absl::StripPrefix(target, "torch.ops."), ".default"));
@@ -66,14 +68,14 @@ std::string LabelOf(const Json& node) {
 
 class ExportedGraph::Compiler {
  public:
-  Compiler(Loading& loading, std::set<std::string>& unknown)
+  Compiler(LoadContext& loading, std::set<std::string>& unknown)
       : loading_(loading), unknown_(unknown), operands_(loading) {}
 
   void Compile(const Json& json, ExportedGraph& graph) {
     for (const Json& input : json.at("inputs")) graph.inputs_.push_back(Define(input));
     std::map<int, size_t> last_call;
     for (const Json& node : json.at("nodes")) {
-      // It asserts the device and the types of the export, which need not be the engine's.
+      // This operator asserts the export's device and types, which need not be the engine's.
       if (node.at("target") == "torch.ops.aten._assert_tensor_metadata.default") continue;
       Call call{LabelOf(node)};
       if (!Bind(node, call)) unknown_.insert(call.label.substr(0, call.label.find(' ')));
@@ -153,10 +155,11 @@ class ExportedGraph::Compiler {
         continue;
       }
       Json& argument = entry.mapped();
-      if (argument.contains("as_bool") && loading_.SwitchesOff(name, argument.front(), untracked)) {
+      if (argument.contains("as_bool") &&
+          loading_.ShouldClearModeFlag(name, argument.front(), untracked)) {
         argument.front() = false;
       }
-      if (argument.front().is_number() && loading_.Zeroes(name, argument.front()))
+      if (argument.front().is_number() && loading_.ShouldZeroDropout(name, argument.front()))
         argument.front() = 0;
       if (argument.contains("as_int") && parameter.N()) {
         argument = {{"as_ints", Json(static_cast<size_t>(*parameter.N()), argument.front())}};
@@ -206,12 +209,13 @@ class ExportedGraph::Compiler {
     return known;
   }
 
-  Loading& loading_;
+  LoadContext& loading_;
   std::set<std::string>& unknown_;
   Operands operands_;
 };
 
-ExportedGraph::ExportedGraph(const Json& graph, Loading& loading, std::set<std::string>& unknown) {
+ExportedGraph::ExportedGraph(const Json& graph, LoadContext& loading,
+                             std::set<std::string>& unknown) {
   Compiler(loading, unknown).Compile(graph, *this);
 }
 

@@ -9,13 +9,15 @@
 
 namespace muster {
 
-// A .pt2 file's list of calls, made through LibTorch's dispatcher, and so with autograd.
+// An interpreter for the graph of a .pt2 file (torch.export). It calls each operator through
+// LibTorch's dispatcher, and so with autograd. Calls throw as LibTorch's do.
 class ExportedGraph {
  public:
   using Stack = std::vector<c10::IValue>;
 
-  // It adds the operators that LibTorch lacks to `unknown`, and must not run if there are any.
-  ExportedGraph(const Json& graph, Loading& loading, std::set<std::string>& unknown);
+  // Compiles `graph`, and adds the operators that LibTorch lacks to `unknown`. Do not call Run if
+  // there are any.
+  ExportedGraph(const Json& graph, LoadContext& loading, std::set<std::string>& unknown);
 
   // Replaces the graph's inputs with its outputs.
   void Run(Stack& stack) const;
@@ -36,7 +38,7 @@ class ExportedGraph {
     std::vector<Operand> operands;
     std::function<void(Stack&)> run;
     std::vector<Destination> results;
-    std::vector<int> last_uses;  // Freed afterwards.
+    std::vector<int> last_uses;  // The registers that no later call reads, which are freed.
   };
 
   std::vector<Destination> inputs_;

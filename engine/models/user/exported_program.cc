@@ -21,7 +21,7 @@ constexpr std::string_view kExportAgain =
     "Export it with at least 2 samples, and with dynamic_shapes=({0: torch.export.Dim.DYNAMIC},) "
     "for each input.";
 
-// With -1 for one that may vary.
+// Returns a tensor's sizes, with -1 for a size that may vary.
 std::vector<int64_t> SizesOf(const Json& sizes) {
   std::vector<int64_t> numbers;
   for (const Json& size : sizes) numbers.push_back(size.value("as_int", int64_t{-1}));
@@ -95,7 +95,7 @@ class ExportedFile {
 
 class ExportedProgram : public Program {
  public:
-  ExportedProgram(std::string_view bytes, Loading& loading) {
+  ExportedProgram(std::string_view bytes, LoadContext& loading) {
     ExportedFile file(bytes);
     const Json model = file.ReadJson("models/model.json");
     const std::string made_by = "PyTorch " + model.value("torch_version", "of an unknown version");
@@ -137,9 +137,9 @@ class ExportedProgram : public Program {
 
  private:
   static void TakeState(const std::string& kind, const Json& spec, ExportedFile& file,
-                        Loading& loading) {
+                        LoadContext& loading) {
     using Kind = ModelTensor::Kind;
-    if (loading.mode != Loading::Mode::kTraining || (kind != "parameter" && kind != "buffer"))
+    if (loading.mode != LoadContext::Mode::kTraining || (kind != "parameter" && kind != "buffer"))
       return;
     const std::string name = spec.at(kind + "_name");
     const bool saved = spec.value("persistent", true);
@@ -149,7 +149,7 @@ class ExportedProgram : public Program {
   }
 
   void TakeInput(const std::string& kind, const Json& spec, const Json& model, ExportedFile& file,
-                 Loading& loading) {
+                 LoadContext& loading) {
     c10::IValue& input = inputs_.emplace_back();
     if (kind == "parameter" || kind == "buffer") {
       input = loading.Find(spec.at(kind + "_name")).handles.front();
@@ -159,12 +159,12 @@ class ExportedProgram : public Program {
     } else if (kind == "user_input" && spec.at("arg").contains("as_tensor")) {
       input_places_.push_back(inputs_.size() - 1);
       TakeArgument(NamesIn(spec.at("arg")).front(), model, loading);
-    } else if (kind != "constant_input") {  // Whose value is in the graph.
+    } else if (kind != "constant_input") {  // A constant input's value is in the graph.
       Refuse("it has an input of the kind ", kind, " that is not a tensor");
     }
   }
 
-  void TakeArgument(const std::string& name, const Json& model, const Loading& loading) {
+  void TakeArgument(const std::string& name, const Json& model, const LoadContext& loading) {
     const Json& meta = model.at("graph_module").at("graph").at("tensor_values").at(name);
     std::vector<int64_t> sizes = SizesOf(meta.at("sizes"));
     // Some operators crash on a batch that they were not exported for.
@@ -188,7 +188,7 @@ class ExportedProgram : public Program {
     arguments_.push_back({name, true, loading.Cast(ScalarTypeOf(meta.at("dtype"))), sizes});
   }
 
-  void TakeOutputs(const Json& module, Loading& loading) {
+  void TakeOutputs(const Json& module, LoadContext& loading) {
     const std::string tree = module.at("module_call_graph").at(0).at("signature").at("out_spec");
     std::vector<std::string> names;
     NameLeaves(Json::parse(tree).at(1), "", module, names);
@@ -209,17 +209,17 @@ class ExportedProgram : public Program {
   }
 
   std::optional<ExportedGraph> graph_;
-  ExportedGraph::Stack inputs_;  // All but the arguments.
+  ExportedGraph::Stack inputs_;  // The graph's inputs, with gaps for the arguments.
   std::vector<size_t> input_places_;
   ExportedGraph::Stack outputs_;
   std::vector<std::pair<size_t, std::string>> returned_;  // Outputs that are tensors, with names.
-  std::vector<std::pair<size_t, at::Tensor>>
-      mutations_;  // An output, and the buffer that it is for.
+  // Pairs the index of an output with the buffer whose new value it is.
+  std::vector<std::pair<size_t, at::Tensor>> mutations_;
 };
 
 }  // namespace
 
-std::unique_ptr<Program> LoadExported(std::string_view file, Loading& loading) {
+std::unique_ptr<Program> LoadExported(std::string_view file, LoadContext& loading) {
   return std::make_unique<ExportedProgram>(file, loading);
 }
 

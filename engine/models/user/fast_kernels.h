@@ -8,8 +8,8 @@ class Library;
 
 namespace muster {
 
-// While it lives, the fused engine's kernels stand in for the slowest of LibTorch's on the CPU, in
-// the whole process:
+// A guard that overrides LibTorch's slowest CPU kernels with the fused engine's, in the whole
+// process, while it lives. It overrides:
 // - dropout's masks, whose draws then differ from PyTorch's but follow the same seed;
 // - most matrix products on AMD's processors, where MKL is not at its best.
 class FastKernels {

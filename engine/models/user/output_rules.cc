@@ -15,7 +15,7 @@
 namespace muster {
 namespace {
 
-// 0 unless the tensor has a row of floats for each sample.
+// Returns the values per sample, or 0 unless the tensor has a row of floats for each sample.
 int64_t WidthOf(const at::Tensor& tensor, int64_t rows) {
   // squeeze() drops the dimension of a batch of one.
   const bool by_row = (tensor.dim() > 0 && tensor.size(0) == rows) || rows == 1;
@@ -38,7 +38,7 @@ bool HoldsLabels(const UserConfig& model, int64_t width) {
          });
 }
 
-std::string Listed(const std::vector<const Output*>& outputs) {
+std::string DescribeOutputs(const std::vector<const Output*>& outputs) {
   return absl::StrJoin(outputs, ", ", [](std::string* out, const Output* each) {
     absl::StrAppend(out, Quoted(each->name), " [", absl::StrJoin(each->tensor.sizes(), ", "), "]");
   });
@@ -63,13 +63,14 @@ const Output& Choose(const UserConfig& model, const std::vector<Output>& outputs
     exact += FitsExactly(model, width) ? 1 : 0;
     by_row += width > 0 ? 1 : 0;
   }
-  if (model.output) Refuse("model.output is ", Quoted(wanted), ", but it returns ", Listed(all));
+  if (model.output)
+    Refuse("model.output is ", Quoted(wanted), ", but it returns ", DescribeOutputs(all));
   if (named.size() == 1) return *named.front();
   // Features are wide enough for any label, so width alone does not make a tensor the logits.
   if (fitting.size() == 1 && (exact == 1 || by_row == 1)) return *fitting.front();
   if (fitting.empty() || (exact == 1 && FitsExactly(model, WidthOf(first.tensor, rows))))
     return first;
-  Refuse("it returns several tensors that may be the ", wanted, ": ", Listed(all),
+  Refuse("it returns several tensors that may be the ", wanted, ": ", DescribeOutputs(all),
          ". Name the right one in model.output.");
 }
 
@@ -86,7 +87,7 @@ bool EndsInProbabilities(const at::Tensor& tensor) {
   return false;
 }
 
-// As for exp(log_softmax(x)), or [1 - p, p].
+// Whether each row is positive and sums to one, as exp(log_softmax(x)) and [1 - p, p] do.
 bool SumsToOne(const at::Tensor& by_row) {
   const at::Tensor values = by_row.detach().to(at::kFloat);
   return values.size(1) > 1 && values.min().item<float>() > 0 &&
@@ -121,8 +122,8 @@ std::vector<std::string> ClassesOf(const UserConfig& model, int64_t width) {
   return classes;
 }
 
-at::Tensor Shaped(const UserConfig& model, const OutputReading& reading,
-                  const std::vector<Output>& outputs, int64_t rows) {
+at::Tensor OutputForLoss(const UserConfig& model, const OutputReading& reading,
+                         const std::vector<Output>& outputs, int64_t rows) {
   const auto found = std::ranges::find(outputs, reading.name, &Output::name);
   if (found == outputs.end() || !found->tensor.is_floating_point()) {
     Refuse("it returns no tensor of floats");

@@ -6,17 +6,18 @@
 #include "engine/models/user/program.h"
 #include "engine/models/user/user_config.h"
 
-// What the tensors that a user's model returns mean; docs/torch-models.md gives the rules. All of
-// it throws as LibTorch does.
+// The rules that pick one of the tensors that a user's model returns, and say what it means; see
+// docs/torch-models.md. These functions throw as LibTorch does.
 namespace muster {
 
+// Which of a model's outputs to use, and how to read it.
 struct OutputReading {
-  std::string name;            // Of the Output to take.
-  int64_t width = 0;           // Its values for a sample.
-  bool probabilities = false;  // Rather than logits.
+  std::string name;            // The name of the Output to take.
+  int64_t width = 0;           // The number of values that it has for one sample.
+  bool probabilities = false;  // Whether it holds probabilities rather than logits.
 };
 
-// `outputs` are of `rows` samples, and were computed with gradients.
+// Picks one of `outputs`, which must come from `rows` samples and be computed with gradients.
 OutputReading ReadOutputs(const UserConfig& model, const std::vector<Output>& outputs,
                           int64_t rows);
 
@@ -24,7 +25,7 @@ OutputReading ReadOutputs(const UserConfig& model, const std::vector<Output>& ou
 std::vector<std::string> ClassesOf(const UserConfig& model, int64_t width);
 
 // The output as the loss takes it: in float32, with model.outputs() logits or numbers in each row.
-at::Tensor Shaped(const UserConfig& model, const OutputReading& reading,
-                  const std::vector<Output>& outputs, int64_t rows);
+at::Tensor OutputForLoss(const UserConfig& model, const OutputReading& reading,
+                         const std::vector<Output>& outputs, int64_t rows);
 
 }  // namespace muster

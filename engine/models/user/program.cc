@@ -10,7 +10,7 @@
 namespace muster {
 namespace {
 
-std::unique_ptr<Program> Load(std::string_view key, std::string_view file, Loading& loading) {
+std::unique_ptr<Program> Load(std::string_view key, std::string_view file, LoadContext& loading) {
   loading.training_flags = loading.evaluation_flags = 0;
   auto program = GuardTorch([&]() -> absl::StatusOr<std::unique_ptr<Program>> {
     const auto opened = GuardTorch([&]() -> absl::StatusOr<bool> {
@@ -37,7 +37,7 @@ bool IsExported(std::string_view file) {
       .value_or(false);
 }
 
-bool Loading::SwitchesOff(std::string_view argument, bool value, bool untracked) {
+bool LoadContext::ShouldClearModeFlag(std::string_view argument, bool value, bool untracked) {
   if (untracked ||
       (argument != "train" && argument != "training" && argument != "use_input_stats")) {
     return false;
@@ -51,11 +51,12 @@ bool Loading::SwitchesOff(std::string_view argument, bool value, bool untracked)
   return off;
 }
 
-bool Loading::Zeroes(std::string_view argument, double value) {
-  return argument == "dropout_p" && value > 0 && SwitchesOff("train", true, /*untracked=*/false);
+bool LoadContext::ShouldZeroDropout(std::string_view argument, double value) {
+  return argument == "dropout_p" && value > 0 &&
+         ShouldClearModeFlag("train", true, /*untracked=*/false);
 }
 
-void Loading::Add(const std::string& name, ModelTensor::Kind kind, const at::Tensor& tensor) {
+void LoadContext::Add(const std::string& name, ModelTensor::Kind kind, const at::Tensor& tensor) {
   const auto same = [&](const ModelTensor& known) { return known.handles.front().is_same(tensor); };
   if (const auto tied = std::ranges::find_if(tensors, same); tied != tensors.end()) {
     tied->names.push_back(name);
@@ -71,7 +72,7 @@ void Loading::Add(const std::string& name, ModelTensor::Kind kind, const at::Ten
   }
 }
 
-ModelTensor& Loading::Find(const std::string& name) {
+ModelTensor& LoadContext::Find(const std::string& name) {
   const auto found = std::ranges::find_if(
       tensors, [&](const ModelTensor& known) { return std::ranges::count(known.names, name) > 0; });
   if (found == tensors.end()) Refuse("it has ", Quoted(name), ", which model.path lacks");
@@ -79,7 +80,7 @@ ModelTensor& Loading::Find(const std::string& name) {
 }
 
 Programs LoadPrograms(const UserFiles& files, at::Device device, const Notify& notify) {
-  Loading loading{device};
+  LoadContext loading{device};
   Programs programs{.training = Load("model.path", files.program, loading)};
   for (const at::ScalarType type : loading.cast) {
     notify(absl::StrCat("the model's ", TypeName(type), " weights are cast to float32"));
@@ -91,7 +92,7 @@ Programs LoadPrograms(const UserFiles& files, at::Device device, const Notify& n
   }
 
   const bool derived = files.eval_program.empty();
-  loading.mode = derived ? Loading::Mode::kDerivedEvaluation : Loading::Mode::kEvaluation;
+  loading.mode = derived ? LoadContext::Mode::kDerivedEvaluation : LoadContext::Mode::kEvaluation;
   programs.evaluation = derived ? Load("model.path", files.program, loading)
                                 : Load("model.eval_path", files.eval_program, loading);
   if (derived && (loading.rewritten_flags > 0 || IsExported(files.program))) {

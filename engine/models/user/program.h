@@ -12,9 +12,11 @@
 #include "ATen/core/Tensor.h"
 #include "engine/models/user/user_config.h"
 
-// What the two formats of a user's model have in common. All of it throws as LibTorch does.
+// A user's model as a Program: the interface that TorchScript and .pt2 files share once they are
+// loaded. Everything here throws as LibTorch does.
 namespace muster {
 
+// Throws an error whose message is `parts` joined.
 template <typename... Parts>
 [[noreturn]] void Refuse(const Parts&... parts) {
   throw std::invalid_argument(absl::StrCat(parts...));
@@ -24,15 +26,18 @@ template <typename... Parts>
 struct ModelTensor {
   enum class Kind : uint8_t { kParameter, kBuffer, kUnsavedBuffer };
 
-  std::vector<std::string> names;  // Several if it is tied.
+  std::vector<std::string> names;  // A tied tensor has several names.
   Kind kind = Kind::kParameter;
-  // Each that a program computes with. They are to share their data, and the first is trained.
+  // The tensor as each program holds it. UserState makes the handles share their data, and trains
+  // the first.
   std::vector<at::Tensor> handles;
 };
 
 // One of the tensors that a model returns.
 struct Output {
-  std::string name;  // The keys and indexes that lead to it, joined by dots. Empty if it is all.
+  // The keys and indexes that lead to the tensor, joined by dots. It is empty if the model returns
+  // a bare tensor.
+  std::string name;
   at::Tensor tensor;
 };
 
@@ -40,13 +45,15 @@ inline std::string OutputName(const std::string& outer, std::string_view key) {
   return outer.empty() ? std::string(key) : absl::StrCat(outer, ".", key);
 }
 
-// A model's forward pass, in one mode.
+// A model's forward pass, in either training or evaluation mode. One thread at a time may call it.
 class Program {
  public:
+  // One argument of the model's forward method.
   struct Argument {
     std::string name;
     bool required = true;
-    // If the file tells. Sizes are those of one sample, with -1 for one that may vary.
+    // `type` and `sizes` are set if the file records them. The sizes are those of one sample, with
+    // -1 for a size that may vary.
     std::optional<at::ScalarType> type;
     std::optional<std::vector<int64_t>> sizes;
   };
@@ -54,9 +61,10 @@ class Program {
   virtual ~Program() = default;
 
   const std::vector<Argument>& arguments() const { return arguments_; }
+  // The largest batch that the program takes.
   int64_t most_rows() const { return most_rows_; }
 
-  // Returns the tensors that the model does, in order. An undefined input takes its default.
+  // Returns the model's output tensors, in order. An undefined input takes its default.
   virtual std::vector<Output> Run(const std::vector<at::Tensor>& inputs) = 0;
   // Called after Run and its backward pass. Leaves the buffers' new values in their handles.
   virtual void StoreBuffers() = 0;
@@ -66,34 +74,38 @@ class Program {
   int64_t most_rows_ = INT32_MAX;
 };
 
-// What a file is loaded with, and what is found in it.
-struct Loading {
+// The settings that a model's files are loaded with, and what the loader finds in them.
+struct LoadContext {
+  // kDerivedEvaluation loads the training file again, with its layers switched to evaluation.
   enum class Mode : uint8_t { kTraining, kEvaluation, kDerivedEvaluation };
 
   at::Device device;
   Mode mode = Mode::kTraining;
-  std::vector<ModelTensor> tensors;  // Training's file lists them, and the other must agree.
+  std::vector<ModelTensor> tensors;  // The training file lists them; an eval file must agree.
   std::set<at::ScalarType> cast;     // The parameters' types that become float32.
-  // The arguments that fix a layer's mode, by their values, and those that were switched off.
+  // Counts of the mode flags, which are constant arguments that fix a layer's mode: those that say
+  // training, those that say evaluation, and those that the loader switched off.
   int training_flags = 0;
   int evaluation_flags = 0;
   int rewritten_flags = 0;
 
-  // Counts an operator's constant argument if it is such a flag. Returns whether to make it false.
-  // An `untracked` norm keeps no statistics, and uses the batch's in both modes.
-  bool SwitchesOff(std::string_view argument, bool value, bool untracked);
-  // The same for attention's rate of dropout.
-  bool Zeroes(std::string_view argument, double value);
+  // Counts an operator's constant argument if it is a mode flag. Returns whether to make it false.
+  // An `untracked` norm keeps no statistics, and uses the batch's in either mode.
+  bool ShouldClearModeFlag(std::string_view argument, bool value, bool untracked);
+  // Counts attention's dropout rate as a mode flag. Returns whether to make the rate zero.
+  bool ShouldZeroDropout(std::string_view argument, double value);
 
-  // For training's file. A tensor that is added twice is tied.
+  // Adds a tensor of the training file. A tensor that is added twice is tied.
   void Add(const std::string& name, ModelTensor::Kind kind, const at::Tensor& tensor);
   ModelTensor& Find(const std::string& name);
   at::ScalarType Cast(at::ScalarType type) const { return cast.contains(type) ? at::kFloat : type; }
 };
 
-std::unique_ptr<Program> LoadExported(std::string_view file, Loading& loading);
-std::unique_ptr<Program> LoadScript(std::string_view file, Loading& loading);
+// LoadExported takes the bytes of a .pt2 file, and LoadScript those of a TorchScript file.
+std::unique_ptr<Program> LoadExported(std::string_view file, LoadContext& loading);
+std::unique_ptr<Program> LoadScript(std::string_view file, LoadContext& loading);
 
+// A user's model, loaded once for each mode, with the tensors that the two programs share.
 struct Programs {
   std::unique_ptr<Program> training;
   std::unique_ptr<Program> evaluation;
@@ -103,7 +115,7 @@ struct Programs {
 
 Programs LoadPrograms(const UserFiles& files, at::Device device, const Notify& notify);
 
-// PyTorch's name, as in "float32".
+// Returns PyTorch's name for `type`, as in "float32".
 std::string TypeName(at::ScalarType type);
 
 }  // namespace muster

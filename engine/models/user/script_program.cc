@@ -46,7 +46,8 @@ void ForEachNode(jit::Block& block, const Visit& visit) {
   }
 }
 
-// A trace has neither branches nor a look at the mode, which is baked into it.
+// Whether `forward` came from torch.jit.trace. A trace has no branches and never reads
+// `self.training`, because its mode is baked in.
 bool IsTraced(const jit::GraphFunction& forward) {
   const std::shared_ptr<jit::Graph> graph = forward.graph()->copy();
   jit::Inline(*graph);
@@ -59,7 +60,7 @@ bool IsTraced(const jit::GraphFunction& forward) {
 }
 
 // Points a call's constant arguments at the engine's device, types and mode.
-void Rewrite(jit::Node& node, Loading& loading) {
+void Rewrite(jit::Node& node, LoadContext& loading) {
   const c10::FunctionSchema* schema = node.maybeSchema();
   const bool untracked = schema != nullptr && node.hasNamedInput("running_mean") &&
                          node.namedInput("running_mean")->mustBeNone();
@@ -70,8 +71,9 @@ void Rewrite(jit::Node& node, Loading& loading) {
     if (!given) continue;
     c10::IValue other;
     if (given->isDevice()) other = loading.device;
-    if (given->isBool() && loading.SwitchesOff(name, given->toBool(), untracked)) other = false;
-    if (given->isDouble() && loading.Zeroes(name, given->toDouble())) other = 0.0;
+    if (given->isBool() && loading.ShouldClearModeFlag(name, given->toBool(), untracked))
+      other = false;
+    if (given->isDouble() && loading.ShouldZeroDropout(name, given->toDouble())) other = 0.0;
     if (given->isInt() && name == "dtype") other = loading.Cast(given->toScalarType());
     if (other.isNone()) continue;
     const jit::WithInsertPoint before(&node);
@@ -79,8 +81,8 @@ void Rewrite(jit::Node& node, Loading& loading) {
   }
 }
 
-// BatchNorm's script refuses a single sample, which a worker's slice may be though its batch is
-// not.
+// Removes BatchNorm's check that it has more than one sample, because a worker's slice may be a
+// single sample though its batch is not.
 void AllowLoneRows(jit::Graph& graph) {
   std::vector<jit::Node*> refusals;
   ForEachNode(*graph.block(), [&](jit::Node& node) {
@@ -116,9 +118,9 @@ void ListTensors(const c10::IValue& value, const std::string& name, std::vector<
 
 class ScriptProgram : public Program {
  public:
-  ScriptProgram(std::string_view file, Loading& loading) : module_(Open(file, loading.device)) {
+  ScriptProgram(std::string_view file, LoadContext& loading) : module_(Open(file, loading.device)) {
     // Layers that were saved in eval mode in a model that trains stay so.
-    const bool trains = loading.mode == Loading::Mode::kTraining;
+    const bool trains = loading.mode == LoadContext::Mode::kTraining;
     if (!trains || !module_.is_training()) module_.train(trains);
     const std::optional<jit::Method> forward = module_.find_method("forward");
     if (!forward) Refuse("the module has no forward method");
@@ -131,15 +133,15 @@ class ScriptProgram : public Program {
 
     const jit::GraphFunction& function = jit::toGraphFunction(forward->function());
     const std::shared_ptr<jit::Graph> graph = function.optimized_graph()->copy();
-    const Loading::Mode asked = loading.mode;
-    if (asked == Loading::Mode::kDerivedEvaluation && !IsTraced(function)) {
-      loading.mode = Loading::Mode::kEvaluation;
+    const LoadContext::Mode asked = loading.mode;
+    if (asked == LoadContext::Mode::kDerivedEvaluation && !IsTraced(function)) {
+      loading.mode = LoadContext::Mode::kEvaluation;
     }
     ForEachNode(*graph->block(), [&](jit::Node& node) { Rewrite(node, loading); });
     loading.mode = asked;
     AllowLoneRows(*graph);
-    // The plain interpreter. The profiling executor would change the graph, and so the rounding,
-    // after a worker's first few steps.
+    // Use the plain interpreter. The profiling executor would change the graph, and so the
+    // rounding, after a worker's first few steps.
     code_ = jit::Code(graph, "forward");
   }
 
@@ -177,9 +179,9 @@ class ScriptProgram : public Program {
     at::Tensor handle;
   };
 
-  void TakeTensors(Loading& loading) {
+  void TakeTensors(LoadContext& loading) {
     const auto take = [&](const jit::NameTensor& named, ModelTensor::Kind kind) {
-      if (loading.mode == Loading::Mode::kTraining)
+      if (loading.mode == LoadContext::Mode::kTraining)
         return loading.Add(named.name, kind, named.value);
       std::vector<at::Tensor>& handles = loading.Find(named.name).handles;
       if (named.value.sizes() != handles.front().sizes()) {
@@ -205,14 +207,14 @@ class ScriptProgram : public Program {
 
 }  // namespace
 
-std::unique_ptr<Program> LoadScript(std::string_view file, Loading& loading) {
+std::unique_ptr<Program> LoadScript(std::string_view file, LoadContext& loading) {
   return std::make_unique<ScriptProgram>(file, loading);
 }
 
 absl::StatusOr<std::string> ScriptWithWeights(std::string_view file, const Tensors& weights) {
   return GuardTorch([&]() -> absl::StatusOr<std::string> {
     jit::Module module = Open(file, at::kCPU);
-    Loading loading{at::kCPU};
+    LoadContext loading{at::kCPU};
     for (const auto& named : module.named_parameters()) {
       loading.Add(named.name, ModelTensor::Kind::kParameter, named.value);
     }

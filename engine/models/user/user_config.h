@@ -12,20 +12,22 @@
 // Models that users bring, as TorchScript or as torch.export's .pt2.
 namespace muster {
 
+// What a job says of a user's model: its inputs, its output and its loss.
 struct UserConfig {
   Schema schema;
-  // Of one sample, for each of the schema's features if they are tensors. Otherwise there are none,
-  // and the model takes the features as one vector, with a one-hot run for a category.
+  // The shape of one sample of each of the schema's features, if they are tensors. Otherwise it is
+  // empty, and the model takes the features as one vector, with a one-hot run for a category.
   std::vector<std::vector<int64_t>> shapes;
   Loss loss = Loss::kMse;
   int64_t batch_size = 1;
   std::vector<std::string> arguments;  // For each of `shapes`: its argument's name, if it is given.
   std::optional<std::string> output;   // The name of the output to take, if it is given.
-  bool named_io = true;                // As in the message Schema.
+  bool named_io = true;                // See Schema.named_io in data.proto.
 
   int outputs() const { return loss == Loss::kModel ? 1 : schema.outputs(); }
 };
 
+// The bytes of the files model.path and model.eval_path.
 struct UserFiles {
   std::string program;
   std::string eval_program;  // May be empty.
@@ -33,7 +35,7 @@ struct UserFiles {
 
 struct UserEngineParts {
   std::unique_ptr<Engine> engine;
-  // The schema's, or if the model gets its labels as they are, one for each of its outputs.
+  // The schema's classes or, if the labels index the model's outputs, one class for each output.
   std::vector<std::string> classes;
 };
 
@@ -44,7 +46,7 @@ absl::StatusOr<UserEngineParts> MakeUserEngine(const UserConfig& model,
 // Whether the file is a .pt2.
 bool IsExported(std::string_view file);
 
-// A TorchScript file again, in evaluation mode and with its engine's weights.
+// Returns a copy of the TorchScript `file` that is in evaluation mode and has `weights`.
 absl::StatusOr<std::string> ScriptWithWeights(std::string_view file, const Tensors& weights);
 
 }  // namespace muster

@@ -65,9 +65,9 @@ class UserEngine : public Engine {
       settings_.notify(
           "in a trial batch, the loss depended on no parameter that requires a gradient");
     }
-    // The samples are made up, so a model may well refuse them.
-    Do([this] { couples_rows_ = CouplesRows(); }).IgnoreError();
-    return Do([this] {
+    // The probe's samples are synthetic, so a model may well refuse them.
+    RunGuarded([this] { couples_rows_ = CouplesRows(); }).IgnoreError();
+    return RunGuarded([this] {
       state_.Revert();
       state_.CheckParametersUnchanged();
     });
@@ -89,10 +89,10 @@ class UserEngine : public Engine {
       buckets_.Unwatch();
       const int64_t rows = std::min(batch.rows(), training_rows_);
       if (!IsOutOfMemory(loss.status()) || rows <= 1) return loss;
-      // Buckets that have begun hold whole gradients, and stand.
+      // A bucket whose all-reduce has begun already holds complete gradients, so it stays valid.
       training_rows_ = (rows + 1) / 2;
       settings_.notify(ShrinkNotice(rows, training_rows_));
-      MUSTER_RETURN_IF_ERROR(Do([this] { state_.Clear(); }));
+      MUSTER_RETURN_IF_ERROR(RunGuarded([this] { state_.Clear(); }));
     }
   }
 
@@ -112,20 +112,20 @@ class UserEngine : public Engine {
 
   absl::Status ClearGradients() override {
     buckets_.Reset();
-    return Do([this] { state_.Clear(); });
+    return RunGuarded([this] { state_.Clear(); });
   }
 
   int64_t gradient_count() const override {
     return state_.gradients().numel() + WideSums::kLimbs * state_.shares().numel();
   }
 
-  // Each batch starts from the same buffers.
+  // Every batch starts from the buffers as the last whole step left them.
   absl::StatusOr<double> AccumulateExactly(std::span<const Batch> batches, int64_t pass,
                                            std::span<double> losses, FixedGradients sums) override {
     float largest = 0;
     for (size_t i = 0; i < batches.size(); ++i) {
       MUSTER_ASSIGN_OR_RETURN(losses[i], Accumulate(batches[i], pass));
-      MUSTER_RETURN_IF_ERROR(Do([&] {
+      MUSTER_RETURN_IF_ERROR(RunGuarded([&] {
         state_.Share(sound_rows_);
         largest = std::max(largest, DrainFixed(state_.gradients(), sums));
         if (!WideSums(state_.shares(), sums).Add()) largest = HUGE_VALF;
@@ -137,7 +137,7 @@ class UserEngine : public Engine {
 
   absl::Status TakeGradients(FixedGradients sums) override {
     state_.TakeShares();
-    return Do([&] {
+    return RunGuarded([&] {
       TakeFixed(sums, state_.gradients());
       WideSums(state_.shares(), sums).Take();
     });
@@ -148,7 +148,7 @@ class UserEngine : public Engine {
     outputs.resize(batch.rows() * width);
     for (int64_t row = 0; row < batch.rows();) {
       const Range part = {row, std::min(batch.rows(), row + predicting_rows_)};
-      const absl::Status status = Do([&] {
+      const absl::Status status = RunGuarded([&] {
         Seed(-1, batch.ids[row]);
         Borrow(&outputs[row * width], {part.size(), width}).copy_(evaluation_.Predict(batch, part));
         state_.Revert();
@@ -173,7 +173,7 @@ class UserEngine : public Engine {
 
  private:
   template <typename Call>
-  static absl::Status Do(const Call& call) {
+  static absl::Status RunGuarded(const Call& call) {
     return GuardTorch([&] {
       call();
       return absl::OkStatus();
@@ -189,14 +189,15 @@ class UserEngine : public Engine {
     return batch;
   }
 
-  // Tries two samples beside different others, and alone.
+  // Whether the outputs of two samples change when the rest of their batch is replaced or removed.
   bool CouplesRows() {
     constexpr int64_t kRows = 4;
     if (std::min(training_.most_rows(), evaluation_.most_rows()) < kRows) return false;
     const auto outputs = [this](UserPasses& passes, uint64_t others, int64_t rows, uint64_t seed) {
       Batch batch = ConstantBatch(kRows, 0);
       const std::span numbers = batch.Reserve<float>(kNumbersArray, model_.schema.Shape().numbers);
-      // Zeros and ones suit any type, as numbers, masks and indexes. Two rows always have the same.
+      // Zeros and ones suit any type, as numbers, masks and indexes. The first two rows never
+      // change.
       for (size_t i = 0; i < numbers.size(); ++i) {
         const bool other = 2 * i >= numbers.size();
         numbers[i] = static_cast<float>((Draw(0, i) + (other ? others : 0)) % 2);
@@ -220,18 +221,19 @@ class UserEngine : public Engine {
     const Batch batch =
         ConstantBatch(std::min<int64_t>({3, training_rows_, predicting_rows_}), value);
     OutputReading reading;
-    absl::Status status = Do([&] {
+    absl::Status status = RunGuarded([&] {
       reading = training_.Probe(batch);
       model_.schema.target.categories = ClassesOf(model_, reading.width);
     });
     if (status.ok()) status = Accumulate(batch, 0).status();
     status.Update(ClearGradients());
-    if (status.ok()) status = Do([&] { evaluation_.Probe(batch, reading); });
+    if (status.ok()) status = RunGuarded([&] { evaluation_.Probe(batch, reading); });
     std::vector<float> outputs;
     return status.ok() ? Predict(batch, outputs) : status;
   }
 
-  // A part's random numbers depend on its first sample, so a step that is made again repeats them.
+  // Seeds LibTorch's generator from a part's first sample, so a step that is redone repeats its
+  // random numbers.
   void Seed(int64_t pass, uint64_t id) const {
     at::Generator generator = at::globalContext().defaultGenerator(device_);
     const std::scoped_lock lock(generator.mutex());
@@ -254,7 +256,7 @@ class UserEngine : public Engine {
       };
       if (rows.size() > 1) {
         train();
-      } else if (!state_.KeepingBuffersSound(train)) {
+      } else if (!state_.RunAndUndoIfNan(train)) {
         --sound_rows_;
         if (std::exchange(told_of_lone_row_, true)) continue;
         settings_.notify(
@@ -278,7 +280,7 @@ class UserEngine : public Engine {
   Buckets buckets_;
   int64_t training_rows_;
   int64_t predicting_rows_;
-  int64_t sound_rows_ = 0;  // Of the last slice, those whose changes to the buffers stand.
+  int64_t sound_rows_ = 0;  // The rows of the last slice whose changes to the buffers were kept.
   bool told_of_lone_row_ = false;
 };
 

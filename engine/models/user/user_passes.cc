@@ -29,8 +29,8 @@ at::ScalarType TypeNamed(const std::string& name) {
   Refuse("this version lacks the dtype ", Quoted(name));
 }
 
-// "float32 [batch, 3, 8]"
-std::string Typed(at::ScalarType type, const std::vector<int64_t>& sizes) {
+// Returns a text such as "float32 [batch, 3, 8]".
+std::string DescribeTensorType(at::ScalarType type, const std::vector<int64_t>& sizes) {
   std::string text = TypeName(type) + " [batch";
   for (const int64_t size : sizes)
     absl::StrAppend(&text, ", ", size < 0 ? "any" : absl::StrCat(size));
@@ -96,7 +96,8 @@ void UserPasses::ListInputs() {
   }
 }
 
-// Of the `free` arguments. An optional one among several may be anything, such as a mask.
+// Returns which of the `free` arguments takes the target. An optional one among several may be
+// anything, such as a mask, so it must have a target's usual name.
 size_t UserPasses::ArgumentOfTarget(const std::vector<size_t>& free) const {
   static constexpr std::array<std::string_view, 5> kNames = {"labels", "label", "targets", "target",
                                                              "y"};
@@ -109,7 +110,7 @@ size_t UserPasses::ArgumentOfTarget(const std::vector<size_t>& free) const {
          "the name of its argument, or list it in model.inputs with its argument.");
 }
 
-// A column goes to the argument of its name. If none has one, they go in order.
+// A column goes to the argument of its name. The columns that match no name go in order.
 void UserPasses::MatchArguments() {
   const std::vector<Program::Argument>& arguments = program_->arguments();
   std::vector<size_t> free(arguments.size());
@@ -159,14 +160,15 @@ void UserPasses::CheckArgument(Input& input) const {
     return;
   Refuse(
       "model.inputs: the model takes ", argument.name, " as ",
-      Typed(*argument.type, *argument.sizes), ", but the job gives it ", Describe(input), ". ",
+      DescribeTensorType(*argument.type, *argument.sizes), ", but the job gives it ",
+      Describe(input), ". ",
       input.column.empty()
           ? "Choose the columns with data.features, or a list's shape and dtype with model.inputs."
           : "Set its shape and dtype.");
 }
 
 std::string UserPasses::Describe(const Input& input) const {
-  const std::string typed = Typed(input.type, input.sizes);
+  const std::string typed = DescribeTensorType(input.type, input.sizes);
   if (!input.column.empty()) return absl::StrCat("column ", Quoted(input.column), " as ", typed);
   if (slot_places_.empty()) return "the features as " + typed;
   return absl::StrCat("the features as ", typed, " (", Count(shape_.numbers, "number"), ", and ",
@@ -216,11 +218,11 @@ std::vector<Output> UserPasses::Run(const Batch& batch, Range rows, bool tracked
 }
 
 at::Tensor UserPasses::Forward(const Batch& batch, Range rows) {
-  return Shaped(model_, reading_, Run(batch, rows), rows.size());
+  return OutputForLoss(model_, reading_, Run(batch, rows), rows.size());
 }
 
 const OutputReading& UserPasses::Probe(const Batch& batch, const OutputReading& fallback) {
-  Explaining(batch.rows(), [&] {
+  WithInputsInError(batch.rows(), [&] {
     const auto lacks_graph = [](const std::vector<Output>& outputs) {
       return std::ranges::none_of(outputs,
                                   [](const Output& each) { return each.tensor.requires_grad(); });
@@ -238,7 +240,8 @@ const OutputReading& UserPasses::Probe(const Batch& batch, const OutputReading& 
   return reading_;
 }
 
-at::Tensor UserPasses::Explaining(int64_t rows, const std::function<at::Tensor()>& pass) const {
+at::Tensor UserPasses::WithInputsInError(int64_t rows,
+                                         const std::function<at::Tensor()>& pass) const {
   absl::StatusOr<at::Tensor> result =
       GuardTorch([&]() -> absl::StatusOr<at::Tensor> { return pass(); });
   if (result.ok()) return *std::move(result);
@@ -249,7 +252,7 @@ at::Tensor UserPasses::Explaining(int64_t rows, const std::function<at::Tensor()
 }
 
 at::Tensor UserPasses::Train(const Batch& batch, Range rows, bool bf16) {
-  return Explaining(rows.size(), [&] {
+  return WithInputsInError(rows.size(), [&] {
     TimeAccount::Spend(Activity::kForward);
     std::optional<Autocast> autocast;
     if (bf16) autocast.emplace(device_.type(), true, at::kBFloat16);
@@ -281,7 +284,7 @@ at::Tensor UserPasses::Train(const Batch& batch, Range rows, bool bf16) {
 }
 
 at::Tensor UserPasses::Predict(const Batch& batch, Range rows) {
-  return Explaining(rows.size(), [&] {
+  return WithInputsInError(rows.size(), [&] {
     const c10::NoGradGuard no_grad;
     at::Tensor outputs = Forward(batch, rows);
     program_->StoreBuffers();

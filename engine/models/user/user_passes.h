@@ -10,31 +10,32 @@
 
 namespace muster {
 
-// Feeds rows of a batch to a program, and checks what it returns. Calls throw as LibTorch's do, and
-// an error says what the model was given.
+// The forward and backward passes of a user's model: it feeds rows of a batch to a Program, which
+// it owns, and checks what that returns. One thread at a time may call it. Calls throw as
+// LibTorch's do, and an error says what the model was given.
 class UserPasses {
  public:
-  // It fails unless the program takes what the job gives. It borrows `model`.
+  // Throws unless the program takes what the job gives. It borrows `model`.
   UserPasses(const UserConfig& model, std::unique_ptr<Program> program, at::Device device);
 
   int64_t most_rows() const { return program_->most_rows(); }
 
-  // Finds which output to take, and what it means. Call it before the two below. Where autograd
-  // cannot tell whether that holds probabilities, `fallback` does.
+  // Finds which output to take, and what it means. Call it before Train and Predict. Where autograd
+  // cannot tell whether the output holds probabilities, `fallback` decides.
   const OutputReading& Probe(const Batch& batch, const OutputReading& fallback = {});
-  // Adds the weighted sum of the samples' gradients to those held, and returns that of their
-  // losses.
+  // Adds the weighted sum of the samples' gradients to those held, and returns the weighted sum of
+  // their losses.
   at::Tensor Train(const Batch& batch, Range rows, bool bf16);
-  // The outputs in float32, by row.
+  // Returns the outputs in float32, by row.
   at::Tensor Predict(const Batch& batch, Range rows);
 
  private:
   // One of the tensors that the job gives.
   struct Input {
     std::string column;          // Empty for the feature vector.
-    std::vector<int64_t> sizes;  // Of one sample.
+    std::vector<int64_t> sizes;  // The shape of one sample.
     at::ScalarType type = at::kFloat;
-    int64_t offset = 0;  // In a row's numbers.
+    int64_t offset = 0;  // Where it starts in a row's numbers.
     bool target = false;
     std::string wanted;  // The name of its argument, if the job gives one.
     size_t argument = 0;
@@ -50,8 +51,8 @@ class UserPasses {
   // With `tracked`, autograd follows the inputs too.
   std::vector<Output> Run(const Batch& batch, Range rows, bool tracked = false);
   at::Tensor Forward(const Batch& batch, Range rows);
-  // Calls `pass`, and puts the inputs into its error.
-  at::Tensor Explaining(int64_t rows, const std::function<at::Tensor()>& pass) const;
+  // Calls `pass`, and adds a description of the inputs to any error that it throws.
+  at::Tensor WithInputsInError(int64_t rows, const std::function<at::Tensor()>& pass) const;
 
   const UserConfig& model_;
   InputShape shape_;
@@ -59,7 +60,7 @@ class UserPasses {
   at::Device device_;
   std::vector<Input> inputs_;
   OutputReading reading_;
-  at::Tensor labels_;  // Each class's own number, if the model gets that.
+  at::Tensor labels_;  // Each class's number in the data, if the model takes labels by value.
   // Where each number and each one-hot slot is in the feature vector.
   std::vector<int> number_places_;
   std::vector<int> slot_places_;

@@ -19,7 +19,8 @@ namespace {
 // Each tensor starts a cache line, as it would on its own.
 int64_t Padded(int64_t size) { return (size + kLineFloats - 1) / kLineFloats * kLineFloats; }
 
-// Autograd takes it for a tensor of its own, and not for a view that shares its changes.
+// Returns a part of `flat` with the shape of `like`. Autograd treats it as a separate tensor, not
+// as a view that shares the version counter of `flat`.
 at::Tensor PartOf(const at::Tensor& flat, int64_t offset, const at::Tensor& like) {
   return flat.narrow(0, offset, like.numel()).view(like.sizes()).variable_data();
 }
@@ -35,7 +36,8 @@ const char* SafetensorsType(at::ScalarType type) {
   return found->second;
 }
 
-// What changes are measured from. A buffer may begin at infinity, as a running minimum does.
+// Returns the values that a buffer's changes are measured from. They are finite, though a buffer
+// may begin at infinity, as a running minimum does.
 at::Tensor BaseOf(const at::Tensor& kept) {
   return kept.is_floating_point() ? kept.nan_to_num(0, 0, 0) : kept.to(at::kLong);
 }
@@ -58,7 +60,7 @@ UserState::UserState(std::vector<ModelTensor> tensors, const std::set<at::Scalar
       device_(device),
       on_device_(settings.device != nullptr),
       threads_(settings.threads) {
-  Lay(cast);
+  AllocateFlatTensors(cast);
   Bind(cast);
 }
 
@@ -69,7 +71,7 @@ UserState::~UserState() {
   }
 }
 
-void UserState::Lay(const std::set<at::ScalarType>& cast) {
+void UserState::AllocateFlatTensors(const std::set<at::ScalarType>& cast) {
   int64_t size = 0;
   for (const ModelTensor& tensor : tensors_) {
     const at::Tensor& given = tensor.handles.front();
@@ -187,7 +189,7 @@ bool UserState::Apply(const Update& update) {
 }
 
 void UserState::Step(double lr, double scale) {
-  // Neighbours with the same history go in one call, which is usually all of them.
+  // Adjacent parameters with equal counts of updates go in one call, which is usually all of them.
   for (size_t first = 0, end = 0; first < trained_.size(); first = end) {
     const int64_t updates = updates_[first];
     while (end < trained_.size() && usage_[1 + end] > 0 && updates_[end] == updates)
@@ -244,7 +246,7 @@ void UserState::CheckParametersUnchanged() const {
   }
 }
 
-bool UserState::KeepingBuffersSound(const std::function<void()>& pass) {
+bool UserState::RunAndUndoIfNan(const std::function<void()>& pass) {
   std::map<at::ScalarType, at::Tensor> before;
   for (const auto& [type, pool] : pools_) before[type] = pool.live.clone();
   pass();
@@ -264,7 +266,7 @@ std::vector<UserState::Entry> UserState::EntriesOf(Slot slot) const {
     entries.push_back({tensors_[trained.tensor].names.front(),
                        PartOf(flat, trained.range.begin, stored_[trained.tensor]), true});
   }
-  // The weights are what a state_dict has.
+  // The weights are what a state_dict has. Buffers that it leaves out go with the first moment.
   for (size_t t = 0; t < tensors_.size(); ++t) {
     const ModelTensor& tensor = tensors_[t];
     const bool saved = tensor.kind != ModelTensor::Kind::kUnsavedBuffer;

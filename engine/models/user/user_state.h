@@ -11,11 +11,13 @@
 
 namespace muster {
 
-// The parameters, buffers and optimizer of a user's model. The programs' tensors become parts of a
-// few flat ones, so that one call reduces or steps them all. Calls throw as LibTorch's do.
+// Owns the parameters, buffers and optimizer state of a user's model. The programs' tensors become
+// parts of a few flat ones, so that one call reduces or steps them all. One thread at a time may
+// call it. Calls throw as LibTorch's do.
 //
-// A step's changes to the buffers are kept only by Apply. When a step is computed in several
-// places, each buffer takes the mean of their changes, weighted by their samples.
+// A step's changes to the buffers are kept only by Apply. When a step is split among members, or
+// among a reproducible job's micro-batches, each buffer takes the mean of their changes, weighted
+// by their samples.
 class UserState {
  public:
   UserState(std::vector<ModelTensor> tensors, const std::set<at::ScalarType>& cast,
@@ -24,7 +26,8 @@ class UserState {
   UserState(const UserState&) = delete;
   UserState& operator=(const UserState&) = delete;
 
-  // What is summed over a step's places: all that Share writes, and then the gradients.
+  // All that is summed over a step's members or micro-batches: shares(), which Share writes, and
+  // then gradients().
   const at::Tensor& sums() const { return sums_; }
   const at::Tensor& gradients() const { return slots_[static_cast<size_t>(Slot::kGradients)]; }
   at::Tensor shares() const { return sums_.narrow(0, 0, sums_.numel() - gradients().numel()); }
@@ -35,48 +38,54 @@ class UserState {
 
   // Adds to the sums which parameters were used, and how `rows` samples changed the buffers.
   void Share(int64_t rows);
-  // Says that the sums are now those of all the places.
+  // Notes that sums() will hold the totals of the whole step, which Apply is then to use.
   void TakeShares() { shared_ = true; }
-  // As Engine::Apply.
+  // Does what Engine::Apply does.
   bool Apply(const Update& update);
-  // Forgets the step, but for its sums.
+  // Undoes the step's changes to the buffers, and forgets which parameters it used. It keeps
+  // sums().
   void Revert();
+  // Reverts, and zeroes sums().
   void Clear();
 
-  // Fails if a program has written to a parameter, which no other place would hear of.
+  // Throws if a program has written to a parameter, a change that no other member would see.
   void CheckParametersUnchanged() const;
 
   // Runs `pass`. If that leaves a buffer with new NaNs, undoes its changes and returns false.
-  bool KeepingBuffersSound(const std::function<void()>& pass);
+  bool RunAndUndoIfNan(const std::function<void()>& pass);
 
   Tensors Export(Slot slot) const;
   absl::Status Import(Slot slot, const Tensors& tensors);
 
  private:
+  // A parameter that the optimizer steps.
   struct Trained {
-    size_t tensor;
-    Range range;  // In the slots.
+    size_t tensor;  // Its index in `tensors_`.
+    Range range;    // Where it is in each of `slots_`.
   };
 
   // The buffers of one type.
   struct Pool {
     int64_t size = 0;
-    at::Tensor live;
-    at::Tensor kept;     // As of the last whole step.
-    at::Tensor changes;  // In the sums.
+    at::Tensor live;     // The values that the programs compute with.
+    at::Tensor kept;     // The values as of the last whole step.
+    at::Tensor changes;  // The pool's part of `sums_`.
   };
 
+  // A tensor that Export and Import copy.
   struct Entry {
     std::string name;
     at::Tensor values;
     bool trained;
   };
 
-  void Lay(const std::set<at::ScalarType>& cast);
+  // Gives each tensor its offset, and allocates the slots, the pools and the sums.
+  void AllocateFlatTensors(const std::set<at::ScalarType>& cast);
+  // Moves the programs' tensors into the flat ones, and hooks their gradients.
   void Bind(const std::set<at::ScalarType>& cast);
   void KeepMeanChanges(float rows);
   double Norm() const;
-  // These two clear the gradients that they use. The others are zero already.
+  // Step and StepRange clear the gradients that they use. All other gradients are zero already.
   void Step(double lr, double scale);
   void StepRange(Range range, const Update& update, double scale) const;
   std::vector<Entry> EntriesOf(Slot slot) const;
@@ -84,22 +93,24 @@ class UserState {
   std::vector<ModelTensor> tensors_;
   OptimizerConfig optimizer_;
   at::Device device_;
-  bool on_device_;  // Otherwise it has the fused engine's optimizer.
+  bool on_device_;  // If false, the fused engine's optimizer does the step.
   int threads_;
 
-  std::vector<at::Tensor> stored_;  // For each tensor, as of the last whole step.
-  std::vector<int64_t> offsets_;    // For each tensor, in the slots or in its pool.
-  std::vector<int64_t> versions_;   // For each tensor, autograd's count of writes to it at first.
+  std::vector<at::Tensor> stored_;  // Each tensor's values as of the last whole step.
+  std::vector<int64_t> offsets_;    // Each tensor's offset in the slots or in its pool.
+  std::vector<int64_t> versions_;   // Autograd's count of writes to each tensor, as of loading.
   std::vector<Trained> trained_;
   std::map<at::ScalarType, Pool> pools_;
   std::array<at::Tensor, kSlots> slots_;  // Undefined for a moment that the optimizer lacks.
   at::Tensor sums_;
 
-  // As in PyTorch, a parameter that a step does not use is not updated, and counts its own updates.
+  // Each trained parameter's count of updates. As in PyTorch, a step that does not use a parameter
+  // does not update it.
   std::vector<int64_t> updates_;
-  std::vector<float>
-      usage_;  // The samples that changed the buffers, and a flag for each parameter.
-  bool shared_ = false;
+  // The number of samples that changed the buffers, and then a flag for each parameter that was
+  // used.
+  std::vector<float> usage_;
+  bool shared_ = false;  // Whether TakeShares was called in this step.
 };
 
 }  // namespace muster

@@ -9,8 +9,9 @@
 
 namespace muster {
 
-// Exact sums of floats on the CPU, at the end of the gradients'. They have fixed units of their
-// own, because a running variance may be so large that a shared one would round the gradients away.
+// Wide fixed-point sums of floats on the CPU, two int64 limbs to a float, at the end of a
+// FixedGradients. They have units of their own, because a running variance may be so large that a
+// shared unit would round the gradients away. It borrows `values` and `sums`.
 class WideSums {
  public:
   static constexpr int64_t kLimbs = 2;
@@ -19,7 +20,7 @@ class WideSums {
       : values_(values.data_ptr<float>(), values.numel()),
         limbs_(sums.values.last(kLimbs * values_.size())) {}
 
-  // Returns false if a value is too large, or not finite.
+  // Adds the values to the sums. Returns false if a value is too large, or not finite.
   bool Add() const {
     for (auto limb = limbs_.begin(); const double value : values_) {
       if (!(std::abs(value) < kHighUnit * 0x1p56)) return false;
@@ -30,7 +31,7 @@ class WideSums {
     return true;
   }
 
-  // Replaces the values, and clears the sums.
+  // Sets the values from the sums, and clears the sums.
   void Take() const {
     for (auto limb = limbs_.begin(); float& value : values_) {
       const auto high = static_cast<double>(std::exchange(*limb++, 0));
