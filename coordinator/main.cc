@@ -37,6 +37,7 @@ struct Options {
   bool remove_state = false;
 };
 
+// Returns the token in the user's home folder, which is made on first use.
 absl::StatusOr<std::string> OwnToken() {
   const std::filesystem::path file = HomeTokenFile();
   if (file.empty()) return Invalid("HOME is not set. Give a token with --token-file.");
@@ -47,7 +48,8 @@ absl::StatusOr<std::string> OwnToken() {
   return ReadHomeToken();
 }
 
-// Unless it is told to be insecure, it has a token, and beyond loopback TLS too.
+// The server's address and credentials. Without --insecure it always has a token, and it uses TLS
+// on any address but loopback.
 absl::StatusOr<Endpoint> EndpointOf(const Options& options) {
   MUSTER_RETURN_IF_ERROR(At("--listen", CheckAddress(options.listen)));
   if (options.metrics_listen != "off") {
@@ -63,7 +65,8 @@ absl::StatusOr<Endpoint> EndpointOf(const Options& options) {
     MUSTER_ASSIGN_OR_RETURN(TokenCertificates made, CertificatesOf(access.token));
     access.tls_cert = std::move(made.certificate);
     access.tls_key = std::move(made.key);
-    // For clients that do not derive it themselves. A full disk is no reason to stay down.
+    // The CA's file is for clients that do not derive it from the token. A failure to write it, as
+    // on a full disk, must not keep the coordinator down.
     MUSTER_RETURN_IF_ERROR(MakePrivateFolder(options.state_dir));
     WriteFile(std::filesystem::path(options.state_dir) / "ca.pem", made.authority).IgnoreError();
   }
@@ -154,8 +157,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11's
                         "Demand that callers show a certificate from this CA")
       ->needs(certificate);
   muster::AddLogLevelOption(app, options.log_level);
-  // For the private cluster, whose client may be killed before it can tidy up. Not shown in the
-  // help.
+  // These hidden options are for the private cluster, whose client may be killed before it can tidy
+  // up.
   app.add_flag("--remove-state-dir-on-exit", options.remove_state)->group("");
   app.add_option("--spill-dir", options.storage.spill_folder)->group("");
   if (const auto code = muster::ParseCommandLine(app, argc, argv)) return *code;

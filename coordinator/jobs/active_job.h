@@ -16,21 +16,23 @@
 
 namespace muster {
 
-// The seats that are members of the group. The others stand by until they have loaded the job.
+// Counts the seats that are members of the group. The others stand by until they have loaded the
+// job.
 int CountMembers(const auto& seats) {
   return static_cast<int>(std::ranges::count_if(seats, &v1::StoredSeat::member));
 }
 
-// A job that is queued or running. JobTable owns it.
+// The in-memory state of a job that is queued or running. JobTable owns it, and one thread at a
+// time may use it.
 struct ActiveJob {
   // The progress of an order to save a checkpoint, which comes before a job stops.
   struct Saving {
     uint64_t seat = 0;                 // The seat that has the order, or 0 if none has.
-    absl::Duration delay;              // For how long that seat has had it.
+    absl::Duration delay;              // For how long that seat has had the order.
     std::map<uint64_t, bool> answers;  // By seat: whether it had a state to save.
   };
 
-  // What the present generation's members have said.
+  // The state of the current generation, which is reset when a new one forms.
   struct Generation {
     std::map<uint64_t, v1::MemberResult> results;  // By seat.
     std::map<std::string, std::string> keys;       // The rendezvous store.
@@ -42,17 +44,18 @@ struct ActiveJob {
   // What has gone wrong with the job's workers.
   struct FailureHistory {
     std::map<uint64_t, std::string> losses;  // Why each was lost, by token, until its seat goes.
-    absl::Duration silence;                  // The longest that one of those was silent.
-    std::set<uint64_t> supervisors;          // Of the workers that were lost without progress.
-    std::string crash;                       // How the last of their processes ended.
-    int stuck = 0;                           // How many generations in a row ended stuck.
-    int64_t stuck_step = 0;                  // The step at which the last of them did.
+    absl::Duration silence;                  // The longest silence among those lost workers.
+    std::set<uint64_t> supervisors;  // The supervisors of lost workers, until they register again.
+    std::string crash;               // How the process of the last lost worker ended.
+    int stuck = 0;                   // How many generations in a row ended stuck.
+    int64_t stuck_step = 0;          // The step at which the last stuck generation ended.
     // The workers that the job keeps away from, by token, and for how much longer.
     std::map<uint64_t, absl::Duration> quarantined;
     absl::Duration quarantine_time;     // The length of the last quarantine.
-    std::vector<std::string> warnings;  // The last few that were given.
+    std::vector<std::string> warnings;  // The job's last few warnings, which are not repeated.
 
-    // Keeps the job away from a worker, each time for twice as long.
+    // Keeps the job away from a worker. Each of the job's quarantines lasts twice as long as the
+    // one before, up to a limit.
     void Quarantine(uint64_t token) {
       quarantine_time = std::clamp(2 * quarantine_time, absl::Seconds(30), absl::Minutes(30));
       quarantined[token] = quarantine_time;
@@ -63,13 +66,14 @@ struct ActiveJob {
   std::shared_ptr<const v1::JobPlan> plan;
   std::vector<DatasetStore::Pin> pins;
   // The members below are not stored, and start afresh with a new coordinator.
-  int64_t step = 0;  // From heartbeats.
+  int64_t step = 0;  // The furthest step that heartbeats have reported.
   Generation generation;
   FailureHistory failures;
 
   const v1::Job& job() const { return stored.job(); }
   int64_t latest_step() const { return std::max(step, job().step()); }
   bool trains() const { return plan->kind() == v1::JOB_KIND_TRAIN; }
+  // Whether a member has been ordered to save, so that the job can stop.
   bool stopping() const { return generation.saving.seat != 0; }
   const v1::ResourceSpec& resources() const { return plan->spec().resources(); }
 
@@ -98,13 +102,14 @@ struct ActiveJob {
   // Whether its workers are timing their devices. The first to report decides the device.
   bool probing() const { return !stored.seats().empty() && device().empty(); }
 
-  // Once training is over, a new member would only make the others score the model again.
+  // Whether the job may take new members. Once training is over, a new member would only make the
+  // others score the model again.
   bool MayGrow() const {
     return trains() && !probing() && job().epoch() < job().epochs() && generation.results.empty() &&
            !stopping();
   }
 
-  // Null if there is none.
+  // Returns null if the job has no such seat.
   const v1::StoredSeat* FindSeat(uint64_t id) const {
     const auto found = std::ranges::find(stored.seats(), id, &v1::StoredSeat::id);
     return found == stored.seats().end() ? nullptr : &*found;

@@ -27,7 +27,7 @@ absl::Status Compare(std::string_view what, const v1::Ledger& reported, const Le
   return absl::OkStatus();
 }
 
-// Adds the samples of a buffer that come before the place `end` in its shard.
+// Adds to `ledger` the samples of a shuffle buffer that come before the offset `end` in its shard.
 void AddBuffer(const Dataset& dataset, const Selection& rows, const Shards::ShuffleBuffer& buffer,
                int64_t end, Ledger& ledger) {
   const Permutation places = buffer.Shuffle();
@@ -70,7 +70,7 @@ absl::StatusOr<Ledger> PartialPass(const v1::JobPlan& plan, const FetchBlob& fet
   return ledger;
 }
 
-// Checks that training may end after `epochs`, and the pass that is in progress then.
+// Checks that training may end after `epochs`, and audits the pass that is then unfinished.
 absl::Status AuditEnd(const v1::JobPlan& plan, const FetchBlob& fetch, int64_t epochs,
                       const v1::Ledger& final_pass) {
   const StepPlan steps = StepsOf(plan);
@@ -85,8 +85,8 @@ absl::Status AuditEnd(const v1::JobPlan& plan, const FetchBlob& fetch, int64_t e
                  final_pass, expected);
 }
 
-// The last record may have come from a member that is lost, and that had not decided to stop. So a
-// result has its own evidence.
+// Audits a member's result. The last epoch's record may have come from a lost member that had not
+// decided to stop, so a result carries its own ledger of the final pass.
 absl::Status AuditResult(const v1::JobPlan& plan, const FetchBlob& fetch,
                          const v1::MemberResult& result, int64_t published) {
   if (plan.kind() == v1::JOB_KIND_TRAIN) {

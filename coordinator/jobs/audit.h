@@ -7,8 +7,8 @@
 #include "core/wire/dataset.h"
 #include "muster/v1/worker_service.pb.h"
 
-// Checks what workers report against what the plan says they must have used. An error is the reason
-// for failing the job.
+// The ledger audit, which checks the samples that workers report against those that the plan says
+// they must have used. An error is the reason for failing the job.
 namespace muster {
 
 // The epochs of a report that pass their audit, up to the first that does not.
@@ -17,7 +17,7 @@ struct Audited {
   absl::Status status;
 };
 
-// Skips the epochs up to `published`.
+// Audits a report's epochs after the first `published`, and its result if it has one.
 Audited AuditReport(const v1::JobPlan& plan, const FetchBlob& fetch,
                     const v1::ReportRequest& report, int64_t published);
 

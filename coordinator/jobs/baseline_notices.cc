@@ -12,7 +12,8 @@ std::vector<std::string> BaselineNotices(const v1::Finished& finished) {
   for (const auto& [part, scores] :
        {std::pair("validation", &finished.validation()), std::pair("test", &finished.test())}) {
     if (!scores->has_naive()) continue;
-    // Points that come from one window err together, so windows are what bounds the chance.
+    // The errors of one window's points are correlated, so the sampling error of the coverage
+    // depends on the number of windows.
     const double chance = 0.8 / std::sqrt(static_cast<double>(scores->num_samples()));
     if (scores->has_coverage() && scores->coverage() < 0.8 - std::clamp(chance, 0.1, 0.3)) {
       notices.push_back(absl::StrFormat(

@@ -7,7 +7,8 @@
 
 namespace muster {
 
-// A notice for each backtest in which the model did worse than a forecast that needs none.
+// Compares a forecaster with the naive baselines. Returns a notice for each backtest in which it
+// lost to one, or in which its intervals were too narrow.
 std::vector<std::string> BaselineNotices(const v1::Finished& finished);
 
 }  // namespace muster

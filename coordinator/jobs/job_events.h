@@ -6,7 +6,7 @@
 
 #include "muster/v1/job.pb.h"
 
-// What the coordinator says of a job, to its users and in its own log.
+// Helpers that build a job's events for its users, and write them to the coordinator's log.
 namespace muster {
 
 v1::Event StartedEvent(const v1::Job& job, const v1::JobPlan& plan, const std::string& device);

@@ -12,8 +12,9 @@
 
 namespace muster {
 
-// The coordinator's metrics about jobs. Only running jobs and the last few to end have series of
-// their own, so the number of series is bounded. One thread at a time.
+// The coordinator's Prometheus metrics about jobs. Only running jobs and the last few to end have
+// series of their own, so the number of series is bounded. JobTable owns it, and one thread at a
+// time may call it.
 class JobMetrics {
  public:
   static constexpr size_t kEndedJobsKept = 20;
@@ -21,20 +22,22 @@ class JobMetrics {
   // Counts a job that was stored before the coordinator started.
   void Count(v1::JobState state) { ++jobs_[state]; }
 
-  // Takes in one stored change. `before` is empty for a new job.
+  // Updates the metrics for one stored change. `before` is empty for a new job.
   void Observe(const v1::StoredJob& before, const v1::StoredJob& after,
                std::span<const v1::Event> events);
 
+  // Takes a job that has been removed out of the metrics.
   void Forget(const v1::Job& job);
 
   std::vector<Metric> Collect() const;
 
  private:
+  // The values of one job's own series.
   struct Progress {
     std::string name;
     double samples = 0;
     v1::EpochStats last;
-    // The last of each, by worker and stage.
+    // The latest device stats, by worker and stage.
     std::map<std::pair<std::string, v1::Stage>, v1::DeviceStats> devices;
   };
 

@@ -17,8 +17,9 @@
 namespace muster {
 namespace {
 
-constexpr int kMostReasons = 8;  // That one `regrouped` event gives.
+constexpr int kMostReasons = 8;  // The most reasons that one `regrouped` event gives.
 
+// Only this many waiting jobs get an event whenever their reason changes.
 constexpr int kFrontOfQueue = 16;
 constexpr auto kRoutine = StateStore::Urgency::kRoutine;
 
@@ -45,7 +46,7 @@ void LeaveQueue(v1::StoredJob& stored) {
                                       std::max(0.0, UnixSeconds() - stored.queued_at()));
 }
 
-void TakePlan(const v1::JobPlan& plan, v1::Job& job) {
+void CopyPlanFields(const v1::JobPlan& plan, v1::Job& job) {
   job.set_name(plan.spec().name());
   job.set_kind(plan.kind());
   if (plan.kind() != v1::JOB_KIND_TRAIN) return;
@@ -53,7 +54,8 @@ void TakePlan(const v1::JobPlan& plan, v1::Job& job) {
   job.set_steps(StepsOf(plan).steps());
 }
 
-// Puts the job at `start`, and says so if that takes back anything that it had reported.
+// Moves the job back to `start`, and adds a `rewound` event if that undoes progress that it had
+// reported.
 void Rewind(const v1::Checkpoint& start, std::string reason, int64_t step, v1::Job& job,
             std::vector<v1::Event>& events) {
   auto& checkpoints = *job.mutable_checkpoints();
@@ -75,7 +77,8 @@ void Rewind(const v1::Checkpoint& start, std::string reason, int64_t step, v1::J
   job.set_epoch(start.epoch());
 }
 
-// It must be the job's next event, after `events`.
+// Appends a `resumed` event and records its number, so `events` must be the next that the job
+// commits.
 void AppendResumed(const PreparedJob& prepared, v1::StoredJob& stored,
                    std::vector<v1::Event>& events) {
   v1::Resumed& resumed = *events.emplace_back().mutable_resumed();
@@ -185,7 +188,7 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   next.set_begun_at(job.submitted_at());
   EnterQueue(next);
   const v1::JobPlan& plan = prepared.plan;
-  TakePlan(plan, job);
+  CopyPlanFields(plan, job);
   for (const v1::Split* split : {&plan.train(), &plan.validation(), &plan.test()}) {
     if (!split->dataset().empty()) next.add_uses(split->dataset());
     if (!split->selection().empty()) next.add_uses(split->selection());
@@ -223,7 +226,7 @@ absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id
   v1::Job& job = *next.mutable_job();
   job.clear_reason();
   job.clear_result();
-  TakePlan(prepared.plan, job);
+  CopyPlanFields(prepared.plan, job);
   std::vector<v1::Event> events;
   AppendResumed(prepared, next, events);
   if (job.name() != ended.job().name()) events.back().mutable_resumed()->set_name(job.name());
@@ -317,7 +320,7 @@ absl::Status JobTable::RecordPlacement(ActiveJob& job, v1::Placed placed,
   if (change.notice) AppendNotices(std::vector{*change.notice}, events);
   if (change.unseats) next.clear_seats();
   *next.mutable_placed() = std::move(placed);
-  // The usual choice of the CPU has nothing to say, and is stored with the seats that follow it.
+  // The usual choice of the CPU has no event, and is stored with the seats that follow it.
   if (events.empty() && next.placed().timings().empty()) {
     job.stored = std::move(next);
     return absl::OkStatus();
@@ -399,9 +402,10 @@ absl::Status JobTable::AddRecords(ActiveJob& job, std::span<const v1::EpochStats
     if (stats.has_val_loss()) next.mutable_job()->set_val_loss(stats.val_loss());
   }
   if (!report.measured().steps().empty()) OrderByEpoch(events);
-  // So that a job that goes back takes back the steps that it has logged.
+  // The job's step covers its logged steps, so that a rewind to before them is announced.
   next.mutable_job()->set_step(std::max(next.job().step(), next.logged_step()));
-  // A worker says that it has saved only once its records are taken.
+  // A cancel must work on a full disk, and a worker reports that it has saved only once its records
+  // are accepted.
   return Commit(job, std::move(next), std::move(events), nullptr,
                 job.stored.cancelling() ? StateStore::Urgency::kUrgent : kRoutine);
 }
@@ -466,7 +470,7 @@ absl::StatusOr<std::vector<std::string>> JobTable::Remove(const std::string& job
   return std::vector(jobs[0].uses().begin(), jobs[0].uses().end());
 }
 
-absl::StatusOr<absl::flat_hash_set<std::string>> JobTable::Uses() {
+absl::StatusOr<absl::flat_hash_set<std::string>> JobTable::ReferencedDigests() {
   MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::StoredJob> jobs, store_->Jobs());
   absl::flat_hash_set<std::string> uses;
   for (const v1::StoredJob& job : jobs) {
@@ -491,7 +495,7 @@ absl::Status JobTable::Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1
   }
   const Stopwatch saving;
   MUSTER_RETURN_IF_ERROR(store_->Save(next, events, submission, urgency));
-  // This is stored with the next change.
+  // The cost of this write is stored with the next change.
   AddWrite(bytes + next.ByteSizeLong(), saving.Seconds(), *next.mutable_state_storage());
   metrics_.Observe(job.stored, next, events);
   std::ranges::for_each(events, LogEvent);

@@ -17,86 +17,100 @@
 
 namespace muster {
 
-// The jobs and their histories. Jobs that are queued or running are in memory; the rest are only on
-// disk. A change is stored before it shows, and one that cannot be stored does not happen. It knows
-// no RPC and no lock: one thread at a time.
+// The table of jobs and their events, through which every change to a job passes. It owns the
+// StateStore and the active jobs. Jobs that are queued or running are in memory; the rest are only
+// on disk. A change is stored before it shows, and one that cannot be stored does not happen. It
+// knows no RPC and no lock. One thread at a time may call it.
 class JobTable {
  public:
-  // A job's seats, and what changed them.
+  // A new set of seats for a job, with the reasons for the change.
   struct Seating {
-    std::vector<v1::StoredSeat> seats;  // With none, it goes back to the queue.
+    std::vector<v1::StoredSeat> seats;  // With no seats, the job goes back to the queue.
     std::vector<std::string> reasons;
+    // The number of members that were lost, as opposed to having left.
     int losses = 0;
+    // Whether the members form a new generation.
     bool regroups = false;
   };
 
-  // What goes with a change of a job's timings or choices.
+  // What RecordPlacement does besides storing a job's timings and choices.
   struct PlacementChange {
+    // Whether to emit a `placed` event.
     bool announces = false;
+    // Whether to take away the job's seats.
     bool unseats = false;
     std::optional<std::string> notice;
   };
 
+  // Loads the jobs of a state folder. `kept` is false for a temporary folder.
   static absl::StatusOr<JobTable> Open(const std::filesystem::path& folder, bool kept = true);
-  // Call once. It pins the datasets that stored jobs need.
+  // Pins the datasets that stored jobs need. Call it once.
   absl::Status PinData(DatasetStore& datasets);
 
-  // Oldest first. Finish removes a job, and leaves pointers to the others valid.
+  // The queued and running jobs, oldest first. Finish removes a job, and leaves pointers to the
+  // others valid.
   std::list<ActiveJob>& active() { return active_; }
   ActiveJob* FindActive(const std::string& job_id);
 
   // The one job whose id begins with `prefix`.
   absl::StatusOr<v1::Job> Find(const std::string& prefix);
   absl::StatusOr<std::vector<v1::Job>> List();
-  // Nothing for a job that has ended.
+  // The times of an active job up to now, or nothing for a job that has ended.
   std::optional<v1::Finished> TimesSoFar(const std::string& job_id);
   StateStore& store() { return *store_; }
   const JobMetrics& metrics() const { return metrics_; }
 
+  // Queues a new job. `seconds` has the time that its ingest and preparation took.
   absl::StatusOr<v1::Job> Add(const std::string& request_id, const PreparedJob& prepared,
                               const v1::StageSeconds& seconds);
   // Queues a job that has ended again, with a new plan.
   absl::Status Resume(v1::StoredJob ended, const std::string& request_id,
                       const PreparedJob& prepared);
-  // `ahead` jobs wait before it. Far down a queue, a new reason is shown, but is no event and is
-  // not stored: one worker more or less changes the reason of them all.
+  // Records why a job waits, behind `ahead` others. Far down the queue, a changed reason is shown
+  // but is neither stored nor made an event, because one worker more or less changes every waiting
+  // job's reason.
   absl::Status Wait(ActiveJob& job, const std::string& reason, int ahead);
-  // Gives a notice, unless it is among the last few.
+  // Gives the job a notice, unless that repeats one of its last few.
   absl::Status Warn(ActiveJob& job, const std::string& notice);
+  // Stores the job's new seats. Use Reseat, which also updates the roster.
   absl::Status Seat(ActiveJob& job, const Seating& seating);
   absl::Status RecordPlacement(ActiveJob& job, v1::Placed placed, const PlacementChange& change);
-  // Reports the last change of members, now that they are at work.
+  // Emits the `regrouped` event for the last change of members, once the new generation is at work.
   absl::Status RecordRegroup(ActiveJob& job, const v1::Settled& settled);
-  // `start` is empty for step 0. The job forgets its checkpoints after that, which are damaged.
+  // Begins an attempt from `start`, which is empty for step 0. The job forgets any later
+  // checkpoints, which are damaged.
   absl::Status BeginAttempt(ActiveJob& job, const v1::Checkpoint& start);
-  // `epochs` are those of `report` that are new and audited.
+  // Stores a report's measurements, and `epochs`, which are its new epochs that passed the audit.
   absl::Status AddRecords(ActiveJob& job, std::span<const v1::EpochStats> epochs,
                           const v1::ReportRequest& report);
   absl::Status NoteStorage(const std::string& job_id, const v1::StorageUse& storage);
-  // The job keeps the last two.
+  // Adds a checkpoint. A job keeps only its last two.
   absl::Status AddCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint);
   absl::Status BeginCancelling(ActiveJob& job);
-  // `result` needs only what the table does not know: its state, and what the workers said.
+  // Ends a job, and destroys `job`. `result` needs only what the table does not know: the final
+  // state, and what the workers reported.
   absl::Status Finish(ActiveJob& job, v1::MemberResult result);
   // Forgets a job that has ended, and returns the digests that it named.
   absl::StatusOr<std::vector<std::string>> Remove(const std::string& job_id);
   // The digests of all the datasets and blobs that jobs name.
-  absl::StatusOr<absl::flat_hash_set<std::string>> Uses();
+  absl::StatusOr<absl::flat_hash_set<std::string>> ReferencedDigests();
 
  private:
-  // Every change to an active job passes through here, but for a choice in RecordPlacement that has
-  // nothing to say, which is stored with the next.
+  // Stores `next` and `events`, and then makes `next` the job's state. Every change to an active
+  // job passes through here, except the eventless ones in Wait and RecordPlacement, which are
+  // stored with the next change.
   absl::Status Commit(ActiveJob& job, v1::StoredJob next, std::vector<v1::Event> events,
                       const StateStore::Submission* submission = nullptr,
                       StateStore::Urgency urgency = StateStore::Urgency::kUrgent);
   ActiveJob& Activate(ActiveJob job);
   absl::StatusOr<std::string> NewId();
+  // Adds an active job's latest step and reason, which may not be stored yet.
   v1::Job WithProgress(v1::Job job);
 
   std::unique_ptr<StateStore> store_;
   std::list<ActiveJob> active_;
   absl::flat_hash_map<std::string, std::list<ActiveJob>::iterator> by_id_;
-  // The data of jobs that have stopped, which they could not be resumed without.
+  // Pins, by job id, on the data of stopped jobs that could not be resumed without it.
   absl::flat_hash_map<std::string, std::vector<DatasetStore::Pin>> kept_;
   JobMetrics metrics_;
   absl::BitGen random_;

@@ -8,9 +8,10 @@
 namespace muster {
 namespace {
 
-// A worker that comes back has a new seat, whose account adds to that of its name.
-void AddGrowth(const std::string& worker, const v1::WorkerAccount& before,
-               const v1::WorkerAccount& after, v1::StoredJob& job) {
+// Adds `after` less `before` to the job's account for `worker`. Accounts are kept by name, since a
+// worker that comes back has a new seat.
+void AddAccountDelta(const std::string& worker, const v1::WorkerAccount& before,
+                     const v1::WorkerAccount& after, v1::StoredJob& job) {
   const auto found = std::ranges::find(*job.mutable_accounts(), worker, &v1::WorkerAccount::worker);
   v1::WorkerAccount& sum = found == job.mutable_accounts()->end() ? *job.add_accounts() : *found;
   sum.set_worker(worker);
@@ -31,7 +32,7 @@ std::vector<v1::Event> TakeMeasured(const v1::Measured& measured, uint64_t seat,
   last.set_number(measured.number());
   job.set_dropped_records(job.dropped_records() + measured.dropped());
   if (measured.has_account()) {
-    AddGrowth(own->worker(), last.account(), measured.account(), job);
+    AddAccountDelta(own->worker(), last.account(), measured.account(), job);
     const double validated = measured.validate_seconds() - last.validate_seconds();
     if (own == job.mutable_seats()->begin() && validated > 0) {
       job.mutable_seconds()->set_validate(job.seconds().validate() + validated);
@@ -62,7 +63,8 @@ v1::Finished TimesOf(const v1::StoredJob& job, const v1::StageSeconds& reported,
   for (const v1::WorkerAccount& account : job.accounts()) {
     seconds.set_fit(std::max(seconds.fit(), account.seconds()));
   }
-  // The workers' own preparing adds to the coordinator's; their other times replace its estimates.
+  // The workers' time to prepare adds to the coordinator's; their other times replace its
+  // estimates.
   seconds.MergeFrom(reported);
   seconds.set_prepare(job.seconds().prepare() + reported.prepare());
 

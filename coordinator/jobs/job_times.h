@@ -4,14 +4,15 @@
 
 #include "muster/v1/stored.pb.h"
 
-// What the coordinator keeps of a job's time. Pure: `now` is in seconds since the Unix epoch.
+// A job's time accounting, as pure functions. `now` is in seconds since the Unix epoch.
 namespace muster {
 
-// Takes in what the worker of a seat has measured, unless it is a repeat. Returns its events.
+// Adds to `job` what the worker of `seat` has measured, unless the report is a repeat. Returns the
+// step and device events to publish.
 std::vector<v1::Event> TakeMeasured(const v1::Measured& measured, uint64_t seat,
                                     v1::StoredJob& job);
 
-// The job's times up to now. `reported` are those of the workers' result, if there is one.
+// The job's times up to `now`. `reported` has the times in the workers' result, or is empty.
 v1::Finished TimesOf(const v1::StoredJob& job, const v1::StageSeconds& reported, double now);
 
 // Puts each epoch's event after those of its steps.

@@ -8,19 +8,19 @@
 
 namespace muster {
 
-// A job's plan, with all that must be stored or kept for it. A preparer fills in the data's part,
-// PrepareJob the rest, and JobTable takes the whole.
+// A job's plan, with all that must be stored or pinned for it. PrepareTable or PrepareSeries fills
+// in the data's part, PrepareJob the rest, and JobTable takes the whole.
 struct PreparedJob {
   v1::JobPlan plan;
   std::vector<std::string> notices;
-  std::vector<std::string> blobs;  // Those that the plan names, which are still to be stored.
+  std::vector<std::string> blobs;  // Blobs that the plan names and that are still to be stored.
   std::vector<DatasetStore::Pin> pins;
-  v1::Checkpoint start;             // Empty for step 0.
-  std::string resumed_job;          // The job that wrote `start`, if that is another.
-  bool irreplaceable_data = false;  // As in StoredJob.
+  v1::Checkpoint start;             // The checkpoint to start from. Empty for step 0.
+  std::string resumed_job;          // The job that wrote `start`, if that is another job.
+  bool irreplaceable_data = false;  // Some data came from a source that may not give it again.
 };
 
-// What the preparers of tables and of series are given. They borrow all of it.
+// The arguments of PrepareTable and PrepareSeries. Its references are borrowed.
 struct PrepareRequest {
   DatasetStore& datasets;
   const StoredDataset::Gone& gone;

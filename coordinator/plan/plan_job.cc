@@ -18,10 +18,12 @@
 namespace muster {
 namespace {
 
-// Fewer rows than this, or steps of forecasts' paths, are not worth another worker's start.
+// Scoring takes another worker for each this many rows, or steps of forecasts' paths. Fewer would
+// not repay the worker's start.
 constexpr int64_t kRowsPerScoringWorker = 50'000;
 constexpr int64_t kStepsPerScoringWorker = 250'000;
 
+// The most workers that an evaluation or a prediction with `workers: auto` should have.
 int32_t ScoringWorkers(const v1::JobPlan& plan) {
   const v1::ModelSpec& model = plan.spec().model();
   const int64_t samples = plan.test().ledger().count();
@@ -48,7 +50,8 @@ absl::Status CheckKind(const v1::SubmitJobRequest& request) {
   return Invalid("data.test: is required: the dataset to apply the model to");
 }
 
-// Has the schema say how workers treat the model, so that it stays so whatever later jobs do.
+// Records in the schema the conventions that the model is trained under, so that later jobs keep to
+// them.
 void RecordModelConventions(v1::JobPlan& plan) {
   v1::Schema& schema = *plan.mutable_schema();
   if (IsUserModel(plan.spec())) schema.set_named_io(true);

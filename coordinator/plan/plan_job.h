@@ -6,9 +6,10 @@
 #include "coordinator/jobs/prepared_job.h"
 #include "muster/v1/client_service.pb.h"
 
+// Job planning: from a submitted spec and its datasets to the plan that workers run.
 namespace muster {
 
-// Refuses epochs that the data cannot fill, and notes steps that may surprise.
+// Refuses epochs that the data cannot fill, and adds notices if the number of steps may surprise.
 absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notices);
 
 // Finds what is wrong with a job before its data is sent.
@@ -16,7 +17,7 @@ absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request
 
 // Turns a request into a plan: resolves its spec, derives the splits, fits the schema, and checks
 // every row, so that a job that is accepted has no bad row to meet. An error begins with the key at
-// fault. `saved` is the plan in the checkpoint that it goes on from, if any.
+// fault. `saved` is the plan in the checkpoint that the job resumes from, if any.
 absl::StatusOr<PreparedJob> PrepareJob(const v1::SubmitJobRequest& request, DatasetStore& datasets,
                                        const StoredDataset::Gone& gone,
                                        const v1::JobPlan* saved = nullptr);

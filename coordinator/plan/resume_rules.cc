@@ -14,20 +14,21 @@
 namespace muster {
 namespace {
 
-// None of these changes the batches, or the shape of the state.
-constexpr std::array<std::string_view, 13> kFreeKeys = {"name",
-                                                        "log",
-                                                        "resources",
-                                                        "train.epochs",
-                                                        "train.max_steps",
-                                                        "train.checkpoint",
-                                                        "train.on_nonfinite",
-                                                        "train.precision",
-                                                        "train.micro_batch_size",
-                                                        "train.optimizer.lr",
-                                                        "train.clip_norm",
-                                                        "train.scheduler",
-                                                        "train.early_stopping"};
+// The keys that may change when a job is resumed. None changes the batches, or the shape of the
+// state.
+constexpr std::array<std::string_view, 13> kChangeableKeys = {"name",
+                                                              "log",
+                                                              "resources",
+                                                              "train.epochs",
+                                                              "train.max_steps",
+                                                              "train.checkpoint",
+                                                              "train.on_nonfinite",
+                                                              "train.precision",
+                                                              "train.micro_batch_size",
+                                                              "train.optimizer.lr",
+                                                              "train.clip_norm",
+                                                              "train.scheduler",
+                                                              "train.early_stopping"};
 
 absl::StatusOr<v1::CheckpointHeader> HeaderOf(const std::string& digest, const BlobStore& blobs) {
   MUSTER_ASSIGN_OR_RETURN(const std::string bytes, blobs.Get(digest));
@@ -35,10 +36,11 @@ absl::StatusOr<v1::CheckpointHeader> HeaderOf(const std::string& digest, const B
   return std::move(decoded.header);
 }
 
-// The key in which the two differ, of those that must not. Empty if there is none.
-std::string Difference(v1::JobPlan saved, v1::JobPlan asked) {
+// Names the first thing that differs between the plans and may not change on resuming. Empty if
+// there is none.
+std::string ConflictingKey(v1::JobPlan saved, v1::JobPlan asked) {
   for (v1::JobPlan* plan : {&saved, &asked}) {
-    for (const std::string_view key : kFreeKeys) ClearKey(key, *plan->mutable_spec());
+    for (const std::string_view key : kChangeableKeys) ClearKey(key, *plan->mutable_spec());
     for (const std::string_view key :
          {"data.test", "data.train.reading", "train.init_from", "model.path", "model.eval_path"}) {
       ClearKey(key, *plan->mutable_spec());
@@ -61,6 +63,7 @@ std::string Difference(v1::JobPlan saved, v1::JobPlan asked) {
   return FirstDifference(saved, asked).empty() ? "" : "the training rows";
 }
 
+// Sets the job's start to the checkpoint, unless the job has fewer steps than that has made.
 absl::Status GoOnFrom(const std::string& digest, const v1::CheckpointHeader& header,
                       PreparedJob& job) {
   const StepPlan steps = StepsOf(job.plan);
@@ -103,22 +106,23 @@ absl::Status ChangeSpec(const v1::ResumeJobRequest& request, v1::JobSpec& spec) 
     const auto covers = [&](std::string_view free) {
       return key == free || key.starts_with(absl::StrCat(free, "."));
     };
-    if (std::ranges::none_of(kFreeKeys, covers)) {
+    if (std::ranges::none_of(kChangeableKeys, covers)) {
       return Invalid(key, ": cannot change when a job is resumed. These can: ",
-                     absl::StrJoin(kFreeKeys, ", "), ". For others, use train.init_from.");
+                     absl::StrJoin(kChangeableKeys, ", "), ". For others, use train.init_from.");
     }
-    // As in a job file, where these are not filled in by defaults.
+    // Keys that depend on the changed one are cleared too, so that they get their defaults anew, as
+    // they would in a job file.
     if (key.starts_with("resources.workers.")) ClearKey("resources.workers.floor", spec);
     ClearKey(key == "train.scheduler.type" ? "train.scheduler" : key, spec);
   }
   const v1::JobSpec before = spec;
   spec.MergeFrom(request.changes());
-  MUSTER_RETURN_IF_ERROR(ResolveAgain(spec));
+  MUSTER_RETURN_IF_ERROR(ResolveChangedKeys(spec));
   v1::JobPlan was;
   v1::JobPlan is;
   *was.mutable_spec() = before;
   *is.mutable_spec() = spec;
-  const std::string key = Difference(was, is);
+  const std::string key = ConflictingKey(was, is);
   return key.empty() ? absl::OkStatus() : Invalid(key, ": cannot change when a job is resumed");
 }
 
@@ -131,7 +135,7 @@ absl::StatusOr<PreparedJob> PrepareFromCheckpoint(const v1::SubmitJobRequest& re
   const absl::StatusOr<v1::CheckpointHeader> header = HeaderOf(digest, blobs);
   if (!header.ok()) return Invalid("--resume: ", header.status().message());
   MUSTER_ASSIGN_OR_RETURN(PreparedJob job, PrepareJob(request, datasets, gone, &header->plan()));
-  if (const std::string key = Difference(header->plan(), job.plan); !key.empty()) {
+  if (const std::string key = ConflictingKey(header->plan(), job.plan); !key.empty()) {
     if (header->plan().spec().train().has_init_from() && !job.plan.spec().train().has_init_from()) {
       return Invalid("--resume: the checkpoint's job has train.init_from. Keep that key; what it ",
                      "names need not exist any more.");

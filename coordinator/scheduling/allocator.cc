@@ -15,7 +15,7 @@ std::string_view KindOf(const Roster::Worker* worker) {
   return KindOfDevice(worker->registration.device());
 }
 
-// The `members` that are also `allowed`.
+// The workers whose indexes are in `members` and also in `allowed`.
 std::vector<Roster::Worker*> Chosen(std::span<Roster::Worker* const> workers,
                                     std::span<const size_t> members,
                                     std::span<const size_t> allowed) {
@@ -50,7 +50,7 @@ absl::StatusOr<Demand> Allocator::DemandOf(ActiveJob& job, std::span<Roster::Wor
   if (!job.resources().has_workers()) {
     int available = held;
     for (size_t w = 0; w < workers.size(); ++w) {
-      available += workers[w]->job_id.empty() && Suits(demand, offers, w) ? 1 : 0;
+      available += workers[w]->job_id.empty() && IsEligible(demand, offers, w) ? 1 : 0;
     }
     MUSTER_ASSIGN_OR_RETURN(demand.max_workers, AutoWorkers(job, available));
   }
@@ -76,7 +76,7 @@ absl::Status Allocator::Allocate() {
 
   const std::vector<Placement> placements = PlaceJobs(demands, offers);
   int waiting = 0;
-  // A job gives a worker up before another is given it.
+  // Jobs shrink first, so that a worker is free before another job is given it.
   for (const bool shrinking : {true, false}) {
     for (size_t j = 0; j < jobs.size(); ++j) {
       const std::vector<size_t>& members = placements[j].members;
@@ -101,7 +101,7 @@ absl::StatusOr<int> Allocator::AutoWorkers(ActiveJob& job, int available) {
     return job.stored.seats_size();
   }
   const WorkerChoice choice = ChooseWorkers(placed, available, job.job().steps() - job.step);
-  // It speaks once for each new timing, and only if there was anything to choose.
+  // The choice is announced once for each new timing, and only if there was anything to choose.
   const bool news = job.stored.timings_told() < placed.timings_size();
   if (news && !choice.reason.empty() && available > 1) {
     placed.set_workers(choice.workers);
@@ -169,7 +169,7 @@ absl::Status Allocator::ProbeOrTakeCpu(ActiveJob& job, std::vector<Roster::Worke
   return jobs_.RecordPlacement(job, std::move(placed), change);
 }
 
-// In a running job, the new workers stand by until they have loaded it.
+// Workers that are added to a running job stand by until they have loaded the job.
 absl::Status Allocator::Assign(ActiveJob& job, std::vector<Roster::Worker*> workers,
                                std::string_view fate) {
   if (job.stopping() || std::ssize(workers) == job.stored.seats_size()) {

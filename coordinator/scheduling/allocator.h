@@ -10,18 +10,20 @@
 
 namespace muster {
 
-// Gives jobs their workers and their devices. It turns jobs and workers into the demands and offers
-// of PlaceJobs, and stores what that decides. It borrows both. One thread at a time.
+// The resource allocator, which gives jobs their workers and devices. It turns jobs and workers
+// into the demands and offers of PlaceJobs, and stores what that decides. It borrows the job table
+// and the roster. One thread at a time may call it.
 class Allocator {
  public:
   Allocator(JobTable& jobs, Roster& roster) : jobs_(jobs), roster_(roster) {}
 
-  // Starts, grows and shrinks jobs, and tells those that must wait why.
+  // Starts, grows and shrinks jobs, and tells each job that must wait why.
   absl::Status Allocate();
 
-  // Takes a group's report of how long its steps take.
+  // Records a group's report of how long its steps take.
   absl::Status OnTimed(ActiveJob& job, const v1::Timed& timed);
-  // Takes a worker's timings of its devices, which decide the job's device.
+  // Chooses the job's device from one worker's timings of its devices, and frees the seats that
+  // probed them.
   absl::Status OnProbed(ActiveJob& job, const v1::Tried& tried);
 
  private:
@@ -29,10 +31,11 @@ class Allocator {
                                   std::span<const Offer> offers);
   // How many workers a job with `workers: auto` should have now.
   absl::StatusOr<int> AutoWorkers(ActiveJob& job, int available);
-  // For a job that is to start on `workers` and has no device: keeps just the workers that are to
-  // time their devices, or if too few have one, gives the job the CPU.
+  // For a job that has no device yet and is to start on `workers`: cuts `workers` down to those
+  // that will probe their accelerators, or gives the job the CPU if too few have one.
   absl::Status ProbeOrTakeCpu(ActiveJob& job, std::vector<Roster::Worker*>& workers);
-  // Gives a job just these workers. `fate` is what to say of a member that it loses.
+  // Makes `workers` the job's only workers. `fate` is the reason shown for each member that the job
+  // loses.
   absl::Status Assign(ActiveJob& job, std::vector<Roster::Worker*> workers, std::string_view fate);
 
   JobTable& jobs_;

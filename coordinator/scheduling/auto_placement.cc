@@ -9,12 +9,13 @@
 namespace muster {
 namespace {
 
-// An all-reduce takes about half of this at the least, so a shorter step cannot gain by a split.
+// An all-reduce takes at least about half this long, so a shorter step cannot gain from more
+// workers.
 constexpr double kShortestSplitSeconds = 0.0005;
-// Less work than this would be over before more workers had repaid their joining.
+// A job with less time left than this would end before more workers had repaid the cost of joining.
 constexpr double kShortestJobSeconds = 0.3;
 constexpr double kShortestGpuJobSeconds = 30;  // NCCL takes seconds to connect.
-// More must be this much faster to be worth holding.
+// A larger group must be faster by this factor to be worth its workers.
 constexpr double kLeastGain = 1.1;
 constexpr double kMuchSlower = 1.5;
 

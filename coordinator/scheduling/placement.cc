@@ -10,6 +10,7 @@
 namespace muster {
 namespace {
 
+// The working state of one call of PlaceJobs.
 class Placer {
  public:
   Placer(std::span<const Demand> jobs, std::span<const Offer> workers)
@@ -22,7 +23,7 @@ class Placer {
     for (size_t w = 0; w < workers.size(); ++w) {
       if (!held[w]) idle_.push_back(w);
     }
-    // The newest workers of the newest jobs go first.
+    // The newest workers of the newest jobs are the first to be taken away.
     for (size_t j = jobs.size(); j-- > 0;) {
       for (const size_t w :
            jobs[j].held | std::views::drop(jobs[j].min_workers) | std::views::reverse) {
@@ -43,13 +44,13 @@ class Placer {
   }
 
  private:
-  // Moves workers that suit `job` from `pool` into `members`, until that has `count`. A job on the
-  // CPU takes workers that have nothing else first.
+  // Moves eligible workers from `pool` into `members`, until `members` has `count`. A job on the
+  // CPU prefers workers that have no accelerator.
   void Take(const Demand& job, int count, std::vector<size_t>& pool,
             std::vector<size_t>& members) const {
     for (const bool accelerated : {job.device != kCpu, job.device == kCpu}) {
       for (auto w = pool.begin(); w != pool.end() && std::ssize(members) < count;) {
-        if (IsAccelerator(workers_[*w].device) == accelerated && Suits(job, workers_, *w)) {
+        if (IsAccelerator(workers_[*w].device) == accelerated && IsEligible(job, workers_, *w)) {
           members.push_back(*w);
           w = pool.erase(w);
         } else {
@@ -66,7 +67,7 @@ class Placer {
                           IsAccelerator(job.device) ? " on " + job.device : "", rest...);
     };
     int64_t suitable = 0;
-    for (size_t w = 0; w < workers_.size(); ++w) suitable += Suits(job, workers_, w) ? 1 : 0;
+    for (size_t w = 0; w < workers_.size(); ++w) suitable += IsEligible(job, workers_, w) ? 1 : 0;
     if (suitable < job.min_workers) {
       placement.reason = need(", and the cluster has ", suitable,
                               job.quarantined.empty() ? "" : " that can reach each other");
@@ -76,7 +77,7 @@ class Placer {
     Take(job, job.min_workers, idle_, members);
     const std::vector<size_t> idle = members;
     Take(job, job.min_workers, spare_, members);
-    if (std::ssize(members) < job.min_workers) {  // The spare ones work on until it can start.
+    if (std::ssize(members) < job.min_workers) {  // Spare workers keep their jobs.
       placement.reason =
           need(", and other jobs hold ", suitable - std::ssize(idle), " of ", suitable);
       return;
@@ -91,12 +92,12 @@ class Placer {
   std::span<const Offer> workers_;
   std::vector<Placement> placements_;
   std::vector<size_t> idle_;
-  std::vector<size_t> spare_;  // What running jobs hold above their minimums.
+  std::vector<size_t> spare_;  // The workers that running jobs hold above their minimums.
 };
 
 }  // namespace
 
-bool Suits(const Demand& job, std::span<const Offer> workers, size_t index) {
+bool IsEligible(const Demand& job, std::span<const Offer> workers, size_t index) {
   const Offer& worker = workers[index];
   return worker.usable && worker.threads >= job.threads &&
          DeviceServes(worker.device, job.device) && std::ranges::count(job.quarantined, index) == 0;

@@ -7,23 +7,26 @@
 
 namespace muster {
 
-// What a job asks of the cluster. It is waiting if it holds no worker.
+// A job's resource request, as PlaceJobs sees it. A job that holds no worker is waiting.
 struct Demand {
-  int min_workers = 1;  // What it starts with, or if it runs, what cannot be taken from it.
+  // The workers that a waiting job needs, or that a running job cannot be made to give up.
+  int min_workers = 1;
   int max_workers = 1;
-  int threads = 1;                  // On each worker.
-  std::vector<size_t> held;         // Indexes into the offers. The last are the first to be taken.
-  std::vector<size_t> quarantined;  // Workers that it could not work with.
+  int threads = 1;                  // The threads that it needs on each worker.
+  std::vector<size_t> held;         // Its workers, as indexes into the offers. The last go first.
+  std::vector<size_t> quarantined;  // The workers that it could not work with, as indexes.
   std::string device;               // If it is empty, any will do, and an accelerator is best.
 };
 
+// What one live worker offers to jobs.
 struct Offer {
   int threads = 1;
   bool usable = true;
   std::string device;
 };
 
-bool Suits(const Demand& job, std::span<const Offer> workers, size_t index);
+// Whether the worker at `index` may be given to `job`.
+bool IsEligible(const Demand& job, std::span<const Offer> workers, size_t index);
 
 // A job's workers, or why it waits.
 struct Placement {
@@ -31,10 +34,11 @@ struct Placement {
   std::string reason;           // Shown to the user.
 };
 
-// Decides who works on what; `jobs` is oldest first. Every job that can start gets its minimum
-// before any gets more, if need be from those that hold more than theirs. A job that must wait for
-// busy workers holds the idle ones, so that smaller jobs cannot starve it; one that the cluster
-// could never fit holds nothing. Pure: the caller holds the lock and applies the result.
+// Assigns workers to `jobs`, which are oldest first, and returns a placement for each. Every job
+// that can start gets its minimum before any gets more, if need be from jobs that hold more than
+// their own minimum. A job that must wait for busy workers holds the idle ones, so that smaller
+// jobs cannot starve it; one that the cluster could never fit holds nothing. The function is pure:
+// the caller holds the lock and applies the result.
 std::vector<Placement> PlaceJobs(std::span<const Demand> jobs, std::span<const Offer> workers);
 
 }  // namespace muster

@@ -8,7 +8,8 @@
 namespace muster {
 namespace {
 
-// Heartbeats tell of different moments, so a group must seem stuck across a few of them.
+// Members' heartbeats are sent at different moments, so a group must seem stuck across a few of
+// them.
 constexpr absl::Duration kStuckTime = absl::Milliseconds(600);
 
 // The seats of the workers that stay.
@@ -33,8 +34,8 @@ JobTable::Seating Survivors(const ActiveJob& job, const Roster& roster) {
   return seating;
 }
 
-// The error of a job that has lost every worker three times over without getting further, if it
-// has.
+// Returns an error if the job has lost every worker three times over without making progress, and
+// otherwise an empty string.
 std::string TooManyLosses(const ActiveJob& job, const JobTable::Seating& seating) {
   const int losses =
       seating.losses + (job.step > job.stored.furthest_step() ? 0 : job.stored.losses());
@@ -45,7 +46,7 @@ std::string TooManyLosses(const ActiveJob& job, const JobTable::Seating& seating
                       job.failures.crash.empty() ? seating.reasons.back() : job.failures.crash);
 }
 
-// A group that gets stuck twice running goes on without its newest member.
+// A group that gets stuck twice in a row goes on without its newest member.
 void QuarantineNewest(const Roster& roster, Recovery& recovery) {
   JobTable::Seating& seating = recovery.seating;
   const int members = CountMembers(seating.seats);
@@ -70,6 +71,7 @@ void RegroupIfStuck(const ActiveJob& job, const Roster& roster, absl::Duration t
   if (stuck && ++recovery.stuck_generations >= 2) QuarantineNewest(roster, recovery);
 }
 
+// Whether the job must save its state and give up all its workers.
 bool MustStop(const ActiveJob& job, const Roster& roster, const JobTable::Seating& seating) {
   if (job.stored.cancelling() || std::ssize(seating.seats) < job.floor()) return true;
   if (!job.trains()) return false;

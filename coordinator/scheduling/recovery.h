@@ -11,21 +11,22 @@
 // All of it is pure. Scheduler applies the decisions.
 namespace muster {
 
-// What is to become of a job, and why.
+// PlanRecovery's decision for one job, with its reasons.
 struct Recovery {
   enum class Action : uint8_t {
     kNone,      // Nothing is to be stored. The job runs on, or waits for a member to save.
     kReseat,    // The job gets `seating`, which has the reasons. With no seats, it queues again.
     kConclude,  // Every member has sent its result.
     kCancel,
-    kFail,  // For the reason in `error`.
+    kFail,  // The job fails, for the reason in `error`.
   };
 
   Action action = Action::kNone;
   JobTable::Seating seating;
   std::string error;
 
-  // Whatever the action, these replace the job's own.
+  // Whatever the action, the scheduler copies `saving`, `stuck_generations` and `stuck_step` into
+  // the job.
   ActiveJob::Saving saving;
   int stuck_generations = 0;
   int64_t stuck_step = 0;
@@ -36,10 +37,11 @@ struct Recovery {
 // Compares a job's seats with the live workers. `timeout` is how long a whole group may stall.
 Recovery PlanRecovery(const ActiveJob& job, const Roster& roster, absl::Duration timeout);
 
-// Why the job's generation can make no progress, or nothing if it may.
+// Returns why the job's generation can make no progress, or an empty string if it still may.
 std::string WhyStuck(const ActiveJob& job, const Roster& roster, absl::Duration timeout);
 
-// Makes members of the seats that stand by and are ready, or that the job cannot do without.
+// Turns standby seats into members: those that are ready, or all of them if the job is below its
+// floor.
 void PromoteStandbys(const ActiveJob& job, const Roster& roster, JobTable::Seating& seating);
 
 }  // namespace muster

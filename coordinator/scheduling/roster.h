@@ -12,8 +12,9 @@
 
 namespace muster {
 
-// The live workers. Only those with a seat are stored, by their job; the others register again with
-// a new coordinator. One thread at a time.
+// The registry of live workers. It owns them, and a Worker stays at its address until it is
+// removed. Only workers with a seat are stored, with their job; the others register again with a
+// new coordinator. One thread at a time may call it.
 class Roster {
  public:
   struct Worker {
@@ -22,29 +23,30 @@ class Roster {
     v1::RegisterRequest registration;
     std::string job_id;              // Empty when idle.
     v1::HeartbeatRequest heartbeat;  // Its last heartbeat.
-    absl::Duration silence;          // Since then.
+    absl::Duration silence;          // The time since its last heartbeat.
   };
 
-  // Names the worker after its host, with the lowest number that is free.
+  // Adds a worker, which is named after its host with the lowest number that is free.
   const Worker& Add(const v1::RegisterRequest& request);
-  // For a worker that an earlier coordinator knew, which may stay silent for `grace` more.
+  // Adds a worker that an earlier coordinator had seated. It may stay silent for `grace` beyond the
+  // usual timeout.
   void Restore(const v1::StoredSeat& seat, const std::string& job_id, absl::Duration grace);
   void Remove(uint64_t token);
 
-  // Null if there is none.
+  // Returns null if no worker has the token.
   Worker* Find(uint64_t token);
   const Worker* Find(uint64_t token) const;
 
   // The last heartbeat of a seat's worker, or an empty one if that was sent from another seat.
   const v1::HeartbeatRequest& HeartbeatOf(const v1::StoredSeat& seat) const;
 
-  // Orders seats by how likely they are to hold their job's state.
+  // Sorts seats so that those most likely to hold their job's state come first.
   std::vector<v1::StoredSeat> StateHoldersFirst(std::vector<v1::StoredSeat> seats) const;
 
-  // In order of registration.
+  // The workers, in order of registration.
   std::list<Worker>& workers() { return workers_; }
 
-  // Never 0.
+  // Returns a random id for a worker or a seat. It is never 0.
   uint64_t NewId() { return absl::Uniform<uint64_t>(random_) | 1; }
 
  private:

@@ -25,7 +25,7 @@ Scheduler::Scheduler(JobTable& jobs, Roster& roster, BlobStore& blobs, absl::Dur
     Log()
         .Job(job.job().job_id())
         .Info(absl::StrCat("recovered, with ", Count(job.stored.seats_size(), "worker")));
-    // Its rendezvous store is gone.
+    // A generation that was still forming has lost its rendezvous store, which is only in memory.
     if (job.stored.has_change()) job.generation.replace_reason = "the coordinator restarted";
   }
 }
@@ -106,7 +106,7 @@ bool Scheduler::OnHeartbeat(Roster::Worker& worker, const v1::HeartbeatRequest& 
   ActiveJob* job = worker.job_id.empty() ? nullptr : jobs_.FindActive(worker.job_id);
   if (job != nullptr && job->FindSeat(heartbeat.seat().id()) != nullptr) {
     job->step = std::max(job->step, heartbeat.step());
-    // Those that were stuck may have been a step further than they had said.
+    // Members that were stuck may have been one step further than they had reported.
     if (job->step > job->failures.stuck_step + 1) job->failures.stuck = 0;
   }
   return heartbeat.leaving() || heartbeat.ready() != before.ready();
@@ -175,7 +175,7 @@ absl::Status Scheduler::Conclude(ActiveJob& job) {
   all.mutable_finished()->set_state(v1::JOB_STATE_SUCCEEDED);
   MUSTER_RETURN_IF_ERROR(Finish(job, all));
   for (const v1::Artifact& artifact : all.artifacts()) {
-    // No worker has sent these two, so any claim on them is another submitter's.
+    // Submitters upload a user's model files, so any claim on those is not this job's to release.
     if (artifact.name() == kProgramFile || artifact.name() == kEvalProgramFile) continue;
     blobs_.ReleaseClaim(artifact.digest());
   }

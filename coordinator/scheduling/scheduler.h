@@ -11,31 +11,33 @@
 
 namespace muster {
 
-// Keeps jobs and workers in line. It tracks which workers live, applies PlanRecovery to each
-// running job, ends jobs, and has the Allocator hand out free workers. It knows no RPC, no lock and
-// no clock: one thread at a time.
+// The scheduler, which reconciles jobs with the live workers. It tracks which workers are alive,
+// applies PlanRecovery to each running job, ends jobs, and has its Allocator hand out free workers.
+// It knows no RPC, no lock and no clock. One thread at a time may call it.
 class Scheduler {
  public:
   // It borrows the table, the roster and the store. `timeout` is how long a worker may be silent,
   // or a whole group stalled.
   Scheduler(JobTable& jobs, Roster& roster, BlobStore& blobs, absl::Duration timeout);
 
-  // Acts on all that has changed. What could not be stored is tried again by the next call.
+  // Recovers the running jobs, and then allocates workers. A change that could not be stored is
+  // tried again by the next call.
   absl::Status Reconcile();
-  // Lets time pass, and drops the workers that have been silent too long.
+  // Advances the timers by `elapsed`, and drops the workers that have been silent too long.
   void Tick(absl::Duration elapsed);
 
+  // Adds a worker, and drops any earlier one that its supervisor had started.
   const Roster::Worker& Register(const v1::RegisterRequest& request);
-  // Returns whether there may be something to reconcile.
+  // Records a heartbeat, and returns whether there may be something to reconcile.
   bool OnHeartbeat(Roster::Worker& worker, const v1::HeartbeatRequest& heartbeat);
-  // Takes a worker for lost.
+  // Removes a worker as lost. The next Reconcile takes its seat away.
   void Drop(uint64_t token, std::string_view why);
   // The worker's assignment, less the job's plan, which is sent once per seat.
   v1::HeartbeatResponse AssignmentOf(uint64_t token);
 
   absl::Status Fail(ActiveJob& job, std::string_view error);
-  // A member's error fails its job. One from a worker that stands by may be that worker's own, and
-  // only quarantines it.
+  // Handles an error that a worker reports. A member's error fails its job. A standby's error may
+  // be that worker's own fault, and only quarantines it.
   absl::Status OnError(ActiveJob& job, const v1::StoredSeat& seat, std::string_view error);
 
   Allocator& allocator() { return allocator_; }

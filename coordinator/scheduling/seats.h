@@ -3,7 +3,7 @@
 #include "coordinator/jobs/job_table.h"
 #include "coordinator/scheduling/roster.h"
 
-// Changes of a job's seats, which must reach the table of jobs and the roster together. The roster
+// Changes to a job's seats, which must reach the job table and the roster together. The roster
 // changes only once the table has stored the change.
 namespace muster {
 
@@ -11,7 +11,7 @@ namespace muster {
 absl::Status Reseat(ActiveJob& job, const JobTable::Seating& seating, JobTable& jobs,
                     Roster& roster);
 
-// Marks the workers of the seats that `before` had as idle.
+// Marks as idle every worker that had a seat in `before`.
 void ReleaseWorkers(const v1::StoredJob& before, Roster& roster);
 
 }  // namespace muster

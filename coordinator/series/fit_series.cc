@@ -77,7 +77,7 @@ absl::StatusOr<Feature> FitAttribute(const v1::DataSpec& data, const SeriesForma
                  ". One that is constant in each series may have more, in data.static.");
 }
 
-// The median of the deviations of the series that vary, or else 1.
+// The median standard deviation of the series that vary, or 1 if none does.
 double TypicalSpread(const v1::ModelSpec& model, std::vector<double> spreads,
                      std::vector<std::string>& notices) {
   std::erase_if(spreads, [](double spread) { return !std::isnormal(spread); });
@@ -134,7 +134,8 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
     series.add_open(static_cast<int32_t>(open.begin));
     series.add_open(static_cast<int32_t>(open.end));
   }
-  // Fewer than the seasons in a window, so that a peak that comes in each keeps its size.
+  // Fewer values are limited as spikes than a window has seasons, so that a peak in every season
+  // keeps its size.
   if (const int length = spec.model().scale_length(); length > 0) {
     series.set_spikes(std::clamp(length / data.series().season() - 2, 1, std::max(1, length / 10)));
   }

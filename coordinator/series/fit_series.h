@@ -7,10 +7,11 @@
 #include "coordinator/series/series_format.h"
 #include "coordinator/spec/model_rules.h"
 
-// What a forecaster takes from its training points, and from them alone. Errors begin with the key
-// at fault.
+// Fits a forecaster's schema and defaults on its training points, and on no others. Errors begin
+// with the key at fault.
 namespace muster {
 
+// Fits the scalers and vocabularies of the target and the attributes, and records the grid.
 absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const SeriesFormat& format,
                                            std::span<const SeriesPart> train,
                                            std::vector<std::string>& notices);

@@ -10,12 +10,13 @@
 
 namespace muster {
 
-// Copies a dataset's rows to their points. Rows that share a point give it the mean of their
-// numbers and the first of their categories by name, so the rows' order does not matter. It borrows
-// all that it is given.
+// Resamples a dataset's rows onto their series' grids. Rows that share a point give it the mean of
+// their numbers and the first of their categories by name, so the rows' order does not matter. It
+// borrows all that it is given, and is used by one thread.
 class GridFiller {
  public:
-  // `targets` and `places` are the columns of the series' values, and of `attributes`.
+  // `targets` are the indexes of the columns that hold the series' values, and `places` are those
+  // of `attributes`. The first `covariates` attributes are covariates, and the rest are static.
   GridFiller(StoredDataset& dataset, std::vector<Attribute>& attributes, size_t covariates,
              std::span<const size_t> targets, std::span<const size_t> places)
       : dataset_(dataset),
@@ -25,23 +26,26 @@ class GridFiller {
         places_(places),
         slots_(dataset.rows()) {}
 
-  // Says where some rows go: to one series for each target. `positions` ascend.
+  // Assigns the rows of `stamps` to `positions`, which ascend, in the series `names`: one series
+  // for each target.
   void Add(std::vector<std::string> names, const Timeline& timeline, const Stamps& stamps,
            std::span<const int64_t> positions);
   int64_t duplicates() const { return duplicates_; }
 
-  // Call once. Rows that were not added are left out.
+  // Reads the dataset into `series`, leaving out the rows that were not added. Call it once.
   absl::Status Fill(SeriesSet& series);
 
  private:
+  // The series that one call of Add named, which share their rows and their grid.
   struct Group {
     std::vector<std::string> names;
     Timeline timeline;
     Range points;
-    std::vector<Series*> series;  // Until the end, only the first has the attributes.
+    std::vector<Series*> series;  // Until Fill ends, only the first has the attributes.
   };
 
-  // A row's group and its place in that, or else kShared and its place in `shared_`.
+  // Where a row goes: its group, and its point's index in the group. For a row that shares its
+  // point, `group` is kShared and `index` is into `shared_`.
   struct Slot {
     static constexpr uint32_t kShared = UINT32_MAX;
 
@@ -56,7 +60,7 @@ class GridFiller {
     int64_t count = 0;
   };
 
-  // A value is that of a target, or from there on, of a covariate.
+  // The number of values at a point. A `value` index counts the targets, and then the covariates.
   size_t values() const { return targets_.size() + covariates_; }
   void Store(size_t value, Slot slot, double number);
   void Take(size_t value, int64_t first_row, const std::vector<double>& numbers);
@@ -70,9 +74,10 @@ class GridFiller {
   std::span<const size_t> places_;
 
   std::vector<Group> groups_;
-  std::vector<Slot> slots_;  // For each row.
+  std::vector<Slot> slots_;  // One for each row of the dataset.
+  // The points that several rows share.
   std::vector<Slot> shared_;
-  std::vector<Mean> means_;  // For each value of each of those.
+  std::vector<Mean> means_;  // One for each value of each shared point.
   std::vector<double> numbers_;
   int64_t duplicates_ = 0;
 };

@@ -37,7 +37,7 @@ std::string UnitText(const std::string& unit) {
   return unit.starts_with("yyyy") ? unit : absl::StrCat("Unix time in ", unit);
 }
 
-// The times that fall into hours which are not on the grid.
+// Counts the times that fall into closed hours, which are not on the grid.
 int64_t CountClosed(std::span<const Stamps> series, const SeriesFormat& format) {
   int64_t closed = 0;
   for (const Stamps& stamps : series.first(format.spacing.open.empty() ? 0 : series.size())) {
@@ -50,7 +50,7 @@ int64_t CountClosed(std::span<const Stamps> series, const SeriesFormat& format) 
   return closed;
 }
 
-// Call Read once.
+// Reads one source in the layout `long` or `columns`. It borrows its arguments. Call Read once.
 class LongReader {
  public:
   LongReader(const SeriesSource& source, SeriesGrid& grid) : source_(source), grid_(grid) {}
@@ -72,7 +72,7 @@ class LongReader {
   SeriesFormat& format_ = source_.format;
   SeriesSet series_;
   Dictionary files_;
-  std::vector<int32_t> offsets_;  // Of each row's zone. Empty if all are UTC.
+  std::vector<int32_t> offsets_;  // Each row's offset from UTC. Empty if all rows are in UTC.
   bool has_zone_ = false;
   bool on_local_clock_ = false;
 };
@@ -126,7 +126,7 @@ absl::Status LongReader::ReadStamps(Dictionary& names, std::vector<Stamps>& stam
   std::vector<uint32_t> files;
   const auto read = [&](const Block& block, std::span<const uint64_t> rows) -> absl::Status {
     for (const size_t place : keys) MUSTER_RETURN_IF_ERROR(CheckPresent(block, place, dataset));
-    ReadSeriesCodes(block, ids, format_.first_rules, names, owners);
+    ReadSeriesCodes(block, ids, format_.legacy_v1, names, owners);
     ReadSeriesCodes(block, {&file, file == none ? 0U : 1U}, /*verbatim=*/true, files_, files);
     stamps.resize(names.words().size());
     for (size_t row = 0; row < rows.size(); ++row) {
@@ -137,7 +137,7 @@ absl::Status LongReader::ReadStamps(Dictionary& names, std::vector<Stamps>& stam
                                 TimeOfRow(block, row, dataset.columns(), times, AsOffset(offset)));
       }
       has_zone_ |= at.offset.has_value();
-      if (const int offset = at.offset.value_or(0); offset != 0 && !format_.first_rules) {
+      if (const int offset = at.offset.value_or(0); offset != 0 && !format_.legacy_v1) {
         offsets_.resize(dataset.rows());
         offsets_[rows[row]] = offset;
       }
@@ -148,7 +148,8 @@ absl::Status LongReader::ReadStamps(Dictionary& names, std::vector<Stamps>& stam
   return dataset.ForEachBlock(Selection::All(dataset.rows()), wanted, read);
 }
 
-// On a grid in UTC, the same hour with its zone and without would be two different points.
+// Checks that the source names zones if and only if the training data did. On a grid in UTC, an
+// hour with its zone and without it would be two different points.
 absl::Status LongReader::CheckZones() {
   if (!format_.fixed) {
     if (!has_zone_ || !offsets_.empty()) format_.zoned = has_zone_;
@@ -168,7 +169,7 @@ absl::Status LongReader::CheckZones() {
   return absl::OkStatus();
 }
 
-// Moves the times onto the rows' own clocks, if the grid keeps to those.
+// Converts the times to local time, if the grid is in local time.
 void LongReader::ChooseClock(std::vector<Stamps>& stamps) {
   if (offsets_.empty()) return;
   std::vector<Stamps> local = stamps;
@@ -179,7 +180,7 @@ void LongReader::ChooseClock(std::vector<Stamps>& stamps) {
   if (!format_.fixed) {
     format_.local = KeepsLocalTime(stamps, local, Frequency::Parse(spec_.frequency()));
   }
-  // Training may have seen no zone, or only London's winter.
+  // Training may have seen no zone, or only an offset of 0, as in London's winter.
   on_local_clock_ = format_.local ||
                     (format_.fixed && (format_.spacing.Seconds() >= kDay ||
                                        CountClosed(local, format_) < CountClosed(stamps, format_)));
@@ -204,7 +205,7 @@ absl::Status LongReader::ConvertStamps(std::vector<Stamps>& stamps) {
                        dataset.columns()[dataset.PlaceOf(spec_.time())].type == ColumnType::kNumber;
   const bool infer = numbers && !spec_.has_time_unit() && (!format_.fixed || format_.dated);
   std::string unit(spec_.has_time_unit() ? spec_.time_unit() : kNone);
-  if (infer) unit = InferTimeUnit(stamps, format_.time_unit, !format_.first_rules);
+  if (infer) unit = InferTimeUnit(stamps, format_.time_unit, !format_.legacy_v1);
   if (numbers && !format_.fixed) format_.time_unit = unit;
   if (numbers) grid_.SetTimeUnit(unit);
   double earliest = HUGE_VAL;
@@ -258,7 +259,7 @@ absl::StatusOr<SeriesSet> LongReader::Read() {
   MUSTER_RETURN_IF_ERROR(ChooseTimeColumn());
   const bool by_columns = spec_.layout() == "columns";
   std::vector<size_t> targets;
-  std::vector<std::string> members;  // The series that share some rows.
+  std::vector<std::string> members;  // The series that the current rows give values to.
   if (by_columns) {
     MUSTER_ASSIGN_OR_RETURN(targets, source_.FindValueColumns(/*lists=*/false));
     for (const size_t place : targets) members.push_back(dataset.columns()[place].name);
@@ -293,7 +294,7 @@ absl::StatusOr<SeriesSet> LongReader::Read() {
     MUSTER_ASSIGN_OR_RETURN(
         const SeriesGrid::Alignment alignment,
         grid_.Align(known == members.end() ? members.front() : *known, own, timed));
-    MUSTER_RETURN_IF_ERROR(grid_.Admit(members.front(), alignment, members.size()));
+    MUSTER_RETURN_IF_ERROR(grid_.ReserveMemory(members.front(), alignment, members.size()));
     filler.Add(members, alignment.timeline, own, alignment.positions);
   }
   grid_.AddDuplicates(filler.duplicates());

@@ -4,7 +4,7 @@
 
 namespace muster {
 
-// Reads the layouts `long` and `columns`, in which a row is a time.
+// Reads series in long format: the layouts `long` and `columns`, in which each row has one time.
 absl::StatusOr<SeriesSet> ReadLongSeries(const SeriesSource& source, SeriesGrid& grid);
 
 }  // namespace muster

@@ -28,9 +28,9 @@ void DropEmpty(Parts& parts) {
   std::erase_if(parts, [](const SeriesPart& part) { return part.points.size() <= 0; });
 }
 
-// Takes the points of each part from the time `from` on. With `periods`, a point stands for all the
-// time up to the next, and is taken if any of that is.
-// `in_utc` says on which clock `from` is, unless that is the grid's.
+// Moves the points from the time `from` on out of `rest`, and returns them. With `periods`, a point
+// stands for all the time up to the next, and is taken if any of that is. `in_utc` says whether
+// `from` is in UTC or local time, and is empty if it is in the grid's time.
 Parts TakeFrom(double from, std::optional<bool> in_utc, bool periods, Parts& rest) {
   Parts taken = rest;
   for (size_t s = 0; s < rest.size(); ++s) {
@@ -46,7 +46,8 @@ Parts TakeFrom(double from, std::optional<bool> in_utc, bool periods, Parts& res
   return taken;
 }
 
-// Whether `more` begins with all the first `count` values of `series`, as chance would not have it.
+// Whether `more` begins with the first `count` values of `series`, and they vary too much for that
+// to be chance.
 bool Repeats(const Series& more, const Series& series, int64_t count) {
   const auto alike = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
   const auto earlier = std::span(series.target).first(count);
@@ -79,6 +80,7 @@ bool ShareAnyPoint(const Parts& some, const Parts& others) {
   });
 }
 
+// The working state of one call of PrepareSeries. It owns the series, and borrows the rest.
 class SeriesPreparer {
  public:
   SeriesPreparer(DatasetStore& datasets, const StoredDataset::Gone& gone, bool dry_run,
@@ -122,7 +124,7 @@ class SeriesPreparer {
       } else {
         MUSTER_ASSIGN_OR_RETURN(test, Extend("data.test", data_.test(), "the test data"));
       }
-      MUSTER_RETURN_IF_ERROR(Narrow(test));
+      MUSTER_RETURN_IF_ERROR(KeepTestTail(test));
       if (ShareAnyPoint(validation, test))
         job_.notices.emplace_back("the test scores some of the validation's points again");
     }
@@ -144,8 +146,8 @@ class SeriesPreparer {
       MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_test(), splitter_.ForPrediction(series_));
       return absl::OkStatus();
     }
-    MUSTER_RETURN_IF_ERROR(Narrow(test));
-    MindTrainingTime(test);
+    MUSTER_RETURN_IF_ERROR(KeepTestTail(test));
+    ExcludeTrainingPeriod(test);
     return PrepareTest("the data", test);
   }
 
@@ -162,7 +164,7 @@ class SeriesPreparer {
     return std::move(read->series);
   }
 
-  // All the points of the first source. It notes where each series ends.
+  // Returns all the points of the first source, and records in `ends_` where each series ends.
   Parts Whole() {
     Parts parts;
     for (const auto& [name, series] : series_) {
@@ -171,7 +173,8 @@ class SeriesPreparer {
     return parts;
   }
 
-  // The schema of train.init_from stays, but for what training has now seen.
+  // Fits a new schema. A trained model's schema is kept, except that `trained_until` and
+  // `nonnegative` take in the new training points.
   absl::Status FitSchema(const Parts& train) {
     if (!plan_.has_schema()) {
       const std::unique_ptr<ModelRules> rules = RulesOf(plan_.spec().model());
@@ -205,7 +208,7 @@ class SeriesPreparer {
   absl::StatusOr<double> TimeAfter(const std::string& text) const {
     const std::string& unit = plan_.series().time_unit();
     const std::optional<double> number = CategoryNumber(text);
-    // In the time column's own unit, unless it is a year.
+    // A number is in the time column's own unit, unless it is a year.
     if (format_.dated && number && text.size() > 4 && !unit.empty()) {
       if (const double time = InSeconds(*number, unit); !std::isnan(time))
         return std::nextafter(time, HUGE_VAL);
@@ -214,7 +217,8 @@ class SeriesPreparer {
         text, {data_.series().time(), format_.dated ? ColumnType::kTime : ColumnType::kNumber});
   }
 
-  // Takes the end of each of `rest`. Nothing, unless `part` is a split.
+  // Moves the end of each series out of `rest`, as `part` asks, and returns it. Returns nothing
+  // unless `part` is a split.
   absl::StatusOr<Parts> Take(const std::string& key, const v1::DataPart& part, Parts& rest) const {
     if (!IsSplit(part)) return Parts();
     if (!part.has_after()) {
@@ -246,7 +250,7 @@ class SeriesPreparer {
   }
 
   // Keeps just the end of a test source, if that is asked for.
-  absl::Status Narrow(Parts& test) const {
+  absl::Status KeepTestTail(Parts& test) const {
     if (!IsSplit(data_.test())) return absl::OkStatus();
     MUSTER_ASSIGN_OR_RETURN(test, Take("data.test", data_.test(), test));
     return absl::OkStatus();
@@ -263,8 +267,9 @@ class SeriesPreparer {
                         " to ", TimeText(last, format_.dated));
   }
 
-  // Leaves the time that the model trained on out of a backtest, or else says that it is in.
-  void MindTrainingTime(Parts& test) {
+  // Leaves the period that the model trained on out of a backtest. If the user chose the points, or
+  // no others are left, it warns of the overlap instead.
+  void ExcludeTrainingPeriod(Parts& test) {
     const bool chosen = IsSplit(data_.test()) || data_.has_train();
     const double until = plan_.schema().series().trained_until();
     const bool timed = data_.series().time() != kNone;
@@ -313,7 +318,8 @@ class SeriesPreparer {
     return Range{std::max(more.Observed().begin, end), more.Observed().end};
   }
 
-  // Adds a source that continues the series, and returns its points that are after the first's.
+  // Adds a source that continues the series, and returns its points that are after those of the
+  // first source.
   absl::StatusOr<Parts> Extend(const std::string& key, const v1::DataPart& part,
                                const std::string& name) {
     MUSTER_ASSIGN_OR_RETURN(SeriesSet more, Read(key, part, name));
@@ -378,8 +384,8 @@ class SeriesPreparer {
   WindowSplitter splitter_;
   SeriesMemory memory_{gone_};
   SeriesSet series_;
-  double grown_ = 0;  // The points that later sources have added to those.
-  absl::flat_hash_map<std::string, int64_t> ends_;  // Of the first source's series.
+  double grown_ = 0;  // The points that later sources have added to `series_`.
+  absl::flat_hash_map<std::string, int64_t> ends_;  // Where each series of the first source ends.
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ bool IsNamed(const Column& column, std::string_view word) {
   return absl::StrContains(absl::AsciiStrToLower(column.name), word);
 }
 
-// A week, a quarter or a day of the year follows the year, and is told by its column's name.
+// Whether a column after the year holds a week or a day of the year, which its name tells.
 bool SetsWholeDate(const Column& column, Part next) {
   return next == kMonth && (IsNamed(column, "week") || IsNamed(column, "day"));
 }
@@ -33,7 +33,7 @@ bool IsQuarter(const Column& column, Part next) {
 // Builds a time from its parts, largest first.
 class TimeBuilder {
  public:
-  // Each returns whether the value is a part that may come next.
+  // Each Add method returns whether its value is a part that may come next.
   bool AddDate(double seconds) {
     if (next_ != kYear) return false;
     seconds_ = seconds;

@@ -9,27 +9,27 @@
 #include "core/base/status.h"
 #include "core/data/block.h"
 
-// The series and the time of each row, either of which may be spread over several columns. `places`
-// are among a dataset's columns, and the rows have a value in each.
+// Reads a row's keys: its series id and its time, either of which may span several columns.
+// `places` are the indexes of those columns in the dataset, and every row has a value in each.
 namespace muster {
 
-// Unless it is `verbatim`, all kinds of space are one.
+// The name of a row's series. Unless `verbatim` is set, all kinds of space become plain ones.
 std::string SeriesName(const Block& block, size_t row, std::span<const size_t> places,
                        bool verbatim);
 
-// The code in `names` of each row's series. Without any place, all are 0.
+// Sets `codes` to the code in `names` of each row's series. If `places` is empty, all are 0.
 void ReadSeriesCodes(const Block& block, std::span<const size_t> places, bool verbatim,
                      Dictionary& names, std::vector<uint32_t>& codes);
 
-// Fails unless these columns give a time: a date or a year, and then ever smaller parts.
+// Fails unless the columns at `places` give a time: a date or a year, and then ever smaller parts.
 absl::Status CheckTimeParts(std::span<const Column> columns, std::span<const size_t> places);
 
 struct RowTime {
-  double time = 0;            // For several columns, in seconds since the Unix epoch.
-  std::optional<int> offset;  // Of its zone, if it has one.
+  double time = 0;            // Seconds since the Unix epoch, if several columns give it.
+  std::optional<int> offset;  // The seconds by which its zone is ahead of UTC, if it has a zone.
 };
 
-// `offset` is that of the first column's zone.
+// The time of one row. `offset` is the UTC offset of the first column's zone.
 absl::StatusOr<RowTime> TimeOfRow(const Block& block, size_t row, std::span<const Column> columns,
                                   std::span<const size_t> places, std::optional<int> offset);
 

@@ -26,7 +26,7 @@ SeriesFormat SeriesFormat::Of(const v1::DataSpec& data, const v1::Schema& schema
   format.coarsened = schema.series().coarsened();
   format.local = schema.series().local();
   if (schema.series().has_zoned()) format.zoned = schema.series().zoned();
-  format.first_rules = !schema.series().has_local();
+  format.legacy_v1 = !schema.series().has_local();
   format.time_unit = schema.series().time_unit();
   format.spacing = SpacingOf(data.series(), schema.series());
   return format;

@@ -10,22 +10,26 @@
 
 namespace muster {
 
-// What all the sources of a forecasting job must agree on. A trained model fixes it, or else the
-// first source does.
+// The columns, grid and time conventions that all the sources of a forecasting job must share. A
+// trained model fixes them, or else the first source does.
 struct SeriesFormat {
   std::vector<Attribute> attributes;  // The past covariates, the future ones, and the static ones.
+  // How many of the attributes are covariates.
   size_t covariates = 0;
+  // Whether a trained model or an earlier source has fixed the format.
   bool fixed = false;
+  // Whether times are seconds since the Unix epoch, and not plain numbers.
   bool dated = false;
   Frequency spacing;
   bool coarsened = false;     // The grid is coarser than the rows, which fall into its periods.
-  bool local = false;         // Times are those of the rows' own clocks.
-  std::optional<bool> zoned;  // As in SeriesSchema.
-  // A model of format version 1 knows no zones and few forms of digits, and tells spaces apart.
-  bool first_rules = false;
-  std::string time_unit;  // Of the first source, if its times were numbers.
+  bool local = false;         // Times are local, and not UTC.
+  std::optional<bool> zoned;  // Whether training's dates named a zone; see v1::SeriesSchema.
+  // Whether the model has format version 1, which ignores zones, knows few forms of dates as
+  // digits, and tells kinds of space apart.
+  bool legacy_v1 = false;
+  std::string time_unit;  // The unit of the first source's times, if they were numbers.
 
-  // `schema` has `series` if it is a trained model's.
+  // The format before any source is read. It is fixed if `schema` is a trained forecaster's.
   static SeriesFormat Of(const v1::DataSpec& data, const v1::Schema& schema);
 };
 

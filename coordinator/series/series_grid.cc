@@ -29,7 +29,8 @@ absl::Status SeriesGrid::AdoptSpacing(std::span<const Stamps> stamps,
   }
   spec_.set_frequency(format_.spacing.Text());
 
-  // Who asks for days, not business days, or for finer steps than the rows have, means them all.
+  // A user who asks for days, not business days, or for finer steps than the rows have, wants every
+  // step of the week on the grid.
   const bool full =
       spec_.has_calendar()
           ? spec_.calendar() == "full"
@@ -89,7 +90,7 @@ absl::StatusOr<SeriesGrid::Alignment> SeriesGrid::Align(const std::string& name,
     alignment.timeline = earlier->second.timeline;
   } else {
     alignment.timeline = coarsened_ ? CalendarTimeline(format_.spacing)
-                                    : FitTimeline(stamps, format_.spacing, !format_.first_rules);
+                                    : FitTimeline(stamps, format_.spacing, !format_.legacy_v1);
   }
   const Timeline& timeline = alignment.timeline;
   const double first_time = stamps.front().time;
@@ -114,7 +115,8 @@ absl::StatusOr<SeriesGrid::Alignment> SeriesGrid::Align(const std::string& name,
 }
 
 // Mistyped years must not turn into gigabytes of gaps, whether in one series or in each of many.
-absl::Status SeriesGrid::Admit(const std::string& name, const Alignment& alignment, size_t copies) {
+absl::Status SeriesGrid::ReserveMemory(const std::string& name, const Alignment& alignment,
+                                       size_t copies) {
   const std::vector<int64_t>& positions = alignment.positions;
   const auto points = static_cast<double>(positions.back() - positions.front() + 1);
   points_ += points * static_cast<double>(copies);
@@ -132,7 +134,7 @@ absl::Status SeriesGrid::Admit(const std::string& name, const Alignment& alignme
 }
 
 absl::StatusOr<v1::SeriesSummary> SeriesGrid::Summarize(SeriesSet& all) {
-  // One that continues another may bring only future covariates.
+  // A series that continues an earlier one may bring only future covariates.
   const auto valueless = [this](const auto& entry) {
     return entry.second.Observed().size() == 0 && !source_.before.contains(entry.first);
   };
@@ -149,7 +151,7 @@ absl::StatusOr<v1::SeriesSummary> SeriesGrid::Summarize(SeriesSet& all) {
                  " at hours or on weekdays that training never had");
   }
   const auto keys = std::views::keys(all);
-  if (const auto pair = LookAlikes({keys.begin(), keys.end()}))
+  if (const auto pair = FindNearDuplicates({keys.begin(), keys.end()}))
     source_.Note(source_.name, ": the series' ids include ", *pair);
   std::pair<int64_t, std::string> gappiest;
   for (const auto& [name, series] : all) {

@@ -11,8 +11,9 @@
 
 namespace muster {
 
-// The grid of one source's series, whatever its layout. It chooses the spacing, aligns times to it,
-// bounds the memory that they take, and tells the user what moved. It borrows the source.
+// The regular time grid of one source's series, whatever its layout. It chooses the spacing, aligns
+// times to it, bounds the memory that the series take, and tells the user what moved. It borrows
+// the source, and is used by one thread.
 class SeriesGrid {
  public:
   // Where a series' stamps fall on its grid.
@@ -23,17 +24,19 @@ class SeriesGrid {
 
   explicit SeriesGrid(const SeriesSource& source) : source_(source) {}
 
-  // Call it before Align, unless the series have no times. `on_local_clock` says that the stamps
-  // are on their rows' own clocks.
+  // Infers the grid's spacing, or checks the stamps against a fixed one. Call it before Align,
+  // unless the series have no times. `on_local_clock` says that the stamps are in local time.
   absl::Status ChooseSpacing(std::span<const Stamps> stamps, bool dated, bool on_local_clock);
 
-  // `timed` is false for stamps that only count rows. It drops those that fall into closed hours.
+  // Finds the position of each of a series' stamps, and drops the stamps that fall into closed
+  // hours. `timed` is false for stamps that only count rows.
   absl::StatusOr<Alignment> Align(const std::string& name, Stamps& stamps, bool timed);
 
-  // Counts values that the dataset has, against which Admit weighs the gaps.
+  // Counts values that the dataset has, against which ReserveMemory weighs the gaps.
   void AddValues(double count) { values_ += count; }
-  // Call it before `copies` series are given the memory for an alignment.
-  absl::Status Admit(const std::string& name, const Alignment& alignment, size_t copies);
+  // Reserves memory for `copies` series with this alignment, before they are allocated. Fails if
+  // they would be mostly gaps.
+  absl::Status ReserveMemory(const std::string& name, const Alignment& alignment, size_t copies);
 
   // Counts rows that shared a point with an earlier one.
   void AddDuplicates(int64_t count) { summary_.set_duplicates(summary_.duplicates() + count); }
@@ -41,7 +44,7 @@ class SeriesGrid {
   // Notes the unit of a time column that holds numbers.
   void SetTimeUnit(const std::string& unit) { summary_.set_time_unit(unit); }
 
-  // Call it last. It drops the series that have no value, and gives the notices.
+  // Drops the series that have no value, gives the notices, and returns a summary. Call it last.
   absl::StatusOr<v1::SeriesSummary> Summarize(SeriesSet& all);
 
  private:
@@ -52,10 +55,10 @@ class SeriesGrid {
   v1::SeriesSpec& spec_ = source_.spec();
   SeriesFormat& format_ = source_.format;
   v1::SeriesSummary summary_;
-  double points_ = 0;  // Of the series so far.
+  double points_ = 0;  // The grid points of the series so far.
   double values_ = 0;
   int64_t closed_rows_ = 0;
-  bool coarsened_ = false;  // As the format is, or because this source is finer than the first.
+  bool coarsened_ = false;  // The format is coarsened, or this source is finer than the first.
 };
 
 }  // namespace muster

@@ -17,7 +17,7 @@ struct Pool {
   std::mutex mutex;
   std::condition_variable freed;
   double bytes = 0;
-  bool exceeded = false;  // By one preparation, whose bytes are not counted here.
+  bool exceeded = false;  // One preparation is beyond the pool, and `bytes` leaves it out.
 };
 
 Pool& ThePool() {

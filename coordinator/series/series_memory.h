@@ -7,18 +7,17 @@
 
 namespace muster {
 
-// One preparation's share of the memory that the whole process has for series on their grids.
-// Preparations share a small pool, and one at a time may go beyond it, so that many jobs at once
-// take little more than one. Each is used by one thread, and must outlive the series that it
-// counts.
+// One preparation's share of the process's memory budget for series on their grids. Preparations
+// share a small pool, and one at a time may go beyond it, so that many jobs at once take little
+// more than one. A SeriesMemory is used by one thread, and must outlive the series that it counts.
 class SeriesMemory {
  public:
   explicit SeriesMemory(const StoredDataset::Gone& gone) : gone_(gone) {}
   SeriesMemory(const SeriesMemory&) = delete;
   ~SeriesMemory();
 
-  // Call it before this many points, with `covariates` each, are allocated. It may wait for another
-  // preparation, and fails if this one would take more than any may.
+  // Reserves memory for `points` with `covariates` each, before they are allocated. It may wait for
+  // another preparation, and fails if this one would pass the limit for one preparation.
   absl::Status Take(double points, size_t covariates);
 
  private:

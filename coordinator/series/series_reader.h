@@ -5,8 +5,9 @@
 
 namespace muster {
 
+// The series of one dataset, and the summary that is shown to the user.
 struct ReadSeriesResult {
-  SeriesSet series;  // Each has a value, or continues one that has.
+  SeriesSet series;  // Each series has a value, or continues an earlier one.
   v1::SeriesSummary summary;
 };
 

@@ -69,7 +69,7 @@ uint32_t Dictionary::CodeOf(const std::string& word) {
   return entry->second;
 }
 
-absl::Status Attribute::Admit(const Column& given) {
+absl::Status Attribute::MatchType(const Column& given) {
   if (given.type == ColumnType::kList) {
     return Invalid("column \"", column, "\" holds lists, but must have one value in each row");
   }

@@ -10,14 +10,16 @@
 #include "core/data/block.h"
 #include "core/series/timeline.h"
 
+// Time series in memory, as the coordinator holds them while it prepares a forecast.
 namespace muster {
 
 // The offsets from UTC that a series' rows came with.
 struct Zone {
-  bool local = false;                 // Whether its grid is on the rows' clocks, and not UTC.
-  std::map<double, int32_t> offsets;  // Each holds from a time of the grid on. Empty for UTC.
+  bool local = false;  // Whether the grid is in local time, and not UTC.
+  // The offset in seconds, by the grid time from which it holds. Empty for UTC.
+  std::map<double, int32_t> offsets;
 
-  // The grid's time for one that is in UTC, or else on the rows' clocks.
+  // Converts a time to the grid's clock, from UTC if `in_utc`, and otherwise from local time.
   double OnGrid(double time, bool in_utc) const;
 };
 
@@ -26,15 +28,17 @@ struct Series {
   Timeline timeline;
   int64_t first = 0;  // The position of the first value in each column.
   std::vector<double> target;
-  std::vector<std::vector<float>> covariates;  // Each is a column of an Attribute's values.
+  // The values of each covariate, as Attribute reads them.
+  std::vector<std::vector<float>> covariates;
   std::vector<double> statics;
   Zone zone;
 
+  // The positions that are in memory.
   Range Held() const { return {first, first + std::ssize(target)}; }
-  // From the target's first value to its last. Empty if it has none.
+  // The positions from the target's first value to its last. Empty if it has none.
   Range Observed() const;
 
-  // Both take any position.
+  // TargetAt and CovariateAt return NaN for a position that is not held.
   double TargetAt(int64_t position) const {
     return position >= first && position < Held().end ? target[position - first] : kMissingNumber;
   }
@@ -54,7 +58,7 @@ struct NaturalOrder {
 
 using SeriesSet = std::map<std::string, Series, NaturalOrder>;
 
-// Some of the points of a series, which it borrows.
+// A range of the points of a series. It borrows the series and its name.
 struct SeriesPart {
   const std::string* name;
   const Series* series;
@@ -66,7 +70,7 @@ inline bool IsMostlyGaps(double points, double rows) {
   return points > 1e6 && points > 1000 * rows;
 }
 
-// Numbers distinct words in the order in which they are met.
+// A dictionary encoding, which numbers distinct words in the order in which they are met.
 class Dictionary {
  public:
   uint32_t CodeOf(const std::string& word);
@@ -84,8 +88,10 @@ struct Attribute {
   bool categorical = false;
   Dictionary categories;
 
-  // Fails unless a dataset's column can give its values. The first to have any settles its type.
-  absl::Status Admit(const Column& given);
+  // Fails unless a dataset's column has a type that suits the attribute. The first column with any
+  // values decides the attribute's type.
+  absl::Status MatchType(const Column& given);
+  // Sets `values` to the attribute's value in each row of a block, from the column at `place`.
   absl::Status Read(const Block& block, size_t place, std::vector<double>& values);
 };
 

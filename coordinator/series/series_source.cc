@@ -28,7 +28,7 @@ absl::StatusOr<std::vector<size_t>> SeriesSource::FindAttributes() const {
   std::vector<size_t> places;
   for (Attribute& attribute : format.attributes) {
     MUSTER_ASSIGN_OR_RETURN(places.emplace_back(), Find(attribute.column));
-    MUSTER_RETURN_IF_ERROR(attribute.Admit(dataset.columns()[places.back()]));
+    MUSTER_RETURN_IF_ERROR(attribute.MatchType(dataset.columns()[places.back()]));
   }
   return places;
 }

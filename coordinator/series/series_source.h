@@ -16,7 +16,7 @@ struct SeriesSource {
   v1::DataSpec& data;
   SeriesFormat& format;
   const SeriesSet& before;  // The series that this source may continue.
-  std::string name;         // For notices: "the test data".
+  std::string name;         // What notices call it, such as "the test data".
   std::vector<std::string>& notices;
   SeriesMemory& memory;
 
@@ -24,10 +24,11 @@ struct SeriesSource {
 
   // The Find methods give columns as their indexes in the dataset.
   absl::StatusOr<size_t> Find(const std::string& column) const;
-  // Fails for a column of lists.
+  // FindAll also fails for a column of lists.
   absl::StatusOr<std::vector<size_t>> FindAll(const std::vector<std::string>& columns) const;
   absl::StatusOr<std::vector<size_t>> FindAttributes() const;
-  // The columns that have no other role, all of which must hold numbers, or `lists` of them.
+  // The columns that have no other role. Each must hold numbers, or with `lists`, may hold lists of
+  // them.
   absl::StatusOr<std::vector<size_t>> FindValueColumns(bool lists) const;
 
   template <typename... Words>

@@ -28,7 +28,7 @@ double YearOfName(const std::string& name) {
   return year > 1700 && year < 2200 ? year : kMissingNumber;
 }
 
-// Call Read once.
+// Reads one source in the layout `rows`. It borrows its arguments. Call Read once.
 class WideReader {
  public:
   WideReader(const SeriesSource& source, SeriesGrid& grid) : source_(source), grid_(grid) {}
@@ -47,15 +47,15 @@ class WideReader {
   SeriesSet series_;
 };
 
-// If the columns of values are named by dates or years, their stamps, whose rows count those
-// columns.
+// Returns a stamp for each column of values, if they are named by dates or years. A stamp's `row`
+// is then an index into `columns`.
 absl::StatusOr<std::optional<Stamps>> WideReader::TimesOfHeader(std::span<const size_t> columns) {
   if (spec_.time() == kNone) return std::nullopt;
   const auto name_of = [&](const Stamp& stamp) {
     return source_.dataset.columns()[columns[stamp.row]].name;
   };
   const auto is_time = [](const Stamp& stamp) { return !std::isnan(stamp.time); };
-  // With the day first, with the month first, and as years.
+  // The names are read in three ways: with the day first, with the month first, and as years.
   std::array<Stamps, 3> readings;
   for (uint32_t i = 0; i < columns.size(); ++i) {
     const std::string name = name_of({.row = i});
@@ -104,7 +104,7 @@ absl::Status WideReader::ReadRow(const Block& block, size_t row, std::span<const
   grid_.AddValues(static_cast<double>(values.size()));
   MUSTER_ASSIGN_OR_RETURN(const SeriesGrid::Alignment alignment,
                           grid_.Align(name, stamps, times.has_value()));
-  MUSTER_RETURN_IF_ERROR(grid_.Admit(name, alignment, 1));
+  MUSTER_RETURN_IF_ERROR(grid_.ReserveMemory(name, alignment, 1));
   const auto [entry, added] = series_.try_emplace(name);
   if (!added) {
     return Invalid("row ", block.rows.begin + row + 1, " is a second row of series ", Quoted(name),
@@ -160,7 +160,7 @@ absl::StatusOr<SeriesSet> WideReader::Read() {
                        dataset.columns()[id].name, "\"");
       }
       const std::string name = ids.empty() ? absl::StrCat(rows[row] + 1)
-                                           : SeriesName(block, row, ids, format_.first_rules);
+                                           : SeriesName(block, row, ids, format_.legacy_v1);
       MUSTER_RETURN_IF_ERROR(ReadRow(block, row, columns, times, name));
       Series& series = series_.at(name);
       for (const std::vector<double>& values : statics) series.statics.push_back(values[row]);

@@ -4,7 +4,7 @@
 
 namespace muster {
 
-// Reads the layout `rows`, in which a row is a series.
+// Reads series in wide format: the layout `rows`, in which each row is a series.
 absl::StatusOr<SeriesSet> ReadWideSeries(const SeriesSource& source, SeriesGrid& grid);
 
 }  // namespace muster

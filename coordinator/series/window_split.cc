@@ -12,7 +12,8 @@
 namespace muster {
 namespace {
 
-// Gathers a split, a series at a time.
+// Builds one split, a series at a time: its origins, its index of series, and its dataset of
+// points.
 class SplitWriter {
  public:
   SplitWriter(const WindowSplitter& splitter, std::string name)
@@ -30,7 +31,8 @@ class SplitWriter {
     }
   }
 
-  // `origins` ascend, and lie among the `part`'s points. Without any, the series is left out.
+  // Adds a series. `origins` ascend, and lie among the `part`'s points. Without any, the series is
+  // left out.
   absl::Status Add(const SeriesPart& part, std::vector<int64_t> origins, double seasonal_error) {
     if (origins.empty()) return absl::OkStatus();
     MUSTER_RETURN_IF_ERROR(CheckCounts(part));
@@ -74,7 +76,8 @@ class SplitWriter {
 
  private:
   absl::Status CheckCounts(const SeriesPart& part) const {
-    // A head that the data chose takes any amount.
+    // Only a head that the user asked for needs counts. One that was chosen from the data has a
+    // count unit, and takes any value.
     const bool strict = spec_.counts && !splitter_.job.plan.schema().series().has_count_unit();
     for (int64_t at = part.points.begin; strict && at < part.points.end; ++at) {
       const double value = part.series->TargetAt(at);
@@ -110,7 +113,7 @@ class SplitWriter {
     block.rows.end += points.size();
   }
 
-  // Returns the dataset's id.
+  // Stores the points as a dataset, and returns its id, which is empty in a dry run.
   absl::StatusOr<std::string> StorePoints() {
     if (splitter_.store == nullptr) return "";
     std::vector<Column> columns = {{spec_.schema.target.column, ColumnType::kNumber}};
@@ -139,16 +142,17 @@ class SplitWriter {
   const WindowSplitter& splitter_;
   const WindowSpec& spec_;
   std::string name_;
-  std::vector<std::vector<float>> slots_;  // For each attribute, of each of its codes.
+  // By attribute and code: the index of the category in the schema, or -1 if training never saw it.
+  std::vector<std::vector<float>> slots_;
   std::map<std::string, std::string> unseen_;
   std::vector<SeriesPart> parts_;
   std::vector<SeriesEntry> index_;
-  std::vector<std::vector<int64_t>> origins_;  // As rows.
+  std::vector<std::vector<int64_t>> origins_;  // For each series, as rows of the split's dataset.
   int64_t rows_ = 0;
 };
 
-// Of every `stride`th origin, those with a value among the `ahead` points from there on, and one
-// among the `behind` before.
+// Of every `stride`th origin, returns those that have a value among the `ahead` points from there
+// on, and a value among the `behind` points before.
 std::vector<int64_t> UsefulOrigins(const SeriesPart& part, Range origins, int64_t stride,
                                    int64_t ahead, int64_t behind) {
   std::vector<int64_t> useful;
@@ -175,7 +179,8 @@ int64_t FirstRead(const WindowSpec& spec, const Series& series, int64_t origin) 
   return std::max(series.Observed().begin, std::min(latest, origin - spec.Lookback()));
 }
 
-// Without two values a season apart, it is that of the last value. 0 if there is no such error.
+// The mean absolute error of the seasonal naive forecast before `end`, which scales MASE. Without
+// two values a season apart, it is the naive forecast's error, and failing that 0.
 double SeasonalError(const Series& series, int season, int64_t end) {
   double sum = 0;
   double count = 0;

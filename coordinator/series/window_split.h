@@ -10,21 +10,24 @@
 
 namespace muster {
 
-// Chooses the windows of a split, and stores the points that they read as a dataset of its own. So
-// a worker never holds a point that comes after its split. It borrows all that it is given.
+// Chooses the sliding windows of a split, and stores the points that they read as a dataset of its
+// own. So a worker never holds a point that comes after its split. It borrows all that it is given,
+// and is used by one thread.
 struct WindowSplitter {
   const WindowSpec& spec;
   const SeriesFormat& format;
   DatasetStore* store;  // Null for a dry run, which stores nothing.
   PreparedJob& job;     // Gets the blobs, pins and notices.
 
-  // A window at every origin that has a whole lead and a whole horizon, and one for a series that
-  // is too short for that. Those with nothing to learn from are left out.
+  // Makes a split with a window at every origin that has a whole lead and a whole horizon, and one
+  // window for a series that is too short for that. Windows with nothing to learn from are left
+  // out.
   absl::StatusOr<v1::Split> ForTraining(std::span<const SeriesPart> parts) const;
-  // A window every `stride` points, from the first of each part that has a value before it.
+  // Makes a split with a window every `stride` points, from the first point of each part that has a
+  // value before it. The split is empty if there is no such window.
   absl::StatusOr<v1::Split> ForBacktest(std::span<const SeriesPart> parts, size_t all_series,
                                         int64_t stride, const std::string& name) const;
-  // A window after each series' last value.
+  // Makes a split with one window after each series' last value.
   absl::StatusOr<v1::Split> ForPrediction(const SeriesSet& series) const;
 };
 

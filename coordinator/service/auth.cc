@@ -18,21 +18,22 @@ std::string_view TextOf(const grpc_slice& slice) {
   return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
 }
 
-// The first two numbers of a version. Those that share them work together.
-std::pair<int, int> SeriesOf(std::string_view version) {
+// The major and minor numbers of a version. Programs that share them are compatible.
+std::pair<int, int> MajorMinorOf(std::string_view version) {
   const std::vector<std::string_view> parts = absl::StrSplit(version, '.');
-  std::pair<int, int> series;
-  const bool read = parts.size() >= 2 && absl::SimpleAtoi(parts[0], &series.first) &&
-                    absl::SimpleAtoi(parts[1], &series.second);
-  return read ? series : std::pair(-1, -1);
+  std::pair<int, int> major_minor;
+  const bool read = parts.size() >= 2 && absl::SimpleAtoi(parts[0], &major_minor.first) &&
+                    absl::SimpleAtoi(parts[1], &major_minor.second);
+  return read ? major_minor : std::pair(-1, -1);
 }
 
-class Guard {
+// Checks the token and the version in a call's headers. Any thread may call it.
+class CallAuthorizer {
  public:
-  explicit Guard(const std::string& token)
+  explicit CallAuthorizer(const std::string& token)
       : expected_(token.empty() ? "" : Digest(absl::StrCat(kTokenScheme, token))) {}
 
-  absl::Status Admit(std::span<const grpc_metadata> headers) const {
+  absl::Status Authorize(std::span<const grpc_metadata> headers) const {
     std::string_view shown;
     std::string_view caller;
     for (const grpc_metadata& header : headers) {
@@ -52,23 +53,27 @@ class Guard {
   std::string expected_;
 };
 
-// gRPC's C++ API takes a processor only with TLS, and its C API without too.
+// Credentials that run a CallAuthorizer on every call. They use gRPC's C API, because the C++ API
+// takes a metadata processor only with TLS.
 class TokenChecker : public grpc::ServerCredentials {
  public:
   TokenChecker(grpc_server_credentials* transport, const std::string& token)
       : grpc::ServerCredentials(transport) {
     grpc_server_credentials_set_auth_metadata_processor(
-        transport, {.process = Process,
-                    .destroy = [](void* guard) { delete static_cast<Guard*>(guard); },
-                    .state = new Guard(token)});
+        transport,
+        {.process = Process,
+         .destroy = [](void* authorizer) { delete static_cast<CallAuthorizer*>(authorizer); },
+         .state = new CallAuthorizer(token)});
   }
 
  private:
-  static void Process(void* guard, grpc_auth_context* /*context*/, const grpc_metadata* headers,
-                      size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
-    const absl::Status verdict = static_cast<const Guard*>(guard)->Admit({headers, count});
-    done(call, nullptr, 0, nullptr, 0, static_cast<grpc_status_code>(verdict.code()),
-         std::string(verdict.message()).c_str());
+  static void Process(void* authorizer, grpc_auth_context* /*context*/,
+                      const grpc_metadata* headers, size_t count,
+                      grpc_process_auth_metadata_done_cb done, void* call) {
+    const absl::Status status =
+        static_cast<const CallAuthorizer*>(authorizer)->Authorize({headers, count});
+    done(call, nullptr, 0, nullptr, 0, static_cast<grpc_status_code>(status.code()),
+         std::string(status.message()).c_str());
   }
 };
 
@@ -93,8 +98,8 @@ absl::Status CheckCaller(std::string_view caller, std::string_view own) {
   const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(caller, '/');
   const auto& [role, version] = parts;
   const bool worker = role == "worker";
-  const bool newer = SeriesOf(version) > SeriesOf(own);
-  if (!newer && (!worker || SeriesOf(version) == SeriesOf(own))) return absl::OkStatus();
+  const bool newer = MajorMinorOf(version) > MajorMinorOf(own);
+  if (!newer && (!worker || MajorMinorOf(version) == MajorMinorOf(own))) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat("this ", worker ? "worker" : "client", " is Muster ", Quoted(version),
                    ", and the coordinator is ", Quoted(own), ". Upgrade the ",

@@ -21,7 +21,7 @@ constexpr size_t kMaxStorageNoteBytes = 8192;
 
 }  // namespace
 
-absl::Status ClientCalls::CheckServes(const v1::JobSpec& spec) {
+absl::Status ClientCalls::CheckRunnable(const v1::JobSpec& spec) {
   MUSTER_RETURN_IF_ERROR(state_.policy.CheckModel(spec));
   const v1::ResourceSpec& resources = spec.resources();
   if (!IsAccelerator(resources.device())) return absl::OkStatus();
@@ -40,7 +40,7 @@ absl::Status ClientCalls::CheckServes(const v1::JobSpec& spec) {
 
 absl::StatusOr<v1::CheckJobResponse> ClientCalls::CheckJob(const v1::CheckJobRequest& request) {
   MUSTER_ASSIGN_OR_RETURN(v1::CheckJobResponse response, muster::CheckJob(request));
-  MUSTER_RETURN_IF_ERROR(CheckServes(request.spec()));
+  MUSTER_RETURN_IF_ERROR(CheckRunnable(request.spec()));
   return response;
 }
 
@@ -67,7 +67,7 @@ absl::StatusOr<v1::SubmitJobResponse> ClientCalls::SubmitJob(const v1::SubmitJob
       PreparedJob prepared,
       resumes ? PrepareFromCheckpoint(request, *state_.blobs, *state_.datasets, gone)
               : PrepareJob(request, *state_.datasets, gone));
-  MUSTER_RETURN_IF_ERROR(CheckServes(prepared.plan.spec()));
+  MUSTER_RETURN_IF_ERROR(CheckRunnable(prepared.plan.spec()));
   const v1::DataSpec& data = prepared.plan.spec().data();
   for (const v1::DataPart* part : {&data.train(), &data.validation(), &data.test()}) {
     prepared.irreplaceable_data |=
@@ -168,7 +168,7 @@ absl::StatusOr<v1::ResumeJobResponse> ClientCalls::ResumeJob(const v1::ResumeJob
   MUSTER_ASSIGN_OR_RETURN(
       const PreparedJob prepared,
       PrepareResumed(request, job, std::move(plan), *state_.blobs, *state_.datasets));
-  MUSTER_RETURN_IF_ERROR(CheckServes(prepared.plan.spec()));
+  MUSTER_RETURN_IF_ERROR(CheckRunnable(prepared.plan.spec()));
 
   const MutexLock lock(state_.mutex);
   MUSTER_ASSIGN_OR_RETURN(const auto now, state_.jobs.store().Jobs(job.job_id()));
@@ -190,7 +190,7 @@ absl::StatusOr<v1::RemoveJobResponse> ClientCalls::RemoveJob(const v1::RemoveJob
   }
   MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> released,
                           state_.jobs.Remove(job.job_id()));
-  MUSTER_ASSIGN_OR_RETURN(const auto named, state_.jobs.Uses());
+  MUSTER_ASSIGN_OR_RETURN(const auto named, state_.jobs.ReferencedDigests());
   int64_t freed = state_.blobs->CollectGarbage(named, absl::Now());
   for (const std::string& digest : released) {
     if (!named.contains(digest)) freed += state_.datasets->Remove(digest);
@@ -207,8 +207,8 @@ absl::Status ClientCalls::ReadEvents(
   std::string job_id = request.job_id();
   int64_t cursor = request.after();
   v1::ReadEventsResponse response;
-  response.set_step(
-      -1);  // So that the first answer comes at once, and shows that the call is good.
+  // No job is at this step, so the first answer comes at once, and shows that the call is good.
+  response.set_step(-1);
   for (bool more = true; more;) {
     {
       const MutexLock lock(state_.mutex);

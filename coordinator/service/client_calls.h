@@ -7,8 +7,8 @@
 
 namespace muster {
 
-// Answers clients. client_service.proto describes the calls that share an RPC's name. It borrows
-// the state, and any thread may call it.
+// The handlers of the client service's RPCs, which client_service.proto describes. It borrows the
+// state, and any thread may call it.
 class ClientCalls {
  public:
   explicit ClientCalls(ClusterState& state) : state_(state) {}
@@ -29,8 +29,9 @@ class ClientCalls {
   v1::ListWorkersResponse ListWorkers();
 
  private:
-  // Fails for a model that the policy refuses, or if there are workers and none has the device.
-  absl::Status CheckServes(const v1::JobSpec& spec);
+  // Fails for a model that the policy refuses, or if there are workers and none has the job's
+  // device.
+  absl::Status CheckRunnable(const v1::JobSpec& spec);
 
   ClusterState& state_;
 };

@@ -10,10 +10,10 @@
 
 namespace muster {
 
-// Whether the caller of a call that waits has gone away.
+// Tells a handler that waits whether its RPC has been cancelled, or its caller has disconnected.
 using CallerGone = std::function<bool()>;
 
-// What a coordinator's operator decides.
+// The cluster's settings, which the coordinator's operator chooses with flags.
 struct ClusterPolicy {
   static constexpr absl::Duration kWorkerTimeout = absl::Seconds(5);
 
@@ -24,8 +24,8 @@ struct ClusterPolicy {
   absl::Status CheckModel(const v1::JobSpec& spec) const;
 };
 
-// All that the coordinator's calls share: the stores, which any thread may use, and the jobs and
-// workers, which need the one lock.
+// The state that all RPC handlers share. Coordinator owns it. Any thread may use the blob and
+// dataset stores; the jobs, the roster and the scheduler need `mutex`.
 struct ClusterState {
   ClusterState(const ClusterPolicy& given_policy, std::unique_ptr<BlobStore> blob_store,
                std::unique_ptr<DatasetStore> dataset_store, JobTable job_table)
@@ -42,7 +42,7 @@ struct ClusterState {
   absl::Status Await(const std::function<bool()>& ready, absl::Duration limit,
                      const CallerGone& gone) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
-  // Lets the scheduler act, and wakes those who wait. Call it after every change.
+  // Runs the scheduler, and wakes the calls that wait in Await. Call it after every change.
   void Reconcile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
   const ClusterPolicy policy;

@@ -20,7 +20,7 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const std::filesy
                                                                const ClusterPolicy& policy) {
   MUSTER_ASSIGN_OR_RETURN(JobTable jobs,
                           JobTable::Open(folder, options.durability == Durability::kSynced));
-  MUSTER_ASSIGN_OR_RETURN(const auto named, jobs.Uses());
+  MUSTER_ASSIGN_OR_RETURN(const auto named, jobs.ReferencedDigests());
   MUSTER_ASSIGN_OR_RETURN(auto blobs,
                           BlobStore::Open(folder / "blobs", named, options.spill_folder));
   MUSTER_ASSIGN_OR_RETURN(auto datasets, DatasetStore::Open(folder / "datasets", options));
@@ -73,13 +73,13 @@ void Coordinator::WarnOfFailedWrites(absl::Duration elapsed) {
 void Coordinator::Tick(absl::Duration elapsed) {
   state_.datasets->CollectGarbage();
   const MutexLock lock(state_.mutex);
-  // For the blobs of workers that were lost before they could report them.
+  // This collects the blobs of workers that were lost before they could report them.
   if (until_collection_ -= elapsed; until_collection_ <= absl::ZeroDuration()) {
     until_collection_ = kCollectionInterval;
-    if (const auto named = state_.jobs.Uses(); named.ok())
+    if (const auto named = state_.jobs.ReferencedDigests(); named.ok())
       state_.blobs->CollectGarbage(*named, absl::Now());
   }
-  state_.jobs.store().Tend();
+  state_.jobs.store().Maintain();
   WarnOfFailedWrites(elapsed);
   state_.scheduler.Tick(elapsed);
   state_.Reconcile();

@@ -11,11 +11,11 @@
 
 namespace muster {
 
-// A coordinator without its server. It opens the state folder, owns the ClusterState and the
-// objects that answer calls, and does the work that falls due with time. Any thread may call it.
+// The coordinator, apart from its gRPC server. It opens the state folder, owns the ClusterState and
+// the RPC handlers, and does the periodic work. Any thread may call it.
 class Coordinator {
  public:
-  // The jobs in `folder` go on from where they were, with the workers that they had.
+  // Opens a state folder. Its jobs go on from where they were, with the workers that they had.
   static absl::StatusOr<std::unique_ptr<Coordinator>> Open(const std::filesystem::path& folder,
                                                            const StorageOptions& options = {},
                                                            const ClusterPolicy& policy = {});
@@ -25,8 +25,8 @@ class Coordinator {
   BlobStore& blobs() const { return *state_.blobs; }
   DatasetStore& datasets() const { return *state_.datasets; }
 
-  // Drops workers that have been silent too long, and tends the stores. Pass the nominal time
-  // between calls, so that a pause of the coordinator itself counts against nobody.
+  // Drops workers that have been silent too long, and maintains the stores. `elapsed` should be the
+  // nominal time between calls, so that a pause of the coordinator itself times no worker out.
   void Tick(absl::Duration elapsed);
 
   // Ends every call that waits, with UNAVAILABLE.
@@ -40,10 +40,10 @@ class Coordinator {
       : folder_(std::move(folder)),
         state_(policy, std::move(blobs), std::move(datasets), std::move(jobs)) {}
 
-  // Fails the jobs that were accepted under another policy.
+  // Fails the stored jobs that an earlier policy accepted and the current one refuses.
   absl::Status FailRefusedJobs();
   WriteFailures::Tally FailedWrites() ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
-  // Tells the log, and the jobs that run, if writes have failed since the last warning.
+  // Warns the log and the running jobs if writes have failed since the last warning.
   void WarnOfFailedWrites(absl::Duration elapsed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
 
   const std::filesystem::path folder_;

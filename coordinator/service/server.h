@@ -8,15 +8,15 @@
 
 namespace muster {
 
-// Serves a coordinator over gRPC, with health checks and reflection, while it lives. It only adapts
-// calls; the coordinator, which must outlive it, decides.
+// The gRPC server, with health checks and reflection, which serves until it is destroyed. It only
+// forwards calls to the coordinator, which must outlive it.
 class Server {
  public:
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Endpoint& endpoint,
                                                        Coordinator& coordinator);
   virtual ~Server() = default;
 
-  // With the real port, if 0 was asked for.
+  // The address that it listens on, with the real port if port 0 was asked for.
   virtual std::string address() const = 0;
 };
 

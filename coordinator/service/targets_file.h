@@ -8,13 +8,14 @@
 
 namespace muster {
 
-// A list of the workers' /metrics, in the form of Prometheus' file-based discovery.
+// A file that lists the workers' /metrics endpoints, for Prometheus' file-based service discovery.
+// One thread at a time may call it.
 class TargetsFile {
  public:
   // With an empty path it does nothing.
   explicit TargetsFile(std::string path) : path_(std::move(path)) {}
 
-  // Writes only if the list has changed.
+  // Rewrites the file if the list has changed.
   absl::Status Update(const v1::ListWorkersResponse& live);
 
  private:

@@ -85,7 +85,7 @@ absl::StatusOr<v1::ReportResponse> WorkerCalls::Report(const v1::ReportRequest& 
     published = job->job().epoch();
   }
   const FetchBlob fetch = [this](const std::string& digest) { return state_.GetBlob(digest); };
-  Audited audited = AuditReport(*plan, fetch, request, published);  // It may take a while.
+  Audited audited = AuditReport(*plan, fetch, request, published);  // Slow, so unlocked.
 
   const MutexLock lock(state_.mutex);
   MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOf(seat));
@@ -125,7 +125,7 @@ absl::StatusOr<v1::ReportResponse> WorkerCalls::Report(const v1::ReportRequest& 
 
 absl::Status WorkerCalls::KeepCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint) {
   const auto before = job.job().checkpoints();
-  // A member that was rank 0 before may deliver late.
+  // A member that used to be rank 0 may deliver an older checkpoint late.
   const bool newest =
       before.empty() || std::pair(checkpoint.step(), checkpoint.epoch()) >
                             std::pair(before.rbegin()->step(), before.rbegin()->epoch());
@@ -136,7 +136,7 @@ absl::Status WorkerCalls::KeepCheckpoint(ActiveJob& job, const v1::Checkpoint& c
   }
   state_.blobs->ReleaseClaim(checkpoint.digest());
   if (unwanted.empty()) return absl::OkStatus();
-  MUSTER_ASSIGN_OR_RETURN(const auto named, state_.jobs.Uses());
+  MUSTER_ASSIGN_OR_RETURN(const auto named, state_.jobs.ReferencedDigests());
   if (!named.contains(unwanted)) state_.blobs->Remove(unwanted);
   return absl::OkStatus();
 }

@@ -5,8 +5,8 @@
 
 namespace muster {
 
-// Answers workers. worker_service.proto describes the calls. It borrows the state, and any thread
-// may call it.
+// The handlers of the worker service's RPCs, which worker_service.proto describes. It borrows the
+// state, and any thread may call it.
 class WorkerCalls {
  public:
   explicit WorkerCalls(ClusterState& state) : state_(state) {}
@@ -24,7 +24,7 @@ class WorkerCalls {
   // Returns the job that has `seat`, or ABORTED.
   absl::StatusOr<ActiveJob*> JobOf(const v1::Seat& seat)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
-  // As JobOf, but the seat must also be a member of the job's present generation.
+  // Returns the job in whose current generation `seat` is a member, or ABORTED.
   absl::StatusOr<ActiveJob*> JobOfGeneration(const v1::Seat& seat)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
   // Adds a checkpoint to its job if it is the newest, and deletes the blob that is then not needed.

@@ -12,7 +12,7 @@ namespace {
 using Names = absl::flat_hash_set<std::string>;
 using Roles = std::vector<std::pair<std::string_view, std::string>>;
 
-// The keys that give one column a job of its own, and their columns.
+// The keys that give a column a special role, each with its column.
 Roles RolesOf(const v1::DataSpec& data) {
   Roles roles;
   if (data.has_target()) roles.emplace_back("data.target", data.target());
@@ -43,7 +43,7 @@ absl::Status CheckNames(const v1::DataSpec& data, std::span<const std::string> c
 }  // namespace
 
 bool IsIndexColumn(const v1::DataSpec& data, std::string_view name) {
-  // The second is an index that pandas has read back from its own CSV file.
+  // "Unnamed: 0" is an index that pandas has read back from its own CSV file.
   return name.starts_with("__index_level_") || name == "Unnamed: 0" ||
          name.starts_with("Unnamed: 0.") ||
          std::ranges::count(data.train().reading().index_columns(), name) > 0;

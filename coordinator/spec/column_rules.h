@@ -9,8 +9,8 @@
 
 namespace muster {
 
-// Whether a column holds the index that pandas or R wrote beside the data. It often follows the
-// order of the labels, and would give them away.
+// Whether a column holds the row index that pandas or R wrote beside the data. Such an index often
+// follows the order of the labels, and would leak them.
 bool IsIndexColumn(const v1::DataSpec& data, std::string_view name);
 
 // Checks the columns that `data` names against the training source's, and returns the features.

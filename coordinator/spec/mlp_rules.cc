@@ -26,7 +26,7 @@ absl::Status CheckMlpSize(const v1::JobPlan& plan) {
 
 class Linear : public ModelRules {
  public:
-  // The clip of a robust scale would bend a linear model.
+  // Robust scaling clips its values, which would make the model nonlinear.
   void ResolveData(v1::JobSpec& spec, Rules& /*rules*/) const override {
     if (!spec.data().has_scale()) spec.mutable_data()->set_scale("standard");
   }

@@ -16,11 +16,12 @@ namespace muster {
 struct TrainingSeries {
   std::optional<Frequency> frequency;
   int season = 1;
-  std::vector<std::span<const double>> targets;  // Of each series. NaN is a gap.
+  std::vector<std::span<const double>> targets;  // The target values of each series. NaN is a gap.
 };
 
 // The defaults and checks of one model type. The methods are called in the order below, and only
-// for a spec whose keys the table of model types allows. Errors begin with the key at fault.
+// for a spec whose keys the table of model types allows. Implementations keep no state, so any
+// thread may call them. Errors begin with the key at fault.
 class ModelRules {
  public:
   virtual ~ModelRules() = default;
@@ -28,7 +29,8 @@ class ModelRules {
   // Sets the defaults of `data` that differ for this type, before the general ones are set.
   virtual void ResolveData(v1::JobSpec& /*spec*/, Rules& /*rules*/) const {}
 
-  // Fills in and checks the keys of `model`, and sets the defaults of `train` that differ.
+  // Fills in and checks the keys of `model`, and sets the defaults of `train` that differ for this
+  // type.
   virtual void Resolve(v1::JobSpec& spec, Rules& rules) const = 0;
 
   // For a forecaster: fills in the keys of its windows that depend on the series. After it,
@@ -42,7 +44,8 @@ class ModelRules {
                           v1::SeriesSchema& /*schema*/,
                           std::vector<std::string>& /*notices*/) const {}
 
-  // Checks the model against the plan's schema, its size above all, and fills in what that gives.
+  // Checks the model against the plan's schema, its size above all, and fills in the keys that
+  // follow from the schema. It may be called more than once.
   virtual absl::Status FitToSchema(v1::JobPlan& plan) const = 0;
 
   // Whether a saved forecaster's spec has the keys that FitWindows and ChooseHead fill in.

@@ -77,7 +77,8 @@ absl::Status CheckForecasterSize(const v1::ModelSpec& model, const WindowSpec& w
                  kMaxParameters);
 }
 
-// Amounts that are not whole are counted in units of which a usual one has this many.
+// Values that are not whole are modelled as counts of a unit, which is chosen so that a typical
+// value has this many.
 constexpr double kCountsInAnAmount = 8;
 
 // How often a series is zero, and how often it leaves zero.
@@ -100,7 +101,8 @@ struct ZeroPattern {
     }
   }
 
-  // Zeros that come in long stretches, as at night, are foreseen well enough by any head.
+  // Whether zeros are common and scattered. Any head predicts well enough those that come in long
+  // stretches, as at night.
   bool IsIntermittent() const {
     return zeros >= 0.3 * points && starts >= 2 && starts >= 0.2 * (points - zeros);
   }
@@ -145,7 +147,7 @@ class DeepAr : public ModelRules {
 
   absl::Status FitWindows(const TrainingSeries& train, v1::ModelSpec& model) const override {
     if (!model.has_scale_length()) {
-      // A week of hours, or a day of minutes; two years of months.
+      // The default spans a week of hours, a day of minutes, or two years of months.
       const bool within_days = train.frequency && train.frequency->Seconds() < kWeek;
       const int seasons = within_days ? std::clamp(300 / train.season, 1, 7) : 2;
       model.set_scale_length(std::max(model.context_length(), seasons * train.season));
@@ -154,7 +156,8 @@ class DeepAr : public ModelRules {
     for (const auto values : train.targets)
       longest = std::max<int64_t>(longest, std::ssize(values));
     if (model.lags().empty()) {
-      // The weights of a lag that training hardly sees would meet it untrained in a forecast.
+      // A lag that training hardly sees is left out, since a forecast would use its untrained
+      // weights.
       for (const int lag : DefaultLags(train.frequency, train.season)) {
         if (lag == 1 || int64_t{5} * lag <= 4 * longest) model.add_lags(lag);
       }
@@ -179,8 +182,8 @@ class DeepAr : public ModelRules {
       whole &= demand.whole;
       if (demand.IsIntermittent()) amounts.push_back(demand.sum / (demand.points - demand.zeros));
     }
-    // Counts lose little by that head, so a few such series decide. Other amounts get rounded by
-    // it.
+    // Whole numbers lose little by a negative binomial head, so a few intermittent series are
+    // enough to choose it. It rounds other values, so then half the series must be intermittent.
     if (amounts.empty() || amounts.size() * (whole ? 20 : 2) < train.targets.size()) return;
     model.set_distribution("negative_binomial");
     std::ranges::sort(amounts);

@@ -10,7 +10,7 @@
 
 namespace muster {
 
-// Gathers checks of a spec's keys, and keeps the first that fails.
+// A validator for a spec's keys. It runs checks, and keeps the error of the first that fails.
 class Rules {
  public:
   template <typename... Parts>
@@ -41,7 +41,8 @@ class Rules {
     Require(value >= 0 && value < 1, key, "must be at least 0 and below 1, not ", value);
   }
 
-  // For a key that would be accepted and then ignored.
+  // Refuses a key that is `set` where it does not apply, and so would be ignored. `what` names the
+  // jobs that it applies to.
   void OnlyFor(std::string_view key, bool set, bool applies, std::string_view what) {
     Require(!set || applies, key, "applies only to ", what, "; remove it, or set it to null");
   }

@@ -22,6 +22,7 @@ bool IsSound(const v1::Feature& feature) {
                                                  : feature.type() != v1::COLUMN_TYPE_UNSPECIFIED);
 }
 
+// Whether a saved spec and schema are valid and agree. They come from a file that anyone may edit.
 bool DescribesModel(const v1::JobSpec& spec, const v1::Schema& schema) {
   const bool series = IsForecast(spec);
   const bool tensors = !spec.model().inputs().empty();
@@ -60,7 +61,7 @@ absl::StatusOr<v1::JobSpec> ResolveInferenceSpec(const v1::JobSpec& use,
   const bool series = IsForecast(spec);
   if (use.data().has_train() && !series)
     return Invalid("data.train: a history is only for a forecaster");
-  // These two bear on training alone.
+  // train.precision and train.reproducible bear on training alone.
   spec.mutable_train()->clear_precision();
   spec.mutable_train()->clear_reproducible();
   MUSTER_ASSIGN_OR_RETURN(spec, ResolveSpec(std::move(spec)));

@@ -101,7 +101,7 @@ absl::StatusOr<std::vector<std::string>> SelectAttributes(const v1::DataSpec& da
                          : NoSuchColumn(name, columns));
     }
     const auto [role, added] = roles.emplace(name, key);
-    // An id may be learned from, as a category.
+    // An id column may also be static, so that the model learns from it as a category.
     if (added || (key == "data.static" && std::exchange(role->second, key) == "data.series.id")) {
       return absl::OkStatus();
     }

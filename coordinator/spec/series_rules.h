@@ -21,8 +21,8 @@ void ResolveForecast(v1::JobSpec& spec, Rules& rules);
 // Refuses covariates, for a job on a table.
 void RefuseForecastKeys(const v1::JobSpec& spec, Rules& rules);
 
-// Checks the columns that `data` names against a source's, and returns the covariates and the
-// static ones.
+// Checks the columns that `data` names against a source's, and returns the attributes: the
+// covariates and the static columns.
 absl::StatusOr<std::vector<std::string>> SelectAttributes(const v1::DataSpec& data,
                                                           std::span<const std::string> columns);
 

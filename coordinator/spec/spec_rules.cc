@@ -16,14 +16,15 @@
 namespace muster {
 namespace {
 
-// These keep a job's step count well within 64 bits, and a batch's weight exact in float32.
+// These limits keep a job's step count well within 64 bits, and a batch's weight exact in float32.
 constexpr int64_t kMaxEpochs = 10'000'000;
 constexpr int64_t kMaxStepsPerEpoch = 10'000'000;
 constexpr int64_t kMaxBatch = int64_t{1} << 24;
 constexpr int64_t kMaxCount = int64_t{1} << 50;
 constexpr size_t kMaxNameBytes = 200;
 
-// With `narrows`, a dataset may also have `after` or `last`.
+// Checks data.validation or data.test. With `narrows`, a source of series may also have a key such
+// as `after` or `last`, which keeps only its end.
 void CheckHeldOut(const std::string& key, const v1::DataPart& part, bool series, bool narrows,
                   Rules& rules) {
   const auto splits =
@@ -172,7 +173,7 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
     rules.Between("train.checkpoint.steps", checkpoint.steps(), 1, kMaxCount);
 }
 
-// A loss, or a key about classes, settles the task.
+// A loss, or a key about classes, implies the task.
 void ResolveTask(v1::DataSpec& data, const v1::TrainSpec& train, Rules& rules) {
   if (train.has_loss() && train.loss() != "model" && data.task() != "forecast") {
     rules.OneOf("train.loss", train.loss(), {"cross_entropy", "mse", "mae", "huber", "model"});
@@ -221,7 +222,7 @@ void CheckBackend(const v1::JobSpec& spec, Rules& rules) {
                 "resources.device", type->name, " runs on the cpu alone; remove it");
 }
 
-// What stays absent is `auto`, and is settled when the job has workers.
+// A key that stays absent means `auto`, and is decided when the job has workers.
 void ResolveResources(v1::JobSpec& spec, Rules& rules) {
   v1::ResourceSpec& resources = *spec.mutable_resources();
   const v1::TrainSpec& train = spec.train();
@@ -279,7 +280,7 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   return spec;
 }
 
-absl::Status ResolveAgain(v1::JobSpec& spec) {
+absl::Status ResolveChangedKeys(v1::JobSpec& spec) {
   Rules rules;
   rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);

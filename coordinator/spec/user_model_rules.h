@@ -8,21 +8,23 @@
 #include "core/data/schema.h"
 #include "muster/v1/job.pb.h"
 
-// The rules of a model of type torch. The coordinator never opens its files; the workers check
-// them.
+// The rules of a user's own model, of type torch. The coordinator never opens the model's files;
+// the workers check them.
 namespace muster {
 
-// The columns of `model.inputs` become the job's features, and any shapes that it lacks are filled
-// in from their widths.
+// Returns rules that make the columns of `model.inputs` the job's features, and fill in any missing
+// shapes from the columns' widths.
 std::unique_ptr<ModelRules> UserModelRules();
 
+// Fails if `model.inputs` names a column that is not among `columns`.
 absl::Status CheckInputColumns(const v1::ModelSpec& model, std::span<const std::string> columns);
 
-// The label that PyTorch's losses ignore, unless the job or its trained `schema` has it as a class.
+// The label that PyTorch's losses ignore (-100), if the job classifies with a user's model and
+// neither it nor its trained `schema` has that label as a class.
 std::optional<double> IgnoredLabel(const v1::JobSpec& spec, const v1::Schema& schema);
 
-// Whether the model may get the target's labels as they are: distinct whole numbers, whose order
-// the job does not give.
+// Whether a user's model gets the target's labels by value, and not as class indexes. It does if
+// they are distinct whole numbers, and data.classes gives no order.
 bool TakesLabelsByValue(const v1::JobSpec& spec, const Feature& target);
 
 }  // namespace muster

@@ -37,7 +37,7 @@ void AppendTimes(const arrow::Array& array, Range rows, std::vector<double>& num
 
 using Appender = void (*)(const arrow::Array&, Range, std::vector<double>&);
 
-// Null unless the type is a number.
+// Returns null unless the type is numeric or boolean.
 Appender NumberAppender(Type::type type) {
   static const absl::flat_hash_map<Type::type, Appender> kAppenders = {
       {Type::BOOL, AppendNumbers<arrow::BooleanArray>},
@@ -67,7 +67,7 @@ void AppendLists(const arrow::Array& array, Range rows, std::vector<double>& num
   }
 }
 
-// Calls `visit` with the array as its own kind of text.
+// Calls `visit` with the array cast to StringArray or LargeStringArray.
 template <typename Visit>
 auto AsText(const arrow::Array& array, const Visit& visit) {
   return array.type_id() == Type::STRING
@@ -105,7 +105,7 @@ absl::StatusOr<Column> ColumnOf(const arrow::Field& field) {
                  "; send numbers, booleans, UTF-8, timestamps or fixed-size lists of numbers");
 }
 
-void ColumnCutter::Pad(int64_t rows, BlockColumn& values) const {
+void ColumnBuilder::Pad(int64_t rows, BlockColumn& values) const {
   if (column.type == ColumnType::kText) {
     values.codes.resize(rows, BlockColumn::kMissing);
   } else if (column.type != ColumnType::kNone) {
@@ -113,8 +113,8 @@ void ColumnCutter::Pad(int64_t rows, BlockColumn& values) const {
   }
 }
 
-void ColumnCutter::Append(const arrow::Array& array, Range rows, BlockColumn& values) {
-  if (array.type_id() == Type::NA) return;  // Pad sees to it.
+void ColumnBuilder::Append(const arrow::Array& array, Range rows, BlockColumn& values) {
+  if (array.type_id() == Type::NA) return;  // Pad fills in the missing values.
   if (column.type == ColumnType::kTime) return AppendTimes(array, rows, values.numbers);
   if (column.type == ColumnType::kList) return AppendLists(array, rows, values.numbers);
   if (column.type == ColumnType::kNumber) {

@@ -10,23 +10,24 @@
 #include "core/data/block.h"
 #include "core/order/step_plan.h"
 
-// From Arrow's arrays to the columns of a block.
+// Conversion of Arrow arrays to the columns of a block.
 namespace muster {
 
-// Fails for a type that a dataset cannot hold.
+// The dataset's column for an Arrow field. Fails for a type that a dataset cannot hold.
 absl::StatusOr<Column> ColumnOf(const arrow::Field& field);
 
-// Of all the text columns.
+// The bytes of text in `rows`, summed over all the text columns.
 int64_t TextBytes(const arrow::RecordBatch& batch, Range rows);
 
-// One column of the block that is being filled.
-struct ColumnCutter {
+// Builds one column of the block that is being filled.
+struct ColumnBuilder {
   Column column;
+  // The dictionary codes of the current block's texts.
   absl::flat_hash_map<std::string, int32_t> codes;
-  // The hashes of its texts so far, if their number is limited.
+  // The hashes of the column's texts in all blocks so far, if their number is limited.
   std::optional<absl::flat_hash_set<size_t>> distinct;
 
-  // Fills it up to `rows` with missing values.
+  // Pads `values` with missing values until it has `rows` rows.
   void Pad(int64_t rows, BlockColumn& values) const;
   void Append(const arrow::Array& array, Range rows, BlockColumn& values);
 };

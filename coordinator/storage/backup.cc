@@ -17,8 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 using Digests = std::set<std::string>;
 
-// Copies a file, or a folder of files. They never change, so one that is there already stays.
-// Returns whether it could be had.
+// Copies a file, or a folder of files. They are immutable, so an existing copy is kept. Returns
+// false if `from` does not exist.
 absl::StatusOr<bool> Copy(const fs::path& from, const fs::path& to) {
   std::error_code error;
   if (fs::exists(to, error)) return true;
@@ -31,7 +31,8 @@ absl::StatusOr<bool> Copy(const fs::path& from, const fs::path& to) {
   return true;
 }
 
-// Takes the database as it is now. Its workers are past that moment by the time that it is used.
+// Snapshots the database, and puts its running jobs back in the queue, since their workers will
+// have moved on by the time that the backup is used.
 absl::StatusOr<std::vector<v1::StoredJob>> CopyJobs(const fs::path& state, const fs::path& copy) {
   std::error_code ignored;
   fs::remove(copy / StateStore::kFile, ignored);
@@ -49,7 +50,8 @@ absl::StatusOr<std::vector<v1::StoredJob>> CopyJobs(const fs::path& state, const
   return jobs;
 }
 
-// Returns the digests that have gone from the state folder.
+// Copies the blobs and datasets that `jobs` name, and returns the digests that the state folder no
+// longer has.
 absl::StatusOr<Digests> CopyFiles(const std::vector<v1::StoredJob>& jobs, const fs::path& state,
                                   const fs::path& copy) {
   // Checkpoints go first, and of those the newest jobs', since they are soon replaced.
@@ -96,7 +98,8 @@ absl::StatusOr<int64_t> BackUp(const fs::path& state, fs::path copy) {
   for (const char* folder : {"blobs", "datasets"})
     MUSTER_RETURN_IF_ERROR(MakeFolder(draft / folder));
 
-  // What had gone before the moment, as a dropped dataset has, is no loss.
+  // A file that was deleted during the copy calls for a new snapshot. One that was missing before
+  // the snapshot, such as a dropped dataset, is no loss.
   Digests gone_before;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::StoredJob> jobs, CopyJobs(state, draft));

@@ -84,7 +84,7 @@ absl::Status BlobStore::Put(const std::string& digest, int64_t size,
       MUSTER_RETURN_IF_ERROR(stored(draft->file().Write(*chunk)));
     }
     if (digester.Finish() != digest) return mismatch();
-    // A second upload mends a damaged file.
+    // An intact copy is kept, and a damaged one is replaced.
     if (Verify(digest).ok()) return absl::OkStatus();
     return stored(draft->Commit(Durability::kSynced));
   };
@@ -148,7 +148,7 @@ int64_t BlobStore::CollectGarbage(const absl::flat_hash_set<std::string>& named,
   int64_t freed = 0;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_, error)) {
-    const std::string digest = entry.path().stem().stem().stem();  // A draft's name goes on.
+    const std::string digest = entry.path().stem().stem().stem();  // Strips a draft's suffixes.
     if (!IsDigest(digest) || named.contains(digest) || claims_.contains(digest)) continue;
     const auto bytes = static_cast<int64_t>(entry.file_size(error));
     if (!error && fs::remove(entry.path(), error)) freed += bytes;

@@ -17,26 +17,29 @@
 
 namespace muster {
 
-// Whether a blob that could not be read never will be.
+// Whether a failed read of a blob is permanent, because the blob is corrupt or missing.
 inline bool IsDamage(const absl::Status& read) {
   return absl::IsDataLoss(read) || absl::IsNotFound(read);
 }
 
-// Immutable blobs, a file each, named by their digests. Any thread may call it.
+// The content-addressed store of immutable blobs, a file each, named by their digests. A claim is a
+// lease that keeps a new blob from being collected until a job names it. Any thread may call the
+// store.
 class BlobStore {
  public:
   // How long a blob is safe from CollectGarbage while no job names it yet.
   static constexpr absl::Duration kClaimTime = absl::Hours(24);
 
-  // It claims the blobs that are not `named`, since a worker may be about to report them.
+  // Opens the store, and claims the blobs that no job has `named`, since a worker may be about to
+  // report them.
   static absl::StatusOr<std::unique_ptr<BlobStore>> Open(
       const std::filesystem::path& folder, const absl::flat_hash_set<std::string>& named,
       std::filesystem::path spill_folder = {});
 
   // Returns the digest once the bytes are safely on disk, and claims the blob.
   absl::StatusOr<std::string> Put(std::string_view bytes);
-  // The same for bytes that `next` gives in chunks, and then as nothing. They must match `digest`.
-  // `size` is 0 if it is not known.
+  // Stores and claims a blob whose chunks `next` returns, followed by nullopt. The bytes must match
+  // `digest`. `size` is 0 if it is not known.
   absl::Status Put(const std::string& digest, int64_t size,
                    const std::function<std::optional<std::string_view>()>& next);
   // Gives `take` a blob's chunks in order. They match `digest` only if this succeeds.
@@ -64,8 +67,9 @@ class BlobStore {
   BlobStore(std::filesystem::path folder, std::filesystem::path spill_folder)
       : folder_(std::move(folder)), spill_folder_(std::move(spill_folder)) {}
 
-  // Where a blob is, and where one of `size` bytes is to go.
+  // A blob's path: in the spill folder if it is there, and otherwise in the main one.
   std::filesystem::path PathOf(const std::string& digest) const;
+  // Opens the file for a new blob of `size` bytes, in the spill folder if the main one lacks room.
   absl::StatusOr<DraftFile> DraftOf(const std::string& digest, int64_t size) const;
 
   const std::filesystem::path folder_;

@@ -5,7 +5,8 @@
 #include "core/base/limits.h"
 #include "core/base/status.h"
 
-// An upload may pass these limits at once, or a job when its features are fitted.
+// The errors for a column with too many categories. Ingest gives them during an upload, and
+// FitFeatures when a job is prepared.
 namespace muster {
 
 inline absl::Status TooManyCategories(std::string_view column) {

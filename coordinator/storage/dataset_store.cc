@@ -23,7 +23,7 @@ constexpr const char* kUploadPrefix = "upload-";
 constexpr const char* kDraftPrefix = "draft-";
 
 absl::Status NotStored(const absl::Status& status) {
-  // Whatever the system calls it, the request was not at fault.
+  // Whatever the system's error code, the request was not at fault.
   if (status.ok()) return status;
   return absl::ResourceExhaustedError(
       absl::StrCat("the coordinator could not store the data: ", status.message()));
@@ -81,7 +81,7 @@ absl::StatusOr<std::string> DatasetStore::Draft::Commit(std::string_view manifes
   const fs::path home = store_.folder_ / id;
   {
     const MutexLock lock(store_.mutex_);
-    if (store_.entries_.contains(id)) {  // The same bytes, unless the old ones were damaged.
+    if (store_.entries_.contains(id)) {  // Replacing the files repairs any damage.
       MUSTER_RETURN_IF_ERROR(NotStored(Move(folder_ / kBlocks, home / kBlocks)));
       MUSTER_RETURN_IF_ERROR(NotStored(Move(folder_ / kManifest, home / kManifest)));
     } else {
@@ -154,7 +154,7 @@ DatasetStore::Pin DatasetStore::Hold(const std::string& id) {
   Entry& entry = found->second;
   entry.Claim();
   entry.unwanted = false;
-  entry.claims = std::max(0, entry.claims - 2);  // This one, and the upload's.
+  entry.claims = std::max(0, entry.claims - 2);  // Ends the claim above and the upload's.
   std::error_code ignored;
   fs::last_write_time(folder_ / id, fs::file_time_type::clock::now(), ignored);
   Pin pin = entry.pin.lock();
@@ -162,8 +162,8 @@ DatasetStore::Pin DatasetStore::Hold(const std::string& id) {
   return pin;
 }
 
-absl::Status DatasetStore::Remember(const std::string& fingerprint,
-                                    const v1::IngestResponse& upload) {
+absl::Status DatasetStore::RecordUpload(const std::string& fingerprint,
+                                        const v1::IngestResponse& upload) {
   if (!IsDigest(fingerprint)) return Invalid("the fingerprint is not a SHA-256 digest");
   return NotStored(WriteFile(folder_ / upload.dataset() / (kUploadPrefix + fingerprint),
                              upload.SerializeAsString(), options_.durability));
@@ -240,7 +240,8 @@ absl::Status DatasetStore::MakeRoom(uint64_t bytes, uint64_t draft_bytes) {
 }
 
 int64_t DatasetStore::Erase(Entries::iterator entry) {
-  // Under a draft's name, what a crash leaves of it is not taken for a dataset.
+  // The folder gets a draft's name first, so that what a crash leaves of it is not taken for a
+  // dataset.
   const fs::path doomed = folder_ / absl::StrCat(kDraftPrefix, ++drafts_);
   const fs::path home = folder_ / entry->first;
   std::error_code ignored;

@@ -15,31 +15,33 @@
 namespace muster {
 
 struct StorageOptions {
-  uint64_t dataset_bytes = 100'000'000'000;  // For all datasets together.
+  uint64_t dataset_bytes = 100'000'000'000;  // The limit on all datasets together.
   Durability durability = Durability::kSynced;
-  // Takes the blobs that the state folder has no room for. It is made when the first comes.
+  // The folder for blobs that the state folder has no room for. It is made on first use.
   std::filesystem::path spill_folder;
 };
 
-// Datasets, a folder each, named by their ids. A folder holds the manifest, the blocks end to end,
-// and a note of each upload that gave the dataset. It appears whole or not at all. To stay within
-// its size, the store drops the least recently used datasets that are not in use. Any thread may
-// call it.
+// The on-disk cache of datasets, a folder each, named by their ids. A folder holds the manifest,
+// the blocks end to end, and a record of each upload that gave the dataset. It appears whole or not
+// at all. To stay within its size, the store evicts the least recently used datasets that are not
+// in use. A dataset is in use while it has a pin, or a claim: a lease from its upload to its job.
+// Any thread may call the store.
 class DatasetStore {
  public:
   // How long a dataset is safe between its upload and the job that it is for.
   static constexpr absl::Duration kClaimTime = absl::Minutes(10);
 
-  // Keeps a dataset in the store for as long as a copy lives.
+  // A handle that keeps a dataset in the store for as long as any copy of the handle lives.
   using Pin = std::shared_ptr<const void>;
 
-  // A dataset that is being written. Unless it is committed, it leaves nothing.
+  // A dataset that is being written, by one thread. Unless it is committed, it leaves nothing. The
+  // store must outlive it.
   class Draft {
    public:
     ~Draft();
 
     absl::Status Append(std::string_view block);
-    // Returns the dataset's id, and claims it.
+    // Publishes the dataset, claims it, and returns its id.
     absl::StatusOr<std::string> Commit(std::string_view manifest);
 
    private:
@@ -55,29 +57,31 @@ class DatasetStore {
     uint64_t bytes_ = 0;
   };
 
-  // Deletes the drafts of an earlier process.
+  // Opens the store, and deletes the drafts of an earlier process.
   static absl::StatusOr<std::unique_ptr<DatasetStore>> Open(const std::filesystem::path& folder,
                                                             const StorageOptions& options);
 
   absl::StatusOr<std::unique_ptr<Draft>> NewDraft();
 
-  // Both are NOT_FOUND for a dataset that is not held.
+  // Returns a dataset's manifest, or NOT_FOUND if the store lacks the dataset.
   absl::StatusOr<std::string> Manifest(const std::string& id);
+  // Returns a range of the bytes of a dataset's blocks, or NOT_FOUND if the store lacks it.
   absl::StatusOr<std::string> Read(const std::string& id, Range bytes) const;
 
-  // Ends one claim. Null for a dataset that is not held.
+  // Pins a dataset, and ends one claim on it. Returns null if the store lacks the dataset.
   Pin Hold(const std::string& id);
 
-  absl::Status Remember(const std::string& fingerprint, const v1::IngestResponse& upload);
-  // Claims the dataset, if there is one.
+  // Records that the source files with `fingerprint` gave `upload`, so they need not be sent again.
+  absl::Status RecordUpload(const std::string& fingerprint, const v1::IngestResponse& upload);
+  // Returns the upload that was recorded for `fingerprint`, if any, and claims its dataset.
   std::optional<v1::IngestResponse> Recall(const std::string& fingerprint);
-  // Whether it came from files, which can give it again.
+  // Whether the dataset came from files, which can give it again.
   bool HasUploads(const std::string& id) const;
-  // For a damaged dataset: its files will be sent again, which mends it.
+  // Deletes a damaged dataset's upload records, so that its files are sent again and repair it.
   void ForgetUploads(const std::string& id);
 
-  // Returns the bytes freed. A dataset that is in use goes in a later CollectGarbage, unless a job
-  // takes it.
+  // Deletes a dataset, and returns the bytes freed. One that is in use is deleted by a later
+  // CollectGarbage, unless a job pins it meanwhile.
   int64_t Remove(const std::string& id);
   void CollectGarbage();
 
@@ -99,6 +103,7 @@ class DatasetStore {
   DatasetStore(std::filesystem::path folder, StorageOptions options)
       : folder_(std::move(folder)), options_(std::move(options)) {}
 
+  // Evicts datasets until `bytes` more fit. `draft_bytes` is what the calling draft has already.
   absl::Status MakeRoom(uint64_t bytes, uint64_t draft_bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   int64_t Erase(Entries::iterator entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -106,7 +111,7 @@ class DatasetStore {
   const StorageOptions options_;
   mutable Mutex mutex_;
   Entries entries_ ABSL_GUARDED_BY(mutex_);
-  uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // With those of drafts.
+  uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // Includes the bytes of drafts.
   int64_t drafts_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

@@ -18,15 +18,15 @@
 namespace muster {
 namespace {
 
-// Changing this changes dataset ids.
+// The bytes of text at which a block ends. Changing this changes dataset ids.
 constexpr int64_t kTextPerBlock = int64_t{1} << 20;
 constexpr int kMaxBlocks = 1 << 20;
 
 }  // namespace
 
-class Ingest::Cutter {
+class Ingest::BlockWriter {
  public:
-  explicit Cutter(DatasetStore& store) : store_(store) { arrow::util::InitializeUTF8(); }
+  explicit BlockWriter(DatasetStore& store) : store_(store) { arrow::util::InitializeUTF8(); }
 
   absl::Status Consume(v1::IngestRequest& request) {
     if (draft_ == nullptr) {
@@ -50,7 +50,8 @@ class Ingest::Cutter {
     MUSTER_RETURN_IF_ERROR(stream_->CheckEnded());
     if (block_.rows.end == 0) return Invalid("there are no rows");
     MUSTER_RETURN_IF_ERROR(StoreBlock());
-    for (const ColumnCutter& cutter : cutters_) *manifest_.add_columns() = ToMessage(cutter.column);
+    for (const ColumnBuilder& builder : builders_)
+      *manifest_.add_columns() = ToMessage(builder.column);
     v1::IngestResponse response;
     MUSTER_ASSIGN_OR_RETURN(*response.mutable_dataset(),
                             draft_->Commit(manifest_.SerializeAsString()));
@@ -59,7 +60,7 @@ class Ingest::Cutter {
     *response.mutable_notices() = last.notices();
     if (last.has_detected()) *response.mutable_detected() = last.detected();
     if (!last.fingerprint().empty()) {
-      MUSTER_RETURN_IF_ERROR(store_.Remember(last.fingerprint(), response));
+      MUSTER_RETURN_IF_ERROR(store_.RecordUpload(last.fingerprint(), response));
     }
     return response;
   }
@@ -73,31 +74,31 @@ class Ingest::Cutter {
     absl::flat_hash_set<std::string> names;
     for (const std::string& name : schema.field_names()) {
       if (!names.insert(name).second) return Invalid("two columns are named \"", name, "\"");
-      ColumnCutter& cutter = cutters_.emplace_back(ColumnCutter{.column = {name}});
-      if (categorical_.contains(name)) cutter.distinct.emplace();
+      ColumnBuilder& builder = builders_.emplace_back(ColumnBuilder{.column = {name}});
+      if (categorical_.contains(name)) builder.distinct.emplace();
     }
-    block_.columns.resize(cutters_.size());
+    block_.columns.resize(builders_.size());
     return absl::OkStatus();
   }
 
-  // Takes the types of a stream's columns.
+  // Merges the types of a new stream's columns with those of the earlier streams.
   absl::Status Adopt(const arrow::Schema& schema) {
-    if (cutters_.empty()) MUSTER_RETURN_IF_ERROR(NameColumns(schema));
-    const auto name_of = [](const ColumnCutter& cutter) { return cutter.column.name; };
-    if (!std::ranges::equal(schema.field_names(), cutters_, {}, {}, name_of)) {
+    if (builders_.empty()) MUSTER_RETURN_IF_ERROR(NameColumns(schema));
+    const auto name_of = [](const ColumnBuilder& builder) { return builder.column.name; };
+    if (!std::ranges::equal(schema.field_names(), builders_, {}, {}, name_of)) {
       return Invalid("a new stream has other columns than the first");
     }
     int64_t values = 0;
-    for (int c = 0; ColumnCutter& cutter : cutters_) {
+    for (int c = 0; ColumnBuilder& builder : builders_) {
       MUSTER_ASSIGN_OR_RETURN(const Column column, ColumnOf(*schema.field(c++)));
-      if (cutter.column.type == ColumnType::kNone) {
-        if (column.width > 1) MUSTER_RETURN_IF_ERROR(StoreBlock());  // It may be too long now.
-        cutter.column = column;
+      if (builder.column.type == ColumnType::kNone) {
+        if (column.width > 1) MUSTER_RETURN_IF_ERROR(StoreBlock());  // Rows now get wider.
+        builder.column = column;
       } else if (column.type != ColumnType::kNone &&
-                 (column.type != cutter.column.type || column.width != cutter.column.width)) {
+                 (column.type != builder.column.type || column.width != builder.column.width)) {
         return Invalid("column \"", column.name, "\" changes its type in a new stream");
       }
-      values += cutter.column.width;
+      values += builder.column.width;
     }
     if (values > kMaxRowValues) {
       return Invalid("a row has ", values, " values; the limit is ", kMaxRowValues);
@@ -110,7 +111,7 @@ class Ingest::Cutter {
     if (batch.num_rows() > kMaxRows - block_.rows.end) {
       return Invalid("there are over ", kMaxRows, " rows, which is the limit");
     }
-    const arrow::ArrayVector& arrays = batch.columns();  // Each call goes through them all.
+    const arrow::ArrayVector& arrays = batch.columns();  // Each call visits every column.
     for (Range rows; rows.end < batch.num_rows();) {
       rows = {rows.end, std::min(batch.num_rows(), rows.end + block_rows_ - block_.rows.size())};
       // A block also ends with the row that brings its text to the limit.
@@ -124,8 +125,8 @@ class Ingest::Cutter {
       }
       text_bytes_ += TextBytes(batch, rows);
       for (size_t c = 0; c < arrays.size(); ++c) {
-        cutters_[c].Pad(block_.rows.size(), block_.columns[c]);
-        cutters_[c].Append(*arrays[c], rows, block_.columns[c]);
+        builders_[c].Pad(block_.rows.size(), block_.columns[c]);
+        builders_[c].Append(*arrays[c], rows, block_.columns[c]);
       }
       block_.rows.end += rows.size();
       if (block_.rows.size() == block_rows_ || text_bytes_ >= kTextPerBlock) {
@@ -135,16 +136,16 @@ class Ingest::Cutter {
     return absl::OkStatus();
   }
 
-  absl::Status CountCategories(ColumnCutter& cutter, const BlockColumn& values) {
-    if (!cutter.distinct) return absl::OkStatus();
+  absl::Status CountCategories(ColumnBuilder& builder, const BlockColumn& values) {
+    if (!builder.distinct) return absl::OkStatus();
     for (const std::string& word : values.words) {
-      if (cutter.distinct->insert(absl::HashOf(word)).second) category_bytes_ += word.size() + 2;
+      if (builder.distinct->insert(absl::HashOf(word)).second) category_bytes_ += word.size() + 2;
     }
-    if (cutter.distinct->size() > kMaxCategories) {
-      return TooManyCategories(cutter.column.name);
+    if (builder.distinct->size() > kMaxCategories) {
+      return TooManyCategories(builder.column.name);
     }
     if (category_bytes_ <= kMaxSchemaBytes) return absl::OkStatus();
-    return CategoryNamesTooLong(cutter.column.name);
+    return CategoryNamesTooLong(builder.column.name);
   }
 
   absl::Status StoreBlock() {
@@ -152,35 +153,35 @@ class Ingest::Cutter {
     if (manifest_.blocks_size() == kMaxBlocks) {
       return Invalid("the data takes over ", kMaxBlocks, " blocks, which is the limit");
     }
-    for (size_t c = 0; c < cutters_.size(); ++c) {
-      cutters_[c].Pad(block_.rows.size(), block_.columns[c]);
-      MUSTER_RETURN_IF_ERROR(CountCategories(cutters_[c], block_.columns[c]));
+    for (size_t c = 0; c < builders_.size(); ++c) {
+      builders_[c].Pad(block_.rows.size(), block_.columns[c]);
+      MUSTER_RETURN_IF_ERROR(CountCategories(builders_[c], block_.columns[c]));
     }
     text_bytes_ = 0;
-    for (ColumnCutter& cutter : cutters_) cutter.codes.clear();
+    for (ColumnBuilder& builder : builders_) builder.codes.clear();
     return draft_->Append(EnterBlock(block_, manifest_));
   }
 
   DatasetStore& store_;
   std::unique_ptr<DatasetStore::Draft> draft_;
   std::unique_ptr<ArrowStream> stream_ = std::make_unique<ArrowStream>();
-  bool has_schema_ = false;  // Of the current stream.
+  bool has_schema_ = false;  // Whether the current stream's schema has been read.
   absl::flat_hash_set<std::string> categorical_;
   size_t category_bytes_ = 0;
   v1::Manifest manifest_;
-  std::vector<ColumnCutter> cutters_;
+  std::vector<ColumnBuilder> builders_;
   int64_t block_rows_ = 0;
   Block block_;
-  int64_t text_bytes_ = 0;  // In the block.
+  int64_t text_bytes_ = 0;  // The bytes of text in the current block.
 };
 
-Ingest::Ingest(DatasetStore& store) : cutter_(std::make_unique<Cutter>(store)) {}
+Ingest::Ingest(DatasetStore& store) : writer_(std::make_unique<BlockWriter>(store)) {}
 Ingest::~Ingest() = default;
 
 absl::StatusOr<std::optional<v1::IngestResponse>> Ingest::Take(v1::IngestRequest request) {
-  MUSTER_RETURN_IF_ERROR(cutter_->Consume(request));
+  MUSTER_RETURN_IF_ERROR(writer_->Consume(request));
   if (!request.complete()) return std::nullopt;
-  return cutter_->Finish(request);
+  return writer_->Finish(request);
 }
 
 }  // namespace muster

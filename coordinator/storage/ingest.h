@@ -8,20 +8,21 @@
 
 namespace muster {
 
-// Cuts one upload into blocks, holding one at a time. The same rows give the same blocks however
-// the upload batches them and whichever numeric types it uses.
+// Ingests one upload: cuts its Arrow stream into blocks, holding one at a time. Equal rows give
+// equal blocks however the upload batches them and whichever numeric types it uses. It borrows the
+// store, and one thread at a time may call it.
 class Ingest {
  public:
   explicit Ingest(DatasetStore& store);
   ~Ingest();
 
-  // Returns the dataset after the request that is `complete`. Until then there is none that a job
-  // could name.
+  // Consumes the upload's next request. The one that is `complete` returns the dataset; until then
+  // there is none that a job could name.
   absl::StatusOr<std::optional<v1::IngestResponse>> Take(v1::IngestRequest request);
 
  private:
-  class Cutter;
-  std::unique_ptr<Cutter> cutter_;
+  class BlockWriter;
+  std::unique_ptr<BlockWriter> writer_;
 };
 
 }  // namespace muster

@@ -10,20 +10,21 @@
 
 namespace muster {
 
-// A file that only takes up space, to be given back for writes that must work on a full disk.
+// A ballast file: it only takes up disk space, which is given back for writes that must work on a
+// full disk. One thread at a time may call it.
 class Reserve {
  public:
   explicit Reserve(File file) : file_(std::move(file)) {}
 
-  // Takes what the disk has, up to the whole reserve.
+  // Grows the file to its full size, or as far as the disk allows.
   void Fill() {
     for (int64_t step = kBytes - bytes_; bytes_ < kBytes && step >= kLeastStep; step /= 2) {
       if (posix_fallocate(file_.descriptor(), bytes_, step) == 0) bytes_ += step;
     }
   }
 
-  // Gives back twice as much at each `attempt`, which counts from 0. Returns false once it is
-  // empty.
+  // Shrinks the file, by twice as much at each `attempt`, which counts from 0. Returns false if
+  // nothing could be given back.
   bool Release(int attempt) {
     if (bytes_ == 0) return false;
     bytes_ = std::max<int64_t>(0, bytes_ - (int64_t{64} << 10 << attempt));

@@ -14,7 +14,8 @@
 namespace muster {
 namespace {
 
-// 2 has the tables of 1, and plans with fields that a reader of 1 would ignore.
+// Version 2 has the tables of version 1, but its plans have fields that a reader of version 1 would
+// ignore.
 constexpr int kFormatVersion = 2;
 
 // The blobs are serialized StoredJob, JobPlan and Event messages.
@@ -42,7 +43,7 @@ absl::StatusOr<std::unique_ptr<StateStore>> StateStore::Open(const std::filesyst
   if (absl::StatusOr<File> file = File::Open(folder / "reserve", O_RDWR | O_CREAT); file.ok()) {
     store->reserve_.emplace(*std::move(file));
   }
-  store->Tend();
+  store->Maintain();
   return store;
 }
 
@@ -57,8 +58,8 @@ absl::Status StateStore::Snapshot(const std::filesystem::path& folder,
   return live.Run("VACUUM INTO ?", {file.string()}).status();
 }
 
-void StateStore::Tend() {
-  if (reserve_ && logged_) logged_ = !Run("PRAGMA wal_checkpoint(PASSIVE)").ok();
+void StateStore::Maintain() {
+  if (reserve_ && wal_dirty_) wal_dirty_ = !Run("PRAGMA wal_checkpoint(PASSIVE)").ok();
   if (reserve_) reserve_->Fill();
 }
 
@@ -141,12 +142,12 @@ absl::Status StateStore::Transact(const std::function<absl::Status()>& writes, U
     if (!status.ok()) Run("ROLLBACK").IgnoreError();  // SQLite may have rolled back already.
     return status;
   };
-  logged_ = true;
+  wal_dirty_ = true;
   absl::Status status = failures_.Note(attempt());
   if (status.ok() || urgency == Urgency::kRoutine || !reserve_) return status;
   const auto full = [&] { return absl::StrContains(status.message(), "disk"); };
   for (int tries = 0; full() && reserve_->Release(tries); ++tries) status = attempt();
-  reserve_->Fill();  // Before routine writes take what is left.
+  reserve_->Fill();  // Refill it before routine writes take the freed space.
   return status;
 }
 

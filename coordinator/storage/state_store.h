@@ -18,13 +18,13 @@ struct sqlite3;
 
 namespace muster {
 
-// Jobs and their events, in SQLite. A write is one transaction, on disk when it returns. It knows
-// no policy and no lock: one thread at a time.
+// The SQLite database of jobs, plans and events. A write is one transaction, on disk when it
+// returns. The store knows no policy and has no mutex. One thread at a time may call it.
 class StateStore {
  public:
   // What a job is stored with when it is submitted or resumed.
   struct Submission {
-    std::string request_id;  // Empty when it is resumed.
+    std::string request_id;  // Empty when the job is resumed.
     const v1::JobPlan& plan;
   };
 
@@ -33,11 +33,11 @@ class StateStore {
 
   static constexpr const char* kFile = "muster.db";
 
-  // Fails if another process has the folder open. A folder that is not `kept` gets neither a
-  // reserve nor any tending.
+  // Fails if another process has the folder open. `kept` is false for a temporary folder, which
+  // gets no reserve, and for which Maintain does nothing.
   static absl::StatusOr<std::unique_ptr<StateStore>> Open(const std::filesystem::path& folder,
                                                           bool kept = true);
-  // Writes the database of `folder`, which may be in use, as it is at one moment.
+  // Writes to `file` a consistent snapshot of the database in `folder`, which may be in use.
   static absl::Status Snapshot(const std::filesystem::path& folder,
                                const std::filesystem::path& file);
   ~StateStore();
@@ -45,15 +45,15 @@ class StateStore {
   // Stores `job` and appends `events`. A new job needs a `submission`.
   absl::Status Save(const v1::StoredJob& job, std::span<const v1::Event> events,
                     const Submission* submission = nullptr, Urgency urgency = Urgency::kUrgent);
-  // Call it often. It moves the write-ahead log into the database's file, so that a copy of that
-  // alone lacks only the last moments, and it refills the reserve.
-  void Tend();
+  // Moves the write-ahead log into the database's file, so that a copy of that file alone lacks
+  // only the last moments, and refills the reserve. Call it often.
+  void Maintain();
   WriteFailures::Tally failures() const { return failures_.tally(); }
 
-  // With its plan and events.
+  // Deletes a job, with its plan and events.
   absl::Status Delete(const std::string& job_id);
 
-  // Those whose id begins with `prefix`, oldest first.
+  // The jobs whose ids begin with `prefix`, oldest first.
   absl::StatusOr<std::vector<v1::StoredJob>> Jobs(const std::string& prefix = "");
   absl::StatusOr<std::optional<v1::StoredJob>> JobOfRequest(const std::string& request_id);
   absl::StatusOr<v1::JobPlan> Plan(const std::string& job_id);
@@ -61,6 +61,7 @@ class StateStore {
                                                 int64_t limit);
 
  private:
+  // An argument that is bound as a BLOB, and not as text.
   struct Bytes {
     std::string bytes;
   };
@@ -69,7 +70,7 @@ class StateStore {
   explicit StateStore(File lock) : lock_(std::move(lock)) {}
 
   absl::Status Initialize(const std::filesystem::path& file);
-  // Returns the first column of each row.
+  // Runs one statement, and returns the first column of each row.
   absl::StatusOr<std::vector<std::string>> Run(const char* sql,
                                                const std::vector<Argument>& arguments = {});
   template <typename Message>
@@ -80,7 +81,7 @@ class StateStore {
 
   File lock_;
   std::optional<Reserve> reserve_;
-  bool logged_ = false;  // The write-ahead log has something new.
+  bool wal_dirty_ = false;  // The write-ahead log has changes that the file lacks.
   WriteFailures failures_;
   sqlite3* database_ = nullptr;
 };

@@ -10,7 +10,8 @@
 
 namespace muster {
 
-// A dataset of the store, pinned for reading.
+// A dataset of the DatasetStore, pinned for reading. It borrows the store, and one thread at a time
+// may call it.
 class StoredDataset : public Dataset {
  public:
   // Whether whoever asked for the work has gone away. Any thread may call it.
@@ -21,7 +22,7 @@ class StoredDataset : public Dataset {
 
   const DatasetStore::Pin& pin() const { return pin_; }
 
-  // A mask for ForEachBlock that has just this column.
+  // A `wanted` mask for ForEachBlock that selects only `column`.
   std::vector<bool> Only(std::string_view column) const;
 
   // Calls `visit` on each block that holds some of `rows`, with their ids and the `wanted` columns.

@@ -8,7 +8,8 @@
 
 namespace muster {
 
-// The writes to the state folder that have failed. Any thread may call it.
+// A counter of the failed writes to the state folder, with the last one's message. Any thread may
+// call it.
 class WriteFailures {
  public:
   struct Tally {

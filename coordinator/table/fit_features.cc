@@ -16,7 +16,8 @@
 namespace muster {
 namespace {
 
-// Fewer numbers than this may count upwards by chance or by design.
+// A column with fewer values than this is never taken for an id, since so few may ascend by chance
+// or by design.
 constexpr int64_t kLeastIds = 30;
 
 bool IsNamedLikeAnId(const std::string& name) {
@@ -26,11 +27,11 @@ bool IsNamedLikeAnId(const std::string& name) {
          name.ends_with("ID");
 }
 
-// What one pass learns about a column.
-class Survey {
+// The statistics of one column, gathered in one pass over the training rows.
+class ColumnProfile {
  public:
   // With a `dtype`, the column is one tensor.
-  Survey(const Dataset& dataset, size_t place, bool categorical, std::string dtype = "")
+  ColumnProfile(const Dataset& dataset, size_t place, bool categorical, std::string dtype = "")
       : place_(place),
         column_(dataset.columns()[place_]),
         categorical_(categorical || column_.type == ColumnType::kText),
@@ -68,7 +69,7 @@ class Survey {
     }
   }
 
-  // Keeps the values of these rows, for a robust scale.
+  // Adds the values of the rows `ids` to the sample for a robust scale.
   void Sample(const Block& block, std::span<const uint64_t> ids) {
     constexpr size_t kMostOfATensor = 61;  // A prime, so as not to keep in step with its shape.
     if (categorical_) return;
@@ -94,7 +95,8 @@ class Survey {
     return std::ranges::any_of(moments_, [](const Moments& each) { return each.too_large > 0; });
   }
 
-  // Whole numbers that count the rows, in order or not, or that say that they are ids.
+  // Whether the column holds whole numbers that count the rows, in order or not, or whose column is
+  // named like an id.
   bool LooksLikeAnId(int64_t dataset_rows) const {
     if (categorical_ || !whole_ || moments_.front().count < kLeastIds) return false;
     return Counts(dataset_rows) || (IsNamedLikeAnId(column_.name) && Span() > kLeastIds);
@@ -102,7 +104,7 @@ class Survey {
 
   // Whether each row has a value of its own that only names it: a text, or a number in a column
   // that is named as an id.
-  bool NamesRows(int64_t training_rows, int64_t dataset_rows) const {
+  bool IsUniqueId(int64_t training_rows, int64_t dataset_rows) const {
     if (training_rows < kLeastIds) return false;
     if (column_.type == ColumnType::kText) return std::cmp_equal(vocabulary_.size(), training_rows);
     return LooksLikeAnId(dataset_rows) && IsNamedLikeAnId(column_.name) && Counts(dataset_rows);
@@ -130,7 +132,8 @@ class Survey {
   double Span() const { return moments_.front().most - moments_.front().least + 1; }
   bool Counts(int64_t rows) const { return ascending_ || Span() == static_cast<double>(rows); }
 
-  // A sample is enough to tell whole numbers, unless they may be a count.
+  // Tracks whether the numbers are whole and ascending. Once they have stopped ascending, a few
+  // from each block are enough to tell.
   void Follow(std::span<const double> numbers) {
     for (const double number :
          ascending_ ? numbers : numbers.first(std::min(numbers.size(), size_t{8}))) {
@@ -145,40 +148,40 @@ class Survey {
   std::string dtype_;
   Vocabulary vocabulary_{kMaxCategories};
   std::vector<Moments> moments_;              // For each element, or for a whole tensor.
-  std::vector<std::vector<double>> samples_;  // For each of those, if any rows were sampled.
+  std::vector<std::vector<double>> samples_;  // For each of `moments_`, if any rows were sampled.
   bool whole_;
   bool ascending_ = true;
   double last_ = -std::numeric_limits<double>::infinity();
 };
 
 // The schema has to reach the workers in one message.
-absl::Status CheckVocabularies(const std::vector<Survey>& surveys) {
+absl::Status CheckVocabularies(const std::vector<ColumnProfile>& profiles) {
   size_t bytes = 0;
-  for (const Survey& survey : surveys) {
-    bytes += survey.vocabulary().bytes();
-    if (!survey.vocabulary().overflowed()) continue;
-    return At("data.train", TooManyCategories(survey.column().name));
+  for (const ColumnProfile& profile : profiles) {
+    bytes += profile.vocabulary().bytes();
+    if (!profile.vocabulary().overflowed()) continue;
+    return At("data.train", TooManyCategories(profile.column().name));
   }
   if (bytes <= kMaxSchemaBytes) return absl::OkStatus();
   const auto largest = std::ranges::max_element(
-      surveys, {}, [](const Survey& survey) { return survey.vocabulary().bytes(); });
+      profiles, {}, [](const ColumnProfile& profile) { return profile.vocabulary().bytes(); });
   return At("data.train", CategoryNamesTooLong(largest->column().name));
 }
 
-absl::StatusOr<std::vector<Survey>> SurveysOf(const v1::JobSpec& spec,
-                                              const std::vector<std::string>& columns,
-                                              const Dataset& dataset) {
-  std::vector<Survey> surveys;
+absl::StatusOr<std::vector<ColumnProfile>> ProfilesOf(const v1::JobSpec& spec,
+                                                      const std::vector<std::string>& columns,
+                                                      const Dataset& dataset) {
+  std::vector<ColumnProfile> profiles;
   for (const v1::ModelInput& input : spec.model().inputs()) {
     const ColumnType type =
-        surveys.emplace_back(dataset, dataset.PlaceOf(input.column()), false, input.dtype())
+        profiles.emplace_back(dataset, dataset.PlaceOf(input.column()), false, input.dtype())
             .column()
             .type;
     if (type == ColumnType::kNumber || type == ColumnType::kList) continue;
     return Invalid("model.inputs: column \"", input.column(), "\" holds ", Contents(type),
                    ", but a tensor needs numbers or lists of them");
   }
-  if (!surveys.empty()) return surveys;
+  if (!profiles.empty()) return profiles;
 
   const auto& categorical = spec.data().categorical();
   const absl::flat_hash_set<std::string> listed(categorical.begin(), categorical.end());
@@ -187,19 +190,20 @@ absl::StatusOr<std::vector<Survey>> SurveysOf(const v1::JobSpec& spec,
     places.emplace(column.name, place++);
   int64_t features = 0;
   for (const std::string& name : columns) {
-    const Survey& survey = surveys.emplace_back(dataset, places.at(name), listed.contains(name));
-    if (listed.contains(name) && survey.column().type == ColumnType::kList) {
+    const ColumnProfile& profile =
+        profiles.emplace_back(dataset, places.at(name), listed.contains(name));
+    if (listed.contains(name) && profile.column().type == ColumnType::kList) {
       return Invalid("data.categorical: column \"", name, "\" holds lists");
     }
-    features += survey.features();
+    features += profile.features();
   }
-  if (features <= kMaxFeatures) return surveys;
+  if (features <= kMaxFeatures) return profiles;
   return Invalid("data.train: has ", features, " features; the limit is ", kMaxFeatures,
                  ". A model of type torch can take longer lists through model.inputs.");
 }
 
 // A user's model has a fixed number of inputs, and no embeddings of Muster's.
-void KeepPlain(std::vector<Feature>& features, std::vector<std::string>& notices) {
+void DropEmbeddingsAndFlags(std::vector<Feature>& features, std::vector<std::string>& notices) {
   std::vector<std::string> filled;
   for (Feature& feature : features) {
     feature.embedded = false;
@@ -217,21 +221,23 @@ void KeepPlain(std::vector<Feature>& features, std::vector<std::string>& notices
 // Ids tell nothing of new rows, and in a sorted file they give the labels away. A user's model has
 // a fixed width, so its features stay as they are.
 void LeaveOutIds(const v1::JobSpec& spec, int64_t training_rows, int64_t dataset_rows,
-                 std::vector<Survey>& surveys, std::vector<std::string>& notices) {
-  const auto is_id = [&](const Survey& survey) {
-    return survey.NamesRows(training_rows, dataset_rows) &&
-           std::ranges::count(spec.data().categorical(), survey.column().name) == 0;
+                 std::vector<ColumnProfile>& profiles, std::vector<std::string>& notices) {
+  const auto is_id = [&](const ColumnProfile& profile) {
+    return profile.IsUniqueId(training_rows, dataset_rows) &&
+           std::ranges::count(spec.data().categorical(), profile.column().name) == 0;
   };
-  const auto remains = [&](const Survey& survey) { return survey.HasValues() && !is_id(survey); };
+  const auto remains = [&](const ColumnProfile& profile) {
+    return profile.HasValues() && !is_id(profile);
+  };
   if (IsUserModel(spec) || !spec.data().features().empty() ||
-      std::ranges::none_of(surveys, remains)) {
+      std::ranges::none_of(profiles, remains)) {
     return;
   }
   std::vector<std::string> ids;
-  for (const Survey& survey : surveys) {
-    if (is_id(survey)) ids.push_back(survey.column().name);
+  for (const ColumnProfile& profile : profiles) {
+    if (is_id(profile)) ids.push_back(profile.column().name);
   }
-  if (std::erase_if(surveys, is_id) == 0) return;
+  if (std::erase_if(profiles, is_id) == 0) return;
   notices.push_back(absl::StrCat("left out ", NamedColumns(ids),
                                  " as an id, which each row has to itself. To use it all the same, "
                                  "list it in data.features."));
@@ -245,48 +251,50 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
                                          const Selection& train,
                                          std::vector<std::string>& notices) {
   const v1::DataSpec& data = spec.data();
-  MUSTER_ASSIGN_OR_RETURN(std::vector<Survey> surveys, SurveysOf(spec, columns, dataset));
+  MUSTER_ASSIGN_OR_RETURN(std::vector<ColumnProfile> profiles, ProfilesOf(spec, columns, dataset));
   const bool fits_target = data.has_target() && !target.categorical();
-  // The target is not among them, since the clip would cap it.
-  const size_t robust = data.scale() == "robust" ? surveys.size() : 0;
+  // The first `robust` columns get a robust scale. The target does not, since the clip would cap
+  // it.
+  const size_t robust = data.scale() == "robust" ? profiles.size() : 0;
   int64_t width = 0;
-  for (const Survey& survey : surveys) width += survey.features();
+  for (const ColumnProfile& profile : profiles) width += profile.features();
   const int64_t sample_rows = std::clamp<int64_t>((1 << 22) / width, 128, kScalingSample);
   const int64_t rows = train.size();
   std::vector<uint64_t> sampled;
-  if (fits_target) surveys.emplace_back(dataset, dataset.PlaceOf(target.column), false);
+  if (fits_target) profiles.emplace_back(dataset, dataset.PlaceOf(target.column), false);
   std::vector<bool> wanted(dataset.columns().size());
-  for (const Survey& survey : surveys) wanted[survey.place()] = true;
+  for (const ColumnProfile& profile : profiles) wanted[profile.place()] = true;
   std::vector<double> scratch;
   MUSTER_RETURN_IF_ERROR(dataset.ForEachBlock(train, wanted, [&](const Block& block, auto ids) {
-    for (Survey& survey : surveys) survey.Add(block, ids, scratch);
+    for (ColumnProfile& profile : profiles) profile.Add(block, ids, scratch);
     sampled.clear();
     for (const uint64_t id : ids.first(robust > 0 ? ids.size() : 0)) {
       if (IsSampled(id, rows, sample_rows)) sampled.push_back(id);
     }
-    for (Survey& survey : std::span(surveys).first(robust)) survey.Sample(block, sampled);
-    return CheckVocabularies(surveys);
+    for (ColumnProfile& profile : std::span(profiles).first(robust)) profile.Sample(block, sampled);
+    return CheckVocabularies(profiles);
   }));
 
-  FittedSchema fitted{.schema = {.target = target},
-                      .has_large_values = std::ranges::any_of(surveys, &Survey::HasLargeValues)};
+  FittedSchema fitted{
+      .schema = {.target = target},
+      .has_large_values = std::ranges::any_of(profiles, &ColumnProfile::HasLargeValues)};
   std::vector<Feature>& features = fitted.schema.features;
   if (fits_target) {
-    surveys.back().AppendFeatures(data.scale(), features);
-    surveys.pop_back();
+    profiles.back().AppendFeatures(data.scale(), features);
+    profiles.pop_back();
     fitted.schema.target = std::exchange(features, {}).front();
     if (fitted.schema.target.scale == 0) fitted.schema.target.scale = 1;
   }
-  LeaveOutIds(spec, rows, dataset.rows(), surveys, notices);
+  LeaveOutIds(spec, rows, dataset.rows(), profiles, notices);
   std::vector<std::string> empty;
-  for (const Survey& survey : surveys) {
-    if (!survey.HasValues()) {
-      empty.push_back(survey.column().name);
+  for (const ColumnProfile& profile : profiles) {
+    if (!profile.HasValues()) {
+      empty.push_back(profile.column().name);
       continue;
     }
-    survey.AppendFeatures(data.scale(), features);
-    if (!survey.LooksLikeAnId(dataset.rows())) continue;
-    notices.push_back(absl::StrCat("column \"", survey.column().name,
+    profile.AppendFeatures(data.scale(), features);
+    if (!profile.LooksLikeAnId(dataset.rows())) continue;
+    notices.push_back(absl::StrCat("column \"", profile.column().name,
                                    "\" looks like an id or a row number. If it is one, add it to "
                                    "data.ignore."));
   }
@@ -295,7 +303,7 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
     notices.push_back(
         absl::StrCat("left out ", NamedColumns(empty), " with no value in any training row"));
   }
-  if (IsUserModel(spec)) KeepPlain(features, notices);
+  if (IsUserModel(spec)) DropEmbeddingsAndFlags(features, notices);
   return fitted;
 }
 

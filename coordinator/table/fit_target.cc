@@ -34,8 +34,9 @@ absl::StatusOr<bool> IsClassification(const Feature& target, const Vocabulary& v
   return false;
 }
 
-// In a column of numbers, 1.0 and 1 are one label. Sources give booleans in lower case.
-std::string Spelling(const Feature& target, const std::string& name) {
+// A label's canonical spelling. In a column of numbers, 1.0 and 1 are one label, and sources give
+// booleans in lower case.
+std::string CanonicalLabel(const Feature& target, const std::string& name) {
   const std::optional<double> number = CategoryNumber(name);
   return number && target.type != ColumnType::kText ? CategoryName(*number)
                                                     : WithPlainSpaces(PlainBoolean(name));
@@ -49,7 +50,7 @@ absl::StatusOr<std::vector<std::string>> ListedClasses(const v1::DataSpec& data,
     if (target.type != ColumnType::kText && data.labels().empty() && !CategoryNumber(name)) {
       return Invalid("data.classes: \"", name, "\" is not a number, as the target's labels are");
     }
-    classes.push_back(Spelling(target, name));
+    classes.push_back(CanonicalLabel(target, name));
     if (!seen.insert(classes.back()).second) {
       return Invalid("data.classes: lists \"", classes.back(), "\" twice");
     }
@@ -62,10 +63,10 @@ std::vector<std::string> FoundClasses(const v1::DataSpec& data, const Feature& t
   std::vector<std::string> classes = values.Sorted();
   if (data.labels().empty()) return classes;
   std::map<std::string, std::string> renames;
-  for (const auto& [label, name] : data.labels()) renames[Spelling(target, label)] = name;
+  for (const auto& [label, name] : data.labels()) renames[CanonicalLabel(target, label)] = name;
   for (std::string& name : classes) {
     if (const auto found = renames.find(name); found != renames.end()) {
-      name = Spelling(target, found->second);
+      name = CanonicalLabel(target, found->second);
     }
   }
   SortCategories(target.type, classes);
@@ -78,7 +79,7 @@ absl::Status NameClassWeights(const Feature& target, v1::DataSpec& data) {
                                             data.class_weights().end());
   data.clear_class_weights();
   for (const auto& [label, weight] : given) {
-    const std::string name = Spelling(target, label);
+    const std::string name = CanonicalLabel(target, label);
     if (std::ranges::count(target.categories, name) == 0) {
       return Invalid("data.class_weights: there is no class \"", label, "\"",
                      Suggest(label, target.categories));
@@ -133,8 +134,8 @@ absl::Status ForEachTarget(const v1::DataSpec& data, const Feature& target, Stor
   });
 }
 
-absl::Status WeighTargets(const Feature& target, StoredDataset& dataset, const Selection& train,
-                          v1::DataSpec& data) {
+absl::Status ResolveClassWeights(const Feature& target, StoredDataset& dataset,
+                                 const Selection& train, v1::DataSpec& data) {
   const size_t classes = std::max<size_t>(1, target.categories.size());
   std::vector<int64_t> counts(classes);
   std::vector<double> weights(classes);

@@ -7,11 +7,12 @@
 #include "core/data/features.h"
 #include "muster/v1/spec.pb.h"
 
-// What a job learns from its target column. Errors begin with the key at fault.
+// Analysis of a table's target column: the task, the classes and their weights. Errors begin with
+// the key at fault.
 namespace muster {
 
-// Infers the task unless `data` gives it: the result has categories just when that is
-// classification, and is not scaled yet. Classes come from all of `rows`, held-out ones included.
+// Returns the target, not yet scaled, and infers the task unless `data` gives it. The target has
+// categories only for classification. Classes come from all of `rows`, held-out ones included.
 absl::StatusOr<Feature> FindTarget(const v1::DataSpec& data, StoredDataset& dataset,
                                    const Selection& rows);
 
@@ -20,9 +21,9 @@ absl::Status ForEachTarget(const v1::DataSpec& data, const Feature& target, Stor
                            const Selection& rows,
                            const std::function<void(const EncodedRows&)>& visit);
 
-// Checks the targets and weights of the training rows, and leaves `data.class_weights` with the
-// classes' own names and, if they were to be balanced, their weights.
-absl::Status WeighTargets(const Feature& target, StoredDataset& dataset, const Selection& train,
-                          v1::DataSpec& data);
+// Checks the targets and weights of the training rows. Rewrites `data.class_weights` with the
+// classes' canonical names, and computes the weights if `data` asks for balanced classes.
+absl::Status ResolveClassWeights(const Feature& target, StoredDataset& dataset,
+                                 const Selection& train, v1::DataSpec& data);
 
 }  // namespace muster

@@ -42,7 +42,7 @@ std::vector<int64_t> Quotas(const std::vector<int64_t>& sizes, int64_t wanted) {
   return quotas;
 }
 
-// A regression's rows are one class.
+// Takes a stratified sample of `wanted` rows. A regression's rows count as one class.
 absl::Status TakeByClass(const Holdout& holdout, int64_t wanted, uint64_t key, Selection& taken) {
   const auto for_each_row = [&](const auto& visit) {
     return ForEachTarget(
@@ -65,7 +65,8 @@ absl::Status TakeByClass(const Holdout& holdout, int64_t wanted, uint64_t key, S
   });
 }
 
-// Calls `visit(id, values, row)` for each free row, whose value in `column` must not be missing.
+// Calls `visit(id, values, row)` for each row that is not held out yet. Fails if one has no value
+// in `column`.
 template <typename Visit>
 absl::Status ForEachValue(const Holdout& holdout, const std::string& column, const Visit& visit) {
   const size_t place = holdout.dataset.PlaceOf(column);
@@ -105,7 +106,8 @@ absl::Status TakeByGroup(const Holdout& holdout, const std::string& column, int6
   for (size_t bucket = 0; bucket < kBuckets; ++bucket) {
     const int64_t size = sizes[bucket];
     if (size > 0 && size < sizes[smallest]) smallest = bucket;
-    chosen[bucket] = size < 2 * (wanted - count) && count + size < total;  // It gets nearer.
+    // A bucket is chosen if it brings the count nearer to `wanted`, and leaves some rows.
+    chosen[bucket] = size < 2 * (wanted - count) && count + size < total;
     if (chosen[bucket]) count += size;
   }
   if (count == 0) chosen[smallest] = true;
@@ -119,7 +121,7 @@ absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, Select
   const size_t place = dataset.PlaceOf(part.by());
   const Column& column = dataset.columns()[place];
   MUSTER_ASSIGN_OR_RETURN(const double first, FirstAfter(part.after(), column));
-  // A year, a month or a day is that of the rows' own clocks.
+  // A date without a zone is compared with each row's local time.
   const size_t zone = dataset.PlaceOf(kOffsetColumn);
   const bool local = zone < dataset.columns().size() &&
                      dataset.columns()[zone].type == ColumnType::kNumber &&

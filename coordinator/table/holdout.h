@@ -7,12 +7,13 @@
 #include "core/data/schema.h"
 #include "muster/v1/spec.pb.h"
 
+// Holdout: takes validation and test splits out of a training table, by fraction, group or time.
 namespace muster {
 
-// Whether a time of day is followed by a zone.
+// Whether the text of a date and time ends in a zone, such as "Z" or "+01:00".
 bool HasZone(std::string_view time);
 
-// The least value of a column of this type that is after `text`.
+// The least value that `column` could hold that is after the time or number in `text`.
 absl::StatusOr<double> FirstAfter(const std::string& text, const Column& column);
 
 // Takes held-out splits from the rows of the training dataset. It borrows all that it is given.
@@ -20,12 +21,13 @@ struct Holdout {
   const v1::DataSpec& data;
   const Feature& target;
   StoredDataset& dataset;
-  Selection& rest;  // The rows that are still free.
+  Selection& rest;  // The rows that are not held out yet.
   std::vector<std::string>& notices;
-  int64_t all_rows = rest.size();  // What a fraction is of.
+  int64_t all_rows = rest.size();  // The number of rows that a fraction refers to.
 
-  // Moves the rows of `part`, which has a fraction or a time, out of `rest`. Neither is left empty.
-  // `key` is the part's own, such as "data.test", and errors begin with a key.
+  // Moves the rows of `part`, which has a fraction or a time, out of `rest`, and returns them. It
+  // fails rather than leave either side empty. `key` is the part's own, such as "data.test", and
+  // errors begin with a key.
   absl::StatusOr<Selection> Take(const std::string& key, const v1::DataPart& part,
                                  uint64_t random_key) const;
 };

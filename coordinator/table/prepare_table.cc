@@ -17,8 +17,9 @@
 namespace muster {
 namespace {
 
-// The most that a worker holds of the training rows and of the others, encoded. The first decides
-// which order a job's samples come in, so changing it changes results.
+// The most encoded bytes of a training split, and of a held-out one, that a worker keeps in memory;
+// a larger split is streamed. Streaming changes the order of samples, so changing
+// kHeldTrainingBytes changes results.
 constexpr int64_t kHeldTrainingBytes = int64_t{256} << 20;
 constexpr int64_t kHeldScoringBytes = int64_t{64} << 20;
 
@@ -40,7 +41,7 @@ class TablePreparer {
   }
 
  private:
-  // Rows that are not trained on.
+  // A held-out part of the data: the test or the validation.
   struct Part {
     std::string key;
     std::string name;
@@ -102,9 +103,9 @@ class TablePreparer {
       MUSTER_ASSIGN_OR_RETURN(Selection taken, holdout.Take(part.key, part.spec, key));
       held_out.emplace_back(part, std::move(taken));
     }
-    MUSTER_RETURN_IF_ERROR(WeighTargets(target, *dataset, *rows, data));
+    MUSTER_RETURN_IF_ERROR(ResolveClassWeights(target, *dataset, *rows, data));
     bool check_rows = true;
-    if (plan_.has_schema()) {  // That of earlier weights, which mean nothing with another.
+    if (plan_.has_schema()) {  // Earlier weights only work with their own schema.
       schema_ = FromMessage(plan_.schema());
       if (train.has_init_from()) MUSTER_RETURN_IF_ERROR(CheckInherited(features));
     } else {
@@ -118,7 +119,7 @@ class TablePreparer {
     }
     *plan_.mutable_train() = SplitOf(*dataset, *rows, kHeldTrainingBytes);
 
-    // A held-out row is numbered as the training source's, so its error names that.
+    // Held-out rows keep their numbers in the training source, so their errors name data.train.
     if (check_rows) {
       MUSTER_RETURN_IF_ERROR(At("data.train", Check(*dataset, *rows, "the training data")));
     }

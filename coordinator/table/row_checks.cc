@@ -53,7 +53,7 @@ absl::Status CheckRows(StoredDataset& dataset, const Selection& rows, const Sche
   }
   struct Novelty {
     int64_t count = 0;
-    std::optional<std::string> example;  // Of a category.
+    std::optional<std::string> example;  // The first unseen category.
     bool gaps = false;
   };
   std::map<std::string, Novelty> novelties;

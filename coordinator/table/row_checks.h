@@ -7,15 +7,18 @@
 #include "coordinator/storage/stored_dataset.h"
 #include "core/data/features.h"
 
-// Looks through rows before a worker has to. Notices begin with `part`, such as "the test data".
+// Validation of a table's rows, so that no worker meets a bad one. Notices begin with `part`, such
+// as "the test data".
 namespace muster {
 
-// The rows that have a target, of which there must be one. `ignored` stands for none.
+// Returns the rows that have a target, and fails if none has. The label `ignored` counts as
+// missing.
 absl::StatusOr<Selection> RowsWithTarget(StoredDataset& dataset, const std::string& target,
                                          std::optional<double> ignored, std::string_view part,
                                          std::vector<std::string>& notices);
 
-// Encodes each of `rows`, and counts the categories and the gaps that training did not have.
+// Fails if any of `rows` cannot be encoded. Adds notices for the categories and the missing values
+// that training did not have.
 absl::Status CheckRows(StoredDataset& dataset, const Selection& rows, const Schema& schema,
                        const Supervision& supervision, std::string_view part,
                        std::vector<std::string>& notices);

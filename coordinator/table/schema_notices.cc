@@ -35,7 +35,7 @@ Notice Gaps(const Schema& schema) {
                       clipped ? "median" : "mean", ", and flagged");
 }
 
-Notice Amounts(const Feature& feature) {
+Notice NumbersAsText(const Feature& feature) {
   const std::vector<std::string>& names = feature.categories;
   const auto amounts = std::ranges::count_if(names, [](const std::string& name) {
     return IsNumber(
@@ -62,7 +62,7 @@ Notice MostlyDistinct(const Feature& feature, int64_t rows) {
 
 }  // namespace
 
-Notice LookAlikes(const std::vector<std::string>& names) {
+Notice FindNearDuplicates(const std::vector<std::string>& names) {
   absl::flat_hash_map<std::string, std::string_view> spellings;
   for (const std::string& name : names) {
     double number = 0;
@@ -82,9 +82,9 @@ void NoteSuspectColumns(const Schema& schema, const v1::DataSpec& data, int64_t 
                         std::vector<std::string>& notices) {
   if (const Notice gaps = Gaps(schema)) notices.push_back(*gaps);
   const auto note = [&](const Feature& feature, bool declared) {
-    Notice notice = declared ? std::nullopt : Amounts(feature);
+    Notice notice = declared ? std::nullopt : NumbersAsText(feature);
     if (!notice && &feature != &schema.target) notice = MostlyDistinct(feature, rows);
-    if (const Notice pair = notice ? std::nullopt : LookAlikes(feature.categories))
+    if (const Notice pair = notice ? std::nullopt : FindNearDuplicates(feature.categories))
       notice = "has " + *pair;
     if (notice) notices.push_back(absl::StrCat("column \"", feature.column, "\" ", *notice));
   };

@@ -9,9 +9,9 @@
 
 namespace muster {
 
-// Words for a notice, if two names may be one that was typed in two ways: "Yes" and "yes.", or "1"
-// and "1.0".
-std::optional<std::string> LookAlikes(const std::vector<std::string>& names);
+// Finds two names that may be one name typed in two ways, such as "Yes" and "yes.", or "1" and
+// "1.0". Returns the words for a notice about them, or nothing.
+std::optional<std::string> FindNearDuplicates(const std::vector<std::string>& names);
 
 // Adds a notice for each way in which a schema, fitted on `rows` rows, may not be what the user
 // meant.

@@ -10,7 +10,8 @@
 
 namespace muster {
 
-// A column's distinct values. It stops growing soon after it has more than `limit`.
+// A vocabulary: the set of a column's distinct values. It stops growing soon after it has more than
+// `limit`.
 class Vocabulary {
  public:
   explicit Vocabulary(size_t limit) : limit_(limit) {}
@@ -19,7 +20,7 @@ class Vocabulary {
 
   size_t size() const { return words_.size() + numbers_.size(); }
   bool overflowed() const { return size() > limit_; }
-  // About what the names take in a schema.
+  // The approximate size of the values' names in a schema.
   size_t bytes() const { return word_bytes_ + 8 * numbers_.size(); }
   int64_t missing() const { return missing_; }
 
@@ -28,7 +29,7 @@ class Vocabulary {
     return std::ranges::all_of(numbers_, predicate);
   }
 
-  // Words by their bytes, and numbers by their size.
+  // The values' names: words in byte order, and numbers in numeric order.
   std::vector<std::string> Sorted() const;
 
  private:

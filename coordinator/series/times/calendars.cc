@@ -14,9 +14,9 @@ constexpr size_t kMostMonthDays = 4;
 constexpr size_t kMostOpenStretches = 256;
 
 // How often each step of a day, or of a week, came round, and how often it had a row.
-class Attendance {
+class Occupancy {
  public:
-  explicit Attendance(int64_t period) : period_(period), rows_(period), changes_(period + 1) {}
+  explicit Occupancy(int64_t period) : period_(period), rows_(period), changes_(period + 1) {}
 
   void AddRow(int64_t step) { ++rows_[Wrapped(step, period_)]; }
 
@@ -43,7 +43,7 @@ class Attendance {
     }
     const double filled = std::min(rows / open_chances, 0.9999);
     std::vector<bool> closed(period_);
-    // From a step that has a row, so that no empty stretch is cut in two.
+    // The scan starts at a step that has a row, so that no empty stretch is cut in two.
     const int64_t first = std::ranges::max_element(rows_) - rows_.begin();
     for (Range run{first, first}; run.end < first + period_;) {
       run = {run.end + 1, run.end + 1};
@@ -62,20 +62,22 @@ class Attendance {
   }
 
  private:
-  // The days or weeks in which a step lies between the first row and the last.
+  // Counts the days or weeks in which `step` lies between the first row and the last.
   int64_t PassesOf(int64_t step) const {
     return (all_.size() - Wrapped(step - all_.begin, period_) + period_ - 1) / period_;
   }
 
   int64_t period_;
   std::vector<int64_t> rows_;
-  std::vector<int64_t> changes_;  // Of the number of chances, from one step to the next.
+  // A difference array of the number of times that each step came round.
+  std::vector<int64_t> changes_;
   Range all_;
 };
 
+// Counts the neighbouring stamps, in a sample, that are exactly `seconds` apart.
 int64_t StepsApart(std::span<const Stamps> series, double seconds) {
   int64_t count = 0;
-  ForSome(series, [&](const Stamps& stamps, size_t i) {
+  ForSampledStamps(series, [&](const Stamps& stamps, size_t i) {
     count += i > 0 && stamps[i].time - stamps[i - 1].time == seconds ? 1 : 0;
   });
   return count;
@@ -85,7 +87,7 @@ int64_t StepsApart(std::span<const Stamps> series, double seconds) {
 
 std::vector<int> FindMonthDays(std::span<const Stamps> series) {
   std::vector<absl::CivilDay> rest;
-  ForSome(series, [&](const Stamps& stamps, size_t i) {
+  ForSampledStamps(series, [&](const Stamps& stamps, size_t i) {
     rest.push_back(absl::CivilDay(1970, 1, 1) + std::llround(std::floor(stamps[i].time / kDay)));
   });
   std::ranges::sort(rest);
@@ -117,8 +119,8 @@ std::vector<Range> FindOpenSteps(std::span<const Stamps> series, const Frequency
                                  bool coarsened) {
   if (!spacing.IsEven() || spacing.count < 1 || std::fmod(kDay, spacing.count) != 0) return {};
   const int64_t day = std::llround(kDay / spacing.count);
-  Attendance daily(day);
-  Attendance weekly(7 * day);
+  Occupancy daily(day);
+  Occupancy weekly(7 * day);
   for (const Stamps& stamps : series) {
     const Timeline timeline = coarsened ? CalendarTimeline(spacing) : FitTimeline(stamps, spacing);
     const int64_t first = timeline.StepOf(stamps.front().time, coarsened);

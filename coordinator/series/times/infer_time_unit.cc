@@ -10,7 +10,7 @@ namespace muster {
 namespace {
 
 bool AreDates(std::span<const Stamps> series, std::string_view form) {
-  // The rarer forms are also what a counter looks like for a while.
+  // A plain counter can look like one of the rarer forms for a while, so those need a later year.
   const bool one_year = std::ranges::all_of(series, [&](const Stamps& stamps) {
     const double after_year = std::pow(10, form.size() - 4);
     return std::ranges::all_of(stamps, [&](const Stamp& stamp) {
@@ -37,7 +37,8 @@ std::string InferTimeUnit(std::span<const Stamps> series, const std::string& tra
     if (AreDates(series, form)) return std::string(form);
   }
   std::vector<double> times;
-  ForSome(series, [&](const Stamps& stamps, size_t i) { times.push_back(stamps[i].time); });
+  ForSampledStamps(series,
+                   [&](const Stamps& stamps, size_t i) { times.push_back(stamps[i].time); });
   double usual = Median(times);
   for (const std::string_view unit : kUnixUnits) {
     if (usual >= 1e8 && usual < 1e11) return std::string(unit);

@@ -44,7 +44,7 @@ double CommonDistance(const std::vector<double>& sorted) {
 // The distances that are one step, give or take their jitter.
 std::span<const double> UsualDistances(const std::vector<double>& sorted) {
   std::span<const double> near;
-  double middle = CommonDistance(sorted);  // It may lie on the jitter's near flank.
+  double middle = CommonDistance(sorted);  // Jitter may make this estimate too low.
   for (int round = 0; round < 3; ++round, middle = near[near.size() / 2]) {
     near = {std::ranges::lower_bound(sorted, middle * 0.6),
             std::ranges::upper_bound(sorted, middle * 1.4)};
@@ -68,7 +68,7 @@ Frequency CalendarSpacing(std::span<const double> usual, double distance, bool e
 bool SkipsWeekends(std::span<const Stamps> series) {
   bool weekend = false;
   int64_t skipped = 0;
-  ForSome(series, [&](const Stamps& stamps, size_t i) {
+  ForSampledStamps(series, [&](const Stamps& stamps, size_t i) {
     weekend |= IsWeekend(stamps[i].time);
     skipped += i > 0 && stamps[i].time - stamps[i - 1].time > 2.5 * kDay ? 1 : 0;
   });
@@ -77,11 +77,12 @@ bool SkipsWeekends(std::span<const Stamps> series) {
 
 double Phase(double time, double period) { return time - period * std::floor(time / period); }
 
-// The one that most times have, or else their mean around the circle.
+// The phase that most times have, or else the circular mean of their phases.
 double FitPhase(const Stamps& stamps, double period) {
   std::vector<double> phases;
-  ForSome({&stamps, 1},
-          [&](const Stamps& own, size_t i) { phases.push_back(Phase(own[i].time, period)); });
+  ForSampledStamps({&stamps, 1}, [&](const Stamps& own, size_t i) {
+    phases.push_back(Phase(own[i].time, period));
+  });
   const double median = Median(phases);
   if (2 * std::ranges::count(phases, median) > std::ssize(phases)) return median;
   std::complex<double> sum;
@@ -109,7 +110,7 @@ Timeline FitMonths(const Stamps& stamps, const Frequency& spacing) {
   return {spacing, Median(places).second, 2 * late > stamps.size() && !one_day};
 }
 
-// The distance that most of them are about, or 0.
+// The distance that most of `distances` are close to, or 0 if there is none.
 double EvenDistance(const std::vector<double>& distances) {
   if (distances.size() < 8) return 0;
   const double usual = Median(distances);
@@ -127,7 +128,7 @@ void SortStamps(Stamps& stamps) {
 
 std::optional<Frequency> InferSpacing(std::span<const Stamps> series, bool dated) {
   std::vector<double> distances;
-  ForSome(series, [&](const Stamps& stamps, size_t i) {
+  ForSampledStamps(series, [&](const Stamps& stamps, size_t i) {
     const double distance = i == 0 ? 0 : stamps[i].time - stamps[i - 1].time;
     const double kept = dated ? std::round(distance * 1e6) / 1e6 : distance;
     if (kept > 0) distances.push_back(kept);
@@ -152,7 +153,8 @@ std::optional<Frequency> InferSpacing(std::span<const Stamps> series, bool dated
     const bool business = spacing == Frequency{.count = kDay} && SkipsWeekends(series);
     return business ? Frequency{Unit::kBusinessDay} : spacing;
   }
-  // Without the noise of subtracting decimals, or the jitter of whole numbers.
+  // Rounding removes the noise of subtracting decimals, and the median that of whole numbers'
+  // jitter.
   const double digit = std::pow(10, 8 - std::floor(std::log10(distance)));
   distance = median == std::floor(median) ? median : std::round(distance * digit) / digit;
   return Frequency{.count = distance};
@@ -192,8 +194,9 @@ std::optional<Overlap> FindOverlap(const Stamps& stamps) {
     if (stamp.time > file.last) file.distances.push_back(stamp.time - file.last);
     file.last = stamp.time;
   }
-  // In an even file, any row that would fall on the same point is at the same time. But rows must
-  // match exactly if they are scattered, or were dealt to the files in turn from one even series.
+  // In an evenly spaced file, rows that would fall on one point count as simultaneous. But rows
+  // must match exactly if they are scattered, or were dealt to the files in turn from one even
+  // series.
   const double step = EvenDistance(merged);
   for (auto& [number, file] : files) {
     const double own = EvenDistance(file.distances);

@@ -9,28 +9,29 @@
 
 #include "core/series/timeline.h"
 
-// What the times of a source's rows mean, and which grid they lie on.
+// Frequency inference: which regular grid the times of a source's rows lie on.
 namespace muster {
 
+// The timestamp of one row, with the code of its file and its row number in the dataset.
 struct Stamp {
   double time;
   uint32_t file;
   uint32_t row;
 };
 
-// Of one series, by ascending time.
+// The stamps of one series, by ascending time.
 using Stamps = std::vector<Stamp>;
 
-// Calls `visit(stamps, i)` on enough of the stamps to judge them all by, spread evenly.
+// Calls `visit(stamps, i)` on a deterministic sample of the stamps, spread evenly over all series.
 template <typename Visit>
-void ForSome(std::span<const Stamps> series, const Visit& visit) {
+void ForSampledStamps(std::span<const Stamps> series, const Visit& visit) {
   constexpr size_t kEnough = 100'000;
   size_t all = 0;
   for (const Stamps& stamps : series) all += stamps.size();
   size_t seen = 0;
   for (const Stamps& stamps : series) {
     for (size_t i = 0; i < stamps.size(); ++i) {
-      // Not every nth, which could keep in step with a pattern of gaps.
+      // A hash picks the stamps, since every nth could keep in step with a pattern of gaps.
       if (all <= kEnough || (++seen * 0x9e3779b97f4a7c15 >> 32) % all < kEnough) visit(stamps, i);
     }
   }
@@ -43,11 +44,11 @@ T Median(std::vector<T> values) {
   return *middle;
 }
 
-// By time, and then by row.
+// Sorts stamps by time, and then by row.
 void SortStamps(Stamps& stamps);
 
-// The commonest distance between neighbours, unless that is a burst or the result of gaps. Nothing
-// if no series has two times.
+// Infers the frequency as the commonest distance between neighbouring times, unless that comes from
+// a burst or from gaps. Returns nothing if no series has two times.
 std::optional<Frequency> InferSpacing(std::span<const Stamps> series, bool dated);
 
 // The grid that passes through most of a series' times, or nearest to them. With `evenings`, a
