@@ -22,7 +22,8 @@ using Stub = v1::ClientService::Stub;
 
 constexpr absl::Duration kConnectTimeout = absl::Seconds(4);
 constexpr absl::Duration kCallTimeout = absl::Seconds(30);
-// A connection also breaks while this process is suspended, and then needs a moment.
+// The least time to retry for: a connection also breaks while this process is suspended, and then
+// needs a moment.
 constexpr absl::Duration kLeastReconnect = absl::Seconds(1);
 constexpr absl::Duration kReconnectPause = absl::Milliseconds(200);
 // For calls as long as the data or the job. Keepalive pings find a coordinator that has gone.
@@ -34,18 +35,20 @@ std::string_view CauseOf(const absl::Status& status) {
   return status.message().substr(colon == std::string_view::npos ? 0 : colon + 2);
 }
 
-struct Absence {
+// A period in which the coordinator does not answer.
+struct Outage {
   Stopwatch since;
-  bool told = false;  // The user.
+  bool told = false;  // Whether the user has been told of it.
 };
 
 }  // namespace
 
+// The gRPC channel, and the policy for retries and errors.
 struct Cluster::Link {
   Endpoint endpoint;
   absl::Duration reconnect;
   std::string advice;
-  // These three are set by the first call.
+  // The first call sets `channel` and `stub`, or else `unconnected`.
   std::shared_ptr<grpc::Channel> channel;
   std::unique_ptr<Stub> stub;
   absl::Status unconnected;
@@ -54,9 +57,8 @@ struct Cluster::Link {
 
   bool Lost() const { return channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY; }
 
-  // Whether to try again after `status`, which takes a pause. `away` times the coordinator's
-  // absence.
-  bool Retries(const absl::Status& status, std::optional<Absence>& away) {
+  // Returns whether to try again after `status`, having paused if so. `away` times the outage.
+  bool WaitToRetry(const absl::Status& status, std::optional<Outage>& away) {
     const bool gone = (absl::IsUnavailable(status) || absl::IsCancelled(status) ||
                        absl::IsDeadlineExceeded(status)) &&
                       (away || Lost() || status.message() == kShuttingDown);
@@ -72,11 +74,11 @@ struct Cluster::Link {
   }
 
   template <typename Attempt>
-  auto Persist(const Attempt& attempt) -> decltype(attempt()) {
-    MUSTER_RETURN_IF_ERROR(Reach());
-    for (std::optional<Absence> away;;) {
+  auto WithRetries(const Attempt& attempt) -> decltype(attempt()) {
+    MUSTER_RETURN_IF_ERROR(EnsureConnected());
+    for (std::optional<Outage> away;;) {
       auto result = attempt();
-      if (Retries(result.status(), away)) continue;
+      if (WaitToRetry(result.status(), away)) continue;
       MUSTER_RETURN_IF_ERROR(Explain(result.status()));
       return result;
     }
@@ -99,36 +101,39 @@ struct Cluster::Link {
         absl::StrCat("the coordinator at ", endpoint.address, " refused: ", status.message()));
   }
 
-  void Use(const Endpoint& settled) {
-    channel = Connect(settled, "client");
+  void Use(const Endpoint& negotiated) {
+    channel = Connect(negotiated, "client");
     stub = std::make_unique<Stub>(channel);
   }
 
-  // Gives up on an address that does not answer long before a call's own timeout would.
-  absl::Status Reach() {
+  // Connects on the first call. It gives up on an address that does not answer long before a call's
+  // own timeout would.
+  absl::Status EnsureConnected() {
     std::call_once(connecting, [this] {
-      const absl::StatusOr<Endpoint> settled = NegotiateTransport(endpoint, kConnectTimeout);
-      if (settled.ok()) return Use(*settled);
-      unconnected = absl::IsUnavailable(settled.status()) ? Unreachable(CauseOf(settled.status()))
-                                                          : Refused(settled.status());
+      const absl::StatusOr<Endpoint> negotiated = NegotiateTransport(endpoint, kConnectTimeout);
+      if (negotiated.ok()) return Use(*negotiated);
+      unconnected = absl::IsUnavailable(negotiated.status())
+                        ? Unreachable(CauseOf(negotiated.status()))
+                        : Refused(negotiated.status());
     });
     return unconnected;
   }
 
   template <typename Request, typename Response>
-  absl::StatusOr<Response> Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                            Response*),
-                               const Request& request, absl::Duration timeout = kCallTimeout) {
-    return Persist([&] { return Call(*stub, method, request, CallContext(timeout)); });
+  absl::StatusOr<Response> CallUnary(grpc::Status (Stub::*method)(grpc::ClientContext*,
+                                                                  const Request&, Response*),
+                                     const Request& request,
+                                     absl::Duration timeout = kCallTimeout) {
+    return WithRetries([&] { return Call(*stub, method, request, CallContext(timeout)); });
   }
 
   template <typename Request, typename Response>
-  absl::StatusOr<v1::Job> AskAbout(grpc::Status (Stub::*method)(grpc::ClientContext*,
-                                                                const Request&, Response*),
-                                   const std::string& job_id) {
+  absl::StatusOr<v1::Job> CallForJob(grpc::Status (Stub::*method)(grpc::ClientContext*,
+                                                                  const Request&, Response*),
+                                     const std::string& job_id) {
     Request request;
     request.set_job_id(job_id);
-    MUSTER_ASSIGN_OR_RETURN(const Response response, Ask(method, request));
+    MUSTER_ASSIGN_OR_RETURN(const Response response, CallUnary(method, request));
     return response.job();
   }
 };
@@ -146,22 +151,22 @@ absl::Status Cluster::WaitUntilReachable(absl::Duration timeout) {
 }
 
 absl::StatusOr<v1::CheckJobResponse> Cluster::CheckJob(const v1::CheckJobRequest& request) {
-  return link_->Ask(&Stub::CheckJob, request);
+  return link_->CallUnary(&Stub::CheckJob, request);
 }
 
 absl::StatusOr<v1::FindUploadResponse> Cluster::FindUpload(const std::string& fingerprint) {
   v1::FindUploadRequest request;
   request.set_fingerprint(fingerprint);
-  return link_->Ask(&Stub::FindUpload, request);
+  return link_->CallUnary(&Stub::FindUpload, request);
 }
 
 absl::StatusOr<v1::IngestResponse> Cluster::Ingest(
     const std::function<absl::Status(const Send&)>& write) {
-  MUSTER_RETURN_IF_ERROR(link_->Reach());
+  MUSTER_RETURN_IF_ERROR(link_->EnsureConnected());
   CallContext context(kNoTimeout);
   v1::IngestResponse response;
   const auto writer = link_->stub->Ingest(&context, &response);
-  bool refused = false;  // Finish then says why.
+  bool refused = false;  // Whether the coordinator ended the stream. Finish then says why.
   absl::Status written = write([&](const v1::IngestRequest& request) {
     refused = !writer->Write(request);
     return refused ? absl::AbortedError("the upload was refused") : absl::OkStatus();
@@ -177,30 +182,31 @@ absl::StatusOr<v1::IngestResponse> Cluster::Ingest(
 }
 
 absl::StatusOr<v1::SubmitJobResponse> Cluster::SubmitJob(const v1::SubmitJobRequest& request) {
-  return link_->Ask(&Stub::SubmitJob, request, kNoTimeout);
+  return link_->CallUnary(&Stub::SubmitJob, request, kNoTimeout);
 }
 
 absl::StatusOr<v1::ListJobsResponse> Cluster::ListJobs() {
-  return link_->Ask(&Stub::ListJobs, v1::ListJobsRequest());
+  return link_->CallUnary(&Stub::ListJobs, v1::ListJobsRequest());
 }
 
 absl::StatusOr<v1::Job> Cluster::GetJob(const std::string& job_id) {
-  return link_->AskAbout(&Stub::GetJob, job_id);
+  return link_->CallForJob(&Stub::GetJob, job_id);
 }
 
 absl::StatusOr<v1::Job> Cluster::CancelJob(const std::string& job_id) {
-  return link_->AskAbout(&Stub::CancelJob, job_id);
+  return link_->CallForJob(&Stub::CancelJob, job_id);
 }
 
 absl::StatusOr<v1::Job> Cluster::ResumeJob(const v1::ResumeJobRequest& request) {
-  MUSTER_ASSIGN_OR_RETURN(const auto response, link_->Ask(&Stub::ResumeJob, request, kNoTimeout));
+  MUSTER_ASSIGN_OR_RETURN(const auto response,
+                          link_->CallUnary(&Stub::ResumeJob, request, kNoTimeout));
   return response.job();
 }
 
 absl::StatusOr<v1::RemoveJobResponse> Cluster::RemoveJob(const std::string& job_id) {
   v1::RemoveJobRequest request;
   request.set_job_id(job_id);
-  return link_->Ask(&Stub::RemoveJob, request);
+  return link_->CallUnary(&Stub::RemoveJob, request);
 }
 
 absl::Status Cluster::ReadEvents(
@@ -209,8 +215,8 @@ absl::Status Cluster::ReadEvents(
   v1::ReadEventsRequest request;
   request.set_job_id(job_id);
   request.set_follow(follow);
-  MUSTER_RETURN_IF_ERROR(link_->Reach());
-  for (std::optional<Absence> away;;) {
+  MUSTER_RETURN_IF_ERROR(link_->EnsureConnected());
+  for (std::optional<Outage> away;;) {
     CallContext context(kNoTimeout);
     const auto reader = link_->stub->ReadEvents(&context, request);
     absl::Status taken;
@@ -223,7 +229,7 @@ absl::Status Cluster::ReadEvents(
     MUSTER_RETURN_IF_ERROR(taken);
     // A stream breaks with its connection, which may be back by now.
     if (absl::IsUnavailable(ended) && !away && !link_->Lost()) away.emplace();
-    if (!link_->Retries(ended, away)) return link_->Explain(ended);
+    if (!link_->WaitToRetry(ended, away)) return link_->Explain(ended);
   }
 }
 
@@ -231,22 +237,22 @@ absl::Status Cluster::NoteStorage(const std::string& job_id, const v1::StorageUs
   v1::NoteStorageRequest request;
   request.set_job_id(job_id);
   *request.mutable_storage() = storage;
-  return link_->Ask(&Stub::NoteStorage, request).status();
+  return link_->CallUnary(&Stub::NoteStorage, request).status();
 }
 
 absl::StatusOr<v1::ListWorkersResponse> Cluster::ListWorkers() {
-  return link_->Ask(&Stub::ListWorkers, v1::ListWorkersRequest());
+  return link_->CallUnary(&Stub::ListWorkers, v1::ListWorkersRequest());
 }
 
 absl::StatusOr<std::string> Cluster::GetBlob(const std::string& digest) {
-  return link_->Persist([&] { return muster::GetBlob(link_->channel, digest); });
+  return link_->WithRetries([&] { return muster::GetBlob(link_->channel, digest); });
 }
 
 absl::StatusOr<DraftFile> Cluster::FetchBlob(const std::string& digest,
                                              const std::filesystem::path& path,
                                              const WriteChunk& write) {
-  absl::Status written;  // Its failure is not the coordinator's.
-  absl::StatusOr<DraftFile> fetched = link_->Persist([&]() -> absl::StatusOr<DraftFile> {
+  absl::Status written;  // A local write error, which must not be blamed on the coordinator.
+  absl::StatusOr<DraftFile> fetched = link_->WithRetries([&]() -> absl::StatusOr<DraftFile> {
     absl::StatusOr<DraftFile> draft = DraftFile::Open(path);
     written = draft.status();
     MUSTER_RETURN_IF_ERROR(written);
@@ -260,7 +266,7 @@ absl::StatusOr<DraftFile> Cluster::FetchBlob(const std::string& digest,
 }
 
 absl::StatusOr<std::string> Cluster::PutBlob(std::string_view bytes) {
-  return link_->Persist([&] { return muster::PutBlob(link_->channel, bytes); });
+  return link_->WithRetries([&] { return muster::PutBlob(link_->channel, bytes); });
 }
 
 std::string NewRequestId() {

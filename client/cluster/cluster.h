@@ -12,24 +12,25 @@
 
 namespace muster {
 
-// A client's calls to a coordinator. Any thread may call it. An error that is not the request's own
-// fault is UNAVAILABLE, and names the address.
+// The client's gRPC connection to a coordinator, with a method for each call. Any thread may call
+// it. An error that is not the request's own fault is UNAVAILABLE, and names the address.
 class Cluster {
  public:
-  // Once the coordinator has answered, calls that are safe to repeat outlast its absence for up to
-  // `reconnect`. `advice` ends the error for one that cannot be reached.
+  // Once the coordinator has answered a call, calls that are safe to repeat are retried for up to
+  // `reconnect` while it is away. `advice` is appended to the error that says it cannot be reached.
   explicit Cluster(
       Endpoint endpoint, absl::Duration reconnect = absl::ZeroDuration(),
       std::string advice =
           "Check that muster-coordinator runs there, or set --address or MUSTER_ADDRESS.");
   ~Cluster();
 
-  // For a coordinator that has just been started, and has neither a token nor TLS.
+  // Waits for a coordinator that has just been started, and that has neither a token nor TLS.
   absl::Status WaitUntilReachable(absl::Duration timeout);
 
   absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request);
   absl::StatusOr<v1::FindUploadResponse> FindUpload(const std::string& fingerprint);
-  // `write` sends the requests. If it fails by itself, so does this, and there is no dataset.
+  // Uploads a dataset, whose requests `write` passes to its `Send`. If `write` fails for a reason
+  // of its own, Ingest returns that error, and no dataset is made.
   using Send = std::function<absl::Status(const v1::IngestRequest&)>;
   absl::StatusOr<v1::IngestResponse> Ingest(const std::function<absl::Status(const Send&)>& write);
   absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request);
@@ -38,17 +39,18 @@ class Cluster {
   absl::StatusOr<v1::Job> CancelJob(const std::string& job_id);
   absl::StatusOr<v1::Job> ResumeJob(const v1::ResumeJobRequest& request);
   absl::StatusOr<v1::RemoveJobResponse> RemoveJob(const std::string& job_id);
-  // Gives `take` each event once, even across broken connections, and stops early if that fails.
+  // Passes each of a job's events to `take` exactly once, even across broken connections, and stops
+  // early if `take` fails. With `follow`, it goes on until the job ends.
   absl::Status ReadEvents(const std::string& job_id, bool follow,
                           const std::function<absl::Status(const v1::ReadEventsResponse&)>& take);
   absl::Status NoteStorage(const std::string& job_id, const v1::StorageUse& storage);
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers();
   absl::StatusOr<std::string> GetBlob(const std::string& digest);
-  // Has `write` put a blob into a draft of `path`, chunk by chunk.
+  // Downloads a blob into an uncommitted draft of `path`, calling `write` for each chunk.
   using WriteChunk = std::function<absl::Status(File&, std::string_view)>;
   absl::StatusOr<DraftFile> FetchBlob(const std::string& digest, const std::filesystem::path& path,
                                       const WriteChunk& write);
-  // Returns its digest.
+  // Uploads a blob, and returns its digest.
   absl::StatusOr<std::string> PutBlob(std::string_view bytes);
 
  private:
@@ -56,7 +58,8 @@ class Cluster {
   std::unique_ptr<Link> link_;
 };
 
-// For a request that must take effect once, however often it is sent.
+// Returns a random idempotency key, for a request that must take effect once however often it is
+// sent.
 std::string NewRequestId();
 
 }  // namespace muster

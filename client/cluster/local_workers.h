@@ -8,9 +8,9 @@
 
 namespace muster {
 
-// The workers of a private cluster.
+// The worker processes that a private cluster is to start.
 struct LocalWorkers {
-  std::vector<std::string> devices;  // One for each.
+  std::vector<std::string> devices;  // The device of each worker.
   int threads = 1;
 };
 

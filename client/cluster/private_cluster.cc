@@ -39,7 +39,8 @@ absl::StatusOr<fs::path> MakeTemporaryFolder() {
   return path;
 }
 
-// The settings that the cluster's libraries read. The rest of the environment may hold passwords.
+// The environment variables that the cluster's libraries read. The others may hold passwords, and
+// are not passed on.
 std::vector<char*> ClusterEnvironment() {
   constexpr std::array<std::string_view, 23> kPrefixes = {
       "PATH=", "HOME=",  "TMPDIR=", "LANG=", "LC_",   "TZ=",   "LD_",   "OMP_",
@@ -74,17 +75,17 @@ PrivateCluster::~PrivateCluster() {
   fs::remove_all(spill_folder_, ignored);
 }
 
-absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(bool verbose,
-                                                                      const std::string& room) {
+absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(
+    bool verbose, const std::string& spill_parent) {
   AdoptOrphans();  // So that the workers' children can be waited for.
   MUSTER_ASSIGN_OR_RETURN(const fs::path folder, MakeTemporaryFolder());
   std::unique_ptr<PrivateCluster> self(new PrivateCluster(folder, verbose));
-  // Its socket is in a folder that only this user can enter, so it needs no token.
+  // The socket is in a folder that only this user can enter, so no token is needed.
   std::vector<std::string> flags = {"--listen",       self->address_, "--state-dir",
                                     folder,           "--insecure",   "--remove-state-dir-on-exit",
                                     "--dataset-size", "1000TB"};
-  if (std::error_code ignored; !room.empty()) {
-    self->spill_folder_ = fs::absolute(room, ignored) / ("." + folder.filename().string());
+  if (std::error_code ignored; !spill_parent.empty()) {
+    self->spill_folder_ = fs::absolute(spill_parent, ignored) / ("." + folder.filename().string());
     flags.insert(flags.end(), {"--spill-dir", self->spill_folder_});
   }
   MUSTER_RETURN_IF_ERROR(self->Spawn("muster-coordinator", std::move(flags), SIGTERM));
@@ -98,7 +99,7 @@ absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(bool verbo
 
 absl::Status PrivateCluster::StartWorkers(const v1::ResourceSpec& resources, bool trains) {
   std::vector<std::string> accelerators;
-  // Asking loads LibTorch once more, which a machine without a GPU is spared.
+  // Listing the devices loads LibTorch once more, so a machine without a GPU skips it.
   if (IsAccelerator(resources.device()) || (trains && !resources.has_device() && HasGpuDriver())) {
     const std::string worker = ProgramFolder() / "muster-worker";
     const std::string lines = OutputOfChild(
@@ -143,7 +144,8 @@ absl::Status PrivateCluster::Spawn(const std::string& program, std::vector<std::
 
   const pid_t child = ForkBoundChild(orphan_signal);
   if (child < 0) return absl::UnavailableError("cannot start " + path);
-  // In a group of its own, it is spared the terminal's Ctrl-C. Both sides set it, to leave no gap.
+  // A process group of its own keeps the terminal's Ctrl-C from the child. Parent and child each
+  // set it, to avoid a race.
   setpgid(child, child);
   if (child == 0) {
     std::signal(SIGTTOU, SIG_IGN);
@@ -167,7 +169,8 @@ absl::Status PrivateCluster::WaitUntil(const std::function<absl::StatusOr<bool>(
   };
   for (const Stopwatch waited; absl::Seconds(waited.Seconds()) < kStartTimeout;) {
     for (const pid_t process : processes_) {
-      // It is left unreaped, so that its id cannot pass to another process before the kill above.
+      // An ended process is left unreaped, so that its id is not reused before the destructor kills
+      // it.
       siginfo_t ended{};
       waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT);
       if (ended.si_pid != 0) return failure("did not start");

@@ -11,29 +11,29 @@
 
 namespace muster {
 
-// A coordinator and workers for one command, in a temporary folder that only this user can enter.
-// The processes and the folder go when this object does, or when this process does, however it
-// ends. Use it from the main thread.
+// A private cluster: a coordinator and workers that run as child processes for one command, in a
+// temporary folder that only this user can enter. This object owns the processes and the folder.
+// They go when it does, or when this process does, however it ends. Use it from the main thread.
 class PrivateCluster {
  public:
-  // Starts the coordinator. With `verbose` the cluster logs to standard error.
-  // Results that the temporary folder is too small for wait in the folder `room`, if one is given.
-  static absl::StatusOr<std::unique_ptr<PrivateCluster>> Start(bool verbose,
-                                                               const std::string& room = "");
+  // Starts the coordinator. With `verbose` the cluster logs to standard error. Results that do not
+  // fit in the temporary folder spill into a hidden folder in `spill_parent`, if that is given.
+  static absl::StatusOr<std::unique_ptr<PrivateCluster>> Start(
+      bool verbose, const std::string& spill_parent = "");
   ~PrivateCluster();
 
   Cluster& cluster() { return *cluster_; }
   const std::string& address() const { return address_; }
 
-  // Starts the workers that a valid `resources` asks for. Only a job that `trains` tries GPUs
-  // unasked.
+  // Starts the workers that a valid `resources` asks for. If it names no device, GPUs are looked
+  // for only for a job that `trains`.
   absl::Status StartWorkers(const v1::ResourceSpec& resources, bool trains);
   absl::Status WaitForWorkers();
 
  private:
   PrivateCluster(std::filesystem::path folder, bool verbose);
 
-  // The process gets `orphan_signal` if this one ends first.
+  // Starts `program` as a child, which gets `orphan_signal` if this process ends first.
   absl::Status Spawn(const std::string& program, std::vector<std::string> arguments,
                      int orphan_signal);
   // Polls `ready`, and fails if one of the processes ends first.

@@ -6,9 +6,9 @@
 #include "client/cluster/cluster.h"
 #include "client/results/folder_lock.h"
 
-// What the commands share. Each is a function of its own options, which command_line.cc fills in:
-// a member `json` gets --json, and a member `cluster` gets --address and the flags that go with it.
-// docs/commands.md describes them all.
+// What the subcommands of `muster` share. Each is a function of its own options struct, which
+// command_line.cc fills in: a member `json` gets --json, and a member `cluster` gets --address and
+// the flags that go with it. docs/commands.md describes the commands.
 namespace muster {
 
 // A command's exit code, or an error that it has not printed.
@@ -17,7 +17,8 @@ using ExitCodeOr = absl::StatusOr<int>;
 // How to reach the user's cluster.
 struct ClusterOptions {
   Endpoint endpoint;
-  bool address_given = false;  // By --address, rather than by the environment or the default.
+  // Whether the address came from --address, rather than from the environment or the default.
+  bool address_given = false;
   absl::Duration reconnect;
 
   Cluster Connect() const { return Cluster(endpoint, reconnect); }

@@ -156,7 +156,7 @@ void Declare(CLI::App& app, LocalOptions& options) {
   AddVerbose(app, options.verbose);
 }
 
-// Lists the commands, and holds the flags that may also come before a command's name.
+// The CLI11 parser of all commands. It also holds the flags that may come before a command's name.
 class CommandLine {
  public:
   CommandLine() {

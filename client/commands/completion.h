@@ -6,8 +6,8 @@
 
 namespace muster {
 
-// A script that completes `app`'s commands and flags in `shell`: bash, zsh or fish. Anything else
-// completes as a file's name.
+// Returns the shell completion script for `app`'s commands and flags. `shell` is bash, zsh or fish.
+// Other arguments complete as file names.
 std::string CompletionScript(const CLI::App& app, const std::string& shell);
 
 }  // namespace muster

@@ -12,7 +12,7 @@ struct ExplainOptions {
   std::string job;  // A job's id, or a results folder.
 };
 
-// Says where a job's time went.
+// `muster explain`: shows where a job's time went, and what to change.
 ExitCodeOr ExplainCommand(const ExplainOptions& options);
 
 }  // namespace muster

@@ -20,6 +20,7 @@
 namespace muster {
 namespace {
 
+// The summary statistics of one column, gathered chunk by chunk.
 class ColumnSummary {
  public:
   void Add(const Column& column, const ColumnValues& values) {
@@ -39,7 +40,7 @@ class ColumnSummary {
   }
 
   Json ToJson(int64_t rows) const {
-    // The types that users are promised have none for a column of gaps.
+    // The documented types have none for a column with no values, so it is shown as numbers.
     const ColumnType type = column_.type == ColumnType::kNone ? ColumnType::kNumber : column_.type;
     Json json = {{"name", column_.name},
                  {"type", NameOf(static_cast<v1::ColumnType>(type))},

@@ -12,7 +12,7 @@ struct InspectOptions {
   std::vector<std::string> source;
 };
 
-// Shows how a source is read, and what its columns hold.
+// `muster inspect`: shows how a source is read, and what its columns hold.
 ExitCodeOr InspectCommand(const InspectOptions& options);
 
 }  // namespace muster

@@ -5,7 +5,7 @@
 
 #include "client/commands/command.h"
 
-// The commands that look after the jobs of a cluster.
+// The commands that manage a cluster's jobs: list, status, wait, cancel, logs, download and rm.
 namespace muster {
 
 struct ListOptions {
@@ -14,7 +14,7 @@ struct ListOptions {
 };
 ExitCodeOr ListCommand(const ListOptions& options);
 
-// For the commands that take nothing but a job.
+// The options of the commands that take nothing but a job's id.
 struct JobOptions {
   ClusterOptions cluster;
   bool json = false;
@@ -26,7 +26,7 @@ ExitCodeOr CancelCommand(const JobOptions& options);
 
 struct LogsOptions : JobOptions {
   bool follow = false;
-  std::string out;  // Empty if it is not given.
+  std::string out;  // The results folder, or empty without --out.
 };
 ExitCodeOr LogsCommand(const LogsOptions& options);
 

@@ -11,7 +11,8 @@ struct LocalOptions {
   int threads = 0;  // 0 if it is not given.
 };
 
-// Keeps a private cluster for other programs.
+// `muster local`: starts a private cluster for other programs, prints its address, and keeps it
+// until standard input ends or gives a line.
 ExitCodeOr LocalCommand(const LocalOptions& options);
 
 }  // namespace muster

@@ -18,15 +18,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What MODEL and the flags of `evaluate` and `predict` come to.
-struct Application {
+// An evaluation or a prediction that is ready to submit: its cluster, its job and its model.
+struct ModelJob {
   std::unique_ptr<Launch> launch;
   JobFile job;
   std::optional<SavedModel> saved;  // Absent for an untrained job file.
 
-  // `room` is as in PrivateCluster::Start.
-  static absl::StatusOr<Application> Of(const ApplyOptions& options, v1::JobKind kind,
-                                        const std::string& room) {
+  // `spill_parent` is passed to PrivateCluster::Start, if the cluster is private.
+  static absl::StatusOr<ModelJob> Of(const ApplyOptions& options, v1::JobKind kind,
+                                     const std::string& spill_parent) {
     std::error_code ignored;
     const std::string& model = options.model;
     const bool local = fs::exists(model, ignored);
@@ -41,7 +41,7 @@ struct Application {
       MUSTER_ASSIGN_OR_RETURN(data, ReadSourceArguments("--data", options.data));
     }
     MUSTER_ASSIGN_OR_RETURN(JobFile job, untrained ? ReadJobFile(model, options.overrides)
-                                                   : ReadModelUse(options.overrides));
+                                                   : ReadApplyOverrides(options.overrides));
     if (data) job.UseForTest(*std::move(data));
     if (!job.spec.data().has_test())
       return Invalid("--data is required: the rows to apply the model to");
@@ -52,16 +52,16 @@ struct Application {
       job.UseForHistory(std::move(history));
     }
 
-    Application application{
+    ModelJob model_job{
         local && !options.cluster.address_given
-            ? std::make_unique<Launch>(Launch::Private{options.verbose, room})
+            ? std::make_unique<Launch>(Launch::Private{options.verbose, spill_parent})
             : std::make_unique<Launch>(options.cluster.endpoint, options.cluster.reconnect),
         std::move(job)};
-    if (untrained) return application;
-    MUSTER_ASSIGN_OR_RETURN(application.saved,
+    if (untrained) return model_job;
+    MUSTER_ASSIGN_OR_RETURN(model_job.saved,
                             local ? SavedModel::FromFolder(model)
-                                  : SavedModel::FromJob(application.launch->cluster(), model));
-    return application;
+                                  : SavedModel::FromJob(model_job.launch->cluster(), model));
+    return model_job;
   }
 
   // Returns the job's id.
@@ -85,46 +85,45 @@ ExitCodeOr EvaluateCommand(const EvaluateOptions& options) {
       !options.out.empty() && fs::exists(fs::path(options.out) / kCardFile, ignored)) {
     return Invalid("--out: ", options.out, " holds a model; name another folder for the scores");
   }
-  MUSTER_ASSIGN_OR_RETURN(Application application,
-                          Application::Of(options, v1::JOB_KIND_EVALUATE, options.out));
-  v1::DataPart& test = *application.job.spec.mutable_data()->mutable_test();
+  MUSTER_ASSIGN_OR_RETURN(ModelJob model_job,
+                          ModelJob::Of(options, v1::JOB_KIND_EVALUATE, options.out));
+  v1::DataPart& test = *model_job.job.spec.mutable_data()->mutable_test();
   if (options.last) test.set_last(*options.last);
   if (options.after) test.set_after(*options.after);
   if (options.stride) test.set_stride(*options.stride);
   MUSTER_ASSIGN_OR_RETURN(const std::string job_id,
-                          application.Submit(v1::JOB_KIND_EVALUATE, nullptr));
-  return ExitCodeOf(application.launch->Follow(job_id, {.json = options.json, .out = options.out}));
+                          model_job.Submit(v1::JOB_KIND_EVALUATE, nullptr));
+  return ExitCodeOf(model_job.launch->Follow(job_id, {.json = options.json, .out = options.out}));
 }
 
 ExitCodeOr PredictCommand(const PredictOptions& options) {
   const bool piped = options.out_file == kStandardInput;
   if (piped && options.json) return Invalid("--json and --out - both need standard output");
   std::error_code ignored;
-  const fs::path room = piped ? "" : fs::absolute(options.out_file, ignored).parent_path();
-  MUSTER_ASSIGN_OR_RETURN(Application application,
-                          Application::Of(options, v1::JOB_KIND_PREDICT, room));
-  // NOLINTBEGIN(bugprone-unchecked-optional-access): a prediction has both.
-  v1::TrainedModel model = application.saved->model;
+  const fs::path spill_parent = piped ? "" : fs::absolute(options.out_file, ignored).parent_path();
+  MUSTER_ASSIGN_OR_RETURN(ModelJob model_job,
+                          ModelJob::Of(options, v1::JOB_KIND_PREDICT, spill_parent));
+  // NOLINTBEGIN(bugprone-unchecked-optional-access): `saved` and `job.test` are set.
+  v1::TrainedModel model = model_job.saved->model;
   if (model.schema().has_series() && !options.keep.empty()) {
     return Invalid("--keep: a forecast has no row of the source to keep columns of");
   }
-  if (const auto& levels = application.job.spec.model().quantiles(); !levels.empty()) {
+  if (const auto& levels = model_job.job.spec.model().quantiles(); !levels.empty()) {
     *model.mutable_spec()->mutable_model()->mutable_quantiles() = levels;
   }
   KeptColumns kept(options.keep);
   const PredictionsFile file{options.out_file, PredictionRows::For(model, kept)};
-  MUSTER_RETURN_IF_ERROR(file.Check(*application.job.test));
-  if (application.job.train) MUSTER_RETURN_IF_ERROR(file.Check(*application.job.train));
+  MUSTER_RETURN_IF_ERROR(file.Check(*model_job.job.test));
+  if (model_job.job.train) MUSTER_RETURN_IF_ERROR(file.Check(*model_job.job.train));
   // NOLINTEND(bugprone-unchecked-optional-access)
-  MUSTER_ASSIGN_OR_RETURN(const std::string job_id,
-                          application.Submit(v1::JOB_KIND_PREDICT, &kept));
-  // Nobody else could put the kept columns back.
+  MUSTER_ASSIGN_OR_RETURN(const std::string job_id, model_job.Submit(v1::JOB_KIND_PREDICT, &kept));
+  // Ctrl-C cancels the job, since only this process has the kept columns to join to its outputs.
   MUSTER_ASSIGN_OR_RETURN(
       const v1::Job job,
-      application.launch->Follow(job_id, {piped ? Shown::kAsides : Shown::kAll, options.json},
-                                 /*may_go_on=*/false));
+      model_job.launch->Follow(job_id, {piped ? Shown::kNotices : Shown::kAll, options.json},
+                               /*may_detach=*/false));
   if (job.state() != v1::JOB_STATE_SUCCEEDED) return ExitCodeOf(job);
-  MUSTER_ASSIGN_OR_RETURN(const int64_t rows, file.Save(application.launch->cluster(), job));
+  MUSTER_ASSIGN_OR_RETURN(const int64_t rows, file.Save(model_job.launch->cluster(), job));
   if (!piped && !options.json)
     Tell(absl::StrCat(Count(rows, "prediction"), " saved in ", file.path));
   return kExitDone;

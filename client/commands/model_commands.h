@@ -7,10 +7,10 @@
 
 #include "client/commands/command.h"
 
-// The commands that apply a model.
+// The commands that apply a model to data: `evaluate` and `predict`.
 namespace muster {
 
-// What `evaluate` and `predict` share.
+// The options that `evaluate` and `predict` share.
 struct ApplyOptions {
   ClusterOptions cluster;
   bool json = false;
@@ -22,7 +22,7 @@ struct ApplyOptions {
 };
 
 struct EvaluateOptions : ApplyOptions {
-  std::string out;  // Empty if it is not given.
+  std::string out;  // The results folder, or empty without --out.
   std::optional<int64_t> last;
   std::optional<std::string> after;
   std::optional<int64_t> stride;

@@ -47,16 +47,18 @@ absl::StatusOr<SavedModel> FindInit(const TrainOptions& options, const JobFile& 
   return SavedModel::LatestOfJob(cluster, name);
 }
 
-ExitCodeOr WatchJob(Launch& launch, const v1::Job& job, const Viewing& viewing, bool detach) {
-  if (!detach) return ExitCodeOf(launch.Follow(job.job_id(), viewing));
-  MUSTER_RETURN_IF_ERROR(ReadJob(launch.cluster(), job.job_id(), /*follow=*/false,
-                                 {Shown::kQueueing, viewing.json, "", viewing.first_seq})
-                             .status());
+ExitCodeOr WatchJob(Launch& launch, const v1::Job& job, const OutputOptions& output_options,
+                    bool detach) {
+  if (!detach) return ExitCodeOf(launch.Follow(job.job_id(), output_options));
+  MUSTER_RETURN_IF_ERROR(
+      ReadJob(launch.cluster(), job.job_id(), /*follow=*/false,
+              {Shown::kQueueing, output_options.json, "", output_options.first_seq})
+          .status());
   return kExitDone;
 }
 
-// `shared` is the user's cluster, or null if `launch` has a private one. That would take the
-// results with it, so without --out they go to a folder that is named after the job.
+// `shared` is the user's cluster, or null if `launch` has a private one. A private cluster's
+// results end with it, so without --out they are saved in a folder that is named after the job.
 ExitCodeOr Train(const TrainOptions& options, Launch& launch, const ClusterOptions* shared,
                  bool detach) {
   MUSTER_ASSIGN_OR_RETURN(JobFile job, ReadJobFile(options.job_file, options.overrides));
@@ -72,7 +74,8 @@ ExitCodeOr Train(const TrainOptions& options, Launch& launch, const ClusterOptio
   }
   std::optional<SavedModel> init;
   if (job.spec.train().has_init_from()) {
-    // A checkpoint has all that its job inherited, so the origin need not exist any more.
+    // A checkpoint has all that its job inherited, so the model of train.init_from need not exist
+    // any more.
     absl::StatusOr<SavedModel> found =
         options.resume ? SavedModel::FromCheckpoint(*checkpoint) : FindInit(options, job, shared);
     MUSTER_RETURN_IF_ERROR(job.origins.Locate(At("train.init_from", found.status())));
@@ -87,19 +90,21 @@ ExitCodeOr Train(const TrainOptions& options, Launch& launch, const ClusterOptio
   if (options.resume) {
     MUSTER_ASSIGN_OR_RETURN(std::string digest,
                             launch.cluster().PutBlob(std::exchange(*checkpoint, "")));
-    submission.GoOnFrom(std::move(digest));
+    submission.ResumeFrom(std::move(digest));
   }
   MUSTER_ASSIGN_OR_RETURN(const auto submitted, launch.Submit(submission, options.dry_run));
   if (options.dry_run) {
     MUSTER_RETURN_IF_ERROR(Print(options.json ? DryRunJson(submitted) : DryRunYaml(submitted)));
     return kExitDone;
   }
-  Viewing viewing{
-      .json = options.json, .out = options.out, .resumes = options.resume, .advises = true};
-  if (viewing.out.empty() && shared == nullptr) {
-    viewing.out = absl::StrCat(kDefaultResultsFolder, "/", submitted.job().job_id());
+  OutputOptions output_options{.json = options.json,
+                               .out = options.out,
+                               .resumes = options.resume,
+                               .shows_top_finding = true};
+  if (output_options.out.empty() && shared == nullptr) {
+    output_options.out = absl::StrCat(kDefaultResultsFolder, "/", submitted.job().job_id());
   }
-  return WatchJob(launch, submitted.job(), viewing, detach);
+  return WatchJob(launch, submitted.job(), output_options, detach);
 }
 
 }  // namespace
@@ -129,15 +134,17 @@ ExitCodeOr ResumeCommand(const ResumeOptions& options) {
     const std::string& key = *request.add_keys() = flag.substr(0, flag.find('='));
     if (key.starts_with("data")) return Invalid("--set ", key, ": a resumed job keeps its data");
   }
-  MUSTER_ASSIGN_OR_RETURN(const JobFile changes, ReadChanges(options.overrides));
+  MUSTER_ASSIGN_OR_RETURN(const JobFile changes, ReadOverrides(options.overrides));
   *request.mutable_changes() = changes.spec;
   Launch launch(options.cluster.endpoint, options.cluster.reconnect);
   const absl::StatusOr<v1::Job> job = launch.cluster().ResumeJob(request);
   MUSTER_RETURN_IF_ERROR(changes.origins.Locate(job.status()));
-  return WatchJob(
-      launch, *job,
-      {.json = options.json, .out = options.out, .first_seq = job->resumed_seq(), .advises = true},
-      options.detach);
+  return WatchJob(launch, *job,
+                  {.json = options.json,
+                   .out = options.out,
+                   .first_seq = job->resumed_seq(),
+                   .shows_top_finding = true},
+                  options.detach);
 }
 
 }  // namespace muster

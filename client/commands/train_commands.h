@@ -5,15 +5,15 @@
 
 #include "client/commands/command.h"
 
-// The commands that train.
+// The commands that train: `run`, `submit` and `resume`.
 namespace muster {
 
-// What `run` and `submit` share.
+// The options that `run` and `submit` share.
 struct TrainOptions {
   bool json = false;
   std::string job_file;
   std::vector<std::string> overrides;  // Each --set.
-  std::string out;                     // Empty if it is not given.
+  std::string out;                     // The results folder, or empty without --out.
   bool dry_run = false;
   bool resume = false;
 };

@@ -32,7 +32,7 @@ Row GpuCells(const v1::DeviceStats& usage) {
               : ""};
 }
 
-// Remembers each worker's step from one look to the next.
+// Works out each worker's steps per second from one poll to the next.
 class StepRates {
  public:
   std::string Of(const v1::Worker& worker) {
@@ -42,7 +42,7 @@ class StepRates {
     return Abbreviate(static_cast<double>(worker.step() - last->second) / seconds_);
   }
 
-  void NextLook() {
+  void NextPoll() {
     before_ = std::exchange(now_, {});
     seconds_ = clock_.Lap();
   }
@@ -53,7 +53,7 @@ class StepRates {
   double seconds_ = 0;
 };
 
-// `rates` is null for a single look.
+// `rates` is null without --watch.
 std::string WorkersTable(const v1::ListWorkersResponse& listed, StepRates* rates) {
   if (listed.workers().empty()) return "no workers\n";
   const bool gpus = std::ranges::any_of(listed.workers(), [](const v1::Worker& worker) {
@@ -76,7 +76,7 @@ std::string WorkersTable(const v1::ListWorkersResponse& listed, StepRates* rates
   return AlignedTable(rows);
 }
 
-// The lines of one look share their `time`, if they are given one.
+// Returns a line of JSON for each worker. Each line has the poll's `time`, if that is given.
 std::string WorkersJson(const v1::ListWorkersResponse& listed, std::optional<double> time) {
   std::string text;
   for (const v1::Worker& worker : listed.workers()) {
@@ -87,13 +87,13 @@ std::string WorkersJson(const v1::ListWorkersResponse& listed, std::optional<dou
   return text;
 }
 
-// Returns only if it fails.
+// Shows the workers each second, and returns only on an error.
 absl::Status WatchWorkers(Cluster& cluster, const WorkersOptions& options) {
   const bool redraws =
       EventPrinter::StyleFor(options.json, /*following=*/true) == EventPrinter::Style::kBar;
   for (StepRates rates;; absl::SleepFor(kWatchInterval)) {
     MUSTER_ASSIGN_OR_RETURN(const auto listed, cluster.ListWorkers());
-    rates.NextLook();
+    rates.NextPoll();
     const double now = static_cast<double>(absl::ToUnixMillis(absl::Now())) / 1000;
     const auto busy =
         std::ranges::count(listed.workers(), v1::WORKER_STATE_BUSY, &v1::Worker::state);

@@ -10,7 +10,7 @@ struct WorkersOptions {
   bool watch = false;
 };
 
-// Shows the cluster's workers, once or live.
+// `muster workers`: lists the cluster's workers, once or with --watch each second.
 ExitCodeOr WorkersCommand(const WorkersOptions& options);
 
 }  // namespace muster

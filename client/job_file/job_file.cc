@@ -15,7 +15,8 @@
 namespace muster {
 namespace {
 
-// Writes out a short form as its map, so that a flag can add the entry `name` to it.
+// Expands a short form, such as `optimizer: sgd`, into its map, so that a flag can add the entry
+// `name` to it.
 YAML::Node LongForm(const std::string& key, const YAML::Node& node, const std::string& name) {
   YAML::Node map(YAML::NodeType::Map);
   if (node.IsNull() || node.Scalar() == "none" || key == "resources.workers" ||
@@ -53,7 +54,8 @@ absl::Status Override(const std::string& flag, const YAML::Node& root, KeyOrigin
   return absl::OkStatus();
 }
 
-// Reads the keys whose YAML differs from their place in the spec.
+// Reads a job's YAML into a JobFile. It handles the keys whose YAML form differs from their field
+// in the spec, and leaves the others to YamlReader.
 class JobReader {
  public:
   JobReader(JobFile& job, std::string folder)
@@ -68,7 +70,8 @@ class JobReader {
   std::optional<absl::Status> ReadSpecial(const std::string& key, const YAML::Node& node) {
     if (key.starts_with("resources.") && node.Scalar() == "auto") return absl::OkStatus();
     if (key == "resources.workers" && !node.IsMap()) return ReadWorkers(key, node);
-    // These two must be told from absent keys, for which a model may have defaults.
+    // For the scheduler and the clip norm, "none" must differ from an absent key, for which a model
+    // may have a default.
     if (key == "train.scheduler" && node.Scalar() == "none") {
       job_.spec.mutable_train()->mutable_scheduler()->set_type("none");
       return absl::OkStatus();
@@ -203,7 +206,7 @@ absl::StatusOr<JobFile> ReadJobFile(const std::string& path,
   return job;
 }
 
-absl::StatusOr<JobFile> ReadModelUse(std::span<const std::string> overrides) {
+absl::StatusOr<JobFile> ReadApplyOverrides(std::span<const std::string> overrides) {
   for (const std::string& flag : overrides) {
     const std::string key = flag.substr(0, flag.find('='));
     if (key != "name" && key != "data.labels" && key != "model.paths" && key != "model.quantiles" &&
@@ -214,10 +217,10 @@ absl::StatusOr<JobFile> ReadModelUse(std::span<const std::string> overrides) {
           "resources and log can be set");
     }
   }
-  return ReadChanges(overrides);
+  return ReadOverrides(overrides);
 }
 
-absl::StatusOr<JobFile> ReadChanges(std::span<const std::string> overrides) {
+absl::StatusOr<JobFile> ReadOverrides(std::span<const std::string> overrides) {
   const YAML::Node root(YAML::NodeType::Map);
   JobFile job{.origins = KeyOrigins("")};
   for (const std::string& flag : overrides)

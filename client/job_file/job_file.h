@@ -10,8 +10,9 @@
 
 namespace muster {
 
-// A job as its file gives it. Where a part of the data has a source, the spec names an empty
-// dataset until that source is uploaded.
+// A parsed job file: the spec for the coordinator, and the sources and model files that the client
+// must upload. Where a part of the data has a source, the spec names an empty dataset until that
+// source is uploaded.
 struct JobFile {
   KeyOrigins origins;
   v1::JobSpec spec;
@@ -30,14 +31,17 @@ struct JobFile {
   void UseForHistory(SourceSpec source);
 };
 
-// `overrides` are KEY=VALUE, with the value in YAML. It fails if a source names no file.
+// Reads the job file at `path`, and applies `overrides`, which are KEY=VALUE with the value in
+// YAML. It fails if a source's path matches no file.
 absl::StatusOr<JobFile> ReadJobFile(const std::string& path,
                                     std::span<const std::string> overrides);
 
-// The keys that may be set for a job that applies a trained model.
-absl::StatusOr<JobFile> ReadModelUse(std::span<const std::string> overrides);
+// Makes a job of `overrides` alone, to evaluate or predict with a trained model. It refuses keys
+// that such a job cannot set.
+absl::StatusOr<JobFile> ReadApplyOverrides(std::span<const std::string> overrides);
 
-// Overrides on their own, for a job that is resumed. The coordinator knows which may change.
-absl::StatusOr<JobFile> ReadChanges(std::span<const std::string> overrides);
+// Makes a job of `overrides` alone, as the changes to a job that is resumed. The coordinator
+// decides which keys may change.
+absl::StatusOr<JobFile> ReadOverrides(std::span<const std::string> overrides);
 
 }  // namespace muster

@@ -15,7 +15,7 @@ std::string KeyOrigins::Where(std::string_view key) const {
     if (const auto found = lines_.find(parent); found != lines_.end() && !file_.empty()) {
       return absl::StrCat(file_, ":", found->second);
     }
-    // A parent that only a flag brought into being.
+    // The parent may exist only because a flag set a key inside it.
     for (const std::string& flag : flags_) {
       if (flag.starts_with(absl::StrCat(parent, "."))) return "--set " + flag;
     }

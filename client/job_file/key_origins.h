@@ -11,7 +11,8 @@
 
 namespace muster {
 
-// Where each key of a job was given: a line of the file, or a --set flag. Keys are dotted paths.
+// The source location of each key of a job, for error messages: a line of the job file, or a --set
+// flag. Keys are dotted paths.
 class KeyOrigins {
  public:
   // `file` is empty for YAML on the command line.
@@ -23,12 +24,14 @@ class KeyOrigins {
   // The flag that set `key` or one of its parents, if any did.
   std::optional<std::string> FlagOf(std::string_view key) const;
 
-  // "job.yaml:14", or "--set KEY". A key that was not given takes its nearest parent's line.
+  // Returns a location such as "job.yaml:14" or "--set KEY". A key that was not given takes its
+  // nearest parent's location.
   std::string Where(std::string_view key) const;
 
-  // Puts the place before an error that begins with a key, as the coordinator's do.
+  // Prefixes the key's location to an INVALID_ARGUMENT error that begins with a key, as the
+  // coordinator's errors do. Any other status is returned as it is.
   absl::Status Locate(const absl::Status& status) const;
-  // The same for any message about `key`.
+  // Returns an error of `message`, prefixed with the location of `key`.
   absl::Status ErrorAt(std::string_view key, std::string_view message) const;
 
  private:

@@ -9,7 +9,8 @@
 
 namespace muster {
 
-// Reads sources from YAML, and finds their files.
+// The parser of a job's data sources: it turns YAML into SourceSpecs, and finds their files. It
+// borrows `origins`, and is for one thread.
 class SourceYaml {
  public:
   // The keys of a source that is written as a map.
@@ -19,11 +20,11 @@ class SourceYaml {
   SourceYaml(KeyOrigins& origins, std::string folder)
       : origins_(origins), folder_(std::move(folder)), yaml_(origins, nullptr) {}
 
-  // Skips the entries of a map that are named in `others`, which are the caller's.
+  // Reads the source at `key`. Entries of a map that are named in `others` are left to the caller.
   absl::StatusOr<SourceSpec> Read(const std::string& key, const YAML::Node& node,
                                   std::span<const std::string> others = {});
 
-  // The one file that `node` names.
+  // Returns the file that `node` names, and fails unless there is exactly one.
   absl::StatusOr<std::string> FindOne(const std::string& key, const YAML::Node& node) const;
 
  private:
@@ -45,7 +46,8 @@ class SourceYaml {
   bool reads_standard_input_ = false;
 };
 
-// A source on the command line, under the name `key`: paths and globs, or one map or list in YAML.
+// Parses a source that is given on the command line: paths and globs, or one map or list in YAML.
+// Errors call it `key`.
 absl::StatusOr<SourceSpec> ReadSourceArguments(const std::string& key,
                                                const std::vector<std::string>& arguments);
 

@@ -12,7 +12,7 @@
 namespace muster {
 namespace {
 
-// The same for every name of a file.
+// A file's identity, which does not depend on the path or link that leads to it.
 using FileId = std::pair<dev_t, ino_t>;
 
 FileId IdOf(const std::string& path) {
@@ -22,6 +22,7 @@ FileId IdOf(const std::string& path) {
              : FileId();
 }
 
+// The files of one split: `all` of them, and those that only a glob `matched`.
 struct Split {
   std::string key;
   SourceSpec* source;
@@ -36,7 +37,7 @@ struct Split {
     all.erase(FileId());
   }
 
-  // Whether it leaves a file to `other`, which has it too.
+  // Whether this split gives up `file`, which `other` has too.
   bool Yields(FileId file, const Split& other, bool comes_first) const {
     if (!matched.contains(file)) return false;
     if (!other.matched.contains(file) || std::ranges::includes(all, other.all)) return true;
@@ -65,7 +66,7 @@ absl::Status KeepSplitsApart(JobFile& job, std::vector<std::string>& notices) {
                              Split("data.test", job.test)};
   for (const Split& split : splits) {
     for (const Split& other : splits) {
-      // To score on just the files of another split is plain to see, and so is meant.
+      // Two splits with exactly the same files are taken to be intended.
       if (split.source == nullptr || split.all == other.all) continue;
       std::vector<std::string> left;
       std::erase_if(split.source->paths, [&](const std::string& path) {

@@ -7,8 +7,9 @@
 
 namespace muster {
 
-// Has each glob of a job leave out the files that another of its splits names, and says so in
-// `notices`. Of two globs, the wider gives way. Errors begin with the key at fault.
+// Prevents leakage between a job's splits: removes from each glob the files that another split
+// names, and says so in `notices`. If two globs match a file, the wider one loses it. Errors begin
+// with the key at fault.
 absl::Status KeepSplitsApart(JobFile& job, std::vector<std::string>& notices);
 
 }  // namespace muster

@@ -23,7 +23,7 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-// Takes 1000, 1_000 and 1e3.
+// Accepts forms such as 1000, 1_000 and 1e3.
 std::optional<int64_t> ParseInteger(const std::string& text) {
   const std::string digits = absl::StrReplaceAll(text, {{"_", ""}});
   if (int64_t integer = 0; absl::SimpleAtoi(digits, &integer)) return integer;
@@ -35,7 +35,8 @@ std::optional<int64_t> ParseInteger(const std::string& text) {
   return std::nullopt;
 }
 
-// Adds up how large a document is with its aliases written out, as all that reads it will see it.
+// Measures a document's size with its aliases expanded, to refuse an alias bomb before it is
+// loaded.
 class ExpandedSize : public YAML::EventHandler {
  public:
   double bytes() const { return bytes_; }
@@ -43,7 +44,7 @@ class ExpandedSize : public YAML::EventHandler {
   void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t anchor) override { Add(anchor, 1); }
-  // An anchor that has not ended yet holds itself, and so has no end.
+  // An alias inside its own anchor would expand for ever, so it counts as over the limit.
   void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t anchor) override {
     bytes_ += sizes_.contains(anchor) ? sizes_[anchor] : 2.0 * kMaxSpecBytes;
   }
@@ -70,7 +71,8 @@ class ExpandedSize : public YAML::EventHandler {
 
   double bytes_ = 0;
   std::map<YAML::anchor_t, double> sizes_;
-  std::vector<std::pair<YAML::anchor_t, double>> open_;  // With the bytes before each.
+  // The lists and maps that are open, each with the size at which it began.
+  std::vector<std::pair<YAML::anchor_t, double>> open_;
 };
 
 }  // namespace

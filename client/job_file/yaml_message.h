@@ -19,14 +19,16 @@ class FieldDescriptor;
 
 namespace muster {
 
-// One document. Errors begin with `name`.
+// Parses `text`, which must be a single YAML document. Errors begin with `name`.
 absl::StatusOr<YAML::Node> ParseYaml(const std::string& text, const std::string& name);
 
-// Fills a Protobuf message from YAML, by field name. It checks keys and types, and knows no rule or
-// default. Errors come with their place.
+// A YAML-to-Protobuf reader, which fills a message by field name. It checks keys and types, and
+// knows no rule or default. Errors begin with their location. It borrows `origins`, in which it
+// records each key's line, and is for one thread.
 class YamlReader {
  public:
-  // Reads a key whose YAML form differs from its field. Nothing means "read it the usual way".
+  // A hook for keys whose YAML form differs from their field. It returns nullopt to have the key
+  // read in the usual way.
   using Special =
       std::function<std::optional<absl::Status>(const std::string& key, const YAML::Node&)>;
 
@@ -43,7 +45,7 @@ class YamlReader {
                             const std::function<absl::Status(const std::string&, const std::string&,
                                                              const YAML::Node&)>& visit);
 
-  // Says that `key` should have held `expected`.
+  // Returns an error which says that `key` should have held `expected`.
   absl::Status Mismatch(const std::string& key, std::string_view expected,
                         const YAML::Node& node) const;
 

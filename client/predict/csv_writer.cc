@@ -8,6 +8,7 @@
 namespace muster {
 namespace {
 
+// The RowWriter for CSV.
 class CsvWriter : public RowWriter {
  public:
   explicit CsvWriter(File& file) : file_(file) {}

@@ -24,7 +24,7 @@ bool Parses(std::string_view text, Number& number) {
 }
 
 // Whether `text` is how a program would write `number`, and so is no code such as 007 or 1.10.
-bool Spells(double number, std::string_view text) {
+bool IsCanonicalText(double number, std::string_view text) {
   absl::ConsumeSuffix(&text, ".0");
   std::array<char, 400> plain{};
   const auto format = text.find('e') == std::string_view::npos ? std::chars_format::fixed
@@ -40,7 +40,7 @@ void TextType::Observe(std::string_view text) {
   int64_t integer = 0;
   double number = 0;
   integers &= Parses(text, integer) && absl::StrCat(integer) == text;
-  exact &= Parses(text, number) && std::isfinite(number) && Spells(number, text);
+  exact &= Parses(text, number) && std::isfinite(number) && IsCanonicalText(number, text);
   numbers = integers || exact;
 }
 

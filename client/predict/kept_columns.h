@@ -9,19 +9,21 @@
 
 namespace muster {
 
-// The narrowest type that holds some texts without loss. An empty text is a null.
+// The output type of a column of texts: the narrowest that holds each text seen so far without
+// loss. An empty text is a null.
 struct TextType {
   bool integers = true;
   bool numbers = true;
-  bool exact = true;   // As doubles.
-  bool times = false;  // Never observed, only declared.
-  bool local = false;  // The times have no zone.
+  bool exact = true;   // Whether every text survives a round trip through a double.
+  bool times = false;  // Whether they are timestamps. Observe never sets it.
+  bool local = false;  // Whether the timestamps have no time zone.
 
   void Observe(std::string_view text);
 };
 
-// The columns that go from a prediction's input to its output. They wait in a temporary file, since
-// the source may be readable only once, and never reach the coordinator.
+// The pass-through columns of `predict --keep`, which are copied from the input to the output. They
+// never reach the coordinator. Since the source may be readable only once, they wait in a temporary
+// file, which this object owns. One thread at a time may call it.
 class KeptColumns {
  public:
   explicit KeptColumns(std::vector<std::string> names)
@@ -31,7 +33,7 @@ class KeptColumns {
   const std::vector<TextType>& types() const { return types_; }
 
   absl::Status Append(const Chunk& chunk);
-  // Gives the rows back in order, after the last Append.
+  // Reads back the next row. Call it only after the last Append.
   absl::Status ReadRow(std::vector<std::string>& cells);
 
  private:

@@ -31,6 +31,7 @@ arrow::Status AppendText(const std::string& text, arrow::ArrayBuilder& column,
              : static_cast<arrow::StringBuilder&>(column).Append(text);
 }
 
+// The RowWriter for Parquet.
 class ParquetWriter : public RowWriter {
  public:
   ParquetWriter(std::string name, std::vector<TextType> types)

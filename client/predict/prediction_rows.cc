@@ -15,6 +15,7 @@ absl::Status OutOfStep(std::string_view unit, int64_t done) {
   return absl::DataLossError(absl::StrCat("the predictions do not go on from ", unit, " ", done));
 }
 
+// Writes a row for each input row: its kept columns, the prediction, and any class probabilities.
 class TableRows : public PredictionRows {
  public:
   TableRows(Feature target, KeptColumns& kept) : target_(std::move(target)), kept_(kept) {}
@@ -60,6 +61,7 @@ class TableRows : public PredictionRows {
   int64_t rows_ = 0;
 };
 
+// Writes a row for each series and forecast time: its ids, the time, the mean and the quantiles.
 class ForecastRows : public PredictionRows {
  public:
   explicit ForecastRows(const v1::TrainedModel& model)
@@ -110,10 +112,11 @@ class ForecastRows : public PredictionRows {
   }
 
  private:
-  // Weeks and quarters that came as digits go back so, since few could tell them from a date.
+  // Whether times are weeks or quarters that came as digits, such as 202401. They are written in
+  // that form too, since few people could tell them from a date.
   bool InDigits() const { return digits_ == "yyyyww" || digits_ == "yyyyq"; }
 
-  // Times of one file share a form, which readers such as pandas insist on.
+  // Formats a time. All times of a file have one form, which readers such as pandas insist on.
   std::string TextOf(double time) const {
     if (InDigits()) {
       const absl::Time at = absl::FromUnixSeconds(std::llround(time));
@@ -128,9 +131,9 @@ class ForecastRows : public PredictionRows {
   }
 
   bool dated_;
-  bool local_;                    // Times are on the rows' own clocks.
+  bool local_;                    // Whether times are local, with no zone.
   std::string digits_;            // The unit of the training source's times.
-  std::vector<std::string> ids_;  // The columns, if a series has several.
+  std::vector<std::string> ids_;  // The id columns, if a series has several.
   bool clock_;                    // Whether midnight is written out.
   std::vector<double> levels_;
   int64_t series_ = 0;

@@ -8,17 +8,19 @@
 
 namespace muster {
 
-// Turns what workers predicted into the rows of the output.
+// The decoder of a prediction job's outputs: it turns what workers predicted into the rows of the
+// output file. One thread at a time may call it.
 class PredictionRows {
  public:
-  // Borrows `kept`.
+  // Returns the decoder for a table or a forecast, as `model` needs. It borrows `kept`.
   static std::unique_ptr<PredictionRows> For(const v1::TrainedModel& model, KeptColumns& kept);
 
   virtual ~PredictionRows() = default;
 
-  // Its types are final once the source is drained.
+  // The output's columns. Their types are final only once the source is drained.
   virtual RowWriter::Layout Layout() const = 0;
-  // Takes a job's parts in order, and returns the number of rows that one gave.
+  // Writes the rows of one part of a job's predictions, and returns their number. Parts must come
+  // in order.
   virtual absl::StatusOr<int64_t> Write(const v1::Predictions& part, RowWriter& writer) = 0;
 };
 

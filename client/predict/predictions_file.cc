@@ -65,7 +65,7 @@ absl::Status PredictionsFile::Check(const SourceSpec& input) const {
     if (file == kStandardInput ? IsStandardInput(path) : fs::equivalent(file, path, ignored))
       return Invalid("--out: ", path, " is also the input, which would be lost");
   }
-  // Nothing tells what a pipe or a command reads.
+  // A pipe or a command may be reading this file unseen, so only earlier predictions are replaced.
   if (fs::is_regular_file(path, ignored) && !fs::is_empty(path, ignored) &&
       !HoldsPredictions(path)) {
     return Invalid("--out: ", path,

@@ -8,15 +8,16 @@
 
 namespace muster {
 
-// Where `muster predict` puts its rows: a .csv or .parquet file, which appears whole or not at all,
-// or standard output for "-".
+// The output of `muster predict`: a .csv or .parquet file, which appears whole or not at all, or
+// standard output for "-".
 struct PredictionsFile {
   std::string path;
   std::unique_ptr<PredictionRows> rows;
 
-  // Finds what would go wrong, before any work is done. It creates nothing.
+  // Fails if the output could not be written, or would replace `input` or a file that holds no
+  // predictions. It creates nothing, so it can be called before the job is submitted.
   absl::Status Check(const SourceSpec& input) const;
-  // Fetches a job's outputs, a part at a time, and returns the number of rows.
+  // Downloads a job's outputs a part at a time, writes them, and returns the number of rows.
   absl::StatusOr<int64_t> Save(Cluster& cluster, const v1::Job& job) const;
 };
 

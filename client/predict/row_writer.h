@@ -9,15 +9,16 @@
 
 namespace muster {
 
-// Writes a table whose rows are some texts and then some numbers.
+// A writer of a CSV or Parquet table, each of whose rows is some texts and then some numbers. One
+// thread at a time may call it.
 class RowWriter {
  public:
   struct Layout {
     std::vector<std::string> names;
-    std::vector<TextType> types;  // Of the first columns, which are texts.
+    std::vector<TextType> types;  // The types of the leading columns, which come as texts.
   };
 
-  // Both borrow `file`.
+  // A writer borrows `file`.
   static absl::StatusOr<std::unique_ptr<RowWriter>> Csv(File& file, const Layout& layout);
   static absl::StatusOr<std::unique_ptr<RowWriter>> Parquet(File& file, const Layout& layout);
 

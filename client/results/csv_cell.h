@@ -9,8 +9,8 @@
 
 namespace muster {
 
-// Adds a cell that a spreadsheet shows as text. Returns true if that took a ' before it, without
-// which it would have run as a formula.
+// Appends `text` to `out` as a CSV cell, escaped against formula injection. Returns true if it had
+// to put a ' before a text that a spreadsheet would have run as a formula.
 inline bool AppendCsvText(std::string_view text, std::string& out) {
   const bool formula = text.size() > 1 && text.find_first_of("=+-@\t\r") == 0 && !IsNumber(text);
   if (!formula && text.find_first_of(",;\t\"\r\n") == std::string_view::npos) {

@@ -14,8 +14,9 @@
 namespace muster {
 namespace {
 
-// Each row is one line, and ends with the job's name, so that the files of several jobs can be
-// joined. A rewind takes back the rows past a key.
+// The base of the CSV logs. Each row is one line, and ends with the job's name, so that the files
+// of several jobs can be joined. A row has a key, its epoch or step, so that a rewind can remove
+// the rows past it.
 class CsvLog : public JobLog {
  public:
   using JobLog::JobLog;
@@ -36,7 +37,7 @@ class CsvLog : public JobLog {
     file().Append(absl::StrJoin(columns_, ",") + "\n");
   }
 
-  // For records that differ in the fields that they have.
+  // Makes a column of every field of `record`, for records that do not all set the same fields.
   void UseAllFields(const google::protobuf::Descriptor& record) {
     if (has_columns()) return;
     std::vector<std::string> names(record.field_count());
@@ -45,7 +46,7 @@ class CsvLog : public JobLog {
     SetColumns(std::move(names));
   }
 
-  // Unless there are columns, the first row gives them.
+  // Appends a row. If no columns are set yet, the row's fields become the columns.
   void AddRow(int64_t key, Json fields) {
     fields["name"] = name_;
     if (!has_columns()) {
@@ -106,7 +107,8 @@ class EpochLog : public CsvLog {
     }
   }
 
-  // Begins with the rows up to `epoch` of the job that this one goes on from.
+  // Starts the log with the rows up to `epoch` from `text`, the log of the job that this one
+  // resumes.
   void Inherit(const std::string& text, int64_t epoch) {
     const std::vector<std::string_view> lines = absl::StrSplit(text, '\n', absl::SkipEmpty());
     if (has_columns() || lines.empty() || !lines.front().starts_with("epoch,")) return;

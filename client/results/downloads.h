@@ -10,22 +10,23 @@
 
 namespace muster {
 
-// Fetches a job's checkpoints and artifacts into its results folder. It borrows the cluster and the
-// meter.
+// The downloader of a job's checkpoints and artifacts into its results folder. It borrows the
+// cluster and the meter. Any thread may call FetchArtifact, and one thread at a time the other
+// methods.
 class Downloads {
  public:
   Downloads(Cluster& cluster, std::filesystem::path folder, StorageMeter& meter)
       : cluster_(cluster), folder_(std::move(folder)), meter_(meter) {}
 
-  // Fetches the checkpoints that it lacks, and saves those whose epochs the logs have, which is up
-  // to `logged_epoch`. The folder keeps the last two. One thread at a time.
+  // Downloads the job's new checkpoints, and saves those up to `logged_epoch`, the last epoch in
+  // the logs. The folder keeps the last two.
   absl::Status SaveCheckpoints(const v1::Job& job, int64_t logged_epoch);
-  // Whether one that it has fetched waits for its epochs.
+  // Whether a downloaded checkpoint is waiting for the logs to reach its epoch.
   bool waiting() const { return fetched_ != nullptr; }
-  // For a job that has gone back.
+  // Drops the waiting checkpoint. Call it when the job has been rewound.
   void ForgetFetched() { fetched_.reset(); }
 
-  // A draft that is safely on disk. Any thread may call it.
+  // Downloads an artifact into a draft, which is synced to disk but not committed.
   absl::StatusOr<DraftFile> FetchArtifact(const v1::Artifact& artifact) const;
 
  private:
@@ -41,8 +42,9 @@ class Downloads {
   Cluster& cluster_;
   std::filesystem::path folder_;
   StorageMeter& meter_;
-  std::optional<v1::Checkpoint> saved_;  // The last.
-  // It waits here for its epochs: by then a job that runs ahead may have replaced it.
+  std::optional<v1::Checkpoint> saved_;  // The last checkpoint that was saved.
+  // The checkpoint that waits for the logs to reach its epoch. It is downloaded early, since by
+  // then a job that runs ahead may have replaced it.
   std::unique_ptr<Fetched> fetched_;
 };
 

@@ -4,10 +4,11 @@
 #include "muster/v1/job.pb.h"
 #include "nlohmann/json.hpp"
 
-// Records as maps of plain values, under the names that the CSV and TensorBoard logs share.
+// Flattens records into maps of scalars, under the names that the CSV and TensorBoard logs share.
 namespace muster {
 
-// Without the confusion matrix. A baseline's scores are naive_mase and so on.
+// Flattens scores, less the confusion matrix. A baseline's scores get its name as a prefix, as in
+// naive_mase.
 inline Json Flat(const v1::Scores& scores) {
   const Json nested = ToJson(scores);
   Json flat = Json::object();
@@ -19,7 +20,7 @@ inline Json Flat(const v1::Scores& scores) {
   return flat;
 }
 
-// The validation scores are val_accuracy and so on.
+// Flattens an epoch's stats. The validation scores get a prefix, as in val_accuracy.
 inline Json Flat(const v1::EpochStats& stats) {
   Json flat = ToJson(stats);
   if (!stats.has_validation()) return flat;

@@ -10,7 +10,7 @@
 namespace muster {
 namespace {
 
-// The other way from EventJson, for the fields that `explain` needs.
+// The inverse of EventJson, for the fields that `explain` needs.
 absl::Status ParseEvent(const std::string& line, v1::Event& event) {
   Json fields = Json::parse(line, nullptr, /*allow_exceptions=*/false);
   if (!fields.is_object() || !fields["event"].is_string()) return Invalid("this is not an event");
@@ -25,7 +25,7 @@ absl::Status ParseEvent(const std::string& line, v1::Event& event) {
 }
 
 template <typename Message>
-void ReadIfSound(const std::filesystem::path& path, Message& message) {
+void ReadIfValid(const std::filesystem::path& path, Message& message) {
   const Json fields = Json::parse(ReadFile(path).value_or(""), nullptr, /*allow_exceptions=*/false);
   Message read;
   if (fields.is_object() && FromJson(fields, read, UnknownFields::kIgnored).ok())
@@ -44,15 +44,15 @@ absl::StatusOr<JobHistory> ReadHistory(const std::filesystem::path& folder) {
     v1::Event event;
     const absl::Status parsed =
         At(absl::StrCat(path.string(), ":", ++number), ParseEvent(line, event));
-    if (!parsed.ok() && lines.eof() && number > 1) break;  // It may still be being written.
+    if (!parsed.ok() && lines.eof() && number > 1) break;  // The last line may be half written.
     MUSTER_RETURN_IF_ERROR(parsed);
     history.Add(event);
   }
   if (history.job_id.empty()) return Invalid(path.string(), " has no events");
-  ReadIfSound(folder / kStorageFile, history.results_storage);
+  ReadIfValid(folder / kStorageFile, history.results_storage);
   if (history.finished.state() == v1::JOB_STATE_UNSPECIFIED) {
-    ReadIfSound(folder / kTimesFile, history.finished);
-    history.finished.clear_state();  // Its client may have gone.
+    ReadIfValid(folder / kTimesFile, history.finished);
+    history.finished.clear_state();  // The state may be stale, if the client has gone.
   }
   return history;
 }

@@ -9,18 +9,19 @@
 
 namespace muster {
 
-// Keeps other commands from writing results to a folder, for as long as it and its process live.
+// An advisory lock (flock) on a results folder. It keeps other commands from writing results there,
+// for as long as this object and its process live.
 class FolderLock {
  public:
-  // Makes the folder if need be. It fails at once if another command holds it.
+  // Locks the folder, making it if need be. It fails at once if another command holds the lock.
   static absl::StatusOr<std::unique_ptr<FolderLock>> Take(const std::filesystem::path& folder);
 
-  // Removes the folders that it made, if they are still empty.
+  // Unlocks, and removes the folders that Take made, if they are still empty.
   ~FolderLock();
 
  private:
   File folder_{-1, ""};
-  std::vector<std::filesystem::path> made_;  // Innermost first.
+  std::vector<std::filesystem::path> made_;  // The folders that Take made, innermost first.
 };
 
 }  // namespace muster

@@ -11,7 +11,8 @@
 
 namespace muster {
 
-// Puts a job's events, from the first, into one file of its results folder.
+// One log of a results folder: it turns a job's events, from the first on, into the contents of a
+// file, which it owns. One thread at a time may call it.
 class JobLog {
  public:
   explicit JobLog(std::filesystem::path path) : file_(std::move(path)) {}
@@ -24,7 +25,7 @@ class JobLog {
   LogFile file_;
 };
 
-// These borrow the folder.
+// The CSV and TensorBoard logs borrow `folder`.
 std::vector<std::unique_ptr<JobLog>> MakeCsvLogs(const ResultsFolder& folder);
 std::unique_ptr<JobLog> MakeTensorBoardLog(const ResultsFolder& folder, const v1::Job& job);
 

@@ -29,7 +29,7 @@ void LogFile::CutTo(size_t size) {
   behind_ = true;
   if (size < written_) {
     written_ = size;
-    sound_ = false;
+    in_sync_ = false;
   }
   pending_.resize(size - written_);
 }
@@ -37,7 +37,7 @@ void LogFile::CutTo(size_t size) {
 absl::Status LogFile::Flush(StorageMeter& meter) {
   MUSTER_RETURN_IF_ERROR(given_up_);
   absl::Status status = meter.Time(pending_.size(), [this] {
-    if (const bool vanished = Vanished(); vanished || !sound_)
+    if (const bool vanished = Vanished(); vanished || !in_sync_)
       MUSTER_RETURN_IF_ERROR(Reopen(vanished));
     return file_->Write(pending_);
   });
@@ -47,9 +47,9 @@ absl::Status LogFile::Flush(StorageMeter& meter) {
     behind_ = false;
     return status;
   }
-  // The part that got through would end in half a record.
+  // A partial write would leave half a record, so it is cut off.
   if (file_) file_->Truncate(written_).IgnoreError();
-  sound_ = false;
+  in_sync_ = false;
   if (pending_.size() > kMostPendingBytes) {
     given_up_ = status;
     pending_ = std::string();
@@ -77,7 +77,7 @@ absl::Status LogFile::Reopen(bool vanished) {
     return copied;
   }
   file_ = std::move(file);
-  sound_ = true;
+  in_sync_ = true;
   return absl::OkStatus();
 }
 

@@ -11,23 +11,25 @@
 
 namespace muster {
 
-// A file that grows in batches. Only Flush writes, and the first replaces any file that was there.
-// What could not be written waits for the next, which also puts back a file that has vanished.
+// A buffered, append-only file that survives failed writes. Only Flush writes, and the first Flush
+// replaces any file that was there. What could not be written waits for the next Flush, which also
+// restores a file that was deleted or moved. One thread at a time may call it.
 class LogFile {
  public:
-  // A file that fails for so long is given up, rather than fill the memory.
+  // A file is given up once a Flush fails with more than this waiting, rather than fill the memory.
   static constexpr size_t kMostPendingBytes = size_t{256} << 20;
 
   explicit LogFile(std::filesystem::path path) : path_(std::move(path)) {}
 
-  // Even no bytes make the file exist.
+  // Buffers `bytes`. Even if they are empty, the next Flush creates the file.
   void Append(std::string_view bytes);
   size_t size() const { return written_ + pending_.size(); }
-  // Takes back all but the first `size` bytes.
+  // Truncates the log to its first `size` bytes.
   void CutTo(size_t size);
 
+  // Whether a Flush has anything to do.
   bool behind() const { return behind_ || Vanished(); }
-  // One write, however much there is.
+  // Writes all that is buffered, in one write.
   absl::Status Flush(StorageMeter& meter);
 
  private:
@@ -36,7 +38,7 @@ class LogFile {
 
   std::filesystem::path path_;
   std::optional<File> file_;
-  bool sound_ = false;  // Whether that is open, and ends at `written_`.
+  bool in_sync_ = false;  // Whether `file_` is open, and ends at `written_`.
   size_t written_ = 0;
   std::string pending_;
   bool behind_ = false;

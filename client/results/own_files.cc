@@ -24,7 +24,8 @@ std::string StartOf(const fs::path& path) {
   return bytes;
 }
 
-// Both the events and a model's description name their job near their start.
+// Returns the job id in `text`, the start of events.jsonl or model.json, or empty if `text` lacks
+// `mark`.
 std::string JobIn(std::string_view text, std::string_view mark) {
   constexpr std::string_view kKey = "\"job_id\":";
   const size_t key = text.find(kKey);
@@ -34,7 +35,8 @@ std::string JobIn(std::string_view text, std::string_view mark) {
   return IsPlainName(id) ? std::string(id) : "";
 }
 
-// A .pt2 gives no model.pt, so one beside its results is the user's.
+// Whether the folder's job wrote a model.pt. A job that trains a .pt2 does not, so a model.pt
+// beside its results is the user's.
 bool HasScript(const fs::path& folder) {
   nlohmann::json card = nlohmann::json::parse(ReadFile(folder / kCardFile).value_or(""), nullptr,
                                               /*allow_exceptions=*/false);

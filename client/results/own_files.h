@@ -10,11 +10,13 @@
 // names.
 namespace muster {
 
-// The job whose events the folder holds, and the one whose model. Empty if there is none.
+// Returns the id of the job whose events the folder holds, or empty if there is none.
 std::string JobOfLogs(const std::filesystem::path& folder);
+// Returns the id of the job whose model the folder holds, or empty if there is none.
 std::string JobOfModel(const std::filesystem::path& folder);
 
-// Fails if any of these files of results would take the place of one that Muster did not write.
+// Fails if the folder has a file of one of the `names` that Muster did not write, and so must not
+// replace. Without `names`, it checks every log and model file.
 absl::Status CheckOwnFiles(const std::filesystem::path& folder, std::span<const char* const> names);
 absl::Status CheckOwnFiles(const std::filesystem::path& folder);
 

@@ -31,7 +31,7 @@ int CopiesAside(const fs::path& path, const std::string& owner) {
   return copies;
 }
 
-// As paths within `path`.
+// Muster's TensorBoard files in the results folder `path`, relative to it.
 std::vector<fs::path> TensorBoardFiles(const fs::path& path) {
   std::vector<fs::path> files;
   std::error_code ignored;

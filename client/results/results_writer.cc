@@ -18,6 +18,7 @@ namespace {
 constexpr std::chrono::milliseconds kInterval(500);
 constexpr size_t kMostWaitingEvents = 200'000;
 
+// The log events.jsonl, which has a line for each event.
 class JsonLog : public JobLog {
  public:
   using JobLog::JobLog;
@@ -25,8 +26,8 @@ class JsonLog : public JobLog {
   void Add(const v1::Event& event) override { file().Append(EventJson(event)); }
 };
 
-// Runs tasks at once, so that their waits for storage overlap.
-class SideBySide {
+// Runs each task on a thread of its own, so that their waits for storage overlap.
+class ParallelTasks {
  public:
   template <typename Task>
   void Start(Task task) {
@@ -78,8 +79,8 @@ void ResultsWriter::Work(const std::stop_token& stop) {
     lock.unlock();
     changed_.notify_all();
 
-    // Workers send their accounts with their device stats.
-    SideBySide times;
+    // Workers send their time accounts with their device stats, so times.json is rewritten then.
+    ParallelTasks times;
     if (std::ranges::any_of(events, &v1::Event::has_device)) {
       times.Start([this] {
         MUSTER_ASSIGN_OR_RETURN(const v1::Job job, cluster_.GetJob(job_id_));
@@ -87,7 +88,7 @@ void ResultsWriter::Work(const std::stop_token& stop) {
       });
     }
     absl::Status status = WriteLogs(events);
-    times.Join().IgnoreError();  // Nothing is lost without them.
+    times.Join().IgnoreError();  // No result is lost without times.json.
     status.Update(FollowCheckpoints());
     if (std::exchange(failing, !status.ok()) == !status.ok()) continue;
     Tell(failing ? absl::StrCat(status.message(), "; the job goes on, and this will be tried again")
@@ -109,7 +110,7 @@ absl::Status ResultsWriter::WriteLogs(const std::vector<v1::Event>& events) {
     epoch_ = event.rewound().epoch();
     downloads_.ForgetFetched();
   }
-  SideBySide writes;
+  ParallelTasks writes;
   for (const std::unique_ptr<JobLog>& log : logs_) {
     if (log->file().behind()) writes.Start([this, &log] { return log->file().Flush(meter_); });
   }
@@ -128,11 +129,11 @@ absl::Status ResultsWriter::FollowCheckpoints() {
 absl::Status ResultsWriter::SaveModel(const v1::Job& job) const {
   if (job.artifacts().empty()) return absl::OkStatus();
   std::vector<v1::Artifact> artifacts(job.artifacts().begin(), job.artifacts().end());
-  // The description shows that the other files are Muster's, so it comes first.
+  // model.json shows that the other files are Muster's, so it is committed first.
   std::ranges::partition(artifacts,
                          [](const v1::Artifact& each) { return each.name() == kCardFile; });
   std::vector<std::optional<DraftFile>> drafts(artifacts.size());
-  SideBySide fetches;
+  ParallelTasks fetches;
   for (size_t i = 0; i < artifacts.size(); ++i) {
     fetches.Start([&, i] {
       MUSTER_ASSIGN_OR_RETURN(DraftFile draft, downloads_.FetchArtifact(artifacts[i]));
@@ -151,7 +152,7 @@ absl::Status ResultsWriter::SaveModel(const v1::Job& job) const {
 absl::Status ResultsWriter::Close(const v1::Job& job, JobHistory& history) {
   const Stopwatch closing;
   MUSTER_RETURN_IF_ERROR(MakeFolder(folder_.path()));  // It may have vanished.
-  SideBySide files;
+  ParallelTasks files;
   files.Start([&] { return SaveModel(job); });
   Stop();
   absl::Status status = WriteLogs(std::exchange(waiting_, {}));

@@ -12,21 +12,23 @@
 
 namespace muster {
 
-// Writes a job's results as its events come, from a thread of its own. It works in rounds, each of
-// which gives every log all that has come in one write, side by side. So slow storage only makes
-// the rounds longer, and what fails in one is tried again in the next. One thread may call it.
+// The background writer of a results folder: it saves a job's logs and checkpoints as its events
+// come, on a thread that it owns. It works in rounds. In each, every log gets all that has come in
+// one write, and the logs are written in parallel. So slow storage only makes the rounds longer,
+// and what fails in one is tried again in the next. One thread may call it.
 class ResultsWriter {
  public:
-  // It borrows `cluster`.
+  // The writer borrows `cluster`.
   ResultsWriter(Cluster& cluster, ResultsFolder folder, const v1::Job& job);
   // Writes the events that it still holds.
   ~ResultsWriter();
 
-  // It waits only while storage is very far behind. The coordinator keeps the events meanwhile.
+  // Queues events for writing. It blocks only while storage is very far behind, and the coordinator
+  // keeps later events meanwhile.
   void Take(const v1::ReadEventsResponse& news);
 
-  // Writes all the rest, as far as it can, and returns the first failure. `history` gets what the
-  // writing cost.
+  // Writes the remaining logs and checkpoints, the model and the report, as far as it can, and
+  // returns the first failure. It records in `history` what the writing cost.
   absl::Status Close(const v1::Job& job, JobHistory& history);
 
  private:
@@ -43,10 +45,10 @@ class ResultsWriter {
   const std::string job_id_;
   StorageMeter meter_;
 
-  // The writing thread's, until that is stopped.
+  // Only `thread_` uses the members of this group, until it is stopped.
   std::vector<std::unique_ptr<JobLog>> logs_;
   Downloads downloads_;
-  int64_t epoch_ = 0;  // The last that the logs were given.
+  int64_t epoch_ = 0;  // The last epoch that the logs were given.
   bool checkpoint_due_ = false;
 
   std::mutex mutex_;

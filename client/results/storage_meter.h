@@ -8,7 +8,7 @@
 
 namespace muster {
 
-// Times the writes to a results folder. Any thread may call it.
+// A meter of the bytes and time of the writes to a results folder. Any thread may call it.
 class StorageMeter {
  public:
   template <typename Write>

@@ -23,13 +23,14 @@ std::string LittleEndian(Whole number) {
   return bytes;
 }
 
-// The bytes, and then their checksum as TFRecord masks it.
-std::string Checked(const std::string& bytes) {
+// Returns `bytes` followed by their CRC-32C, masked as TFRecord requires.
+std::string WithChecksum(const std::string& bytes) {
   const auto crc = static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
   return bytes + LittleEndian<uint32_t>(std::rotr(crc, 15) + 0xa282ead8U);
 }
 
-// Readers take a folder's files in the order of their names.
+// Returns the event file's name. It has the job's time first, since readers take a folder's files
+// in the order of their names.
 std::string NameFor(const v1::Job& job) {
   return absl::StrFormat("%s%.3f%s%s", kTensorBoardPrefix, job.submitted_at(), kTensorBoardMark,
                          job.job_id());
@@ -66,8 +67,9 @@ class TensorBoardLog : public JobLog {
     WriteScalars("step/fit/", ToJson(stats), "", stats.step());
   }
 
-  // These are not tied to the optimizer's steps. TensorBoard keeps one point of a tag for each
-  // step, so each gets a later one than the last, even if its worker has begun to count anew.
+  // Writes one worker's stats, which are not tied to the optimizer's steps. TensorBoard keeps one
+  // point of a tag for each step, so each point gets a later step than the last, even if its worker
+  // has begun to count anew.
   void AddOfWorker(const char* kind, const auto& stats, int64_t at_least) {
     const std::string prefix = absl::StrCat(kind, NameOf(stats.stage()), "/");
     int64_t& last = last_steps_[prefix + stats.worker()];
@@ -95,7 +97,8 @@ class TensorBoardLog : public JobLog {
     Write(std::move(event), step);
   }
 
-  // Some readers pass over the first of these, so a log begins with one.
+  // Writes a session START, which has readers drop the points from `step` on. Some readers ignore
+  // the first START, so a log begins with one.
   void DropFrom(int64_t step) {
     tensorboard::Event event;
     event.mutable_session_log()->set_status(tensorboard::SessionLog::START);
@@ -106,8 +109,8 @@ class TensorBoardLog : public JobLog {
     event.set_wall_time(time_);
     event.set_step(step);
     const std::string bytes = event.SerializeAsString();
-    file().Append(Checked(LittleEndian<uint64_t>(bytes.size())));
-    file().Append(Checked(bytes));
+    file().Append(WithChecksum(LittleEndian<uint64_t>(bytes.size())));
+    file().Append(WithChecksum(bytes));
   }
 
   const ResultsFolder& folder_;

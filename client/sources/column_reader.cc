@@ -23,9 +23,9 @@ bool IsZeroLed(std::string_view cell) {
   return cell.size() > 1 && cell.front() == '0' && std::ranges::all_of(cell, absl::ascii_isdigit);
 }
 
-// What kinds of value a column's first cells hold.
-struct Census {
-  // Enough to tell, and spread over the chunk.
+// How many of a sample of a column's cells hold each type of value.
+struct TypeCounts {
+  // The size of the sample, which is spread over the chunk.
   static constexpr size_t kMostCells = 512;
 
   int64_t numbers = 0;
@@ -36,7 +36,7 @@ struct Census {
   std::vector<double> first_list;
   std::string_view zero_led;
 
-  Census(CellSpan cells, const Conventions& conventions) {
+  TypeCounts(CellSpan cells, const Conventions& conventions) {
     std::vector<double> list;
     for (size_t row = 0; row < cells.size(); row += 1 + cells.size() / kMostCells) {
       const std::string_view cell = cells[row];
@@ -57,7 +57,7 @@ struct Census {
     }
   }
 
-  // A few stray words leave a column what it mostly is, so that they are refused by their rows.
+  // The column's type. A few stray words do not make it text, so that their rows are refused.
   ColumnType Type() const {
     const int64_t most = std::max({numbers, dates, lists});
     const bool codes = distinct_words.size() >= 10 && 10 * words >= most;
@@ -149,13 +149,15 @@ absl::Status ColumnReader::DecideType() {
     std::erase_if(present, IsMissingValue);
   } else if (column_.type == ColumnType::kNone && !declared_text && !HoldsLabels() &&
              std::ranges::none_of(present, IsLetters)) {
-    early_gaps_.insert(present.begin(), present.end());  // Such as "-", which settles nothing.
+    early_gaps_.insert(present.begin(), present.end());  // Such as "-", which tells no type.
     return absl::OkStatus();
   }
-  const Census census(present, shared_.conventions);
-  ColumnType type = census.Type();
-  if (declared_text && (type == ColumnType::kNumber || census.words > 0)) type = ColumnType::kText;
-  if (HoldsLabels() && (type != ColumnType::kNumber || !AreSoundLabels())) type = ColumnType::kText;
+  const TypeCounts type_counts(present, shared_.conventions);
+  ColumnType type = type_counts.Type();
+  if (declared_text && (type == ColumnType::kNumber || type_counts.words > 0))
+    type = ColumnType::kText;
+  if (HoldsLabels() && (type != ColumnType::kNumber || !AreNumericLabels()))
+    type = ColumnType::kText;
   if (hint_ == ColumnHint::kIfTime && type != ColumnType::kTime) {
     hint_ = ColumnHint::kUnused;
     return absl::OkStatus();
@@ -169,7 +171,7 @@ absl::Status ColumnReader::DecideType() {
         column_.name, "\"].");
   }
   column_.type = type;
-  if (type == ColumnType::kList) column_.width = static_cast<int>(census.first_list.size());
+  if (type == ColumnType::kList) column_.width = static_cast<int>(type_counts.first_list.size());
   if (HoldsLabels() || declared_text) return absl::OkStatus();
 
   if (type == ColumnType::kText && present.size() < kFewValues && cells_.size() > 100 * kFewValues)
@@ -179,19 +181,20 @@ absl::Status ColumnReader::DecideType() {
       return absl::StrCat("column \"", column_.name, "\" was read as ", parts...);
     });
   };
-  if (type == ColumnType::kNumber && !census.zero_led.empty()) {
-    note("numbers, though ", Quoted(census.zero_led),
+  if (type == ColumnType::kNumber && !type_counts.zero_led.empty()) {
+    note("numbers, though ", Quoted(type_counts.zero_led),
          " begins with a zero. If it holds codes, list it in data.categorical.");
-  } else if (type == ColumnType::kText && census.numbers >= 10 &&
-             census.distinct_words.size() == 1) {
-    note("text, because it mostly has ", Quoted(*census.distinct_words.begin()),
+  } else if (type == ColumnType::kText && type_counts.numbers >= 10 &&
+             type_counts.distinct_words.size() == 1) {
+    note("text, because it mostly has ", Quoted(*type_counts.distinct_words.begin()),
          " among its numbers. If that marks a gap, list it in missing.");
   }
   return absl::OkStatus();
 }
 
-// Notes a label's spelling, and returns whether its number stands for no other.
-bool ColumnReader::KeepsApart(double number, std::string_view cell) {
+// Records a label's spelling, and returns whether it can be read as `number` without losing its
+// spelling or merging with another label.
+bool ColumnReader::IsUnambiguousLabel(double number, std::string_view cell) {
   if (std::abs(number) >= 0x1p53 || !UnitOf(cell).empty() ||
       (hint_ == ColumnHint::kClasses && IsZeroLed(cell)))
     return false;
@@ -204,18 +207,18 @@ bool ColumnReader::KeepsApart(double number, std::string_view cell) {
   });
 }
 
-bool ColumnReader::AreSoundLabels() {
+bool ColumnReader::AreNumericLabels() {
   return std::ranges::all_of(cells_, [&](std::string_view cell) {
     if (IsMissing(cell, /*in_text=*/true)) return true;
     std::optional<double> number = ParseNumber(cell, '.');
     if (!number) number = ParseNumber(cell, ',');
-    return number ? KeepsApart(*number, cell) : hint_ == ColumnHint::kClasses;
+    return number ? IsUnambiguousLabel(*number, cell) : hint_ == ColumnHint::kClasses;
   });
 }
 
 absl::Status ColumnReader::CheckLabels(std::span<const double> numbers) {
   for (size_t row = 0; row < numbers.size(); ++row) {
-    if (std::isnan(numbers[row]) || KeepsApart(numbers[row], cells_[row])) continue;
+    if (std::isnan(numbers[row]) || IsUnambiguousLabel(numbers[row], cells_[row])) continue;
     return Invalid(
         table_->Where(static_cast<int64_t>(row)), ": column \"", column_.name,
         "\" has held numbers so far, but as a number ", Quoted(cells_[row]),
@@ -259,17 +262,17 @@ absl::Status ColumnReader::ReadNumbers(std::vector<double>& numbers) {
       const auto mark = shared_.conventions.DecimalMark(*table_, place_, cells_);
       if (!mark.ok()) return LeaveInDoubt(mark.status(), numbers);
       decimal_ = *mark;
-      if (decimal_) habit_ = decimal_ == ',';
+      if (decimal_) convention_ = decimal_ == ',';
     }
     MUSTER_RETURN_IF_ERROR(ReadOddNumber(row, numbers[row]));
   }
   return absl::OkStatus();
 }
 
-// For a cell that is not just digits and the decimal mark.
+// Parses a cell that is not just digits and the decimal mark.
 absl::Status ColumnReader::ReadOddNumber(size_t row, double& value) {
   std::optional<double> number = ParseNumber(cells_[row], decimal_.value_or('.'));
-  // Python sends booleans as numbers, so a model may have trained on them so.
+  // Python sends booleans as numbers, so a model may have been trained on them as 0 and 1.
   if (const std::string_view word = PlainBoolean(cells_[row]);
       !number && hint_ == ColumnHint::kNumber &&
       table_->DeclaredType(place_) == ColumnType::kText && (word == "true" || word == "false")) {
@@ -284,7 +287,7 @@ absl::Status ColumnReader::ReadOddNumber(size_t row, double& value) {
     unit_ = unit;
   }
   value = number.value_or(kMissingNumber);
-  return number ? absl::OkStatus() : Misfit(row);
+  return number ? absl::OkStatus() : HandleMismatch(row);
 }
 
 absl::Status ColumnReader::ReadTimes(std::vector<double>& numbers) {
@@ -292,7 +295,7 @@ absl::Status ColumnReader::ReadTimes(std::vector<double>& numbers) {
     const auto order = shared_.conventions.OrderOfDates(*table_, place_, cells_);
     if (!order.ok()) return LeaveInDoubt(order.status(), numbers);
     order_ = *order;
-    if (order_) habit_ = order_ == DayOrder::kDayFirst;
+    if (order_) convention_ = order_ == DayOrder::kDayFirst;
   }
   numbers.assign(cells_.size(), kMissingNumber);
   for (size_t row = 0; row < cells_.size(); ++row) {
@@ -300,7 +303,7 @@ absl::Status ColumnReader::ReadTimes(std::vector<double>& numbers) {
     const std::optional<Date> date =
         shared_.conventions.ReadDate(cells_[row], order_.value_or(DayOrder::kDayFirst));
     if (!date) {
-      MUSTER_RETURN_IF_ERROR(Misfit(row));
+      MUSTER_RETURN_IF_ERROR(HandleMismatch(row));
       continue;
     }
     numbers[row] = static_cast<double>(date->micros) / kMicrosPerSecond;
@@ -329,7 +332,7 @@ absl::Status ColumnReader::ReadLists(std::vector<double>& numbers) {
     if (ParseList(cells_[row], numbers) && numbers.size() == end) continue;
     numbers.resize(row * column_.width);
     numbers.resize(end, kMissingNumber);
-    if (cells_[row] != "[]" && cells_[row] != "{}") MUSTER_RETURN_IF_ERROR(Misfit(row));
+    if (cells_[row] != "[]" && cells_[row] != "{}") MUSTER_RETURN_IF_ERROR(HandleMismatch(row));
   }
   return absl::OkStatus();
 }
@@ -343,7 +346,7 @@ absl::Status ColumnReader::ReadTexts(std::vector<std::string_view>& texts) {
     text = PlainBoolean(text);
     if (IsAscii(text)) continue;
     if (IsUtf8(text)) {
-      text = composed_.emplace_back(Composed(text));
+      text = composed_.emplace_back(ToNfc(text));
     } else {
       MUSTER_RETURN_IF_ERROR(BadRow(
           row, [] { return std::string("is not UTF-8 here"); },
@@ -353,7 +356,7 @@ absl::Status ColumnReader::ReadTexts(std::vector<std::string_view>& texts) {
   return absl::OkStatus();
 }
 
-absl::Status ColumnReader::Misfit(size_t row) {
+absl::Status ColumnReader::HandleMismatch(size_t row) {
   if (IsMissing(cells_[row], /*in_text=*/false)) return absl::OkStatus();
   std::string advice = absl::StrCat(
       " If it marks a gap, list it in missing; if the column holds labels, set text: [\"",

@@ -11,10 +11,10 @@
 
 namespace muster {
 
-// What a job knows of a column before it is read.
+// A type hint: what a job knows of a column before it is read.
 enum class ColumnHint : uint8_t {
   kInfer,    // Numbers, dates or lists if most of its first values are; else text.
-  kClasses,  // The same, but text if numbers would merge 1.1 and 1.10, or turn 007 into 7.
+  kClasses,  // As kInfer, but text if numbers would merge 1.1 and 1.10, or turn 007 into 7.
   kLabels,   // Numbers if all its first values are, and none would merge; else text.
   kNumber,
   kText,
@@ -23,14 +23,17 @@ enum class ColumnHint : uint8_t {
   kUnused,  // Not read. It comes out with no values.
 };
 
-// One column of a chunk. Which of the two it fills depends on its type, and kNone fills neither.
+// The values of one column of a chunk. Text fills `texts`, ColumnType::kNone fills nothing, and the
+// other types fill `numbers`.
 struct ColumnValues {
   std::vector<double> numbers;          // Row by row. NaN is a missing value.
-  std::vector<std::string_view> texts;  // An empty one is missing.
+  std::vector<std::string_view> texts;  // An empty text is a missing value.
 };
 
-// Turns one column's cells into values, through all the files of a source. The first chunk that has
-// a value settles the type, and a later value of another type makes its row bad.
+// The type inference and parsing of one column: it turns cells into values, through all the files
+// of a source. The first chunk that has a value decides the type, and a later value of another type
+// makes its row bad. A Source owns it, and lends it `shared` and each table. One thread at a time
+// may call it.
 class ColumnReader {
  public:
   // What the readers of a source share.
@@ -38,7 +41,7 @@ class ColumnReader {
     const SourceSpec& spec;
     Notes notes{spec.skip_bad_rows.value_or(false)};
     Conventions conventions{spec, notes};
-    std::vector<bool> bad_rows;  // Of the chunk.
+    std::vector<bool> bad_rows;  // For each row of the chunk, whether it is bad.
   };
 
   ColumnReader(std::string name, ColumnHint hint, Shared& shared);
@@ -46,28 +49,29 @@ class ColumnReader {
   const Column& column() const { return column_; }
   bool used() const { return hint_ != ColumnHint::kUnused; }
 
-  // Whether it is only read in case it holds times.
+  // Whether the column is read only in case it holds times.
   bool optional() const { return hint_ == ColumnHint::kIfTime; }
   void LeaveOut() { hint_ = ColumnHint::kUnused; }
-  // Whether it was left out, because it can be read in two ways.
+  // Whether the column was left out as ambiguous: it can be read in two ways.
   bool doubtful() const { return doubtful_; }
-  // If its values have shown it: for numbers whether they have a decimal comma, and for dates
-  // whether they have the day first.
-  std::optional<bool> habit() const { return habit_; }
-  // Of the last chunk's times, in seconds east of UTC. Empty if they are not wanted, or all 0.
+  // For numbers, whether they have a decimal comma, and for dates, whether they have the day first.
+  // Nullopt until the values have shown it.
+  std::optional<bool> convention() const { return convention_; }
+  // The UTC offsets in seconds of the last chunk's times. Empty if they are not wanted, or all 0.
   const std::vector<double>& offsets() const { return offsets_; }
 
-  // The next chunk is of another file, in which this is the column `place`.
+  // Moves on to a new table, in which this column has the index `place`.
   void Begin(Table& table, int place);
-  // Texts are valid until the next call, and until the table advances.
+  // Reads this column of the table's chunk. Texts are valid until the next call, and until the
+  // table advances.
   absl::Status Read(ColumnValues& out);
 
  private:
   bool IsMissing(std::string_view cell, bool in_text) const;
   bool HoldsLabels() const { return hint_ == ColumnHint::kLabels || hint_ == ColumnHint::kClasses; }
   absl::Status DecideType();
-  bool KeepsApart(double number, std::string_view cell);
-  bool AreSoundLabels();
+  bool IsUnambiguousLabel(double number, std::string_view cell);
+  bool AreNumericLabels();
   absl::Status CheckLabels(std::span<const double> numbers);
   absl::Status ReadCells(ColumnValues& out);
   absl::Status ReadDeclared(ColumnType type, std::vector<double>& numbers);
@@ -77,8 +81,9 @@ class ColumnReader {
   absl::Status ReadLists(std::vector<double>& numbers);
   absl::Status ReadTexts(std::vector<std::string_view>& texts);
   absl::Status LeaveInDoubt(const absl::Status& doubt, std::vector<double>& numbers);
-  // For a cell that is not of the column's type. It passes if it is a gap.
-  absl::Status Misfit(size_t row);
+  // Handles a cell that is not of the column's type: unless it marks a missing value, its row is
+  // bad.
+  absl::Status HandleMismatch(size_t row);
   absl::Status BadRow(size_t row, Notes::Message problem, std::string_view advice);
 
   Column column_;
@@ -87,14 +92,16 @@ class ColumnReader {
   std::vector<double> missing_numbers_;
   absl::flat_hash_set<std::string>
       early_gaps_;  // Spellings that were taken for gaps before there was a type.
-  std::optional<std::string> lone_word_;  // Until later values bear out a type that rests on it.
-  absl::flat_hash_map<double, std::string> spellings_;  // Of labels that are numbers.
+  // A word that made a nearly empty column text, until later values confirm that type.
+  std::optional<std::string> lone_word_;
+  // The first spelling of each label that is a number.
+  absl::flat_hash_map<double, std::string> spellings_;
 
   bool wants_offsets_ = false;
   std::vector<double> offsets_;
-  std::optional<bool> habit_;
+  std::optional<bool> convention_;
   bool doubtful_ = false;
-  std::string_view unit_;  // Of its amounts so far.
+  std::string_view unit_;  // The currency or percent sign of its numbers so far.
 
   Table* table_ = nullptr;
   int place_ = 0;

@@ -10,21 +10,22 @@
 namespace muster {
 namespace {
 
-// How a column's cells bear on a choice between two readings.
+// How many of a column's cells can be parsed by each reading of a yes-or-no choice.
 struct Evidence {
   int64_t only_yes = 0;
   int64_t only_no = 0;
   int64_t neither = 0;
   int64_t doubtful = 0;
-  std::optional<int64_t> doubtful_row;  // The first that has both, and they differ.
+  // The first row that the two readings parse to different values.
+  std::optional<int64_t> doubtful_row;
 
-  std::optional<bool> Verdict() const {
+  std::optional<bool> Majority() const {
     return only_yes + only_no == 0 ? std::nullopt : std::optional(only_yes > only_no);
   }
 };
 
 template <typename Read>
-Evidence Weigh(CellSpan cells, const Read& read) {
+Evidence GatherEvidence(CellSpan cells, const Read& read) {
   constexpr int64_t kEnough = 50;
   Evidence evidence;
   for (int64_t row = 0; row < std::ssize(cells) && evidence.only_yes + evidence.only_no < kEnough;
@@ -49,19 +50,19 @@ std::optional<bool> Decide(const Evidence& own, Table& table, const Read& read,
                            Conventions::Clues& clues) {
   // A few values among many that are doubtful may be strays, so the other columns have a say.
   if (own.doubtful <= 10 * (own.only_yes + own.only_no))
-    return own.Verdict() ? clues.earlier = own.Verdict() : std::nullopt;
+    return own.Majority() ? clues.earlier = own.Majority() : std::nullopt;
   std::vector<std::string_view> cells;
   for (int column = 0; !clues.surveyed && column < std::ssize(table.description().columns);
        ++column) {
     if (!table.Cells(column, cells).ok()) continue;
-    const Evidence other = Weigh(cells, read);
-    if (other.neither == 0 && other.Verdict())
-      (other.Verdict() == true ? clues.any_yes : clues.any_no) = true;
+    const Evidence other = GatherEvidence(cells, read);
+    if (other.neither == 0 && other.Majority())
+      (other.Majority() == true ? clues.any_yes : clues.any_no) = true;
   }
   clues.surveyed = true;
   if (clues.any_yes && clues.any_no) return std::nullopt;
   if (clues.any_yes || clues.any_no) clues.earlier = clues.any_yes;
-  return own.Verdict() ? own.Verdict() : clues.earlier;
+  return own.Majority() ? own.Majority() : clues.earlier;
 }
 
 std::optional<double> ReadNumber(std::string_view cell, bool comma) {
@@ -117,8 +118,8 @@ bool Conventions::IsException(const std::string& column) const {
 absl::StatusOr<std::optional<char>> Conventions::DecimalMark(Table& table, int column,
                                                              CellSpan cells) {
   if (spec_.decimal) return spec_.decimal;
-  const Evidence own = Weigh(cells, ReadNumber);
-  const bool dotted = !own.Verdict() && own.doubtful_row &&
+  const Evidence own = GatherEvidence(cells, ReadNumber);
+  const bool dotted = !own.Majority() && own.doubtful_row &&
                       cells[*own.doubtful_row].find('.') != std::string_view::npos;
   const std::string& name = table.description().columns[column];
   const std::optional<bool> trained = spec_.trained.decimal_comma;
@@ -126,7 +127,7 @@ absl::StatusOr<std::optional<char>> Conventions::DecimalMark(Table& table, int c
   const std::optional<bool> comma = Decide(own, table, ReadNumber, comma_);
   if (trained && own.doubtful_row) {
     const bool exception = IsException(name);
-    if (!comma || (!own.Verdict() && (exception || comma == trained)))
+    if (!comma || (!own.Majority() && (exception || comma == trained)))
       return MarkOf(*trained != exception);
   }
   if (comma == false) return '.';
@@ -163,11 +164,11 @@ absl::StatusOr<std::optional<DayOrder>> Conventions::OrderOfDates(Table& table, 
   // A format that begins with the year, or names the month, says nothing of dates such as 1/2/2024.
   if (format.find("%m") != std::string::npos && !format.starts_with("%Y"))
     return OrderOf(std::min(format.find("%d"), format.find("%e")) < format.find("%m"));
-  const Evidence own = Weigh(cells, ReadDay);
+  const Evidence own = GatherEvidence(cells, ReadDay);
   const std::optional<bool> day_first = Decide(own, table, ReadDay, day_first_);
   if (const std::optional<bool> trained = spec_.trained.day_first; trained && own.doubtful_row) {
     const bool exception = IsException(table.description().columns[column]);
-    if (!day_first || (!own.Verdict() && exception)) return OrderOf(*trained != exception);
+    if (!day_first || (!own.Majority() && exception)) return OrderOf(*trained != exception);
   }
   if (day_first) return OrderOf(*day_first);
   if (!own.doubtful_row) return std::nullopt;

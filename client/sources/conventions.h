@@ -9,18 +9,19 @@
 
 namespace muster {
 
-// Settles the two things that one cell may not: whether 1,234 has a decimal comma, and whether
-// 01/02/2024 has the day first. A column's own values decide, then those of the other columns, then
-// earlier rows that had the same delimiter, and then the training source. It borrows all that it is
-// given.
+// The detector of a source's locale conventions, which one cell may not show: whether 1,234 has a
+// decimal comma, and whether 01/02/2024 has the day first. A column's own values decide, then those
+// of the other columns, then earlier rows that had the same delimiter, and then the training
+// source. It borrows all that it is given. One thread at a time may call it.
 class Conventions {
  public:
   Conventions(const SourceSpec& spec, Notes& notes) : spec_(spec), notes_(notes) {}
 
   void BeginChunk(const Table& table);
 
-  // For `cells`, which are those of `column` in the table's chunk. Nothing if it makes no
-  // difference to them; an error if it does and nothing settles it.
+  // DecimalMark and OrderOfDates return the convention of `cells`, which are those of `column` in
+  // the table's chunk. They return nullopt if it makes no difference to those cells, and an error
+  // if it does and nothing decides it.
   absl::StatusOr<std::optional<char>> DecimalMark(Table& table, int column, CellSpan cells);
   absl::StatusOr<std::optional<DayOrder>> OrderOfDates(Table& table, int column, CellSpan cells);
 
@@ -28,14 +29,14 @@ class Conventions {
     return spec_.decimal ? spec_.decimal == ',' : comma_.earlier == true;
   }
 
-  // By `date_format` if the cell fits that.
+  // Parses a date by the spec's `date_format` if the cell fits that, and otherwise by `order`.
   std::optional<Date> ReadDate(std::string_view cell, DayOrder order) const;
   bool FitsDateFormat(std::string_view cell) const;
 
-  // What is known of one choice between two readings.
+  // What is known of one yes-or-no choice, such as whether dates have the day first.
   struct Clues {
     std::optional<bool> earlier;
-    bool surveyed = false;  // The chunk's columns, with these findings.
+    bool surveyed = false;  // Whether `any_yes` and `any_no` cover all the chunk's columns.
     bool any_yes = false;
     bool any_no = false;
   };

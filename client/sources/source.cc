@@ -24,7 +24,7 @@ absl::StatusOr<std::vector<std::string>> NamesOf(const Table::Description& table
       return Invalid("the header is not UTF-8. If it is in another encoding, set encoding.");
     const size_t number = names.size() + 1;
     const std::string& name =
-        names.emplace_back(given.empty() ? absl::StrCat("c", number) : Composed(Trim(given)));
+        names.emplace_back(given.empty() ? absl::StrCat("c", number) : ToNfc(Trim(given)));
     if (const auto [first, added] = numbers.try_emplace(name, number); !added) {
       repeated.emplace(
           name, absl::StrCat(
@@ -193,13 +193,13 @@ void Source::TakeOffsets(int64_t rows) {
   }
 }
 
-Habits Source::FindHabits() const {
-  Habits habits{.encoding = shared_.notes.encoding()};
+DetectedConventions Source::DetectConventions() const {
+  DetectedConventions detected_conventions{.encoding = shared_.notes.encoding()};
   for (const ColumnType type : {ColumnType::kNumber, ColumnType::kTime}) {
-    const auto with = [&](bool habit) {
+    const auto with = [&](bool convention) {
       std::vector<std::string> names;
       for (const ColumnReader& reader : readers_) {
-        if (reader.column().type == type && reader.habit() == habit)
+        if (reader.column().type == type && reader.convention() == convention)
           names.push_back(reader.column().name);
       }
       return names;
@@ -208,10 +208,11 @@ Habits Source::FindHabits() const {
     const std::vector<std::string> no = with(false);
     if (yes.empty() && no.empty()) continue;
     const bool usual = yes.size() > no.size();
-    (type == ColumnType::kNumber ? habits.decimal_comma : habits.day_first) = usual;
-    std::ranges::copy(usual ? no : yes, std::back_inserter(habits.exceptions));
+    (type == ColumnType::kNumber ? detected_conventions.decimal_comma
+                                 : detected_conventions.day_first) = usual;
+    std::ranges::copy(usual ? no : yes, std::back_inserter(detected_conventions.exceptions));
   }
-  return habits;
+  return detected_conventions;
 }
 
 void Source::DropBadRows() {

@@ -11,14 +11,15 @@ class Schema;
 
 namespace muster {
 
-// Turns a source's chunks into Arrow IPC. Numbers go in the narrowest type that holds a chunk's
-// exactly, and a new stream begins whenever a type changes.
+// The encoder of a source's chunks as Arrow IPC, in the requests of an upload. Numbers go in the
+// narrowest type that holds all of a chunk's values exactly, and a new IPC stream begins whenever a
+// type changes. One thread at a time may call it.
 class ChunkEncoder {
  public:
   using Requests = std::vector<v1::IngestRequest>;
 
   absl::StatusOr<Requests> Encode(const Chunk& chunk);
-  // Ends the stream.
+  // Returns the request that ends the IPC stream.
   static v1::IngestRequest End();
 
  private:

@@ -32,7 +32,7 @@ absl::StatusOr<std::string> Fingerprint(const Source& source, const ColumnHints&
       contents.Add(bytes);
       report((done += static_cast<double>(bytes.size())) / total);
     } while (!bytes.empty());
-    // Folders give columns by the names that lead to the file, whatever those are links to.
+    // Links are not resolved, since partition columns come from the folder names in the path.
     all.Add(Digest(fs::absolute(path, ignored).lexically_normal().string()) + contents.Finish());
   }
   return all.Finish();

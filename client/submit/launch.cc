@@ -14,7 +14,8 @@ Launch::Launch(Private options)
 
 absl::Status Launch::Check(Submission& submission) {
   if (shared_ == nullptr) {
-    MUSTER_ASSIGN_OR_RETURN(private_, PrivateCluster::Start(options_.verbose, options_.room));
+    MUSTER_ASSIGN_OR_RETURN(private_,
+                            PrivateCluster::Start(options_.verbose, options_.spill_parent));
   }
   return submission.Check(cluster());
 }
@@ -22,7 +23,7 @@ absl::Status Launch::Check(Submission& submission) {
 absl::StatusOr<v1::SubmitJobResponse> Launch::Submit(Submission& submission, bool dry_run,
                                                      KeptColumns* kept) {
   const bool needs_workers = private_ != nullptr && !dry_run;
-  // They load LibTorch while the data goes up.
+  // Workers start first, so that they load LibTorch during the upload.
   if (needs_workers)
     MUSTER_RETURN_IF_ERROR(submission.Locate(
         private_->StartWorkers(submission.spec().resources(), submission.trains())));
@@ -31,11 +32,12 @@ absl::StatusOr<v1::SubmitJobResponse> Launch::Submit(Submission& submission, boo
   return submission.Submit(cluster(), dry_run);
 }
 
-absl::StatusOr<v1::Job> Launch::Follow(const std::string& job_id, Viewing viewing, bool may_go_on) {
+absl::StatusOr<v1::Job> Launch::Follow(const std::string& job_id, OutputOptions output_options,
+                                       bool may_detach) {
   on_interrupt_.reset();
   const OnInterrupt interrupt([&](int signal) {
     std::fputc('\n', stderr);
-    if (private_ == nullptr && may_go_on) {
+    if (private_ == nullptr && may_detach) {
       Tell(absl::StrCat("job ", job_id, " goes on. Follow it with \"muster logs ", job_id,
                         " --follow\", or stop it with \"muster cancel ", job_id, "\"."));
       ExitBySignal(signal);
@@ -43,8 +45,8 @@ absl::StatusOr<v1::Job> Launch::Follow(const std::string& job_id, Viewing viewin
     Tell("cancelling the job; press Ctrl-C again to quit at once");
     cluster().CancelJob(job_id).IgnoreError();
   });
-  if (private_ != nullptr) viewing.rescue = Rescue::kInTemporaryFolder;
-  return FollowJob(cluster(), job_id, viewing);
+  if (private_ != nullptr) output_options.fallback = ResultsFallback::kInTemporaryFolder;
+  return FollowJob(cluster(), job_id, output_options);
 }
 
 }  // namespace muster

@@ -11,27 +11,30 @@
 
 namespace muster {
 
-// Takes one job through a cluster: the user's, or a private one that ends with this object.
+// The launcher of one job, which checks, submits and follows it on a cluster: the user's, or a
+// private one that this object owns. Use it from the main thread.
 class Launch {
  public:
   Launch(const Endpoint& endpoint, absl::Duration reconnect)
       : shared_(std::make_unique<Cluster>(endpoint, reconnect)) {}
-  // Its coordinator starts in Check.
+  // The options of a private cluster, whose coordinator starts in Check.
   struct Private {
     bool verbose = false;
-    std::string room;  // As in PrivateCluster::Start.
+    std::string spill_parent;  // Passed to PrivateCluster::Start.
   };
   explicit Launch(Private options);
 
-  // Not before Check, if the cluster is private.
+  // A private cluster exists only after Check.
   Cluster& cluster() { return shared_ != nullptr ? *shared_ : private_->cluster(); }
 
   absl::Status Check(Submission& submission);
   // Sends the data, and then the job.
   absl::StatusOr<v1::SubmitJobResponse> Submit(Submission& submission, bool dry_run,
                                                KeptColumns* kept = nullptr);
-  // Ctrl-C cancels the job, unless it is on the user's cluster and `may_go_on`.
-  absl::StatusOr<v1::Job> Follow(const std::string& job_id, Viewing viewing, bool may_go_on = true);
+  // Follows the job to its end. Ctrl-C cancels the job, unless it is on the user's cluster and
+  // `may_detach`: then the command ends, and the job goes on.
+  absl::StatusOr<v1::Job> Follow(const std::string& job_id, OutputOptions output_options,
+                                 bool may_detach = true);
 
  private:
   Private options_;

@@ -7,12 +7,13 @@
 
 namespace muster {
 
-// A model that a job has trained.
+// A trained model from a results folder, a job on the cluster or a checkpoint.
 struct SavedModel {
   v1::TrainedModel model;
-  std::vector<std::string> blobs;  // Those that it names, unless the cluster holds them.
+  // The bytes of the weights and programs that `model` names, unless the cluster holds them.
+  std::vector<std::string> blobs;
 
-  // Moves the blobs there.
+  // Uploads `blobs` to the cluster, and frees them.
   absl::Status Send(Cluster& cluster);
 
   static absl::StatusOr<SavedModel> FromFolder(const std::string& folder);
@@ -20,9 +21,9 @@ struct SavedModel {
 
   // The spec and the schema of a checkpoint's model.
   static absl::StatusOr<v1::TrainedModel> DescribeCheckpoint(std::string_view bytes);
-  // The latest weights of a job that has no model. They serve only to start another job.
+  // Makes a model of a checkpoint's weights. It serves only to start another job.
   static absl::StatusOr<SavedModel> FromCheckpoint(std::string bytes);
-  // The model if there is one, and otherwise the last checkpoint.
+  // Returns the model of a folder or a job if it has one, and otherwise its last checkpoint.
   static absl::StatusOr<SavedModel> LatestInFolder(const std::string& folder);
   static absl::StatusOr<SavedModel> LatestOfJob(Cluster& cluster, const std::string& job_id);
 };

@@ -8,11 +8,11 @@
 // How the sources of a forecasting job are read.
 namespace muster {
 
-// Gives rows the columns of their time's zone and of their file, where the job or its checks need
-// them.
+// Has `source` add columns for each row's UTC offset, file path and file name, where the job or the
+// coordinator's checks need them.
 void AddFileColumns(const v1::DataSpec& data, SourceSpec& source);
 
-// For a column whose type training has not settled.
+// Returns the type hint for a column whose type is not known from training.
 ColumnHint SeriesHint(const v1::DataSpec& data, const std::string& column);
 
 }  // namespace muster

@@ -8,7 +8,7 @@
 namespace muster {
 namespace {
 
-// The options that say what a cell means.
+// Inherits the options that say what a cell means.
 void InheritValues(const v1::DataPart& trained, SourceSpec& spec) {
   const v1::Reading& reading = trained.reading();
   if (!spec.missing && !trained.missing().empty()) {
@@ -20,10 +20,10 @@ void InheritValues(const v1::DataPart& trained, SourceSpec& spec) {
   if (!spec.skip_bad_rows && !spec.keeps_all_rows && reading.on_bad_row() == "skip") {
     spec.skip_bad_rows = true;
   }
-  spec.trained = HabitsOf(trained);
+  spec.trained = DetectedConventionsOf(trained);
 }
 
-// The options that say where the cells are. Returns whether there were any.
+// Inherits the options that say where the cells are. Returns whether there were any.
 bool InheritLayout(const v1::Reading& reading, SourceSpec& spec) {
   const auto inherit = [&spec](auto& own, bool given, auto value) {
     if (own || !given) return;
@@ -35,7 +35,7 @@ bool InheritLayout(const v1::Reading& reading, SourceSpec& spec) {
           reading.quote() == "none" ? kNoQuote : reading.quote()[0]);
   inherit(spec.header, reading.has_header(), reading.header());
   inherit(spec.skip_rows, reading.has_skip_rows(), reading.skip_rows());
-  // Rows that are to be predicted are not given up to a count.
+  // skip_footer is not inherited for a prediction, where it could drop real rows.
   inherit(spec.skip_footer, reading.has_skip_footer() && !spec.keeps_all_rows,
           reading.skip_footer());
   if (spec.sheet.empty() && reading.has_sheet()) {
@@ -70,29 +70,33 @@ v1::Reading ReadingOf(const Source& source) {
   return reading;
 }
 
-v1::Detected ToMessage(const Habits& habits) {
+v1::Detected ToMessage(const DetectedConventions& detected_conventions) {
   v1::Detected detected;
-  if (!habits.encoding.empty()) detected.set_encoding(habits.encoding);
-  if (habits.decimal_comma) detected.set_decimal_comma(*habits.decimal_comma);
-  if (habits.day_first) detected.set_day_first(*habits.day_first);
-  detected.mutable_exceptions()->Assign(habits.exceptions.begin(), habits.exceptions.end());
+  if (!detected_conventions.encoding.empty()) detected.set_encoding(detected_conventions.encoding);
+  if (detected_conventions.decimal_comma)
+    detected.set_decimal_comma(*detected_conventions.decimal_comma);
+  if (detected_conventions.day_first) detected.set_day_first(*detected_conventions.day_first);
+  detected.mutable_exceptions()->Assign(detected_conventions.exceptions.begin(),
+                                        detected_conventions.exceptions.end());
   return detected;
 }
 
-Habits HabitsOf(const v1::DataPart& trained) {
-  // Models of format version 1 record no reading, and took any text that was not Unicode for this.
+DetectedConventions DetectedConventionsOf(const v1::DataPart& trained) {
+  // Models of format version 1 record no reading, and took any text that was not Unicode for
+  // WINDOWS-1252.
   if (!trained.has_reading()) return {.encoding = "WINDOWS-1252"};
   const v1::Reading& reading = trained.reading();
   const v1::Detected& detected = reading.detected();
-  Habits habits{.encoding = detected.encoding(),
-                .exceptions = {detected.exceptions().begin(), detected.exceptions().end()}};
-  // Unicode tells itself, so a later file in UTF-8 is read rightly too.
+  DetectedConventions detected_conventions{
+      .encoding = detected.encoding(),
+      .exceptions = {detected.exceptions().begin(), detected.exceptions().end()}};
+  // Unicode is always detected, so a later file in UTF-8 is read rightly too.
   if (reading.has_encoding() && !absl::StartsWithIgnoreCase(reading.encoding(), "utf")) {
-    habits.encoding = reading.encoding();
+    detected_conventions.encoding = reading.encoding();
   }
-  if (detected.has_decimal_comma()) habits.decimal_comma = detected.decimal_comma();
-  if (detected.has_day_first()) habits.day_first = detected.day_first();
-  return habits;
+  if (detected.has_decimal_comma()) detected_conventions.decimal_comma = detected.decimal_comma();
+  if (detected.has_day_first()) detected_conventions.day_first = detected.day_first();
+  return detected_conventions;
 }
 
 absl::StatusOr<std::unique_ptr<Source>> OpenLike(const v1::DataPart& trained, SourceSpec spec,

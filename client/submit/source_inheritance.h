@@ -7,19 +7,19 @@
 #include "client/sources/source.h"
 #include "muster/v1/spec.pb.h"
 
-// How a training source was read, and how that holds for the sources that come after it.
+// Records how a training source was read, so that later sources, such as test data, are read alike.
 namespace muster {
 
-// The options that the job gives `source`, and its index columns.
+// Returns the record of the options that the job gives `source`, and of its index columns.
 v1::Reading ReadingOf(const Source& source);
 
-v1::Detected ToMessage(const Habits& habits);
+v1::Detected ToMessage(const DetectedConventions& detected_conventions);
 
-// What a job's training source was found to do.
-Habits HabitsOf(const v1::DataPart& trained);
+// Returns the conventions that were detected in a job's training source.
+DetectedConventions DetectedConventionsOf(const v1::DataPart& trained);
 
-// Opens a source with each option of `trained` that it does not set itself. Files that lack the
-// `needed` columns when they are cut up in that way are laid out otherwise, and are read so.
+// Opens a source with each option of `trained` that it does not set itself. If files then lack the
+// `needed` columns, they are tried again without the inherited layout, such as the delimiter.
 absl::StatusOr<std::unique_ptr<Source>> OpenLike(const v1::DataPart& trained, SourceSpec spec,
                                                  std::span<const std::string> needed);
 

@@ -18,7 +18,8 @@
 namespace muster {
 namespace {
 
-// For a column that had `type` in training. Numbers that are categories may be joined by words.
+// The hint for a column that had `type` in training. Categories that were all numbers then may
+// include words now.
 ColumnHint HintLike(v1::ColumnType type, bool categorical) {
   if (type == v1::COLUMN_TYPE_TEXT) return ColumnHint::kText;
   if (type == v1::COLUMN_TYPE_NUMBER)
@@ -62,8 +63,9 @@ absl::StatusOr<Submission> Submission::Open(v1::JobKind kind, JobFile job,
   return submission;
 }
 
-// A job of format version 1 has trained on all that its globs matched, split in UTC, and read each
-// source by its own options. It goes on so, however often it is resumed.
+// False for a resumed job of format version 1. Such a job has trained on all that its globs
+// matched, split in UTC, and read each source by its own options. It goes on so, however often it
+// is resumed.
 bool Submission::RecordsReading() const {
   return !resumed_ || resumed_->spec().data().train().has_reading();
 }
@@ -86,7 +88,7 @@ absl::Status Submission::OpenFirst() {
     MUSTER_ASSIGN_OR_RETURN(first_, OpenLater(*job_.test, HintsFor(*model_)));
   } else if (!model_ && job_.train) {
     if (const auto& earlier = resumed_ ? resumed_ : init_) {
-      job_.train->trained = HabitsOf(earlier->spec().data().train());
+      job_.train->trained = DetectedConventionsOf(earlier->spec().data().train());
     }
     MUSTER_ASSIGN_OR_RETURN(first_, Source::Open(*job_.train));
     if (RecordsReading()) {

@@ -11,33 +11,36 @@
 
 namespace muster {
 
-// Takes a job to the coordinator's queue. The steps go in the order below, which finds each kind of
-// mistake before any slower work is done. Errors say where in the job or the data they are.
+// The submission of one job: Open, Check, SendData and Submit take it to the coordinator's queue.
+// That order finds each kind of mistake before any slower work is done. Errors say where in the job
+// or the data they are. It owns the job and its open source, and is for one thread.
 class Submission {
  public:
-  // Opens the job's first source. It needs no cluster. With a model, `job` has only what
-  // SubmitJobRequest then takes, unless it trains: then the model is its train.init_from. A job
-  // that goes on from a checkpoint reads its data as the checkpoint's model, `resumed`, did.
+  // Opens the job's first source, which needs no cluster. For a training job, `model` is its
+  // train.init_from. Otherwise it is the model to apply, and `job` has only the keys that
+  // SubmitJobRequest allows beside one. A job that resumes from a checkpoint reads its data as the
+  // checkpoint's model, `resumed`, did.
   static absl::StatusOr<Submission> Open(v1::JobKind kind, JobFile job,
                                          std::optional<v1::TrainedModel> model = {},
                                          std::optional<v1::TrainedModel> resumed = {});
 
   const v1::JobSpec& spec() const { return job_.spec; }
   bool trains() const { return kind_ == v1::JOB_KIND_TRAIN; }
-  // Says where in the job file the key is that an error begins with.
+  // Prefixes an error that begins with a key with that key's line in the job file, or its flag.
   absl::Status Locate(const absl::Status& status) const;
 
-  // Has a training job go on from a checkpoint that the cluster holds.
-  void GoOnFrom(std::string checkpoint) { checkpoint_ = std::move(checkpoint); }
+  // Has a training job resume from a checkpoint that the cluster holds, given by its digest.
+  void ResumeFrom(std::string checkpoint) { checkpoint_ = std::move(checkpoint); }
 
+  // Has the coordinator check the spec and the columns' names, before any data is sent.
   absl::Status Check(Cluster& cluster);
-  // Sends a user's model, and drains every source. `reuse` is as in Upload, and `kept` gets its
+  // Uploads a user's model, and every source. `reuse` sets Upload::reuse, and `kept` gets its
   // columns of the test source.
   absl::Status SendData(Cluster& cluster, bool reuse, KeptColumns* kept = nullptr);
   absl::StatusOr<v1::SubmitJobResponse> Submit(Cluster& cluster, bool dry_run) const;
 
  private:
-  // Columns that are not in it are unused, or for series have their SeriesHint.
+  // Type hints by column. A column that has none is unused, or in a forecast has its SeriesHint.
   using HintMap = std::map<std::string, ColumnHint>;
 
   Submission() = default;
@@ -47,7 +50,7 @@ class Submission {
 
   bool RecordsReading() const;
   absl::Status OpenFirst();
-  // For a source other than the training source.
+  // Opens a source other than the training source, with the training source's options.
   absl::StatusOr<std::unique_ptr<Source>> OpenLater(const SourceSpec& spec,
                                                     const HintMap& hints) const;
   absl::Status SendPrograms(Cluster& cluster);
@@ -60,7 +63,7 @@ class Submission {
   std::optional<v1::TrainedModel> model_;
   std::optional<v1::TrainedModel> init_;
   std::optional<v1::TrainedModel> resumed_;
-  std::string checkpoint_;         // Its digest.
+  std::string checkpoint_;         // The digest of the checkpoint to resume from, if any.
   std::unique_ptr<Source> first_;  // The training source, or with a model, the test source.
   std::vector<std::string> features_;
   std::vector<std::string> notices_;

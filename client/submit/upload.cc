@@ -11,13 +11,13 @@
 namespace muster {
 namespace {
 
-// Takes chunks from a source, with their kept columns, and shows how far it is.
+// One read through a source, which hands the kept columns over and shows its progress.
 class Reading {
  public:
   Reading(const Upload& upload, Source& source, const std::string& activity)
       : upload_(upload), source_(source), progress_(activity + " " + upload.key) {}
 
-  // Null at the end.
+  // Returns the next chunk, or null at the end.
   absl::StatusOr<const Chunk*> Next() {
     MUSTER_ASSIGN_OR_RETURN(const Chunk* chunk, source_.Next());
     if (chunk == nullptr) return chunk;
@@ -40,12 +40,12 @@ class Reading {
   int64_t rows_ = 0;
 };
 
-// A thread parses on while this one waits for the coordinator.
+// Sends a source's rows. Another thread parses ahead while this one waits for the coordinator.
 absl::Status SendRows(Reading reading, const Cluster::Send& send) {
   using Requests = ChunkEncoder::Requests;
   constexpr size_t kChunksAhead = 8;
   ChunkEncoder encoder;
-  // No requests stand for the end.
+  // An empty list of requests marks the end.
   bool ended = false;
   ReadAhead<Requests> parser(kChunksAhead, [&]() -> absl::StatusOr<std::optional<Requests>> {
     if (ended) return std::nullopt;
@@ -71,7 +71,7 @@ absl::Status Send(const Upload& upload, Source& source, const std::string& finge
   // Rows that were read from changing files are not those that the digest stands for.
   if (source.spec().FileStamps() == source.stamps()) last.set_fingerprint(fingerprint);
   for (const std::string& notice : source.Notices()) last.add_notices(ValidUtf8(notice));
-  *last.mutable_detected() = ToMessage(source.FindHabits());
+  *last.mutable_detected() = ToMessage(source.DetectConventions());
   return send(last);
 }
 

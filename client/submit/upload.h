@@ -9,15 +9,17 @@
 
 namespace muster {
 
-// Turns a source into a dataset on the coordinator, or finds that it is there already.
+// The upload of one source: it turns the source into a dataset on the coordinator, or finds that
+// the dataset is there already.
 struct Upload {
   std::string key;  // Such as "data.train".
   ColumnHints hints;
-  std::vector<std::string> categorical;  // As in IngestRequest.
-  bool reuse = true;                     // Whether the coordinator may have seen the files before.
-  std::vector<std::string> kept;         // As in Source::Start.
+  // Columns for which too many distinct texts end the upload at once.
+  std::vector<std::string> categorical;
+  bool reuse = true;              // Whether to ask if the coordinator has these files already.
+  std::vector<std::string> kept;  // Columns whose cells each chunk brings to `keep`.
   std::function<absl::Status(const Chunk&)> keep;
-  // Gives the place of an error that the coordinator found. A source's errors have their own.
+  // Adds the location to an error that the coordinator found. A source's errors have their own.
   std::function<absl::Status(const absl::Status&)> locate;
 
   absl::StatusOr<v1::IngestResponse> Run(Cluster& cluster, Source& source) const;

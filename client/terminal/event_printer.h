@@ -10,10 +10,11 @@
 
 namespace muster {
 
-// Writes to standard output, at once. Fails when nobody reads it any more.
+// Writes to standard output, and flushes it. It fails with CANCELLED if the reader has closed the
+// pipe.
 absl::Status Print(std::string_view text);
 
-// Prints one job's events as they come.
+// The printer of one job's events on standard output, as they come. One thread may call it.
 class EventPrinter {
  public:
   enum class Style : uint8_t {
@@ -22,7 +23,7 @@ class EventPrinter {
     kBar,  // A progress bar, under lines for some epochs and steps, and for all other events.
   };
 
-  // The bar is for following on a terminal.
+  // Returns kJson for `json`, kBar when `following` on a terminal, and otherwise kLines.
   static Style StyleFor(bool json, bool following);
 
   explicit EventPrinter(Style style) : style_(style) {}
@@ -40,9 +41,10 @@ class EventPrinter {
   ProgressBar bar_;
   bool bar_shown_ = false;
   Stopwatch clock_;
-  double last_epoch_time_ = 0;  // These two are of the last that got a line.
+  // The times of the last epoch and the last step that got a line.
+  double last_epoch_time_ = 0;
   double last_step_time_ = 0;
-  std::string skipped_line_;  // The latest epoch's, if it got none.
+  std::string skipped_line_;  // The latest epoch's line, if it was not printed.
 };
 
 }  // namespace muster

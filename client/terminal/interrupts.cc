@@ -11,16 +11,16 @@
 namespace muster {
 namespace {
 
-struct Handling {
+struct InterruptState {
   std::mutex mutex;
   std::function<void(int)> handler;
   std::thread running;
 };
 
 // Never destroyed, because the signal thread outlives main.
-Handling& TheHandling() {
-  static auto* const kHandling = new Handling;
-  return *kHandling;
+InterruptState& GlobalInterruptState() {
+  static auto* const kInterruptState = new InterruptState;
+  return *kInterruptState;
 }
 
 }  // namespace
@@ -30,26 +30,27 @@ void ExitBySignal(int signal) { _exit(128 + signal); }
 void CatchInterrupts() {
   BlockStopSignals();
   std::thread([] {
-    Handling& handling = TheHandling();
+    InterruptState& interrupt_state = GlobalInterruptState();
     while (true) {
       const std::optional<int> signal = WaitForStopSignal();
       if (!signal) continue;
-      const std::scoped_lock lock(handling.mutex);
-      if (handling.handler == nullptr) ExitBySignal(*signal);
-      handling.running = std::thread(std::exchange(handling.handler, nullptr), *signal);
+      const std::scoped_lock lock(interrupt_state.mutex);
+      if (interrupt_state.handler == nullptr) ExitBySignal(*signal);
+      interrupt_state.running =
+          std::thread(std::exchange(interrupt_state.handler, nullptr), *signal);
     }
   }).detach();
 }
 
 OnInterrupt::OnInterrupt(std::function<void(int)> handler) {
-  const std::scoped_lock lock(TheHandling().mutex);
-  TheHandling().handler = std::move(handler);
+  const std::scoped_lock lock(GlobalInterruptState().mutex);
+  GlobalInterruptState().handler = std::move(handler);
 }
 
 OnInterrupt::~OnInterrupt() {
-  std::unique_lock lock(TheHandling().mutex);
-  TheHandling().handler = nullptr;
-  std::thread running = std::move(TheHandling().running);
+  std::unique_lock lock(GlobalInterruptState().mutex);
+  GlobalInterruptState().handler = nullptr;
+  std::thread running = std::move(GlobalInterruptState().running);
   lock.unlock();
   if (running.joinable()) running.join();
 }

@@ -4,12 +4,14 @@
 
 namespace muster {
 
-// Starts the thread that answers Ctrl-C and the other stop signals. Call it before any other
-// starts. With no OnInterrupt in force, a signal ends the process with 128 plus its number.
+// Starts the signal-handling thread, which answers Ctrl-C and the other stop signals. Call it
+// before any other thread starts. With no OnInterrupt in force, a signal ends the process with 128
+// plus its number.
 void CatchInterrupts();
 
-// While it lives, the next stop signal calls `handler` instead, on a new thread. The one after that
-// ends the process, even if the handler is still running.
+// A scoped signal handler. While it lives, the next stop signal calls `handler` on a new thread,
+// instead of ending the process. A second signal ends the process, even if the handler is still
+// running. Only one may live at a time, and its destructor waits for a running handler.
 class OnInterrupt {
  public:
   explicit OnInterrupt(std::function<void(int signal)> handler);

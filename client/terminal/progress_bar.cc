@@ -47,7 +47,7 @@ std::string ProgressBar::Line(int64_t step, double seconds, size_t width) {
   bar.resize(cells, '-');
   std::string line = absl::StrCat("[", bar, "]").substr(0, width);
   for (const std::string& field : fields) {
-    if (line.size() + 2 + field.size() > width) break;  // Part of a number would be another number.
+    if (line.size() + 2 + field.size() > width) break;  // A cut number would be misread.
     absl::StrAppend(&line, "  ", field);
   }
   return line;

@@ -9,7 +9,8 @@
 
 namespace muster {
 
-// A job's progress as one line of a terminal. The rate is that of the last few seconds.
+// A job's progress bar, as one line of a terminal. The rate is that of the last few seconds. One
+// thread may call it.
 class ProgressBar {
  public:
   void Start(const v1::Started& started);

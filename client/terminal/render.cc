@@ -27,7 +27,7 @@ void AppendTable(const std::vector<Row>& table, std::vector<Row>& rows) {
     rows.push_back({"", std::string(line)});
 }
 
-// A table that sets the model beside the forecasts that need none.
+// Appends a table that compares the model's scores with those of the naive baselines.
 void AppendBacktest(const v1::Scores& scores, std::vector<Row>& rows) {
   if (!scores.has_naive()) return;
   const auto row = [](const char* name, const auto& of) {
@@ -63,7 +63,7 @@ std::string ScoresText(const v1::Scores& scores) {
   return text;
 }
 
-// Nothing for more classes than a terminal has room for.
+// Appends the confusion matrix, unless it has more classes than fit in a terminal.
 void AppendConfusion(const v1::Scores& scores, std::vector<Row>& rows) {
   constexpr int kMostClasses = 12;
   if (scores.confusion().empty() || scores.classes_size() > kMostClasses) return;
@@ -155,7 +155,7 @@ std::string FinishedText(const std::string& job_id, const v1::Finished& finished
 // Scalars and lists are written as JSON, which YAML takes as it is.
 void AppendYaml(const Json& map, size_t depth, std::string& text) {
   for (const auto& [key, value] : map.items()) {
-    // The keys of these two are users' text.
+    // The keys of `labels` and `class_weights` are users' text, so those maps stay JSON.
     const bool nested =
         value.is_object() && !value.empty() && key != "labels" && key != "class_weights";
     absl::StrAppend(&text, std::string(2 * depth, ' '), key, ":", nested ? "" : " " + Dump(value),
@@ -164,7 +164,7 @@ void AppendYaml(const Json& map, size_t depth, std::string& text) {
   }
 }
 
-// With the keys that a job file has.
+// Returns `spec` as JSON, with the keys that a job file has.
 Json AsJobFile(const v1::JobSpec& spec) {
   Json json = ToJson(spec);
   Json& data = json["data"];

@@ -6,16 +6,19 @@
 
 #include "core/base/stopwatch.h"
 
-// Standard error, which is for the person at the terminal and never part of a command's output.
+// Messages and progress on standard error, which is for the person at the terminal and never part
+// of a command's output.
 namespace muster {
 
 inline constexpr const char* kClearLine = "\r\x1b[K";
 
-// Prints a line, with anything that looks like a database's password hidden.
+// Prints "muster: " and `message` as a line, with anything that looks like a database's password
+// hidden.
 void Tell(std::string_view message);
 
-// Shows how the reading of a source goes, once that has taken a while: on a terminal as a line that
-// is rewritten and then cleared, and elsewhere as a line now and then.
+// A progress indicator for the reading of a source, which appears once that has taken a while: on a
+// terminal as a line that is rewritten and then cleared, and elsewhere as a line now and then. One
+// thread at a time may call it.
 class ReadingProgress {
  public:
   explicit ReadingProgress(std::string activity) : activity_(std::move(activity)) {}

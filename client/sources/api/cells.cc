@@ -97,7 +97,7 @@ std::string ValidUtf8(std::string text) {
   return text;
 }
 
-std::string Composed(std::string_view text) {
+std::string ToNfc(std::string_view text) {
   uint8_t* bytes = nullptr;
   const auto size = utf8proc_map(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text),
                                  &bytes, UTF8PROC_COMPOSE);

@@ -7,15 +7,16 @@
 #include <string_view>
 #include <vector>
 
-// What the text of one cell may mean.
+// Parsers and tests for the text of one cell: missing values, numbers, lists and UTF-8.
 namespace muster {
 
 using CellSpan = std::span<const std::string_view>;
 
+// The slow path of Trim.
 std::string_view TrimSlowly(std::string_view cell);
 
-// Without spaces of any kind, line breaks or a byte order mark at its ends. The functions below
-// expect that.
+// Returns `cell` without spaces of any kind, line breaks or a byte order mark at its ends. The
+// other functions of this file expect trimmed cells.
 inline std::string_view Trim(std::string_view cell) {
   const auto is_plain = [](char byte) { return static_cast<signed char>(byte) > ' '; };
   // Most padding is one space or tab after the delimiter.
@@ -26,17 +27,19 @@ inline std::string_view Trim(std::string_view cell) {
 
 bool IsAscii(std::string_view text);
 bool IsUtf8(std::string_view text);
-// With a question mark for each byte that is not UTF-8.
+// Returns `text` with a question mark for each byte that is not UTF-8.
 std::string ValidUtf8(std::string text);
-// UTF-8 in normal form C, in which an accented letter has one spelling.
-std::string Composed(std::string_view text);
+// Returns `text` in Unicode normal form C, in which an accented letter has one spelling.
+std::string ToNfc(std::string_view text);
 
-// Spellings such as NA, which mark a gap in any column.
+// Whether `cell` is empty, or a spelling such as NA that marks a missing value in any column.
 bool IsMissingText(std::string_view cell);
-// Those, and ones such as "-" and "None", which could be categories but cannot be numbers.
+// Whether `cell` marks a missing value in a column that is not text. Beyond IsMissingText, it
+// accepts spellings such as "-" and "None", which could be categories but cannot be numbers.
 bool IsMissingValue(std::string_view cell);
 
-// The commonest kind of number, which reads the same with any decimal mark.
+// Parses up to 15 digits with no sign: the commonest kind of number, which reads alike with any
+// decimal mark.
 inline bool ParseShortInteger(std::string_view cell, double& number) {
   if (cell.empty() || cell.size() > 15) return false;
   int64_t value = 0;
@@ -51,22 +54,23 @@ inline bool ParseShortInteger(std::string_view cell, double& number) {
 // The currency or percent sign on either side of a cell, or nothing.
 std::string_view UnitOf(std::string_view cell);
 
-// A number may have a unit, and 5% is 0.05. `decimal` is '.' or ','. The other, a space or an
-// apostrophe may part thousands. A number beyond double's range becomes an infinity, which is
-// refused later with its row.
+// Parses a number, which may have a unit: 5% is 0.05. `decimal` is '.' or ','. The other mark, a
+// space or an apostrophe may separate thousands. A number beyond double's range becomes an
+// infinity, which is refused later with its row.
 std::optional<double> ParseNumber(std::string_view cell, char decimal);
-// Parses cells for as long as they are whole numbers or, given `decimal`, any without thousands
-// marks. Returns how many that was.
+// Parses the leading cells that are short integers or, given `decimal`, any numbers without
+// thousands marks. Returns how many it parsed.
 size_t ParsePlainNumbers(CellSpan cells, std::optional<char> decimal, double* numbers);
-// With either decimal mark.
+// Whether `cell` is a number with either decimal mark.
 bool IsNumber(std::string_view cell);
 
 // Appends the numbers of "[1, 2]", "[1. 2.]" or "{1,NULL}", row by row if lists are nested. Returns
 // false, perhaps having appended some, unless the cell is such a list and not empty.
 bool ParseList(std::string_view cell, std::vector<double>& numbers);
 
-// Whether it is a number, a date or a list, and so no column's name.
+// Whether `cell` is a number, a date or a list, and so is no column's name.
 bool IsValue(std::string_view cell);
+// Whether `cell` is text: neither a value nor missing.
 inline bool IsWord(std::string_view cell) { return !IsMissingValue(cell) && !IsValue(cell); }
 
 }  // namespace muster

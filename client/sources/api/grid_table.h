@@ -11,7 +11,7 @@
 
 namespace muster {
 
-// The base of tables whose rows arrive one at a time. It gathers them into chunks.
+// The base class of Tables whose format gives one row at a time. It copies the rows into chunks.
 class GridTable : public Table {
  public:
   absl::StatusOr<int64_t> Advance() final {
@@ -35,7 +35,7 @@ class GridTable : public Table {
     return std::cmp_less(column, plain_.size()) && plain_[column];
   }
 
-  // Call once before the first Advance.
+  // Reads the next chunk. Whoever opens the table calls it once, before the first Advance.
   absl::Status ReadChunk() {
     constexpr size_t kChunkBytes = size_t{1} << 20;
     text_.clear();
@@ -54,7 +54,8 @@ class GridTable : public Table {
   }
 
  protected:
-  // Puts the next row's cells, and returns its position for WhereIs, or nothing at the end.
+  // Reads the next row, and calls Put for its cells. Returns the row's position for WhereIs, or
+  // nullopt at the end.
   virtual absl::StatusOr<std::optional<int64_t>> ReadRow() = 0;
   virtual std::string WhereIs(int64_t position) const {
     return absl::StrCat(description_.name, ", row ", position);
@@ -67,7 +68,7 @@ class GridTable : public Table {
                    " MiB");
   }
 
-  // A cell that is not put is null.
+  // Stores a cell of the current row. A cell that is never stored is null.
   void Put(size_t column, std::string_view cell) {
     if (columns_.size() <= column) columns_.resize(column + 1);
     columns_[column].resize(positions_.size() + 1);
@@ -75,7 +76,7 @@ class GridTable : public Table {
     text_ += cell;
   }
 
-  // In the shortest spelling that reads back as the same number.
+  // Stores a number in the shortest spelling that reads back exactly.
   template <typename Number>
   void PutNumber(size_t column, Number number) {
     if constexpr (std::is_floating_point_v<Number>) {

@@ -12,15 +12,17 @@
 
 namespace muster {
 
-// What the reading of one source has left out or assumed, so that none of it happens in silence.
+// The warnings of one source: what its reading has left out or assumed, so that none of it happens
+// in silence. The Source owns it, and its tables and readers borrow it. One thread at a time may
+// call it.
 class Notes {
  public:
-  // Finding a row's line is slow, so only messages that are shown get written.
+  // A message that is built only if it is shown, since finding a row's line is slow.
   using Message = absl::FunctionRef<std::string()>;
 
   explicit Notes(bool skip_bad_rows) : skip_bad_rows_(skip_bad_rows) {}
 
-  // Of the notes on one topic, the first is kept and the rest are counted.
+  // Adds a note. Only the first on each `topic` is kept, and the later ones are counted.
   void Add(const std::string& topic, Message message) {
     if (const auto [found, added] = places_.try_emplace(topic, notes_.size()); added) {
       notes_.push_back({message()});
@@ -29,7 +31,8 @@ class Notes {
     }
   }
 
-  // Fails, unless bad rows are to be skipped. The caller then skips this one.
+  // Reports a bad row. It fails unless bad rows are to be skipped, and then the caller skips the
+  // row.
   absl::Status BadRow(Message problem, std::string_view advice = "") {
     if (!skip_bad_rows_) {
       return Invalid(problem(), ". Fix the row, or set on_bad_row: skip.", advice);
@@ -66,7 +69,7 @@ class Notes {
 
   bool skip_bad_rows_;
   std::vector<Note> notes_;
-  absl::flat_hash_map<std::string, size_t> places_;  // Of each topic's note.
+  absl::flat_hash_map<std::string, size_t> places_;  // Each topic's index in `notes_`.
   std::string encoding_;
   int64_t bad_rows_ = 0;
   std::string first_bad_row_;

@@ -13,22 +13,22 @@ inline constexpr std::string_view kStandardInput = "-";
 
 inline constexpr char kNoQuote = '\0';
 
-// What a source's own values showed of how it is written.
-struct Habits {
-  std::string encoding;  // Unless it was a form of Unicode.
+// The encoding, decimal mark and date order that were detected in a source's values.
+struct DetectedConventions {
+  std::string encoding;  // Empty for a form of Unicode.
   std::optional<bool> decimal_comma;
   std::optional<bool> day_first;
-  std::vector<std::string> exceptions;  // Columns of numbers or dates that go the other way.
+  std::vector<std::string> exceptions;  // Columns of numbers or dates with the opposite convention.
 };
 
-// Where rows come from, as a job file says it; docs/sources.md describes the options. What is
-// absent is detected.
+// The description of a data source: where its rows come from and how they are read, as a job file
+// gives it. docs/sources.md describes the options. An option that is absent is detected.
 struct SourceSpec {
-  // Just one of these four.
+  // Exactly one of `paths`, `command`, `sqlite` and `postgres` is set.
   std::vector<std::string> paths;  // Files, in order. One may be kStandardInput.
   std::string command;
   std::string sqlite;
-  std::string postgres;  // It may hold a password.
+  std::string postgres;  // A URL, which may hold a password.
   std::string query;
   std::string folder;                // Where the command runs.
   std::vector<std::string> matched;  // Those of `paths` that only a glob names.
@@ -44,17 +44,21 @@ struct SourceSpec {
   std::optional<char> decimal;
   std::optional<std::vector<std::string>> missing;
   std::string date_format;
-  std::vector<std::string> text;  // Columns.
+  std::vector<std::string> text;  // The columns to read as text.
   std::optional<bool> skip_bad_rows;
 
-  // The rest is set by the command or the job that reads the source.
-  Habits trained;         // The training source's. They decide what this one leaves in doubt.
-  bool inherits = false;  // Some options are the training source's, and may not fit the format.
-  bool keeps_all_rows = false;  // Even empty ones and totals, if they have a row's shape.
-  bool allows_doubt = false;    // A column that can be read in two ways is left out, not refused.
+  // The command or the job that reads the source sets the remaining members.
+  // The training source's conventions, which decide what this source leaves ambiguous.
+  DetectedConventions trained;
+  // Whether some options are the training source's, and so may not fit this source's format.
+  bool inherits = false;
+  // Whether to keep even empty rows and totals, if they have a row's shape.
+  bool keeps_all_rows = false;
+  // Whether an ambiguous column is left out, rather than refused.
+  bool allows_doubt = false;
 
-  // Asks for one more column, with the seconds east of UTC of each row's time. That is in the
-  // column `time`, or else in the first column of times that is not among the `others`.
+  // Asks for one more column, `name`, with the UTC offset in seconds of each row's time. The time
+  // is in the column `time`, or else in the first column of times that is not among the `others`.
   struct Offsets {
     std::string name;
     std::string time;
@@ -62,16 +66,17 @@ struct SourceSpec {
   };
   std::optional<Offsets> offsets;
 
-  // Columns that a job adds, with a value for each of `paths`.
+  // A column that a job adds, with one value for each of `paths`.
   struct FileColumn {
     std::string name;
     std::vector<std::string> values;
   };
   std::vector<FileColumn> file_columns;
 
-  // Differs for any two specs that would read the same files differently.
+  // A cache key, which differs for any two specs that would read the same files differently.
   std::string OptionsKey() const;
-  // The files' sizes and times of change. Empty unless the source is just regular files.
+  // The files' inodes, sizes and change times, to tell if they change. Empty unless the source is
+  // just regular files.
   std::string FileStamps() const;
 };
 

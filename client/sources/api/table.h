@@ -14,11 +14,13 @@
 
 namespace muster {
 
-// One file or query as named columns of cells, read once, a chunk of rows at a time. What the cells
-// mean is left to ColumnReader, so that it is the same for every format. Errors say where they are.
+// The interface of a format's reader: one file or query as named columns of cells, read once, a
+// chunk of rows at a time. What the cells mean is left to ColumnReader, so that it is alike for
+// every format. Errors say where they are. A Source owns the table, and one thread at a time may
+// call it.
 class Table {
  public:
-  // As in {"format", "csv"}. A value may be empty.
+  // How the table is written, as pairs such as {"format", "csv"}. A value may be empty.
   using Dialect = std::vector<std::pair<std::string, std::string>>;
 
   struct Description {
@@ -27,17 +29,17 @@ class Table {
     Dialect dialect;
     std::vector<std::string> unreadable;  // Columns of a type that Muster has no use for.
     char delimiter = 0;                   // For CSV.
-    int index_columns = 0;                // The first ones, which the header leaves without a name.
-    bool header_unsure = false;           // The first row was only guessed to be data.
+    int index_columns = 0;                // How many leading columns have no name.
+    bool header_unsure = false;           // Whether having no header is only a guess.
   };
 
   virtual ~Table() = default;
 
   const Description& description() const { return description_; }
 
-  // Called before Advance. A table may skip the other columns.
+  // Says which columns will be read, before the first Advance. A table may skip the others.
   virtual absl::Status Want(const std::vector<bool>& /*columns*/) { return absl::OkStatus(); }
-  // Keeps later chunks short, where lists would make long ones large.
+  // Limits the rows of later chunks, which columns of lists would otherwise make large.
   void LimitChunks(int64_t rows) { most_rows_ = std::clamp<int64_t>(rows, 1, kMostRows); }
   // Moves on to the next chunk, and returns its number of rows: 0 at the end.
   virtual absl::StatusOr<int64_t> Advance() = 0;
@@ -46,23 +48,25 @@ class Table {
   virtual absl::Status Cells(int column, std::vector<std::string_view>& cells) = 0;
   // The type that the format gives a column, or kNone.
   virtual ColumnType DeclaredType(int /*column*/) const { return ColumnType::kNone; }
-  // A quicker way to a column that is declared as numbers, times or lists. It returns the width,
-  // which is 0 if no row has a list.
+  // Reads a column that is declared as numbers, times or lists, without going through text. Returns
+  // the numbers per row, which is 0 if no row has a list.
   virtual absl::StatusOr<int> Numbers(int /*column*/, std::vector<double>& /*numbers*/) {
     return absl::UnimplementedError("the format has only text");
   }
 
   // Whether a program wrote a column's numbers, and so with a decimal point.
   virtual bool HasPlainNumbers(int /*column*/) const { return false; }
-  // Has a column of dates that are stored as counts, as pandas' periods are, give the counts.
+  // Has a column of dates that are stored as counts, as pandas' periods are, read as plain numbers.
   virtual void KeepCounts(int /*column*/) {}
-  // The seconds east of UTC of each of a declared column's `times`, if it has a zone.
+  // Fills `offsets` with the UTC offset in seconds of each of `times`, the values of a column that
+  // is declared as times, if the column has a time zone.
   virtual absl::Status Offsets(int /*column*/, std::span<const double> /*times*/,
                                std::vector<double>& /*offsets*/) {
     return absl::OkStatus();
   }
 
-  // "a.csv:12" or "a.parquet, row 11", for a row of the chunk. It may be slow.
+  // Returns the location of a row of the chunk, such as "a.csv:12" or "a.parquet, row 11". It may
+  // be slow.
   virtual std::string Where(int64_t row) const = 0;
   // How much of the input has been read, from 0 to 1, if its size is known.
   virtual std::optional<double> Progress() const { return std::nullopt; }
@@ -76,7 +80,7 @@ class Table {
 
 using TableOr = absl::StatusOr<std::unique_ptr<Table>>;
 
-// The numbers that a chunk should stay within.
+// How many values a chunk should hold at most.
 inline constexpr int64_t kChunkValues = 1 << 20;
 
 }  // namespace muster

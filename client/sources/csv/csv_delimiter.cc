@@ -8,7 +8,8 @@
 namespace muster {
 namespace {
 
-// In order of preference. A comma comes late because it also occurs in numbers and prose.
+// The candidate delimiters, in order of preference. A comma comes late because it also occurs in
+// numbers and prose.
 constexpr std::string_view kDelimiters = ";\t|, ";
 
 // Whether a cell has another delimiter in it, or a number and then a space.
@@ -20,8 +21,9 @@ bool LooksUnsplit(std::string_view cell) {
   return (spaced || cell.find_first_of(";\t|,") != std::string_view::npos) && !IsValue(cell);
 }
 
-// High if the rows agree in size, and no other delimiter is left over in their cells.
-double Fitness(const Records& records, char delimiter) {
+// Scores `delimiter`: high if the rows agree in size, and no other delimiter is left in their
+// cells.
+double DelimiterScore(const Records& records, char delimiter) {
   const auto [size, share] = UsualSize(records);
   if (share < (delimiter == ' ' ? 0.6 : 0.3)) return 0;
   double cells = 0;
@@ -37,16 +39,16 @@ double Fitness(const Records& records, char delimiter) {
   if (delimiter == ' ') return values ? 0.9 * fitness : 0;  // Words alone are more likely prose.
   // A header that fits every row outweighs whatever their cells hold.
   const auto first = std::ranges::find(records, size, &Record::size);
-  const auto misfits = std::count_if(first, records.end(), [&](const Record& record) {
+  const auto ragged_rows = std::count_if(first, records.end(), [&](const Record& record) {
     return record.size() != size && !IsBlank(record);
   });
-  const bool header = misfits <= 1 + (records.end() - first) / 12 &&
+  const bool header = ragged_rows <= 1 + (records.end() - first) / 12 &&
                       std::ranges::all_of(first->cells, IsWord) &&
                       std::ranges::none_of(first->cells, LooksUnsplit);
   return fitness + (header ? 1 : 0);
 }
 
-// Whether it is one name above values such as "1,5" or "2024-01-05 10:30".
+// Whether the text is a single column: one name above values such as "1,5" or "2024-01-05 10:30".
 bool IsOneColumn(std::string_view text, size_t begin, char quote) {
   Records lines = SplitRecords(text, begin, {';', quote}, kSampledRecords);
   std::erase_if(lines, IsBlank);
@@ -79,7 +81,7 @@ char FindDelimiter(std::string_view text, size_t begin, char quote) {
   double best_fitness = 0;
   for (const char delimiter : kDelimiters) {
     const double fitness =
-        Fitness(SplitRecords(text, begin, {delimiter, quote}, kSampledRecords), delimiter);
+        DelimiterScore(SplitRecords(text, begin, {delimiter, quote}, kSampledRecords), delimiter);
     if (fitness <= best_fitness) continue;
     best = delimiter;
     best_fitness = fitness;

@@ -31,7 +31,7 @@ bool IsTotal(const Record& record, const Records& neighbours, std::string_view b
   return !absl::StrContains(before, "\n" + ended) && !absl::StrContains(before, "\n\"" + ended);
 }
 
-// Whether it has the table's size, and a value where the table has values.
+// Whether `record` has the table's size, and a value where the table has values.
 bool IsRow(const Record& record, const CsvLayout& layout) {
   if (record.size() != layout.fields) return false;
   for (int c = 0; c < layout.fields; ++c) {
@@ -40,15 +40,16 @@ bool IsRow(const Record& record, const CsvLayout& layout) {
   return std::ranges::count(layout.valued, true) == 0 && 2 * record.Filled() > layout.fields;
 }
 
-// Whether it has a word where the table has values.
-bool HasMisfit(const Record& record, const CsvLayout& layout) {
+// Whether `record` has a word where the table has values.
+bool HasWordAmongValues(const Record& record, const CsvLayout& layout) {
   for (int c = 0; c < std::min(record.size(), layout.fields); ++c) {
     if (layout.valued[c] && IsWord(record.cells[c])) return true;
   }
   return false;
 }
 
-// A row that is merely cut short, or full of gaps, must not pass for a note.
+// Whether `record` is a footnote. A row that is merely cut short, or full of missing values, must
+// not pass for one.
 bool IsNote(const Record& record, bool after_gap, const CsvLayout& layout) {
   const std::string_view first = record.cells.front();
   if (layout.fields == 1 || !IsWord(first) || IsRow(record, layout)) return false;
@@ -68,13 +69,13 @@ size_t FooterSize(const Records& last, const CsvLayout& layout, std::string_view
     // With one column, "" is a row whose value is missing.
     if (layout.fields == 1 && record.end - record.begin > 2 && IsBlank(record)) break;
     if (all_rows && (layout.fields > 1 || !IsBlank(record)) && record.size() >= layout.width &&
-        !HasMisfit(record, layout)) {
+        !HasWordAmongValues(record, layout)) {
       break;
     }
     size_t above = rows - 1;
     while (above > 0 && !IsBlank(last[above]) && !IsRow(last[above], layout)) --above;
     // A spreadsheet that pads a note pads the gap too, so a padded line after a bare gap is a row.
-    const bool padded = record.size() == layout.fields && !HasMisfit(record, layout);
+    const bool padded = record.size() == layout.fields && !HasWordAmongValues(record, layout);
     const bool after_gap = IsBlank(last[above]) && (last[above].size() > 1 || !padded);
     if (!IsBlank(record) && !IsTotal(record, last, before) && !IsNote(record, after_gap, layout))
       break;

@@ -12,15 +12,15 @@ namespace {
 
 constexpr size_t kNoHeader = SIZE_MAX;
 
-// Such as "----+---", under a header.
+// Whether `record` is a line such as "----+---", which underlines a header.
 bool IsRule(const Record& record) {
   return !IsBlank(record) && std::ranges::all_of(record.cells, [](std::string_view cell) {
     return cell.find_first_not_of("-+=") == std::string_view::npos;
   });
 }
 
-// Between spaces, the lines that begin with "#" are comments, of which NumPy makes the last a
-// header.
+// Handles the comments at the top of a space-delimited file: lines that begin with "#". NumPy
+// writes its header as the last of them.
 void ReadComments(Records& records, int fields) {
   const auto end = std::ranges::find_if(
       records, [](const Record& record) { return record.cells.front() != "#"; });
@@ -41,7 +41,7 @@ class HeaderSearch {
     for (const Record& record : records) {
       if (record.size() == layout.fields && !IsBlank(record)) rows_.push_back(&record);
     }
-    // The later ones are past any titles.
+    // Only the later rows are sampled, since they are past any titles.
     if (rows_.size() > 1)
       rows_.erase(rows_.begin(), rows_.begin() + std::max<ptrdiff_t>(1, std::ssize(rows_) / 3));
     for (const Record* row : rows_) width_ = std::max(width_, row->Width());
@@ -62,8 +62,8 @@ class HeaderSearch {
     return r;
   }
 
-  // R gives no name to its first column, of the rows' names, and logs give one to a date and a
-  // time.
+  // Gives an empty first name to a header that is one name short, and returns whether it did. R
+  // does not name its column of row names, and logs have one name for a date and a time.
   bool NameFirstColumn(Record& record) const {
     if (record.size() + 1 != layout_.fields || width_ != layout_.fields || rows_.size() < 2 ||
         !std::ranges::all_of(record.cells, IsWord))
@@ -88,7 +88,8 @@ class HeaderSearch {
     const size_t first = FirstRow();
     if (first == records_.size()) return kNoHeader;
     if (valued_ == 0) return Recurs(first) ? kNoHeader : first;
-    // Of the rows of names above the data, the fullest, and of those the first of the last block.
+    // The header is the fullest row of names above the data. In a tie, it is the first of the last
+    // block of lines.
     size_t best = kNoHeader;
     bool gap = false;
     for (size_t r = 0; r < records_.size(); ++r) {
@@ -99,7 +100,7 @@ class HeaderSearch {
       // One word may be a stray in a row of data, whose texts then come again.
       if (CountsUp(r) || NamesTimes(r) ||
           (words > 0 && words >= values && (words > 1 || !Recurs(r)))) {
-        // Between spaces, any title has several cells.
+        // In a space-delimited file, any title has several cells.
         const bool names = values == 0 && (words > 1 || layout_.delimiter == ' ');
         const int fullness = record.Filled() + (gap && names ? 1 : 0);
         if (best == kNoHeader || fullness > records_[best].Filled()) best = r;
@@ -114,7 +115,7 @@ class HeaderSearch {
   bool IsUnits(size_t r) const {
     const Record& record = records_[r];
     const auto [values, words] = Tally(record);
-    // Such as "<0.1".
+    // An amount such as "<0.1" is data, and no unit.
     const auto is_amount = [](std::string_view cell) {
       return cell.size() > 1 && IsNumber(Trim(cell.substr(1))) && cell.find_first_of("<>~") == 0;
     };
@@ -153,7 +154,7 @@ class HeaderSearch {
            (layout_.valued.front() || set_off || (valued_ == 0 && width_ > 2));
   }
 
-  // Empty cells at the end of a row do not count.
+  // Whether `record` has the table's size, not counting empty cells at its end.
   bool Fits(const Record& record) const {
     return record.Width() <= layout_.fields && record.size() >= width_;
   }
@@ -228,7 +229,7 @@ class HeaderSearch {
   int valued_ = 0;
 };
 
-// Where the rows begin, if those such as ",," just above `first` count too.
+// Returns the index of the first row, counting empty rows such as ",," just above `first`.
 size_t WithEmptyRowsAbove(const Records& records, size_t first, int fields) {
   while (first > 0 && fields > 1 && records[first - 1].size() == fields &&
          IsBlank(records[first - 1])) {
@@ -237,7 +238,7 @@ size_t WithEmptyRowsAbove(const Records& records, size_t first, int fields) {
   return first;
 }
 
-// Returns the next record.
+// Takes record `r` as the header, with any row of units below it. Returns the next record's index.
 size_t TakeHeader(const Records& records, size_t r, const HeaderSearch& search, CsvLayout& layout) {
   const Record& header = layout.header.emplace(records[r++]);
   layout.header_doubtful = search.Tally(header).first > 0;
@@ -249,14 +250,14 @@ size_t TakeHeader(const Records& records, size_t r, const HeaderSearch& search, 
   return r;
 }
 
-// `named` is the delimiter that the file itself gives.
+// Finds the delimiter and the quote. `named` is the delimiter that the file's "sep=" line gives.
 CsvMarks FindMarks(std::string_view text, size_t begin, const SourceSpec& spec,
                    std::optional<char> named) {
   CsvMarks marks;
   marks.quote = spec.quote.value_or('"');
   const std::optional<char> given = spec.delimiter ? spec.delimiter : named;
   marks.delimiter = given ? *given : FindDelimiter(text, begin, marks.quote);
-  // Between commas or semicolons texts need quotes, so there a stray one is damage.
+  // A file with commas or semicolons needs quotes around texts, so in it a stray quote is damage.
   if (!spec.quote && (marks.delimiter == '\t' || marks.delimiter == '|') &&
       HasStrayQuotes(text.substr(begin), marks.delimiter)) {
     marks.quote = kNoQuote;

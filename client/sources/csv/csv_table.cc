@@ -14,8 +14,8 @@
 namespace muster {
 namespace {
 
-constexpr size_t kFirstReadBytes = size_t{1} << 20;  // Types are settled on these rows.
-constexpr size_t kReadBytes = size_t{1} << 18;       // Its cells stay in the processor's cache.
+constexpr size_t kFirstReadBytes = size_t{1} << 20;  // Types are inferred from these rows.
+constexpr size_t kReadBytes = size_t{1} << 18;       // A chunk's cells stay in the CPU's cache.
 constexpr size_t kFooterBytes = size_t{1} << 14;     // Not parsed until the file's end is known.
 constexpr int64_t kFooterLines = 32;
 constexpr size_t kNone = std::string_view::npos;
@@ -28,7 +28,7 @@ std::string DelimiterName(char delimiter) {
   return names.contains(delimiter) ? names.at(delimiter) : std::string(1, delimiter);
 }
 
-// Splits a file into cells with Arrow's parser.
+// The Table of a CSV file, which it splits into cells with Arrow's parser.
 class CsvTable : public Table {
  public:
   CsvTable(TextStream stream, const SourceSpec& spec, Notes& notes, std::optional<SheetText> made)
@@ -111,7 +111,8 @@ class CsvTable : public Table {
     text_.erase(0, bytes);
   }
 
-  // Notes all that needs the layout's records, whose text is about to go.
+  // Fills in the description, the names and the notes, while the text that the layout's records
+  // point into is still there.
   void Describe() {
     description_.delimiter = layout_.delimiter;
     description_.header_unsure = !layout_.header && !spec_.header;
@@ -199,10 +200,10 @@ class CsvTable : public Table {
     return absl::OkStatus();
   }
 
-  // A chunk costs time for each of its columns, so that of a wide table needs some dozens of rows.
+  // A chunk costs time for each of its columns, so a wide table's chunk needs some dozens of rows.
   size_t ReadBytes() const { return std::max(kReadBytes, size_t{256} * layout_.fields); }
 
-  // Leaves `rows_` empty only at the end of the file.
+  // Parses the next chunk. It leaves `rows_` empty only at the end of the file.
   absl::Status ParseNext() {
     for (rows_.clear(); rows_.empty();) {
       const bool stuck = parser_ != nullptr && parsed_ == 0;
@@ -215,14 +216,14 @@ class CsvTable : public Table {
       if (more_ && (stuck || text_.size() < ReadBytes()))
         MUSTER_RETURN_IF_ERROR(Fill(std::max(ReadBytes(), text_.size() / 4)));
 
-      const Tidied tidied = Tidy(text_, layout_.marks());
-      if (tidied.runaway_quote) {
-        return Invalid(WhereOffset(*tidied.runaway_quote),
+      const QuoteScan quote_scan = NormalizeRows(text_, layout_.marks());
+      if (quote_scan.runaway_quote) {
+        return Invalid(WhereOffset(*quote_scan.runaway_quote),
                        ": a quote opens in this row, and closes in the middle of a later one",
                        kQuoteAdvice);
       }
       if (!more_ && !std::exchange(footer_cut_, true))
-        MUSTER_RETURN_IF_ERROR(CutFooter(tidied.last_quoted_break));
+        MUSTER_RETURN_IF_ERROR(CutFooter(quote_scan.last_quoted_break));
       MUSTER_RETURN_IF_ERROR(Parse());
       ChooseRows();
     }
@@ -270,7 +271,8 @@ class CsvTable : public Table {
     options.quoting = layout_.quote != kNoQuote;
     options.quote_char = layout_.quote;
     options.newlines_in_values = true;
-    options.ignore_empty_lines = layout_.fields > 1;  // With one column, they are its gaps.
+    // In a table of one column, an empty line is a missing value.
+    options.ignore_empty_lines = layout_.fields > 1;
     options.invalid_row_handler = [&ragged](const arrow::csv::InvalidRow& row) {
       ragged.push_back(row);
       return arrow::csv::InvalidRowResult::Skip;
@@ -293,7 +295,7 @@ class CsvTable : public Table {
     }
     parsed_ = parsed;
     if (parsed_ > kMaxRowBytes) MUSTER_RETURN_IF_ERROR(CheckLineLengths());
-    if (Mend(ragged)) return Parse();
+    if (FixTrailingDelimiters(ragged)) return Parse();
     for (const arrow::csv::InvalidRow& row : ragged) {
       if (Split(row).Filled() == 0) continue;
       MUSTER_RETURN_IF_ERROR(notes_.BadRow(
@@ -328,8 +330,9 @@ class CsvTable : public Table {
     return records.empty() ? Record{.cells = {row.text}} : records.front();
   }
 
-  // Where lines end in delimiters, one that is short and ends in one too has lost a field, and not
-  // its delimiter. But a spreadsheet that pads some rows with several leaves others bare.
+  // Whether a short row has lost a field, rather than only its trailing delimiters. Where lines end
+  // in delimiters, a short line that ends in one too has lost a field. But a spreadsheet that pads
+  // some rows with several delimiters leaves others bare.
   bool LacksAField(const arrow::csv::InvalidRow& row, int needed) const {
     if (row.actual_columns >= layout_.fields) return false;
     const Record record = Split(row);
@@ -337,11 +340,11 @@ class CsvTable : public Table {
            (record.size() > needed || layout_.fields == needed + 1);
   }
 
-  // Gives the table's size to rows that differ from it only in delimiters at their ends. Returns
+  // Pads or trims the rows that differ from the table's size only in trailing delimiters. Returns
   // whether there were any.
-  bool Mend(const Ragged& ragged) {
+  bool FixTrailingDelimiters(const Ragged& ragged) {
     const int needed = begun_ ? static_cast<int>(description_.columns.size()) : layout_.width;
-    std::string mended;
+    std::string fixed_text;
     size_t copied = 0;
     for (const arrow::csv::InvalidRow& row : ragged) {
       if (row.actual_columns < needed || LacksAField(row, needed)) continue;
@@ -354,11 +357,11 @@ class CsvTable : public Table {
         kept.remove_suffix(1);
       }
       if (fields > layout_.fields) continue;
-      mended.append(text_, copied, OffsetOf(row) + kept.size() - copied)
+      fixed_text.append(text_, copied, OffsetOf(row) + kept.size() - copied)
           .append(layout_.fields - fields, Mark());
       copied = OffsetOf(row) + row.text.size();
     }
-    if (copied > 0) text_ = mended.append(text_, copied);
+    if (copied > 0) text_ = fixed_text.append(text_, copied);
     return copied > 0;
   }
 
@@ -404,7 +407,8 @@ class CsvTable : public Table {
   }
 
   std::string WhereParsed(int row) const {
-    // Blank lines and quoted line breaks part rows from lines, so parse again up to the row's end.
+    // Blank lines and quoted line breaks make row and line numbers differ, so parse again up to the
+    // row's end.
     Ragged ragged;
     uint32_t end = 0;
     const bool found = MakeParser(ragged, row + 1)->Parse(text_, &end).ok() && end > 0;
@@ -427,9 +431,9 @@ class CsvTable : public Table {
   bool begun_ = false;
   bool footer_cut_ = false;
 
-  std::string text_;   // From the first of the parsed rows on.
-  size_t parsed_ = 0;  // The bytes of `text_` that they take.
-  int64_t lines_ = 0;  // Before `text_`.
+  std::string text_;   // The file's text, from the first of the parsed rows on.
+  size_t parsed_ = 0;  // The bytes of `text_` that the parsed rows take.
+  int64_t lines_ = 0;  // The number of lines before `text_`.
   std::unique_ptr<arrow::csv::BlockParser> parser_;
   std::vector<int> rows_;  // Those of the parsed rows that make the chunk.
   std::vector<std::string_view> scratch_;

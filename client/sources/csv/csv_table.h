@@ -9,13 +9,14 @@
 
 namespace muster {
 
-// CSV that Muster has made of a workbook's sheet, with commas and double quotes.
+// Describes CSV text that Muster has made of a workbook's sheet, with commas and double quotes.
 struct SheetText {
   std::string sheet;
-  std::vector<bool> plain_numbers;  // As Table::HasPlainNumbers.
+  std::vector<bool> plain_numbers;  // Table::HasPlainNumbers, for each column.
 };
 
-// Opens delimited text as a Table, which borrows `spec` and `notes`.
+// Opens delimited text as a Table, which borrows `spec` and `notes`. `made` is given for the text
+// of a workbook's sheet.
 TableOr OpenCsvTable(TextStream text, const SourceSpec& spec, Notes& notes,
                      std::optional<SheetText> made = std::nullopt);
 

@@ -114,11 +114,11 @@ bool HasStrayQuotes(std::string_view text, char delimiter) {
   return stray && cells > 1;
 }
 
-Tidied Tidy(std::span<char> rows, CsvMarks marks) {
+QuoteScan NormalizeRows(std::span<char> rows, CsvMarks marks) {
   const char delimiter = marks.delimiter;
   const std::string_view text(rows.data(), rows.size());
   const char mark = delimiter == ' ' ? kSpacesMark : delimiter;
-  Tidied tidied;
+  QuoteScan quote_scan;
   for (size_t from = 0; from < text.size();) {
     const size_t open =
         marks.quote == kNoQuote ? text.size() : std::min(text.find(marks.quote, from), text.size());
@@ -134,11 +134,11 @@ Tidied Tidy(std::span<char> rows, CsvMarks marks) {
     std::swap(rows[start], rows[open]);
     from = close + 1;
     if (std::ranges::none_of(text.substr(open, close - open), IsBreak)) continue;
-    tidied.last_quoted_break = close;
+    quote_scan.last_quoted_break = close;
     const size_t next = delimiter == ' ' ? from : SkipPadding(text, from, delimiter);
     if (next < text.size() && !EndsCell(text[next], delimiter)) return {.runaway_quote = open};
   }
-  return tidied;
+  return quote_scan;
 }
 
 }  // namespace muster

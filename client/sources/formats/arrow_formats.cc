@@ -1,4 +1,4 @@
-// Parquet, and Arrow's IPC streams and files.
+// The Tables of Parquet files, and of Arrow's IPC streams and files.
 
 #include <utility>
 
@@ -53,10 +53,10 @@ class StreamTable : public ArrowTable {
   bool more_ = true;
 };
 
-// A table in a file that is read from its end.
+// The base of tables in a file whose index is at its end, and so needs random access.
 class IndexedTable : public ArrowTable {
  protected:
-  // Runs a call to Arrow or Parquet, the second of which also throws.
+  // Runs a call to Arrow or Parquet, and turns its error or exception into a status.
   template <typename Call>
   absl::Status Attempt(const Call& call) const {
     arrow::Status status;
@@ -106,7 +106,7 @@ class ParquetTable : public IndexedTable {
     constexpr int64_t kBatchValues = 1 << 20;
     description_.name = path;
     return Attempt([&] {
-      // A page at a time, however large the row groups are.
+      // Read a page at a time, however large the row groups are.
       parquet::ReaderProperties pages;
       pages.enable_buffered_stream();
       pages.set_page_checksum_verification(true);
@@ -142,7 +142,8 @@ class ParquetTable : public IndexedTable {
   }
 
  private:
-  // Texts count as many, since the file may hold a long one just once for many rows.
+  // Estimates a row's size in values. A text counts as many, since the file may hold a long one
+  // just once for many rows.
   int64_t ValuesInARow() const {
     if (metadata_->num_row_groups() == 0) return 1;
     const auto group = metadata_->RowGroup(0);

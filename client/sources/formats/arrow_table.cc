@@ -65,7 +65,7 @@ ArrayOr Cast(const arrow::Array& array, const std::shared_ptr<arrow::DataType>& 
   return FromArrowResult(arrow::compute::Cast(array, type, arrow::compute::CastOptions::Unsafe()));
 }
 
-// `spell` gives the text of a row that is not null.
+// Makes an array of texts, calling `spell` for each row of `array` that is not null.
 template <typename Spell>
 ArrayOr Spelled(const arrow::Array& array, const Spell& spell) {
   arrow::LargeStringBuilder texts;
@@ -80,7 +80,7 @@ bool IsUuid(const arrow::DataType& type) {
          static_cast<const arrow::ExtensionType&>(type).extension_name() == "arrow.uuid";
 }
 
-// Times and durations become seconds.
+// Converts an array to doubles. Times and durations become seconds.
 absl::Status ToNumbers(std::shared_ptr<arrow::Array> array, std::vector<double>& numbers) {
   if (array->type_id() == Type::DATE32 || array->type_id() == Type::DATE64) {
     MUSTER_ASSIGN_OR_RETURN(array, Cast(*array, arrow::timestamp(arrow::TimeUnit::MILLI)));

@@ -10,7 +10,7 @@
 
 namespace muster {
 
-// The base of tables that Arrow decodes.
+// The base class of Tables that Arrow decodes. It cuts a subclass's record batches into chunks.
 class ArrowTable : public Table {
  public:
   absl::StatusOr<int64_t> Advance() final;
@@ -26,14 +26,15 @@ class ArrowTable : public Table {
  protected:
   using BatchOr = absl::StatusOr<std::shared_ptr<arrow::RecordBatch>>;
 
-  // Null at the end. It may lack the columns that are not wanted.
+  // Returns the next record batch, or null at the end. A batch may lack the columns that are not
+  // wanted.
   virtual BatchOr NextBatch() = 0;
 
   void Describe(const std::string& name, const std::string& format, const arrow::Schema& schema);
   int64_t rows_read() const { return rows_.end; }
 
  private:
-  // A column of the chunk, with dictionaries and extension types undone.
+  // Returns a column of the chunk, with dictionaries decoded and extension types unwrapped.
   absl::StatusOr<std::shared_ptr<arrow::Array>> Plain(int column) const;
   absl::StatusOr<int> Lists(int column, std::shared_ptr<arrow::Array> lists,
                             std::vector<double>& numbers) const;
@@ -44,7 +45,7 @@ class ArrowTable : public Table {
   std::vector<ColumnType> types_;
   absl::flat_hash_map<int, Periods> periods_;  // By column.
   std::vector<bool> uuids_;
-  std::shared_ptr<arrow::RecordBatch> rest_;  // Of the batch that the chunk is cut from.
+  std::shared_ptr<arrow::RecordBatch> rest_;  // What is left of the batch after the chunk.
   std::shared_ptr<arrow::RecordBatch> chunk_;
   Range rows_;
   std::vector<std::shared_ptr<arrow::Array>> texts_;  // For each column, what its cells point into.

@@ -25,7 +25,8 @@ std::optional<Periods> Periods::Of(const arrow::Field& field) {
       simdjson::SUCCESS) {
     return std::nullopt;
   }
-  // As in "Q-MAR", whose year ends in March. A multiple counts single units too.
+  // A frequency is like "Q-MAR": quarters of a year that ends in March. A multiple, such as "2D",
+  // is stored as a count of single units, so its number is dropped.
   frequency.remove_prefix(std::min(frequency.size(), frequency.find_first_not_of("0123456789")));
   const std::pair<std::string, std::string> parts = absl::StrSplit(frequency, '-');
   const auto& [unit, end] = parts;
@@ -48,7 +49,7 @@ std::optional<Periods> Periods::Of(const arrow::Field& field) {
   if (found == seconds.end()) return std::nullopt;
   periods.seconds_ = found->second;
   periods.business_ = unit == "B";
-  // Week 1 ends on the first such day from Sunday, 4 January 1970 on.
+  // Week 1 ends on the first day of the named weekday from Sunday, 4 January 1970 on.
   if (unit == "W")
     periods.first_ = (end.empty() ? 0 : place_in("SUN MON TUE WED THU FRI SAT")) * kDay - 10 * kDay;
   return periods;

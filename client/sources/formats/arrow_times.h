@@ -8,16 +8,16 @@
 #include "arrow/type_fwd.h"
 #include "core/base/status.h"
 
-// What Arrow's columns say of their times, beyond a count since 1970.
+// Decodes the pandas periods and the time zones of Arrow's columns.
 namespace muster {
 
-// How pandas counts the periods of a column, such as months.
+// The frequency of a column of pandas periods, such as months, which are stored as counts.
 class Periods {
  public:
-  // Nothing unless `field` holds periods of a known kind.
+  // Returns nullopt unless `field` holds periods of a known frequency.
   static std::optional<Periods> Of(const arrow::Field& field);
 
-  // In seconds since the Unix epoch.
+  // Returns the start of the period `count`, in seconds since the Unix epoch.
   double StartOf(int64_t count) const;
 
  private:
@@ -28,7 +28,8 @@ class Periods {
   double first_ = 0;  // Where period 0 starts, in months or seconds.
 };
 
-// The seconds east of UTC of each of `times`, in a zone such as "Europe/Berlin" or "+01:00".
+// Fills `offsets` with the UTC offset in seconds of each of `times`, in a zone such as
+// "Europe/Berlin" or "+01:00".
 absl::Status ZoneOffsets(const std::string& zone, std::span<const double> times,
                          std::vector<double>& offsets);
 

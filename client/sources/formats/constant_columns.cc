@@ -15,7 +15,7 @@ class ConstantColumns : public Table {
     own_ = static_cast<int>(description_.columns.size());
   }
 
-  // Before those added so far. A column that the file has keeps its own values.
+  // Adds a constant column before those added so far, unless the table has a column of that name.
   void Prepend(const std::string& name, const std::string& value) {
     std::vector<std::string>& columns = description_.columns;
     if (std::ranges::count(columns, name) > 0) return;
@@ -60,7 +60,7 @@ class ConstantColumns : public Table {
 
  private:
   std::unique_ptr<Table> file_;
-  int own_ = 0;  // The file's columns, which come first.
+  int own_ = 0;  // The number of the file's own columns, which come first.
   std::vector<std::string> values_;
   int64_t rows_ = 0;
 };

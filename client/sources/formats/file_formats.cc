@@ -46,7 +46,8 @@ TableOr OpenTable(ByteStream bytes, const SourceSpec& spec, Notes& notes) {
                    "itself, or send an Arrow IPC stream.");
   }
 
-  // One guess holds for all of a source's files, so that a word is the same in each.
+  // One guess of the encoding holds for all of a source's files, so that a word decodes alike in
+  // each.
   const std::string likely = notes.encoding().empty() ? spec.trained.encoding : notes.encoding();
   MUSTER_ASSIGN_OR_RETURN(TextStream text,
                           TextStream::Open(std::move(bytes), spec.encoding, likely, notes));

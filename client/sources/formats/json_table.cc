@@ -29,7 +29,8 @@ std::string WithNullForNan(std::string_view line) {
   return json;
 }
 
-// An object per line. The keys of the first chunk are the columns, with dots for nested objects.
+// The Table of JSON Lines, which has an object per line. The keys of the first chunk are the
+// columns, with dots for nested objects.
 class JsonTable : public GridTable {
  public:
   JsonTable(TextStream stream, Notes& notes) : stream_(std::move(stream)), notes_(notes) {
@@ -78,7 +79,7 @@ class JsonTable : public GridTable {
 
   absl::Status PutObject(const std::string& prefix, simdjson::dom::object object) {
     for (const auto [key, value] : object) {
-      // Each key repeats those around it in its column's name.
+      // A nested key's column name repeats all the keys around it, so their length is limited.
       if (prefix.size() > kMaxPrefixBytes) {
         return Invalid(WhereIs(line_), ": the keys around a nested object are over the limit of ",
                        kMaxPrefixBytes, " bytes");

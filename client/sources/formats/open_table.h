@@ -8,13 +8,13 @@
 // Opens each kind of source as a Table.
 namespace muster {
 
-// These read just enough to know the columns. A table borrows `spec` and `notes`.
+// Each function reads just enough to know the columns. A table borrows `spec` and `notes`.
 TableOr OpenFileTable(const std::string& path, const SourceSpec& spec, Notes& notes);
 TableOr OpenCommandTable(const SourceSpec& spec, Notes& notes);
 TableOr OpenSqliteTable(const SourceSpec& spec);
 TableOr OpenPostgresTable(const SourceSpec& spec);
 
-// Adds the spec's `file_columns` to the table of one of its paths.
+// Adds the spec's `file_columns` to `table`, which is that of `spec.paths[file]`.
 std::unique_ptr<Table> WithFileColumns(const SourceSpec& spec, size_t file,
                                        std::unique_ptr<Table> table);
 

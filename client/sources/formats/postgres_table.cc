@@ -15,14 +15,15 @@
 namespace muster {
 namespace {
 
-// From the server's pg_type.
+// Type ids from the server's pg_type.
 constexpr Oid kBoolean = 16;
 constexpr Oid kCharacter = 18;
 constexpr Oid kMoney = 790;
 constexpr Oid kInterval = 1186;
 
-// Dates in one form, floats that read back exactly, and a table's rows from its start. It ends with
-// the types that hold text, enums among them, and the decimal places of money.
+// Sets the session up for dates in one form, floats that read back exactly, and scans that begin at
+// a table's start. The last statement lists the types that hold text, enums among them, and the
+// decimal places of money.
 constexpr const char* kSetUp =
     "BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; "
     "SET LOCAL extra_float_digits = 3; SET LOCAL synchronize_seqscans = off; "
@@ -35,7 +36,8 @@ double AmountOf(std::string_view money, int places) {
   return ParseNumber(absl::StrCat(digits, "e-", places), '.').value_or(kMissingNumber);
 }
 
-// Of "1 year 2 mons -3 days +04:05:06.5", as the server's extract(epoch FROM ...) counts them.
+// Returns the seconds in an interval such as "1 year 2 mons -3 days +04:05:06.5", as the server's
+// extract(epoch FROM ...) counts them.
 double SecondsOf(std::string_view interval) {
   double seconds = 0;
   double count = 0;
@@ -57,7 +59,8 @@ double SecondsOf(std::string_view interval) {
   return seconds + count;  // A number without a unit is infinity.
 }
 
-// libpq's errors quote what they cannot parse, and take part of an unescaped password for the host.
+// Refuses a malformed URL before libpq could show its password: libpq's errors quote what they
+// cannot parse, and it takes part of an unescaped password for the host.
 absl::Status CheckUrl(const std::string& url) {
   char* error = nullptr;
   PQconninfoOption* options = PQconninfoParse(url.c_str(), &error);
@@ -77,7 +80,8 @@ absl::Status CheckUrl(const std::string& url) {
       "%40, / as %2F and % as %25, or leave it out and set PGPASSWORD.");
 }
 
-// Streams a query's rows in chunked mode, in which libpq holds a few at a time.
+// The Table of a PostgreSQL query. It streams the rows in chunked mode, in which libpq holds a few
+// at a time.
 class PostgresTable : public GridTable {
  public:
   absl::Status Open(const SourceSpec& spec) {
@@ -157,7 +161,7 @@ class PostgresTable : public GridTable {
 
   absl::StatusOr<std::optional<int64_t>> ReadRow() override {
     while (next_ == PQntuples(result_.get())) {
-      // Only this says that the server has sent every row.
+      // Only PGRES_TUPLES_OK says that the server has sent every row.
       if (PQresultStatus(result_.get()) == PGRES_TUPLES_OK) return std::nullopt;
       MUSTER_RETURN_IF_ERROR(Receive());
     }
@@ -176,7 +180,7 @@ class PostgresTable : public GridTable {
   std::vector<Oid> types_;
   absl::flat_hash_set<Oid> texts_ = {kCharacter};
   int money_places_ = 2;
-  int next_ = 0;  // In `result_`.
+  int next_ = 0;  // The next row of `result_`.
   int64_t rows_ = 0;
 };
 

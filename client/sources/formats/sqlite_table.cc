@@ -8,7 +8,8 @@
 namespace muster {
 namespace {
 
-// SQLite keeps no type for a column, so its values are read as a CSV file's are.
+// The Table of a SQLite query. SQLite keeps no type for a column, so its values are read as a CSV
+// file's are.
 class SqliteTable : public GridTable {
  public:
   absl::Status Open(const SourceSpec& spec) {
@@ -45,7 +46,7 @@ class SqliteTable : public GridTable {
     database_.reset(database);
     if (opened != SQLITE_OK) return Failure("it cannot be opened");
     sqlite3_busy_timeout(database, kBusyMilliseconds);
-    // Or a misspelt "column" would be a constant text.
+    // Without this setting, a misspelt "column" would be taken for a string literal.
     sqlite3_db_config(database, SQLITE_DBCONFIG_DQS_DML, 0, nullptr);
     return absl::OkStatus();
   }

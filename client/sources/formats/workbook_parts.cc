@@ -14,7 +14,7 @@ namespace {
 using Style = WorkbookParts::Style;
 using Attributes = XmlArchive::Attributes;
 
-// The formats that have only a number, in ECMA-376.
+// The style of a built-in format of ECMA-376, which a file names only by its id.
 Style BuiltInStyle(int id) {
   const auto within = [id](int first, int last) { return id >= first && id <= last; };
   const bool clock = within(18, 22) || within(32, 33) || id == 45 || id == 47;
@@ -116,7 +116,7 @@ absl::StatusOr<WorkbookParts> WorkbookParts::Read(const XmlArchive& archive) {
 }
 
 std::string WorkbookParts::Show(double number, size_t style) const {
-  constexpr double kLastDay = 2'958'466;  // Of the year 9999.
+  constexpr double kLastDay = 2'958'466;  // The end of the year 9999.
   const Style own = style < styles.size() ? styles[style] : Style();
   const bool is_day = number >= 0 && number < kLastDay;
   if ((!own.date && !own.clock) || !is_day) {

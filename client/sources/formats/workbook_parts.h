@@ -10,7 +10,8 @@ namespace muster {
 // The most text that a workbook's sheet, or its shared texts, may come to.
 inline constexpr size_t kMaxSheetBytes = size_t{512} << 20;
 
-// What the sheets of an .xlsx file share.
+// The parts of an Excel workbook (.xlsx) that its sheets share: the list of sheets, the shared
+// strings and the number formats.
 struct WorkbookParts {
   struct Sheet {
     std::string name;
@@ -18,11 +19,11 @@ struct WorkbookParts {
     bool hidden = false;
   };
 
-  // What a style makes of a number.
+  // How a cell's style formats a number.
   struct Style {
     bool date = false;
     bool clock = false;
-    size_t digits = 0;  // It is padded with zeros to this many.
+    size_t digits = 0;  // A whole number is padded with zeros to this many digits.
   };
 
   std::vector<Sheet> sheets;
@@ -32,7 +33,7 @@ struct WorkbookParts {
 
   static absl::StatusOr<WorkbookParts> Read(const XmlArchive& archive);
 
-  // The number in a cell of that style, as the text that a CSV file would have.
+  // Formats a number by the style of index `style`, as the text that a CSV file would have.
   std::string Show(double number, size_t style) const;
 };
 

@@ -1,5 +1,5 @@
-// A sheet of an .xlsx file. It becomes CSV, so that titles, headers and totals are found in one
-// way.
+// The Table of a sheet of an .xlsx file. The sheet is converted to CSV, so that titles, headers and
+// totals are found as they are in a CSV file.
 
 #include <algorithm>
 #include <utility>
@@ -23,6 +23,7 @@ absl::Status TooLarge() {
                  " MiB. Does a stray cell lie far from the table?");
 }
 
+// Builds CSV text from the XML elements of a sheet.
 class SheetReader {
  public:
   explicit SheetReader(const WorkbookParts& parts) : parts_(parts) {}
@@ -58,7 +59,7 @@ class SheetReader {
     return shown.empty() ? absl::OkStatus() : Put(shown);
   }
 
-  // Without the empty columns to the left of the table.
+  // Returns the sheet as CSV, less the empty columns to the left of the table.
   absl::StatusOr<std::string> Csv() {
     if (lines_.empty()) return "";
     if (bytes_ + lines_.size() * plain_.size() > kMaxSheetBytes) return TooLarge();
@@ -126,14 +127,14 @@ class SheetReader {
   }
 
   const WorkbookParts& parts_;
-  size_t row_ = 0;  // These count from 1.
+  size_t row_ = 0;  // Rows and columns count from 1.
   size_t column_ = 0;
   size_t first_column_ = kMostColumns;
   Cell cell_;
   bool phonetic_ = false;
   std::vector<Line> lines_;
   std::vector<bool> plain_;
-  size_t bytes_ = 0;  // Of the cells.
+  size_t bytes_ = 0;  // The size of the cells' text.
 };
 
 absl::StatusOr<WorkbookParts::Sheet> ChooseSheet(const WorkbookParts& parts,

@@ -11,20 +11,23 @@ struct zip;
 
 namespace muster {
 
-// A zip archive of XML documents, as a workbook is. Names come without their namespace's prefix.
+// A zip archive of XML documents, as a workbook is, with a streaming (SAX) parser. Names come
+// without their namespace's prefix. Copies share the open archive, so one thread at a time may use
+// them.
 class XmlArchive {
  public:
+  // An element's attributes, which are valid only during the visitor's call.
   class Attributes {
    public:
     explicit Attributes(const char** pairs) : pairs_(pairs) {}
-    // Empty if there is none such.
+    // Returns the value of the attribute `name`, or empty if there is none.
     std::string_view operator[](std::string_view name) const;
 
    private:
     const char** pairs_;
   };
 
-  // A failure of either ends the parse.
+  // The callbacks for start tags and end tags. An error from one ends the parse.
   struct Visitor {
     std::function<absl::Status(std::string_view element, Attributes)> open;
     // `text` is what has come since the last tag.

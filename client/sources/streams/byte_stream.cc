@@ -35,7 +35,7 @@ absl::StatusOr<File> OpenInput(const std::string& path) {
 
 }  // namespace
 
-// The file as it is stored, with the bytes that told its compression put back.
+// The bytes before decompression, including those that were peeked at to detect it.
 // NOLINTNEXTLINE(misc-multiple-inheritance): it counts the bases of Arrow's class.
 class ByteStream::Raw : public arrow::io::InputStream {
  public:
@@ -43,27 +43,27 @@ class ByteStream::Raw : public arrow::io::InputStream {
   explicit Raw(File file, pid_t process = -1) : file_(std::move(file)), process_(process) {
     struct stat facts{};
     if (fstat(file_.descriptor(), &facts) == 0 && S_ISREG(facts.st_mode)) size_ = facts.st_size;
-    unvouched_ = size_ == 0 && process < 0;
+    end_unverified_ = size_ == 0 && process < 0;
   }
   Raw(std::string name, std::string bytes)
       : file_(-1, std::move(name)), start_(std::move(bytes)), size_(std::ssize(start_)) {}
   Raw(const Raw&) = delete;
   ~Raw() override {
-    file_ = File(-1, "");  // The rest of a pipeline ends as it writes.
+    file_ = File(-1, "");  // Closing the pipe ends a pipeline's programs when they next write.
     if (process_ > 0) EndChild(process_, SIGTERM, absl::Seconds(2));
   }
 
   const std::string& name() const { return file_.name(); }
   int64_t size() const { return size_; }  // 0 for a pipe.
-  // Whether nothing tells if its writer got to the end.
-  bool unvouched() const { return unvouched_; }
+  // Whether this is a pipe with no exit status to tell if its writer got to the end.
+  bool end_unverified() const { return end_unverified_; }
 
   absl::StatusOr<std::string_view> PeekStart(size_t count) {
     MUSTER_RETURN_IF_ERROR(ReadFile(count, start_).status());
     return start_;
   }
 
-  // Returns how many there were.
+  // Appends up to `count` bytes to `out`, and returns how many there were.
   absl::StatusOr<size_t> Append(size_t count, std::string& out) {
     const size_t begin = std::min<size_t>(position_, start_.size());
     const size_t held = std::min(count, start_.size() - begin);
@@ -110,9 +110,9 @@ class ByteStream::Raw : public arrow::io::InputStream {
   }
 
   File file_;
-  pid_t process_ = -1;  // Until it has ended.
+  pid_t process_ = -1;  // The command's process, until it has ended.
   absl::Status exit_;
-  bool unvouched_ = false;
+  bool end_unverified_ = false;
   std::string start_;
   int64_t size_ = 0;
   std::atomic<int64_t> position_ = 0;
@@ -147,7 +147,7 @@ absl::StatusOr<ByteStream> ByteStream::From(std::shared_ptr<Raw> raw) {
   stream.name_ = raw->name();
   stream.raw_ = std::move(raw);
   if (gzip || zstd) MUSTER_RETURN_IF_ERROR(stream.Unpack(gzip));
-  // Never for a pipe, where the thread might wait for ever.
+  // A pipe is never read ahead, since the thread might wait for ever.
   if (stream.raw_->size() > kLeastReadAhead) stream.StartReadingAhead();
   return stream;
 }
@@ -179,7 +179,7 @@ bool ByteStream::is_plain_file() const {
 
 bool ByteStream::MayBeCut() const {
   constexpr int64_t kLeastBuffer = 4096;
-  return raw_->unvouched() && compression_.empty() && *raw_->Tell() % kLeastBuffer == 0;
+  return raw_->end_unverified() && compression_.empty() && *raw_->Tell() % kLeastBuffer == 0;
 }
 
 std::optional<double> ByteStream::Progress() const {

@@ -13,12 +13,14 @@ class InputStream;
 
 namespace muster {
 
-// The bytes of a file, of standard input or of a command's output, unpacked if they are gzip or
-// zstd. It reads forwards only. Errors begin with its name.
+// An input stream of the bytes of a file, of standard input or of a command's output, decompressed
+// if they are gzip or zstd. It reads forwards only. Errors begin with its name. It owns the file or
+// the command's process, and any read-ahead thread. One thread at a time may call it.
 class ByteStream {
  public:
   static absl::StatusOr<ByteStream> Open(const std::string& path);
-  // Its end is an error unless the command succeeds.
+  // Runs a shell command in `folder`, and streams its output. If the command fails, reading the end
+  // of the stream fails.
   static absl::StatusOr<ByteStream> Run(const std::string& command, const std::string& folder);
   static ByteStream Of(std::string name, std::string bytes);
 
@@ -27,10 +29,11 @@ class ByteStream {
   // Whether its path could be opened again and read in any order.
   bool is_plain_file() const;
   std::optional<double> Progress() const;
-  // At its end: whether it is a pipe that ended just where a writer's buffer would.
+  // Whether the stream may have been cut short: it is a pipe, and ended just where a writer's
+  // buffer would. Call it at the end.
   bool MayBeCut() const;
 
-  // The next `count` bytes or more, or all that are left. They stay unread.
+  // Returns the next `count` bytes or more, or all that are left, without consuming them.
   absl::StatusOr<std::string_view> Peek(size_t count);
   // Appends about `count` bytes to `out`, and returns whether there may be more.
   absl::StatusOr<bool> Read(size_t count, std::string& out);
@@ -49,7 +52,8 @@ class ByteStream {
   std::shared_ptr<arrow::io::InputStream> unpacked_;
   std::shared_ptr<void> codec_;
   std::string peeked_;
-  // For a large file: reads and unpacks while the caller parses. An empty piece is the end.
+  // For a large file, a thread that reads and decompresses while the caller parses. An empty piece
+  // is the end.
   std::shared_ptr<ReadAhead<std::string>> ahead_;
   bool ended_ = false;
 };

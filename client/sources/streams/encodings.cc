@@ -15,7 +15,8 @@
 namespace muster {
 namespace {
 
-// A detector knows prose, so it gets the cells that are not ASCII, and none of the numbers.
+// The sample for the detector. It knows only prose, so it gets the cells that are not ASCII, and
+// none of the numbers.
 struct Words {
   std::string text;
   std::set<std::string_view> distinct;
@@ -39,7 +40,8 @@ struct Guess {
 }  // namespace
 
 std::string DetectEncoding(std::string_view text) {
-  // By uchardet's names. Programs write the forms of Windows, which extend the standards.
+  // The keys are uchardet's names. Programs write the Windows code pages, which extend the
+  // standards, so some names map to those.
   static const std::map<std::string_view, Guess> kGuesses = {
       {"BIG5", {"BIG5"}},
       {"EUC-JP", {"EUC-JP"}},
@@ -70,7 +72,7 @@ std::string DetectEncoding(std::string_view text) {
              : "WINDOWS-1252";
 }
 
-bool PassesForUtf8(std::string_view text, const std::string& encoding) {
+bool IsUtf8ByAccident(std::string_view text, const std::string& encoding) {
   UErrorCode error = U_ZERO_ERROR;
   const icu::LocalUConverterPointer converter(ucnv_open(encoding.c_str(), &error));
   return U_SUCCESS(error) != 0 && ucnv_getMaxCharSize(converter.getAlias()) > 1 &&

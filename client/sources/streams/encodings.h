@@ -8,23 +8,24 @@
 
 struct UConverter;
 
-// Text that is not UTF-8, which uchardet recognizes and ICU converts.
+// Character encodings other than UTF-8, which uchardet detects and ICU converts.
 namespace muster {
 
 // The likeliest encoding of a table's text that is neither ASCII nor a form of Unicode.
 std::string DetectEncoding(std::string_view text);
 
-// Whether `text` is likelier to be in `encoding` than UTF-8, though it is valid as both. Chinese,
-// Japanese and Korean take three bytes a character in UTF-8, and in their own encodings two.
-bool PassesForUtf8(std::string_view text, const std::string& encoding);
+// Whether `text`, which is valid UTF-8, is likelier to be in `encoding`. Chinese, Japanese and
+// Korean take three bytes a character in UTF-8, and in their own encodings two.
+bool IsUtf8ByAccident(std::string_view text, const std::string& encoding);
 
-// Turns a stream into UTF-8, a piece at a time.
+// A streaming converter from one encoding to UTF-8. Its errors say what is wrong, but not where.
+// One thread at a time may call it.
 class Decoder {
  public:
-  // Errors here and below say what is wrong, but not where.
+  // Fails if ICU does not know `encoding`.
   static absl::StatusOr<std::shared_ptr<Decoder>> Open(const std::string& encoding);
 
-  // `more` is false for the last piece.
+  // Converts the next piece, and appends it to `out`. `more` is false for the last piece.
   absl::Status Append(std::string_view bytes, bool more, std::string& out);
 
  private:

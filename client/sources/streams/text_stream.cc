@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
-// Empty unless the first bytes tell.
+// Returns the form of Unicode that a byte order mark or the NUL bytes of `start` show, or empty.
 std::string WideEncoding(std::string_view start) {
   if (start.starts_with(kByteOrderMark)) return "UTF-8";
   if (start.starts_with("\xFF\xFE")) return "UTF-16LE";
@@ -55,7 +55,8 @@ absl::Status TextStream::Use(const std::string& encoding) {
 }
 
 absl::Status TextStream::DecideEncoding(std::string_view text) {
-  if (IsMostlyUtf8(text) && (likely_.empty() || !PassesForUtf8(text, likely_))) return Use("UTF-8");
+  if (IsMostlyUtf8(text) && (likely_.empty() || !IsUtf8ByAccident(text, likely_)))
+    return Use("UTF-8");
   MUSTER_RETURN_IF_ERROR(Use(likely_.empty() ? DetectEncoding(text) : likely_));
   notes_->NoteEncoding(encoding_);
   notes_->Add("encoding", [&] {
@@ -80,7 +81,7 @@ absl::StatusOr<bool> TextStream::ReadOn(size_t count, std::string& out) {
   const size_t before = out.size();
   MUSTER_ASSIGN_OR_RETURN(bool more, bytes_.Read(count, out));
   if (encoding_.empty() && !IsAscii(std::string_view(out).substr(before))) {
-    // Enough to judge by, and to mend a character that the read has cut in two.
+    // Read enough to judge by, and to complete a character that the last read has cut in two.
     MUSTER_ASSIGN_OR_RETURN(more, bytes_.Read(size_t{1} << 16, out));
     MUSTER_RETURN_IF_ERROR(DecideEncoding(std::string_view(out).substr(before)));
   }

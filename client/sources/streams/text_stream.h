@@ -10,22 +10,23 @@
 
 namespace muster {
 
-// A stream as UTF-8 without a byte order mark. Unless an encoding is given, the first bytes tell
-// UTF-16, and the first that are not ASCII tell UTF-8 from any other.
-// UTF-8 is passed on unchecked, because a bad cell can be placed better than a bad byte.
+// A ByteStream decoded to UTF-8, without a byte order mark. Unless an encoding is given, UTF-16 is
+// detected from the first bytes, and any other from the first bytes that are not ASCII. UTF-8 is
+// passed on unchecked, because an error can locate a bad cell better than a bad byte. It owns the
+// ByteStream and borrows `notes`. One thread at a time may call it.
 class TextStream {
  public:
-  // `encoding` and `likely` are empty, or names that ICU knows. The second is for text that turns
-  // out to be no form of Unicode.
+  // `encoding` and `likely` are empty, or names that ICU knows. `likely` is used for text that
+  // turns out to be no form of Unicode.
   static absl::StatusOr<TextStream> Open(ByteStream bytes, const std::string& encoding,
                                          const std::string& likely, Notes& notes);
 
   const std::string& name() const { return bytes_.name(); }
   const ByteStream& bytes() const { return bytes_; }
-  // What has been found so far.
+  // The encoding, as far as the text so far shows it.
   std::string encoding() const { return encoding_.empty() ? "UTF-8" : encoding_; }
 
-  // As in ByteStream.
+  // Peek and Read work as ByteStream's do, on the decoded text.
   absl::StatusOr<std::string_view> Peek(size_t count);
   absl::StatusOr<bool> Read(size_t count, std::string& out);
 
@@ -41,7 +42,7 @@ class TextStream {
   std::string encoding_;  // Empty while all has been ASCII.
   std::string likely_;
   std::shared_ptr<Decoder> decoder_;  // Null for UTF-8.
-  char last_ = '\n';                  // Of the text so far.
+  char last_ = '\n';                  // The last character of the text so far.
   std::string peeked_;
 };
 
