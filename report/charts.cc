@@ -139,7 +139,7 @@ std::string Dots(const LineChart::Line& line, size_t colour, const Axis& x, cons
     if (!std::isfinite(value)) continue;
     absl::StrAppendFormat(&svg, R"(<circle class="c%d" cx="%.1f" cy="%.1f" r="2.5">%s</circle>)",
                           colour % kColours, x.Pixel(at), y.Pixel(value),
-                          Element("title", line.name + ": " + Figure(value)));
+                          Element("title", line.name + ": " + FormatNumber(value)));
   }
   return svg;
 }

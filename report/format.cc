@@ -32,14 +32,16 @@ std::string AlignedTable(std::vector<Row> rows) {
   return text;
 }
 
-std::string Figure(double number) { return absl::StrFormat("%#.4g", number); }
+std::string FormatNumber(double number) { return absl::StrFormat("%#.4g", number); }
 
 std::string LocalTime(double unix_seconds) {
   return absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixSeconds(std::llround(unix_seconds)),
                           absl::LocalTimeZone());
 }
 
-std::string ScoreText(double score) { return std::isnan(score) ? "undefined" : Figure(score); }
+std::string ScoreText(double score) {
+  return std::isnan(score) ? "undefined" : FormatNumber(score);
+}
 
 std::string Abbreviate(double number) {
   if (number >= 999'500) return absl::StrFormat("%.3gM", number / 1e6);

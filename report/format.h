@@ -12,7 +12,7 @@ using Row = std::vector<std::string>;
 std::string AlignedTable(std::vector<Row> rows);
 
 // `number` with four significant digits.
-std::string Figure(double number);
+std::string FormatNumber(double number);
 // `score` with four significant digits, or "undefined" for NaN.
 std::string ScoreText(double score);
 // "950", "12.3k", "4.56M".

@@ -182,7 +182,7 @@ class LinkAgent : public Agent {
     }
     held_seat_->log.Info(absl::StrCat("left the job at step ", held_seat_->orders.step.load()));
     held_seat_.reset();
-    if (options_.accelerator != nullptr && !options_.accelerator->Tidy()) {
+    if (options_.accelerator != nullptr && !options_.accelerator->ReleaseCachedMemory()) {
       log_.Error("the device has failed; ending this process");
       _exit(kExitJobFailed);
     }

@@ -48,7 +48,7 @@ absl::Status StartDevice(AgentOptions& options) {
   MUSTER_ASSIGN_OR_RETURN(options.accelerator, options.hooks.open_device(options.device));
   MUSTER_ASSIGN_OR_RETURN(const std::string trouble,
                           CheckDevice(options.accelerator, ModelsForDeviceCheck()));
-  options.accelerator->Tidy();
+  options.accelerator->ReleaseCachedMemory();
   if (trouble.empty()) {
     Log().Info(options.device + " computes as the CPU does");
   } else {

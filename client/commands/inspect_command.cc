@@ -55,14 +55,14 @@ class ColumnSummary {
     const double mean = std::strtod(absl::StrFormat("%.12g", moments_.mean).c_str(), nullptr);
     for (const auto& [name, value] :
          {std::pair("min", moments_.least), {"max", moments_.most}, {"mean", mean}}) {
-      json[name] = moments_.count == 0 ? Json() : Figure(value);
+      json[name] = moments_.count == 0 ? Json() : FormatNumber(value);
     }
     if (moments_.too_large > 0) json["too_large"] = moments_.too_large;
     return json;
   }
 
  private:
-  Json Figure(double value) const {
+  Json FormatNumber(double value) const {
     if (column_.type == ColumnType::kTime) return DateText(value);
     return value == std::floor(value) && std::abs(value) < 0x1p53
                ? Json(static_cast<int64_t>(value))

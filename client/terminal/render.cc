@@ -101,11 +101,11 @@ std::vector<Row> ResultRows(const v1::Finished& finished) {
 
 std::string EpochText(const v1::EpochStats& stats, int64_t epochs) {
   std::string text = absl::StrFormat("epoch %*d/%d  train_loss %s", absl::StrCat(epochs).size(),
-                                     stats.epoch(), epochs, Figure(stats.train_loss()));
-  if (stats.has_val_loss()) absl::StrAppend(&text, "  val_loss ", Figure(stats.val_loss()));
+                                     stats.epoch(), epochs, FormatNumber(stats.train_loss()));
+  if (stats.has_val_loss()) absl::StrAppend(&text, "  val_loss ", FormatNumber(stats.val_loss()));
   if (stats.skipped_steps() > 0) absl::StrAppend(&text, "  skipped ", stats.skipped_steps());
   if (stats.validation().has_accuracy()) {
-    absl::StrAppend(&text, "  val_accuracy ", Figure(stats.validation().accuracy()));
+    absl::StrAppend(&text, "  val_accuracy ", FormatNumber(stats.validation().accuracy()));
   }
   return Line(text, absl::StrFormat("  lr %.3g", stats.lr()), "  samples ", stats.num_samples(),
               "  batches ", stats.batch_count(), "  ledger ", NameOf(stats.ledger()));
@@ -243,8 +243,8 @@ std::string JobText(const v1::Job& job) {
   if (!job.checkpoints().empty()) {
     rows.push_back({"checkpoint", absl::StrCat("step ", job.checkpoints().rbegin()->step())});
   }
-  if (job.has_train_loss()) rows.push_back({"train_loss", Figure(job.train_loss())});
-  if (job.has_val_loss()) rows.push_back({"val_loss", Figure(job.val_loss())});
+  if (job.has_train_loss()) rows.push_back({"train_loss", FormatNumber(job.train_loss())});
+  if (job.has_val_loss()) rows.push_back({"val_loss", FormatNumber(job.val_loss())});
   if (job.has_result()) std::ranges::move(ResultRows(job.result()), std::back_inserter(rows));
   return AlignedTable(rows);
 }
@@ -256,7 +256,7 @@ std::string JobsTable(const v1::ListJobsResponse& jobs) {
     rows.push_back({job.job_id(), job.name(), NameOf(job.state()),
                     job.kind() == v1::JOB_KIND_TRAIN ? absl::StrCat(job.epoch(), "/", job.epochs())
                                                      : NameOf(job.kind()),
-                    job.has_train_loss() ? Figure(job.train_loss()) : "-",
+                    job.has_train_loss() ? FormatNumber(job.train_loss()) : "-",
                     LocalTime(job.submitted_at()), job.reason()});
   }
   return AlignedTable(rows);

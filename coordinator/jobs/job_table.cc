@@ -110,7 +110,7 @@ absl::Status JobTable::PinData(DatasetStore& datasets) {
     ActiveJob* active = FindActive(id);
     if (active == nullptr && !KeepsData(stored)) continue;
     std::vector<DatasetStore::Pin>& pins = active != nullptr ? active->pins : kept_[id];
-    for (const std::string& digest : stored.uses()) pins.push_back(datasets.Hold(digest));
+    for (const std::string& digest : stored.uses()) pins.push_back(datasets.AcquirePin(digest));
   }
   return absl::OkStatus();
 }
@@ -392,7 +392,7 @@ absl::Status JobTable::AddRecords(ActiveJob& job, std::span<const v1::EpochStats
                                   const v1::ReportRequest& report) {
   if (epochs.empty() && !report.has_measured()) return absl::OkStatus();
   v1::StoredJob next = job.stored;
-  std::vector<v1::Event> events = TakeMeasured(report.measured(), report.seat().id(), next);
+  std::vector<v1::Event> events = ApplyMeasured(report.measured(), report.seat().id(), next);
   for (const v1::EpochStats& stats : epochs) {
     *events.emplace_back().mutable_epoch() = stats;
     next.mutable_seconds()->set_fit(next.seconds().fit() + stats.seconds());

@@ -21,8 +21,8 @@ void AddAccountDelta(const std::string& worker, const v1::WorkerAccount& before,
 
 }  // namespace
 
-std::vector<v1::Event> TakeMeasured(const v1::Measured& measured, uint64_t seat,
-                                    v1::StoredJob& job) {
+std::vector<v1::Event> ApplyMeasured(const v1::Measured& measured, uint64_t seat,
+                                     v1::StoredJob& job) {
   std::vector<v1::Event> events;
   const auto own = std::ranges::find(*job.mutable_seats(), seat, &v1::StoredSeat::id);
   if (own == job.mutable_seats()->end() || measured.number() <= own->measured().number()) {

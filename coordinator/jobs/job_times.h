@@ -9,8 +9,8 @@ namespace muster {
 
 // Adds to `job` what the worker of `seat` has measured, unless the report is a repeat. Returns the
 // step and device events to publish.
-std::vector<v1::Event> TakeMeasured(const v1::Measured& measured, uint64_t seat,
-                                    v1::StoredJob& job);
+std::vector<v1::Event> ApplyMeasured(const v1::Measured& measured, uint64_t seat,
+                                     v1::StoredJob& job);
 
 // The job's times up to `now`. `reported` has the times in the workers' result, or is empty.
 v1::Finished TimesOf(const v1::StoredJob& job, const v1::StageSeconds& reported, double now);

@@ -156,7 +156,8 @@ absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request, 
   MUSTER_RETURN_IF_ERROR(CheckSteps(resumed.plan, resumed.notices));
   for (const v1::Split* split :
        {&resumed.plan.train(), &resumed.plan.validation(), &resumed.plan.test()}) {
-    if (split->dataset().empty() || resumed.pins.emplace_back(datasets.Hold(split->dataset()))) {
+    if (split->dataset().empty() ||
+        resumed.pins.emplace_back(datasets.AcquirePin(split->dataset()))) {
       continue;
     }
     return Invalid("the coordinator no longer holds the data of job ", job.job_id(),

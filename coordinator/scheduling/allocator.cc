@@ -124,7 +124,7 @@ absl::Status Allocator::OnTimed(ActiveJob& job, const v1::Timed& timed) {
   if (job.resources().has_workers()) {
     const bool first =
         std::ranges::none_of(placed.timings(), [](const auto& old) { return old.workers() > 1; });
-    if (first) change.notice = JudgeGroup(timing, timed.waited_seconds());
+    if (first) change.notice = WarnIfGroupIsSlow(timing, timed.waited_seconds());
   }
   AddTiming(timing, placed);
   return jobs_.RecordPlacement(job, std::move(placed), change);

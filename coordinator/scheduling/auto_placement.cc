@@ -86,7 +86,7 @@ std::optional<std::string> ChooseDevice(const std::string& asked, const std::str
                       " on the cpu. Set resources.device to auto or cpu.");
 }
 
-std::optional<std::string> JudgeGroup(const v1::Timing& timing, double waited) {
+std::optional<std::string> WarnIfGroupIsSlow(const v1::Timing& timing, double waited) {
   const double alone = (timing.step_seconds() - waited) * timing.workers();
   if (timing.workers() < 2 || timing.step_seconds() < kMuchSlower * alone) return std::nullopt;
   // The waits at an epoch's end may add up to more than its last step.

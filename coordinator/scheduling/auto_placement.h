@@ -32,6 +32,6 @@ std::optional<std::string> ChooseDevice(const std::string& asked, const std::str
 
 // Returns a warning if one worker would be much faster than the group. `waited` is the seconds of
 // each step that a member spent waiting for the others.
-std::optional<std::string> JudgeGroup(const v1::Timing& timing, double waited);
+std::optional<std::string> WarnIfGroupIsSlow(const v1::Timing& timing, double waited);
 
 }  // namespace muster

@@ -61,7 +61,7 @@ absl::StatusOr<Feature> FitAttribute(const v1::DataSpec& data, const SeriesForma
     return Invalid("data.train: column \"", feature.column, "\" has no value at any training time");
   }
   if (!attribute.categorical) {
-    FitNumbers(moments, data.scale(), feature);
+    FitScaler(moments, data.scale(), feature);
     if (data.scale() == "robust") FitRobustly(moments, std::move(sample), feature);
     return feature;
   }
@@ -118,7 +118,7 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
     spreads.push_back(own.Deviation());
     until = std::max(until, part.series->timeline.TimeOf(part.points.end - 1));
   }
-  FitNumbers(all, data.scale(), schema.target);
+  FitScaler(all, data.scale(), schema.target);
   if (schema.target.scale == 0) schema.target.scale = 1;
 
   v1::Schema message = ToMessage(schema);

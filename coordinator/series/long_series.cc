@@ -115,8 +115,8 @@ absl::Status LongReader::ReadStamps(Dictionary& names, std::vector<Stamps>& stam
   }
   std::vector<size_t> keys = ids;
   keys.insert(keys.end(), times.begin(), times.end());
-  const size_t file = dataset.PlaceOf(kPathColumn);
-  const size_t zone = dataset.PlaceOf(kOffsetColumn);
+  const size_t file = dataset.ColumnIndex(kPathColumn);
+  const size_t zone = dataset.ColumnIndex(kOffsetColumn);
   const bool zoned = zone != none && dataset.columns()[zone].type == ColumnType::kNumber;
   std::vector<bool> wanted(none + 1);
   for (const size_t place : keys) wanted[place] = true;
@@ -201,8 +201,9 @@ Zone LongReader::ZoneOf(const Stamps& stamps) const {
 // Turns the times into seconds, sorts them, and chooses their grid's spacing.
 absl::Status LongReader::ConvertStamps(std::vector<Stamps>& stamps) {
   const Dataset& dataset = source_.dataset;
-  const bool numbers = spec_.has_time() &&
-                       dataset.columns()[dataset.PlaceOf(spec_.time())].type == ColumnType::kNumber;
+  const bool numbers =
+      spec_.has_time() &&
+      dataset.columns()[dataset.ColumnIndex(spec_.time())].type == ColumnType::kNumber;
   const bool infer = numbers && !spec_.has_time_unit() && (!format_.fixed || format_.dated);
   std::string unit(spec_.has_time_unit() ? spec_.time_unit() : kNone);
   if (infer) unit = InferTimeUnit(stamps, format_.time_unit, !format_.legacy_v1);

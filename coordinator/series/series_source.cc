@@ -8,7 +8,7 @@
 namespace muster {
 
 absl::StatusOr<size_t> SeriesSource::Find(const std::string& column) const {
-  const size_t place = dataset.PlaceOf(column);
+  const size_t place = dataset.ColumnIndex(column);
   if (place < dataset.columns().size()) return place;
   return Invalid(NoSuchColumn(column, dataset.ColumnNames()));
 }

@@ -130,12 +130,12 @@ class SplitWriter {
                   std::min(part.points.end, points.end + block_rows - block.rows.size())};
         Append(*part.series, points, block);
         if (block.rows.size() < block_rows && block.rows.end < rows_) continue;
-        MUSTER_RETURN_IF_ERROR(draft->Append(EnterBlock(block, manifest)));
+        MUSTER_RETURN_IF_ERROR(draft->Append(EncodeBlock(block, manifest)));
       }
     }
     for (const Column& column : columns) *manifest.add_columns() = ToMessage(column);
     MUSTER_ASSIGN_OR_RETURN(std::string id, draft->Commit(manifest.SerializeAsString()));
-    splitter_.job.pins.push_back(splitter_.store->Hold(id));
+    splitter_.job.pins.push_back(splitter_.store->AcquirePin(id));
     return id;
   }
 

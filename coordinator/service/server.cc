@@ -93,7 +93,7 @@ class ClientAdapter final : public v1::ClientService::Service {
 
   grpc::Status FindUpload(Context* /*context*/, const v1::FindUploadRequest* request,
                           v1::FindUploadResponse* response) override {
-    if (auto upload = coordinator_.datasets().Recall(request->fingerprint())) {
+    if (auto upload = coordinator_.datasets().FindUpload(request->fingerprint())) {
       *response->mutable_upload() = *std::move(upload);
     }
     return grpc::Status::OK;

@@ -147,7 +147,7 @@ absl::StatusOr<std::string> DatasetStore::Read(const std::string& id, Range byte
   return blocks->ReadAt(bytes.begin, bytes.size());
 }
 
-DatasetStore::Pin DatasetStore::Hold(const std::string& id) {
+DatasetStore::Pin DatasetStore::AcquirePin(const std::string& id) {
   const MutexLock lock(mutex_);
   const auto found = entries_.find(id);
   if (found == entries_.end()) return nullptr;
@@ -169,7 +169,7 @@ absl::Status DatasetStore::RecordUpload(const std::string& fingerprint,
                              upload.SerializeAsString(), options_.durability));
 }
 
-std::optional<v1::IngestResponse> DatasetStore::Recall(const std::string& fingerprint) {
+std::optional<v1::IngestResponse> DatasetStore::FindUpload(const std::string& fingerprint) {
   if (!IsDigest(fingerprint)) return std::nullopt;
   const MutexLock lock(mutex_);
   for (auto& [id, entry] : entries_) {

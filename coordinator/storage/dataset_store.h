@@ -69,12 +69,12 @@ class DatasetStore {
   absl::StatusOr<std::string> Read(const std::string& id, Range bytes) const;
 
   // Pins a dataset, and ends one claim on it. Returns null if the store lacks the dataset.
-  Pin Hold(const std::string& id);
+  Pin AcquirePin(const std::string& id);
 
   // Records that the source files with `fingerprint` gave `upload`, so they need not be sent again.
   absl::Status RecordUpload(const std::string& fingerprint, const v1::IngestResponse& upload);
   // Returns the upload that was recorded for `fingerprint`, if any, and claims its dataset.
-  std::optional<v1::IngestResponse> Recall(const std::string& fingerprint);
+  std::optional<v1::IngestResponse> FindUpload(const std::string& fingerprint);
   // Whether the dataset came from files, which can give it again.
   bool HasUploads(const std::string& id) const;
   // Deletes a damaged dataset's upload records, so that its files are sent again and repair it.

@@ -159,7 +159,7 @@ class Ingest::BlockWriter {
     }
     text_bytes_ = 0;
     for (ColumnBuilder& builder : builders_) builder.codes.clear();
-    return draft_->Append(EnterBlock(block_, manifest_));
+    return draft_->Append(EncodeBlock(block_, manifest_));
   }
 
   DatasetStore& store_;

@@ -6,7 +6,7 @@ namespace muster {
 
 absl::StatusOr<StoredDataset> StoredDataset::Open(DatasetStore& store, const std::string& id,
                                                   Gone gone) {
-  DatasetStore::Pin pin = store.Hold(id);
+  DatasetStore::Pin pin = store.AcquirePin(id);
   MUSTER_ASSIGN_OR_RETURN(
       Dataset dataset,
       Dataset::Fetch([&](const std::string& digest) { return store.Manifest(digest); }, id));
@@ -15,7 +15,7 @@ absl::StatusOr<StoredDataset> StoredDataset::Open(DatasetStore& store, const std
 
 std::vector<bool> StoredDataset::Only(std::string_view column) const {
   std::vector<bool> wanted(columns().size());
-  wanted[PlaceOf(column)] = true;
+  wanted[ColumnIndex(column)] = true;
   return wanted;
 }
 

@@ -123,7 +123,7 @@ class ColumnProfile {
     for (int element = 0; const Moments& moments : moments_) {
       Feature& feature = features.emplace_back(base);
       feature.element = element++;
-      FitNumbers(moments, scaled ? scale : "none", feature);
+      FitScaler(moments, scaled ? scale : "none", feature);
       if (scaled && !samples_.empty()) FitRobustly(moments, samples_[feature.element], feature);
     }
   }
@@ -174,7 +174,7 @@ absl::StatusOr<std::vector<ColumnProfile>> ProfilesOf(const v1::JobSpec& spec,
   std::vector<ColumnProfile> profiles;
   for (const v1::ModelInput& input : spec.model().inputs()) {
     const ColumnType type =
-        profiles.emplace_back(dataset, dataset.PlaceOf(input.column()), false, input.dtype())
+        profiles.emplace_back(dataset, dataset.ColumnIndex(input.column()), false, input.dtype())
             .column()
             .type;
     if (type == ColumnType::kNumber || type == ColumnType::kList) continue;
@@ -185,7 +185,8 @@ absl::StatusOr<std::vector<ColumnProfile>> ProfilesOf(const v1::JobSpec& spec,
 
   const auto& categorical = spec.data().categorical();
   const absl::flat_hash_set<std::string> listed(categorical.begin(), categorical.end());
-  absl::flat_hash_map<std::string_view, size_t> places;  // PlaceOf would search them all for each.
+  absl::flat_hash_map<std::string_view, size_t>
+      places;  // ColumnIndex would search them all for each.
   for (size_t place = 0; const Column& column : dataset.columns())
     places.emplace(column.name, place++);
   int64_t features = 0;
@@ -261,7 +262,7 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
   const int64_t sample_rows = std::clamp<int64_t>((1 << 22) / width, 128, kScalingSample);
   const int64_t rows = train.size();
   std::vector<uint64_t> sampled;
-  if (fits_target) profiles.emplace_back(dataset, dataset.PlaceOf(target.column), false);
+  if (fits_target) profiles.emplace_back(dataset, dataset.ColumnIndex(target.column), false);
   std::vector<bool> wanted(dataset.columns().size());
   for (const ColumnProfile& profile : profiles) wanted[profile.place()] = true;
   std::vector<double> scratch;

@@ -94,7 +94,7 @@ absl::Status NameClassWeights(const Feature& target, v1::DataSpec& data) {
 absl::StatusOr<Feature> FindTarget(const v1::DataSpec& data, StoredDataset& dataset,
                                    const Selection& rows) {
   if (!data.has_target()) return Feature{.type = ColumnType::kNone};
-  const size_t place = dataset.PlaceOf(data.target());
+  const size_t place = dataset.ColumnIndex(data.target());
   Vocabulary values(kMaxClasses);
   MUSTER_RETURN_IF_ERROR(
       dataset.ForEachBlock(rows, dataset.Only(data.target()), [&](const Block& block, auto ids) {

@@ -69,7 +69,7 @@ absl::Status TakeByClass(const Holdout& holdout, int64_t wanted, uint64_t key, S
 // in `column`.
 template <typename Visit>
 absl::Status ForEachValue(const Holdout& holdout, const std::string& column, const Visit& visit) {
-  const size_t place = holdout.dataset.PlaceOf(column);
+  const size_t place = holdout.dataset.ColumnIndex(column);
   return holdout.dataset.ForEachBlock(
       holdout.rest, holdout.dataset.Only(column), [&](const Block& block, auto ids) {
         for (const uint64_t id : ids) {
@@ -118,11 +118,11 @@ absl::Status TakeByGroup(const Holdout& holdout, const std::string& column, int6
 
 absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, Selection& taken) {
   StoredDataset& dataset = holdout.dataset;
-  const size_t place = dataset.PlaceOf(part.by());
+  const size_t place = dataset.ColumnIndex(part.by());
   const Column& column = dataset.columns()[place];
   MUSTER_ASSIGN_OR_RETURN(const double first, FirstAfter(part.after(), column));
   // A date without a zone is compared with each row's local time.
-  const size_t zone = dataset.PlaceOf(kOffsetColumn);
+  const size_t zone = dataset.ColumnIndex(kOffsetColumn);
   const bool local = zone < dataset.columns().size() &&
                      dataset.columns()[zone].type == ColumnType::kNumber &&
                      part.by() == ZonedColumn(holdout.data) && !HasZone(part.after());
@@ -165,7 +165,7 @@ absl::StatusOr<double> FirstAfter(const std::string& text, const Column& column)
     return Invalid("column \"", column.name, "\" holds ", Contents(column.type),
                    ", not dates or numbers");
   }
-  if (const std::optional<double> moment = MomentAfter(text)) return *moment;
+  if (const std::optional<double> moment = EndOfPeriod(text)) return *moment;
   return Invalid("\"", text, "\" is not a date such as 2024-01-31 or 2024-01-31T12:00");
 }
 
@@ -186,7 +186,7 @@ absl::StatusOr<Selection> Holdout::Take(const std::string& key, const v1::DataPa
     MUSTER_RETURN_IF_ERROR(TakeByClass(*this, wanted, random_key, taken));
     return taken;
   }
-  if (dataset.columns()[dataset.PlaceOf(part.by())].type == ColumnType::kList) {
+  if (dataset.columns()[dataset.ColumnIndex(part.by())].type == ColumnType::kList) {
     return Invalid(key, ".by: column \"", part.by(), "\" holds lists");
   }
   MUSTER_RETURN_IF_ERROR(At(key, TakeByGroup(*this, part.by(), wanted, random_key, taken)));

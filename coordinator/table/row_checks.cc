@@ -11,7 +11,7 @@ absl::StatusOr<Selection> RowsWithTarget(StoredDataset& dataset, const std::stri
                                          std::optional<double> ignored, std::string_view part,
                                          std::vector<std::string>& notices) {
   if (target.empty()) return Selection::All(dataset.rows());
-  const size_t place = dataset.PlaceOf(target);
+  const size_t place = dataset.ColumnIndex(target);
   if (place == dataset.columns().size())
     return Invalid(NoSuchColumn(target, dataset.ColumnNames()));
   if (dataset.columns()[place].type == ColumnType::kList) {
@@ -47,7 +47,7 @@ absl::Status CheckRows(StoredDataset& dataset, const Selection& rows, const Sche
   MUSTER_ASSIGN_OR_RETURN(const FeatureEncoder encoder,
                           FeatureEncoder::Create(schema, supervision, dataset.columns()));
   if (supervision.targets && !supervision.weight.empty() &&
-      dataset.PlaceOf(supervision.weight) == dataset.columns().size()) {
+      dataset.ColumnIndex(supervision.weight) == dataset.columns().size()) {
     notices.push_back(absl::StrCat(part, ": there is no column \"", supervision.weight,
                                    "\", so its rows count alike in the scores"));
   }

@@ -251,7 +251,7 @@ std::optional<Date> ParseDate(std::string_view text, DayOrder order) {
   return date;
 }
 
-std::optional<double> MomentAfter(const std::string& text) {
+std::optional<double> EndOfPeriod(const std::string& text) {
   const std::string full = text.size() == 4 ? text + "-12" : text;  // A year.
   const std::optional<Date> date = ParseDate(full, DayOrder::kDayFirst);
   const std::optional<Date> other = ParseDate(full, DayOrder::kMonthFirst);

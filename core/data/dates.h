@@ -34,7 +34,7 @@ int64_t MondayOfWeek(int year, int week);
 
 // The end of the year, month, day or time that `text` names, in seconds since the Unix epoch.
 // Returns nullopt unless `text` is a date that reads alike in either DayOrder.
-std::optional<double> MomentAfter(const std::string& text);
+std::optional<double> EndOfPeriod(const std::string& text);
 
 // "2024-01-05", or with a time, "2024-01-05T10:30:00Z".
 std::string DateText(double seconds);

@@ -34,7 +34,7 @@ const TensorType* FindTensorType(std::string_view name) {
   return found == kTensorTypes.end() ? nullptr : found;
 }
 
-void FitNumbers(const Moments& moments, std::string_view scale, Feature& feature) {
+void FitScaler(const Moments& moments, std::string_view scale, Feature& feature) {
   feature.fill = moments.mean;
   feature.flag_missing = moments.missing > 0;
   if (scale == "none") return;
@@ -46,7 +46,7 @@ void FitNumbers(const Moments& moments, std::string_view scale, Feature& feature
 
 void FitRobustly(const Moments& moments, std::vector<double> sample, Feature& feature) {
   constexpr double kClip = 3;
-  FitNumbers(moments, "standard", feature);
+  FitScaler(moments, "standard", feature);
   std::erase_if(sample, [](double value) { return !FitsFloat(value); });
   if (sample.empty() || feature.scale == 0) return;
   std::ranges::sort(sample);

@@ -105,7 +105,7 @@ const TensorType* FindTensorType(std::string_view name);
 
 // Fits a numeric feature's scaler and fill value to the moments of its training values. `scale` is
 // the job's data.scale, and `robust` is taken as `standard`.
-void FitNumbers(const Moments& moments, std::string_view scale, Feature& feature);
+void FitScaler(const Moments& moments, std::string_view scale, Feature& feature);
 
 // Fits a robust scaler, which uses the median and the interquartile range of `sample` and clips
 // softly, so that a few outliers hardly matter. `sample` is some of the values that `moments`

@@ -18,7 +18,7 @@ constexpr double kFirstMonday = 4 * kDay;
 int64_t StepsInWeek(const Frequency& spacing) { return std::llround(kWeek / spacing.count); }
 
 double OpenTime(const Frequency& spacing, int64_t position) {
-  int64_t rest = Wrapped(position, spacing.OpenInWeek());
+  int64_t rest = FloorMod(position, spacing.OpenInWeek());
   const int64_t weeks = (position - rest) / spacing.OpenInWeek();
   auto range = spacing.open.begin();
   for (; rest >= range->size(); ++range) rest -= range->size();
@@ -27,7 +27,7 @@ double OpenTime(const Frequency& spacing, int64_t position) {
 }
 
 double MonthDayTime(const std::vector<int>& days, int64_t position) {
-  const int64_t part = Wrapped(position, std::ssize(days));
+  const int64_t part = FloorMod(position, std::ssize(days));
   const absl::CivilMonth month = absl::CivilMonth(kEpoch) + (position - part) / std::ssize(days);
   const absl::CivilDay day =
       std::min(absl::CivilDay(month + 1) - 1, absl::CivilDay(month) + (days[part] - 1));
@@ -61,14 +61,14 @@ int64_t Timeline::StepOf(double time, bool floor) const {
 
 bool Timeline::IsClosed(double time, bool floor) const {
   if (spacing.open.empty()) return false;
-  const int64_t step = Wrapped(StepOf(time, floor), StepsInWeek(spacing));
+  const int64_t step = FloorMod(StepOf(time, floor), StepsInWeek(spacing));
   return spacing.OpenBefore(step + 1) == spacing.OpenBefore(step);
 }
 
 int64_t Timeline::Floor(double time) const {
   if (!spacing.open.empty()) {
     const int64_t step = StepOf(time, /*floor=*/true);
-    const int64_t within = Wrapped(step, StepsInWeek(spacing));
+    const int64_t within = FloorMod(step, StepsInWeek(spacing));
     return (step - within) / StepsInWeek(spacing) * spacing.OpenInWeek() +
            spacing.OpenBefore(within + 1) - 1;
   }

@@ -33,7 +33,9 @@ struct Timeline {
 bool IsWeekend(double time);
 
 // `value` modulo `period`. The result is never negative.
-inline int64_t Wrapped(int64_t value, int64_t period) { return (value % period + period) % period; }
+inline int64_t FloorMod(int64_t value, int64_t period) {
+  return (value % period + period) % period;
+}
 
 // Prints `time` as a date if `dated`, and otherwise as a number without its rounding noise.
 std::string TimeText(double time, bool dated);

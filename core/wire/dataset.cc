@@ -63,7 +63,7 @@ std::vector<std::string> Dataset::ColumnNames() const {
   return names;
 }
 
-size_t Dataset::PlaceOf(std::string_view column) const {
+size_t Dataset::ColumnIndex(std::string_view column) const {
   return std::ranges::find(columns_, column, &Column::name) - columns_.begin();
 }
 
@@ -106,7 +106,7 @@ std::vector<int64_t> Dataset::RunSizes(const Selection& selection) const {
   return sizes;
 }
 
-std::string EnterBlock(Block& block, v1::Manifest& manifest) {
+std::string EncodeBlock(Block& block, v1::Manifest& manifest) {
   v1::Block message;
   message.set_format_version(kDatasetFormatVersion);
   message.set_first_row(block.rows.begin);

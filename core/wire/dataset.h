@@ -31,7 +31,7 @@ class Dataset {
   const std::vector<Column>& columns() const { return columns_; }
   std::vector<std::string> ColumnNames() const;
   // The index of a column, or the number of columns if none has that name.
-  size_t PlaceOf(std::string_view column) const;
+  size_t ColumnIndex(std::string_view column) const;
 
   int64_t rows() const { return first_rows_.back(); }
   int64_t blocks() const { return std::ssize(digests_); }
@@ -62,7 +62,7 @@ class Dataset {
 
 // Encodes a dataset's next block and lists it in `manifest`, whose columns the caller must set.
 // Returns the block's bytes. `block` is left empty, and ready for the rows that follow.
-std::string EnterBlock(Block& block, v1::Manifest& manifest);
+std::string EncodeBlock(Block& block, v1::Manifest& manifest);
 std::string EncodeSelection(const Selection& selection);
 
 v1::Column ToMessage(const Column& column);

@@ -68,7 +68,7 @@ class CudaDevice : public Device {
     return static_cast<int64_t>(free);
   }
 
-  bool Tidy() override {
+  bool ReleaseCachedMemory() override {
     return GuardTorch([this] {
              Enter();
              main_.synchronize();
@@ -94,7 +94,7 @@ class CudaDevice : public Device {
     host.copy_(source, /*non_blocking=*/true);
   }
 
-  Work Mark() override {
+  Work RecordEvent() override {
     const auto event = std::make_shared<at::cuda::CUDAEvent>();
     event->record(main_);
     return [event] { event->synchronize(); };

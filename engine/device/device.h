@@ -36,7 +36,7 @@ class Device {
   virtual int64_t FreeBytes() { return int64_t{1} << 30; }
   // Frees the cached memory that no tensor holds. Returns false if an error has left the device
   // unusable for this process.
-  virtual bool Tidy() { return true; }
+  virtual bool ReleaseCachedMemory() { return true; }
 
   // Returns `count` int64s of host memory. A GPU pins them, so that Upload and Download need not
   // wait.
@@ -45,7 +45,7 @@ class Device {
   virtual void Upload(const at::Tensor& host, const at::Tensor& target);
   virtual void Download(const at::Tensor& source, const at::Tensor& host);
   // Records an event, and returns a function that waits for all the work queued before it.
-  virtual Work Mark() {
+  virtual Work RecordEvent() {
     return [] {};
   }
 

@@ -125,7 +125,7 @@ class DeviceSteps : public StepQueue {
 
   // Makes the buffers and the work for slices of up to `rows`.
   void Prepare(const StepRequest& request, int64_t rows) {
-    device_.Mark()();
+    device_.RecordEvent()();
     compute_ = update_ = nullptr;
     capacity_ = std::max<int64_t>(rows, 1);
     inputs_ = at::zeros({header() + capacity_ * words_per_row()}, Words());
@@ -142,7 +142,7 @@ class DeviceSteps : public StepQueue {
         pending.outputs.narrow(0, 0, kept).copy_(before.narrow(0, 0, kept));
       }
     }
-    device_.Mark()();
+    device_.RecordEvent()();
     Send(request, rows, pending_steps_[pushed_ % kDepth]);
     inputs_[kRows].zero_();  // With every row masked, a step changes nothing.
     while (true) {
@@ -155,7 +155,7 @@ class DeviceSteps : public StepQueue {
         if (!model_.HalveMicroBatch(capacity_)) throw;
       }
     }
-    device_.Mark()();
+    device_.RecordEvent()();
   }
 
   void WarmUpAndCapture() {
@@ -205,7 +205,7 @@ class DeviceSteps : public StepQueue {
 
   void Fetch(PendingStep& pending) {
     device_.Download(outputs_, pending.outputs);
-    pending.await = device_.Mark();
+    pending.await = device_.RecordEvent();
   }
 
   void Compute() const {

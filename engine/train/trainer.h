@@ -101,7 +101,7 @@ class Trainer {
   // Replaces the training state. `state` may come from a job with fewer steps.
   absl::Status Import(FitState state);
   // Zeroes the times, after importing a state from another job.
-  void ForgetTime() { progress_.fit_seconds = progress_.validate_seconds = 0; }
+  void ResetTimes() { progress_.fit_seconds = progress_.validate_seconds = 0; }
 
  private:
   // Pushes as many steps as may be under way, and then pops the oldest.

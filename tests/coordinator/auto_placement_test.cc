@@ -62,8 +62,9 @@ TEST(TuningTest, TakesTheFasterDeviceUnlessOneIsAskedFor) {
 }
 
 TEST(TuningTest, WarnsOnlyOfAGroupThatOneWorkerWouldBeatByFar) {
-  EXPECT_THAT(JudgeGroup(TimingOf("cpu", 2, 400e-6), 380e-6), Optional(HasSubstr("about 40 µs")));
-  EXPECT_EQ(JudgeGroup(TimingOf("cpu", 2, 0.010), 0.005), std::nullopt);
+  EXPECT_THAT(WarnIfGroupIsSlow(TimingOf("cpu", 2, 400e-6), 380e-6),
+              Optional(HasSubstr("about 40 µs")));
+  EXPECT_EQ(WarnIfGroupIsSlow(TimingOf("cpu", 2, 0.010), 0.005), std::nullopt);
 }
 
 TEST(VersionTest, AClientMayBeOlderAndAWorkerMustMatch) {

@@ -49,7 +49,7 @@ class CoordinatorTest : public testing::Test {
     }
     Block block{{0, kRows}, {{.numbers = values}, {.numbers = values}}};
     const auto draft = Must(coordinator_->datasets().NewDraft());
-    Must(draft->Append(EnterBlock(block, manifest)));
+    Must(draft->Append(EncodeBlock(block, manifest)));
     request_.set_kind(v1::JOB_KIND_TRAIN);
     spec().mutable_data()->mutable_train()->set_dataset(
         Must(draft->Commit(manifest.SerializeAsString())));

@@ -100,9 +100,9 @@ TEST_F(IngestTest, ADamagedBlockIsNoticedAndASecondUploadMendsIt) {
   std::string bytes = Must(ReadFile(folder_.path() / dataset / "blocks"));
   bytes.back() ^= 1;
   Must(WriteFile(folder_.path() / dataset / "blocks", bytes));
-  EXPECT_TRUE(store_->Recall(Digest(stream)).has_value());
+  EXPECT_TRUE(store_->FindUpload(Digest(stream)).has_value());
   EXPECT_TRUE(FailsWith(Blocks(dataset), "is damaged"));
-  EXPECT_FALSE(store_->Recall(Digest(stream)).has_value());
+  EXPECT_FALSE(store_->FindUpload(Digest(stream)).has_value());
   Must(Dataset(stream));
   EXPECT_EQ(Must(Blocks(dataset)).size(), 1);
 }
@@ -114,8 +114,8 @@ TEST_F(IngestTest, AFullStoreDropsTheLeastRecentlyUsedButNothingInUse) {
   const std::string newer = Must(upload(1001));
   EXPECT_TRUE(FailsWith(upload(1002), "does not fit in the coordinator's --dataset-size"))
       << "both await their jobs";
-  const DatasetStore::Pin pin = store_->Hold(oldest);
-  store_->Hold(newer);
+  const DatasetStore::Pin pin = store_->AcquirePin(oldest);
+  store_->AcquirePin(newer);
   Must(upload(1002));
   EXPECT_TRUE(Blocks(oldest).ok());
   EXPECT_TRUE(FailsWith(Blocks(newer), "holds no dataset"));

@@ -27,9 +27,9 @@ v1::Measured After(int64_t number, int64_t steps) {
 TEST(JobTimesTest, ARepeatedReportChangesNothing) {
   v1::StoredJob job;
   AddSeat(1, "box-0", job);
-  EXPECT_EQ(TakeMeasured(After(1, 5), 1, job).size(), 2);
+  EXPECT_EQ(ApplyMeasured(After(1, 5), 1, job).size(), 2);
   const std::string once = job.SerializeAsString();
-  EXPECT_TRUE(TakeMeasured(After(1, 5), 1, job).empty());
+  EXPECT_TRUE(ApplyMeasured(After(1, 5), 1, job).empty());
   EXPECT_EQ(job.SerializeAsString(), once);
 }
 
@@ -37,8 +37,8 @@ TEST(JobTimesTest, AStepThatTwoMembersReportIsOneEvent) {
   v1::StoredJob job;
   AddSeat(1, "box-0", job);
   AddSeat(2, "box-1", job);
-  TakeMeasured(After(1, 5), 1, job);
-  const std::vector<v1::Event> events = TakeMeasured(After(1, 5), 2, job);
+  ApplyMeasured(After(1, 5), 1, job);
+  const std::vector<v1::Event> events = ApplyMeasured(After(1, 5), 2, job);
   ASSERT_EQ(events.size(), 1);
   EXPECT_EQ(events[0].device().worker(), "box-1");
 }
@@ -46,11 +46,11 @@ TEST(JobTimesTest, AStepThatTwoMembersReportIsOneEvent) {
 TEST(JobTimesTest, AWorkerThatComesBackGoesOnWithItsAccount) {
   v1::StoredJob job;
   AddSeat(1, "box-0", job);
-  TakeMeasured(After(1, 2), 1, job);
-  TakeMeasured(After(2, 5), 1, job);
+  ApplyMeasured(After(1, 2), 1, job);
+  ApplyMeasured(After(2, 5), 1, job);
   job.clear_seats();
   AddSeat(2, "box-0", job);
-  TakeMeasured(After(1, 3), 2, job);
+  ApplyMeasured(After(1, 3), 2, job);
   ASSERT_EQ(job.accounts_size(), 1);
   EXPECT_EQ(job.accounts(0).steps(), 8);
   EXPECT_EQ(job.accounts(0).seconds(), 8);

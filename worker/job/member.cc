@@ -52,7 +52,7 @@ class Member {
     // A device that has failed is a lost worker, and not the job's fault.
     if (stages_.device() != nullptr && absl::IsInternal(status)) {
       group_.reset();
-      if (!stages_.device()->Tidy()) return At("the device has failed", status);
+      if (!stages_.device()->ReleaseCachedMemory()) return At("the device has failed", status);
     }
     v1::ReportRequest last;
     last.set_error(status.message());

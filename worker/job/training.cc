@@ -72,7 +72,7 @@ absl::Status Training::BeginAttempt(const Task::Peers& peers, const v1::Seat& se
   if (!bytes.ok()) return absl::UnavailableError(bytes.status().message());
   const absl::StatusOr<v1::CheckpointHeader> header = ImportState(*bytes, trainer_);
   MUSTER_RETURN_IF_ERROR(At("the checkpoint", header.status()));
-  if (header->job_id() != seat.job_id()) trainer_.ForgetTime();
+  if (header->job_id() != seat.job_id()) trainer_.ResetTimes();
   checkpoint_position_ = Position();
   return absl::OkStatus();
 }

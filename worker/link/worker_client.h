@@ -6,8 +6,8 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "core/base/range.h"
 #include "core/base/status.h"
-#include "core/order/step_plan.h"
 #include "core/rpc/access.h"
 #include "muster/v1/worker_service.pb.h"
 

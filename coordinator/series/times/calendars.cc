@@ -18,14 +18,14 @@ class Occupancy {
  public:
   explicit Occupancy(int64_t period) : period_(period), rows_(period), changes_(period + 1) {}
 
-  void AddRow(int64_t step) { ++rows_[Wrapped(step, period_)]; }
+  void AddRow(int64_t step) { ++rows_[FloorMod(step, period_)]; }
 
   void AddSeries(Range steps) {
     all_ = all_.size() == 0
                ? steps
                : Range{std::min(all_.begin, steps.begin), std::max(all_.end, steps.end)};
-    const int64_t begin = Wrapped(steps.begin, period_);
-    const int64_t end = Wrapped(steps.end, period_);
+    const int64_t begin = FloorMod(steps.begin, period_);
+    const int64_t end = FloorMod(steps.end, period_);
     changes_[0] += steps.size() / period_ + (end < begin ? 1 : 0);
     ++changes_[begin];
     --changes_[end];
@@ -64,7 +64,7 @@ class Occupancy {
  private:
   // Counts the days or weeks in which `step` lies between the first row and the last.
   int64_t PassesOf(int64_t step) const {
-    return (all_.size() - Wrapped(step - all_.begin, period_) + period_ - 1) / period_;
+    return (all_.size() - FloorMod(step - all_.begin, period_) + period_ - 1) / period_;
   }
 
   int64_t period_;
