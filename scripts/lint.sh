@@ -20,20 +20,18 @@ list_changed_sources() {
   local base=${MUSTER_LINT_BASE:-HEAD~1}
   git rev-parse --quiet --verify "$base" &>/dev/null || return 0
   { git diff --name-only "$base" && git ls-files --others --exclude-standard; } |
-    sed -n 's/\.\(cc\|h\)$/.cc/p' | sort -u | comm -12 - <(list_files '.*\.cc')
+    sed -n 's/\.\(cc\|h\)$/.cc/p' | sort -u
 }
 
-# tidy FOLDER [CMAKE_ARGS]: runs clang-tidy on the files of standard input, as FOLDER compiles them.
 tidy() {
-  local files
-  files=$(cat)
-  [[ -n $files ]] || return 0
-  configure "$@" -DMUSTER_FOR_LINT=ON "${cuda_flags[@]:?}" -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF \
+  local changed
+  configure build/lint -DMUSTER_FOR_LINT=ON "${cuda_flags[@]:?}" -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF \
     -DCMAKE_CXX_COMPILER="$tools/lint/bin/clang" -DCMAKE_CXX_FLAGS="--driver-mode=g++ ${clang_flags[*]}" \
     -DOpenMP_CXX_FLAGS=-fopenmp -DOpenMP_CXX_LIB_NAMES=omp -DOpenMP_omp_LIBRARY="$tools/build/lib/libomp.so"
-  cmake --build "$1" --parallel "$(nproc)" --target muster_proto_sources muster_precompiled_headers \
-    >"$1/headers.log" || die "could not precompile the headers: $(cat "$1/headers.log")"
-  xargs --max-args 1 --max-procs "$(nproc)" "$tools/lint/bin/clang-tidy" --quiet -p "$1" <<<"$files"
+  cmake --build build/lint --parallel "$(nproc)" --target muster_precompiled_headers \
+    >build/lint/headers.log || die "could not precompile the headers: $(cat build/lint/headers.log)"
+  mapfile -t changed < <(list_changed_sources)
+  "$tools/python/bin/python" scripts/tidy.py "$tools/lint/bin/clang-tidy" build/lint "${changed[@]}"
 }
 
 quick_lint() {
@@ -49,15 +47,11 @@ quick_lint() {
   "$tools/python/bin/mypy"
 }
 
-# Precompiled headers would hide a missing #include, so the files that have changed go without them.
 lint() {
-  local name changed
+  local name
   for name in build cuda lint python; do ensure_environment "$name"; done
   timed "formats, layers, buf, shellcheck, ruff and mypy" quick_lint
-  changed=$(list_changed_sources)
-  timed "clang-tidy on changed files" \
-    tidy build/lint-plain -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON <<<"$changed"
-  timed "clang-tidy on the others" tidy build/lint < <(list_files '.*\.cc' | comm -23 - <(echo "$changed"))
+  timed clang-tidy tidy
   say "lint passed"
 }
 

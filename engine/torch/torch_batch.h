@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ATen/core/Tensor.h"
+#include "core/base/range.h"
 #include "engine/api/batch.h"
 
 namespace muster {

@@ -347,8 +347,8 @@ def main():
     print(
         f"{len(passed)} of {len(seeds)} schedules passed, {sum(s.reproducible for s in passed)} of "
         f"them reproducible; {sum(not s.reproducible and s.replicas > 1 for s in passed)} others "
-        f"ended on several replicas. {sum(len(s.faults) for s in passed)} faults had their effects, with "
-        f"{events['regrouped']} regroups and {events['rewound']} rewinds."
+        f"ended on several replicas. {sum(len(s.faults) for s in passed)} faults had their "
+        f"effects, with {events['regrouped']} regroups and {events['rewound']} rewinds."
     )
     sys.exit(len(passed) != len(seeds))
 

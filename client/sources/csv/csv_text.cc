@@ -9,7 +9,7 @@
 namespace muster {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kNotFound = std::string_view::npos;
 
 bool IsBreak(char byte) { return byte == '\n' || byte == '\r'; }
 bool IsSpace(char byte) { return byte == ' ' || byte == '\t' || byte == kSpacesMark; }
@@ -30,18 +30,18 @@ size_t SkipPadding(std::string_view text, size_t at, char delimiter) {
 size_t ClosingQuote(std::string_view text, size_t open) {
   const char quote = text[open];
   size_t close = text.find(quote, open + 1);
-  while (close != kNone && text.substr(close + 1).starts_with(quote))
+  while (close != kNotFound && text.substr(close + 1).starts_with(quote))
     close = text.find(quote, close + 2);
   return close;
 }
 
-// Returns where the cell that starts at `at` ends, or kNone if the text ends first.
+// Returns where the cell that starts at `at` ends, or kNotFound if the text ends first.
 size_t TakeCell(std::string_view text, size_t at, CsvMarks marks, Record& record) {
   const char delimiter = marks.delimiter;
   const bool quoted = marks.quote != kNoQuote && text.substr(at).starts_with(marks.quote);
   size_t end = quoted ? ClosingQuote(text, at) : at;
   while (end < text.size() && !EndsCell(text[end], delimiter)) ++end;
-  if (end >= text.size()) return kNone;
+  if (end >= text.size()) return kNotFound;
   std::string_view cell = Trim(text.substr(at, end - at));
   if (quoted && cell.size() > 1 && cell.ends_with(marks.quote))
     cell = Trim(cell.substr(1, cell.size() - 2));
@@ -75,7 +75,7 @@ int Record::Width() const {
 
 bool IsProse(const Record& record) {
   const std::string_view first = record.cells.front();
-  return record.Width() == 1 && (first.find(": ") != kNone || first.starts_with("* ") ||
+  return record.Width() == 1 && (first.find(": ") != kNotFound || first.starts_with("* ") ||
                                  first.starts_with("# ") || std::ranges::count(first, ' ') >= 4);
 }
 
@@ -87,7 +87,7 @@ std::vector<Record> SplitRecords(std::string_view text, size_t begin, CsvMarks m
     size_t at = begin;
     do {
       at = TakeCell(text, SkipPadding(text, at, delimiter), marks, record);
-      if (at == kNone) return records;
+      if (at == kNotFound) return records;
     } while (!IsBreak(text[at++]));
     if (delimiter == ' ' && record.size() > 1 && IsSpace(text[at - 2])) record.cells.pop_back();
     begin = record.end = at + (text.substr(at - 1).starts_with("\r\n") ? 1 : 0);
@@ -97,7 +97,7 @@ std::vector<Record> SplitRecords(std::string_view text, size_t begin, CsvMarks m
 }
 
 bool HasStrayQuotes(std::string_view text, char delimiter) {
-  if (text.find('"') == kNone) return false;
+  if (text.find('"') == kNotFound) return false;
   text = text.substr(0, text.rfind('\n') + 1);
   const auto cells_in = [delimiter](std::string_view line) {
     return 1 + std::ranges::count(line, delimiter);
@@ -130,7 +130,7 @@ QuoteScan NormalizeRows(std::span<char> rows, CsvMarks marks) {
     if (start > 0 && !EndsCell(text[start - 1], mark)) continue;  // Inside a cell, it is only text.
 
     const size_t close = ClosingQuote(text, open);
-    if (close == kNone) break;
+    if (close == kNotFound) break;
     std::swap(rows[start], rows[open]);
     from = close + 1;
     if (std::ranges::none_of(text.substr(open, close - open), IsBreak)) continue;

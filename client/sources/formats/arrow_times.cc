@@ -62,7 +62,7 @@ double Periods::StartOf(int64_t count) const {
     return static_cast<double>(absl::CivilDay(month) - absl::CivilDay(1970, 1, 1)) * kDay;
   }
   // Day 0 is a Thursday.
-  if (business_) count += (count + 3 - Wrapped(count + 3, 5)) / 5 * 2;
+  if (business_) count += (count + 3 - FloorMod(count + 3, 5)) / 5 * 2;
   return first_ + static_cast<double>(count) * seconds_;
 }
 
