@@ -1,9 +1,9 @@
 """Runs clang-tidy on every source of a build folder: tidy.py CLANG_TIDY FOLDER [CHANGED_FILE...].
 
 Most of clang-tidy's time goes to walking other projects' headers. So it takes a target's files in
-batches, which share that walk. A second, quick pass takes each file alone: for the checks that look
-only at a main file, and to find a missing #include. In that pass the changed files also go without
-precompiled headers.
+batches, which share that walk. Batches and precompiled headers would hide a missing #include, so
+each changed file is also parsed alone and without them. So is a file that has anything for the few
+checks that look only at a main file.
 """
 
 import json
@@ -26,10 +26,10 @@ MAIN_FILE_CHECKS = [
     "google-global-names-in-headers",
     "misc-unused-alias-decls",
     "misc-unused-using-decls",
-    "modernize-deprecated-headers",
-    "readability-duplicate-include",
     "readability-redundant-preprocessor",
 ]
+# What they look at: a using-declaration, a namespace's alias, an #if, or an included source.
+FOR_MAIN_FILE_CHECKS = re.compile(r'\busing [^=;]*;|\bnamespace \w+ =|# *if|# *include.*\.c\w*[">]')
 PRECOMPILED = re.compile(r" -Xclang -include-pch -Xclang \S+ -Xclang -include -Xclang \S+")
 
 
@@ -50,8 +50,8 @@ def runs(folder: Path, changed: set[str]) -> Iterator[list[str]]:
             yield [checks, last, "--", *shlex.split(commands[last])[1:], *included]
     checks = f"--checks=-*,{','.join(MAIN_FILE_CHECKS)}"
     for source, command in commands.items():
-        flags = PRECOMPILED.sub("", command) if source in changed else command
-        yield [checks, source, "--", *shlex.split(flags)[1:]]
+        if source in changed or FOR_MAIN_FILE_CHECKS.search(Path(source).read_text()):
+            yield [checks, source, "--", *shlex.split(PRECOMPILED.sub("", command))[1:]]
 
 
 def main() -> None:
