@@ -64,16 +64,13 @@ struct ModelJob {
     return model_job;
   }
 
-  // Returns the job's id.
-  absl::StatusOr<std::string> Submit(v1::JobKind kind, KeptColumns* kept) {
+  absl::StatusOr<v1::SubmitJobResponse> Submit(v1::JobKind kind, KeptColumns* kept) {
     MUSTER_ASSIGN_OR_RETURN(
         Submission submission,
         Submission::Open(kind, job, saved ? std::optional(saved->model) : std::nullopt));
     MUSTER_RETURN_IF_ERROR(launch->Check(submission));
     if (saved) MUSTER_RETURN_IF_ERROR(saved->Send(launch->cluster()));
-    MUSTER_ASSIGN_OR_RETURN(const auto submitted,
-                            launch->Submit(submission, /*dry_run=*/false, kept));
-    return submitted.job().job_id();
+    return launch->Submit(submission, /*dry_run=*/false, kept);
   }
 };
 
@@ -91,9 +88,9 @@ ExitCodeOr EvaluateCommand(const EvaluateOptions& options) {
   if (options.last) test.set_last(*options.last);
   if (options.after) test.set_after(*options.after);
   if (options.stride) test.set_stride(*options.stride);
-  MUSTER_ASSIGN_OR_RETURN(const std::string job_id,
-                          model_job.Submit(v1::JOB_KIND_EVALUATE, nullptr));
-  return ExitCodeOf(model_job.launch->Follow(job_id, {.json = options.json, .out = options.out}));
+  MUSTER_ASSIGN_OR_RETURN(const auto submitted, model_job.Submit(v1::JOB_KIND_EVALUATE, nullptr));
+  return ExitCodeOf(model_job.launch->Follow(submitted.job().job_id(),
+                                             {.json = options.json, .out = options.out}));
 }
 
 ExitCodeOr PredictCommand(const PredictOptions& options) {
@@ -112,15 +109,20 @@ ExitCodeOr PredictCommand(const PredictOptions& options) {
     *model.mutable_spec()->mutable_model()->mutable_quantiles() = levels;
   }
   KeptColumns kept(options.keep);
-  const PredictionsFile file{options.out_file, PredictionRows::For(model, kept)};
+  PredictionsFile file{options.out_file, PredictionRows::For(model, kept)};
   MUSTER_RETURN_IF_ERROR(file.Check(*model_job.job.test));
   if (model_job.job.train) MUSTER_RETURN_IF_ERROR(file.Check(*model_job.job.train));
   // NOLINTEND(bugprone-unchecked-optional-access)
-  MUSTER_ASSIGN_OR_RETURN(const std::string job_id, model_job.Submit(v1::JOB_KIND_PREDICT, &kept));
+  MUSTER_ASSIGN_OR_RETURN(const auto submitted, model_job.Submit(v1::JOB_KIND_PREDICT, &kept));
+  if (submitted.local_times()) {
+    model.mutable_schema()->mutable_series()->set_local(true);
+    file.rows = PredictionRows::For(model, kept);
+  }
   // Ctrl-C cancels the job, since only this process has the kept columns to join to its outputs.
   MUSTER_ASSIGN_OR_RETURN(
       const v1::Job job,
-      model_job.launch->Follow(job_id, {piped ? Shown::kNotices : Shown::kAll, options.json},
+      model_job.launch->Follow(submitted.job().job_id(),
+                               {piped ? Shown::kNotices : Shown::kAll, options.json},
                                /*may_detach=*/false));
   if (job.state() != v1::JOB_STATE_SUCCEEDED) return ExitCodeOf(job);
   MUSTER_ASSIGN_OR_RETURN(const int64_t rows, file.Save(model_job.launch->cluster(), job));

@@ -161,6 +161,11 @@ class SeriesPreparer {
         ReadSeries({*dataset, data_, format_, series_, name, job_.notices, memory_});
     MUSTER_RETURN_IF_ERROR(At(key, read.status()));
     if (!plan_.has_series()) *plan_.mutable_series() = read->summary;
+    // A forecast may be on its rows' clocks though training was not, as after London's winter.
+    const auto is_local = [](const auto& entry) { return entry.second.zone.local; };
+    if (plan_.kind() == v1::JOB_KIND_PREDICT && std::ranges::any_of(read->series, is_local)) {
+      plan_.mutable_schema()->mutable_series()->set_local(true);
+    }
     return std::move(read->series);
   }
 

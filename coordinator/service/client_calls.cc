@@ -57,6 +57,7 @@ absl::StatusOr<v1::SubmitJobResponse> ClientCalls::SubmitJob(const v1::SubmitJob
       MUSTER_ASSIGN_OR_RETURN(const v1::JobPlan plan,
                               state_.jobs.store().Plan(earlier->job().job_id()));
       *response.mutable_spec() = plan.spec();
+      response.set_local_times(plan.schema().series().local());
       return response;
     }
   }
@@ -74,6 +75,7 @@ absl::StatusOr<v1::SubmitJobResponse> ClientCalls::SubmitJob(const v1::SubmitJob
         part->has_dataset() && !state_.datasets->HasUploads(part->dataset());
   }
   *response.mutable_spec() = prepared.plan.spec();
+  response.set_local_times(prepared.plan.schema().series().local());
   response.mutable_notices()->Assign(prepared.notices.begin(), prepared.notices.end());
   const v1::ModelSpec& model = prepared.plan.spec().model();
   if (IsUserModel(prepared.plan.spec()) && model.inputs().empty()) {

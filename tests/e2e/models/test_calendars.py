@@ -99,7 +99,8 @@ def test_opening_hours_that_were_learned_in_londons_winter_hold_in_its_summer(po
     trained = pool.submit(series_job(tmp_path, table[table.time < "2024-03-30"], series=ONE))
     table.to_csv(tmp_path / "later.csv", index=False)
     ahead = pd.to_datetime(forecast(pool, trained, tmp_path / "later.csv").time)
-    assert ahead.dt.tz_localize(None)[0] == pd.Timestamp("2024-04-29 09:00")
+    assert ahead.dt.tz is None  # 09:00Z would be an hour late.
+    assert ahead[0] == pd.Timestamp("2024-04-29 09:00")
 
 
 @pytest.mark.parametrize("hours", ["all", "opening"])
