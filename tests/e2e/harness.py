@@ -22,6 +22,8 @@ TOOLS = Path(os.environ.get("MUSTER_TOOLS_DIR", ROOT / ".tools"))
 MUSTER = BUILD / "bin/muster"
 DATA = Path(os.environ.get("MUSTER_DATA_DIR", ROOT.parent / "shared/data")).resolve()
 TIMEOUT = 240
+# For jobs whose weights are compared. On a slow machine `auto` tries more, and so rounds anew.
+ONE_WORKER = {"workers": 1}
 
 # So that no coordinator of the tests writes one into the user's home folder.
 os.environ["MUSTER_TOKEN"] = secrets.token_hex()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from harness import sets, write_job
+from harness import ONE_WORKER, sets, write_job
 
 HORIZON = 6
 DEEPAR = {"type": "deepar", "prediction_length": HORIZON, "context_length": 12, "hidden": 8}
@@ -26,7 +26,8 @@ def series_job(folder, table=None, *, model=None, train=None, **data):
     if table is not None:
         table.to_csv(folder / "series.csv", index=False)
     data = {"train": "series.csv", "target": "y", "series": {"id": "id", "time": "time"}} | data
-    return write_job(folder, data=data, model=DEEPAR | (model or {}), train=BRIEF | (train or {}))
+    model, train = DEEPAR | (model or {}), BRIEF | (train or {})
+    return write_job(folder, data=data, model=model, train=train, resources=ONE_WORKER)
 
 
 def notices(outcome):

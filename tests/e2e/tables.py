@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pandas as pd
-from harness import write_job
+from harness import ONE_WORKER, write_job
 
 FAST = {"epochs": 30, "optimizer": {"lr": 0.01}}
 
@@ -23,7 +23,8 @@ def sorted_coin_flips(rows=600, seed=0):
 
 def table_job(folder, train="rows.csv", *, model=None, fit=None, **data):
     data = {"train": train, "target": "y"} | data
-    return write_job(folder, data=data, model=model or {"type": "mlp"}, train=FAST | (fit or {}))
+    model, train = model or {"type": "mlp"}, FAST | (fit or {})
+    return write_job(folder, data=data, model=model, train=train, resources=ONE_WORKER)
 
 
 def source_text(source):

@@ -92,7 +92,7 @@ def test_a_dry_run_prints_the_resolved_job_and_queues_nothing(cluster, tmp_path)
 def test_a_client_that_stops_reading_holds_up_nothing_and_loses_nothing(cluster, tmp_path):
     cluster.add_workers()
     client = cluster.start_client("submit", line_job(tmp_path, train={"epochs": 20_000}))
-    wait_for(lambda: states(cluster) == ["succeeded"], "the job to end")
+    wait_for(lambda: states(cluster) == ["succeeded"], "the job to end", TIMEOUT)
     assert client.poll() is None, "it is stuck on its full pipe"
     events = map(json.loads, client.stdout)
     assert [e["epoch"] for e in events if e["event"] == "epoch"] == list(range(1, 20_001))
