@@ -309,7 +309,7 @@ def test_a_cancelled_job_has_every_workers_account(cluster, tmp_path):
     # The other worker has only as long to report as the first takes to save.
     settings = {"resources.workers": 2, "model.hidden": [2048, 2048]}
     job_id = cluster.detach(endless_job(tmp_path), settings)
-    cluster.wait_until_training(job_id)
+    wait_for(lambda: cluster.status(job_id)["step"] > 20, "some steps", TIMEOUT)
     cluster.muster("cancel", job_id)
     steps = [account["steps"] for account in explain(cluster, job_id)["accounts"]]
     assert steps == pytest.approx([cluster.status(job_id)["step"]] * 2, abs=1)

@@ -28,6 +28,7 @@ def test_ionosphere_uses_every_row_in_all_500_epochs_from_a_file_and_a_pipe(data
     assert from_file.finished["weights_sha256"] == from_pipe.finished["weights_sha256"]
 
 
+@pytest.mark.unsanitized  # Its 100,000 steps would outlast the client's time limit.
 def test_steps_per_epoch_gives_every_epoch_200_batches(data, pool):
     epochs = pool.submit(IONOSPHERE, {"train.steps_per_epoch": 200}).epochs
     assert [(e["batch_count"], e["ledger"]) for e in epochs] == [(200, "ok")] * 500
