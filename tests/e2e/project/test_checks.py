@@ -8,6 +8,7 @@ import pytest
 from harness import ROOT, TIMEOUT
 
 from scripts.check_layers import LAYERS, problems
+from scripts.check_reports import SEPARATOR, counts
 
 
 def write_sources(root, sources):
@@ -83,3 +84,33 @@ def test_in_ci_only_a_listed_skip_passes(tmp_path, body, allowed):
 def test_the_suite_itself_has_that_plugin(request):
     hooks = request.config.hook.pytest_runtest_makereport.get_hookimpls()
     assert "skips" in [hook.function.__module__ for hook in hooks]
+
+
+LIBRARY = "    #0 free <null> (libtsan.so.2+0x5a)\n    #1 gloo::Run() <null> (libtorch.so+0x9f)\n"
+OWN = LIBRARY + "    #2 muster::Sum() engine/group/a.cc:9 (muster-worker+0x34)\n"
+
+
+def race(first, second, kind="data race"):
+    return (
+        f"{SEPARATOR}WARNING: ThreadSanitizer: {kind} (pid=1)\n"
+        f"  Write of size 8 at 0x1 by thread T2:\n{first}\n"
+        f"  Previous atomic read of size 1 at 0x1 by thread T1:\n{second}\n"
+        f"  Thread T2 (tid=3, running) created by main thread at:\n{OWN}\n{SEPARATOR}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("report", "counted"),
+    [
+        ("", False),
+        (race(OWN, LIBRARY), True),
+        (race(LIBRARY, OWN), True),
+        (race(LIBRARY, "    [failed to restore the stack]\n"), True),
+        (race(LIBRARY, LIBRARY, "heap-use-after-free"), True),
+        ("a.cc:1:2: runtime error: signed integer overflow\n", True),
+    ],
+    ids=["none", "first", "second", "unknown", "no race", "undefined"],
+)
+def test_a_sanitizers_report_counts_unless_it_is_a_race_within_libraries(tmp_path, report, counted):
+    (tmp_path / "report").write_text(race(LIBRARY, LIBRARY) + report)
+    assert counts(tmp_path / "report") == counted
