@@ -1,4 +1,4 @@
-# Finds LibTorch, and declares muster_use_cuda.
+# Finds LibTorch, and declares muster_use_torch and muster_use_cuda.
 #
 # All the sources but one are the same with and without CUDA, and LibTorch's two builds of a version
 # share their ABI. So a program for GPUs is the usual objects, cuda_device.cc, and the CUDA build's
@@ -10,11 +10,21 @@ set(MUSTER_CUDA_ROOTS "" CACHE STRING "Folders whose include/ and lib/ have CUDA
 
 if(MUSTER_TORCH)
   add_library(torch INTERFACE IMPORTED)
-  target_include_directories(torch INTERFACE ${MUSTER_TORCH}/include ${MUSTER_TORCH}/include/torch/csrc/api/include)
   target_link_libraries(torch INTERFACE ${MUSTER_TORCH}/lib/libtorch_cpu.so ${MUSTER_TORCH}/lib/libc10.so)
 else()
   find_package(Torch CONFIG REQUIRED)
 endif()
+
+# muster_use_torch(TARGET...), for those that include Torch's headers. MUSTER_TORCH's come first,
+# since the folder of the other libraries' headers may hold another LibTorch's.
+function(muster_use_torch)
+  if(MUSTER_TORCH)
+    foreach(target ${ARGN})
+      target_include_directories(${target} SYSTEM BEFORE PRIVATE
+        ${MUSTER_TORCH}/include ${MUSTER_TORCH}/include/torch/csrc/api/include)
+    endforeach()
+  endif()
+endfunction()
 
 if(NOT MUSTER_CUDA_TORCH)
   return()

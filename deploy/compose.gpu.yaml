@@ -17,6 +17,7 @@ services:
       NCCL_DEBUG:
       NCCL_SOCKET_IFNAME:
       PYTORCH_KERNEL_CACHE_PATH: /tmp
+    cap_add: [SYS_NICE] # Without it, NCCL's abort waits for the other workers of the host.
     shm_size: 2gb # NCCL needs more than Docker's 64 MB.
     ulimits:
       memlock: -1

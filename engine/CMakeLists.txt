@@ -20,6 +20,7 @@ muster_library(muster_engine_torch PRECOMPILED muster_torch_headers BATCH 4
   DEPS muster_engine
   PRIVATE_DEPS muster_torch_headers)
 target_include_directories(muster_engine_torch PRIVATE group/gloo_headers)
+muster_use_torch(muster_torch_headers muster_engine_torch)
 
 # Each model family adds its own files to the two libraries.
 file(GLOB families CONFIGURE_DEPENDS models/*/sources.cmake)

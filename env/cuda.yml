@@ -1,4 +1,5 @@
 # Added to build.yml for `./dev build --cuda`, with its LibTorch in place of that one. About 11 GB.
+# NCCL is the version that this LibTorch was built on.
 name: muster-cuda
 channels: [conda-forge, nodefaults]
 dependencies:
@@ -8,4 +9,4 @@ dependencies:
   - cuda-cudart-dev=12.9.79
   - cuda-libraries-dev=12.9.1
   - libcudnn=9.10.2.21
-  - nccl=2.32.3.1
+  - nccl=2.29.3.1

@@ -1,6 +1,10 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+muster_library(muster_stand_in PRECOMPILED muster_torch_headers BATCH 4 FOLDERS stand_in
+  ALONE stand_in/cuda_rules.cc DEPS muster_engine_torch PRIVATE_DEPS muster_torch_headers)
+muster_use_torch(muster_stand_in)
+
 if(NOT MUSTER_FOR_LINT)
   add_compile_options(-O0) # Tests compile sooner, and the code under test is still as it ships.
 endif()
@@ -14,12 +18,14 @@ function(muster_test target)
 endfunction()
 
 muster_test(core-test FOLDERS core DEPS muster_core)
-muster_test(engine-test FOLDERS engine EXCEPT engine/device_test.cc engine/replay_test.cc DEPS muster_engine_torch)
-muster_test(device-test SOURCES engine/device_test.cc DEPS muster_engine_torch)
+set(with_torch_headers engine/replay_test.cc engine/stand_in_test.cc)
+muster_test(engine-test FOLDERS engine EXCEPT engine/device_test.cc ${with_torch_headers} DEPS muster_engine_torch)
+muster_test(device-test SOURCES engine/device_test.cc DEPS muster_stand_in)
 if(MUSTER_ENGINE_ONLY AND MUSTER_CUDA_TORCH)
   muster_use_cuda(device-test)
 endif()
-muster_test(replay-test SOURCES engine/replay_test.cc DEPS muster_engine_torch torch)
+muster_test(replay-test SOURCES ${with_torch_headers} DEPS muster_stand_in torch)
+muster_use_torch(replay-test)
 set_target_properties(replay-test PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 target_compile_definitions(replay-test PRIVATE AT_PER_OPERATOR_HEADERS USE_DISTRIBUTED)
 
@@ -33,7 +39,7 @@ if(NOT MUSTER_ENGINE_ONLY)
   endif()
   muster_test(worker-test SOURCES worker/fit_account_test.cc worker/link_test.cc DEPS muster_worker)
   # For the end-to-end tests, which pytest runs.
-  muster_program(muster-faulty-worker tests SOURCES worker/faulty_worker.cc DEPS muster_worker)
+  muster_program(muster-faulty-worker tests SOURCES worker/faulty_worker.cc DEPS muster_worker muster_stand_in)
   add_library(mock-nvml MODULE worker/mock_nvml.cc)
   set_target_properties(mock-nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/nvml)

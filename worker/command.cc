@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <iostream>
 #include <random>
 #include <thread>
@@ -57,9 +59,11 @@ absl::Status RunChild(Flags flags, int restarts) {
   UseBatchScheduling();
   KeepFreedMemory();
   SetHighestOomScore();
-  // Discard standard output, where Gloo prints a line at every connect. The log is on standard
-  // error.
-  dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+  // The log is on standard error. Standard output has a line from Gloo at every connect, and is
+  // discarded unless NCCL is asked to write there.
+  const bool debugs = std::getenv("NCCL_DEBUG") != nullptr;
+  dup2(debugs ? STDERR_FILENO : open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
 
   MUSTER_RETURN_IF_ERROR(At(flags.agent.device, StartDevice(flags.agent)));
   MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Create(flags.agent));

@@ -34,17 +34,19 @@ def time_steps(
     return (time.perf_counter() - start) / STEPS
 
 
-def covertype() -> float:
-    inputs, labels = torch.randn(SAMPLES, 54), torch.randint(7, (SAMPLES,))
+def covertype(device: str) -> float:
+    inputs = torch.randn(SAMPLES, 54, device=device)
+    labels = torch.randint(7, (SAMPLES,), device=device)
     layers = [nn.Linear(54, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 7)]
-    model = nn.Sequential(*layers)
+    model = nn.Sequential(*layers).to(device)
     return time_steps(
         model, lambda rows: functional.cross_entropy(model(inputs[rows]), labels[rows]), 256, None
     )
 
 
-def deepar() -> float:
-    inputs, targets = torch.randn(SAMPLES, 36, 48), torch.rand(SAMPLES, 36)
+def deepar(device: str) -> float:
+    inputs = torch.randn(SAMPLES, 36, 48, device=device)
+    targets = torch.rand(SAMPLES, 36, device=device)
     lstm, head = nn.LSTM(48, 40, 2, dropout=0.1, batch_first=True), nn.Linear(40, 3)
 
     def loss_of(rows: Tensor) -> Tensor:
@@ -55,16 +57,16 @@ def deepar() -> float:
         likelihoods: Tensor = law.log_prob(targets[rows])  # type: ignore[no-untyped-call]
         return -likelihoods.mean()
 
-    return time_steps(nn.ModuleList([lstm, head]), loss_of, 64, 10)
+    return time_steps(nn.ModuleList([lstm, head]).to(device), loss_of, 64, 10)
 
 
 def main() -> None:
     device, times = sys.argv[1:]
-    torch.set_default_device(device)
+    torch.backends.cudnn.allow_tf32 = False  # As in Muster.
     torch.set_num_threads(1)
     own = dict(map(str.split, Path(times).read_text().splitlines()))
     for workload in (covertype, deepar):
-        peer, muster = workload(), float(own[workload.__name__])
+        peer, muster = workload(device), float(own[workload.__name__])
         verdict = "met" if peer / muster >= TARGET else "MISSED"
         print(
             f"{workload.__name__:<10} Muster {muster * 1e6:7.0f} us, eager {peer * 1e6:7.0f} us:"

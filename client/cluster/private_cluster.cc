@@ -15,6 +15,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "client/cluster/local_workers.h"
+#include "client/terminal/terminal.h"
 #include "core/base/device_names.h"
 #include "core/base/files.h"
 #include "core/base/process.h"
@@ -27,7 +28,6 @@ namespace fs = std::filesystem;
 
 constexpr absl::Duration kStartTimeout = absl::Minutes(2);
 constexpr const char* kSocket = "socket";
-constexpr const char* kLog = "cluster.log";
 
 absl::StatusOr<fs::path> MakeTemporaryFolder() {
   constexpr size_t kLongestParent = 80;  // A socket's path holds about 100 bytes.
@@ -42,10 +42,10 @@ absl::StatusOr<fs::path> MakeTemporaryFolder() {
 // The environment variables that the cluster's libraries read. The others may hold passwords, and
 // are not passed on.
 std::vector<char*> ClusterEnvironment() {
-  constexpr std::array<std::string_view, 23> kPrefixes = {
-      "PATH=", "HOME=",  "TMPDIR=", "LANG=", "LC_",   "TZ=",   "LD_",   "OMP_",
-      "GOMP_", "KMP_",   "MKL_",    "CUDA_", "NCCL_", "GLOO_", "GRPC_", "TORCH_",
-      "ATEN_", "ARROW_", "MALLOC_", "ASAN_", "LSAN_", "TSAN_", "UBSAN_"};
+  constexpr std::array<std::string_view, 27> kPrefixes = {
+      "PATH=",  "HOME=",    "TMPDIR=", "LANG=",   "LC_",     "TZ=",     "LD_",   "OMP_",  "GOMP_",
+      "KMP_",   "MKL_",     "CUDA_",   "CUBLAS_", "CUDNN_",  "NVIDIA_", "NCCL_", "GLOO_", "GRPC_",
+      "TORCH_", "PYTORCH_", "ATEN_",   "ARROW_",  "MALLOC_", "ASAN_",   "LSAN_", "TSAN_", "UBSAN_"};
   std::vector<char*> settings;
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string_view setting = *entry;
@@ -54,6 +54,13 @@ std::vector<char*> ClusterEnvironment() {
   }
   settings.push_back(nullptr);
   return settings;
+}
+
+// Returns a colon and a log's last line, or nothing if it has none.
+std::string LastWords(const fs::path& log) {
+  const std::string text = ReadFile(log).value_or("");
+  const std::string_view lines = absl::StripAsciiWhitespace(text);
+  return lines.empty() ? "" : absl::StrCat(": ", lines.substr(lines.rfind('\n') + 1));
 }
 
 }  // namespace
@@ -65,9 +72,9 @@ PrivateCluster::PrivateCluster(fs::path folder, bool verbose)
 
 PrivateCluster::~PrivateCluster() {
   // Nothing in the folder is kept, so there is nothing to shut down gently.
-  for (const pid_t leader : processes_ | std::views::reverse) kill(-leader, SIGKILL);
-  for (const pid_t leader : processes_) {
-    while (waitpid(-leader, nullptr, 0) > 0) {
+  for (const Process& process : processes_ | std::views::reverse) kill(-process.id, SIGKILL);
+  for (const Process& process : processes_) {
+    while (waitpid(-process.id, nullptr, 0) > 0) {
     }
   }
   std::error_code ignored;
@@ -98,21 +105,31 @@ absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(
 }
 
 absl::Status PrivateCluster::StartWorkers(const v1::ResourceSpec& resources, bool trains) {
-  std::vector<std::string> accelerators;
+  resources_ = resources;
   // Listing the devices loads LibTorch once more, so a machine without a GPU skips it.
   if (IsAccelerator(resources.device()) || (trains && !resources.has_device() && HasGpuDriver())) {
     const std::string worker = ProgramFolder() / "muster-worker";
     const std::string lines = OutputOfChild(
         [&worker] { execl(worker.c_str(), worker.c_str(), "--list-devices", nullptr); });
-    accelerators = absl::StrSplit(lines, '\n', absl::SkipEmpty());
+    accelerators_ = absl::StrSplit(lines, '\n', absl::SkipEmpty());
   }
+  return AddWorkers();
+}
+
+int PrivateCluster::CountWorkers() const {
+  return static_cast<int>(std::ranges::count(processes_, false, &Process::given_up)) - 1;
+}
+
+absl::Status PrivateCluster::AddWorkers() {
   MUSTER_ASSIGN_OR_RETURN(const LocalWorkers plan,
-                          PlanLocalWorkers(resources, UsableCores(), accelerators));
-  for (const std::string& device : plan.devices) {
+                          PlanLocalWorkers(resources_, UsableCores(), accelerators_));
+  // Those that run are the plan's first, since it keeps its order, and a GPU's worker has a CPU
+  // too.
+  for (const std::string& device : plan.devices | std::views::drop(CountWorkers())) {
     MUSTER_RETURN_IF_ERROR(Spawn(
         "muster-worker",
         {"--coordinator", address_, "--device", device, "--threads", absl::StrCat(plan.threads)},
-        SIGKILL));
+        SIGKILL, device));
   }
   return absl::OkStatus();
 }
@@ -120,12 +137,12 @@ absl::Status PrivateCluster::StartWorkers(const v1::ResourceSpec& resources, boo
 absl::Status PrivateCluster::WaitForWorkers() {
   return WaitUntil([this]() -> absl::StatusOr<bool> {
     MUSTER_ASSIGN_OR_RETURN(const v1::ListWorkersResponse live, cluster_->ListWorkers());
-    return live.workers_size() >= std::ssize(processes_) - 1;
+    return live.workers_size() >= CountWorkers();
   });
 }
 
 absl::Status PrivateCluster::Spawn(const std::string& program, std::vector<std::string> arguments,
-                                   int orphan_signal) {
+                                   int orphan_signal, const std::string& device) {
   const std::string path = ProgramFolder() / program;
   if (access(path.c_str(), X_OK) != 0) {
     return absl::UnavailableError(
@@ -139,8 +156,8 @@ absl::Status PrivateCluster::Spawn(const std::string& program, std::vector<std::
   argv.push_back(nullptr);
   const std::vector<char*> environment = ClusterEnvironment();
   MUSTER_ASSIGN_OR_RETURN(const File null, File::Open("/dev/null", O_RDWR));
-  MUSTER_ASSIGN_OR_RETURN(const File log,
-                          File::Open(folder_ / kLog, O_WRONLY | O_CREAT | O_APPEND));
+  const fs::path log_path = folder_ / absl::StrCat(processes_.size(), ".log");
+  MUSTER_ASSIGN_OR_RETURN(const File log, File::Open(log_path, O_WRONLY | O_CREAT | O_APPEND));
 
   const pid_t child = ForkBoundChild(orphan_signal);
   if (child < 0) return absl::UnavailableError("cannot start " + path);
@@ -155,31 +172,38 @@ absl::Status PrivateCluster::Spawn(const std::string& program, std::vector<std::
     execve(argv[0], argv.data(), environment.data());
     _exit(127);
   }
-  processes_.push_back(child);
+  processes_.push_back({child, device, log_path});
   return absl::OkStatus();
 }
 
-absl::Status PrivateCluster::WaitUntil(const std::function<absl::StatusOr<bool>()>& ready) const {
-  const auto failure = [this](std::string_view what) {
-    const std::string log = ReadFile(folder_ / kLog).value_or("");
-    const std::string_view lines = absl::StripAsciiWhitespace(log);
-    return absl::UnavailableError(absl::StrCat("the private cluster ", what,
-                                               lines.empty() ? "" : ": ",
-                                               lines.substr(lines.rfind('\n') + 1)));
-  };
+absl::Status PrivateCluster::GiveUp(Process& ended) {
+  const std::string device = ended.device;
+  const std::string cause = LastWords(ended.log);
+  ended.given_up = true;
+  if (std::erase(accelerators_, device) == 0 || !AddWorkers().ok()) {
+    return absl::UnavailableError("the private cluster did not start" + cause);
+  }
+  Tell(absl::StrCat("going on without ", device, ", whose worker did not start", cause));
+  return absl::OkStatus();
+}
+
+absl::Status PrivateCluster::WaitUntil(const std::function<absl::StatusOr<bool>()>& ready) {
   for (const Stopwatch waited; absl::Seconds(waited.Seconds()) < kStartTimeout;) {
-    for (const pid_t process : processes_) {
+    // NOLINTNEXTLINE(modernize-loop-convert): GiveUp may add processes.
+    for (size_t i = 0; i < processes_.size(); ++i) {
+      if (processes_[i].given_up) continue;
       // An ended process is left unreaped, so that its id is not reused before the destructor kills
       // it.
       siginfo_t ended{};
-      waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT);
-      if (ended.si_pid != 0) return failure("did not start");
+      waitid(P_PID, processes_[i].id, &ended, WEXITED | WNOHANG | WNOWAIT);
+      if (ended.si_pid != 0) MUSTER_RETURN_IF_ERROR(GiveUp(processes_[i]));
     }
     MUSTER_ASSIGN_OR_RETURN(const bool done, ready());
     if (done) return absl::OkStatus();
     absl::SleepFor(absl::Milliseconds(4));
   }
-  return failure("took too long to start");
+  return absl::UnavailableError("the private cluster took too long to start" +
+                                LastWords(processes_.back().log));
 }
 
 }  // namespace muster

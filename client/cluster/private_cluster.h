@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -28,22 +29,39 @@ class PrivateCluster {
   // Starts the workers that a valid `resources` asks for. If it names no device, GPUs are looked
   // for only for a job that `trains`.
   absl::Status StartWorkers(const v1::ResourceSpec& resources, bool trains);
+  // It goes on without a GPU whose worker cannot start, and says so, unless the job needs that GPU.
   absl::Status WaitForWorkers();
 
  private:
+  // A child, which leads a process group.
+  struct Process {
+    pid_t id = 0;
+    std::string device;  // Empty for the coordinator.
+    std::filesystem::path log;
+    bool given_up = false;  // Whether it has ended, and the cluster goes on without it.
+  };
+
   PrivateCluster(std::filesystem::path folder, bool verbose);
+
+  int CountWorkers() const;
+  // Starts as many more workers as `resources_` asks for, on `accelerators_` or on the CPU.
+  absl::Status AddWorkers();
 
   // Starts `program` as a child, which gets `orphan_signal` if this process ends first.
   absl::Status Spawn(const std::string& program, std::vector<std::string> arguments,
-                     int orphan_signal);
-  // Polls `ready`, and fails if one of the processes ends first.
-  absl::Status WaitUntil(const std::function<absl::StatusOr<bool>()>& ready) const;
+                     int orphan_signal, const std::string& device = "");
+  // Polls `ready`, and fails if a process that the job needs ends first.
+  absl::Status WaitUntil(const std::function<absl::StatusOr<bool>()>& ready);
+  // Goes on without a process that has ended, or fails if the job needs it.
+  absl::Status GiveUp(Process& ended);
 
   std::filesystem::path folder_;
   std::filesystem::path spill_folder_;
   std::string address_;
   bool verbose_;
-  std::vector<pid_t> processes_;  // The coordinator, then the workers. Each leads a process group.
+  v1::ResourceSpec resources_;
+  std::vector<std::string> accelerators_;  // Those whose workers have not failed to start.
+  std::vector<Process> processes_;         // The coordinator, then the workers.
   std::unique_ptr<Cluster> cluster_;
 };
 

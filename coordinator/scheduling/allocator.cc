@@ -142,7 +142,8 @@ absl::Status Allocator::OnProbed(ActiveJob& job, const v1::Tried& tried) {
     AddTiming(timing, placed);
   }
   placed.set_workers(job.range().min());
-  const std::optional<std::string> warning = ChooseDevice(asked, accelerator, placed);
+  std::optional<std::string> warning = ChooseDevice(asked, accelerator, placed);
+  if (!tried.failure().empty()) warning = tried.failure();
   MUSTER_RETURN_IF_ERROR(jobs_.RecordPlacement(
       job, std::move(placed), {.announces = true, .unseats = true, .notice = warning}));
   ReleaseWorkers(before, roster_);

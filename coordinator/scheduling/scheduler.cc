@@ -154,6 +154,15 @@ absl::Status Scheduler::OnError(ActiveJob& job, const v1::StoredSeat& seat,
   return jobs_.Warn(job, "a worker could not join: " + message);
 }
 
+void Scheduler::OnDeviceFailure(ActiveJob& job, const v1::StoredSeat& seat,
+                                std::string_view error) {
+  const std::string why = absl::StrCat("its device failed: ", error);
+  Drop(seat.token(), why);
+  job.failures.crash = absl::StrCat("on ", seat.registration().host(), ", ", why);
+  // The exit code of its process would say less.
+  job.failures.supervisors.erase(seat.registration().supervisor());
+}
+
 absl::Status Scheduler::Conclude(ActiveJob& job) {
   v1::MemberResult all;
   for (int rank = 0; const v1::StoredSeat& seat : job.stored.seats()) {

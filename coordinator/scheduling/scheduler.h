@@ -39,6 +39,9 @@ class Scheduler {
   // Handles an error that a worker reports. A member's error fails its job. A standby's error may
   // be that worker's own fault, and only quarantines it.
   absl::Status OnError(ActiveJob& job, const v1::StoredSeat& seat, std::string_view error);
+  // Drops a worker whose device has failed, and keeps the error in case the job ends by such
+  // losses.
+  void OnDeviceFailure(ActiveJob& job, const v1::StoredSeat& seat, std::string_view error);
 
   Allocator& allocator() { return allocator_; }
   // The number of workers that have been dropped.

@@ -102,6 +102,8 @@ absl::StatusOr<v1::ReportResponse> WorkerCalls::Report(const v1::ReportRequest& 
   } else if (request.has_error()) {
     MUSTER_RETURN_IF_ERROR(
         state_.scheduler.OnError(*job, *job->FindSeat(seat.id()), request.error()));
+  } else if (request.has_device_failure()) {
+    state_.scheduler.OnDeviceFailure(*job, *job->FindSeat(seat.id()), request.device_failure());
   } else if (!request.checkpoint_error().empty()) {
     MUSTER_RETURN_IF_ERROR(
         state_.jobs.Warn(*job, "a checkpoint was not saved: " + request.checkpoint_error()));

@@ -5,21 +5,25 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
-#include <cstring>
 #include <exception>
+#include <functional>
+#include <string>
 #include <vector>
 
 #include "ATen/Context.h"
+#include "ATen/core/CachingHostAllocator.h"
 #include "ATen/cuda/CUDAContext.h"
 #include "ATen/cuda/CUDAEvent.h"
 #include "ATen/cuda/CUDAGraph.h"
 #include "ATen/ops/empty.h"
+#include "ATen/ops/from_blob.h"
 #include "absl/strings/escaping.h"
 #include "c10/cuda/CUDAGuard.h"
 #include "core/base/status.h"
 #include "engine/api/torch_guard.h"
 #include "engine/device/device_collective.h"
 #include "torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp"
+#include "torch/headeronly/version.h"
 
 namespace muster {
 namespace {
@@ -34,6 +38,8 @@ void SetNcclDefaults() {
                                     {"TORCH_NCCL_PROPAGATE_ERROR", "0"},
                                     {"TORCH_NCCL_RETHROW_CUDA_ERRORS", "0"},
                                     {"TORCH_NCCL_NONBLOCKING_TIMEOUT", "60"},
+                                    // After a failed sum it would sleep, with a lock held.
+                                    {"TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "0"},
                                     // Peers connect at the start, where the wait can be cancelled.
                                     {"NCCL_RUNTIME_CONNECT", "0"}}) {
     setenv(name, value, /*replace=*/0);
@@ -78,8 +84,27 @@ class CudaDevice : public Device {
         .ok();
   }
 
+  // A failure shows in whichever library is called next, but the stream has CUDA's own code.
+  absl::Status CheckHealth() override {
+    const cudaError_t error = cudaStreamSynchronize(main_);
+    if (error == cudaSuccess) return absl::OkStatus();
+    const std::string text = absl::StrCat("CUDA error: ", cudaGetErrorString(error));
+    return error == cudaErrorAssert ? absl::InvalidArgumentError(text) : absl::InternalError(text);
+  }
+
+  // Without cuDNN's kernel, LibTorch runs such a layer cell by cell.
+  bool has_bf16_rnns() const override {
+    return at::detail::getCUDAHooks().supportsBFloat16RNNWithCuDNN();
+  }
+
+  // Freeing pinned memory records an event. On a device that has failed, that throws from a
+  // destructor and ends the process before it has reported, so the memory is then kept.
   at::Tensor AllocateHostWords(int64_t count) override {
-    return at::empty({count}, at::TensorOptions(at::kLong).pinned_memory(true));
+    at::Tensor pinned = at::empty({count}, at::TensorOptions(at::kLong).pinned_memory(true));
+    const auto free = [pinned, stream = main_](void* /*data*/) mutable {
+      if (cudaStreamSynchronize(stream) != cudaSuccess) pinned.unsafeReleaseTensorImpl();
+    };
+    return at::from_blob(pinned.data_ptr(), {count}, free, at::kLong);
   }
 
   void Upload(const at::Tensor& host, const at::Tensor& target) override {
@@ -117,7 +142,7 @@ class CudaDevice : public Device {
       graph->capture_end();
     } catch (const c10::Error&) {
       if (error == nullptr) error = std::current_exception();
-      AbandonPool(pool);
+      AbandonCapture(pool);
     }
     if (error != nullptr) std::rethrow_exception(error);
     return [graph] { graph->replay(); };
@@ -125,10 +150,12 @@ class CudaDevice : public Device {
 
   absl::StatusOr<std::unique_ptr<Collective>> Join(std::unique_ptr<Collective> group,
                                                    const GlooOptions& options) override {
-    // NCCL refuses two members on one GPU. Such a group sums through the host.
+    // NCCL refuses two members on one GPU, unless NCCL_HOSTID gives them two hosts. Such a group
+    // sums through the host.
+    const char* host = std::getenv("NCCL_HOSTID");
     std::vector<int64_t> gpus(options.size);
-    std::memcpy(&gpus[options.rank], at::cuda::getDeviceProperties(device_.index())->uuid.bytes,
-                sizeof(int64_t));
+    gpus[options.rank] = static_cast<int64_t>(
+        std::hash<std::string>()(absl::StrCat(uuid(), host == nullptr ? "" : host)));
     MUSTER_RETURN_IF_ERROR(group->Sum(std::span(gpus)));
     std::ranges::sort(gpus);
     if (std::ranges::adjacent_find(gpus) != gpus.end()) return group;
@@ -149,11 +176,26 @@ class CudaDevice : public Device {
   }
 
  private:
-  // A capture that CUDA rejects leaves the allocator capturing, and so unable to free anything.
-  void AbandonPool(const c10::MempoolId_t& pool) const {
+  // A capture that CUDA rejects leaves the allocators and the generator capturing. The former could
+  // then free nothing, and the latter would fail any dropout.
+  void AbandonCapture(const c10::MempoolId_t& pool) const {
+    // If the graph has ended its pools, the first call throws, and the graph will release them.
     GuardTorch([&] {
       c10::cuda::CUDACachingAllocator::endAllocateToPool(device_.index(), pool);
       c10::cuda::CUDACachingAllocator::releasePool(device_.index(), pool);
+#if TORCH_VERSION_MINOR >= 11
+      at::getHostAllocator(at::kCUDA)->end_allocate_to_pool(pool);
+      at::getHostAllocator(at::kCUDA)->release_pool(pool);
+#endif
+      return absl::OkStatus();
+    }).IgnoreError();
+    // The end of a capture that succeeds is what resets the generator.
+    GuardTorch([&] {
+      const at::Tensor scratch = at::empty({1}, device_);
+      at::cuda::CUDAGraph trivial;
+      trivial.capture_begin(at::cuda::graph_pool_handle(), cudaStreamCaptureModeThreadLocal);
+      scratch.zero_();
+      trivial.capture_end();
       return absl::OkStatus();
     }).IgnoreError();
   }

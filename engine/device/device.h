@@ -37,6 +37,13 @@ class Device {
   // Frees the cached memory that no tensor holds. Returns false if an error has left the device
   // unusable for this process.
   virtual bool ReleaseCachedMemory() { return true; }
+  // Waits for the queued work, and returns the error that has left the device unusable for this
+  // process, if there is one. It is INVALID_ARGUMENT if a kernel's assertion failed, as one does on
+  // an index out of range, and otherwise INTERNAL.
+  virtual absl::Status CheckHealth() { return absl::OkStatus(); }
+
+  // Whether recurrent layers are as fast in bfloat16 as in float32.
+  virtual bool has_bf16_rnns() const { return true; }
 
   // Returns `count` int64s of host memory. A GPU pins them, so that Upload and Download need not
   // wait.

@@ -40,9 +40,9 @@ absl::Status CompareWithCpu(const DeviceCheckModel& checked,
   MUSTER_ASSIGN_OR_RETURN(const auto got, TrainBriefly(*checked.model, settings));
   for (size_t epoch = 0; epoch < want.size(); ++epoch) {
     if (std::abs(got[epoch] - want[epoch]) <= kTolerance * std::abs(want[epoch])) continue;
-    return absl::InternalError(absl::StrCat(checked.name, " has the loss ", got[epoch],
-                                            " in epoch ", epoch + 1, ", and on the CPU ",
-                                            want[epoch]));
+    return absl::FailedPreconditionError(absl::StrCat(checked.name, " has the loss ", got[epoch],
+                                                      " in epoch ", epoch + 1, ", and on the CPU ",
+                                                      want[epoch]));
   }
   return absl::OkStatus();
 }
@@ -60,7 +60,9 @@ absl::StatusOr<std::string> CheckDevice(const std::shared_ptr<Device>& device,
   const absl::Status captured = compare_all();
   if (captured.ok()) return "";
   device->StopCapturing();
-  MUSTER_RETURN_IF_ERROR(At("it does not compute as the CPU does", compare_all()));
+  const absl::Status plain = compare_all();
+  if (absl::IsFailedPrecondition(plain)) return At("it does not compute as the CPU does", plain);
+  MUSTER_RETURN_IF_ERROR(plain);
   return absl::StrCat("it makes plain, slower steps, because with graphs ", captured.message());
 }
 

@@ -20,9 +20,10 @@ constexpr std::chrono::seconds kAbortLimit(10);
 constexpr double kSpinSeconds = 0.002;
 constexpr std::chrono::microseconds kPollPause(100);
 
-void AbortOrExit(C10dBackend ended) {
+// An abort may hang, so it gets a thread of its own.
+std::future<void> BeginAbort(C10dBackend ended) {
   std::promise<void> promise;
-  const std::future<void> aborted = promise.get_future();
+  std::future<void> aborted = promise.get_future();
   std::thread([backend = std::move(ended), promise = std::move(promise)]() mutable {
     GuardTorch([&] {
       backend->abort();
@@ -30,7 +31,11 @@ void AbortOrExit(C10dBackend ended) {
     }).IgnoreError();
     promise.set_value();
   }).detach();
-  if (aborted.wait_for(kAbortLimit) == std::future_status::ready) return;
+  return aborted;
+}
+
+void AbortOrExit(C10dBackend ended) {
+  if (BeginAbort(std::move(ended)).wait_for(kAbortLimit) == std::future_status::ready) return;
   std::fputs("the device's group cannot be aborted; ending this process\n", stderr);
   std::_Exit(EXIT_FAILURE);
 }
@@ -130,7 +135,8 @@ absl::StatusOr<std::unique_ptr<Collective>> JoinOnDevice(std::unique_ptr<Collect
       return Await(*backend->allreduce(tensors), stop);
     });
     if (summed.ok() && !stop.stop_requested()) return backend;
-    AbortOrExit(std::move(backend));
+    // The member may be in a new group by now, so this thread must never end the process.
+    BeginAbort(std::move(backend));
     throw std::runtime_error(std::string(summed.message()));
   };
   MUSTER_ASSIGN_OR_RETURN(C10dBackend backend, ConnectBackend(patient, "device/", connect));

@@ -8,6 +8,7 @@ from images import make_base, run
 from large_table import write_large_job
 from postgres import Postgres
 from skips import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
+from stand_in import add_device_workers
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -30,6 +31,14 @@ def pool(tmp_path_factory):
     """A cluster of four workers, for tests that leave it as they found it."""
     with closing(Cluster(tmp_path_factory.mktemp("pool"))) as started:
         started.add_workers(4)
+        yield started
+
+
+@pytest.fixture(scope="session")
+def device_pool(tmp_path_factory):
+    """A cluster of two workers on the stand-in device, for tests that leave it as they found it."""
+    with closing(Cluster(tmp_path_factory.mktemp("devices"))) as started:
+        add_device_workers(started, 2)
         yield started
 
 

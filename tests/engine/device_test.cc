@@ -1,5 +1,4 @@
-// The path of a device. MUSTER_TEST_DEVICE names one, as in cuda:0; without it, the CPU takes that
-// path.
+// The path of a device. MUSTER_TEST_DEVICE names one, as in cuda:0; the default is the stand-in.
 
 #include "engine/device/device.h"
 
@@ -9,13 +8,14 @@
 #include "gmock/gmock.h"
 #include "tests/engine/fixtures.h"
 #include "tests/engine/groups.h"
+#include "tests/stand_in/stand_in.h"
 
 namespace muster {
 namespace {
 
 std::shared_ptr<Device> TestDevice() {
   const char* name = std::getenv("MUSTER_TEST_DEVICE");
-  return Must(OpenDevice(name == nullptr ? "cpu" : name));
+  return name == nullptr ? stand_in::Open() : Must(OpenDevice(name));
 }
 
 TestJob OnDevice(TestJob job) {

@@ -2,14 +2,15 @@
 //
 // MUSTER_FAULT is "KIND SAMPLES BATCH": in the split that has SAMPLES samples, this worker's
 // BATCHth batch loses its last sample (drop), has it twice (repeat), has its first again in place
-// of it (swap), takes three seconds (dawdle), never arrives (hang), or ends the process (crash). It
-// prints "fault fired" on standard error when it does so.
+// of it (swap), takes three seconds (dawdle), never arrives (hang), ends the process (crash), or
+// breaks the device (break). It prints "fault fired" on standard error when it does so.
 //
 // MUSTER_TRAPS is a folder. The first worker to reach a point for which it holds a file renames
 // that to POINT.PID, and stops itself with SIGSTOP. While it holds "slow", steps take 40 ms.
 //
-// MUSTER_DEVICES lists devices to pretend to have, as in "cuda:0 cuda:1". Each is the CPU, taking
-// the path of a device. With the fault crawl, each sample that the host cuts takes BATCH ms.
+// MUSTER_DEVICES lists devices to pretend to have, as in "cuda:0 cuda:1". Each is the stand-in
+// of tests/stand_in. MUSTER_DEVICE_BYTES is the size of its memory, and with MUSTER_ABORT_HANGS it
+// never leaves a group. With the fault crawl, each sample that the host cuts takes BATCH ms.
 
 #include <unistd.h>
 
@@ -23,6 +24,7 @@
 #include <utility>
 
 #include "absl/strings/str_split.h"
+#include "tests/stand_in/stand_in.h"
 #include "worker/command.h"
 
 namespace muster {
@@ -45,15 +47,12 @@ void AtTestPoint(std::string_view point) {
   }
 }
 
-class PretendedGpu : public Device {
- public:
-  explicit PretendedGpu(std::string uuid) : Device("cpu"), uuid_(std::move(uuid)) {}
-
-  std::string uuid() const override { return uuid_; }
-
- private:
-  std::string uuid_;
-};
+std::shared_ptr<Device> OpenStandIn(const std::string& name) {
+  stand_in::Options options{.uuid = name,
+                            .abort_hangs = std::getenv("MUSTER_ABORT_HANGS") != nullptr};
+  if (const char* bytes = std::getenv("MUSTER_DEVICE_BYTES")) options.bytes = std::stoll(bytes);
+  return stand_in::Open(options);
+}
 
 class FaultySamples : public Samples {
  public:
@@ -85,6 +84,7 @@ class FaultySamples : public Samples {
     if (fault_.kind == "swap") wrong.back() = wrong.front();
     if (fault_.kind == "dawdle") std::this_thread::sleep_for(std::chrono::seconds(3));
     if (fault_.kind == "crash") std::raise(SIGUSR1);
+    if (fault_.kind == "break") stand_in::Break();
     while (fault_.kind == "hang") pause();
     return honest_->Gather(wrong, batch);
   }
@@ -115,9 +115,7 @@ int main(int argc, char** argv) {
     hooks.list_devices = [names]() -> std::vector<std::string> {
       return absl::StrSplit(names, ' ');
     };
-    hooks.open_device = [](const std::string& name) {
-      return std::make_shared<muster::PretendedGpu>(name);
-    };
+    hooks.open_device = muster::OpenStandIn;
   }
   return muster::RunWorkerCommand(argc, argv, hooks);
 }

@@ -1,6 +1,6 @@
 // Stands in for NVIDIA's libnvidia-ml.so.1. It knows the GPUs that muster-faulty-worker pretends to
 // have. GPU N draws 100.5 + N watts, and is as busy as MUSTER_GPU_PERCENT says. GPU 1 has no sensor
-// for its temperature.
+// for its temperature, and only the older call for its memory.
 
 #include <array>
 #include <cstdint>
@@ -39,8 +39,19 @@ int nvmlDeviceGetUtilizationRates(const unsigned* /*gpu*/, std::array<unsigned, 
   return kSuccess;
 }
 
-int nvmlDeviceGetMemoryInfo(const unsigned* /*gpu*/, std::array<uint64_t, 3>* total_free_used) {
-  *total_free_used = {80'000'000'000, 74'000'000'000, 6'000'000'000};
+// This call counts the memory that the driver reserves as used.
+int nvmlDeviceGetMemoryInfo(const unsigned* gpu, std::array<uint64_t, 3>* total_free_used) {
+  const uint64_t used = *gpu == 0 ? 6'500'000'000 : 6'000'000'000;
+  *total_free_used = {80'000'000'000, 80'000'000'000 - used, used};
+  return kSuccess;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(const unsigned* gpu,
+                               std::array<uint64_t, 5>* version_total_reserved_free_used) {
+  const auto version = static_cast<uint32_t>(version_total_reserved_free_used->front());
+  if (*gpu == 1 || version != 0x02000028) return kNotSupported;
+  *version_total_reserved_free_used = {version, 80'000'000'000, 500'000'000, 73'500'000'000,
+                                       6'000'000'000};
   return kSuccess;
 }
 

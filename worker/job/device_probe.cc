@@ -42,6 +42,7 @@ absl::StatusOr<v1::Tried> ProbeDevices(const MemberContext& context, const v1::J
     if (*seconds > kHeavyStepSeconds) break;
   }
   if (tried.timings().empty()) return failure;
+  tried.set_failure(failure.message());
   return tried;
 }
 

@@ -7,6 +7,7 @@
 #include "core/base/device_names.h"
 #include "core/base/stopwatch.h"
 #include "core/wire/messages.h"
+#include "engine/torch/torch_warnings.h"
 #include "worker/job/device_probe.h"
 #include "worker/job/generation.h"
 #include "worker/job/job_stages.h"
@@ -17,6 +18,14 @@ namespace {
 // How often a result is sent again. A coordinator that restarts forgets the results that it has not
 // acted on.
 constexpr absl::Duration kResultInterval = absl::Seconds(1);
+
+// A GPU says neither which operator failed nor why, except on standard error.
+std::string ExplainAssertion(const absl::Status& failure) {
+  return absl::StrCat(
+      "a check failed on the GPU (", failure.message(),
+      "). Most often an index is out of range, such as a token id past an embedding's size. The "
+      "worker's log has the check's text, and a run with resources.device: cpu names the layer.");
+}
 
 // The membership protocol: it follows the coordinator's orders from one generation to the next,
 // and reports how each ends. JobStages does the work.
@@ -39,6 +48,7 @@ class Member {
         stages_(context, first, reader_, outbox_, meter_) {}
 
   absl::Status Run() {
+    const WarningsOnce warnings([this](const std::string& text) { context_.log.Warning(text); });
     absl::Status status;
     try {
       status = Serve();
@@ -49,20 +59,25 @@ class Member {
     context_.log.Warning(absl::StrCat("failed: ", status.message()));
     meter_.PostFinal();
     outbox_.Flush(end_).IgnoreError();
-    // A device that has failed is a lost worker, and not the job's fault.
-    if (stages_.device() != nullptr && absl::IsInternal(status)) {
-      group_.reset();
-      if (!stages_.device()->ReleaseCachedMemory()) return At("the device has failed", status);
-    }
     v1::ReportRequest last;
-    last.set_error(status.message());
+    const absl::Status device = DeviceHealth();
+    if (absl::IsInternal(device)) {  // This is a lost worker, and not the job's fault.
+      last.set_device_failure(device.message());
+      context_.Report(seat_, last, end_).IgnoreError();
+      return At("the device has failed", device);
+    }
+    last.set_error(device.ok() ? status.message() : ExplainAssertion(device));
     const absl::Status sent = context_.Report(seat_, last, end_);
     // The coordinator may end the job, and so the seat, before the report returns.
     return end_.stop_requested() || absl::IsAborted(sent) ? absl::OkStatus() : sent;
   }
 
  private:
-  // Returns when the seat ends, or with an error of the job's own.
+  absl::Status DeviceHealth() const {
+    return stages_.device() == nullptr ? absl::OkStatus() : stages_.device()->CheckHealth();
+  }
+
+  // Returns when the seat ends, or with an error of the job's own or of the device.
   absl::Status Serve() {
     if (device_.empty()) return ServeAsProbe();
     MUSTER_RETURN_IF_ERROR(stages_.Load());
@@ -70,15 +85,20 @@ class Member {
         [](v1::HeartbeatRequest& heartbeat) { heartbeat.set_ready(true); });
     while (const std::optional<Orders::Order> order = context_.orders.Next()) {
       const absl::Status status = order->seat.save() ? Save(*order) : RunGeneration(*order);
+      if (status.ok()) continue;
+      // A device's failure may first show as that of an exchange.
+      if (!DeviceHealth().ok()) return status;
       // An error is ignored if a new order interrupted the work, except for a step that was not
       // finite (OUT_OF_RANGE), since later steps may have followed that one on a device.
-      if (status.ok() || (order->stop.stop_requested() && !absl::IsOutOfRange(status))) continue;
+      if (order->stop.stop_requested() && !absl::IsOutOfRange(status)) continue;
       if (!absl::IsUnavailable(status) && !absl::IsAborted(status)) return status;
       context_.log.Info(absl::StrCat("waiting for a new group: ", status.message()));
-      group_.reset();  // Tells any peers that wait for this member.
       context_.orders.UpdateHeartbeat([&](v1::HeartbeatRequest& heartbeat) {
         if (SameSeat(heartbeat.seat(), order->seat)) heartbeat.set_broken(status.message());
       });
+      // This tells any peers that wait for this member. It comes last, because NCCL's abort may
+      // wait for those peers until the coordinator stops them.
+      group_.reset();
     }
     return absl::OkStatus();
   }

@@ -20,6 +20,15 @@ struct Memory {
   uint64_t used = 0;
 };
 
+// The newer form, in which the driver's reserve does not count as used.
+struct MemoryV2 {
+  unsigned version = sizeof(MemoryV2) | 2U << 24;
+  uint64_t total = 0;
+  uint64_t reserved = 0;
+  uint64_t free = 0;
+  uint64_t used = 0;
+};
+
 }  // namespace
 
 template <typename... Arguments>
@@ -46,9 +55,14 @@ void GpuGauge::Read(v1::DeviceStats& stats) const {
   if (Utilization use; Call("nvmlDeviceGetUtilizationRates", device_, &use) == 0) {
     stats.set_gpu_percent(use.gpu);
   }
-  if (Memory memory; Call("nvmlDeviceGetMemoryInfo", device_, &memory) == 0) {
+  const auto read_memory = [&](const char* function, auto memory) {
+    if (Call(function, device_, &memory) != 0) return false;
     stats.set_gpu_memory_bytes(static_cast<int64_t>(memory.used));
     stats.set_gpu_total_memory_bytes(static_cast<int64_t>(memory.total));
+    return true;
+  };
+  if (!read_memory("nvmlDeviceGetMemoryInfo_v2", MemoryV2())) {
+    read_memory("nvmlDeviceGetMemoryInfo", Memory());
   }
   if (unsigned milliwatts = 0; Call("nvmlDeviceGetPowerUsage", device_, &milliwatts) == 0) {
     stats.set_gpu_power_watts(milliwatts / 1000.0);

@@ -10,6 +10,7 @@
 #include "ATen/ops/softplus.h"
 #include "ATen/ops/unflatten_dense_tensors.h"
 #include "ATen/ops/zeros.h"
+#include "engine/device/device.h"
 #include "engine/forecast/heads.h"
 #include "engine/models/recurrent/recurrent_engines.h"
 #include "engine/torch/torch_replica.h"
@@ -188,7 +189,13 @@ class TorchRecurrent : public TorchReplica<RecurrentConfig, Forecaster> {
 
 absl::StatusOr<std::unique_ptr<Forecaster>> MakeTorchRecurrent(const RecurrentConfig& model,
                                                                const EngineSettings& settings) {
-  return MakeTorch<TorchRecurrent>(model, settings);
+  EngineSettings own = settings;
+  if (own.precision == Precision::kBf16 && own.device != nullptr && !own.device->has_bf16_rnns()) {
+    own.precision = Precision::kFloat32;
+    own.notify(
+        "the model trains in float32, since this device's recurrent layers are slow in bf16");
+  }
+  return MakeTorch<TorchRecurrent>(model, own);
 }
 
 }  // namespace muster

@@ -117,9 +117,13 @@ class ExportedGraph::Compiler {
     if (!target.starts_with("torch.ops.")) return false;
     if (parts[2] == "higher_order") return BindControl(parts.back(), node.at("inputs"), call);
     if (parts.size() != 5) return false;
-    const std::optional<c10::OperatorHandle> handle = c10::Dispatcher::singleton().findSchema(
-        {parts[2] + "::" + parts[3], parts[4] == "default" ? "" : parts[4]});
+    const std::string overload = parts[4] == "default" ? "" : parts[4];
+    c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+    auto handle = dispatcher.findSchema({parts[2] + "::" + parts[3], overload});
     if (!handle) return false;
+    if (const auto other = loading_.OperatorFor(handle->schema())) {
+      handle = dispatcher.findSchemaOrThrow(other->c_str(), overload.c_str());
+    }
     BindArguments(handle->schema(), node.at("inputs"), call);
     call.run = [handle = *handle](Stack& stack) { handle.callBoxed(stack); };
     return true;

@@ -1,5 +1,6 @@
 // Runs TorchScript.
 
+#include <algorithm>
 #include <sstream>
 #include <utility>
 
@@ -59,6 +60,12 @@ bool IsTraced(const jit::GraphFunction& forward) {
   return traced;
 }
 
+bool TakesTensors(const c10::FunctionSchema& schema) {
+  return std::ranges::any_of(schema.arguments(), [](const c10::Argument& parameter) {
+    return parameter.type()->kind() == c10::TypeKind::TensorType;
+  });
+}
+
 // Points a call's constant arguments at the engine's device, types and mode.
 void Rewrite(jit::Node& node, LoadContext& loading) {
   const c10::FunctionSchema* schema = node.maybeSchema();
@@ -70,7 +77,9 @@ void Rewrite(jit::Node& node, LoadContext& loading) {
     const std::string& name = schema->arguments()[i].name();
     if (!given) continue;
     c10::IValue other;
-    if (given->isDevice()) other = loading.device;
+    // With no device and no tensor to follow, as in torch.zeros(n), a new tensor is on the CPU.
+    if (given->isDevice() || (given->isNone() && name == "device" && !TakesTensors(*schema)))
+      other = loading.device;
     if (given->isBool() && loading.ShouldClearModeFlag(name, given->toBool(), untracked))
       other = false;
     if (given->isDouble() && loading.ShouldZeroDropout(name, given->toDouble())) other = 0.0;
@@ -79,6 +88,25 @@ void Rewrite(jit::Node& node, LoadContext& loading) {
     const jit::WithInsertPoint before(&node);
     node.replaceInput(i, node.owningGraph()->insertConstant(other));
   }
+}
+
+// Keeps all tensors on the engine's device: it drops the calls that move one, and replaces the
+// operators that would need one on the host.
+void KeepOnDevice(jit::Graph& graph, const LoadContext& loading) {
+  std::vector<jit::Node*> replaced;
+  ForEachNode(*graph.block(), [&](jit::Node& node) {
+    const c10::FunctionSchema* schema = node.maybeSchema();
+    if (schema == nullptr) return;
+    if (schema->name() == "aten::cpu" || schema->name() == "aten::cuda") {
+      node.output()->replaceAllUsesWith(node.input(0));
+    } else if (const std::optional<std::string> other = loading.OperatorFor(*schema)) {
+      node.replaceWithNewSymbol(c10::Symbol::fromQualString(*other));
+    } else {
+      return;
+    }
+    replaced.push_back(&node);
+  });
+  for (jit::Node* node : replaced) node->destroy();
 }
 
 // Removes BatchNorm's check that it has more than one sample, because a worker's slice may be a
@@ -139,6 +167,7 @@ class ScriptProgram : public Program {
     }
     ForEachNode(*graph->block(), [&](jit::Node& node) { Rewrite(node, loading); });
     loading.mode = asked;
+    KeepOnDevice(*graph, loading);
     AllowLoneRows(*graph);
     // Use the plain interpreter. The profiling executor would change the graph, and so the
     // rounding, after a worker's first few steps.

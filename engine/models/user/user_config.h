@@ -39,7 +39,7 @@ struct UserEngineParts {
   std::vector<std::string> classes;
 };
 
-// Loads the model, and tries it on a few samples in both modes.
+// Loads the model, and tries it on a few samples in both modes, on the CPU.
 absl::StatusOr<UserEngineParts> MakeUserEngine(const UserConfig& model,
                                                const EngineSettings& settings, UserFiles files);
 

@@ -39,6 +39,14 @@ bool Differ(const at::Tensor& a, const at::Tensor& b, int64_t rows) {
          1e-6 + 1e-4 * first.abs().max().item<double>();
 }
 
+// What an engine learns of its model by trying it.
+struct ProbeFindings {
+  OutputReading training;
+  OutputReading evaluation;
+  std::vector<std::string> classes;
+  bool couples_rows = false;
+};
+
 class UserEngine : public Engine {
  public:
   UserEngine(UserConfig model, EngineSettings settings, at::Device device, Programs programs)
@@ -59,7 +67,7 @@ class UserEngine : public Engine {
     state_.on_gradient = [&learns](size_t /*parameter*/) { learns = true; };
     absl::Status status = ProbeWith(0);
     if (!status.ok() && ProbeWith(1).ok()) status = absl::OkStatus();  // An input may be a length.
-    state_.on_gradient = [this](size_t parameter) { buckets_.OnGradient(parameter); };
+    WatchGradients();
     MUSTER_RETURN_IF_ERROR(status);
     if (!learns) {
       settings_.notify(
@@ -73,7 +81,20 @@ class UserEngine : public Engine {
     });
   }
 
-  const std::vector<std::string>& classes() const { return model_.schema.target.categories; }
+  ProbeFindings findings() const {
+    return {training_.reading(), evaluation_.reading(), model_.schema.target.categories,
+            couples_rows_};
+  }
+
+  // Takes Probe's place, with the findings of another engine for the same model.
+  void TakeFindings(const ProbeFindings& findings) {
+    training_.set_reading(findings.training);
+    evaluation_.set_reading(findings.evaluation);
+    model_.schema.target.categories = findings.classes;
+    couples_rows_ = findings.couples_rows;
+    WatchGradients();
+  }
+
   bool couples_rows() const override { return couples_rows_; }
 
   absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) override {
@@ -180,6 +201,10 @@ class UserEngine : public Engine {
     });
   }
 
+  void WatchGradients() {
+    state_.on_gradient = [this](size_t parameter) { buckets_.OnGradient(parameter); };
+  }
+
   Batch ConstantBatch(int64_t rows, float value) const {
     const InputShape shape = model_.schema.Shape();
     Batch batch;
@@ -284,16 +309,36 @@ class UserEngine : public Engine {
   bool told_of_lone_row_ = false;
 };
 
+// The probe's samples may be out of a model's range, and a GPU that meets such an index is unusable
+// from then on. So a copy of the model is probed on the CPU.
+absl::StatusOr<ProbeFindings> ProbeOnCpu(const UserConfig& model, EngineSettings settings,
+                                         const UserFiles& files) {
+  settings.device = nullptr;
+  settings.precision = Precision::kFloat32;
+  settings.optimizer = {.type = Optimizer::kSgd};  // It keeps no state.
+  UserEngine engine(model, settings, at::kCPU, LoadPrograms(files, at::kCPU, [](const auto&) {}));
+  MUSTER_RETURN_IF_ERROR(engine.Probe());
+  return engine.findings();
+}
+
 }  // namespace
 
 absl::StatusOr<UserEngineParts> MakeUserEngine(const UserConfig& model,
                                                const EngineSettings& settings, UserFiles files) {
   return GuardTorch([&]() -> absl::StatusOr<UserEngineParts> {
     const at::Device device = EnterDevice(settings);
+    std::optional<ProbeFindings> findings;
+    if (!device.is_cpu()) {
+      MUSTER_ASSIGN_OR_RETURN(findings, ProbeOnCpu(model, settings, files));
+    }
     Programs programs = LoadPrograms(std::exchange(files, {}), device, settings.notify);
     auto engine = std::make_unique<UserEngine>(model, settings, device, std::move(programs));
-    MUSTER_RETURN_IF_ERROR(engine->Probe());
-    std::vector<std::string> classes = engine->classes();
+    if (findings) {
+      engine->TakeFindings(*findings);
+    } else {
+      MUSTER_RETURN_IF_ERROR(engine->Probe());
+    }
+    std::vector<std::string> classes = engine->findings().classes;
     return UserEngineParts{std::move(engine), std::move(classes)};
   });
 }

@@ -23,6 +23,9 @@ class UserPasses {
   // Finds which output to take, and what it means. Call it before Train and Predict. Where autograd
   // cannot tell whether the output holds probabilities, `fallback` decides.
   const OutputReading& Probe(const Batch& batch, const OutputReading& fallback = {});
+  // What Probe found. Setting it takes Probe's place, for another copy of the same program.
+  const OutputReading& reading() const { return reading_; }
+  void set_reading(const OutputReading& reading) { reading_ = reading; }
   // Adds the weighted sum of the samples' gradients to those held, and returns the weighted sum of
   // their losses.
   at::Tensor Train(const Batch& batch, Range rows, bool bf16);

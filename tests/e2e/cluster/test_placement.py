@@ -1,4 +1,4 @@
-"""Which workers and devices jobs get. The devices here are the CPU, taking a device's path."""
+"""Which workers and devices jobs get. The devices here are the stand-in of tests/stand_in."""
 
 import subprocess
 

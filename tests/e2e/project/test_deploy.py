@@ -229,3 +229,4 @@ def test_all_the_files_together_are_valid(program):
     assert (gpus["capabilities"], gpus["count"]) in [(["gpu"], "all"), (["gpu"], -1)]
     assert (worker["build"]["args"]["VARIANT"], worker["network_mode"]) == ("cuda", "host")
     assert "--device=all" in worker["command"]
+    assert worker["cap_add"] == ["SYS_NICE"]
