@@ -31,7 +31,7 @@ absl::Status Time(const char* name, Model& model, const EngineSettings& settings
   SoloCollective alone;
   Trainer trainer({.plan = plan, .schedule = {.lr = 0.001}}, {*engine, *samples, last});
   MUSTER_RETURN_IF_ERROR(trainer.Fit(alone, {}).status());
-  std::cout << name << " " << last.seconds / kSteps << "\n";
+  std::cout << R"({")" << name << R"(": )" << last.seconds / kSteps << "}\n";
   return absl::OkStatus();
 }
 

@@ -3,9 +3,6 @@ muster_library(muster_core HOT PRECOMPILED muster_hot_headers BATCH 10
   FOLDERS base order data series EXCEPT base/logging.cc
   DEPS absl::flat_hash_map absl::status absl::statusor absl::str_format
        absl::strings absl::time)
-if(MUSTER_ENGINE_ONLY)
-  return()
-endif()
 
 muster_library(muster_wire PRECOMPILED muster_rpc_headers BATCH 8
   FOLDERS wire rpc EXCEPT wire/arrow_stream.cc rpc/metrics_endpoint.cc

@@ -1,46 +1,63 @@
 # shellcheck shell=bash
-# Tests and times the engine on a GPU host that may have no network. Sourced by ./dev.
+# Makes the GPU kit: the three programs on pip's PyTorch, with their checks. Sourced by ./dev, after
+# scripts/package.sh.
 
-bundle=${root:?}/build/gpu-bundle
+kit=${root:?}/build/gpu-kit/gpu-kit
+wheels=${tools:?}/gpu-kit
 
-# Copies what the engine needs besides LibTorch: libraries, their C++ runtime, and CUDA's headers.
-make_bundle() {
-  ensure_environment build
-  ensure_environment cuda
-  rm -rf "$bundle"
-  mkdir -p "$bundle"/cuda/{include,lib}
-  local cuda=${tools:?}/cuda/targets/x86_64-linux
-  cp -rL "$cuda"/include/{[!n]*.h,[!n]*.hpp,crt,nv} "$tools"/cuda/include/nccl.h "$bundle/cuda/include"
-  cp -L "$cuda/lib/libcudart.so.12" "$bundle/cuda/lib"
-  (cd "$tools/build" && cp -a --parents include/{absl,gmock,gtest,hwy,nlohmann} \
-    lib/cmake/{absl,GTest,hwy} share/cmake/nlohmann_json \
-    lib/lib{absl_*,gmock*,gtest*,hwy*,stdc++,gcc_s}.so* "$bundle")
-  say "made $bundle; copy the clone with it to the GPU host, and run ./dev gpu-check there"
+# Makes $wheels match env/gpu-kit.txt. The copy of that file marks a finished install.
+ensure_wheels() {
+  ensure_environment python
+  cmp -s "$root/env/gpu-kit.txt" "$wheels/muster.txt" && return
+  say "installing env/gpu-kit.txt into $wheels"
+  "$tools/python/bin/python" -m pip install --quiet --no-compile --upgrade --target "$wheels" \
+    --requirement "$root/env/gpu-kit.txt" || die "could not install env/gpu-kit.txt"
+  cp "$root/env/gpu-kit.txt" "$wheels/muster.txt"
+}
+
+# Builds what links LibTorch a second time, and sets $programs to all that the kit has.
+build_kit() {
+  local folder=$root/build/gpu-kit
+  ensure_wheels
+  build muster muster-coordinator
+  configure "$folder" -D "MUSTER_TORCH=$wheels/torch" -D "MUSTER_CUDA_TORCH=$wheels/torch" \
+    -D "MUSTER_CUDA_ROOTS=$wheels/nvidia/cu13;$wheels/nvidia/nccl"
+  cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+    --target muster-cuda-worker device-test muster-device-steps >&2
+  programs=("$root"/build/bin/muster{,-coordinator}
+    "$folder"/{cuda/bin/muster-worker,tests/device-test,tools/muster-device-steps})
+}
+
+make_kit() {
+  local program libraries
+  build_kit
+  rm -rf "$kit"
+  mkdir -p "$kit"/{bin,lib/muster}
+  # The host's PyTorch brings LibTorch, CUDA and OpenMP.
+  mapfile -t libraries < <(ldd "${programs[@]}" | sed -n "s|^.* => \($tools/build/.*\) (0x.*$|\1|p" |
+    grep -Ev '/lib(torch|c10|mkl|g?omp)[^/]*$' | sort -u)
+  for program in "${libraries[@]}"; do cp -L "$program" "$kit/lib/muster"; done
+  cp "${programs[@]}" "$kit/bin"
+  for program in "$kit"/bin/*; do
+    cmake -D "PROGRAM=$program" -P "$root/cmake/relocate.cmake" >/dev/null
+  done
+  "$tools/build/bin/x86_64-conda-linux-gnu-strip" "$kit"/bin/* "$kit"/lib/muster/lib{stdc++,gcc_s}.so*
+  environment=$tools/build copy_licenses "$kit/licenses" "${libraries[@]}"
+  cp "$root/scripts/gpu_kit.py" "$kit/check.py"
+  (cd "$root" && cp --parents pyproject.toml tests/e2e/{,devices/}*.py \
+    bench/{__init__,device_jobs}.py bench/peers/{__init__,eager_steps,networks}.py "$kit")
 }
 
 gpu-check() {
-  [[ ${1:-} != --bundle ]] || { make_bundle && return; }
-  local device=${1:-cuda:0} folder=$root/build/gpu-check python=${MUSTER_PYTHON:-python3} torch roots cuda=()
-  torch=${MUSTER_TORCH:-$("$python" -c 'import torch; print(torch.__path__[0])')} ||
-    die "found no PyTorch; set MUSTER_TORCH to the folder of LibTorch 2.10"
-  [[ -d $torch/include/ATen ]] ||
-    die "$torch has no headers; use PyTorch from pip, or set MUSTER_TORCH to a LibTorch folder"
-  [[ -d $bundle ]] || make_bundle
-  if [[ $device == cuda* ]]; then
-    [[ -f $torch/lib/libtorch_cuda.so ]] || die "the LibTorch in $torch is not built for CUDA"
-    # PyTorch's wheels bring most of CUDA in folders beside their own, and Triton some more headers.
-    roots=$(printf '%s;' "$torch"/../nvidia/*/ "$torch"{,/../triton/backends/nvidia} "$bundle/cuda")
-    cuda=(-D "MUSTER_CUDA_TORCH=$torch" -D "MUSTER_CUDA_ROOTS=${roots%;}")
+  make_kit
+  if [[ ${1:-} != --bundle ]]; then
+    PYTHONPATH=$wheels "$tools/python/bin/python" "$kit/check.py" "$@"
+    return
   fi
-  cmake -S "$root" -B "$folder" -D CMAKE_BUILD_TYPE=Release -D MUSTER_ENGINE_ONLY=ON \
-    -D "CMAKE_PREFIX_PATH=$bundle" -D "MUSTER_TORCH=$torch" "${cuda[@]}" \
-    -D "CMAKE_EXE_LINKER_FLAGS=-L$bundle/lib -Wl,-rpath,$bundle/lib,--allow-shlib-undefined,--disable-new-dtags"
-  cmake --build "$folder" --parallel "$(nproc)" --target device-test muster-device-steps
-  MUSTER_TEST_DEVICE=$device "$folder/tests/device-test"
-  "$folder/tools/muster-device-steps" "$device" | tee "$folder/steps.txt"
-  if "$python" -c 'import torch' 2>/dev/null; then
-    "$python" -m bench.peers.eager_steps "$device" "$folder/steps.txt"
-  else
-    say "those are seconds a step; there is no PyTorch here to compare with"
-  fi
+  local archive=$root/dist/gpu-kit.tar.xz
+  mkdir -p "$root/dist"
+  tar --create --directory "$kit/.." --owner 0 --group 0 gpu-kit | xz --threads 0 >"$archive.part"
+  (($(stat --format %s "$archive.part") <= 50 << 20)) || die "$archive.part is larger than 50 MiB"
+  mv "$archive.part" "$archive"
+  echo "$archive"
 }

@@ -136,6 +136,8 @@ int RunWorkerCommand(int argc, char** argv, const Hooks& hooks) {
   app.add_option("--device", flags.agent.device,
                  "cpu, cuda, cuda:N, mps, or all for a worker on each GPU");
   app.add_flag("--list-devices", flags.list_devices, "Print the devices besides the CPU, and exit");
+  app.add_flag("!--no-graphs", flags.agent.graphs,
+               "Make plain steps on a GPU, without CUDA graphs");
   app.add_option("--threads", flags.threads,
                  "The most threads that a job may use on each worker [all cores, shared]")
       ->envname("MUSTER_THREADS")

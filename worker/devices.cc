@@ -46,6 +46,7 @@ absl::Status StartDevice(AgentOptions& options) {
     setenv("NCCL_SOCKET_IFNAME", ("=" + name).c_str(), /*replace=*/0);
   }
   MUSTER_ASSIGN_OR_RETURN(options.accelerator, options.hooks.open_device(options.device));
+  if (!options.graphs) options.accelerator->StopCapturing();
   MUSTER_ASSIGN_OR_RETURN(const std::string trouble,
                           CheckDevice(options.accelerator, ModelsForDeviceCheck()));
   options.accelerator->ReleaseCachedMemory();

@@ -43,9 +43,10 @@ absl::StatusOr<fs::path> MakeTemporaryFolder() {
 // are not passed on.
 std::vector<char*> ClusterEnvironment() {
   constexpr std::array<std::string_view, 27> kPrefixes = {
-      "PATH=",  "HOME=",    "TMPDIR=", "LANG=",   "LC_",     "TZ=",     "LD_",   "OMP_",  "GOMP_",
-      "KMP_",   "MKL_",     "CUDA_",   "CUBLAS_", "CUDNN_",  "NVIDIA_", "NCCL_", "GLOO_", "GRPC_",
-      "TORCH_", "PYTORCH_", "ATEN_",   "ARROW_",  "MALLOC_", "ASAN_",   "LSAN_", "TSAN_", "UBSAN_"};
+      "PATH=",        "HOME=",   "TMPDIR=", "LANG=", "LC_",    "TZ=",      "LD_",
+      "OMP_",         "GOMP_",   "KMP_",    "MKL_",  "CUDA_",  "CUBLAS_",  "CUDNN_",
+      "NVIDIA_TF32_", "NCCL_",   "GLOO_",   "GRPC_", "TORCH_", "PYTORCH_", "ATEN_",
+      "ARROW_",       "MALLOC_", "ASAN_",   "LSAN_", "TSAN_",  "UBSAN_"};
   std::vector<char*> settings;
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string_view setting = *entry;

@@ -3,12 +3,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from device_workers import add_device_workers
 from harness import DATA, ROOT, Cluster
 from images import make_base, run
 from large_table import write_large_job
 from postgres import Postgres
 from skips import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
-from stand_in import add_device_workers
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -36,9 +36,17 @@ def pool(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def device_pool(tmp_path_factory):
-    """A cluster of two workers on the stand-in device, for tests that leave it as they found it."""
+    """A cluster of two workers on the device under test. Tests leave it as they found it."""
     with closing(Cluster(tmp_path_factory.mktemp("devices"))) as started:
         add_device_workers(started, 2)
+        yield started
+
+
+@pytest.fixture(scope="session")
+def graphless_pool(tmp_path_factory):
+    """A cluster of one worker on the device under test, which captures no graphs."""
+    with closing(Cluster(tmp_path_factory.mktemp("graphless"))) as started:
+        add_device_workers(started, flags=["--no-graphs"])
         yield started
 
 

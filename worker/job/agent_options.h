@@ -28,6 +28,7 @@ struct AgentOptions {
   std::string host;
   std::string device = "cpu";
   std::shared_ptr<Device> accelerator;  // Null for the CPU.
+  bool graphs = true;                   // Whether the accelerator may capture steps.
   int threads = 1;
   std::string cache_dir;  // If empty, there is no cache.
   uint64_t cache_bytes = 10'000'000'000;

@@ -26,7 +26,7 @@ absl::Status JobStages::Load() {
   const Stopwatch loading;
   MUSTER_ASSIGN_OR_RETURN(config_, ConfigureJob(plan_, device_name_, context_.options));
   config_.engine.notify = [this](const std::string& notice) { Notify(notice); };
-  if (config_.fit && device() != nullptr && !device()->captures()) {
+  if (config_.fit && device() != nullptr && context_.options.graphs && !device()->captures()) {
     Notify("a worker's device failed its check of graphs, so its steps are slower; see its log");
   }
   MUSTER_ASSIGN_OR_RETURN(task_,

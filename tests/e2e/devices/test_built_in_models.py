@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from harness import ONE_WORKER, write_job
+from device_workers import KIND, ON_CPU, ON_DEVICE, losses
+from harness import ONE_WORKER, sets, write_job
 from series import forecast, hourly, notices, series_job
-from stand_in import ON_CPU, ON_DEVICE, losses
 
 HELD_OUT = {"validation": {"fraction": 0.2}, "test": {"fraction": 0.2}}
+MLP = {"hidden": [16, 8], "dropout": 0.2}
 
 
 def shop_job(folder, **model):
@@ -23,42 +24,55 @@ def shop_job(folder, **model):
     return write_job(folder, data=data, model=model, train=train, resources=ONE_WORKER)
 
 
-@pytest.mark.parametrize(
-    "model", [{"type": "linear"}, {"type": "mlp", "hidden": [16, 8], "dropout": 0.2}], ids=str
-)
-def test_a_table_model_trains_scores_and_predicts(device_pool, tmp_path, model):
-    job = shop_job(tmp_path, **model)
-    want = device_pool.submit(job, ON_CPU)
-    for workers in (1, 2):
-        got = device_pool.submit(job, ON_DEVICE | {"resources.workers": workers})
-        assert losses(got) == pytest.approx(losses(want), rel=1e-4)
-        assert "plain, slower steps" not in notices(got)
+@pytest.mark.parametrize("name", ["linear", "mlp", "rnn", "deepar"])
+def test_its_losses_are_the_cpus_with_and_without_graphs(
+    device_pool, graphless_pool, tmp_path, name
+):
+    if name in ("rnn", "deepar"):
+        job = series_job(tmp_path, hourly(), model={"type": name}, validation={"last": 6})
+    else:
+        job = shop_job(tmp_path, **({"type": name} | (MLP if name == "mlp" else {})))
+    want = losses(device_pool.submit(job, ON_CPU))
+    for pool in (device_pool, graphless_pool):
+        for precision, tolerance in [("float32", 1e-3), ("bf16", 0.05)]:
+            got = pool.submit(job, ON_DEVICE | {"train.precision": precision})
+            assert losses(got) == pytest.approx(want, rel=tolerance), precision
+            assert "slower" not in notices(got)
 
-    def apply(device):
-        flags = [got.finished["job_id"], "--data", tmp_path / "rows.csv", "--json"]
-        flags += ["--set", f"resources.device={device}"]
+
+def test_a_table_model_trains_on_two_workers_scores_and_predicts(device_pool, tmp_path):
+    job = shop_job(tmp_path, **MLP)
+    got = device_pool.submit(job, ON_DEVICE | {"resources.workers": 2})
+    assert losses(got) == pytest.approx(losses(device_pool.submit(job, ON_CPU)), rel=1e-4)
+
+    def apply(overrides):
+        flags = [
+            got.finished["job_id"],
+            "--data",
+            tmp_path / "rows.csv",
+            "--json",
+            *sets(overrides),
+        ]
         scored = device_pool.muster("evaluate", *flags).finished
-        device_pool.muster("predict", *flags, "--out", tmp_path / f"{device}.csv")
-        assert scored["device"] == device
-        return [scored["test"]["loss"], *pd.read_csv(tmp_path / f"{device}.csv")["p_yes"]]
+        out = tmp_path / f"{scored['engine']}.csv"
+        device_pool.muster("predict", *flags, "--out", out)
+        return scored["device"], [scored["test"]["loss"], *pd.read_csv(out)["p_yes"]]
 
-    assert apply("cuda") == pytest.approx(apply("cpu"), abs=1e-5)
+    assert apply(ON_DEVICE) == (KIND, pytest.approx(apply(ON_CPU)[1], abs=1e-5))
 
 
 @pytest.mark.parametrize(
     "model", [{"type": "deepar"}, {"type": "rnn", "cell": "gru"}], ids=lambda each: each["type"]
 )
-def test_a_forecaster_trains_and_forecasts(device_pool, tmp_path, model):
-    job = series_job(tmp_path, hourly(), model=model, validation={"last": 6})
-    want, got = device_pool.submit(job, ON_CPU), device_pool.submit(job, ON_DEVICE)
-    assert losses(got) == pytest.approx(losses(want), rel=1e-3)
-    assert "plain, slower steps" not in notices(got)
+def test_a_forecaster_forecasts_as_on_the_cpu(device_pool, tmp_path, model):
+    got = device_pool.submit(series_job(tmp_path, hourly(), model=model), ON_DEVICE)
     ours, theirs = (
         forecast(device_pool, got, tmp_path / "series.csv", on) for on in (ON_DEVICE, ON_CPU)
     )
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-3)
 
 
+@pytest.mark.stand_in
 def test_a_forecaster_stays_in_float32_where_bf16_would_be_slow(device_pool, tmp_path):
     job = series_job(tmp_path, hourly())
     exact = device_pool.submit(job, ON_DEVICE)

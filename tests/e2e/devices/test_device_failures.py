@@ -7,12 +7,18 @@ import subprocess
 
 import pytest
 import torch
+from device_workers import (
+    KIND,
+    ON_CPU,
+    ON_DEVICE,
+    REAL_GPU,
+    add_device_workers,
+    losses,
+    memory_limit,
+)
 from harness import BUILD, TIMEOUT, Outcome, line_job, sets
-from stand_in import ON_CPU, ON_DEVICE, add_device_workers, losses
 from torch import nn
 from torch_files import FORMATS, notices, tensor_job
-
-from bench.peers import networks
 
 
 def token_job(folder, bad_row, **settings):
@@ -27,12 +33,13 @@ def token_job(folder, bad_row, **settings):
 def test_a_bad_index_is_the_jobs_error_and_the_next_job_runs(cluster, tmp_path, form):
     add_device_workers(cluster)
     run = cluster.submit(token_job(tmp_path, 899, form=form), ON_DEVICE, code=1)
-    assert "index is out of range" in run.finished["error"]
-    assert "resources.device: cpu" in run.finished["error"]
+    assert "out of range" in run.finished["error"]
+    assert ("resources.device: cpu" in run.finished["error"]) == (KIND == "cuda")
     assert run.events("rewound") == []
-    assert cluster.submit(line_job(tmp_path), ON_DEVICE).finished["device"] == "cuda"
+    assert cluster.submit(line_job(tmp_path), ON_DEVICE).finished["device"] == KIND
 
 
+@pytest.mark.accelerator
 def test_the_error_arrives_though_the_group_cannot_be_aborted(cluster, tmp_path):
     add_device_workers(cluster, 2, env=["MUSTER_ABORT_HANGS=1"])
     job = token_job(tmp_path, 899, resources={"workers": 2})
@@ -47,6 +54,7 @@ def test_a_bad_index_in_the_trial_is_explained_by_the_cpu(cluster, tmp_path):
     assert "aten.embedding in 0: index out of range" in error
 
 
+@pytest.mark.stand_in
 def test_a_device_that_breaks_is_a_lost_worker_whose_error_is_told(cluster, tmp_path):
     add_device_workers(cluster)
     add_device_workers(cluster, fault="break 20 220")
@@ -60,6 +68,7 @@ def test_a_device_that_breaks_is_a_lost_worker_whose_error_is_told(cluster, tmp_
     assert losses(run) == pytest.approx(losses(want), 1e-3)
 
 
+@pytest.mark.stand_in
 def test_a_job_that_loses_every_worker_to_its_device_has_the_error(cluster, tmp_path):
     add_device_workers(cluster, fault="break 20 220")
     train = {"epochs": 48, "batch_size": 4}
@@ -67,6 +76,7 @@ def test_a_job_that_loses_every_worker_to_its_device_has_the_error(cluster, tmp_
     assert "uncorrectable ECC error" in cluster.submit(job, ON_DEVICE, code=1).finished["error"]
 
 
+@pytest.mark.stand_in
 def test_auto_says_why_the_trial_of_a_device_failed(cluster, tmp_path):
     add_device_workers(cluster, env=["MUSTER_DEVICE_BYTES=2000000"])
     run = cluster.submit(line_job(tmp_path, model={"hidden": [600, 600]}, train={"epochs": 1}))
@@ -75,19 +85,24 @@ def test_auto_says_why_the_trial_of_a_device_failed(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("form", [*FORMATS, "built-in"])
+@pytest.mark.accelerator
 def test_a_batch_that_does_not_fit_is_split_and_gives_the_same_losses(cluster, tmp_path, form):
-    add_device_workers(cluster, env=["MUSTER_DEVICE_BYTES=3000000"])
+    width = 40_000 if REAL_GPU else 200  # CUDA's libraries take some hundred megabytes themselves.
+    add_device_workers(cluster, env=[memory_limit(15_000 * width)])
     train = {"epochs": 2, "batch_size": 3000}
     if form == "built-in":
-        job = line_job(tmp_path, 3000, model={"hidden": [200]}, train=train)
+        job = line_job(tmp_path, 3000, model={"hidden": [width]}, train=train)
     else:
-        x, y = torch.rand(3000, 1, 8, 8), torch.arange(3000) % 10
-        job = tensor_job(tmp_path, networks.mlp(0.0), x, y, form=form, train=train)
+        model = nn.Sequential(nn.Linear(4, width), nn.ReLU(), nn.Linear(width, 1))
+        job = tensor_job(
+            tmp_path, model, torch.rand(3000, 4), torch.rand(3000), form=form, train=train
+        )
     run = cluster.submit(job, ON_DEVICE)
     assert "ran out of memory on 3000 samples" in notices(run)
     assert losses(run) == pytest.approx(losses(cluster.submit(job, ON_CPU)), 1e-4)
 
 
+@pytest.mark.stand_in
 def test_nccl_debug_lets_standard_output_into_the_log(cluster, tmp_path):
     quiet = add_device_workers(cluster)
     loud = add_device_workers(cluster, env=["NCCL_DEBUG=INFO"])
@@ -117,6 +132,7 @@ def run_with_full(tmp_path):
     return run
 
 
+@pytest.mark.stand_in
 def test_run_goes_on_without_a_full_gpu_unless_it_needs_it(run_with_full):
     run = run_with_full("cuda:0", ON_DEVICE)
     assert run.finished["device"] == "cuda"
@@ -126,6 +142,7 @@ def test_run_goes_on_without_a_full_gpu_unless_it_needs_it(run_with_full):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to mount a folder")
+@pytest.mark.stand_in
 def test_run_takes_the_cpu_if_it_asked_for_no_device_and_all_are_full(run_with_full, tmp_path):
     # In a namespace of its own, /dev also has the file that shows NVIDIA's driver.
     real = shlex.quote(str(tmp_path / "dev"))
@@ -136,6 +153,7 @@ def test_run_takes_the_cpu_if_it_asked_for_no_device_and_all_are_full(run_with_f
     assert run.stderr.count("going on without cuda:") == 2
 
 
+@pytest.mark.stand_in
 def test_run_passes_on_the_settings_of_the_gpus_libraries(run_with_full, tmp_path):
     names = [
         "PYTORCH_ALLOC_CONF",
@@ -143,6 +161,7 @@ def test_run_passes_on_the_settings_of_the_gpus_libraries(run_with_full, tmp_pat
         "CUDNN_LOGLEVEL_DBG",
         "NVIDIA_TF32_OVERRIDE",
     ]
-    run_with_full("nothing", ON_DEVICE, env=os.environ | dict.fromkeys([*names, "PGPASSWORD"], ""))
+    secrets = ["PGPASSWORD", "NVIDIA_API_KEY"]
+    run_with_full("nothing", ON_DEVICE, env=os.environ | dict.fromkeys([*names, *secrets], ""))
     passed = {line.partition("=")[0] for line in (tmp_path / "env").read_text().splitlines()}
-    assert passed & {*names, "PGPASSWORD"} == {*names}
+    assert passed & {*names, *secrets} == {*names}

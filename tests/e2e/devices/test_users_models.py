@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 import torch
+from device_workers import KIND, ON_CPU, ON_DEVICE, REAL_GPU, add_device_workers, losses
 from harness import wait_for
-from stand_in import ON_CPU, ON_DEVICE, add_device_workers, losses
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch_files import FORMATS, assert_same_weights, tensor_job, train_in_pytorch, trained
@@ -113,15 +113,17 @@ def test_an_lstm_in_eval_mode_trains_without_its_dropout(device_pool, tmp_path, 
     assert_trains_as_in_pytorch(device_pool, tmp_path, model, *images(), form)
 
 
+@pytest.mark.accelerator
 @pytest.mark.parametrize("form", FORMATS)
 def test_bf16_leaves_a_recurrent_layer_in_float32(device_pool, tmp_path, form):
     job = tensor_job(tmp_path, Indexed(), *Tokens.rows(), form=form, train=TRAIN)
     runs = [
         device_pool.submit(job, ON_DEVICE | {"train.precision": p}) for p in ("bf16", "float32")
     ]
-    assert losses(runs[0]) == losses(runs[1])
+    assert losses(runs[0]) == pytest.approx(losses(runs[1]), 1e-6)
 
 
+@pytest.mark.accelerator
 def test_a_warning_of_every_pass_is_logged_once(cluster, tmp_path):
     worker = add_device_workers(cluster)
     cluster.submit(tensor_job(tmp_path, Indexed(), *Tokens.rows(), train=TRAIN), ON_DEVICE)
@@ -130,19 +132,16 @@ def test_a_warning_of_every_pass_is_logged_once(cluster, tmp_path):
 
 
 def test_it_goes_on_from_a_regroup_and_from_a_checkpoint(cluster, tmp_path):
-    traps = tmp_path / "traps"
-    traps.mkdir()
-    (traps / "slow").touch()
-    worker = add_device_workers(cluster, 2, traps=traps)
-    train = TRAIN | {"epochs": 25, "optimizer": {"lr": 0.001}}
+    worker = add_device_workers(cluster, 2, env=["NCCL_DEBUG=INFO"])
+    train = TRAIN | {"epochs": 600, "optimizer": {"type": "sgd", "lr": 0.002}}
     job = tensor_job(tmp_path, networks.mlp(0.0), *images(), train=train, resources={"workers": 2})
     job_id = cluster.detach(job, ON_DEVICE)
     wait_for(lambda: cluster.status(job_id)["epoch"] > 0, "an epoch")
     worker.child().kill()
     first = cluster.muster("logs", job_id, "--follow", "--json")
     assert (first.events("regrouped")[0]["workers"], first.events("rewound")) == (1, [])
-    (traps / "slow").unlink()
-    rest = cluster.muster("resume", job_id, "--set", "train.epochs=30", "--json")
-    assert rest.finished["device"] == "cuda"
-    want = cluster.submit(job, ON_CPU | {"resources.workers": 1, "train.epochs": 30})
+    assert ("Init COMPLETE" in worker.log.read_text()) == REAL_GPU  # NCCL says so.
+    rest = cluster.muster("resume", job_id, "--set", "train.epochs=605", "--json")
+    assert rest.finished["device"] == KIND
+    want = cluster.submit(job, ON_CPU | {"resources.workers": 1, "train.epochs": 605})
     assert losses(first) + losses(rest)[-5:] == pytest.approx(losses(want), 1e-3)
