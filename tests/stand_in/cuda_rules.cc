@@ -103,9 +103,11 @@ void RegisterCudaRules() {
   others->fallback(torch::CppFunction::makeFallthrough());
   static auto* const casts = Kernels("aten", c10::DispatchKey::AutocastPrivateUse1);
 #define MUSTER_NAME(op, ...) #op __VA_OPT__("." #__VA_ARGS__),
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): a name and its overload are joined.
   AddCasts<at::ScalarType::Undefined>(*casts, {AT_FORALL_LOWER_PRECISION_FP(MUSTER_NAME)});
   AddCasts<at::kFloat>(*casts,
                        {AT_FORALL_FP32(MUSTER_NAME) AT_FORALL_FP32_SET_OPT_DTYPE(MUSTER_NAME)});
+// NOLINTEND(bugprone-suspicious-missing-comma)
 #undef MUSTER_NAME
   AddCasts<at::kHalf>(*casts, kRecurrentLayers);  // cuDNN does so whatever autocast's type is.
 }

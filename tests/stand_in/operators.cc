@@ -59,51 +59,77 @@ void CallOnHost(const c10::OperatorHandle& op, c10::Stack& stack) {
   }
 }
 
+// One call of an operator, with the host views of its tensors.
+class HostCall {
+ public:
+  // `graph` is null unless the call is being captured.
+  HostCall(const c10::OperatorHandle& op, Graph* graph) : op_(op), graph_(graph) {}
+
+  at::Tensor ToHost(const at::Tensor& tensor, const c10::Argument& parameter) {
+    if (tensor.is_cpu()) {
+      TORCH_CHECK(MayStayOnHost(op_, parameter, tensor),
+                  "Expected all tensors to be on the same device, but the argument ",
+                  parameter.name(), " of ", op_.schema().name(), " is on the CPU");
+      return graph_ == nullptr ? tensor : tensor.clone();
+    }
+    tensors_.push_back(tensor);
+    views_.push_back(HostView(tensor));
+    if (graph_ != nullptr && Writes(parameter)) graph_->Preserve(views_.back());
+    return views_.back();
+  }
+
+  c10::Stack Run(c10::Stack arguments) const {
+    c10::Stack results = arguments;
+    CallOnHost(op_, results);
+    if (graph_ != nullptr) graph_->Add(op_, std::move(arguments), Graph::TensorsIn(results));
+    for (size_t i = 0; i < tensors_.size() && op_.schema().is_mutable(); ++i) {
+      FollowView(tensors_[i], views_[i]);
+    }
+    return results;
+  }
+
+  at::Tensor ToDevice(const at::Tensor& result) const {
+    for (size_t i = 0; i < views_.size(); ++i) {
+      if (result.is_same(views_[i])) return tensors_[i];
+    }
+    return IsAnyOf(op_, {"copy_"}) ? result : Adopt(result, tensors_);
+  }
+
+ private:
+  const c10::OperatorHandle& op_;
+  Graph* graph_;
+  std::vector<at::Tensor> tensors_;
+  std::vector<at::Tensor> views_;
+};
+
 // The kernel of every operator: it calls the CPU's on host views of the arguments.
 void RunOnHost(const c10::OperatorHandle& op, c10::Stack* stack) {
   const std::vector<c10::Argument>& parameters = op.schema().arguments();
-  const c10::Stack given = torch::jit::pop(*stack, parameters.size());
+  c10::Stack arguments = torch::jit::pop(*stack, parameters.size());
   const bool launches = !LaunchesNothing(op);
-  if (const char* error = failure; launches && error != nullptr) TORCH_CHECK(false, error);
+  if (launches) CheckNoFailure();
   Graph* const graph = launches ? capturing.load() : nullptr;
-  TORCH_CHECK(graph == nullptr || !Synchronizes(op, Graph::TensorsIn(given)), op.schema().name(),
-              ": operation not permitted when stream is capturing");
+  TORCH_CHECK(graph == nullptr || !Synchronizes(op, Graph::TensorsIn(arguments)),
+              op.schema().name(), ": operation not permitted when stream is capturing");
 
-  std::vector<at::Tensor> tensors;
-  std::vector<at::Tensor> views;
-  c10::Stack arguments;
-  for (size_t i = 0; i < given.size(); ++i) {
-    const auto to_host = [&](const at::Tensor& tensor) {
-      if (tensor.is_cpu()) {
-        TORCH_CHECK(MayStayOnHost(op, parameters[i], tensor),
-                    "Expected all tensors to be on the same device, but the argument ",
-                    parameters[i].name(), " of ", op.schema().name(), " is on the CPU");
-        return graph == nullptr ? tensor : tensor.clone();
-      }
-      tensors.push_back(tensor);
-      views.push_back(HostView(tensor));
-      if (graph != nullptr && Writes(parameters[i])) graph->Preserve(views.back());
-      return views.back();
-    };
-    arguments.push_back(given[i].isDevice() ? at::Device(at::kCPU) : MapTensors(given[i], to_host));
+  HostCall call(op, graph);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const auto to_host = [&](const at::Tensor& each) { return call.ToHost(each, parameters[i]); };
+    arguments[i] =
+        arguments[i].isDevice() ? at::Device(at::kCPU) : MapTensors(arguments[i], to_host);
   }
-
-  c10::Stack results = arguments;
-  CallOnHost(op, results);
-  if (graph != nullptr) graph->Add(op, std::move(arguments), Graph::TensorsIn(results));
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (op.schema().is_mutable()) FollowView(tensors[i], views[i]);
+  for (const c10::IValue& result : call.Run(std::move(arguments))) {
+    stack->push_back(
+        MapTensors(result, [&](const at::Tensor& each) { return call.ToDevice(each); }));
   }
-  const auto to_device = [&](const at::Tensor& result) {
-    for (size_t i = 0; i < views.size(); ++i) {
-      if (result.is_same(views[i])) return tensors[i];
-    }
-    return IsAnyOf(op, {"copy_"}) ? result : Adopt(result, tensors);
-  };
-  for (const c10::IValue& result : results) stack->push_back(MapTensors(result, to_device));
 }
 
 }  // namespace
+
+void CheckNoFailure() {
+  const char* error = failure;
+  TORCH_CHECK(error == nullptr, error);
+}
 
 c10::IValue MapTensors(const c10::IValue& value,
                        const std::function<at::Tensor(const at::Tensor&)>& change) {

@@ -16,6 +16,9 @@ inline std::atomic<const char*> failure;
 // The graph that is being captured, or null. Autograd's thread adds to it too.
 inline std::atomic<Graph*> capturing;
 
+// Throws the error of a stand-in that has failed.
+void CheckNoFailure();
+
 // Registers the kernel that runs any operator on the CPU.
 void RegisterOperators();
 // Registers what CUDA has in a form of its own: recurrent layers, and autocast.

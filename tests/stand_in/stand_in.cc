@@ -87,7 +87,7 @@ class StandIn : public Device {
     };
     work();
     return [graph] {
-      if (const char* error = failure) TORCH_CHECK(false, error);
+      CheckNoFailure();
       graph->Replay();
     };
   }

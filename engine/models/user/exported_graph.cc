@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "c10/core/GradMode.h"
+#include "engine/models/user/adapted_operators.h"
 #include "engine/models/user/autocast.h"
 #include "nlohmann/json.hpp"
 
@@ -121,7 +122,7 @@ class ExportedGraph::Compiler {
     c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
     auto handle = dispatcher.findSchema({parts[2] + "::" + parts[3], overload});
     if (!handle) return false;
-    if (const auto other = loading_.OperatorFor(handle->schema())) {
+    if (const auto other = AdaptedOperatorFor(handle->schema())) {
       handle = dispatcher.findSchemaOrThrow(other->c_str(), overload.c_str());
     }
     BindArguments(handle->schema(), node.at("inputs"), call);

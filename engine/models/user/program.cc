@@ -6,7 +6,6 @@
 #include "core/base/wording.h"
 #include "engine/api/torch_guard.h"
 #include "engine/models/user/archive.h"
-#include "engine/models/user/device_operators.h"
 
 namespace muster {
 namespace {
@@ -55,10 +54,6 @@ bool LoadContext::ShouldClearModeFlag(std::string_view argument, bool value, boo
 bool LoadContext::ShouldZeroDropout(std::string_view argument, double value) {
   return argument == "dropout_p" && value > 0 &&
          ShouldClearModeFlag("train", true, /*untracked=*/false);
-}
-
-std::optional<std::string> LoadContext::OperatorFor(const c10::FunctionSchema& schema) const {
-  return device.is_cpu() ? std::nullopt : DeviceOperatorFor(schema);
 }
 
 void LoadContext::Add(const std::string& name, ModelTensor::Kind kind, const at::Tensor& tensor) {

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "ATen/core/Tensor.h"
-#include "ATen/core/function_schema.h"
 #include "engine/models/user/user_config.h"
 
 // A user's model as a Program: the interface that TorchScript and .pt2 files share once they are
@@ -95,9 +94,6 @@ struct LoadContext {
   bool ShouldClearModeFlag(std::string_view argument, bool value, bool untracked);
   // Counts attention's dropout rate as a mode flag. Returns whether to make the rate zero.
   bool ShouldZeroDropout(std::string_view argument, double value);
-
-  // Returns the name of the operator that takes the place of `schema`'s on the device, if any does.
-  std::optional<std::string> OperatorFor(const c10::FunctionSchema& schema) const;
 
   // Adds a tensor of the training file. A tensor that is added twice is tied.
   void Add(const std::string& name, ModelTensor::Kind kind, const at::Tensor& tensor);

@@ -7,6 +7,7 @@
 #include "ATen/ops/from_blob.h"
 #include "absl/strings/ascii.h"
 #include "engine/api/torch_guard.h"
+#include "engine/models/user/adapted_operators.h"
 #include "engine/models/user/archive.h"
 #include "engine/models/user/program.h"
 #include "torch/csrc/jit/api/function_impl.h"
@@ -92,14 +93,14 @@ void Rewrite(jit::Node& node, LoadContext& loading) {
 
 // Keeps all tensors on the engine's device: it drops the calls that move one, and replaces the
 // operators that would need one on the host.
-void KeepOnDevice(jit::Graph& graph, const LoadContext& loading) {
+void KeepOnDevice(jit::Graph& graph) {
   std::vector<jit::Node*> replaced;
   ForEachNode(*graph.block(), [&](jit::Node& node) {
     const c10::FunctionSchema* schema = node.maybeSchema();
     if (schema == nullptr) return;
     if (schema->name() == "aten::cpu" || schema->name() == "aten::cuda") {
       node.output()->replaceAllUsesWith(node.input(0));
-    } else if (const std::optional<std::string> other = loading.OperatorFor(*schema)) {
+    } else if (const std::optional<std::string> other = AdaptedOperatorFor(*schema)) {
       node.replaceWithNewSymbol(c10::Symbol::fromQualString(*other));
     } else {
       return;
@@ -167,7 +168,7 @@ class ScriptProgram : public Program {
     }
     ForEachNode(*graph->block(), [&](jit::Node& node) { Rewrite(node, loading); });
     loading.mode = asked;
-    KeepOnDevice(*graph, loading);
+    KeepOnDevice(*graph);
     AllowLoneRows(*graph);
     // Use the plain interpreter. The profiling executor would change the graph, and so the
     // rounding, after a worker's first few steps.

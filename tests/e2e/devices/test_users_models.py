@@ -113,13 +113,13 @@ def test_an_lstm_in_eval_mode_trains_without_its_dropout(device_pool, tmp_path, 
     assert_trains_as_in_pytorch(device_pool, tmp_path, model, *images(), form)
 
 
-@pytest.mark.accelerator
+@pytest.mark.parametrize("on", [ON_DEVICE, ON_CPU], ids=["device", "cpu"])
 @pytest.mark.parametrize("form", FORMATS)
-def test_bf16_leaves_a_recurrent_layer_in_float32(device_pool, tmp_path, form):
-    job = tensor_job(tmp_path, Indexed(), *Tokens.rows(), form=form, train=TRAIN)
-    runs = [
-        device_pool.submit(job, ON_DEVICE | {"train.precision": p}) for p in ("bf16", "float32")
-    ]
+def test_bf16_leaves_a_recurrent_layer_in_float32(device_pool, tmp_path, form, on):
+    model = networks.Recurrent(0.0)
+    model.lstm, model.head = nn.LSTM(8, 10, batch_first=True), nn.Identity()
+    job = tensor_job(tmp_path, model, *images(), form=form, train=TRAIN)
+    runs = [device_pool.submit(job, on | {"train.precision": p}) for p in ("bf16", "float32")]
     assert losses(runs[0]) == pytest.approx(losses(runs[1]), 1e-6)
 
 

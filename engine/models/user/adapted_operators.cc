@@ -1,4 +1,4 @@
-#include "engine/models/user/device_operators.h"
+#include "engine/models/user/adapted_operators.h"
 
 #include <algorithm>
 #include <array>
@@ -32,7 +32,7 @@ std::string OwnName(const c10::FunctionSchema& schema) {
   return "muster" + schema.name().substr(schema.name().find("::"));
 }
 
-// Calls one of LibTorch's operators by a GPU's rules.
+// Calls one of LibTorch's operators in a way that every device takes.
 class AdaptedOperator : public c10::OperatorKernel {
  public:
   explicit AdaptedOperator(c10::OperatorHandle plain) : plain_(std::move(plain)) {}
@@ -97,7 +97,7 @@ torch::Library* RegisterAdaptedOperators() {
 
 }  // namespace
 
-std::optional<std::string> DeviceOperatorFor(const c10::FunctionSchema& schema) {
+std::optional<std::string> AdaptedOperatorFor(const c10::FunctionSchema& schema) {
   if (std::ranges::count(kAdaptedOperators, c10::toString(schema.operator_name())) == 0) {
     return std::nullopt;
   }
