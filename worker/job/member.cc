@@ -24,7 +24,7 @@ std::string ExplainAssertion(const absl::Status& failure) {
   return absl::StrCat(
       "a check failed on the GPU (", failure.message(),
       "). Most often an index is out of range, such as a token id past an embedding's size. The "
-      "worker's log has the check's text, and a run with resources.device: cpu names the layer.");
+      "worker's log has the check's text, and a run with resources.device: cpu says more.");
 }
 
 // The membership protocol: it follows the coordinator's orders from one generation to the next,
