@@ -5,6 +5,7 @@
 # Libraries that are loaded by name, and so unknown to ldd.
 loaded_by_mkl=(libmkl_{def,mc3,avx2,avx512,vml_*}.so.*)
 loaded_by_cuda=('libcudnn*.so.?' 'libnvrtc*.so.*' libcaffe2_nvrtc.so libtorch_cuda_linalg.so)
+loaded_by_cuda+=(libblas.so.3) # MAGMA needs it. It is another name of one file, which ldd lists once.
 
 # Sets $variant to cpu, cuda or client, and $operands to the other arguments.
 read_variant() {
