@@ -17,6 +17,7 @@ foreach(package gRPC Arrow Parquet CLI11 FastFloat prometheus-cpp simdjson spdlo
 endforeach()
 find_package(ICU REQUIRED COMPONENTS uc)
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(image_codecs REQUIRED IMPORTED_TARGET libexif libjpeg libpng libwebp libwebpdemux)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(uchardet REQUIRED IMPORTED_TARGET uchardet)
 foreach(package EXPAT OpenSSL PostgreSQL SQLite3)

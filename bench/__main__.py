@@ -8,11 +8,13 @@ from pathlib import Path
 from bench.faults import faults
 from bench.forecasting import air_passengers, bitbrains, m4_forecast
 from bench.growth import growth
+from bench.images import cifar, decoding, loader
 from bench.large_data import first_step, large_table, whole_run
 from bench.measuring import measuring, slow_storage
 from bench.placement import placement
 from bench.race import Race, Ratio
 from bench.runs import DATA, Job, fma_peak, muster, peer, side_by_side
+from bench.streams import endless_stream, stream
 from bench.user_models import user_models
 
 
@@ -100,6 +102,11 @@ def main() -> None:
         measuring,
         slow_storage,
         user_models,
+        decoding,
+        loader,
+        cifar,
+        stream,
+        endless_stream,
         air_passengers,
         bitbrains,
         m4_forecast,

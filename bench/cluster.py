@@ -57,8 +57,12 @@ def running(*command: object, out: Path = Path(os.devnull)) -> Iterator[psutil.P
 class Cluster(ExitStack):
     """A coordinator and one-thread workers. `client` starts a command line for it."""
 
-    def __init__(self, workers: int, worker: Path = BUILD / "bin/muster-worker") -> None:
+    def __init__(
+        self, workers: int, worker: Path = BUILD / "bin/muster-worker", flags: tuple[str, ...] = ()
+    ) -> None:
+        """`flags` are the coordinator's."""
         super().__init__()
+        self.flags = flags
         self.size = workers
         self.worker = worker
         self.workers: list[psutil.Process] = []
@@ -71,6 +75,7 @@ class Cluster(ExitStack):
             BUILD / "bin/muster-coordinator",
             f"--listen={self.address}",
             f"--state-dir={self.folder}/state",
+            *self.flags,
         )
         for _ in range(self.size):
             self.add_worker()

@@ -4,6 +4,10 @@ muster_library(muster_core HOT PRECOMPILED muster_hot_headers BATCH 10
   DEPS absl::flat_hash_map absl::status absl::statusor absl::str_format
        absl::strings absl::time)
 
+muster_library(muster_image HOT PRECOMPILED muster_hot_headers BATCH 3 FOLDERS image
+  DEPS muster_core
+  PRIVATE_DEPS PkgConfig::image_codecs)
+
 muster_library(muster_wire PRECOMPILED muster_rpc_headers BATCH 8
   FOLDERS wire rpc EXCEPT wire/arrow_stream.cc rpc/metrics_endpoint.cc
   DEPS muster_core muster_proto nlohmann_json::nlohmann_json

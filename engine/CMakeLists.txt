@@ -3,7 +3,7 @@ muster_headers(muster_engine_headers HOT DEPS OpenMP::OpenMP_CXX)
 muster_library(muster_engine HOT PRECOMPILED muster_engine_headers BATCH 6
   FOLDERS api samples train fused/kernels fused forecast EXCEPT api/safetensors.cc
   ALONE fused/kernels/kernels.cc
-  DEPS muster_core
+  DEPS muster_core muster_image
   PRIVATE_DEPS hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
 
 # The files that include Torch's headers, which are slow to compile, and those that call them.

@@ -23,6 +23,10 @@ dependencies:
   - libzip=1.12.1
   - expat=2.8.5
   - libsqlite=3.54.1
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - libwebp-base=1.6.0
+  - libexif=0.6.26
   - libhwy=1.4.0
   - openssl=3.6.5
   - zlib=1.3.2

@@ -4,6 +4,8 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12.15
   - pytorch=2.10.0=cpu_mkl*
+  - torchvision=0.25.0=cpu*
+  - pillow=12.3.0
   - lightning=2.6.6
   - numpy=2.5.4
   - pandas=3.0.6

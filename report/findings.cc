@@ -45,14 +45,27 @@ double Median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
+Found SlowSource(const JobHistory& history) {
+  const Account& starved = WithMost(history, &v1::StepSeconds::source_wait);
+  const double waited = starved.parts().source_wait();
+  if (!Matters(waited, 0.25, starved.seconds())) return {};
+  return Finding{
+      "slow_source", waited, "",
+      absl::StrCat("The source is slow: ", starved.worker(),
+                   " waited for the client to read data.train for ", PartOf(waited, starved), "."),
+      "Speed the source up (for a DataLoader, raise num_workers), keep Python inside job.epochs() "
+      "or job.wait(), or set data.read: once."};
+}
+
 Found InputBound(const JobHistory& history) {
   const Account& starved = WithMost(history, &v1::StepSeconds::data_wait);
   if (const double waited = starved.parts().data_wait(); Matters(waited, 0.25, starved.seconds())) {
-    return Finding{"input_bound", waited, starved.worker(),
-                   absl::StrCat("The job is input-bound: ", starved.worker(),
-                                " waited for data for ", PartOf(waited, starved), "."),
-                   "Give the workers a --cache-dir that holds their share, a faster link to the "
-                   "coordinator, or a spare core to read ahead on (resources.threads)."};
+    return Finding{
+        "input_bound", waited, starved.worker(),
+        absl::StrCat("The job is input-bound: ", starved.worker(), " waited for data for ",
+                     PartOf(waited, starved), "."),
+        "Give the workers a --cache-dir that holds their share, a faster link to the "
+        "coordinator, or more cores to read ahead and decode images on (resources.threads)."};
   }
   // On a CPU, making batches is work like any other. It leaves an accelerator idle.
   const Account& busy = WithMost(history, &v1::StepSeconds::batching);
@@ -253,7 +266,8 @@ std::vector<Finding> FindingsOf(const JobHistory& whole) {
       if (Found found = rule(history)) findings.push_back(*std::move(found));
     }
   };
-  apply({InputBound, AllReduceBound, SlowWorker, SlowerThanCpu, FrequentCheckpoints, Faults});
+  apply({SlowSource, InputBound, AllReduceBound, SlowWorker, SlowerThanCpu, FrequentCheckpoints,
+         Faults});
   // Any finding so far would explain an idle GPU.
   if (findings.empty()) apply({IdleGpu});
   apply({LongValidation, LongQueue, LongIngest, SlowResultsStorage, SlowStateStorage});

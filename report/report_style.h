@@ -2,7 +2,7 @@
 
 namespace muster {
 
-// The report's style sheet. The classes c0 to c11 are the charts' colours.
+// The report's style sheet. The classes c0 to c12 are the charts' colours.
 inline constexpr const char* kReportStyle = R"css(
 :root { color-scheme: light dark; --ink: #1c2127; --soft: #5c6773; --rule: #dde2e7; --paper: #fff; --card: #f5f7f9; }
 @media (prefers-color-scheme: dark) {
@@ -11,6 +11,7 @@ inline constexpr const char* kReportStyle = R"css(
 .c0 { --c: #3b7dd8; } .c1 { --c: #e8862a; } .c2 { --c: #2f9e6e; } .c3 { --c: #8b66d1; }
 .c4 { --c: #2aa9bf; } .c5 { --c: #d64a4a; } .c6 { --c: #e58fb8; } .c7 { --c: #c7b02a; }
 .c8 { --c: #9a6a4a; } .c9 { --c: #7fb93e; } .c10 { --c: #4a5a8c; } .c11 { --c: #9aa3ab; }
+.c12 { --c: #b03a8e; }
 body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper);
   max-width: 1100px; margin: 0 auto; padding: 24px; overflow-wrap: anywhere; }
 h1 { font-size: 26px; margin: 0; }

@@ -13,7 +13,7 @@ from pathlib import Path
 # Each component's folders, lowest first. A file may include from its own folder, and from those
 # before it. Folders that one * matches may not include each other.
 LAYERS = {
-    "core": "base order data series wire rpc",
+    "core": "base order data image series wire rpc",
     "engine": "api samples train fused/kernels fused forecast group device torch models/*",
     "report": ".",
     "coordinator": "storage spec jobs table series/times series plan scheduling service .",
@@ -24,7 +24,7 @@ LAYERS = {
 # What else each component may include. The engine knows no gRPC, Protobuf or Arrow.
 USES = {
     "core": [],
-    "engine": ["core/base", "core/order", "core/data", "core/series"],
+    "engine": ["core/base", "core/order", "core/data", "core/image", "core/series"],
     "report": ["core/*"],
     "coordinator": ["core/*"],
     "worker": ["core/*", "engine/*"],

@@ -136,12 +136,32 @@ struct Cluster::Link {
     MUSTER_ASSIGN_OR_RETURN(const Response response, CallUnary(method, request));
     return response.job();
   }
+
+  // Gives `take` each answer of a stream, and calls again if it breaks. `take` may change `request`
+  // for that call, and stops it by failing.
+  template <typename Request, typename Response, typename Take>
+  absl::Status Follow(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(
+                          grpc::ClientContext*, const Request&),
+                      const Request& request, const std::stop_token& stop, const Take& take) {
+    MUSTER_RETURN_IF_ERROR(EnsureConnected());
+    for (std::optional<Outage> away;;) {
+      CallContext context(kNoTimeout, stop);
+      const auto reader = (*stub.*method)(&context, request);
+      absl::Status taken;
+      for (Response news; taken.ok() && reader->Read(&news); away.reset()) taken = take(news);
+      if (!taken.ok()) context.TryCancel();
+      const absl::Status ended = FromRpc(reader->Finish());
+      if (!taken.ok() || stop.stop_requested()) return taken;
+      // A stream breaks with its connection, which may be back by now.
+      if (absl::IsUnavailable(ended) && !away && !Lost()) away.emplace();
+      if (!WaitToRetry(ended, away)) return Explain(ended);
+    }
+  }
 };
 
 Cluster::Cluster(Endpoint endpoint, absl::Duration reconnect, std::string advice)
     : link_(new Link{
           .endpoint = std::move(endpoint), .reconnect = reconnect, .advice = std::move(advice)}) {}
-Cluster::~Cluster() = default;
 
 absl::Status Cluster::WaitUntilReachable(absl::Duration timeout) {
   std::call_once(link_->connecting, [this] { link_->Use(link_->endpoint); });
@@ -185,6 +205,22 @@ absl::StatusOr<v1::SubmitJobResponse> Cluster::SubmitJob(const v1::SubmitJobRequ
   return link_->CallUnary(&Stub::SubmitJob, request, kNoTimeout);
 }
 
+absl::Status Cluster::FeedJob(const std::string& job_id, const std::string& feeder,
+                              const std::stop_token& stop,
+                              const std::function<void(int64_t)>& take) {
+  v1::FeedJobRequest request;
+  request.set_job_id(job_id);
+  request.set_feeder(feeder);
+  return link_->Follow(&Stub::FeedJob, request, stop, [&](const v1::FeedJobResponse& news) {
+    take(news.wanted());
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<v1::AddSegmentResponse> Cluster::AddSegment(const v1::AddSegmentRequest& request) {
+  return link_->CallUnary(&Stub::AddSegment, request, kNoTimeout);
+}
+
 absl::StatusOr<v1::ListJobsResponse> Cluster::ListJobs() {
   return link_->CallUnary(&Stub::ListJobs, v1::ListJobsRequest());
 }
@@ -197,10 +233,8 @@ absl::StatusOr<v1::Job> Cluster::CancelJob(const std::string& job_id) {
   return link_->CallForJob(&Stub::CancelJob, job_id);
 }
 
-absl::StatusOr<v1::Job> Cluster::ResumeJob(const v1::ResumeJobRequest& request) {
-  MUSTER_ASSIGN_OR_RETURN(const auto response,
-                          link_->CallUnary(&Stub::ResumeJob, request, kNoTimeout));
-  return response.job();
+absl::StatusOr<v1::ResumeJobResponse> Cluster::ResumeJob(const v1::ResumeJobRequest& request) {
+  return link_->CallUnary(&Stub::ResumeJob, request, kNoTimeout);
 }
 
 absl::StatusOr<v1::RemoveJobResponse> Cluster::RemoveJob(const std::string& job_id) {
@@ -215,22 +249,10 @@ absl::Status Cluster::ReadEvents(
   v1::ReadEventsRequest request;
   request.set_job_id(job_id);
   request.set_follow(follow);
-  MUSTER_RETURN_IF_ERROR(link_->EnsureConnected());
-  for (std::optional<Outage> away;;) {
-    CallContext context(kNoTimeout);
-    const auto reader = link_->stub->ReadEvents(&context, request);
-    absl::Status taken;
-    for (v1::ReadEventsResponse news; taken.ok() && reader->Read(&news); away.reset()) {
-      if (!news.events().empty()) request.set_after(news.events().rbegin()->seq());
-      taken = take(news);
-    }
-    if (!taken.ok()) context.TryCancel();
-    const absl::Status ended = FromRpc(reader->Finish());
-    MUSTER_RETURN_IF_ERROR(taken);
-    // A stream breaks with its connection, which may be back by now.
-    if (absl::IsUnavailable(ended) && !away && !link_->Lost()) away.emplace();
-    if (!link_->WaitToRetry(ended, away)) return link_->Explain(ended);
-  }
+  return link_->Follow(&Stub::ReadEvents, request, {}, [&](const v1::ReadEventsResponse& news) {
+    if (!news.events().empty()) request.set_after(news.events().rbegin()->seq());
+    return take(news);
+  });
 }
 
 absl::Status Cluster::NoteStorage(const std::string& job_id, const v1::StorageUse& storage) {

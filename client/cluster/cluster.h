@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 
 #include "absl/time/time.h"
@@ -22,7 +23,6 @@ class Cluster {
       Endpoint endpoint, absl::Duration reconnect = absl::ZeroDuration(),
       std::string advice =
           "Check that muster-coordinator runs there, or set --address or MUSTER_ADDRESS.");
-  ~Cluster();
 
   // Waits for a coordinator that has just been started, and that has neither a token nor TLS.
   absl::Status WaitUntilReachable(absl::Duration timeout);
@@ -34,10 +34,15 @@ class Cluster {
   using Send = std::function<absl::Status(const v1::IngestRequest&)>;
   absl::StatusOr<v1::IngestResponse> Ingest(const std::function<absl::Status(const Send&)>& write);
   absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request);
+  // Passes each FeedJobResponse's `wanted` to `take`, even across broken connections, until the job
+  // wants no more or `stop` is requested.
+  absl::Status FeedJob(const std::string& job_id, const std::string& feeder,
+                       const std::stop_token& stop, const std::function<void(int64_t)>& take);
+  absl::StatusOr<v1::AddSegmentResponse> AddSegment(const v1::AddSegmentRequest& request);
   absl::StatusOr<v1::ListJobsResponse> ListJobs();
   absl::StatusOr<v1::Job> GetJob(const std::string& job_id);
   absl::StatusOr<v1::Job> CancelJob(const std::string& job_id);
-  absl::StatusOr<v1::Job> ResumeJob(const v1::ResumeJobRequest& request);
+  absl::StatusOr<v1::ResumeJobResponse> ResumeJob(const v1::ResumeJobRequest& request);
   absl::StatusOr<v1::RemoveJobResponse> RemoveJob(const std::string& job_id);
   // Passes each of a job's events to `take` exactly once, even across broken connections, and stops
   // early if `take` fails. With `follow`, it goes on until the job ends.
@@ -55,7 +60,7 @@ class Cluster {
 
  private:
   struct Link;
-  std::unique_ptr<Link> link_;
+  std::shared_ptr<Link> link_;  // Copies share it.
 };
 
 // Returns a random idempotency key, for a request that must take effect once however often it is

@@ -132,6 +132,9 @@ void Declare(CLI::App& app, LogsOptions& options) {
 void Declare(CLI::App& app, ResumeOptions& options) {
   AddJobId(app, options.job_id);
   AddSet(app, options.overrides, "Change a key, as in train.epochs=50 or resources.workers=2");
+  app.add_option("--job", options.job_file,
+                 "The job file, for a job that reads its source while it trains")
+      ->type_name("FILE");
   AddDetachOrOut(app, options.detach, options.out);
 }
 

@@ -26,11 +26,20 @@ class ColumnSummary {
   void Add(const Column& column, const ColumnValues& values) {
     column_ = column;
     moments_.Add(values.numbers);
-    for (size_t at = 0; at < values.numbers.size(); at += column.width) {
-      const auto row = std::span(values.numbers).subspan(at, column.width);
-      present_ +=
-          std::ranges::all_of(row, [](double number) { return std::isnan(number); }) ? 0 : 1;
+    const int64_t rows =
+        values.ends.empty() ? std::ssize(values.numbers) / column.width : std::ssize(values.ends);
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::span<const double> list = values.NumbersOf({row, row + 1}, column.width);
+      if (std::ranges::all_of(list, [](double number) { return std::isnan(number); })) continue;
+      ++present_;
+      widths_.Add(std::ssize(list));
     }
+    for (const ImageSize& size : values.image_sizes) {
+      ++present_;
+      widths_.Add(size.width);
+      heights_.Add(size.height);
+    }
+    if (column.type == ColumnType::kImage) return;
     for (const std::string_view text : values.texts) {
       if (text.empty()) continue;
       if (present_++ == 0 || text < first_) first_ = text;
@@ -45,7 +54,15 @@ class ColumnSummary {
     Json json = {{"name", column_.name},
                  {"type", NameOf(static_cast<v1::ColumnType>(type))},
                  {"missing", rows - present_}};
-    if (type == ColumnType::kList) json["width"] = column_.width;
+    if (type == ColumnType::kList && widths_.least >= widths_.most)
+      json["width"] = present_ > 0 ? widths_.most : column_.width;
+    if (type == ColumnType::kList && widths_.least < widths_.most)
+      json["lengths"] = {widths_.least, widths_.most};
+    if (type == ColumnType::kImage) {
+      json.update({{"widths", {widths_.least, widths_.most}},
+                   {"heights", {heights_.least, heights_.most}}});
+      return json;
+    }
     if (type == ColumnType::kText) {
       json.update({{"min", first_}, {"max", last_}});
       if (distinct_.size() <= kMaxCategories) json["distinct"] = distinct_.size();
@@ -69,7 +86,19 @@ class ColumnSummary {
                : Json(value);
   }
 
+  struct Extent {
+    int64_t least = INT64_MAX;
+    int64_t most = 0;
+
+    void Add(int64_t size) {
+      least = std::min(least, size);
+      most = std::max(most, size);
+    }
+  };
+
   Column column_;
+  Extent widths_;  // Of its lists or its images.
+  Extent heights_;
   int64_t present_ = 0;
   Moments moments_;
   std::string first_;
@@ -81,8 +110,9 @@ absl::StatusOr<Json> Inspect(Source& source) {
   const std::vector<std::string>& unreadable = source.description().unreadable;
   const std::map<std::string, std::string> repeated = source.repeated();
   const auto hint = [&](const std::string& name) {
-    return std::ranges::count(unreadable, name) > 0 || repeated.contains(name) ? ColumnHint::kUnused
-                                                                               : ColumnHint::kInfer;
+    return std::ranges::count(unreadable, name) > 0 || repeated.contains(name)
+               ? ColumnHint::kUnused
+               : ColumnHint::kRagged;
   };
   MUSTER_RETURN_IF_ERROR(source.Start(hint));
   std::vector<ColumnSummary> summaries(source.names().size());
@@ -142,6 +172,12 @@ std::string ReportText(const Json& report) {
                                            : "too many categories for a feature";
     if (column.contains("ambiguous")) remark = "ambiguous: a job that uses it is refused";
     if (column.contains("width")) remark = Count(column["width"], "number") + " each";
+    const auto span = [&](const char* name) {
+      return absl::StrCat(Dump(column[name][0]), " to ", Dump(column[name][1]));
+    };
+    if (column.contains("lengths")) remark = span("lengths") + " numbers each";
+    if (column.contains("widths"))
+      remark = absl::StrCat(span("widths"), " pixels wide, ", span("heights"), " high");
     if (column.contains("too_large"))
       remark = Count(column["too_large"], "value") + " beyond float32";
     rows.push_back({column["name"], column["type"], CellText(column, "missing"),

@@ -108,7 +108,11 @@ ExitCodeOr PredictCommand(const PredictOptions& options) {
   if (const auto& levels = model_job.job.spec.model().quantiles(); !levels.empty()) {
     *model.mutable_spec()->mutable_model()->mutable_quantiles() = levels;
   }
-  KeptColumns kept(options.keep);
+  // Nothing else would say which image a prediction is for.
+  std::vector<std::string> keep = options.keep;
+  if (!model_job.job.test->images.empty() && std::ranges::count(keep, "path") == 0)
+    keep.insert(keep.begin(), "path");
+  KeptColumns kept(keep);
   PredictionsFile file{options.out_file, PredictionRows::For(model, kept)};
   MUSTER_RETURN_IF_ERROR(file.Check(*model_job.job.test));
   if (model_job.job.train) MUSTER_RETURN_IF_ERROR(file.Check(*model_job.job.train));

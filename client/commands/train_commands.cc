@@ -47,9 +47,18 @@ absl::StatusOr<SavedModel> FindInit(const TrainOptions& options, const JobFile& 
   return SavedModel::LatestOfJob(cluster, name);
 }
 
+absl::Status CannotDetach() {
+  return Invalid(
+      "--detach: this command feeds the job its source while it trains, so it must stay. Run it "
+      "under nohup or tmux, or set data.read: once.");
+}
+
+// A job that has a `feeder` cannot go on without this command, so Ctrl-C cancels it.
 ExitCodeOr WatchJob(Launch& launch, const v1::Job& job, const OutputOptions& output_options,
-                    bool detach) {
-  if (!detach) return ExitCodeOf(launch.Follow(job.job_id(), output_options));
+                    bool detach, std::unique_ptr<Feeder> feeder) {
+  if (!detach)
+    return ExitCodeOf(
+        launch.Follow(job.job_id(), output_options, /*may_detach=*/feeder == nullptr));
   MUSTER_RETURN_IF_ERROR(
       ReadJob(launch.cluster(), job.job_id(), /*follow=*/false,
               {Shown::kQueueing, output_options.json, "", output_options.first_seq})
@@ -62,6 +71,8 @@ ExitCodeOr WatchJob(Launch& launch, const v1::Job& job, const OutputOptions& out
 ExitCodeOr Train(const TrainOptions& options, Launch& launch, const ClusterOptions* shared,
                  bool detach) {
   MUSTER_ASSIGN_OR_RETURN(JobFile job, ReadJobFile(options.job_file, options.overrides));
+  if (detach && (job.spec.data().read() == kReadEachPass || job.spec.data().read() == kReadStream))
+    return CannotDetach();
   absl::StatusOr<std::string> checkpoint = "";
   if (options.resume) {
     if (options.out.empty()) return Invalid("--resume needs --out: the folder to go on from");
@@ -104,7 +115,8 @@ ExitCodeOr Train(const TrainOptions& options, Launch& launch, const ClusterOptio
   if (output_options.out.empty() && shared == nullptr) {
     output_options.out = absl::StrCat(kDefaultResultsFolder, "/", submitted.job().job_id());
   }
-  return WatchJob(launch, submitted.job(), output_options, detach);
+  return WatchJob(launch, submitted.job(), output_options, detach,
+                  submission.Feed(launch.cluster(), submitted));
 }
 
 }  // namespace
@@ -136,15 +148,27 @@ ExitCodeOr ResumeCommand(const ResumeOptions& options) {
   }
   MUSTER_ASSIGN_OR_RETURN(const JobFile changes, ReadOverrides(options.overrides));
   *request.mutable_changes() = changes.spec;
+  std::optional<Submission> source;
+  if (!options.job_file.empty()) {
+    if (options.detach) return CannotDetach();
+    MUSTER_ASSIGN_OR_RETURN(JobFile file, ReadJobFile(options.job_file, {}));
+    if (!file.train) return Invalid("--job: ", options.job_file, " has no data.train");
+    MUSTER_ASSIGN_OR_RETURN(source, Submission::Open(v1::JOB_KIND_TRAIN, std::move(file)));
+    request.set_feeds(true);
+  }
   Launch launch(options.cluster.endpoint, options.cluster.reconnect);
-  const absl::StatusOr<v1::Job> job = launch.cluster().ResumeJob(request);
-  MUSTER_RETURN_IF_ERROR(changes.origins.Locate(job.status()));
-  return WatchJob(launch, *job,
+  const absl::StatusOr<v1::ResumeJobResponse> resumed = launch.cluster().ResumeJob(request);
+  MUSTER_RETURN_IF_ERROR(changes.origins.Locate(resumed.status()));
+  std::unique_ptr<Feeder> feeder;
+  if (source) {
+    MUSTER_ASSIGN_OR_RETURN(feeder, source->FeedResumed(launch.cluster(), request, *resumed));
+  }
+  return WatchJob(launch, resumed->job(),
                   {.json = options.json,
                    .out = options.out,
-                   .first_seq = job->resumed_seq(),
+                   .first_seq = resumed->job().resumed_seq(),
                    .shows_top_finding = true},
-                  options.detach);
+                  options.detach, std::move(feeder));
 }
 
 }  // namespace muster

@@ -33,6 +33,7 @@ struct ResumeOptions {
   ClusterOptions cluster;
   bool json = false;
   std::string job_id;
+  std::string job_file;  // Gives a live job its source.
   std::vector<std::string> overrides;
   std::string out;
   bool detach = false;

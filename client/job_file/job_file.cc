@@ -21,7 +21,7 @@ YAML::Node LongForm(const std::string& key, const YAML::Node& node, const std::s
   YAML::Node map(YAML::NodeType::Map);
   if (node.IsNull() || node.Scalar() == "none" || key == "resources.workers" ||
       name == "fraction" || name == "after" || name == "last" || name == "sqlite" ||
-      name == "command" || name == "postgres")
+      name == "command" || name == "images" || name == "postgres")
     return map;
   map[key.starts_with("data.") ? "path" : "type"] = node;
   return map;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -39,7 +38,7 @@ std::optional<char> DelimiterOf(const std::string& text) {
 std::vector<std::string> SourceYaml::OptionNames() {
   return {"path",     "sqlite",  "postgres",  "query",       "delimiter",   "header",
           "decimal",  "missing", "skip_rows", "skip_footer", "date_format", "on_bad_row",
-          "encoding", "text",    "command",   "quote",       "sheet"};
+          "encoding", "text",    "command",   "quote",       "sheet",       "images"};
 }
 
 absl::StatusOr<SourceSpec> SourceYaml::Read(const std::string& key, const YAML::Node& node,
@@ -60,8 +59,9 @@ absl::StatusOr<SourceSpec> SourceYaml::Read(const std::string& key, const YAML::
       std::ranges::count(std::array{source.paths.empty(), source.command.empty(),
                                     source.sqlite.empty(), source.postgres.empty()},
                          false);
-  if (origins == 0) return Refuse(key, "names no file, command or database");
-  if (origins > 1) return Refuse(key, "takes just one of path, command, sqlite and postgres");
+  if (origins == 0) return Refuse(key, "names no file, folder of images, command or database");
+  if (origins > 1 || (node.IsMap() && node["path"] && node["images"]))
+    return Refuse(key, "takes just one of path, images, command, sqlite and postgres");
   const bool database = source.paths.empty() && source.command.empty();
   if (database == source.query.empty()) {
     return Refuse(key, database ? "needs a query, such as \"SELECT * FROM samples ORDER BY id\""
@@ -84,6 +84,7 @@ absl::StatusOr<std::string> SourceYaml::FindOne(const std::string& key,
 absl::Status SourceYaml::ReadOption(const std::string& name, const std::string& key,
                                     const YAML::Node& node, SourceSpec& source) {
   if (name == "path") return ReadPaths(key, node, source);
+  if (name == "images") return ReadImages(key, node, source);
   if (name == "command" || name == "sheet") {
     // The shell expands a command's variables, and so keeps their values from being run.
     (name == "sheet" ? source.sheet : source.command) = node.Scalar();
@@ -170,12 +171,7 @@ absl::StatusOr<std::vector<std::string>> SourceYaml::Find(const std::string& key
                   "a URL is not a path. Give a database as {postgres: URL, query: SQL}, and pipe a "
                   "download in as \"-\".");
   }
-  // A path typed on the command line is tried from the current folder first.
-  const bool typed = origins_.FlagOf(key).has_value();
-  absl::StatusOr<std::vector<std::string>> files = FindFiles(typed ? "" : folder_, pattern);
-  if (typed && !files.ok()) {
-    if (auto beside = FindFiles(folder_, pattern); beside.ok()) files = std::move(beside);
-  }
+  absl::StatusOr<std::vector<std::string>> files = FindFiles(BaseOf(key, pattern), pattern);
   if (files.ok()) return files;
   if (double share = 0;
       absl::SimpleAtod(pattern, &share) && (key == "data.test" || key == "data.validation")) {
@@ -185,9 +181,30 @@ absl::StatusOr<std::vector<std::string>> SourceYaml::Find(const std::string& key
   return Refuse(key, files.status().message());
 }
 
+std::string SourceYaml::BaseOf(const std::string& key, const std::string& pattern) const {
+  const auto has = [&](const std::string& base) {
+    std::error_code ignored;
+    return std::filesystem::exists(std::filesystem::path(base) / pattern, ignored) ||
+           FindFiles(base, pattern).ok();
+  };
+  return origins_.FlagOf(key) && (has("") || !has(folder_)) ? "" : folder_;
+}
+
+absl::Status SourceYaml::ReadImages(const std::string& key, const YAML::Node& node,
+                                    SourceSpec& source) const {
+  MUSTER_ASSIGN_OR_RETURN(const std::string folder, ReadText(key, node));
+  const absl::Status found = source.UseImages(std::filesystem::path(BaseOf(key, folder)) / folder);
+  return found.ok() ? found : Refuse(key, found.message());
+}
+
 absl::Status SourceYaml::ReadPaths(const std::string& key, const YAML::Node& node,
                                    SourceSpec& source) {
-  std::set<std::filesystem::path> named;
+  // A lone folder that mostly holds images stands for them.
+  if (SourceSpec folder; (node.IsScalar() || (node.IsSequence() && node.size() == 1)) &&
+                         ReadImages(key, node.IsScalar() ? node : node[0], folder).ok() &&
+                         folder.paths.size() > folder.not_images.size()) {
+    return source.UseImages(folder.images);
+  }
   for (const YAML::Node& item :
        node.IsSequence() ? node.as<std::vector<YAML::Node>>() : std::vector{node}) {
     if (item.Scalar() == kStandardInput) {
@@ -197,18 +214,10 @@ absl::Status SourceYaml::ReadPaths(const std::string& key, const YAML::Node& nod
       source.paths.emplace_back(kStandardInput);
       continue;
     }
-    MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> files, Find(key, item));
+    MUSTER_RETURN_IF_ERROR(Find(key, item).status());
     MUSTER_ASSIGN_OR_RETURN(const std::string pattern, ReadText(key, item));
-    for (const std::string& file : files) {
-      if (!named.insert(std::filesystem::path(file).lexically_normal()).second) {
-        return Refuse(key, absl::StrCat("names ", file, " twice, which would repeat its rows"));
-      }
-      source.paths.push_back(file);
-      // A path that names a file is never a pattern, whatever characters it has.
-      if (pattern.find_first_of("*?[") != std::string::npos && !file.ends_with(pattern)) {
-        source.matched.push_back(file);
-      }
-    }
+    if (const absl::Status added = source.AddFiles(BaseOf(key, pattern), pattern); !added.ok())
+      return Refuse(key, added.message());
   }
   return absl::OkStatus();
 }

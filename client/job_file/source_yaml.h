@@ -37,6 +37,10 @@ class SourceYaml {
                                                     const YAML::Node& node) const;
   absl::StatusOr<std::vector<std::string>> Find(const std::string& key,
                                                 const YAML::Node& node) const;
+  // The folder that a path starts in. One typed on the command line is tried from the current
+  // folder first.
+  std::string BaseOf(const std::string& key, const std::string& pattern) const;
+  absl::Status ReadImages(const std::string& key, const YAML::Node& node, SourceSpec& source) const;
   absl::Status ReadPaths(const std::string& key, const YAML::Node& node, SourceSpec& source);
   absl::Status Refuse(const std::string& key, std::string_view why) const;
 

@@ -143,6 +143,21 @@ absl::Status YamlReader::ReadMessage(const std::string& key, const YAML::Node& n
   if (const FieldDescriptor* type = descriptor.FindFieldByName("type"); type && node.IsScalar()) {
     return ReadScalar(key, node, message, type);
   }
+  // And `{flip: {p: 0.3}}` is short for `{type: flip, p: 0.3}`.
+  if (const FieldDescriptor* type = descriptor.FindFieldByName("type");
+      type && key.ends_with(".augment") && node.IsMap() && node.size() == 1) {
+    const auto only = *node.begin();
+    if (descriptor.FindFieldByName(only.first.Scalar()) == nullptr) {
+      MUSTER_RETURN_IF_ERROR(ReadScalar(key, only.first, message, type));
+      return only.second.IsNull() ? absl::OkStatus() : ReadFields(key, only.second, message);
+    }
+  }
+  return ReadFields(key, node, message);
+}
+
+absl::Status YamlReader::ReadFields(const std::string& key, const YAML::Node& node,
+                                    Message& message) {
+  const google::protobuf::Descriptor& descriptor = *message.GetDescriptor();
   std::vector<std::string> names;
   names.reserve(descriptor.field_count());
   for (int i = 0; i < descriptor.field_count(); ++i)
@@ -166,6 +181,14 @@ absl::Status YamlReader::ReadField(const std::string& key, const YAML::Node& nod
   if (!text && !field->is_repeated() && node.IsScalar() && node.Scalar() == "none")
     return absl::OkStatus();
   if (field->is_map()) return ReadMap(key, node, message, field);
+  if (field->cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE && field->is_repeated()) {
+    for (const YAML::Node& item :
+         node.IsSequence() ? node.as<std::vector<YAML::Node>>() : std::vector{node}) {
+      MUSTER_RETURN_IF_ERROR(
+          ReadMessage(key, item, *message.GetReflection()->AddMessage(&message, field)));
+    }
+    return absl::OkStatus();
+  }
   if (field->cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE) {
     return ReadMessage(key, node, *message.GetReflection()->MutableMessage(&message, field));
   }

@@ -50,6 +50,8 @@ class YamlReader {
                         const YAML::Node& node) const;
 
  private:
+  absl::Status ReadFields(const std::string& key, const YAML::Node& node,
+                          google::protobuf::Message& message);
   absl::Status ReadField(const std::string& key, const YAML::Node& node,
                          google::protobuf::Message& message,
                          const google::protobuf::FieldDescriptor* field);

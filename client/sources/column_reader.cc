@@ -14,8 +14,11 @@ namespace {
 ColumnType TypeOf(ColumnHint hint) {
   if (hint == ColumnHint::kNumber) return ColumnType::kNumber;
   if (hint == ColumnHint::kText) return ColumnType::kText;
+  if (hint == ColumnHint::kImage) return ColumnType::kImage;
   return hint == ColumnHint::kTime ? ColumnType::kTime : ColumnType::kNone;
 }
+
+bool IsEmptyList(std::string_view cell) { return cell == "[]" || cell == "{}"; }
 
 bool IsLetters(std::string_view cell) { return std::ranges::all_of(cell, absl::ascii_isalpha); }
 
@@ -101,17 +104,26 @@ bool ColumnReader::IsMissing(std::string_view cell, bool in_text) const {
 absl::Status ColumnReader::Read(ColumnValues& out) {
   if (!used()) return absl::OkStatus();
   offsets_.clear();
+  out.ends.clear();
   const ColumnType declared = table_->DeclaredType(place_);
   if (hint_ == ColumnHint::kIfTime && declared != ColumnType::kNone &&
       declared != ColumnType::kText && declared != ColumnType::kTime) {
     hint_ = ColumnHint::kUnused;
     return absl::OkStatus();
   }
+  if (column_.type == ColumnType::kImage || (column_.type == ColumnType::kNone && !HoldsLabels())) {
+    MUSTER_ASSIGN_OR_RETURN(const bool read, ReadImages(out));
+    if (read) return absl::OkStatus();
+  }
   const bool as_written = HoldsLabels() || column_.type == ColumnType::kText;
   const bool quick =
       declared == ColumnType::kList ||
       (declared != ColumnType::kNone && declared != ColumnType::kText && !as_written);
-  MUSTER_RETURN_IF_ERROR(quick ? ReadDeclared(declared, out.numbers) : ReadCells(out));
+  if (hint_ == ColumnHint::kRagged && declared == ColumnType::kList) {
+    MUSTER_RETURN_IF_ERROR(ReadDeclaredRagged(out));
+  } else {
+    MUSTER_RETURN_IF_ERROR(quick ? ReadDeclared(declared, out.numbers) : ReadCells(out));
+  }
   for (const double missing : missing_numbers_)
     std::ranges::replace(out.numbers, missing, kMissingNumber);
   return absl::OkStatus();
@@ -123,7 +135,8 @@ absl::Status ColumnReader::ReadCells(ColumnValues& out) {
   if (column_.type == ColumnType::kNone) return absl::OkStatus();
   if (column_.type == ColumnType::kText) return ReadTexts(out.texts);
   if (column_.type == ColumnType::kTime) return ReadTimes(out.numbers);
-  if (column_.type == ColumnType::kList) return ReadLists(out.numbers);
+  if (column_.type == ColumnType::kList)
+    return hint_ == ColumnHint::kRagged ? ReadRagged(out) : ReadLists(out.numbers);
   MUSTER_RETURN_IF_ERROR(ReadNumbers(out.numbers));
   return HoldsLabels() ? CheckLabels(out.numbers) : absl::OkStatus();
 }
@@ -143,6 +156,8 @@ absl::Status ColumnReader::DecideType() {
   std::ranges::copy_if(cells_, std::back_inserter(present), [this](std::string_view cell) {
     return !IsMissing(cell, /*in_text=*/true);
   });
+  if (hint_ == ColumnHint::kRagged && std::erase_if(present, IsEmptyList) > 0 && present.empty())
+    column_.type = ColumnType::kList;
   if (present.empty()) return absl::OkStatus();
   const bool declared_text = table_->DeclaredType(place_) == ColumnType::kText;
   if (!std::ranges::all_of(present, IsMissingValue)) {
@@ -332,9 +347,73 @@ absl::Status ColumnReader::ReadLists(std::vector<double>& numbers) {
     if (ParseList(cells_[row], numbers) && numbers.size() == end) continue;
     numbers.resize(row * column_.width);
     numbers.resize(end, kMissingNumber);
-    if (cells_[row] != "[]" && cells_[row] != "{}") MUSTER_RETURN_IF_ERROR(HandleMismatch(row));
+    if (!IsEmptyList(cells_[row])) MUSTER_RETURN_IF_ERROR(HandleMismatch(row));
   }
   return absl::OkStatus();
+}
+
+absl::Status ColumnReader::ReadRagged(ColumnValues& out) {
+  out.numbers.clear();
+  for (size_t row = 0; row < cells_.size(); ++row) {
+    const size_t begin = out.numbers.size();
+    if (!ParseList(cells_[row], out.numbers) && !IsEmptyList(cells_[row])) {
+      out.numbers.resize(begin);
+      out.numbers.resize(begin + column_.width, kMissingNumber);
+      MUSTER_RETURN_IF_ERROR(HandleMismatch(row));
+    }
+    out.ends.push_back(std::ssize(out.numbers));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ColumnReader::ReadDeclaredRagged(ColumnValues& out) {
+  if (column_.type == ColumnType::kNone) {
+    MUSTER_RETURN_IF_ERROR(table_->RaggedLists(place_, 0, out.numbers, out.ends));
+    const auto first = std::ranges::upper_bound(out.ends, 0);
+    column_ = {column_.name, ColumnType::kList,
+               first == out.ends.end() ? 1 : static_cast<int>(*first)};
+  }
+  if (column_.type != ColumnType::kList)
+    return ReadDeclared(ColumnType::kList, out.numbers);  // It says what is wrong.
+  return table_->RaggedLists(place_, column_.width, out.numbers, out.ends);
+}
+
+absl::StatusOr<bool> ColumnReader::ReadImages(ColumnValues& out) {
+  const absl::Status read = table_->Images(place_, cells_);
+  const bool declared = table_->DeclaredType(place_) == ColumnType::kImage;
+  if (column_.type == ColumnType::kNone &&
+      (!read.ok() || std::ranges::none_of(cells_, LooksLikeImage))) {
+    if (!declared) return false;
+    if (shared_.spec.allows_doubt) {
+      MUSTER_RETURN_IF_ERROR(
+          LeaveInDoubt(Invalid("column \"", column_.name,
+                               "\" holds files that are not JPEG, PNG or WebP images"),
+                       out.numbers));
+      return true;
+    }
+  }
+  if (absl::IsUnimplemented(read)) {
+    return Invalid(table_->description().name, ": column \"", column_.name,
+                   "\" must hold the bytes of image files. For the files of a folder, give the "
+                   "source as {images: FOLDER}.");
+  }
+  MUSTER_RETURN_IF_ERROR(read);
+  column_.type = ColumnType::kImage;
+  out.texts = cells_;
+  out.image_sizes.clear();
+  for (size_t row = 0; const absl::StatusOr<ImageSize>& size : CheckImages(cells_)) {
+    out.image_sizes.push_back(size.value_or(ImageSize()));
+    if (!size.ok() || cells_[row].empty()) {
+      MUSTER_RETURN_IF_ERROR(BadRow(
+          row,
+          [&] {
+            return std::string(size.ok() ? "is empty, or cannot be read" : size.status().message());
+          },
+          ""));
+    }
+    ++row;
+  }
+  return true;
 }
 
 absl::Status ColumnReader::ReadTexts(std::vector<std::string_view>& texts) {
@@ -368,6 +447,8 @@ absl::Status ColumnReader::HandleMismatch(size_t row) {
         absl::StrCat(" The column's decimal mark is \"", std::string(1, decimal_.value_or('.')),
                      "\"; if that is wrong, set decimal.");
   }
+  if (std::vector<double> list; column_.type == ColumnType::kList && ParseList(cells_[row], list))
+    advice = kRaggedAdvice;
   if (row == 0 && table_->description().header_unsure)
     advice = " If it is a header, set header: true.";
   return BadRow(

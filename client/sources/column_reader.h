@@ -8,6 +8,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "client/sources/conventions.h"
+#include "core/base/range.h"
+#include "core/image/decode.h"
 
 namespace muster {
 
@@ -16,18 +18,30 @@ enum class ColumnHint : uint8_t {
   kInfer,    // Numbers, dates or lists if most of its first values are; else text.
   kClasses,  // As kInfer, but text if numbers would merge 1.1 and 1.10, or turn 007 into 7.
   kLabels,   // Numbers if all its first values are, and none would merge; else text.
+  kRagged,   // As kInfer, but lists may differ in length.
   kNumber,
+  kImage,
   kText,
   kTime,
   kIfTime,  // As kTime if its first values are dates, and otherwise as kUnused.
   kUnused,  // Not read. It comes out with no values.
 };
 
-// The values of one column of a chunk. Text fills `texts`, ColumnType::kNone fills nothing, and the
-// other types fill `numbers`.
+// The values of one column of a chunk. Text and images fill `texts`, ColumnType::kNone fills
+// nothing, and the other types fill `numbers`.
 struct ColumnValues {
   std::vector<double> numbers;          // Row by row. NaN is a missing value.
   std::vector<std::string_view> texts;  // An empty text is a missing value.
+  std::vector<int64_t> ends;  // Where each row's numbers end, if lists may differ in length.
+  std::vector<ImageSize> image_sizes;
+
+  // The numbers of some rows. `width` is the column's.
+  std::span<const double> NumbersOf(Range rows, int64_t width) const {
+    const auto start = [&](int64_t row) {
+      return ends.empty() || row == 0 ? row * width : ends[row - 1];
+    };
+    return std::span(numbers).subspan(start(rows.begin), start(rows.end) - start(rows.begin));
+  }
 };
 
 // The type inference and parsing of one column: it turns cells into values, through all the files
@@ -79,6 +93,10 @@ class ColumnReader {
   absl::Status ReadOddNumber(size_t row, double& value);
   absl::Status ReadTimes(std::vector<double>& numbers);
   absl::Status ReadLists(std::vector<double>& numbers);
+  absl::Status ReadRagged(ColumnValues& out);
+  absl::Status ReadDeclaredRagged(ColumnValues& out);
+  // Returns false if the column turns out to hold no images, and need not.
+  absl::StatusOr<bool> ReadImages(ColumnValues& out);
   absl::Status ReadTexts(std::vector<std::string_view>& texts);
   absl::Status LeaveInDoubt(const absl::Status& doubt, std::vector<double>& numbers);
   // Handles a cell that is not of the column's type: unless it marks a missing value, its row is

@@ -36,6 +36,15 @@ absl::StatusOr<std::vector<std::string>> NamesOf(const Table::Description& table
   return names;
 }
 
+void DropRaggedRows(const std::vector<bool>& dropped, ColumnValues& values) {
+  const ColumnValues all = std::exchange(values, {});
+  for (int64_t row = 0; row < std::ssize(dropped); ++row) {
+    if (dropped[row]) continue;
+    std::ranges::copy(all.NumbersOf({row, row + 1}, 1), std::back_inserter(values.numbers));
+    values.ends.push_back(std::ssize(values.numbers));
+  }
+}
+
 template <typename T>
 void DropRows(const std::vector<bool>& dropped, std::vector<T>& values) {
   const size_t width = values.size() / dropped.size();
@@ -59,7 +68,10 @@ absl::StatusOr<std::unique_ptr<Source>> Source::Open(SourceSpec spec) {
 }
 
 absl::StatusOr<std::vector<std::string>> Source::OpenNextTable() {
-  if (!spec_.paths.empty()) {
+  if (!spec_.images.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(table_, OpenImageTable(spec_, shared_.notes));
+    tables_opened_ = spec_.paths.size();
+  } else if (!spec_.paths.empty()) {
     MUSTER_ASSIGN_OR_RETURN(table_,
                             OpenFileTable(spec_.paths[tables_opened_], spec_, shared_.notes));
     table_ = WithFileColumns(spec_, tables_opened_++, std::move(table_));
@@ -217,7 +229,9 @@ DetectedConventions Source::DetectConventions() const {
 
 void Source::DropBadRows() {
   for (ColumnValues& values : chunk_.values) {
-    DropRows(shared_.bad_rows, values.numbers);
+    values.ends.empty() ? DropRows(shared_.bad_rows, values.numbers)
+                        : DropRaggedRows(shared_.bad_rows, values);
+    DropRows(shared_.bad_rows, values.image_sizes);
     DropRows(shared_.bad_rows, values.texts);
   }
   for (std::vector<std::string_view>& cells : chunk_.kept) DropRows(shared_.bad_rows, cells);
@@ -232,6 +246,7 @@ Table::Dialect Source::Dialect() const {
 std::optional<double> Source::Progress() const {
   const std::optional<double> own = table_->Progress();
   if (!own || spec_.paths.empty()) return std::nullopt;
+  if (!spec_.images.empty()) return own;
   return (static_cast<double>(tables_opened_) - 1 + std::min(1.0, *own)) /
          static_cast<double>(spec_.paths.size());
 }

@@ -39,39 +39,55 @@ ArrayResult TimesArray(std::span<const double> seconds) {
   return times.Finish();
 }
 
+ArrayResult RaggedArray(const ColumnValues& values, Range rows) {
+  arrow::Int32Builder offsets;
+  for (int64_t row = rows.begin; row <= rows.end; ++row) {
+    ARROW_RETURN_NOT_OK(
+        offsets.Append(static_cast<int32_t>(values.NumbersOf({rows.begin, row}, 1).size())));
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto starts, offsets.Finish());
+  return arrow::ListArray::FromArrays(*starts, *NumbersArray(values.NumbersOf(rows, 1)));
+}
+
+template <typename Builder>
 ArrayResult TextsArray(CellSpan cells) {
-  arrow::StringBuilder texts;
+  Builder texts;
   ARROW_RETURN_NOT_OK(texts.Reserve(std::ssize(cells)));
   for (const std::string_view cell : cells)
     ARROW_RETURN_NOT_OK(cell.empty() ? texts.AppendNull() : texts.Append(cell));
   return texts.Finish();
 }
 
-ArrayResult ArrayOf(const Column& column, const ColumnValues& values, int64_t rows) {
+ArrayResult ArrayOf(const Column& column, const ColumnValues& values, Range rows) {
   switch (column.type) {
     case ColumnType::kNumber:
-      return NumbersArray(values.numbers);
+      return NumbersArray(values.NumbersOf(rows, 1));
     case ColumnType::kText:
-      return TextsArray(values.texts);
+      return TextsArray<arrow::StringBuilder>(
+          CellSpan(values.texts).subspan(rows.begin, rows.size()));
+    case ColumnType::kImage:
+      return TextsArray<arrow::BinaryBuilder>(
+          CellSpan(values.texts).subspan(rows.begin, rows.size()));
     case ColumnType::kTime:
-      return TimesArray(values.numbers);
+      return TimesArray(values.NumbersOf(rows, 1));
     case ColumnType::kList:
-      return arrow::FixedSizeListArray::FromArrays(NumbersArray(values.numbers), column.width);
+      if (!values.ends.empty()) return RaggedArray(values, rows);
+      return arrow::FixedSizeListArray::FromArrays(
+          NumbersArray(values.NumbersOf(rows, column.width)), column.width);
     case ColumnType::kNone:
       break;
   }
-  return std::make_shared<arrow::NullArray>(rows);
+  return std::make_shared<arrow::NullArray>(rows.size());
 }
 
 }  // namespace
 
-absl::StatusOr<ChunkEncoder::Requests> ChunkEncoder::Encode(const Chunk& chunk) {
+absl::StatusOr<ChunkEncoder::Requests> ChunkEncoder::Encode(const Chunk& chunk, Range rows) {
   arrow::FieldVector fields;
   arrow::ArrayVector arrays;
   for (size_t c = 0; c < chunk.columns.size(); ++c) {
-    MUSTER_ASSIGN_OR_RETURN(
-        arrays.emplace_back(),
-        FromArrowResult(ArrayOf(chunk.columns[c], chunk.values[c], chunk.rows)));
+    MUSTER_ASSIGN_OR_RETURN(arrays.emplace_back(),
+                            FromArrowResult(ArrayOf(chunk.columns[c], chunk.values[c], rows)));
     fields.push_back(arrow::field(chunk.columns[c].name, arrays.back()->type()));
   }
   Requests requests;
@@ -85,7 +101,7 @@ absl::StatusOr<ChunkEncoder::Requests> ChunkEncoder::Encode(const Chunk& chunk) 
     request.set_arrow_ipc(std::string_view(*bytes));
     schema_ = schema;
   }
-  const auto batch = arrow::RecordBatch::Make(schema_, chunk.rows, std::move(arrays));
+  const auto batch = arrow::RecordBatch::Make(schema_, rows.size(), std::move(arrays));
   MUSTER_ASSIGN_OR_RETURN(const auto bytes, FromArrowResult(arrow::ipc::SerializeRecordBatch(
                                                 *batch, arrow::ipc::IpcWriteOptions::Defaults())));
   for (size_t sent = 0; std::cmp_less(sent, bytes->size()); sent += kChunkBytes) {

@@ -18,7 +18,7 @@ class ChunkEncoder {
  public:
   using Requests = std::vector<v1::IngestRequest>;
 
-  absl::StatusOr<Requests> Encode(const Chunk& chunk);
+  absl::StatusOr<Requests> Encode(const Chunk& chunk, Range rows);
   // Returns the request that ends the IPC stream.
   static v1::IngestRequest End();
 

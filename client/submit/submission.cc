@@ -18,16 +18,6 @@
 namespace muster {
 namespace {
 
-// The hint for a column that had `type` in training. Categories that were all numbers then may
-// include words now.
-ColumnHint HintLike(v1::ColumnType type, bool categorical) {
-  if (type == v1::COLUMN_TYPE_TEXT) return ColumnHint::kText;
-  if (type == v1::COLUMN_TYPE_NUMBER)
-    return categorical ? ColumnHint::kLabels : ColumnHint::kNumber;
-  if (type == v1::COLUMN_TYPE_TIME) return ColumnHint::kTime;
-  return type == v1::COLUMN_TYPE_LIST ? ColumnHint::kInfer : ColumnHint::kUnused;
-}
-
 // Whether the job itself spells a label such as 007.
 bool NamesZeroLed(const v1::DataSpec& data) {
   const auto zero_led = [](const std::string& name) {
@@ -78,6 +68,12 @@ absl::Status Submission::OpenFirst() {
       job_.train->offsets = {std::string(kOffsetColumn), by};
     }
   }
+  if (job_.spec.data().read() == kReadEachPass && job_.train &&
+      std::ranges::count(job_.train->paths, kStandardInput) > 0) {
+    return Locate(
+        Invalid("data.read: standard input can be read only once. Use stream, or give the source "
+                "as {command: ...}."));
+  }
   const bool series = IsForecast(Trained());
   for (auto* source : {&job_.train, &job_.validation, &job_.test}) {
     if (*source && series) AddFileColumns(Trained().data(), **source);
@@ -107,7 +103,7 @@ absl::StatusOr<std::unique_ptr<Source>> Submission::OpenLater(const SourceSpec& 
   return OpenLike(Trained().data().train(), spec, needed);
 }
 
-Submission::HintMap Submission::HintsForTraining() const {
+HintMap Submission::HintsForTraining() const {
   const v1::DataSpec& data = job_.spec.data();
   HintMap hints;
   if (IsForecast(job_.spec)) {
@@ -136,7 +132,7 @@ Submission::HintMap Submission::HintsForTraining() const {
   return hints;
 }
 
-Submission::HintMap Submission::HintsLike(const v1::IngestResponse& training) const {
+HintMap Submission::HintsLike(const v1::IngestResponse& training) const {
   const v1::DataSpec& data = job_.spec.data();
   const HintMap used = HintsForTraining();
   absl::flat_hash_set<std::string> features(features_.begin(), features_.end());
@@ -151,13 +147,12 @@ Submission::HintMap Submission::HintsLike(const v1::IngestResponse& training) co
     const bool splits_only = column.name() != data.target() && column.name() != data.weight() &&
                              !features.contains(column.name());
     if (hint != used.end() && !splits_only)
-      hints[column.name()] = HintLike(column.type(), hint->second == ColumnHint::kLabels ||
-                                                         hint->second == ColumnHint::kClasses);
+      hints[column.name()] = HintLike(column.type(), IsForLabels(hint->second));
   }
   return hints;
 }
 
-Submission::HintMap Submission::HintsFor(const v1::TrainedModel& model) const {
+HintMap Submission::HintsFor(const v1::TrainedModel& model) const {
   HintMap hints;
   for (const v1::Feature& feature : model.schema().features()) {
     hints[feature.column()] = HintLike(feature.type(), !feature.categories().empty());
@@ -237,12 +232,17 @@ absl::Status Submission::SendPrograms(Cluster& cluster) {
   return absl::OkStatus();
 }
 
+void Submission::BeginLive(bool reuse) {
+  live_ = std::make_shared<LiveSource>(
+      job_, std::move(first_), WithInputs(job_.spec.model(), HintsForTraining()), features_, reuse);
+}
+
 absl::Status Submission::SendData(Cluster& cluster, bool reuse, KeptColumns* kept) {
   const Stopwatch uploading;
   MUSTER_RETURN_IF_ERROR(SendPrograms(cluster));
   HintMap hints = model_ ? HintsFor(*model_) : HintsForTraining();
   const auto hint_of = [&](const std::string& name) {
-    if (hints.contains(name)) return hints.at(name);
+    if (hints.contains(name)) return WithInputs(Trained().model(), {*hints.find(name)}).at(name);
     return IsForecast(Trained()) ? SeriesHint(Trained().data(), name) : ColumnHint::kUnused;
   };
   const auto send = [&](Upload upload, Source& source,
@@ -257,10 +257,19 @@ absl::Status Submission::SendData(Cluster& cluster, bool reuse, KeptColumns* kep
   };
 
   v1::DataSpec& data = *job_.spec.mutable_data();
+  const auto send_first_segment = [&]() -> absl::StatusOr<v1::IngestResponse> {
+    BeginLive(reuse);
+    MUSTER_ASSIGN_OR_RETURN(const LiveSource::Sent sent, live_->SendNext(cluster, 0));
+    first_is_part_ = !sent.ends;
+    data.mutable_train()->set_dataset(sent.upload.dataset());
+    notices_.insert(notices_.end(), sent.upload.notices().begin(), sent.upload.notices().end());
+    return sent.upload;
+  };
   if (!model_) {
-    MUSTER_ASSIGN_OR_RETURN(
-        const v1::IngestResponse training,
-        send({.key = "data.train", .categorical = features_}, *first_, *data.mutable_train()));
+    MUSTER_ASSIGN_OR_RETURN(const v1::IngestResponse training,
+                            live() ? send_first_segment()
+                                   : send({.key = "data.train", .categorical = features_}, *first_,
+                                          *data.mutable_train()));
     first_.reset();
     hints = HintsLike(training);
     if (RecordsReading()) {
@@ -291,7 +300,8 @@ absl::Status Submission::SendData(Cluster& cluster, bool reuse, KeptColumns* kep
 
 absl::StatusOr<v1::SubmitJobResponse> Submission::Submit(Cluster& cluster, bool dry_run) const {
   v1::SubmitJobRequest request;
-  request.set_request_id(NewRequestId());
+  request.set_request_id(request_id_);
+  request.set_first_is_part(first_is_part_);
   request.set_kind(kind_);
   *request.mutable_spec() = job_.spec;
   if (model_) *request.mutable_model() = *model_;
@@ -303,6 +313,28 @@ absl::StatusOr<v1::SubmitJobResponse> Submission::Submit(Cluster& cluster, bool 
   absl::StatusOr<v1::SubmitJobResponse> response = cluster.SubmitJob(request);
   MUSTER_RETURN_IF_ERROR(Locate(response.status()));
   return response;
+}
+
+std::unique_ptr<Feeder> Submission::Feed(const Cluster& cluster,
+                                         const v1::SubmitJobResponse& submitted) {
+  if (live_ == nullptr) return nullptr;
+  v1::AddSegmentRequest next;
+  next.set_job_id(submitted.job().job_id());
+  next.set_feeder(request_id_);
+  next.set_offer(2);
+  return std::make_unique<Feeder>(cluster, std::move(live_), next, submitted.next_row());
+}
+
+absl::StatusOr<std::unique_ptr<Feeder>> Submission::FeedResumed(
+    Cluster& cluster, const v1::ResumeJobRequest& request, const v1::ResumeJobResponse& resumed) {
+  job_.spec = resumed.spec();
+  MUSTER_RETURN_IF_ERROR(Check(cluster));
+  BeginLive(/*reuse=*/true);
+  v1::AddSegmentRequest next;
+  next.set_job_id(resumed.job().job_id());
+  next.set_feeder(request.request_id());
+  next.set_offer(1);
+  return std::make_unique<Feeder>(cluster, std::move(live_), next, 0);
 }
 
 }  // namespace muster

@@ -8,6 +8,9 @@
 #include "client/job_file/job_file.h"
 #include "client/predict/kept_columns.h"
 #include "client/sources/source.h"
+#include "client/submit/column_hints.h"
+#include "client/submit/feeder.h"
+#include "core/wire/segments.h"
 
 namespace muster {
 
@@ -26,6 +29,8 @@ class Submission {
 
   const v1::JobSpec& spec() const { return job_.spec; }
   bool trains() const { return kind_ == v1::JOB_KIND_TRAIN; }
+  // Whether the job's training source is read while it trains.
+  bool live() const { return !model_ && IsLive(job_.spec); }
   // Prefixes an error that begins with a key with that key's line in the job file, or its flag.
   absl::Status Locate(const absl::Status& status) const;
 
@@ -39,10 +44,15 @@ class Submission {
   absl::Status SendData(Cluster& cluster, bool reuse, KeptColumns* kept = nullptr);
   absl::StatusOr<v1::SubmitJobResponse> Submit(Cluster& cluster, bool dry_run) const;
 
- private:
-  // Type hints by column. A column that has none is unused, or in a forecast has its SeriesHint.
-  using HintMap = std::map<std::string, ColumnHint>;
+  // Feeds a live job that Submit has queued. Returns null for any other.
+  std::unique_ptr<Feeder> Feed(const Cluster& cluster, const v1::SubmitJobResponse& submitted);
+  // Takes the place of all the steps after Open, for a live job that `request` has resumed: feeds
+  // it this submission's training source.
+  absl::StatusOr<std::unique_ptr<Feeder>> FeedResumed(Cluster& cluster,
+                                                      const v1::ResumeJobRequest& request,
+                                                      const v1::ResumeJobResponse& resumed);
 
+ private:
   Submission() = default;
 
   // The spec that says how the data is read.
@@ -54,6 +64,8 @@ class Submission {
   absl::StatusOr<std::unique_ptr<Source>> OpenLater(const SourceSpec& spec,
                                                     const HintMap& hints) const;
   absl::Status SendPrograms(Cluster& cluster);
+  // Hands the open training source over to `live_`.
+  void BeginLive(bool reuse);
   HintMap HintsForTraining() const;
   HintMap HintsLike(const v1::IngestResponse& training) const;
   HintMap HintsFor(const v1::TrainedModel& model) const;
@@ -65,6 +77,9 @@ class Submission {
   std::optional<v1::TrainedModel> resumed_;
   std::string checkpoint_;         // The digest of the checkpoint to resume from, if any.
   std::unique_ptr<Source> first_;  // The training source, or with a model, the test source.
+  std::shared_ptr<LiveSource> live_;
+  bool first_is_part_ = false;
+  std::string request_id_ = NewRequestId();
   std::vector<std::string> features_;
   std::vector<std::string> notices_;
   double ingest_seconds_ = 0;

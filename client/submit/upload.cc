@@ -19,10 +19,11 @@ class Reading {
 
   // Returns the next chunk, or null at the end.
   absl::StatusOr<const Chunk*> Next() {
+    if (upload_.stop.stop_requested()) return absl::CancelledError("stopped");
     MUSTER_ASSIGN_OR_RETURN(const Chunk* chunk, source_.Next());
     if (chunk == nullptr) return chunk;
     if (!upload_.kept.empty()) MUSTER_RETURN_IF_ERROR(upload_.keep(*chunk));
-    progress_.Show(rows_ += chunk->rows, source_.Progress());
+    if (!upload_.quiet) progress_.Show(rows_ += chunk->rows, source_.Progress());
     return chunk;
   }
 
@@ -51,7 +52,7 @@ absl::Status SendRows(Reading reading, const Cluster::Send& send) {
     if (ended) return std::nullopt;
     MUSTER_ASSIGN_OR_RETURN(const Chunk* chunk, reading.Next());
     ended = chunk == nullptr;
-    return ended ? Requests() : encoder.Encode(*chunk);
+    return ended ? Requests() : encoder.Encode(*chunk, {0, chunk->rows});
   });
   while (true) {
     MUSTER_ASSIGN_OR_RETURN(const Requests requests, parser.Next());
@@ -62,33 +63,45 @@ absl::Status SendRows(Reading reading, const Cluster::Send& send) {
 
 absl::Status Send(const Upload& upload, Source& source, const std::string& fingerprint,
                   const Cluster::Send& send) {
-  v1::IngestRequest first;
-  first.mutable_categorical()->Assign(upload.categorical.begin(), upload.categorical.end());
-  MUSTER_RETURN_IF_ERROR(send(first));
+  MUSTER_RETURN_IF_ERROR(send(FirstRequest(upload.categorical)));
   MUSTER_RETURN_IF_ERROR(SendRows(Reading(upload, source, "uploading"), send));
-  v1::IngestRequest last = ChunkEncoder::End();
-  last.set_complete(true);
+  v1::IngestRequest last = LastRequestOf(source);
   // Rows that were read from changing files are not those that the digest stands for.
   if (source.spec().FileStamps() == source.stamps()) last.set_fingerprint(fingerprint);
-  for (const std::string& notice : source.Notices()) last.add_notices(ValidUtf8(notice));
-  *last.mutable_detected() = ToMessage(source.DetectConventions());
+
   return send(last);
 }
 
 }  // namespace
+
+v1::IngestRequest FirstRequest(const std::vector<std::string>& categorical) {
+  v1::IngestRequest first;
+  first.mutable_categorical()->Assign(categorical.begin(), categorical.end());
+  first.set_images_checked(true);
+  return first;
+}
+
+v1::IngestRequest LastRequestOf(const Source& source) {
+  v1::IngestRequest last = ChunkEncoder::End();
+  last.set_complete(true);
+  for (const std::string& notice : source.Notices()) last.add_notices(ValidUtf8(notice));
+  *last.mutable_detected() = ToMessage(source.DetectConventions());
+  return last;
+}
 
 absl::StatusOr<v1::IngestResponse> Upload::Run(Cluster& cluster, Source& source) const {
   MUSTER_RETURN_IF_ERROR(source.Start(hints, kept));
   std::string fingerprint;
   if (reuse) {
     ReadingProgress progress("checking " + key);
-    MUSTER_ASSIGN_OR_RETURN(
-        fingerprint, Fingerprint(source, hints, [&](double share) { progress.Show(0, share); }));
+    MUSTER_ASSIGN_OR_RETURN(fingerprint, Fingerprint(source, hints, [&](double share) {
+                              if (!quiet) progress.Show(0, share);
+                            }));
   }
   if (!fingerprint.empty()) {
     MUSTER_ASSIGN_OR_RETURN(const v1::FindUploadResponse found, cluster.FindUpload(fingerprint));
     if (found.has_upload()) {
-      Tell(key + " has not changed since it was last sent, so it is not sent again");
+      if (!quiet) Tell(key + " has not changed since it was last sent, so it is not sent again");
       if (!kept.empty()) MUSTER_RETURN_IF_ERROR(Reading(*this, source, "reading").Drain());
       return found.upload();
     }

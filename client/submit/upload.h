@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,14 @@ struct Upload {
   // Adds the location to an error that the coordinator found. A source's errors have their own.
   std::function<absl::Status(const absl::Status&)> locate;
 
+  bool quiet = false;  // Whether to show no progress.
+  std::stop_token stop;
+
   absl::StatusOr<v1::IngestResponse> Run(Cluster& cluster, Source& source) const;
 };
+
+// The requests that begin and complete an upload. The last has what the source has shown so far.
+v1::IngestRequest FirstRequest(const std::vector<std::string>& categorical);
+v1::IngestRequest LastRequestOf(const Source& source);
 
 }  // namespace muster

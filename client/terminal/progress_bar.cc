@@ -20,14 +20,18 @@ void ProgressBar::Start(const v1::Started& started) {
 }
 
 std::string ProgressBar::Line(int64_t step, double seconds, size_t width) {
-  if (started_.steps() == 0) return "";
+  if (started_.epochs() == 0) return "";
+  // A live source may not tell the job's steps, or may give more than it told.
+  const bool by_steps = started_.steps() > 0;
   if (!recent_.empty() && step < recent_.back().second) recent_.clear();  // It was rewound.
   // Until the first step, the workers are still loading; that would drag the rate down.
   if (step > 0 && (recent_.empty() || step > recent_.back().second))
     recent_.emplace_back(seconds, step);
   while (recent_.size() > 2 && recent_[1].first < seconds - kRateWindowSeconds) recent_.pop_front();
 
-  const double done = static_cast<double>(step) / static_cast<double>(started_.steps());
+  const double done =
+      std::min(1.0, static_cast<double>(by_steps ? step : last_.epoch()) /
+                        static_cast<double>(by_steps ? started_.steps() : started_.epochs()));
   std::vector<std::string> fields = {
       absl::StrFormat("%3d%%", static_cast<int>(100 * done)),
       absl::StrCat("epoch ", std::min(last_.epoch() + 1, started_.epochs()), "/",
@@ -37,8 +41,11 @@ std::string ProgressBar::Line(int64_t step, double seconds, size_t width) {
         static_cast<double>(recent_.back().second - recent_.front().second) /
         (recent_.back().first - recent_.front().first);
     fields.push_back(Abbreviate(steps_per_second) + " steps/s");
-    fields.push_back(DurationText(static_cast<double>(started_.steps() - step) / steps_per_second) +
-                     " left");
+    fields.push_back(
+        step <= started_.steps()
+            ? DurationText(static_cast<double>(started_.steps() - step) / steps_per_second) +
+                  " left"
+            : absl::StrCat("step ", step));
   }
   if (last_.epoch() > 0) fields.push_back(absl::StrFormat("loss %#.4g", last_.train_loss()));
 

@@ -130,7 +130,7 @@ std::string TaskText(const v1::Started& started) {
   return Line(started.task().empty() ? "the model's own loss" : started.task(),
               started.has_classes() ? absl::StrCat(" into ", started.classes(), " classes") : "",
               " from ", Count(started.features(), "feature"), " and ",
-              Count(started.num_samples(), "sample"));
+              Count(started.num_samples(), "sample"), started.has_read() ? " so far" : "");
 }
 
 std::string PlacedText(const v1::Placed& placed) {
@@ -235,10 +235,12 @@ std::string JobText(const v1::Job& job) {
       {"name", job.name()},
       {"state", NameOf(job.state()) + (job.has_reason() ? ": " + job.reason() : "")},
       {"submitted", LocalTime(job.submitted_at())}};
-  rows.push_back(job.kind() == v1::JOB_KIND_TRAIN
-                     ? Row{"progress", absl::StrCat("epoch ", job.epoch(), "/", job.epochs(),
-                                                    ", step ", job.step(), "/", job.steps())}
-                     : Row{"kind", NameOf(job.kind())});
+  rows.push_back(
+      job.kind() == v1::JOB_KIND_TRAIN
+          ? Row{"progress",
+                absl::StrCat("epoch ", job.epoch(), "/", job.epochs(), ", step ", job.step(),
+                             job.steps() > 0 ? absl::StrCat("/", job.steps()) : "")}
+          : Row{"kind", NameOf(job.kind())});
   if (!job.workers().empty()) rows.push_back({"workers", absl::StrJoin(job.workers(), ", ")});
   if (!job.checkpoints().empty()) {
     rows.push_back({"checkpoint", absl::StrCat("step ", job.checkpoints().rbegin()->step())});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "coordinator/storage/dataset_store.h"
 #include "core/base/device_names.h"
 #include "core/wire/model_types.h"
+#include "core/wire/segments.h"
 #include "muster/v1/stored.pb.h"
 #include "muster/v1/worker_service.pb.h"
 
@@ -62,6 +64,18 @@ struct ActiveJob {
     }
   };
 
+  // The state of the job's live source, if it has one.
+  struct Feeding {
+    std::map<std::string, DatasetStore::Pin>
+        pins;                        // On the datasets of the segments that it holds.
+    std::weak_ptr<const void> call;  // Lives while its client has FeedJob open.
+    absl::Duration alone;            // For how long it has had no such call.
+    // As the workers' GetSegments calls have said.
+    int64_t wanted = 0;
+    std::optional<int64_t> starved_step;
+    std::set<std::string> notices;  // Those given, without their digits.
+  };
+
   v1::StoredJob stored;
   std::shared_ptr<const v1::JobPlan> plan;
   std::vector<DatasetStore::Pin> pins;
@@ -69,10 +83,17 @@ struct ActiveJob {
   int64_t step = 0;  // The furthest step that heartbeats have reported.
   Generation generation;
   FailureHistory failures;
+  Feeding feeding;
 
   const v1::Job& job() const { return stored.job(); }
   int64_t latest_step() const { return std::max(step, job().step()); }
   bool trains() const { return plan->kind() == v1::JOB_KIND_TRAIN; }
+  bool live() const { return stored.has_feed(); }
+  StepPlan steps() const { return StepsOf(*plan, stored.feed().segments()); }
+  // The step of its newest checkpoint.
+  int64_t saved_step() const {
+    return job().checkpoints().empty() ? 0 : job().checkpoints().rbegin()->step();
+  }
   // Whether a member has been ordered to save, so that the job can stop.
   bool stopping() const { return generation.saving.seat != 0; }
   const v1::ResourceSpec& resources() const { return plan->spec().resources(); }

@@ -5,6 +5,7 @@
 
 #include "core/base/status.h"
 #include "core/wire/dataset.h"
+#include "core/wire/segments.h"
 #include "muster/v1/worker_service.pb.h"
 
 // The ledger audit, which checks the samples that workers report against those that the plan says
@@ -17,8 +18,16 @@ struct Audited {
   absl::Status status;
 };
 
-// Audits a report's epochs after the first `published`, and its result if it has one.
+// How far a job had come when a report arrived.
+struct AuditBase {
+  int64_t published = 0;   // Its epochs.
+  int64_t saved_step = 0;  // The step of its newest checkpoint.
+  SegmentList segments;    // Those of its live source.
+};
+
+// Audits a report's epochs that are not published yet, its result if it has one, and a new
+// checkpoint's share of a live source.
 Audited AuditReport(const v1::JobPlan& plan, const FetchBlob& fetch,
-                    const v1::ReportRequest& report, int64_t published);
+                    const v1::ReportRequest& report, const AuditBase& base);
 
 }  // namespace muster

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "coordinator/jobs/baseline_notices.h"
@@ -13,6 +14,7 @@
 #include "core/base/wording.h"
 #include "core/wire/accounts.h"
 #include "core/wire/messages.h"
+#include "core/wire/segments.h"
 
 namespace muster {
 namespace {
@@ -50,8 +52,26 @@ void CopyPlanFields(const v1::JobPlan& plan, v1::Job& job) {
   job.set_name(plan.spec().name());
   job.set_kind(plan.kind());
   if (plan.kind() != v1::JOB_KIND_TRAIN) return;
-  job.set_epochs(StepsOf(plan).epochs());
-  job.set_steps(StepsOf(plan).steps());
+  const StepPlan steps = StepsOf(plan);
+  job.set_epochs(steps.planned_epochs());
+  job.set_steps(steps.planned_steps() == StepPlan::kUnknown ? 0 : steps.planned_steps());
+}
+
+// Notices that differ only in their numbers are of one kind.
+std::string KindOfNotice(std::string notice) {
+  std::erase_if(notice, absl::ascii_isdigit);
+  return notice;
+}
+
+// Makes the job's pins those of the segments that its feed holds.
+void PinSegments(ActiveJob& job, DatasetStore& datasets) {
+  auto before = std::exchange(job.feeding.pins, {});
+  for (const v1::Segment& segment : job.stored.feed().segments()) {
+    const std::string& dataset = segment.split().dataset();
+    if (segment.released() || dataset.empty()) continue;
+    DatasetStore::Pin& pin = job.feeding.pins[dataset] = before[dataset];
+    if (pin == nullptr) pin = datasets.AcquirePin(dataset);
+  }
 }
 
 // Moves the job back to `start`, and adds a `rewound` event if that undoes progress that it had
@@ -110,7 +130,12 @@ absl::Status JobTable::PinData(DatasetStore& datasets) {
     ActiveJob* active = FindActive(id);
     if (active == nullptr && !KeepsData(stored)) continue;
     std::vector<DatasetStore::Pin>& pins = active != nullptr ? active->pins : kept_[id];
-    for (const std::string& digest : stored.uses()) pins.push_back(datasets.AcquirePin(digest));
+    for (const std::string& digest : active != nullptr
+                                         ? std::vector(stored.uses().begin(), stored.uses().end())
+                                         : DigestsOf(stored)) {
+      pins.push_back(datasets.AcquirePin(digest));
+    }
+    if (active != nullptr) PinSegments(*active, datasets);
   }
   return absl::OkStatus();
 }
@@ -184,12 +209,14 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   MUSTER_ASSIGN_OR_RETURN(*job.mutable_job_id(), NewId());
   job.set_submitted_at(UnixSeconds());
   next.set_earlier_seconds(SumOfParts(seconds));
-  next.set_irreplaceable_data(prepared.irreplaceable_data);
+  next.set_irreplaceable_data(prepared.irreplaceable_data || prepared.feed);
+  if (prepared.feed) *next.mutable_feed() = *prepared.feed;
   next.set_begun_at(job.submitted_at());
   EnterQueue(next);
   const v1::JobPlan& plan = prepared.plan;
   CopyPlanFields(plan, job);
   for (const v1::Split* split : {&plan.train(), &plan.validation(), &plan.test()}) {
+    if (prepared.feed && split == &plan.train()) continue;  // The feed names it while it is needed.
     if (!split->dataset().empty()) next.add_uses(split->dataset());
     if (!split->selection().empty()) next.add_uses(split->selection());
     if (!split->series().empty()) next.add_uses(split->series());
@@ -212,6 +239,9 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   }
   AppendNotices(prepared.notices, events);
   ActiveJob active{.plan = std::make_shared<v1::JobPlan>(plan), .pins = prepared.pins};
+  active.feeding.pins = prepared.segment_pins;
+  for (const std::string& notice : prepared.notices)
+    active.feeding.notices.insert(KindOfNotice(notice));
   const StateStore::Submission submission{request_id, prepared.plan};
   MUSTER_RETURN_IF_ERROR(Commit(active, std::move(next), std::move(events), &submission, kRoutine));
   return Activate(std::move(active)).job();
@@ -221,6 +251,7 @@ absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id
                               const PreparedJob& prepared) {
   v1::StoredJob next = ended;
   next.set_resume_request_id(request_id);
+  if (prepared.feed) *next.mutable_feed() = *prepared.feed;
   next.set_begun_at(UnixSeconds());
   EnterQueue(next);
   v1::Job& job = *next.mutable_job();
@@ -236,6 +267,7 @@ absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id
   AppendNotices(prepared.notices, events);
 
   ActiveJob active{std::move(ended), std::make_shared<v1::JobPlan>(prepared.plan), prepared.pins};
+  active.feeding.pins = prepared.segment_pins;
   const StateStore::Submission replanned{"", prepared.plan};
   MUSTER_RETURN_IF_ERROR(Commit(active, std::move(next), std::move(events), &replanned));
   Activate(std::move(active));
@@ -354,7 +386,7 @@ absl::Status JobTable::BeginAttempt(ActiveJob& job, const v1::Checkpoint& start)
   if (next.attempt_generation() > 0) again.set_attempt(again.attempt() + 1);
   next.set_attempt_generation(again.generation());
   v1::Checkpoint& from = *next.mutable_attempt_start() = start;
-  from.set_epoch(std::min(start.epoch(), StepsOf(*job.plan).EpochsEndedBy(start.step())));
+  from.set_epoch(std::min(start.epoch(), job.steps().EpochsEndedBy(start.step())));
   next.set_logged_step(start.step());
   std::vector<v1::Event> events;
   Rewind(from, "no worker held the job's state", job.step, again, events);
@@ -374,8 +406,31 @@ absl::Status JobTable::AddCheckpoint(ActiveJob& job, const v1::Checkpoint& check
   return Commit(job, std::move(next), {event});
 }
 
-absl::Status JobTable::BeginCancelling(ActiveJob& job) {
+absl::Status JobTable::SetFeed(ActiveJob& job, v1::Feed feed, std::span<const std::string> notices,
+                               DatasetStore& datasets) {
+  constexpr size_t kMostKinds = 100;
   v1::StoredJob next = job.stored;
+  *next.mutable_feed() = std::move(feed);
+  if (const StepPlan steps = StepsOf(*job.plan, next.feed().segments());
+      steps.steps() <= steps.known_steps()) {
+    next.mutable_job()->set_steps(steps.steps());
+    next.mutable_job()->set_epochs(steps.epochs());
+  }
+  std::set<std::string> kinds = job.feeding.notices;
+  std::vector<v1::Event> events;
+  for (const std::string& notice : notices) {
+    if (kinds.size() < kMostKinds && kinds.insert(KindOfNotice(notice)).second)
+      AppendNotices({&notice, 1}, events);
+  }
+  MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), std::move(events)));
+  job.feeding.notices = std::move(kinds);
+  PinSegments(job, datasets);
+  return absl::OkStatus();
+}
+
+absl::Status JobTable::BeginCancelling(ActiveJob& job, const std::string& failure) {
+  v1::StoredJob next = job.stored;
+  if (!next.cancelling()) next.set_failure(failure);
   next.set_cancelling(true);
   return Commit(job, std::move(next), {});
 }
@@ -422,6 +477,7 @@ absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
   next.clear_change();
   next.clear_started();
   next.clear_cancelling();
+  next.clear_failure();
   next.clear_losses();
   if (next.timings_told() > 0) *finished.mutable_placed() = next.placed();
   next.clear_placed();
@@ -456,6 +512,7 @@ absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
   }
   *events.emplace_back().mutable_finished() = std::move(finished);
   MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), std::move(events)));
+  for (const auto& [dataset, pin] : job.feeding.pins) job.pins.push_back(pin);
   if (KeepsData(job.stored)) kept_[job.job().job_id()] = job.pins;
   active_.erase(by_id_.extract(job.job().job_id()).mapped());
   return absl::OkStatus();
@@ -467,14 +524,14 @@ absl::StatusOr<std::vector<std::string>> JobTable::Remove(const std::string& job
   metrics_.Forget(jobs.at(0).job());
   kept_.erase(job_id);
   Log().Job(job_id).Info("removed");
-  return std::vector(jobs[0].uses().begin(), jobs[0].uses().end());
+  return DigestsOf(jobs[0]);
 }
 
 absl::StatusOr<absl::flat_hash_set<std::string>> JobTable::ReferencedDigests() {
   MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::StoredJob> jobs, store_->Jobs());
   absl::flat_hash_set<std::string> uses;
   for (const v1::StoredJob& job : jobs) {
-    uses.insert(job.uses().begin(), job.uses().end());
+    for (std::string& digest : DigestsOf(job)) uses.insert(std::move(digest));
     for (const v1::Checkpoint& checkpoint : job.job().checkpoints())
       uses.insert(checkpoint.digest());
   }

@@ -86,7 +86,11 @@ class JobTable {
   absl::Status NoteStorage(const std::string& job_id, const v1::StorageUse& storage);
   // Adds a checkpoint. A job keeps only its last two.
   absl::Status AddCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint);
-  absl::Status BeginCancelling(ActiveJob& job);
+  // With a `failure`, the job ends as failed, once it has saved its state.
+  absl::Status BeginCancelling(ActiveJob& job, const std::string& failure = "");
+  // Replaces a live job's feed, and pins its datasets. Each kind of notice is given just once.
+  absl::Status SetFeed(ActiveJob& job, v1::Feed feed, std::span<const std::string> notices,
+                       DatasetStore& datasets);
   // Ends a job, and destroys `job`. `result` needs only what the table does not know: the final
   // state, and what the workers reported.
   absl::Status Finish(ActiveJob& job, v1::MemberResult result);

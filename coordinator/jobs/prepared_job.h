@@ -1,10 +1,13 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "coordinator/storage/stored_dataset.h"
 #include "muster/v1/job.pb.h"
+#include "muster/v1/stored.pb.h"
 
 namespace muster {
 
@@ -18,6 +21,9 @@ struct PreparedJob {
   v1::Checkpoint start;             // The checkpoint to start from. Empty for step 0.
   std::string resumed_job;          // The job that wrote `start`, if that is another job.
   bool irreplaceable_data = false;  // Some data came from a source that may not give it again.
+  // For a live source: its segments, and the pins on their datasets.
+  std::optional<v1::Feed> feed;
+  std::map<std::string, DatasetStore::Pin> segment_pins;
 };
 
 // The arguments of PrepareTable and PrepareSeries. Its references are borrowed.

@@ -12,8 +12,10 @@
 #include "coordinator/table/prepare_table.h"
 #include "core/base/limits.h"
 #include "core/base/wording.h"
+#include "core/wire/digest.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
+#include "core/wire/segments.h"
 
 namespace muster {
 namespace {
@@ -117,7 +119,7 @@ absl::Status CompletePlan(PreparedJob& job) {
 absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notices) {
   const v1::TrainSpec& train = plan.spec().train();
   const StepPlan steps = StepsOf(plan);
-  if (!plan.spec().data().repeat() && train.has_steps_per_epoch()) {
+  if (!steps.live() && !plan.spec().data().repeat() && train.has_steps_per_epoch()) {
     const int64_t pass = steps.steps_per_pass();
     const int64_t fills = (pass + train.steps_per_epoch() - 1) / train.steps_per_epoch();
     if (train.epochs() > fills) {
@@ -133,13 +135,14 @@ absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notic
                                      pass % train.steps_per_epoch()));
     }
   }
-  if (steps.steps() < steps.steps_per_pass()) {
+  if (!steps.live() && steps.steps() < steps.steps_per_pass()) {
     notices.push_back(absl::StrCat("the job ends before its first pass does, and sees ",
                                    steps.SamplesBefore(steps.steps()), " of the ", steps.samples(),
                                    " samples"));
   }
-  if (train.has_max_steps() && steps.steps() < train.max_steps()) {
-    notices.push_back(absl::StrCat("the job's epochs end after ", Count(steps.steps(), "step"),
+  if (train.has_max_steps() && steps.planned_steps() < train.max_steps()) {
+    notices.push_back(absl::StrCat("the job's epochs end after ",
+                                   Count(steps.planned_steps(), "step"),
                                    ", short of train.max_steps; raise train.epochs to reach it"));
   }
   return absl::OkStatus();
@@ -164,6 +167,36 @@ absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request
   return response;
 }
 
+absl::Status BeginFeed(const v1::SubmitJobRequest& request, v1::Feed feed,
+                       const PrepareRequest& store, PreparedJob& job) {
+  const v1::JobPlan& plan = job.plan;
+  SegmentOffer offer{
+      .dataset = plan.train().dataset(), .ends = !request.first_is_part(), .split = plan.train()};
+  MUSTER_ASSIGN_OR_RETURN(const StoredDataset first,
+                          StoredDataset::Open(store.datasets, offer.dataset, store.gone));
+  offer.rows = first.rows();
+  offer.bytes = first.bytes();
+  // After a checkpoint it may go on with a pass, and its ids then follow that pass's.
+  if (const int64_t first_id = FirstIdOf(feed, offer).value_or(0); first_id > 0) {
+    const FetchBlob fetch =
+        [&, blobs = job.blobs](const std::string& digest) -> absl::StatusOr<std::string> {
+      const auto found =
+          std::ranges::find(blobs, digest, [](const std::string& blob) { return Digest(blob); });
+      return found != blobs.end() ? *found : store.datasets.Manifest(digest);
+    };
+    MUSTER_RETURN_IF_ERROR(PrepareSegment(store, fetch, first_id, offer, job));
+  }
+  feed.set_feeder(request.request_id());
+  TakeOffer(plan, offer, feed, job.notices);
+  if (!feed.error().empty()) return Invalid(feed.error());
+  // The first segment is pinned only for as long as it is needed, like any other.
+  if (plan.validation().dataset() != offer.dataset && plan.test().dataset() != offer.dataset)
+    std::erase(job.pins, first.pin());
+  job.segment_pins[offer.dataset] = first.pin();
+  job.feed = std::move(feed);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<PreparedJob> PrepareJob(const v1::SubmitJobRequest& request, DatasetStore& datasets,
                                        const StoredDataset::Gone& gone, const v1::JobPlan* saved) {
   PreparedJob job{.notices = {request.notices().begin(), request.notices().end()}};
@@ -177,6 +210,9 @@ absl::StatusOr<PreparedJob> PrepareJob(const v1::SubmitJobRequest& request, Data
                                  job));
   if (fits_schema) RecordModelConventions(job.plan);
   MUSTER_RETURN_IF_ERROR(CompletePlan(job));
+  if (saved == nullptr && request.kind() == v1::JOB_KIND_TRAIN && IsLive(job.plan.spec())) {
+    MUSTER_RETURN_IF_ERROR(BeginFeed(request, {}, {datasets, gone}, job));
+  }
   return job;
 }
 

@@ -15,6 +15,11 @@ absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notic
 // Finds what is wrong with a job before its data is sent.
 absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request);
 
+// Begins the feed of a prepared job whose source is live, from `feed` and the request's first
+// segment.
+absl::Status BeginFeed(const v1::SubmitJobRequest& request, v1::Feed feed,
+                       const PrepareRequest& store, PreparedJob& job);
+
 // Turns a request into a plan: resolves its spec, derives the splits, fits the schema, and checks
 // every row, so that a job that is accepted has no bad row to meet. An error begins with the key at
 // fault. `saved` is the plan in the checkpoint that the job resumes from, if any.

@@ -4,11 +4,13 @@
 #include <ranges>
 
 #include "absl/strings/str_join.h"
+#include "coordinator/jobs/feed.h"
 #include "coordinator/spec/spec_rules.h"
 #include "core/base/wording.h"
 #include "core/wire/checkpoint.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
+#include "core/wire/segments.h"
 #include "core/wire/spec_keys.h"
 
 namespace muster {
@@ -41,13 +43,23 @@ absl::StatusOr<v1::CheckpointHeader> HeaderOf(const std::string& digest, const B
 std::string ConflictingKey(v1::JobPlan saved, v1::JobPlan asked) {
   for (v1::JobPlan* plan : {&saved, &asked}) {
     for (const std::string_view key : kChangeableKeys) ClearKey(key, *plan->mutable_spec());
+    // A test that is split from the training rows decides which those are. Their comparison below
+    // shows that, but a live source's are not compared.
+    if (!IsLive(plan->spec()) || plan->spec().data().test().has_dataset())
+      ClearKey("data.test", *plan->mutable_spec());
     for (const std::string_view key :
-         {"data.test", "data.train.reading", "train.init_from", "model.path", "model.eval_path"}) {
+         {"data.train.reading", "train.init_from", "model.path", "model.eval_path"}) {
       ClearKey(key, *plan->mutable_spec());
     }
     // Series are compared by their points, whatever else their sources have.
     for (const std::string_view key : {"data.train.dataset", "data.validation.dataset"}) {
       if (plan->has_series()) ClearKey(key, *plan->mutable_spec());
+    }
+    // A live source may give other rows each time, and so may what is split from it.
+    if (IsLive(plan->spec())) {
+      ClearKey("data.train.dataset", *plan->mutable_spec());
+      plan->clear_train();
+      if (!plan->spec().data().validation().has_dataset()) plan->clear_validation();
     }
     plan->clear_test();
     plan->clear_weights();
@@ -66,15 +78,20 @@ std::string ConflictingKey(v1::JobPlan saved, v1::JobPlan asked) {
 // Sets the job's start to the checkpoint, unless the job has fewer steps than that has made.
 absl::Status GoOnFrom(const std::string& digest, const v1::CheckpointHeader& header,
                       PreparedJob& job) {
-  const StepPlan steps = StepsOf(job.plan);
+  const StepPlan steps = StepsOf(job.plan, header.segments());
   const int64_t step = header.progress().step();
+  if (steps.live() && header.progress().epochs() > job.plan.spec().train().epochs()) {
+    return Invalid("train.epochs: is ", job.plan.spec().train().epochs(),
+                   ", and the checkpoint has made ", header.progress().epochs());
+  }
   if (step > steps.steps()) {
     return Invalid(
         job.plan.spec().train().max_steps() == steps.steps() ? "train.max_steps" : "train.epochs",
         ": gives ", Count(steps.steps(), "step"), ", and the checkpoint has made ", step);
   }
   if (job.plan.spec().train().scheduler().type() == "cosine" &&
-      steps.steps() != StepsOf(header.plan()).steps()) {
+      (steps.planned_steps() != StepsOf(header.plan()).planned_steps() ||
+       steps.planned_epochs() != StepsOf(header.plan()).planned_epochs())) {
     job.notices.emplace_back("the cosine schedule now spans the new length, so the rate jumps");
   }
   if (job.plan.spec().train().reproducible() &&
@@ -95,10 +112,23 @@ absl::Status CheckExtends(const v1::CheckpointHeader& header, const v1::JobPlan&
     return Invalid("job ", header.job_id(), " stopped early. To go on, raise the patience with ",
                    "--set train.early_stopping.patience=N, or --set train.early_stopping=null.");
   }
-  if (header.progress().step() != StepsOf(plan).steps()) return absl::OkStatus();
+  if (header.progress().step() != StepsOf(plan, header.segments()).steps()) return absl::OkStatus();
   return Invalid("job ", header.job_id(), " has made all its steps. To extend it, add --set ",
                  train.max_steps() == header.progress().step() ? "train.max_steps" : "train.epochs",
                  "=N, with the new total.");
+}
+
+// The feed with which a live job goes on from a checkpoint. It pins the segments that are still
+// held.
+v1::Feed FeedFrom(const v1::CheckpointHeader& header, const v1::Feed& stored,
+                  const BlobStore& blobs, DatasetStore& datasets, PreparedJob& job) {
+  return ResumedFeed(job.plan, header, stored, [&](const v1::Split& split) {
+    DatasetStore::Pin pin = datasets.AcquirePin(split.dataset());
+    if (pin == nullptr || (!split.selection().empty() && !blobs.Has(split.selection())))
+      return false;
+    job.segment_pins[split.dataset()] = std::move(pin);
+    return true;
+  });
 }
 
 absl::Status ChangeSpec(const v1::ResumeJobRequest& request, v1::JobSpec& spec) {
@@ -145,17 +175,23 @@ absl::StatusOr<PreparedJob> PrepareFromCheckpoint(const v1::SubmitJobRequest& re
   }
   job.resumed_job = header->job_id();
   MUSTER_RETURN_IF_ERROR(GoOnFrom(digest, *header, job));
+  if (IsLive(job.plan.spec())) {
+    MUSTER_RETURN_IF_ERROR(
+        BeginFeed(request, FeedFrom(*header, {}, blobs, datasets, job), {datasets, gone}, job));
+  }
   return job;
 }
 
-absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request, const v1::Job& job,
-                                           v1::JobPlan plan, const BlobStore& blobs,
-                                           DatasetStore& datasets) {
+absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request,
+                                           const v1::StoredJob& stored, v1::JobPlan plan,
+                                           const BlobStore& blobs, DatasetStore& datasets) {
+  const v1::Job& job = stored.job();
   PreparedJob resumed{.plan = std::move(plan)};
   MUSTER_RETURN_IF_ERROR(ChangeSpec(request, *resumed.plan.mutable_spec()));
   MUSTER_RETURN_IF_ERROR(CheckSteps(resumed.plan, resumed.notices));
   for (const v1::Split* split :
        {&resumed.plan.train(), &resumed.plan.validation(), &resumed.plan.test()}) {
+    if (stored.has_feed() && split == &resumed.plan.train()) continue;
     if (split->dataset().empty() ||
         resumed.pins.emplace_back(datasets.AcquirePin(split->dataset()))) {
       continue;
@@ -163,6 +199,7 @@ absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request, 
     return Invalid("the coordinator no longer holds the data of job ", job.job_id(),
                    ". Download its results, and use \"muster submit JOB --resume --out DIR\".");
   }
+  v1::CheckpointHeader start;
   for (const v1::Checkpoint& checkpoint : job.checkpoints() | std::views::reverse) {
     const absl::StatusOr<v1::CheckpointHeader> header = HeaderOf(checkpoint.digest(), blobs);
     if (!header.ok() && !IsDamage(header.status())) return At("its checkpoint", header.status());
@@ -175,8 +212,18 @@ absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request, 
       MUSTER_RETURN_IF_ERROR(CheckExtends(*header, resumed.plan));
     }
     MUSTER_RETURN_IF_ERROR(GoOnFrom(checkpoint.digest(), *header, resumed));
+    start = *header;
     break;
   }
+  if (!stored.has_feed()) return resumed;
+  v1::Feed feed = FeedFrom(start, stored.feed(), blobs, datasets, resumed);
+  feed.set_feeder(request.request_id());
+  if (!request.feeds() && !IsComplete(resumed.plan, feed)) {
+    return Invalid("job ", job.job_id(),
+                   " reads its source while it trains, so it needs that again. Add --job FILE, or "
+                   "in Python train=.");
+  }
+  resumed.feed = std::move(feed);
   return resumed;
 }
 

@@ -15,8 +15,8 @@ absl::StatusOr<PreparedJob> PrepareFromCheckpoint(const v1::SubmitJobRequest& re
 
 // Prepares to run an ended job again from its newest intact checkpoint, with the request's changes
 // to its `plan`.
-absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request, const v1::Job& job,
-                                           v1::JobPlan plan, const BlobStore& blobs,
-                                           DatasetStore& datasets);
+absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request,
+                                           const v1::StoredJob& stored, v1::JobPlan plan,
+                                           const BlobStore& blobs, DatasetStore& datasets);
 
 }  // namespace muster

@@ -100,7 +100,9 @@ absl::StatusOr<int> Allocator::AutoWorkers(ActiveJob& job, int available) {
   if (job.probing() || FindTiming(placed, placed.device(), members) == nullptr) {
     return job.stored.seats_size();
   }
-  const WorkerChoice choice = ChooseWorkers(placed, available, job.job().steps() - job.step);
+  // A job whose live source does not tell its length is taken to be a long one.
+  const int64_t steps_left = job.job().steps() > 0 ? job.job().steps() - job.step : INT32_MAX;
+  const WorkerChoice choice = ChooseWorkers(placed, available, steps_left);
   // The choice is announced once for each new timing, and only if there was anything to choose.
   const bool news = job.stored.timings_told() < placed.timings_size();
   if (news && !choice.reason.empty() && available > 1) {

@@ -54,6 +54,8 @@ absl::Status Scheduler::Recover(ActiveJob& job) {
     case Recovery::Action::kFail:
       return Fail(job, recovery.error);
     case Recovery::Action::kCancel: {
+      if (const std::string failure = job.stored.failure(); !failure.empty())
+        return Fail(job, failure);
       v1::MemberResult result;
       result.mutable_finished()->set_state(v1::JOB_STATE_CANCELLED);
       return Finish(job, result);

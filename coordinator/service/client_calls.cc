@@ -58,6 +58,7 @@ absl::StatusOr<v1::SubmitJobResponse> ClientCalls::SubmitJob(const v1::SubmitJob
                               state_.jobs.store().Plan(earlier->job().job_id()));
       *response.mutable_spec() = plan.spec();
       response.set_local_times(plan.schema().series().local());
+      response.set_next_row(earlier->feed().next_row());
       return response;
     }
   }
@@ -76,6 +77,7 @@ absl::StatusOr<v1::SubmitJobResponse> ClientCalls::SubmitJob(const v1::SubmitJob
   }
   *response.mutable_spec() = prepared.plan.spec();
   response.set_local_times(prepared.plan.schema().series().local());
+  if (prepared.feed) response.set_next_row(prepared.feed->next_row());
   response.mutable_notices()->Assign(prepared.notices.begin(), prepared.notices.end());
   const v1::ModelSpec& model = prepared.plan.spec().model();
   if (IsUserModel(prepared.plan.spec()) && model.inputs().empty()) {
@@ -163,13 +165,22 @@ absl::StatusOr<v1::ResumeJobResponse> ClientCalls::ResumeJob(const v1::ResumeJob
     MUSTER_ASSIGN_OR_RETURN(const auto stored, state_.jobs.store().Jobs(job.job_id()));
     MUSTER_ASSIGN_OR_RETURN(plan, state_.jobs.store().Plan(job.job_id()));
     ended = stored.at(0);
+    *response.mutable_spec() = plan.spec();
+    if (ended.resume_request_id() == request.request_id() ||
+        ended.feed().feeder() == request.request_id())
+      return response;
+    if (request.feeds() && !ended.has_feed())
+      return Invalid("job ", job.job_id(), " has read its source already, and takes no other");
+    if (request.feeds() && !IsOver(job.state())) {
+      MUSTER_RETURN_IF_ERROR(TakeOver(job, request));
+      return response;
+    }
   }
-  if (ended.resume_request_id() == request.request_id()) return response;
   if (job.kind() != v1::JOB_KIND_TRAIN) return Invalid("job ", job.job_id(), " does not train");
   if (!IsOver(job.state())) return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()));
   MUSTER_ASSIGN_OR_RETURN(
       const PreparedJob prepared,
-      PrepareResumed(request, job, std::move(plan), *state_.blobs, *state_.datasets));
+      PrepareResumed(request, ended, std::move(plan), *state_.blobs, *state_.datasets));
   MUSTER_RETURN_IF_ERROR(CheckRunnable(prepared.plan.spec()));
 
   const MutexLock lock(state_.mutex);
@@ -181,6 +192,19 @@ absl::StatusOr<v1::ResumeJobResponse> ClientCalls::ResumeJob(const v1::ResumeJob
   state_.Reconcile();
   MUSTER_ASSIGN_OR_RETURN(job, state_.jobs.Find(job.job_id()));
   return response;
+}
+
+absl::Status ClientCalls::TakeOver(const v1::Job& job, const v1::ResumeJobRequest& request) {
+  ActiveJob& active = *state_.jobs.FindActive(job.job_id());
+  if (!active.feeding.call.expired() || active.stored.cancelling() || !request.keys().empty()) {
+    return Invalid("job ", job.job_id(), " is still ", NameOf(job.state()));
+  }
+  v1::Feed feed = active.stored.feed();
+  feed.set_feeder(request.request_id());
+  feed.clear_offers();
+  feed.clear_error();
+  active.feeding.alone = absl::ZeroDuration();
+  return state_.jobs.SetFeed(active, std::move(feed), {}, *state_.datasets);
 }
 
 absl::StatusOr<v1::RemoveJobResponse> ClientCalls::RemoveJob(const v1::RemoveJobRequest& request) {

@@ -33,6 +33,10 @@ class ClientCalls {
   // device.
   absl::Status CheckRunnable(const v1::JobSpec& spec);
 
+  // Gives a live job that has lost its client the one that makes `request`.
+  absl::Status TakeOver(const v1::Job& job, const v1::ResumeJobRequest& request)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
+
   ClusterState& state_;
 };
 

@@ -19,6 +19,12 @@ absl::StatusOr<std::string> ClusterState::GetBlob(const std::string& digest) con
   return manifest;
 }
 
+absl::StatusOr<ActiveJob*> ClusterState::JobOf(const v1::Seat& seat) {
+  ActiveJob* job = jobs.FindActive(seat.job_id());
+  if (job != nullptr && job->FindSeat(seat.id()) != nullptr) return job;
+  return absl::AbortedError("the worker's seat is over");
+}
+
 absl::Status ClusterState::Await(const std::function<bool()>& ready, absl::Duration limit,
                                  const CallerGone& gone) {
   constexpr absl::Duration kGonePoll = absl::Milliseconds(50);

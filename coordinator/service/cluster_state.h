@@ -38,6 +38,9 @@ struct ClusterState {
   // Returns a blob, or a dataset's manifest.
   absl::StatusOr<std::string> GetBlob(const std::string& digest) const;
 
+  // Returns the job that has `seat`, or ABORTED.
+  absl::StatusOr<ActiveJob*> JobOf(const v1::Seat& seat) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+
   // Waits until `ready`, or for `limit`. It fails if the caller goes or the coordinator stops.
   absl::Status Await(const std::function<bool()>& ready, absl::Duration limit,
                      const CallerGone& gone) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);

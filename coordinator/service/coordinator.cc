@@ -82,6 +82,7 @@ void Coordinator::Tick(absl::Duration elapsed) {
   state_.jobs.store().Maintain();
   WarnOfFailedWrites(elapsed);
   state_.scheduler.Tick(elapsed);
+  feed_calls_.Tick(elapsed);
   state_.Reconcile();
 }
 

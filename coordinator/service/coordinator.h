@@ -6,6 +6,7 @@
 
 #include "coordinator/service/client_calls.h"
 #include "coordinator/service/cluster_state.h"
+#include "coordinator/service/feed_calls.h"
 #include "coordinator/service/worker_calls.h"
 #include "core/rpc/metrics_endpoint.h"
 
@@ -22,6 +23,7 @@ class Coordinator {
 
   ClientCalls& client_calls() { return client_calls_; }
   WorkerCalls& worker_calls() { return worker_calls_; }
+  FeedCalls& feed_calls() { return feed_calls_; }
   BlobStore& blobs() const { return *state_.blobs; }
   DatasetStore& datasets() const { return *state_.datasets; }
 
@@ -50,6 +52,7 @@ class Coordinator {
   ClusterState state_;
   ClientCalls client_calls_{state_};
   WorkerCalls worker_calls_{state_};
+  FeedCalls feed_calls_{state_};
   absl::Duration until_collection_ ABSL_GUARDED_BY(state_.mutex);
   absl::Duration until_warning_ ABSL_GUARDED_BY(state_.mutex);
   int64_t failures_warned_of_ ABSL_GUARDED_BY(state_.mutex) = 0;

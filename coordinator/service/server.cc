@@ -109,6 +109,17 @@ class ClientAdapter final : public v1::ClientService::Service {
     return Answer(coordinator_.client_calls().SubmitJob(*request, GoneOf(context)), response);
   }
 
+  grpc::Status FeedJob(Context* context, const v1::FeedJobRequest* request,
+                       grpc::ServerWriter<v1::FeedJobResponse>* writer) override {
+    return ToRpc(coordinator_.feed_calls().FeedJob(
+        *request, GoneOf(context), [&](const auto& response) { return writer->Write(response); }));
+  }
+
+  grpc::Status AddSegment(Context* context, const v1::AddSegmentRequest* request,
+                          v1::AddSegmentResponse* response) override {
+    return Answer(coordinator_.feed_calls().AddSegment(*request, GoneOf(context)), response);
+  }
+
   grpc::Status ListJobs(Context* /*context*/, const v1::ListJobsRequest* /*request*/,
                         v1::ListJobsResponse* response) override {
     return Answer(coordinator_.client_calls().ListJobs(), response);
@@ -188,6 +199,11 @@ class WorkerAdapter final : public v1::WorkerService::Service {
   grpc::Status BeginAttempt(Context* /*context*/, const v1::BeginAttemptRequest* request,
                             v1::BeginAttemptResponse* response) override {
     return Answer(coordinator_.worker_calls().BeginAttempt(*request), response);
+  }
+
+  grpc::Status GetSegments(Context* context, const v1::GetSegmentsRequest* request,
+                           v1::GetSegmentsResponse* response) override {
+    return Answer(coordinator_.feed_calls().GetSegments(*request, GoneOf(context)), response);
   }
 
   grpc::Status SetKey(Context* /*context*/, const v1::SetKeyRequest* request,

@@ -73,22 +73,25 @@ absl::StatusOr<v1::HeartbeatResponse> WorkerCalls::Heartbeat(const v1::Heartbeat
 absl::StatusOr<v1::ReportResponse> WorkerCalls::Report(const v1::ReportRequest& request) {
   const v1::Seat& seat = request.seat();
   std::shared_ptr<const v1::JobPlan> plan;
-  int64_t published = 0;
+  AuditBase base;
   {
     const MutexLock lock(state_.mutex);
     MUSTER_ASSIGN_OR_RETURN(const ActiveJob* job,
-                            request.has_result() ? JobOfGeneration(seat) : JobOf(seat));
+                            request.has_result() ? JobOfGeneration(seat) : state_.JobOf(seat));
     if (request.has_result() && job->generation.results.contains(seat.id())) {
       return v1::ReportResponse();
     }
     plan = job->plan;
-    published = job->job().epoch();
+    base = {job->job().epoch(), job->saved_step(), job->stored.feed().segments()};
   }
   const FetchBlob fetch = [this](const std::string& digest) { return state_.GetBlob(digest); };
-  Audited audited = AuditReport(*plan, fetch, request, published);  // Slow, so unlocked.
+  Audited audited = AuditReport(*plan, fetch, request, base);  // Slow, so unlocked.
 
   const MutexLock lock(state_.mutex);
-  MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOf(seat));
+  MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, state_.JobOf(seat));
+  if (absl::IsNotFound(audited.status) && job->live() && job->saved_step() != base.saved_step) {
+    return absl::UnavailableError("a segment was given up during the audit");
+  }
   if (request.has_settled())
     MUSTER_RETURN_IF_ERROR(state_.jobs.RecordRegroup(*job, request.settled()));
   if (request.has_timed())
@@ -125,7 +128,8 @@ absl::StatusOr<v1::ReportResponse> WorkerCalls::Report(const v1::ReportRequest& 
   return v1::ReportResponse();
 }
 
-absl::Status WorkerCalls::KeepCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint) {
+absl::Status WorkerCalls::KeepCheckpoint(ActiveJob& job, v1::Checkpoint checkpoint) {
+  checkpoint.clear_open_pass();
   const auto before = job.job().checkpoints();
   // A member that used to be rank 0 may deliver an older checkpoint late.
   const bool newest =
@@ -164,8 +168,16 @@ absl::StatusOr<v1::BeginAttemptResponse> WorkerCalls::BeginAttempt(
   const MutexLock lock(state_.mutex);
   MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOfGeneration(request.seat()));
   if (job->stored.attempt_generation() != generation) {
-    MUSTER_RETURN_IF_ERROR(
-        state_.jobs.BeginAttempt(*job, sound == checkpoints.end() ? v1::Checkpoint() : *sound));
+    const v1::Checkpoint start = sound == checkpoints.end() ? v1::Checkpoint() : *sound;
+    if (start.step() < job->stored.feed().released_step()) {
+      MUSTER_RETURN_IF_ERROR(
+          state_.scheduler.Fail(*job,
+                                "its newest checkpoint is damaged, and the rows before that are "
+                                "gone. Resume the job with its source."));
+      state_.Reconcile();
+      return absl::AbortedError("the job has failed");
+    }
+    MUSTER_RETURN_IF_ERROR(state_.jobs.BeginAttempt(*job, start));
     state_.changed.SignalAll();
   }
   v1::BeginAttemptResponse response;
@@ -198,14 +210,8 @@ absl::StatusOr<v1::GetKeyResponse> WorkerCalls::GetKey(const v1::GetKeyRequest& 
   return response;
 }
 
-absl::StatusOr<ActiveJob*> WorkerCalls::JobOf(const v1::Seat& seat) {
-  ActiveJob* job = state_.jobs.FindActive(seat.job_id());
-  if (job != nullptr && job->FindSeat(seat.id()) != nullptr) return job;
-  return absl::AbortedError("the worker's seat is over");
-}
-
 absl::StatusOr<ActiveJob*> WorkerCalls::JobOfGeneration(const v1::Seat& seat) {
-  MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, JobOf(seat));
+  MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, state_.JobOf(seat));
   if (job->FindSeat(seat.id())->member() && job->job().generation() == seat.generation())
     return job;
   return absl::AbortedError("the worker's generation is over");

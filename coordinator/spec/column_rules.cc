@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/base/wording.h"
+#include "core/wire/segments.h"
 #include "core/wire/series.h"
 
 namespace muster {
@@ -61,6 +62,7 @@ absl::StatusOr<std::vector<std::string>> SelectFeatures(const v1::DataSpec& data
   }
   for (const auto& [key, name] : RolesOf(data)) others.insert(name);
   others.emplace(kOffsetColumn);
+  others.emplace(kBatchColumn);
 
   std::vector<std::string> features(data.features().begin(), data.features().end());
   if (features.empty()) {

@@ -8,6 +8,7 @@
 #include "core/base/limits.h"
 #include "core/wire/inheritance.h"
 #include "core/wire/model_types.h"
+#include "core/wire/segments.h"
 #include "core/wire/spec_keys.h"
 
 namespace muster {
@@ -15,7 +16,10 @@ namespace {
 
 bool IsSound(const v1::Feature& feature) {
   const int width = feature.has_width() ? feature.width() : 1;
-  return feature.element() >= 0 && feature.element() < width && feature.scale() >= 0 &&
+  return feature.ragged_unit() >= 0 &&
+         (feature.has_dtype() ||
+          (feature.ragged_unit() == 0 && feature.type() != v1::COLUMN_TYPE_IMAGE)) &&
+         feature.element() >= 0 && feature.element() < width && feature.scale() >= 0 &&
          (!feature.embedded() || !feature.categories().empty()) &&
          std::isfinite(feature.scale() + feature.center() + feature.fill() + feature.clip()) &&
          (feature.type() == v1::COLUMN_TYPE_TEXT ? !feature.categories().empty()
@@ -89,7 +93,12 @@ absl::Status ResolveResumed(const v1::JobSpec& spec, const v1::JobPlan& saved, v
   if (plan.spec().model().type() != before.model().type()) return absl::OkStatus();
   v1::JobSpec& now = *plan.mutable_spec();
   if (!spec.data().has_scale()) now.mutable_data()->set_scale(before.data().scale());
-  bool alike = now.data().train().dataset() == before.data().train().dataset() &&
+  // A live source's weights were trained with what its very first segment showed.
+  if (IsLive(now) && now.data().balance_classes()) {
+    now.mutable_data()->clear_balance_classes();
+    *now.mutable_data()->mutable_class_weights() = before.data().class_weights();
+  }
+  bool alike = (IsLive(now) || now.data().train().dataset() == before.data().train().dataset()) &&
                now.data().target() == before.data().target() &&
                now.model().inputs_size() == before.model().inputs_size();
   if (IsForecast(now)) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "coordinator/spec/live_rules.h"
 #include "coordinator/spec/model_rules.h"
 #include "coordinator/spec/rules.h"
 #include "coordinator/spec/series_rules.h"
@@ -263,6 +264,7 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
                 "model needs a model of type ",
                 Alternatives(ModelTypeNames(&ModelType::from_file)));
   model_rules->ResolveData(spec, rules);
+  ResolveRead(spec, series, rules);
   ResolveData(*spec.mutable_data(), series, rules);
   rules.Require(spec.data().has_target() || series || spec.train().loss() == "model", "data.target",
                 "is required: the column to predict");
@@ -273,6 +275,7 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   }
   model_rules->Resolve(spec, rules);
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
+  CheckScheduleHasLength(spec, rules);
   ResolveTask(*spec.mutable_data(), spec.train(), rules);
   ResolveResources(spec, rules);
   CheckLog(spec.log(), rules);
@@ -284,6 +287,7 @@ absl::Status ResolveChangedKeys(v1::JobSpec& spec) {
   Rules rules;
   rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
+  CheckScheduleHasLength(spec, rules);
   ResolveResources(spec, rules);
   CheckLog(spec.log(), rules);
   return rules.status();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "coordinator/spec/image_rules.h"
 #include "core/base/limits.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
@@ -14,6 +15,31 @@ namespace muster {
 namespace {
 
 constexpr int kMaxDimensions = 8;
+
+// Labels that were padded with 0 would be trained on as if they were of that class.
+constexpr const char* kLabelsNeedPad =
+    " holds labels in lists of any length, so it needs a pad that the model's loss ignores, such "
+    "as pad: -100";
+
+void ResolveShape(v1::ModelInput& input, Rules& rules) {
+  rules.Require(input.shape_size() <= kMaxDimensions, "model.inputs.shape", "has over ",
+                kMaxDimensions, " dimensions");
+  for (const int side : input.shape()) {
+    if (side != -1) rules.Between("model.inputs.shape", side, 1, kMaxRowValues);
+  }
+  rules.Require(std::ranges::count(input.shape(), -1) <= 1, "model.inputs.shape",
+                "may have just one side of -1");
+  if (!input.has_pad()) return;
+  if (input.shape().empty()) input.add_shape(-1);
+  rules.OnlyFor("model.inputs.pad", true, RaggedUnit(input) > 0,
+                "a shape in which one side is -1, for any length");
+  const TensorType* type = FindTensorType(input.dtype());
+  const double pad = input.pad();
+  const bool whole = type != nullptr && type->whole;
+  rules.Require(
+      whole ? pad == std::floor(pad) && pad >= type->least && pad <= type->most : FitsFloat(pad),
+      "model.inputs.pad", pad, " is no value of the dtype ", input.dtype());
+}
 
 void ResolveInputs(v1::ModelSpec& model, v1::DataSpec& data, bool own_loss, Rules& rules) {
   std::vector<std::string> types;
@@ -27,11 +53,11 @@ void ResolveInputs(v1::ModelSpec& model, v1::DataSpec& data, bool own_loss, Rule
     columns.push_back(input.column());
     if (!input.has_dtype()) input.set_dtype("float32");
     rules.OneOf("model.inputs.dtype", input.dtype(), types);
-    rules.Require(input.shape_size() <= kMaxDimensions, "model.inputs.shape", "has over ",
-                  kMaxDimensions, " dimensions");
-    for (const int side : input.shape()) {
-      rules.Between("model.inputs.shape", side, 1, kMaxRowValues);
-    }
+    if (input.has_image()) ResolveImage(input, rules);
+    ResolveShape(input, rules);
+    rules.Require(
+        RaggedUnit(input) == 0 || input.has_pad() || input.column() != data.target() || !own_loss,
+        "model.inputs", "column ", Quoted(input.column()), kLabelsNeedPad);
   }
   if (data.has_target() && std::ranges::count(columns, data.target()) > 0) {
     rules.Require(own_loss, "model.inputs", "holds the target, ", Quoted(data.target()),
@@ -63,6 +89,21 @@ void ResolveUserData(v1::JobSpec& spec, Rules& rules) {
   }
 }
 
+absl::Status FitRagged(const v1::JobSpec& spec, const Feature& feature, v1::ModelInput& input) {
+  if (input.shape().empty()) input.add_shape(-1);
+  if (RaggedUnit(input) != feature.ragged_unit || feature.width % feature.ragged_unit != 0) {
+    return Invalid("model.inputs.shape: column ", Quoted(input.column()),
+                   " had another shape when the model was trained");
+  }
+  const std::string& name = input.has_argument() ? input.argument() : input.column();
+  const bool labels =
+      name.ends_with("labels") || name == "label" || name == "targets" || name == "target";
+  if (labels && spec.train().loss() == "model" && !input.has_pad()) {
+    return Invalid("model.inputs: column ", Quoted(input.column()), kLabelsNeedPad);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status FitUserModel(v1::JobKind kind, const Schema& schema, v1::JobSpec& spec) {
   if (kind == v1::JOB_KIND_PREDICT && spec.train().loss() == "model") {
     return Invalid("model: returns its loss, not a prediction. Load its weights in Python.");
@@ -70,16 +111,20 @@ absl::Status FitUserModel(v1::JobKind kind, const Schema& schema, v1::JobSpec& s
   auto& inputs = *spec.mutable_model()->mutable_inputs();
   if (inputs.empty()) return absl::OkStatus();
   const auto alike = [](const v1::ModelInput& input, const Feature& feature) {
-    return input.column() == feature.column && input.dtype() == feature.dtype;
+    return input.column() == feature.column && input.dtype() == feature.dtype &&
+           input.has_image() == feature.image();
   };
   if (!std::ranges::equal(inputs, schema.features, alike)) {
     return Invalid("model.inputs: ", spec.train().has_init_from()
                                          ? "differs from that of train.init_from's model"
                                          : "one of its columns has no value in any training row");
   }
-  for (auto feature = schema.features.begin(); v1::ModelInput& input : inputs) {
-    const int width = feature->width;
-    if ((feature++)->type == ColumnType::kList && input.shape().empty()) input.add_shape(width);
+  for (auto next = schema.features.begin(); v1::ModelInput& input : inputs) {
+    const Feature& feature = *next++;
+    if (feature.ragged()) MUSTER_RETURN_IF_ERROR(FitRagged(spec, feature, input));
+    if (feature.ragged() || feature.image()) continue;
+    const int width = feature.width;
+    if (feature.type == ColumnType::kList && input.shape().empty()) input.add_shape(width);
     double size = 1;
     for (const int side : input.shape()) size *= side;
     if (size == width) continue;
@@ -103,6 +148,13 @@ class UserRules : public ModelRules {
 }  // namespace
 
 std::unique_ptr<ModelRules> UserModelRules() { return std::make_unique<UserRules>(); }
+
+int RaggedUnit(const v1::ModelInput& input) {
+  int64_t unit = 1;
+  for (const int side : input.shape())
+    unit = std::min<int64_t>(unit * std::abs(side), kMaxRowValues + 1);
+  return std::ranges::count(input.shape(), -1) > 0 ? static_cast<int>(unit) : 0;
+}
 
 absl::Status CheckInputColumns(const v1::ModelSpec& model, std::span<const std::string> columns) {
   for (const v1::ModelInput& input : model.inputs()) {

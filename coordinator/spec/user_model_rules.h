@@ -16,6 +16,10 @@ namespace muster {
 // shapes from the columns' widths.
 std::unique_ptr<ModelRules> UserModelRules();
 
+// The number of values that an input's length is a multiple of, if a side of its shape is -1.
+// Otherwise 0.
+int RaggedUnit(const v1::ModelInput& input);
+
 // Fails if `model.inputs` names a column that is not among `columns`.
 absl::Status CheckInputColumns(const v1::ModelSpec& model, std::span<const std::string> columns);
 

@@ -60,7 +60,7 @@ absl::StatusOr<Digests> CopyFiles(const std::vector<v1::StoredJob>& jobs, const 
     for (const v1::Checkpoint& each : job.job().checkpoints()) named.push_back(each.digest());
   }
   for (const v1::StoredJob& job : jobs)
-    named.insert(named.end(), job.uses().begin(), job.uses().end());
+    std::ranges::copy(DigestsOf(job), std::back_inserter(named));
   Digests gone;
   for (const std::string& digest : named) {
     bool found = false;

@@ -218,6 +218,13 @@ uint64_t DatasetStore::bytes() const {
   return bytes_;
 }
 
+int64_t DatasetStore::Room() const {
+  const MutexLock lock(mutex_);
+  uint64_t used = bytes_;
+  for (const auto& [id, entry] : entries_) used -= entry.InUse() ? 0 : entry.bytes;
+  return capacity() - static_cast<int64_t>(used);
+}
+
 absl::Status DatasetStore::MakeRoom(uint64_t bytes, uint64_t draft_bytes) {
   while (bytes_ + bytes > options_.dataset_bytes) {
     auto oldest = entries_.end();

@@ -86,6 +86,11 @@ class DatasetStore {
   void CollectGarbage();
 
   uint64_t bytes() const;
+  int64_t capacity() const {
+    return static_cast<int64_t>(std::min<uint64_t>(options_.dataset_bytes, INT64_MAX));
+  }
+  // How many more bytes it could take, if it evicted all that is not in use.
+  int64_t Room() const;
 
  private:
   struct Entry {

@@ -8,10 +8,12 @@
 #include "absl/hash/hash.h"
 #include "arrow/array/array_base.h"
 #include "arrow/record_batch.h"
+#include "arrow/type_traits.h"
 #include "arrow/util/utf8.h"
 #include "coordinator/storage/arrow_columns.h"
 #include "coordinator/storage/category_limits.h"
 #include "core/base/limits.h"
+#include "core/image/decode.h"
 #include "core/wire/arrow_stream.h"
 #include "core/wire/dataset.h"
 
@@ -20,6 +22,8 @@ namespace {
 
 // The bytes of text at which a block ends. Changing this changes dataset ids.
 constexpr int64_t kTextPerBlock = int64_t{1} << 20;
+// A byte of an image counts as this many of text, because a worker holds many blocks to shuffle.
+constexpr int64_t kImageByteWeight = 4;
 constexpr int kMaxBlocks = 1 << 20;
 
 }  // namespace
@@ -31,6 +35,7 @@ class Ingest::BlockWriter {
   absl::Status Consume(v1::IngestRequest& request) {
     if (draft_ == nullptr) {
       MUSTER_ASSIGN_OR_RETURN(draft_, store_.NewDraft());
+      images_checked_ = request.images_checked();
       categorical_.insert(request.categorical().begin(), request.categorical().end());
     } else if (request.new_stream()) {
       MUSTER_RETURN_IF_ERROR(stream_->CheckEnded());
@@ -41,7 +46,8 @@ class Ingest::BlockWriter {
     while (true) {
       MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<arrow::RecordBatch> batch, stream_->Pop());
       if (batch == nullptr) return absl::OkStatus();
-      if (!std::exchange(has_schema_, true)) MUSTER_RETURN_IF_ERROR(Adopt(*batch->schema()));
+      if (!std::exchange(has_schema_, true)) MUSTER_RETURN_IF_ERROR(Adopt(*batch));
+      if (!images_checked_) MUSTER_RETURN_IF_ERROR(CheckImagesOf(*batch));
       MUSTER_RETURN_IF_ERROR(Append(*batch));
     }
   }
@@ -82,28 +88,80 @@ class Ingest::BlockWriter {
   }
 
   // Merges the types of a new stream's columns with those of the earlier streams.
-  absl::Status Adopt(const arrow::Schema& schema) {
+  absl::Status Adopt(const arrow::RecordBatch& batch) {
+    const arrow::Schema& schema = *batch.schema();
     if (builders_.empty()) MUSTER_RETURN_IF_ERROR(NameColumns(schema));
     const auto name_of = [](const ColumnBuilder& builder) { return builder.column.name; };
     if (!std::ranges::equal(schema.field_names(), builders_, {}, {}, name_of)) {
       return Invalid("a new stream has other columns than the first");
     }
-    int64_t values = 0;
-    for (int c = 0; ColumnBuilder& builder : builders_) {
-      MUSTER_ASSIGN_OR_RETURN(const Column column, ColumnOf(*schema.field(c++)));
-      if (builder.column.type == ColumnType::kNone) {
+    fixed_values_ = 0;
+    ragged_.clear();
+    for (int c = 0; c < schema.num_fields(); ++c) {
+      MUSTER_ASSIGN_OR_RETURN(Column column, ColumnOf(*schema.field(c)));
+      const bool ragged = schema.field(c)->type()->id() == arrow::Type::LIST;
+      if (ragged) ragged_.push_back(c);
+      if (ragged && batch.num_rows() > 0)
+        column.width = static_cast<int>(std::max<int64_t>(1, ListValues(*batch.column(c), {0, 1})));
+      Column& known = builders_[c].column;
+      if (known.type == ColumnType::kNone) {
         if (column.width > 1) MUSTER_RETURN_IF_ERROR(StoreBlock());  // Rows now get wider.
-        builder.column = column;
-      } else if (column.type != ColumnType::kNone &&
-                 (column.type != builder.column.type || column.width != builder.column.width)) {
+        known = column;
+      } else if (column.type != ColumnType::kNone && column.type != known.type) {
         return Invalid("column \"", column.name, "\" changes its type in a new stream");
       }
-      values += builder.column.width;
+      if (!ragged) fixed_values_ += column.type == ColumnType::kNone ? known.width : column.width;
     }
-    if (values > kMaxRowValues) {
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckImagesOf(const arrow::RecordBatch& batch) const {
+    for (int c = 0; c < batch.num_columns(); ++c) {
+      if (!arrow::is_binary(batch.column(c)->type_id())) continue;
+      for (int64_t row = block_.rows.end;
+           const auto& checked : CheckImages(ImagesOf(*batch.column(c), {0, batch.num_rows()}))) {
+        ++row;
+        if (!checked.ok())
+          return Invalid("row ", row, ", column \"", batch.column_name(c), "\": the image ",
+                         checked.status().message());
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  int64_t ValuesOf(const arrow::RecordBatch& batch, Range rows) const {
+    int64_t values = fixed_values_ * rows.size();
+    for (const int c : ragged_)
+      values += std::max(rows.size(), ListValues(*batch.columns()[c], rows));
+    return values;
+  }
+
+  static int64_t WeightOf(const arrow::RecordBatch& batch, Range rows) {
+    return TextBytes(batch, rows) + kImageByteWeight * ImageBytes(batch, rows);
+  }
+
+  // The rows from `begin` that the block has room for. It ends before a row that would take it past
+  // its values, or with the row that brings its text to the limit.
+  Range RowsThatFit(const arrow::RecordBatch& batch, int64_t begin) const {
+    const auto ends = std::views::iota(begin + 1, batch.num_rows() + 1);
+    const auto beyond = std::ranges::partition_point(ends, [&](int64_t end) {
+      return values_ + ValuesOf(batch, {begin, end}) <= kValuesPerBlock &&
+             text_bytes_ + WeightOf(batch, {begin, end - 1}) < kTextPerBlock;
+    });
+    return {begin,
+            begin + std::max<int64_t>(beyond - ends.begin(), block_.rows.size() == 0 ? 1 : 0)};
+  }
+
+  absl::Status CheckRowSize(const arrow::RecordBatch& batch, int64_t row, int64_t number) const {
+    if (const int64_t values = ValuesOf(batch, {row, row + 1}); values > kMaxRowValues) {
       return Invalid("a row has ", values, " values; the limit is ", kMaxRowValues);
     }
-    block_rows_ = std::max<int64_t>(1, kValuesPerBlock / values);
+    for (const auto& [bytes, limit] :
+         {std::pair(TextBytes(batch, {row, row + 1}), kMaxRowBytes),
+          std::pair(ImageBytes(batch, {row, row + 1}), kMaxImageBytes)}) {
+      if (std::cmp_greater(bytes, limit))
+        return Invalid("row ", number, " is over ", limit >> 20, " MiB long");
+    }
     return absl::OkStatus();
   }
 
@@ -113,31 +171,23 @@ class Ingest::BlockWriter {
     }
     const arrow::ArrayVector& arrays = batch.columns();  // Each call visits every column.
     for (Range rows; rows.end < batch.num_rows();) {
-      rows = {rows.end, std::min(batch.num_rows(), rows.end + block_rows_ - block_.rows.size())};
-      // A block also ends with the row that brings its text to the limit.
-      const auto ends = std::views::iota(rows.begin + 1, rows.end);
-      rows.end = *std::ranges::partition_point(ends, [&](int64_t end) {
-        return text_bytes_ + TextBytes(batch, {rows.begin, end}) < kTextPerBlock;
-      });
-      if (std::cmp_greater(TextBytes(batch, {rows.end - 1, rows.end}), kMaxRowBytes)) {
-        return Invalid("row ", block_.rows.end + rows.size(), " is over ", kMaxRowBytes >> 20,
-                       " MiB long");
-      }
-      text_bytes_ += TextBytes(batch, rows);
+      rows = RowsThatFit(batch, rows.end);
+      if (rows.size() > 0)
+        MUSTER_RETURN_IF_ERROR(CheckRowSize(batch, rows.end - 1, block_.rows.end + rows.size()));
+      text_bytes_ += WeightOf(batch, rows);
+      values_ += ValuesOf(batch, rows);
       for (size_t c = 0; c < arrays.size(); ++c) {
         builders_[c].Pad(block_.rows.size(), block_.columns[c]);
         builders_[c].Append(*arrays[c], rows, block_.columns[c]);
       }
       block_.rows.end += rows.size();
-      if (block_.rows.size() == block_rows_ || text_bytes_ >= kTextPerBlock) {
-        MUSTER_RETURN_IF_ERROR(StoreBlock());
-      }
+      if (rows.end < batch.num_rows()) MUSTER_RETURN_IF_ERROR(StoreBlock());
     }
     return absl::OkStatus();
   }
 
   absl::Status CountCategories(ColumnBuilder& builder, const BlockColumn& values) {
-    if (!builder.distinct) return absl::OkStatus();
+    if (!builder.distinct || builder.column.type == ColumnType::kImage) return absl::OkStatus();
     for (const std::string& word : values.words) {
       if (builder.distinct->insert(absl::HashOf(word)).second) category_bytes_ += word.size() + 2;
     }
@@ -157,9 +207,13 @@ class Ingest::BlockWriter {
       builders_[c].Pad(block_.rows.size(), block_.columns[c]);
       MUSTER_RETURN_IF_ERROR(CountCategories(builders_[c], block_.columns[c]));
     }
-    text_bytes_ = 0;
-    for (ColumnBuilder& builder : builders_) builder.codes.clear();
-    return draft_->Append(EncodeBlock(block_, manifest_));
+    text_bytes_ = values_ = 0;
+    std::vector<Column> columns;
+    for (ColumnBuilder& builder : builders_) {
+      builder.codes.clear();
+      columns.push_back({.type = builder.column.type, .width = builder.column.width});
+    }
+    return draft_->Append(EncodeBlock(block_, manifest_, columns));
   }
 
   DatasetStore& store_;
@@ -170,9 +224,13 @@ class Ingest::BlockWriter {
   size_t category_bytes_ = 0;
   v1::Manifest manifest_;
   std::vector<ColumnBuilder> builders_;
-  int64_t block_rows_ = 0;
+  bool images_checked_ = false;
+  // The stream's columns of lists of any length, and the values that a row has in all the others.
+  std::vector<int> ragged_;
+  int64_t fixed_values_ = 0;
   Block block_;
   int64_t text_bytes_ = 0;  // The bytes of text in the current block.
+  int64_t values_ = 0;
 };
 
 Ingest::Ingest(DatasetStore& store) : writer_(std::make_unique<BlockWriter>(store)) {}

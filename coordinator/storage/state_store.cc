@@ -215,4 +215,14 @@ absl::StatusOr<std::vector<v1::Event>> StateStore::Events(const std::string& job
       {job_id, after, limit});
 }
 
+std::vector<std::string> DigestsOf(const v1::StoredJob& job) {
+  std::vector<std::string> digests(job.uses().begin(), job.uses().end());
+  for (const v1::Segment& segment : job.feed().segments()) {
+    for (const std::string& digest : {segment.split().dataset(), segment.split().selection()}) {
+      if (!segment.released() && !digest.empty()) digests.push_back(digest);
+    }
+  }
+  return digests;
+}
+
 }  // namespace muster

@@ -18,6 +18,9 @@ struct sqlite3;
 
 namespace muster {
 
+// The digests of all the datasets and blobs that a job needs, but for its checkpoints.
+std::vector<std::string> DigestsOf(const v1::StoredJob& job);
+
 // The SQLite database of jobs, plans and events. A write is one transaction, on disk when it
 // returns. The store knows no policy and has no mutex. One thread at a time may call it.
 class StateStore {

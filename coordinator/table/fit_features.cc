@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
+#include "coordinator/spec/user_model_rules.h"
 #include "coordinator/storage/category_limits.h"
 #include "coordinator/table/vocabulary.h"
 #include "core/base/limits.h"
@@ -30,28 +32,35 @@ bool IsNamedLikeAnId(const std::string& name) {
 // The statistics of one column, gathered in one pass over the training rows.
 class ColumnProfile {
  public:
-  // With a `dtype`, the column is one tensor.
-  ColumnProfile(const Dataset& dataset, size_t place, bool categorical, std::string dtype = "")
+  // With a `dtype`, the column is one tensor. `ragged_unit` is as in Feature.
+  ColumnProfile(const Dataset& dataset, size_t place, bool categorical, std::string dtype = "",
+                int ragged_unit = 0)
       : place_(place),
         column_(dataset.columns()[place_]),
         categorical_(categorical || column_.type == ColumnType::kText),
         dtype_(std::move(dtype)),
+        ragged_unit_(ragged_unit),
         whole_(column_.type == ColumnType::kNumber && dtype_.empty()) {
     if (!categorical_) moments_.resize(dtype_.empty() ? column_.width : 1);
   }
 
   size_t place() const { return place_; }
   const Column& column() const { return column_; }
+  bool image() const { return column_.type == ColumnType::kImage; }
   const Vocabulary& vocabulary() const { return vocabulary_; }
   int64_t features() const { return std::max<int64_t>(1, std::ssize(moments_)); }
 
   void Add(const Block& block, std::span<const uint64_t> ids, std::vector<double>& scratch) {
     if (categorical_) return vocabulary_.Add(block, place_, ids);
+    if (image()) return;
     const std::vector<double>& all = block.columns[place_].numbers;
     if (!dtype_.empty()) {
-      const size_t width = all.size() / block.rows.size();
       for (const uint64_t id : ids) {
-        moments_.front().Add(std::span(all).subspan((id - block.rows.begin) * width, width));
+        const std::span<const double> row =
+            block.columns[place_].NumbersOf(id - block.rows.begin, block.rows.size());
+        moments_.front().Add(row);
+        if (ragged_unit_ > 0)
+          ++lengths_.try_emplace(row.size(), Length{.first_id = id}).first->second.count;
       }
       return;
     }
@@ -72,21 +81,20 @@ class ColumnProfile {
   // Adds the values of the rows `ids` to the sample for a robust scale.
   void Sample(const Block& block, std::span<const uint64_t> ids) {
     constexpr size_t kMostOfATensor = 61;  // A prime, so as not to keep in step with its shape.
-    if (categorical_) return;
+    if (categorical_ || image()) return;
     samples_.resize(moments_.size());
-    const std::vector<double>& all = block.columns[place_].numbers;
-    const size_t width = all.size() / block.rows.size();
-    const size_t count = dtype_.empty() ? width : std::min(width, kMostOfATensor);
     for (const uint64_t id : ids) {
-      for (size_t i = 0; i < count; ++i) {
-        samples_[dtype_.empty() ? i : 0].push_back(
-            all[(id - block.rows.begin) * width + i * width / count]);
-      }
+      const std::span<const double> row =
+          block.columns[place_].NumbersOf(id - block.rows.begin, block.rows.size());
+      const size_t count = dtype_.empty() ? row.size() : std::min(row.size(), kMostOfATensor);
+      for (size_t i = 0; i < count; ++i)
+        samples_[dtype_.empty() ? i : 0].push_back(row[i * row.size() / count]);
     }
   }
 
   bool HasValues() const {
-    return vocabulary_.size() > 0 || std::ranges::any_of(moments_, [](const Moments& moments) {
+    return image() || vocabulary_.size() > 0 ||
+           std::ranges::any_of(moments_, [](const Moments& moments) {
              return moments.count + moments.too_large > 0;
            });
   }
@@ -110,10 +118,30 @@ class ColumnProfile {
     return LooksLikeAnId(dataset_rows) && IsNamedLikeAnId(column_.name) && Counts(dataset_rows);
   }
 
+  // Fails if so few of `rows` lists have an odd length that those are more likely to be damaged.
+  absl::Status CheckLengthsVary(int64_t rows) const {
+    if (lengths_.size() < 2) return absl::OkStatus();
+    const auto usual =
+        std::ranges::max_element(lengths_, {}, [](const auto& each) { return each.second.count; });
+    const int64_t others = rows - usual->second.count;
+    if (100 * others > rows) return absl::OkStatus();
+    const auto odd = usual == lengths_.begin() ? std::next(usual) : lengths_.begin();
+    return Invalid(
+        "model.inputs: all but ", others, " of the lists in column \"", column_.name, "\" have ",
+        usual->first, " values, and row ", odd->second.first_id + 1, " has ", odd->first,
+        ". If such rows are bad, give the input its shape. To pad them, give it a pad, such as 0.");
+  }
+
   void AppendFeatures(const std::string& scale, std::vector<Feature>& features) const {
     const Feature base{
-        .column = column_.name, .type = column_.type, .width = column_.width, .dtype = dtype_};
-    const bool scaled = dtype_.empty() || !FindTensorType(dtype_)->whole;
+        .column = column_.name,
+        .type = column_.type,
+        .width = ragged_unit_ > 0
+                     ? std::max(ragged_unit_, static_cast<int>(lengths_.rbegin()->first))
+                     : column_.width,
+        .dtype = dtype_,
+        .ragged_unit = ragged_unit_};
+    const bool scaled = !image() && (dtype_.empty() || !FindTensorType(dtype_)->whole);
     if (categorical_) {
       Feature& feature = features.emplace_back(base);
       feature.categories = vocabulary_.Sorted();
@@ -146,6 +174,12 @@ class ColumnProfile {
   Column column_;
   bool categorical_;
   std::string dtype_;
+  int ragged_unit_;
+  struct Length {
+    int64_t count = 0;
+    uint64_t first_id = 0;
+  };
+  std::map<size_t, Length> lengths_;  // Of a ragged column's lists.
   Vocabulary vocabulary_{kMaxCategories};
   std::vector<Moments> moments_;              // For each element, or for a whole tensor.
   std::vector<std::vector<double>> samples_;  // For each of `moments_`, if any rows were sampled.
@@ -168,18 +202,33 @@ absl::Status CheckVocabularies(const std::vector<ColumnProfile>& profiles) {
   return At("data.train", CategoryNamesTooLong(largest->column().name));
 }
 
+absl::StatusOr<ColumnProfile> ProfileOfInput(const v1::ModelInput& input, const Dataset& dataset) {
+  const size_t place = dataset.ColumnIndex(input.column());
+  const Column& column = dataset.columns()[place];
+  const std::string subject =
+      absl::StrCat("model.inputs: column \"", input.column(), "\" holds ", Contents(column.type));
+  if (input.has_image() != (column.type == ColumnType::kImage)) {
+    return Invalid(subject, input.has_image()
+                                ? ", not the bytes of images"
+                                : ", so it needs their size, as in image: {size: 224}");
+  }
+  if (!input.has_image() && column.type != ColumnType::kNumber &&
+      column.type != ColumnType::kList) {
+    return Invalid(subject, ", but a tensor needs numbers or lists of them");
+  }
+  const int unit = column.ragged && input.shape().empty() ? 1 : RaggedUnit(input);
+  if (column.ragged && unit == 0)
+    return Invalid(subject, " of several lengths, so one side of its shape must be -1");
+  return ColumnProfile(dataset, place, false, input.dtype(), unit);
+}
+
 absl::StatusOr<std::vector<ColumnProfile>> ProfilesOf(const v1::JobSpec& spec,
                                                       const std::vector<std::string>& columns,
                                                       const Dataset& dataset) {
   std::vector<ColumnProfile> profiles;
   for (const v1::ModelInput& input : spec.model().inputs()) {
-    const ColumnType type =
-        profiles.emplace_back(dataset, dataset.ColumnIndex(input.column()), false, input.dtype())
-            .column()
-            .type;
-    if (type == ColumnType::kNumber || type == ColumnType::kList) continue;
-    return Invalid("model.inputs: column \"", input.column(), "\" holds ", Contents(type),
-                   ", but a tensor needs numbers or lists of them");
+    MUSTER_ASSIGN_OR_RETURN(ColumnProfile profile, ProfileOfInput(input, dataset));
+    profiles.push_back(std::move(profile));
   }
   if (!profiles.empty()) return profiles;
 
@@ -195,6 +244,11 @@ absl::StatusOr<std::vector<ColumnProfile>> ProfilesOf(const v1::JobSpec& spec,
         profiles.emplace_back(dataset, places.at(name), listed.contains(name));
     if (listed.contains(name) && profile.column().type == ColumnType::kList) {
       return Invalid("data.categorical: column \"", name, "\" holds lists");
+    }
+    if (profile.image() || profile.column().ragged) {
+      return Invalid("data.train: column \"", name, "\" holds ",
+                     profile.image() ? "images" : "lists of several lengths",
+                     ", which only a model of type torch can take, through model.inputs");
     }
     features += profile.features();
   }
@@ -264,7 +318,7 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
   std::vector<uint64_t> sampled;
   if (fits_target) profiles.emplace_back(dataset, dataset.ColumnIndex(target.column), false);
   std::vector<bool> wanted(dataset.columns().size());
-  for (const ColumnProfile& profile : profiles) wanted[profile.place()] = true;
+  for (const ColumnProfile& profile : profiles) wanted[profile.place()] = !profile.image();
   std::vector<double> scratch;
   MUSTER_RETURN_IF_ERROR(dataset.ForEachBlock(train, wanted, [&](const Block& block, auto ids) {
     for (ColumnProfile& profile : profiles) profile.Add(block, ids, scratch);
@@ -276,6 +330,10 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
     return CheckVocabularies(profiles);
   }));
 
+  for (size_t index = 0; const v1::ModelInput& input : spec.model().inputs()) {
+    if (!input.has_pad()) MUSTER_RETURN_IF_ERROR(profiles[index].CheckLengthsVary(rows));
+    ++index;
+  }
   FittedSchema fitted{
       .schema = {.target = target},
       .has_large_values = std::ranges::any_of(profiles, &ColumnProfile::HasLargeValues)};

@@ -116,7 +116,28 @@ absl::Status TakeByGroup(const Holdout& holdout, const std::string& column, int6
   });
 }
 
-absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, Selection& taken) {
+// Whether a row is taken depends on nothing but its value, so it never changes sides.
+absl::Status TakeByHash(const Holdout& holdout, const v1::DataPart& part, uint64_t key,
+                        Selection& taken) {
+  if (holdout.dataset.columns()[holdout.dataset.ColumnIndex(part.by())].type == ColumnType::kList) {
+    return Invalid("column \"", part.by(), "\" holds lists");
+  }
+  // The test has taken its share already.
+  const double left = &part == &holdout.data.validation() ? 1 - holdout.data.test().fraction() : 1;
+  return ForEachValue(holdout, part.by(), [&](uint64_t id, const BlockColumn& values, size_t row) {
+    // One reading may give as text what another gives as numbers.
+    const std::optional<double> number =
+        values.is_text() ? CategoryNumber(values.words[values.codes[row]]) : values.numbers[row];
+    const size_t bucket = number ? Draw(key, std::bit_cast<uint64_t>(*number + 0.0)) % kBuckets
+                                 : BucketOf(values, row, key);
+    if (static_cast<double>(bucket) < part.fraction() / left * kBuckets)
+      MoveRows(id, holdout.rest, taken);
+  });
+}
+
+// With `needs_both`, it fails unless each side gets a row.
+absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, bool needs_both,
+                        Selection& taken) {
   StoredDataset& dataset = holdout.dataset;
   const size_t place = dataset.ColumnIndex(part.by());
   const Column& column = dataset.columns()[place];
@@ -143,7 +164,7 @@ absl::Status TakeByTime(const Holdout& holdout, const v1::DataPart& part, Select
         }
         return absl::OkStatus();
       }));
-  if (least < first && most >= first) return absl::OkStatus();
+  if (!needs_both || (least < first && most >= first)) return absl::OkStatus();
   const auto text = column.type == ColumnType::kTime ? DateText : CategoryName;
   return Invalid(most < first ? "no" : "every", " row is after ", part.after(), ": column \"",
                  part.by(), "\" runs from ", text(least), " to ", text(most),
@@ -173,8 +194,14 @@ absl::StatusOr<Selection> Holdout::Take(const std::string& key, const v1::DataPa
                                         uint64_t random_key) const {
   Selection taken = Selection::None(dataset.rows());
   if (part.has_after()) {
-    MUSTER_RETURN_IF_ERROR(At(key, TakeByTime(*this, part, taken)));
+    MUSTER_RETURN_IF_ERROR(At(key, TakeByTime(*this, part, /*needs_both=*/true, taken)));
     return taken;
+  }
+  if (data.has_read() && part.has_by()) {
+    MUSTER_RETURN_IF_ERROR(At(key, TakeByHash(*this, part, random_key, taken)));
+    if (taken.size() > 0 && rest.size() > 0) return taken;
+    return Invalid(key, ": column \"", part.by(), "\" has too few groups in the source's first ",
+                   Count(all_rows, "row"), " to hold out that share");
   }
   const int64_t wanted =
       std::max<int64_t>(1, std::llround(part.fraction() * static_cast<double>(all_rows)));
@@ -195,6 +222,14 @@ absl::StatusOr<Selection> Holdout::Take(const std::string& key, const v1::DataPa
                                    ", because the groups of \"", part.by(), "\" stay whole"));
   }
   return taken;
+}
+
+absl::Status Holdout::Exclude(const v1::DataPart& part, uint64_t random_key) const {
+  if (dataset.ColumnIndex(part.by()) == dataset.columns().size())
+    return Invalid(NoSuchColumn(part.by(), dataset.ColumnNames()));
+  Selection taken = Selection::None(dataset.rows());
+  return part.has_after() ? TakeByTime(*this, part, /*needs_both=*/false, taken)
+                          : TakeByHash(*this, part, random_key, taken);
 }
 
 }  // namespace muster

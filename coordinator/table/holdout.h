@@ -30,6 +30,9 @@ struct Holdout {
   // errors begin with a key.
   absl::StatusOr<Selection> Take(const std::string& key, const v1::DataPart& part,
                                  uint64_t random_key) const;
+  // Removes from `rest` the rows that belong to `part` by their values in its column `by`. A live
+  // source's later segments are split so.
+  absl::Status Exclude(const v1::DataPart& part, uint64_t random_key) const;
 };
 
 }  // namespace muster

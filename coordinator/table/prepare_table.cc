@@ -10,9 +10,11 @@
 #include "coordinator/table/holdout.h"
 #include "coordinator/table/row_checks.h"
 #include "coordinator/table/schema_notices.h"
+#include "coordinator/table/vocabulary.h"
 #include "core/base/hash.h"
 #include "core/wire/digest.h"
 #include "core/wire/messages.h"
+#include "core/wire/segments.h"
 
 namespace muster {
 namespace {
@@ -37,6 +39,33 @@ class TablePreparer {
     for (const Part& part : Parts()) {
       if (part.spec.has_dataset()) MUSTER_RETURN_IF_ERROR(At(part.key, PrepareSource(part)));
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status PrepareSegment(const FetchBlob& fetch, int64_t first_id, SegmentOffer& offer) {
+    schema_ = FromMessage(plan_.schema());
+    first_id_ = first_id;
+    MUSTER_ASSIGN_OR_RETURN(StoredDataset dataset,
+                            StoredDataset::Open(datasets_, offer.dataset, gone_));
+    job_.pins.push_back(dataset.pin());
+    MUSTER_ASSIGN_OR_RETURN(
+        Selection rows,
+        RowsWithTarget(dataset, schema_.target.column, IgnoredLabel(plan_.spec(), plan_.schema()),
+                       "the training data", job_.notices, first_id));
+    const Holdout holdout{plan_.spec().data(), schema_.target, dataset, rows, job_.notices};
+    for (uint64_t index = 0; const Part& part : Parts()) {
+      if (!part.spec.has_fraction() && !part.spec.has_after()) continue;
+      const uint64_t key = SplitKey(index++);
+      MUSTER_RETURN_IF_ERROR(part.spec.has_by()
+                                 ? holdout.Exclude(part.spec, key)
+                                 : ExcludeByIndex(fetch, *(plan_.*part.split)(), dataset, rows));
+    }
+    MUSTER_RETURN_IF_ERROR(AdmitWholeLabels(dataset, rows));
+    if (rows.size() > 0) MUSTER_RETURN_IF_ERROR(Check(dataset, rows, "the training data"));
+    MUSTER_ASSIGN_OR_RETURN(offer.split, SplitOf(dataset, rows, kHeldTrainingBytes));
+    MUSTER_RETURN_IF_ERROR(CheckOwnBatches(offer.split));
+    offer.rows = dataset.rows();
+    offer.bytes = dataset.bytes();
     return absl::OkStatus();
   }
 
@@ -65,17 +94,101 @@ class TablePreparer {
     return dataset;
   }
 
-  v1::Split SplitOf(const Dataset& dataset, const Selection& rows, int64_t held_bytes) {
+  uint64_t SplitKey(uint64_t index) const {
+    return Draw(StreamKey(plan_.spec().train().seed(), Stream::kSplit), index);
+  }
+
+  // Removes from `rows` those whose indexes were held out of the source's first reading.
+  static absl::Status ExcludeByIndex(const FetchBlob& fetch, const v1::Split& held_out,
+                                     const Dataset& dataset, Selection& rows) {
+    MUSTER_ASSIGN_OR_RETURN(const Dataset first, Dataset::Fetch(fetch, held_out.dataset()));
+    MUSTER_ASSIGN_OR_RETURN(const Selection taken, first.FetchSelection(fetch, held_out));
+    for (const uint64_t id : taken.Members({0, std::min(first.rows(), dataset.rows())}))
+      rows.Remove(id);
+    return absl::OkStatus();
+  }
+
+  // Labels that index a user's model's outputs need not all be in the first segment. The workers,
+  // which know the number of outputs, refuse any beyond them.
+  absl::Status AdmitWholeLabels(StoredDataset& dataset, const Selection& rows) {
+    if (!schema_.target.by_value || plan_.spec().train().loss() == "model") return absl::OkStatus();
+    const size_t known = schema_.target.categories.size();
+    Vocabulary labels(kMaxClasses);
+    const size_t place = dataset.ColumnIndex(schema_.target.column);
+    MUSTER_RETURN_IF_ERROR(dataset.ForEachBlock(rows, dataset.Only(schema_.target.column),
+                                                [&](const Block& block, auto ids) {
+                                                  labels.Add(block, place, ids);
+                                                  return absl::OkStatus();
+                                                }));
+    for (const std::string& label : labels.Sorted()) {
+      std::vector<std::string>& classes = schema_.target.categories;
+      if (std::ranges::all_of(label, absl::ascii_isdigit) &&
+          std::ranges::count(std::span(classes).first(known), label) == 0)
+        classes.push_back(label);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckOwnBatches(const v1::Split& split) const {
+    const bool needed =
+        plan_.spec().data().train().reading().own_batches() && split.ledger().count() > 0;
+    return needed && split.batches().empty()
+               ? Invalid("the job's steps are a loader's batches, and this source is no loader")
+               : absl::OkStatus();
+  }
+
+  // The source's own batches, less the rows that are left out.
+  static absl::StatusOr<Batches> OwnBatches(StoredDataset& dataset, const Selection& rows) {
+    Batches batches;
+    const size_t place = dataset.ColumnIndex(kBatchColumn);
+    if (place == dataset.columns().size() || dataset.columns()[place].type != ColumnType::kNumber)
+      return batches;
+    double batch = NAN;
+    int64_t size = 0;
+    MUSTER_RETURN_IF_ERROR(
+        dataset.ForEachBlock(rows, dataset.Only(kBatchColumn), [&](const Block& block, auto ids) {
+          for (const uint64_t id : ids) {
+            const double own = block.columns[place].numbers[id - block.rows.begin];
+            if (std::exchange(batch, own) != own) batches.Add(std::exchange(size, 0));
+            ++size;
+          }
+          return absl::OkStatus();
+        }));
+    batches.Add(size);
+    return batches;
+  }
+
+  absl::StatusOr<v1::Split> SplitOf(StoredDataset& dataset, const Selection& rows,
+                                    int64_t held_bytes) {
     v1::Split split;
     split.set_dataset(dataset.id());
-    *split.mutable_ledger() = ToMessage(rows.Sum());
-    if (split.ledger().count() < dataset.rows()) {
+    split.set_first_id(first_id_);
+    *split.mutable_ledger() = ToMessage(rows.Sum(first_id_));
+    const int64_t count = split.ledger().count();
+    if (count > 0 && count < dataset.rows())
       split.set_selection(Digest(job_.blobs.emplace_back(EncodeSelection(rows))));
-    }
     const InputShape shape = schema_.Shape();
-    const int64_t row_bytes = 16 + int64_t{4} * (shape.numbers + shape.categorical_columns());
-    split.set_streamed(split.ledger().count() * row_bytes > held_bytes);
+    int64_t row_bytes = 16 + int64_t{4} * (shape.numbers + shape.categorical_columns());
+    // An image is held as it is stored, and a list's numbers take about twice their stored size.
+    if (shape.items() > 0)
+      row_bytes += int64_t{80} * shape.items() +
+                   (shape.images > 0 ? 1 : 2) * dataset.bytes() / dataset.rows();
+    split.set_streamed(count * row_bytes > held_bytes);
+    MUSTER_ASSIGN_OR_RETURN(const Batches batches, OwnBatches(dataset, rows));
+    *split.mutable_batches() = ToMessage(batches);
     return split;
+  }
+
+  absl::StatusOr<Feature> NewTarget(StoredDataset& dataset, const Selection& rows) const {
+    MUSTER_ASSIGN_OR_RETURN(Feature target, FindTarget(plan_.spec().data(), dataset, rows));
+    target.by_value = TakesLabelsByValue(plan_.spec(), target);
+    return target;
+  }
+
+  absl::StatusOr<Feature> KeptTarget(StoredDataset& dataset, const Selection& rows) {
+    schema_ = FromMessage(plan_.schema());
+    MUSTER_RETURN_IF_ERROR(AdmitWholeLabels(dataset, rows));
+    return schema_.target;
   }
 
   // Fits the schema, and derives the splits of the training dataset.
@@ -91,22 +204,24 @@ class TablePreparer {
         RowsWithTarget(*dataset, data.target(), IgnoredLabel(plan_.spec(), plan_.schema()),
                        "the training data", job_.notices);
     MUSTER_RETURN_IF_ERROR(At("data.train", rows.status()));
-    MUSTER_ASSIGN_OR_RETURN(Feature target, FindTarget(data, *dataset, *rows));
-    target.by_value = TakesLabelsByValue(plan_.spec(), target);
+    // A live job that is resumed keeps the classes that its very first segment showed.
+    const bool keeps_classes = IsLive(plan_.spec()) && plan_.has_schema() && !train.has_init_from();
+    MUSTER_ASSIGN_OR_RETURN(const Feature target, keeps_classes ? KeptTarget(*dataset, *rows)
+                                                                : NewTarget(*dataset, *rows));
     if (data.has_target()) data.set_task(target.categorical() ? "classification" : "regression");
 
     const Holdout holdout{data, target, *dataset, *rows, job_.notices};
     std::vector<std::pair<Part, Selection>> held_out;
     for (const Part& part : Parts()) {
       if (!part.spec.has_fraction() && !part.spec.has_after()) continue;
-      const uint64_t key = Draw(StreamKey(train.seed(), Stream::kSplit), held_out.size());
+      const uint64_t key = SplitKey(held_out.size());
       MUSTER_ASSIGN_OR_RETURN(Selection taken, holdout.Take(part.key, part.spec, key));
       held_out.emplace_back(part, std::move(taken));
     }
-    MUSTER_RETURN_IF_ERROR(ResolveClassWeights(target, *dataset, *rows, data));
+    if (!keeps_classes) MUSTER_RETURN_IF_ERROR(ResolveClassWeights(target, *dataset, *rows, data));
     bool check_rows = true;
     if (plan_.has_schema()) {  // Earlier weights only work with their own schema.
-      schema_ = FromMessage(plan_.schema());
+      if (!keeps_classes) schema_ = FromMessage(plan_.schema());
       if (train.has_init_from()) MUSTER_RETURN_IF_ERROR(CheckInherited(features));
     } else {
       MUSTER_ASSIGN_OR_RETURN(FittedSchema fitted, FitFeatures(plan_.spec(), features, target,
@@ -117,15 +232,16 @@ class TablePreparer {
       NoteIndexColumns(*dataset, features);
       check_rows = fitted.has_large_values || !plan_.spec().model().inputs().empty();
     }
-    *plan_.mutable_train() = SplitOf(*dataset, *rows, kHeldTrainingBytes);
+    MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_train(), SplitOf(*dataset, *rows, kHeldTrainingBytes));
 
+    MUSTER_RETURN_IF_ERROR(At("data.train", CheckOwnBatches(plan_.train())));
     // Held-out rows keep their numbers in the training source, so their errors name data.train.
     if (check_rows) {
       MUSTER_RETURN_IF_ERROR(At("data.train", Check(*dataset, *rows, "the training data")));
     }
     for (const auto& [part, taken] : held_out) {
       MUSTER_RETURN_IF_ERROR(At("data.train", Check(*dataset, taken, part.name)));
-      *(plan_.*part.split)() = SplitOf(*dataset, taken, kHeldScoringBytes);
+      MUSTER_ASSIGN_OR_RETURN(*(plan_.*part.split)(), SplitOf(*dataset, taken, kHeldScoringBytes));
     }
     return absl::OkStatus();
   }
@@ -177,13 +293,14 @@ class TablePreparer {
                                                    part.name, job_.notices));
     }
     MUSTER_RETURN_IF_ERROR(Check(dataset, rows, part.name));
-    *(plan_.*part.split)() = SplitOf(dataset, rows, kHeldScoringBytes);
+    MUSTER_ASSIGN_OR_RETURN(*(plan_.*part.split)(), SplitOf(dataset, rows, kHeldScoringBytes));
     return absl::OkStatus();
   }
 
   absl::Status Check(StoredDataset& dataset, const Selection& rows, std::string_view name) {
-    return CheckRows(dataset, rows, schema_, SupervisionOf(plan_, /*training=*/false), name,
-                     job_.notices);
+    Supervision supervision = SupervisionOf(plan_, /*training=*/false);
+    supervision.first_id = first_id_;
+    return CheckRows(dataset, rows, schema_, supervision, name, job_.notices);
   }
 
   DatasetStore& datasets_;
@@ -191,12 +308,18 @@ class TablePreparer {
   PreparedJob& job_;
   v1::JobPlan& plan_ = job_.plan;
   Schema schema_;
+  int64_t first_id_ = 0;
 };
 
 }  // namespace
 
 absl::Status PrepareTable(const PrepareRequest& request, PreparedJob& job) {
   return TablePreparer(request, job).Prepare(request.applies);
+}
+
+absl::Status PrepareSegment(const PrepareRequest& request, const FetchBlob& fetch, int64_t first_id,
+                            SegmentOffer& offer, PreparedJob& job) {
+  return At("data.train", TablePreparer(request, job).PrepareSegment(fetch, first_id, offer));
 }
 
 }  // namespace muster

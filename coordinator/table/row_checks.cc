@@ -9,13 +9,15 @@ namespace muster {
 
 absl::StatusOr<Selection> RowsWithTarget(StoredDataset& dataset, const std::string& target,
                                          std::optional<double> ignored, std::string_view part,
-                                         std::vector<std::string>& notices) {
+                                         std::vector<std::string>& notices, int64_t first_id) {
   if (target.empty()) return Selection::All(dataset.rows());
   const size_t place = dataset.ColumnIndex(target);
   if (place == dataset.columns().size())
     return Invalid(NoSuchColumn(target, dataset.ColumnNames()));
-  if (dataset.columns()[place].type == ColumnType::kList) {
-    return Invalid("the target, \"", target, "\", holds lists, but must be one value in each row");
+  if (const ColumnType type = dataset.columns()[place].type;
+      type == ColumnType::kList || type == ColumnType::kImage) {
+    return Invalid("the target, \"", target, "\", holds ", Contents(type),
+                   ", but must be one value in each row");
   }
   Selection rows = Selection::All(dataset.rows());
   int64_t lacking = 0;
@@ -32,11 +34,13 @@ absl::StatusOr<Selection> RowsWithTarget(StoredDataset& dataset, const std::stri
         }
         return absl::OkStatus();
       }));
-  if (lacking == dataset.rows()) return Invalid("the target, \"", target, "\", has no values");
+  if (lacking == dataset.rows() && first_id == 0)
+    return Invalid("the target, \"", target, "\", has no values");
   if (lacking > 0) {
-    notices.push_back(absl::StrCat(
-        part, ": left out ", lacking, " of ", Count(dataset.rows(), "row"), " for having no target",
-        ignored ? absl::StrCat(" or the label ", *ignored) : "", "; the first is row ", first + 1));
+    notices.push_back(absl::StrCat(part, ": left out ", lacking, " of ",
+                                   Count(dataset.rows(), "row"), " for having no target",
+                                   ignored ? absl::StrCat(" or the label ", *ignored) : "",
+                                   "; the first is row ", first_id + first + 1));
   }
   return rows;
 }
@@ -70,7 +74,7 @@ absl::Status CheckRows(StoredDataset& dataset, const Selection& rows, const Sche
         });
         return absl::OkStatus();
       }));
-  if (!weighs) return Invalid("every row has the weight 0");
+  if (!weighs && supervision.first_id == 0) return Invalid("every row has the weight 0");
 
   std::vector<std::string> with_gaps;
   for (const auto& [column, novelty] : novelties) {

@@ -9,6 +9,8 @@ namespace muster {
 inline constexpr size_t kMaxSpecBytes = size_t{1} << 20;
 inline constexpr size_t kMaxRowBytes = size_t{8} << 20;
 inline constexpr size_t kMaxArrowBatchBytes = size_t{1} << 30;
+inline constexpr size_t kMaxImageBytes = size_t{32} << 20;
+inline constexpr int64_t kMaxImagePixels = 100'000'000;
 inline constexpr int kMaxColumns = 20'000;
 inline constexpr int kMaxRowValues = 1 << 20;  // A list counts as its length.
 inline constexpr int kMaxFeatures = 65'536;    // A tensor counts as one.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "core/base/wording.h"
@@ -21,14 +22,20 @@ constexpr std::array<std::array<std::string_view, 3>, 2> kBooleans = {
 
 absl::Status CheckType(const Feature& feature, const Column& column) {
   if (column.type == ColumnType::kNone) return absl::OkStatus();
-  if (feature.categorical() && column.type != ColumnType::kList) return absl::OkStatus();
+  if (feature.categorical() && column.type != ColumnType::kList &&
+      column.type != ColumnType::kImage)
+    return absl::OkStatus();
   if (column.type != feature.type) {
     return Invalid("column \"", column.name, "\" must hold ", Contents(feature.type),
                    ", as it does in the training data, but holds ", Contents(column.type));
   }
-  if (column.width == feature.width) return absl::OkStatus();
-  return Invalid("column \"", column.name, "\" holds lists of ", Count(column.width, "number"),
-                 ", but in the training data they have ", feature.width);
+  if (feature.ragged() || (column.width == feature.width && !column.ragged))
+    return absl::OkStatus();
+  return Invalid(
+      "column \"", column.name, "\" holds lists of ",
+      column.ragged ? "several lengths" : Count(column.width, "number"),
+      ", but in the training data they have ", feature.width,
+      feature.tensor() ? ". If any length will do, give it shape: [-1] in model.inputs." : "");
 }
 
 }  // namespace
@@ -43,8 +50,11 @@ absl::StatusOr<FeatureEncoder::Binding> FeatureEncoder::Bind(const Feature& feat
     return Invalid(NoSuchColumn(feature.column, names));
   }
   MUSTER_RETURN_IF_ERROR(CheckType(feature, columns[found->second]));
+  if (feature.tensor() && FindTensorType(feature.dtype) == nullptr) {
+    return Invalid("this version lacks the dtype ", Quoted(feature.dtype));
+  }
   used_[found->second] = true;
-  Binding binding{.feature = &feature, .column = found->second};
+  Binding binding{.feature = &feature, .column = found->second, .first_id = first_id_};
   for (int32_t index = 0; const std::string& name : feature.categories) {
     binding.index_of_word[name] = index;
     binding.index_of_word.emplace(WithPlainSpaces(name), index);
@@ -77,6 +87,7 @@ absl::StatusOr<FeatureEncoder> FeatureEncoder::Create(const Schema& schema,
                                                       std::span<const Column> columns) {
   FeatureEncoder encoder;
   encoder.shape_ = schema.Shape();
+  encoder.first_id_ = supervision.first_id;
   encoder.used_.resize(columns.size());
   ColumnIndexes places;
   for (const Column& column : columns) places.emplace(column.name, places.size());
@@ -165,7 +176,7 @@ absl::Status FeatureEncoder::Binding::Scale(const Block& block, std::span<const 
     const bool missing = std::isnan(value);
     const double scaled = feature->Clipped(((missing ? fill : value) - center) * factor);
     if (!(FitsFloat(value) && FitsFloat(scaled)) && !missing) {
-      return BadCell(id, feature->column, value, " is too large for float32",
+      return BadCell(first_id + id, feature->column, value, " is too large for float32",
                      FitsFloat(value) ? " once scaled" : "", ". Fix or remove the row.");
     }
     *out = static_cast<float>(scaled);
@@ -175,31 +186,56 @@ absl::Status FeatureEncoder::Binding::Scale(const Block& block, std::span<const 
   return absl::OkStatus();
 }
 
+absl::Status FeatureEncoder::Binding::CopyTensor(const Block& block, uint64_t id,
+                                                 const TensorType& type, float* out) const {
+  const auto refuse = [&](const auto&... parts) {
+    return BadCell(first_id + id, feature->column, parts...);
+  };
+  const double factor = feature->factor();
+  for (const double value :
+       block.columns[column].NumbersOf(id - block.rows.begin, block.rows.size())) {
+    const double scaled = feature->Clipped((value - feature->center) * factor);
+    if (std::isnan(value)) return refuse("a value is missing. Fix or remove the row.");
+    if (!FitsFloat(value) || !FitsFloat(scaled)) return refuse(value, " is too large for float32");
+    if (type.whole && (value != std::floor(value) || value < type.least || value > type.most)) {
+      return refuse("the dtype ", type.name, " takes whole numbers from ", type.least, " to ",
+                    type.most, ", not ", CategoryName(value));
+    }
+    *out++ = static_cast<float>(scaled);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status FeatureEncoder::Binding::CopyTensors(const Block& block, std::span<const uint64_t> ids,
                                                   float* out, size_t stride) const {
-  const TensorType* type = FindTensorType(feature->dtype);
-  if (type == nullptr) return Invalid("this version lacks the dtype ", Quoted(feature->dtype));
-  const std::span<const double> numbers = block.columns[column].numbers;
-  const size_t width = numbers.size() / block.rows.size();
-  const double factor = feature->factor();
-  for (const uint64_t id : ids) {
-    size_t next = 0;
-    for (const double value : numbers.subspan((id - block.rows.begin) * width, width)) {
-      const double scaled = feature->Clipped((value - feature->center) * factor);
-      if (std::isnan(value)) {
-        return BadCell(id, feature->column, "a value is missing. Fix or remove the row.");
-      }
-      if (!FitsFloat(value) || !FitsFloat(scaled)) {
-        return BadCell(id, feature->column, value, " is too large for float32");
-      }
-      if (type->whole &&
-          (value != std::floor(value) || value < type->least || value > type->most)) {
-        return BadCell(id, feature->column, "the dtype ", type->name, " takes whole numbers from ",
-                       type->least, " to ", type->most, ", not ", CategoryName(value));
-      }
-      out[next++] = static_cast<float>(scaled);
+  const TensorType& type = *FindTensorType(feature->dtype);
+  for (size_t i = 0; i < ids.size(); ++i)
+    MUSTER_RETURN_IF_ERROR(CopyTensor(block, ids[i], type, out + i * stride));
+  return absl::OkStatus();
+}
+
+absl::Status FeatureEncoder::Binding::MakeItems(const Block& block, std::span<const uint64_t> ids,
+                                                Item* out, size_t stride) const {
+  const BlockColumn& values = block.columns[column];
+  const TensorType& type = *FindTensorType(feature->dtype);
+  std::vector<float> list;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const size_t row = ids[i] - block.rows.begin;
+    if (feature->image()) {
+      if (values.IsMissing(row))
+        return BadCell(first_id + ids[i], feature->column,
+                       "the image is missing. Fix or remove the row.");
+      out[i * stride] = std::make_shared<std::string>(values.words[values.codes[row]]);
+      continue;
     }
-    out += stride;
+    list.resize(values.NumbersOf(row, block.rows.size()).size());
+    MUSTER_RETURN_IF_ERROR(CopyTensor(block, ids[i], type, list.data()));
+    if (list.size() % feature->ragged_unit != 0) {
+      return BadCell(first_id + ids[i], feature->column, "its shape takes a multiple of ",
+                     feature->ragged_unit, " values, not ", list.size());
+    }
+    const auto* bytes = reinterpret_cast<const char*>(list.data());
+    out[i * stride] = std::make_shared<std::string>(bytes, bytes + list.size() * sizeof(float));
   }
   return absl::OkStatus();
 }
@@ -212,7 +248,7 @@ absl::Status FeatureEncoder::EncodeTargets(const Block& block, std::span<const u
   const BlockColumn& column = block.columns[target_->column];
   for (const uint64_t id : ids) {
     if (column.IsMissing(id - block.rows.begin)) {
-      return BadCell(id, target.column, "the target is missing");
+      return BadCell(first_id_ + id, target.column, "the target is missing");
     }
   }
   if (!target.categorical()) return target_->Scale(block, ids, out.data(), 1, 0);
@@ -221,7 +257,7 @@ absl::Status FeatureEncoder::EncodeTargets(const Block& block, std::span<const u
   for (size_t i = 0; i < ids.size(); ++i) {
     if (classes[i] < 0) {
       const std::string label = CategoryAt(column, ids[i] - block.rows.begin);
-      return BadCell(ids[i], target.column, "the label \"", label,
+      return BadCell(first_id_ + ids[i], target.column, "the label \"", label,
                      "\" is not one of the job's classes. Fix it, list all in data.classes, or "
                      "rename it in data.labels",
                      Suggest(label, target.categories));
@@ -237,8 +273,9 @@ absl::Status FeatureEncoder::EncodeWeights(const Block& block, EncodedRows& out)
   for (size_t i = 0; i < out.ids.size(); ++i) {
     double weight = weight_ ? block.columns[*weight_].numbers[out.ids[i] - block.rows.begin] : 1;
     if (!IsWeight(weight)) {
-      return BadCell(out.ids[i], weight_name_, "a weight must be from 0 to ", kMaxWeight,
-                     ", and this is ", std::isnan(weight) ? "missing" : absl::StrCat(weight));
+      return BadCell(first_id_ + out.ids[i], weight_name_, "a weight must be from 0 to ",
+                     kMaxWeight, ", and this is ",
+                     std::isnan(weight) ? "missing" : absl::StrCat(weight));
     }
     if (!class_weights_.empty()) weight *= class_weights_[static_cast<size_t>(out.targets[i])];
     out.weights.push_back(static_cast<float>(weight));
@@ -252,6 +289,9 @@ absl::Status FeatureEncoder::Encode(const Block& block, std::span<const uint64_t
   out.ids.assign(ids.begin(), ids.end());
   out.numbers.resize(ids.size() * shape_.numbers);
   out.categories.resize(ids.size() * category_stride);
+  out.items.resize(ids.size() * shape_.items());
+  std::array<int, 2> items = {0,
+                              shape_.ragged_lists};  // The next place for a list, and for an image.
   size_t number = 0;
   size_t flag = features_.size() - category_stride;
   // For the one-hot columns and for the embedded ones, the next place in a row and the next slot.
@@ -259,6 +299,11 @@ absl::Status FeatureEncoder::Encode(const Block& block, std::span<const uint64_t
   std::array<int32_t, 2> slots = {0, 0};
   for (const Binding& binding : features_) {
     const Feature& feature = *binding.feature;
+    if (feature.ragged() || feature.image()) {
+      Item* first = &out.items[items.at(feature.image() ? 1 : 0)++];
+      MUSTER_RETURN_IF_ERROR(binding.MakeItems(block, ids, first, shape_.items()));
+      continue;
+    }
     if (feature.tensor()) {
       MUSTER_RETURN_IF_ERROR(binding.CopyTensors(block, ids, &out.numbers[number], shape_.numbers));
       number += feature.width;
@@ -281,13 +326,16 @@ absl::Status FeatureEncoder::Encode(const Block& block, std::span<const uint64_t
     slots.at(kind) += feature.slots();
   }
   MUSTER_RETURN_IF_ERROR(EncodeTargets(block, ids, out.targets));
-  return EncodeWeights(block, out);
+  MUSTER_RETURN_IF_ERROR(EncodeWeights(block, out));
+  for (uint64_t& id : out.ids) id += first_id_;
+  return absl::OkStatus();
 }
 
 void FeatureEncoder::ForEachUnseen(const Block& block, std::span<const uint64_t> ids,
                                    const Unseen& visit) const {
   for (const Binding& binding : features_) {
     const Feature& feature = *binding.feature;
+    if (feature.tensor()) continue;  // Encode refuses its gaps.
     const BlockColumn& column = block.columns[binding.column];
     if (!feature.categorical()) {
       const Values values = binding.Numbers(block);

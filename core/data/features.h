@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,6 +17,10 @@
 // Feature encoding: turns the raw rows of a block into a model's inputs, targets and weights.
 namespace muster {
 
+// The bytes of a value that has no fixed size: a ragged list's floats, or an image's file. Copies
+// of a sample share them.
+using Item = std::shared_ptr<const std::string>;
+
 // Samples ready for a model, row by row.
 struct EncodedRows {
   std::vector<uint64_t> ids;
@@ -26,6 +31,7 @@ struct EncodedRows {
   std::vector<int32_t> categories;
   std::vector<float> targets;  // A scaled number, or a class's index.
   std::vector<float> weights;  // Empty if all are 1.
+  std::vector<Item> items;     // For each row its ragged lists, and then its images.
 };
 
 // The largest weight of a sample. It is small enough for a batch's weights, each times its class's
@@ -40,6 +46,7 @@ struct Supervision {
   std::map<std::string, std::string> labels;  // Renames labels to classes.
   std::string weight;                         // The column of weights. If it is absent, all are 1.
   std::vector<double> class_weights;          // One for each class, or empty.
+  int64_t first_id = 0;  // What a row's number in its dataset is added to, to give its sample's id.
 };
 
 // Applies a schema to the blocks of one dataset. Any thread may call it.
@@ -75,6 +82,7 @@ class FeatureEncoder {
   struct Binding {
     const Feature* feature = nullptr;
     size_t column = 0;
+    int64_t first_id = 0;
     absl::flat_hash_map<std::string, int32_t> index_of_word;
     absl::flat_hash_map<double, int32_t> index_of_number;
 
@@ -83,8 +91,12 @@ class FeatureEncoder {
     Values Numbers(const Block& block) const;
     absl::Status Scale(const Block& block, std::span<const uint64_t> ids, float* out, size_t stride,
                        size_t flags) const;
+    absl::Status CopyTensor(const Block& block, uint64_t id, const TensorType& type,
+                            float* out) const;
     absl::Status CopyTensors(const Block& block, std::span<const uint64_t> ids, float* out,
                              size_t stride) const;
+    absl::Status MakeItems(const Block& block, std::span<const uint64_t> ids, Item* out,
+                           size_t stride) const;
     void Rename(const std::map<std::string, std::string>& labels);
   };
 
@@ -97,6 +109,7 @@ class FeatureEncoder {
   absl::Status EncodeWeights(const Block& block, EncodedRows& out) const;
 
   InputShape shape_;
+  int64_t first_id_ = 0;
   std::vector<Binding> features_;
   std::optional<Binding> target_;
   std::string weight_name_;

@@ -14,7 +14,11 @@ namespace muster {
 InputShape Schema::Shape() const {
   InputShape shape;
   for (const Feature& feature : features) {
-    if (feature.tensor()) {
+    if (feature.ragged()) {
+      ++shape.ragged_lists;
+    } else if (feature.image()) {
+      ++shape.images;
+    } else if (feature.tensor()) {
       shape.numbers += feature.width;
     } else if (!feature.categorical()) {
       shape.numbers += feature.flag_missing ? 2 : 1;

@@ -38,8 +38,12 @@ struct Feature {
   std::string dtype;
   double clip = 0;        // If above 0, a soft limit that a scaled number nears but never reaches.
   bool by_value = false;  // A user's model gets the classes' own numbers, not their indexes.
+  // If above 0, a tensor's lists may have any multiple of this length. `width` is then the longest.
+  int ragged_unit = 0;
 
   bool tensor() const { return !dtype.empty(); }
+  bool ragged() const { return ragged_unit > 0; }
+  bool image() const { return type == ColumnType::kImage; }
   bool categorical() const { return !categories.empty(); }
   // The length of the feature's one-hot vector, or its number of rows in the table of embeddings.
   int slots() const { return static_cast<int>(categories.size()) + (flag_missing ? 1 : 0); }
@@ -66,7 +70,11 @@ struct InputShape {
   int one_hot_slots = 0;
   int embedded_columns = 0;
   int embedded_slots = 0;
+  // The tensors that have no fixed size; see EncodedRows::items.
+  int ragged_lists = 0;
+  int images = 0;
 
+  int items() const { return ragged_lists + images; }
   int categorical_columns() const { return one_hot_columns + embedded_columns; }
   int embedded_inputs() const { return embedded_columns * kEmbeddingSize; }
   int inputs() const { return embedded_inputs() + numbers + one_hot_slots; }

@@ -58,9 +58,9 @@ int64_t Selection::Count(Range rows) const {
   return count;
 }
 
-Ledger Selection::Sum() const {
+Ledger Selection::Sum(int64_t first_id) const {
   Ledger ledger;
-  ForEach({0, rows_}, [&](uint64_t id) { ledger.Add(id); });
+  ForEach({0, rows_}, [&](uint64_t id) { ledger.Add(first_id + id); });
   return ledger;
 }
 

@@ -31,8 +31,8 @@ class Selection {
   std::vector<uint64_t> Members(Range rows) const;
   int64_t Count(Range rows) const;
   int64_t size() const { return Count({0, rows_}); }
-  // The ledger of the selected rows.
-  Ledger Sum() const;
+  // The ledger of the selected rows, if the first row of all has the id `first_id`.
+  Ledger Sum(int64_t first_id = 0) const;
 
  private:
   explicit Selection(int64_t rows) : rows_(rows) {}

@@ -1,6 +1,7 @@
 #include "core/wire/dataset.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/base/limits.h"
 #include "core/data/packing.h"
@@ -15,21 +16,46 @@ absl::StatusOr<Message> ParseStored(std::string_view bytes, const std::string& d
   if (!message.ParseFromString(bytes) || message.format_version() == 0) {
     return Invalid("blob ", digest, " is not part of a dataset");
   }
-  if (message.format_version() > kDatasetFormatVersion) {
+  if (message.format_version() > kNewestDatasetFormatVersion) {
     return absl::FailedPreconditionError(
         absl::StrCat("blob ", digest, " has dataset format ", message.format_version(),
-                     ", and this Muster reads up to ", kDatasetFormatVersion));
+                     ", and this Muster reads up to ", kNewestDatasetFormatVersion));
   }
   return message;
 }
 
+bool DecodeRagged(const v1::BlockColumn& message, size_t rows, BlockColumn& out) {
+  if (!UnpackNumbers(message.lengths(), rows, out.numbers)) return false;
+  int64_t end = 0;
+  for (const double length : out.numbers) {
+    if (!(length >= 0) || length > kMaxRowValues) return false;
+    out.ends.push_back(end += static_cast<int64_t>(length));
+  }
+  return UnpackNumbers(message.values(), end, out.numbers);
+}
+
 bool DecodeColumn(const v1::BlockColumn& message, const Column& column, size_t rows,
                   BlockColumn& out) {
-  if (column.type != ColumnType::kText) {
+  out.ends.clear();
+  if (!message.lengths().empty()) return column.ragged && DecodeRagged(message, rows, out);
+  if (!IsCoded(column.type))
     return UnpackNumbers(message.values(), rows * column.width, out.numbers);
-  }
-  out.words.assign(message.words().begin(), message.words().end());
+  const auto& words = column.type == ColumnType::kImage ? message.images() : message.words();
+  out.words.assign(words.begin(), words.end());
   return UnpackCodes(message.values(), rows, out.words.size(), out.codes);
+}
+
+// Returns whether the column needs the newest format version.
+bool EncodeColumn(const BlockColumn& values, const Column& column, v1::BlockColumn& out) {
+  out.set_values(values.is_text() ? PackCodes(values.codes) : PackNumbers(values.numbers));
+  const bool images = column.type == ColumnType::kImage;
+  (images ? out.mutable_images() : out.mutable_words())
+      ->Assign(values.words.begin(), values.words.end());
+  std::vector<double> lengths(values.ends.size());
+  std::adjacent_difference(values.ends.begin(), values.ends.end(), lengths.begin());
+  if (std::ranges::count(lengths, column.width) == std::ssize(lengths)) return images;
+  out.set_lengths(PackNumbers(lengths));
+  return true;
 }
 
 }  // namespace
@@ -106,21 +132,23 @@ std::vector<int64_t> Dataset::RunSizes(const Selection& selection) const {
   return sizes;
 }
 
-std::string EncodeBlock(Block& block, v1::Manifest& manifest) {
+std::string EncodeBlock(Block& block, v1::Manifest& manifest, std::span<const Column> columns) {
   v1::Block message;
   message.set_format_version(kDatasetFormatVersion);
   message.set_first_row(block.rows.begin);
   message.set_rows(block.rows.size());
-  for (BlockColumn& column : block.columns) {
-    v1::BlockColumn& out = *message.add_columns();
-    out.set_values(column.is_text() ? PackCodes(column.codes) : PackNumbers(column.numbers));
-    out.mutable_words()->Assign(column.words.begin(), column.words.end());
+  const Column plain;
+  for (size_t c = 0; BlockColumn& column : block.columns) {
+    if (EncodeColumn(column, columns.empty() ? plain : columns[c++], *message.add_columns())) {
+      message.set_format_version(kNewestDatasetFormatVersion);
+    }
+    column.ends.clear();
     column.numbers.clear();
     column.codes.clear();
     column.words.clear();
   }
   std::string bytes = message.SerializeAsString();
-  manifest.set_format_version(kDatasetFormatVersion);
+  manifest.set_format_version(std::max(manifest.format_version(), message.format_version()));
   manifest.set_rows(block.rows.end);
   v1::BlockEntry& entry = *manifest.add_blocks();
   entry.set_digest(Digest(bytes));
@@ -142,13 +170,15 @@ v1::Column ToMessage(const Column& column) {
   message.set_name(column.name);
   message.set_type(static_cast<v1::ColumnType>(column.type));
   if (column.type == ColumnType::kList) message.set_width(column.width);
+  if (column.ragged) message.set_ragged(true);
   return message;
 }
 
 Column FromMessage(const v1::Column& message) {
   return {.name = message.name(),
           .type = static_cast<ColumnType>(message.type()),
-          .width = message.has_width() ? message.width() : 1};
+          .width = message.has_width() ? message.width() : 1,
+          .ragged = message.ragged()};
 }
 
 }  // namespace muster

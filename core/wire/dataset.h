@@ -13,7 +13,9 @@
 // The stored form of a dataset, and of a selection of its rows.
 namespace muster {
 
+// Only what has ragged lists or images is written as version 2, so other datasets keep their ids.
 inline constexpr uint32_t kDatasetFormatVersion = 1;
+inline constexpr uint32_t kNewestDatasetFormatVersion = 2;
 
 // A block is also the unit that the sharded shuffle deals out, so it is small. Changing this
 // changes dataset ids.
@@ -38,6 +40,7 @@ class Dataset {
   Range RowsOf(int64_t block) const { return {first_rows_[block], first_rows_[block + 1]}; }
   // Where a block lies in the dataset's bytes, which are all its blocks end to end.
   Range BytesOf(int64_t block) const { return {offsets_[block], offsets_[block + 1]}; }
+  int64_t bytes() const { return offsets_.back(); }
   const std::string& DigestOf(int64_t block) const { return digests_[block]; }
 
   // Fails unless `bytes` are those of the block.
@@ -62,7 +65,8 @@ class Dataset {
 
 // Encodes a dataset's next block and lists it in `manifest`, whose columns the caller must set.
 // Returns the block's bytes. `block` is left empty, and ready for the rows that follow.
-std::string EncodeBlock(Block& block, v1::Manifest& manifest);
+// Pass the `columns` so far if any holds lists or images.
+std::string EncodeBlock(Block& block, v1::Manifest& manifest, std::span<const Column> columns = {});
 std::string EncodeSelection(const Selection& selection);
 
 v1::Column ToMessage(const Column& column);

@@ -1,6 +1,7 @@
 #include "core/wire/messages.h"
 
 #include "absl/strings/ascii.h"
+#include "core/wire/segments.h"
 
 namespace muster {
 namespace {
@@ -17,6 +18,7 @@ v1::Feature ToMessage(const Feature& feature) {
   message.mutable_categories()->Assign(feature.categories.begin(), feature.categories.end());
   if (feature.embedded) message.set_embedded(true);
   if (feature.by_value) message.set_by_value(true);
+  if (feature.ragged()) message.set_ragged_unit(feature.ragged_unit);
   message.set_flag_missing(feature.flag_missing);
   if (feature.categorical()) return message;
   message.set_center(feature.center);
@@ -39,7 +41,8 @@ Feature FromMessage(const v1::Feature& message) {
           .flag_missing = message.flag_missing(),
           .dtype = message.dtype(),
           .clip = message.clip(),
-          .by_value = message.by_value()};
+          .by_value = message.by_value(),
+          .ragged_unit = message.ragged_unit()};
 }
 
 }  // namespace
@@ -89,6 +92,10 @@ StepPlan StepsOf(const v1::JobPlan& plan) {
                             .repeat = plan.spec().data().repeat()};
   if (train.has_steps_per_epoch()) options.steps_per_epoch = train.steps_per_epoch();
   if (train.has_max_steps()) options.max_steps = train.max_steps();
+  if (IsLive(plan.spec())) {
+    options.live = true;
+    options.samples = ExpectedSamples(plan);
+  }
   return StepPlan(options);
 }
 

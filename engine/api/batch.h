@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/base/status.h"
+#include "core/data/features.h"
 
 // A mini-batch of samples, as a data loader hands it to a model.
 namespace muster {
@@ -17,6 +18,8 @@ namespace muster {
 inline constexpr std::string_view kNumbersArray = "numbers";
 inline constexpr std::string_view kCategoriesArray = "categories";
 inline constexpr std::string_view kTargetArray = "target";
+// The name of the array that holds a column's decoded images.
+inline std::string ImageArray(std::string_view column) { return "image " + std::string(column); }
 
 // One worker's slice of a step: named arrays with a row per sample. It may have no rows. Filling a
 // batch again reuses its memory.
@@ -25,7 +28,25 @@ class Batch {
   std::vector<uint64_t> ids;
   std::vector<float> weights;  // A sample of weight 0 is masked: it adds no loss and no gradient.
 
+  std::vector<Item> items;  // As in EncodedRows.
+  // For each ragged list, the number of values to pad it to: the most in the whole step's batch.
+  std::vector<int64_t> longest;
+
   int64_t rows() const { return std::ssize(ids); }
+  int64_t items_per_row() const { return rows() == 0 ? 0 : std::ssize(items) / rows(); }
+  const Item& ItemOf(int64_t row, int64_t item) const {
+    return items[row * items_per_row() + item];
+  }
+
+  // Sets `longest` from this batch's own rows.
+  void MeasureLists() {
+    for (int64_t list = 0; int64_t& most : longest) {
+      most = 0;
+      for (int64_t row = 0; row < rows(); ++row)
+        most = std::max(most, std::ssize(*ItemOf(row, list)) / int64_t{sizeof(float)});
+      ++list;
+    }
+  }
 
   // Makes room for `width` values a row under `name`. Size `ids` first.
   template <typename T>
@@ -77,6 +98,9 @@ class Batch {
     weights.resize(rows.size());
     copy(from.ids, 1, ids.data());
     copy(from.weights, 1, weights.data());
+    items.resize(rows.size() * from.items_per_row());
+    copy(from.items, static_cast<int>(from.items_per_row()), items.data());
+    longest = from.longest;
     for (const Array& array : from.arrays_) {
       std::visit(
           [&]<typename T>(const std::vector<T>& values) {

@@ -9,6 +9,7 @@
 
 #include "core/base/range.h"
 #include "core/base/status.h"
+#include "core/order/batches.h"
 #include "core/order/shards.h"
 #include "engine/api/batch.h"
 
@@ -37,6 +38,12 @@ class Samples {
   // so that the ledger records what was really used.
   virtual absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) = 0;
 
+  // How many batches a loader that works ahead would be told of beyond the next. If it is not 0,
+  // the caller announces each batch after any BeginPass for it, and gathers them in that order.
+  // Seek cancels those that are left.
+  virtual int lookahead() const { return 0; }
+  virtual absl::Status Announce(std::span<const int64_t> /*indexes*/) { return absl::OkStatus(); }
+
   // Called before the first Gather, and again whenever the group may have changed.
   virtual void Seek(const ReadPosition& /*position*/) {}
   // Called before a training pass's first Gather.
@@ -44,6 +51,8 @@ class Samples {
   // The total seconds for which Gather has waited for data.
   virtual double waited() const { return 0; }
 
+  // The batches that inference must keep to, if padding makes a sample's output depend on them.
+  std::optional<Batches> batches;
   // An optional callback, which Inference calls for each batch that it has put through a model.
   std::function<void(int64_t rows, std::optional<double> loss, double seconds)> on_batch;
 };

@@ -19,6 +19,7 @@ enum class Activity : uint8_t {
   kCheckpoint,
   kRegroup,
   kReporting,
+  kSource,  // Waiting for a live source's next segment.
   kValidation,
   kOther
 };

@@ -167,9 +167,8 @@ absl::StatusOr<Scores> WindowLoss::Score(Engine& engine, Samples& samples, Colle
     inference_.NoteLoss((loss - loss_before) / (points - points_before));
     return absl::OkStatus();
   };
-  MUSTER_ASSIGN_OR_RETURN(
-      const Ledger ledger,
-      inference_.Run(engine, samples, ShareOf(samples.size(), group), stop, add));
+  MUSTER_ASSIGN_OR_RETURN(const Ledger ledger,
+                          inference_.Run(engine, samples, ShareOf(samples, group), stop, add));
   const auto limbs = std::span(sums).first<Ledger::kLimbs>();
   ledger.ToLimbs(limbs);
   MUSTER_RETURN_IF_ERROR(group.Sum(sums));

@@ -51,7 +51,7 @@ absl::StatusOr<Ledger> Forecasts::ForEach(
     return absl::OkStatus();
   };
   return Inference(kStepsPerBatch / (points + spec.context))
-      .ForEachBatch(samples, ShareOf(samples.size(), group), stop, forecast);
+      .ForEachBatch(samples, ShareOf(samples, group), stop, forecast);
 }
 
 }  // namespace muster

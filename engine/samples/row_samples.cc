@@ -33,35 +33,44 @@ std::vector<int64_t> Runs::Covering(Range share) const {
 RowCopier::RowCopier(const InputShape& shape, int64_t rows, Batch& to)
     : numbers_width_(shape.numbers),
       categories_width_(shape.categorical_columns()),
+      items_width_(shape.items()),
       ids_(Resized(to.ids, rows)),
       weights_(Resized(to.weights, rows)),
       targets_(to.Reserve<float>(kTargetArray, 1).data()),
       numbers_(to.Reserve<float>(kNumbersArray, numbers_width_).data()),
-      categories_(to.Reserve<int32_t>(kCategoriesArray, categories_width_).data()) {}
+      categories_(to.Reserve<int32_t>(kCategoriesArray, categories_width_).data()),
+      items_(Resized(to.items, rows * items_width_)) {
+  to.longest.resize(shape.ragged_lists);
+}
 
 RowCopier::RowCopier(const InputShape& shape, int64_t rows, EncodedRows& to)
     : numbers_width_(shape.numbers),
       categories_width_(shape.categorical_columns()),
+      items_width_(shape.items()),
       ids_(Resized(to.ids, rows)),
       weights_(Resized(to.weights, rows)),
       targets_(Resized(to.targets, rows)),
       numbers_(Resized(to.numbers, rows * numbers_width_)),
-      categories_(Resized(to.categories, rows * categories_width_)) {}
+      categories_(Resized(to.categories, rows * categories_width_)),
+      items_(Resized(to.items, rows * items_width_)) {}
 
-absl::StatusOr<std::unique_ptr<Samples>> RowSamples::Load(const Runs& runs) {
-  auto samples = std::make_unique<RowSamples>(runs.shape, EncodedRows());
-  const std::vector<int64_t> starts = runs.Starts();
-  samples->size_ = starts.back();
-  const RowCopier copier(runs.shape, starts.back(), samples->rows_);
+absl::StatusOr<EncodedRows> Runs::ReadAll() const {
+  const std::vector<int64_t> starts = Starts();
+  EncodedRows all;
+  const RowCopier copier(shape, starts.back(), all);
   EncodedRows rows;
-  for (const int64_t run : runs.Covering({0, starts.back()})) {
-    MUSTER_RETURN_IF_ERROR(runs.read(run, rows));
-    for (int64_t row = 0; row < runs.sizes[run]; ++row) copier.Copy(rows, row, starts[run] + row);
+  for (const int64_t run : Covering({0, starts.back()})) {
+    MUSTER_RETURN_IF_ERROR(read(run, rows));
+    for (int64_t row = 0; row < sizes[run]; ++row) copier.Copy(rows, row, starts[run] + row);
   }
   // Weights that are all 1 are dropped, because each array that a sample is in costs a cache miss.
-  std::vector<float>& weights = samples->rows_.weights;
-  if (std::ranges::count(weights, 1) == starts.back()) weights = std::vector<float>();
-  return samples;
+  if (std::ranges::count(all.weights, 1) == starts.back()) all.weights = std::vector<float>();
+  return all;
+}
+
+absl::StatusOr<std::unique_ptr<Samples>> RowSamples::Load(const Runs& runs) {
+  MUSTER_ASSIGN_OR_RETURN(EncodedRows rows, runs.ReadAll());
+  return std::make_unique<RowSamples>(runs.shape, std::move(rows));
 }
 
 absl::Status RowSamples::Gather(std::span<const int64_t> indexes, Batch& batch) {

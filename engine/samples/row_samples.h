@@ -21,6 +21,7 @@ struct Runs {
 
   // The index of each run's first sample, and then the number of samples.
   std::vector<int64_t> Starts() const;
+  absl::StatusOr<EncodedRows> ReadAll() const;
   // The runs that hold the samples of `share`, in order.
   std::vector<int64_t> Covering(Range share) const;
 };
@@ -40,6 +41,7 @@ class RowCopier {
                numbers_ + place * numbers_width_);
     CopyValues(from.categories.data() + row * categories_width_, categories_width_,
                categories_ + place * categories_width_);
+    CopyValues(from.items.data() + row * items_width_, items_width_, items_ + place * items_width_);
   }
 
  private:
@@ -51,11 +53,13 @@ class RowCopier {
 
   int numbers_width_;
   int categories_width_;
+  int items_width_;
   uint64_t* ids_;
   float* weights_;
   float* targets_;
   float* numbers_;
   int32_t* categories_;
+  Item* items_;
 };
 
 // Table rows held in memory, which can be gathered in any order.

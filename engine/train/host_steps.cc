@@ -1,7 +1,9 @@
 #include "engine/train/host_steps.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "engine/api/time_account.h"
 
@@ -23,6 +25,7 @@ class HostSteps : public StepQueue {
 
   absl::Status Push(const StepRequest& request) override {
     MUSTER_RETURN_IF_ERROR(samples_.Gather(request.indexes, batch_));
+    if (!batch_.longest.empty()) MUSTER_RETURN_IF_ERROR(AgreeOnPadding());
     MUSTER_ASSIGN_OR_RETURN(
         const Tally tally,
         sum_->Compute(batch_, request.positions, request.pass, *group_, request.exponent));
@@ -39,6 +42,21 @@ class HostSteps : public StepQueue {
   absl::StatusOr<StepOutcome> Pop() override { return outcome_; }
 
  private:
+  // Lists are padded to the longest of the whole batch, so that no sample depends on the members.
+  absl::Status AgreeOnPadding() {
+    batch_.MeasureLists();
+    if (group_->size() == 1) return absl::OkStatus();
+    std::vector<int64_t>& longest = batch_.longest;
+    std::vector<int64_t> all(longest.size() * group_->size());
+    std::ranges::copy(longest, &all[longest.size() * group_->rank()]);
+    TimeAccount::Spend(Activity::kExchange);
+    MUSTER_RETURN_IF_ERROR(group_->Sum(std::span(all)));
+    TimeAccount::Spend(Activity::kBatching);
+    for (size_t i = 0; i < all.size(); ++i)
+      longest[i % longest.size()] = std::max(longest[i % longest.size()], all[i]);
+    return absl::OkStatus();
+  }
+
   Engine& engine_;
   Samples& samples_;
   std::unique_ptr<GradientSum> sum_;

@@ -17,8 +17,10 @@
 namespace muster {
 
 // Returns the range of the samples that this member scores or predicts.
-inline Range ShareOf(int64_t samples, const Collective& group) {
-  return Range{0, samples}.Part(group.rank(), group.size());
+inline Range ShareOf(const Samples& samples, const Collective& group) {
+  if (!samples.batches) return Range{0, samples.size()}.Part(group.rank(), group.size());
+  const Range own = Range{0, samples.batches->count()}.Part(group.rank(), group.size());
+  return {samples.batches->SamplesBefore(own.begin), samples.batches->SamplesBefore(own.end)};
 }
 
 // Applies a model to samples in their order. It keeps its buffers between calls, so one thread at a
@@ -34,12 +36,17 @@ class Inference {
                                       const Visit& visit) {
     Ledger ledger;
     samples.Seek({share});
-    for (int64_t begin = share.begin; begin < share.end; begin += batch_rows_) {
+    int64_t announced = samples.lookahead() > 0 ? share.begin : share.end;
+    for (int64_t begin = share.begin, ahead = 0; begin < share.end; --ahead) {
       if (stop.stop_requested()) return absl::CancelledError("stopped");
       const Stopwatch clock;
-      indexes_.resize(std::min(batch_rows_, share.end - begin));
-      std::iota(indexes_.begin(), indexes_.end(), begin);
+      for (; announced < share.end && ahead <= samples.lookahead(); ++ahead) {
+        announced = ListBatch(samples, {announced, share.end});
+        MUSTER_RETURN_IF_ERROR(samples.Announce(indexes_));
+      }
+      begin = ListBatch(samples, {begin, share.end});
       MUSTER_RETURN_IF_ERROR(samples.Gather(indexes_, batch_));
+      batch_.MeasureLists();
       ledger.Add(batch_.ids);
       MUSTER_RETURN_IF_ERROR(visit(batch_));
       const std::optional<double> loss = std::exchange(loss_, std::nullopt);
@@ -62,6 +69,16 @@ class Inference {
   void NoteLoss(double loss) { loss_ = loss; }
 
  private:
+  // Sets `indexes_` to the first batch of `rest`, and returns its end.
+  int64_t ListBatch(const Samples& samples, Range rest) {
+    const int64_t end =
+        std::min(rest.end, samples.batches ? samples.batches->EndOfBatchWith(rest.begin)
+                                           : rest.begin + batch_rows_);
+    indexes_.resize(end - rest.begin);
+    std::iota(indexes_.begin(), indexes_.end(), rest.begin);
+    return end;
+  }
+
   int64_t batch_rows_;
   std::optional<double> loss_;
   std::vector<int64_t> indexes_;

@@ -11,7 +11,9 @@ double Schedule::Rate(int64_t epoch, int64_t step, const Plateau& plateau) const
   if (config_.type == Type::kConstant) return config_.lr;
   const int64_t tick = config_.per_step ? step : epoch;
   if (config_.type == Type::kCosine) {
-    const double angle = std::numbers::pi * static_cast<double>(tick) / static_cast<double>(ticks_);
+    // A live source may give more steps than it said that it would.
+    const double angle = std::numbers::pi * static_cast<double>(std::min(tick, ticks_)) /
+                         static_cast<double>(ticks_);
     return config_.min_lr + (config_.lr - config_.min_lr) * (1 + std::cos(angle)) / 2;
   }
   const int64_t cuts = config_.type == Type::kStep ? tick / config_.every : plateau.cuts;

@@ -47,7 +47,7 @@ struct Plateau {
 class Schedule {
  public:
   Schedule(const ScheduleConfig& config, const StepPlan& plan)
-      : config_(config), ticks_(config.per_step ? plan.steps() : plan.epochs()) {}
+      : config_(config), ticks_(config.per_step ? plan.planned_steps() : plan.planned_epochs()) {}
 
   // Returns the learning rate. `epoch` and `step` count from 0.
   double Rate(int64_t epoch, int64_t step, const Plateau& plateau) const;

@@ -32,7 +32,7 @@ size_t Mentions(size_t label) { return Hits(label) + 1; }
 absl::StatusOr<Scores> Scorer::Score(Engine& engine, Samples& samples, Collective& group,
                                      const std::stop_token& stop) {
   const bool classes = loss_ == Loss::kCrossEntropy;
-  const Range share = ShareOf(samples.size(), group);
+  const Range share = ShareOf(samples, group);
   sums_.assign(Hits(outputs_per_row_) + ConfusionMatrixSide() * ConfusionMatrixSide(), 0);
   probabilities_.resize(outputs_per_row_);
   if (classes) auc_.Reset(outputs_per_row_, samples.size(), share);

@@ -5,8 +5,6 @@
 #include <utility>
 
 #include "core/data/schema.h"
-#include "core/order/sample_order.h"
-#include "core/order/shards.h"
 #include "engine/api/time_account.h"
 #include "engine/train/host_steps.h"
 
@@ -29,7 +27,8 @@ std::unique_ptr<StepQueue> StepsFor(const FitConfig& config, Engine& engine, Sam
   if (config.reproducible) {
     return MakeHostSteps(engine, samples, MakeExactSum(engine, plan.batch_size()));
   }
-  std::unique_ptr<StepQueue> own = engine.MakeSteps(samples, plan.SamplesBefore(plan.steps()));
+  std::unique_ptr<StepQueue> own =
+      engine.MakeSteps(samples, plan.live() ? 0 : plan.SamplesBefore(plan.steps()));
   return own != nullptr ? std::move(own) : MakeHostSteps(engine, samples, MakeFloatSum(engine));
 }
 
@@ -39,6 +38,8 @@ Trainer::Trainer(const FitConfig& config, Parts parts)
     : config_(config),
       parts_(parts),
       schedule_(config.schedule, config.plan),
+      sampler_(config_.plan, {config.seed, config.shuffle, config.by_shards, config.reproducible},
+               parts.train),
       steps_(StepsFor(config, parts.engine, parts.train)) {}
 
 absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token& stop) {
@@ -48,12 +49,8 @@ absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token&
   pushed_ = progress_.step;
   if (done()) return Conclude(group, stop);
 
-  ReadPosition place{.share = {0, plan.samples()},
-                     .next = plan.BatchOf(progress_.step).begin,
-                     .pass = plan.PassOf(progress_.step)};
-  for (int shard = 0; shard < Shards::kShards; ++shard)
-    place.shards[shard] = OwnsShard(shard, group);
-  parts_.train.Seek(place);
+  if (parts_.feed != nullptr) parts_.feed->Reach(progress_.step, config_.plan);
+  sampler_.Seek(progress_.step, group);
   if (!clock_) clock_.emplace();
   MUSTER_RETURN_IF_ERROR(steps_->Begin(group, progress_.updates));
 
@@ -61,10 +58,13 @@ absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token&
     const bool stopping = stop.stop_requested();
     if (stopping && whole()) return absl::CancelledError("stopped");
     catching_up_ = !whole() && (catching_up_ || stopping);
-    const int64_t end = plan.StepsOfEpoch(progress_.epochs).end;
     // The last group may have made the epoch's steps, but not got to validate.
-    if (progress_.step < end) MUSTER_RETURN_IF_ERROR(Step(group));
-    if (progress_.step == end) MUSTER_RETURN_IF_ERROR(EndEpoch(group, stop));
+    if (progress_.step < plan.StepsOfEpoch(progress_.epochs).end) {
+      if (parts_.feed != nullptr) MUSTER_RETURN_IF_ERROR(AwaitSource(stop));
+      MUSTER_RETURN_IF_ERROR(Step());
+    }
+    if (progress_.step == plan.StepsOfEpoch(progress_.epochs).end)
+      MUSTER_RETURN_IF_ERROR(EndEpoch(group, stop));
     MUSTER_RETURN_IF_ERROR(parts_.observer.BetweenSteps());
   }
   return Conclude(group, stop);
@@ -76,12 +76,25 @@ bool Trainer::done() const {
           progress_.step == config_.plan.StepsOfEpoch(progress_.epochs).begin);
 }
 
-absl::Status Trainer::Step(const Collective& group) {
+absl::Status Trainer::AwaitSource(const std::stop_token& stop) {
+  while (true) {
+    parts_.feed->Reach(progress_.step, config_.plan);
+    if (progress_.step < config_.plan.known_steps()) return absl::OkStatus();
+    if (stop.stop_requested()) return absl::CancelledError("stopped");
+    MUSTER_RETURN_IF_ERROR(parts_.observer.WhileStarved());
+    TimeAccount::Spend(Activity::kSource);
+    MUSTER_RETURN_IF_ERROR(parts_.feed->Wait());
+    TimeAccount::Spend(Activity::kOther);
+  }
+}
+
+absl::Status Trainer::Step() {
   const int ahead = catching_up_ || schedule_.watches_steps() ? 1 : steps_->depth();
   const int64_t end =
-      std::min(progress_.step + ahead, config_.plan.StepsOfEpoch(progress_.epochs).end);
+      std::min({progress_.step + ahead, config_.plan.StepsOfEpoch(progress_.epochs).end,
+                config_.plan.known_steps()});
   for (; pushed_ < end; ++pushed_) {
-    absl::Status pushed = PushStep(group);
+    absl::Status pushed = PushStep();
     if (pushed.ok()) continue;
     while (!whole()) MUSTER_RETURN_IF_ERROR(PopStep());
     return pushed;
@@ -89,26 +102,11 @@ absl::Status Trainer::Step(const Collective& group) {
   return PopStep();
 }
 
-absl::Status Trainer::PushStep(const Collective& group) {
+absl::Status Trainer::PushStep() {
   TimeAccount::Spend(Activity::kBatching);
-  const StepPlan& plan = config_.plan;
-  const int64_t pass = plan.PassOf(pushed_);
-  const Range batch = plan.BatchOf(pushed_);
-  if (batch.begin == 0) parts_.train.BeginPass(pass);
-
-  const bool dealt = config_.by_shards || config_.reproducible;
-  const Range span = dealt ? batch : batch.Part(group.rank(), group.size());
-  positions_.clear();
-  for (int64_t position = span.begin; position < span.end; ++position) {
-    if (!dealt || OwnsShard(static_cast<int>(position % Shards::kShards), group)) {
-      positions_.push_back(position);
-    }
-  }
-  const SampleOrder order(plan.samples(), config_.shuffle && !config_.by_shards, config_.seed,
-                          pass);
-  indexes_.resize(positions_.size());
-  for (size_t i = 0; i < positions_.size(); ++i) indexes_[i] = order[positions_[i]];
-  return steps_->Push({positions_, indexes_, pass, RateOf(pushed_), progress_.exponent});
+  MUSTER_ASSIGN_OR_RETURN(const BatchSampler::Slice* slice, sampler_.Next());
+  return steps_->Push(
+      {slice->positions, slice->indexes, slice->pass, RateOf(pushed_), progress_.exponent});
 }
 
 absl::Status Trainer::PopStep() {
@@ -163,8 +161,10 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
   EpochRecord record{
       .epoch = progress_.epochs + 1, .sums = progress_.epoch, .workers = group.size()};
   // A model that gives nothing finite has diverged for good.
-  if (record.sums.skipped == record.sums.batches &&
-      record.sums.batches >= config_.plan.steps_per_pass()) {
+  const Segment* segment = config_.plan.SegmentOf(progress_.step - 1);
+  const int64_t enough =
+      segment != nullptr ? segment->batches.count() : config_.plan.steps_per_pass();
+  if (record.sums.skipped == record.sums.batches && record.sums.batches >= enough) {
     return NotFinite("loss or gradient", progress_.step,
                      "Nor was it at any other step of the epoch. ");
   }
@@ -177,7 +177,7 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
   const double loss = record.validation ? record.validation->loss : record.train_loss();
   // An epoch that was cut short does not count for the schedule or for early stopping, since a
   // longer job would end it again.
-  const bool whole = record.sums.batches == config_.plan.steps_per_epoch();
+  const bool whole = config_.plan.IsWhole(progress_.epochs);
   // The best weights are those of the lowest loss, even if it fell by less than min_delta.
   const bool best =
       config_.early_stopping && (progress_.best_epoch == 0 || loss < progress_.best_loss);
@@ -194,6 +194,7 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
   }
   progress_.epochs = record.epoch;
   if (done()) record.final_pass = progress_.pass;
+  if (config_.plan.live()) record.open_pass = progress_.pass;
   parts_.observer.OnEpoch(record);
   return absl::OkStatus();
 }
@@ -232,11 +233,6 @@ absl::StatusOr<FitResult> Trainer::Conclude(Collective& group, const std::stop_t
   return result;
 }
 
-bool Trainer::OwnsShard(int shard, const Collective& group) const {
-  const int unit = config_.reproducible ? shard % MicroBatches(config_.plan.batch_size()) : shard;
-  return Shards::OwnerOf(unit, group.size()) == group.rank();
-}
-
 double Trainer::RecordElapsedTime() {
   const double seconds = clock_ ? clock_->Lap() : 0;
   progress_.epoch.seconds += seconds;
@@ -258,6 +254,7 @@ absl::Status Trainer::Import(FitState state) {
   MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, state.weights));
   MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kFirstMoment, state.first_moment));
   MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kSecondMoment, state.second_moment));
+  if (parts_.feed != nullptr) MUSTER_RETURN_IF_ERROR(parts_.feed->Refresh(config_.plan));
   progress_ = std::move(state.progress);
   pushed_ = progress_.step;
   progress_.epochs = std::min(progress_.epochs, config_.plan.EpochsEndedBy(progress_.step));

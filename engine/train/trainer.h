@@ -7,6 +7,8 @@
 
 #include "core/base/stopwatch.h"
 #include "core/order/step_plan.h"
+#include "engine/api/feed.h"
+#include "engine/train/batch_sampler.h"
 #include "engine/train/fit_progress.h"
 #include "engine/train/scoring.h"
 
@@ -37,6 +39,7 @@ struct EpochRecord {
   int workers = 1;  // The group's size at the epoch's end.
   std::optional<Scores> validation;
   std::optional<Ledger> final_pass;  // In the last epoch only: the pass in progress, maybe empty.
+  std::optional<Ledger> open_pass;   // The same in every epoch, if the source is live.
 
   double train_loss() const { return sums.loss / sums.weight; }
 };
@@ -63,6 +66,8 @@ class FitObserver {
   // Called after each step, and after any epoch that it ends. The members of a group call it
   // equally often.
   virtual absl::Status BetweenSteps() { return absl::OkStatus(); }
+  // Called again and again while a live source has not given the next step, with none under way.
+  virtual absl::Status WhileStarved() { return absl::OkStatus(); }
 };
 
 struct FitResult {
@@ -80,6 +85,7 @@ class Trainer {
     FitObserver& observer;
     Samples* validation = nullptr;
     Validator* validator = nullptr;  // Needed with validation samples.
+    Feed* feed = nullptr;            // Needed with a live plan.
   };
 
   Trainer(const FitConfig& config, Parts parts);
@@ -104,9 +110,11 @@ class Trainer {
   void ResetTimes() { progress_.fit_seconds = progress_.validate_seconds = 0; }
 
  private:
+  // Waits until a live source has given the next step.
+  absl::Status AwaitSource(const std::stop_token& stop);
   // Pushes as many steps as may be under way, and then pops the oldest.
-  absl::Status Step(const Collective& group);
-  absl::Status PushStep(const Collective& group);
+  absl::Status Step();
+  absl::Status PushStep();
   absl::Status PopStep();
   double RateOf(int64_t step) const {
     return schedule_.Rate(progress_.epochs, step, progress_.plateau);
@@ -116,15 +124,14 @@ class Trainer {
   absl::StatusOr<Scores> Validate(Collective& group, const std::stop_token& stop);
   // Restores the best weights if early stopping kept any, and makes the result.
   absl::StatusOr<FitResult> Conclude(Collective& group, const std::stop_token& stop);
-  // Whether this member computes `shard` or, with `reproducible`, the positions that would be in
-  // it.
-  bool OwnsShard(int shard, const Collective& group) const;
+
   // Adds the time since the last call to the epoch and to the fit, and returns it.
   double RecordElapsedTime();
 
   FitConfig config_;
   Parts parts_;
   Schedule schedule_;
+  BatchSampler sampler_;
   std::unique_ptr<StepQueue> steps_;
   int64_t pushed_ = 0;  // The steps begun.
   bool catching_up_ = false;
@@ -135,9 +142,6 @@ class Trainer {
   // The scores of the weights to keep, if this group computed them.
   std::optional<Scores> kept_scores_;
   std::optional<Stopwatch> clock_;
-
-  std::vector<int64_t> positions_;
-  std::vector<int64_t> indexes_;
 };
 
 }  // namespace muster

@@ -128,8 +128,8 @@ TEST_F(IngestTest, RefusesAnEmptyManifestANewerFormatAndANameThatIsNoDigest) {
   };
   manifest.set_format_version(kDatasetFormatVersion);
   EXPECT_TRUE(FailsWith(Blocks(store()), "is not a dataset"));
-  manifest.set_format_version(kDatasetFormatVersion + 1);
-  EXPECT_TRUE(FailsWith(Blocks(store()), "reads up to 1"));
+  manifest.set_format_version(kNewestDatasetFormatVersion + 1);
+  EXPECT_TRUE(FailsWith(Blocks(store()), "reads up to 2"));
   EXPECT_TRUE(FailsWith(Blocks("../muster.db"), "is not a SHA-256 digest"));
 }
 

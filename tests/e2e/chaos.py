@@ -51,6 +51,11 @@ STEERED = {
     "early_stopping": {"patience": 130},
     "optimizer": {"type": "sgd", "lr": 0.2, "momentum": 0.9},
 }
+HELD_OUT = {"target": "y", "validation": "rows.csv", "test": "rows.csv"}
+# A row without a target makes each reading a new dataset, and leaves the training as it is.
+EACH_PASS = {"train": {"command": "cat rows.csv; echo $RANDOM$RANDOM,p,"}, "read": "each_pass"}
+ENDLESS = "head -1 rows.csv; while tail -n +2 rows.csv | sed p\\;p\\;p\\;p\\;p\\;p; do :; done"
+STREAM = {"train": {"command": ENDLESS}, "read": "stream", "segment_rows": 300}
 JOBS = {
     "mlp": TABLE,
     "steered": TABLE | {"train": TABLE["train"] | STEERED},
@@ -66,6 +71,8 @@ JOBS = {
         "model": {"type": "deepar", "prediction_length": 4, "hidden": 8, "paths": 10},
         "train": {"batch_size": 24, "epochs": 200, "steps_per_epoch": 4},
     },
+    "each_pass": TABLE | {"data": HELD_OUT | EACH_PASS},
+    "stream": TABLE | {"data": HELD_OUT | STREAM, "train": TABLE["train"] | {"steps_per_epoch": 5}},
 }
 
 
@@ -100,12 +107,15 @@ def release(held):
 
 
 class Schedule:
-    def __init__(self, seed, folder):
+    def __init__(self, seed, folder, kinds=tuple(JOBS)):
         self.seed, self.folder = seed, folder
         self.rng = rng = random.Random(seed)
-        self.kind = list(JOBS)[seed % len(JOBS)]
-        self.reproducible = seed % 3 != 2
+        self.kind = kinds[seed % len(kinds)]
+        self.reproducible = (seed + seed // 6) % 3 != 2
         self.faults = [(rng.choice(MOMENTS), rng.choice(BLOWS)) for _ in range(rng.randint(2, 4))]
+        if "read" in JOBS[self.kind]["data"] and rng.random() < 0.75:
+            blow = rng.choice(["kill_feeder", "replace_feeder"])
+            self.faults.insert(rng.randint(0, len(self.faults)), (rng.choice(MOMENTS), blow))
         if rng.random() < 0.25:
             self.faults.append(("result", rng.choice(["kill", "kill_all", "freeze", "kill_head"])))
 
@@ -122,27 +132,29 @@ class Schedule:
         host = f"127.1.{self.seed // 250 % 250}.{self.seed % 250 + 1}"
         with closing(Cluster(self.folder, "--worker-timeout", 1, host=host)) as self.cluster:
             self.add_workers(self.rng.randint(2, 3))
-            client = self.submit()
+            self.submit()
             for moment, blow in self.faults:
                 self.log_start = len(self.cluster.coordinator.log.read_text())
                 self.moment, held = moment, self.hold_a_worker_at(moment)
-                assert client.poll() is None, "the job ended before its faults"
+                assert self.client.poll() is None, "the job ended before its faults"
                 getattr(self, blow)(held)
                 release(held)
             if self.faults[-1][0] != "result":
                 self.hurry()
-            assert client.wait(TIMEOUT) == 0
+            assert self.client.wait(TIMEOUT) == 0
             self.check()
 
     def submit(self):
-        job = write_inputs(self.folder, self.kind, self.reproducible)
-        flags = ["--json", "--out", self.folder / "out", "--address", self.cluster.address]
-        arguments = command("submit", job, *flags, "--set", "resources.workers={min: 1}")
-        with (self.folder / "client.log").open("w") as log:
-            self.cluster.clients.append(subprocess.Popen(arguments, stdout=log, stderr=log))
+        self.job = write_inputs(self.folder, self.kind, self.reproducible)
+        self.start_client("submit", self.job, "--set", "resources.workers={min: 1}")
         submitted = wait_for(lambda: self.cluster.muster("list", "--json").lines, "the job")
         self.job_id = submitted[0]["job_id"]
-        return self.cluster.clients[-1]
+
+    def start_client(self, *arguments):
+        flags = ["--json", "--out", self.folder / "out", "--address", self.cluster.address]
+        with (self.folder / "client.log").open("w") as log:
+            self.client = subprocess.Popen(command(*arguments, *flags), stdout=log, stderr=log)
+        self.cluster.clients.append(self.client)
 
     def add_workers(self, count=1):
         threads = self.rng.randint(1, 2)
@@ -291,14 +303,38 @@ class Schedule:
         self.cluster.start_coordinator("--worker-timeout", 1)
         self.cluster.coordinator.logged(f"job={self.job_id} recovered")
 
+    def kill_feeder(self, held):
+        """The job fails for want of rows, and is then resumed."""
+        self.client.kill()
+        release(held)
+        assert "has gone" in self.cluster.muster("wait", self.job_id, code=1).stdout
+        self.replace_feeder(held)
+
+    def replace_feeder(self, held):
+        """Another client comes at once, and may find the job still running."""
+        self.client.kill()
+        assert self.client.wait(TIMEOUT) == -signal.SIGKILL
+        release(held)
+
+        def feeds():
+            # It is refused until the coordinator has missed the last, and while the job saves.
+            if self.client.poll() is not None:
+                self.start_client("resume", self.job_id, "--job", self.job)
+            return '{"event"' in (self.folder / "client.log").read_text()
+
+        wait_for(feeds, "a new client")
+
     def check(self):
         printed = (self.folder / "client.log").read_text().splitlines(keepends=True)
-        run = Outcome(0, "".join(line for line in printed if line[0] == "{"), "")
-        assert run.stdout == self.cluster.muster("logs", self.job_id, "--json").stdout
+        last_client = Outcome(0, "".join(line for line in printed if line[0] == "{"), "")
+        run = self.cluster.muster("logs", self.job_id, "--json")
+        resumes = run.events("resumed")
+        assert last_client.lines == run.lines[resumes[-1]["seq"] - 1 if resumes else 0 :]
         assert [line["seq"] for line in run.lines] == list(range(1, len(run.lines) + 1))
+        finished = last_client.finished
         self.events = Counter(line["event"] for line in run.lines)
 
-        epochs, count = run.standing_epochs, run.finished["epochs"]
+        epochs, count = run.standing_epochs, finished["epochs"]
         assert [epoch["epoch"] for epoch in epochs] == list(range(1, count + 1))
         with (self.folder / "out/metrics.csv").open() as rows:
             assert [int(row["epoch"]) for row in csv.DictReader(rows)] == list(range(1, count + 1))
@@ -309,19 +345,19 @@ class Schedule:
         for got, want in zip(epochs, reference.epochs, strict=self.reproducible):
             assert {n: got[n] for n in names} == {n: want[n] for n in names}, got
         assert epochs[-1]["ledger"] == "ok"
-        assert run.finished["test"]["num_samples"] == reference.finished["test"]["num_samples"]
+        assert finished["test"]["num_samples"] == reference.finished["test"]["num_samples"]
         if self.reproducible:
-            assert run.finished["weights_sha256"] == reference.finished["weights_sha256"]
+            assert finished["weights_sha256"] == reference.finished["weights_sha256"]
         # The coordinator fails a job whose members end with different weights.
-        self.replicas = run.finished["workers"]
+        self.replicas = finished["workers"]
         for worker in self.cluster.workers:
             ends = re.findall(r"child process \d+ (.*); replacing", worker.log.read_text())
             assert all("signal 9" in end for end in ends), f"{worker.log.name}: {ends}"
 
 
-def attempt(seed):
+def attempt(kinds, seed):
     """Keeps the folder of a schedule that fails."""
-    schedule = Schedule(seed, Path(tempfile.mkdtemp(prefix=f"muster-chaos-{seed}-")))
+    schedule = Schedule(seed, Path(tempfile.mkdtemp(prefix=f"muster-chaos-{seed}-")), kinds)
     try:
         schedule.run()
     except Exception:
@@ -339,16 +375,20 @@ def main():
     parser.add_argument("--schedules", type=int, default=200, help="default: 200")
     parser.add_argument("--seed", type=int, default=0, help="of the first schedule (default: 0)")
     parser.add_argument("--jobs", type=int, default=2, help="schedules at once (default: 2)")
+    parser.add_argument(
+        "--kinds", nargs="+", choices=list(JOBS), default=list(JOBS), help="of job (default: all)"
+    )
     arguments = parser.parse_args()
     with ThreadPoolExecutor(arguments.jobs) as pool:
         seeds = range(arguments.seed, arguments.seed + arguments.schedules)
-        passed = [schedule for schedule in pool.map(attempt, seeds) if schedule]
+        passed = list(filter(None, pool.map(functools.partial(attempt, arguments.kinds), seeds)))
     events = sum((schedule.events for schedule in passed), Counter())
     print(
         f"{len(passed)} of {len(seeds)} schedules passed, {sum(s.reproducible for s in passed)} of "
         f"them reproducible; {sum(not s.reproducible and s.replicas > 1 for s in passed)} others "
         f"ended on several replicas. {sum(len(s.faults) for s in passed)} faults had their "
-        f"effects, with {events['regrouped']} regroups and {events['rewound']} rewinds."
+        f"effects, with {events['regrouped']} regroups, {events['rewound']} rewinds and "
+        f"{events['resumed']} resumes."
     )
     sys.exit(len(passed) != len(seeds))
 

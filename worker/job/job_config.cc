@@ -67,6 +67,7 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
   }
   JobConfig config;
   MUSTER_ASSIGN_OR_RETURN(config.engine, ConfigureEngine(plan, device, worker));
+  config.loader_threads = config.engine.threads;
   if (plan.kind() == v1::JOB_KIND_EVALUATE || plan.kind() == v1::JOB_KIND_PREDICT) return config;
   if (plan.kind() != v1::JOB_KIND_TRAIN)
     return absl::UnimplementedError("the job is of a kind that this version lacks");

@@ -15,6 +15,7 @@ namespace muster {
 struct JobConfig {
   EngineSettings engine;
   std::optional<FitConfig> fit;  // Only for training.
+  int loader_threads = 1;        // The threads that decode images.
 };
 
 // Translates `plan` for `device`, which is "cpu" or a name for the worker's device. It fails on a

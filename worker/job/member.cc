@@ -37,7 +37,7 @@ class Member {
         plan_(first.plan()),
         device_(first.device()),
         end_(context.orders.end()),
-        reader_{*context.client, context.cache, end_, std::max(1, first.size())},
+        reader_{*context.client, context.cache, end_, std::max(1, first.size()), seat_},
         outbox_([this](v1::ReportRequest report, const std::stop_token& stop) {
           return context_.Report(seat_, std::move(report), stop);
         }),

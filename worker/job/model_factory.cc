@@ -54,6 +54,7 @@ TableModelOr MakeUserModel(const v1::JobPlan& plan, const FetchBlob& fetch) {
   for (const v1::ModelInput& input : spec.inputs()) {
     config.shapes.emplace_back(input.shape().begin(), input.shape().end());
     config.arguments.push_back(input.argument());
+    config.pads.push_back(input.pad());
   }
   MUSTER_RETURN_IF_ERROR(ChooseLoss(plan.spec().train(), config.loss));
   const auto file = [&fetch](const std::string& digest) -> UserModel::FetchFile {

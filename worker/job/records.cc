@@ -73,6 +73,7 @@ v1::EpochRecord ToMessage(const EpochRecord& record) {
   }
   for (const PassRun& run : record.sums.passes) *message.add_passes() = ToMessage(run);
   if (record.final_pass) *message.mutable_final_pass() = ToMessage(*record.final_pass);
+  if (record.open_pass) *message.mutable_open_pass() = ToMessage(*record.open_pass);
   return message;
 }
 

@@ -1,8 +1,10 @@
 #include <utility>
 
 #include "core/wire/messages.h"
+#include "core/wire/segments.h"
 #include "engine/samples/streamed_samples.h"
 #include "engine/train/inference.h"
+#include "worker/job/image_config.h"
 #include "worker/job/model_factory.h"
 #include "worker/job/task.h"
 
@@ -33,7 +35,7 @@ class HeldOutRows : public Task::HeldOut {
     MUSTER_ASSIGN_OR_RETURN(
         const Ledger ledger,
         Inference(batch_rows_)
-            .Run(engine_, *samples_, ShareOf(samples_->size(), peers.group), peers.stop, take));
+            .Run(engine_, *samples_, ShareOf(*samples_, peers.group), peers.stop, take));
     if (!part.outputs().empty()) MUSTER_RETURN_IF_ERROR(send(part));
     return ledger;
   }
@@ -71,16 +73,21 @@ class TableTask : public Task {
   Validator& validator() override { return *validator_; }
 
   absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& fit) override {
-    const v1::Split& split = parts_.plan.train();
-    MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/true));
-    if (!fit.by_shards) return Load(split, std::move(runs));
-    return parts_.Decorated(
-        StreamByShards(std::move(runs), fit.seed, fit.plan.PassOf(fit.plan.steps() - 1) + 1));
+    MUSTER_ASSIGN_OR_RETURN(auto samples, fit.plan.live() ? LoadLive() : LoadOnce(fit));
+    return Finished(std::move(samples), /*training=*/true);
   }
+
+  LiveSamples* live() override { return live_; }
 
   absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) override {
     MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/false));
     MUSTER_ASSIGN_OR_RETURN(auto samples, Load(split, std::move(runs)));
+    samples = Finished(std::move(samples), /*training=*/false);
+    if (model_->schema().Shape().ragged_lists > 0) {
+      samples->batches = split.batches().empty()
+                             ? Batches::Even(samples->size(), model_->inference_rows())
+                             : FromMessage(split.batches());
+    }
     return std::make_unique<HeldOutRows>(*engine_, std::move(samples), model_->inference_rows());
   }
 
@@ -89,10 +96,39 @@ class TableTask : public Task {
     return parts_.reader.Open(split, model_->schema(), SupervisionOf(plan_, training));
   }
 
-  absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, Runs runs) const {
-    if (split.streamed()) return parts_.Decorated(StreamInOrder(std::move(runs)));
-    MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Samples> samples, RowSamples::Load(runs));
-    return parts_.Decorated(std::move(samples));
+  static absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, Runs runs) {
+    if (split.streamed()) return StreamInOrder(std::move(runs));
+    return RowSamples::Load(runs);
+  }
+
+  absl::StatusOr<std::unique_ptr<Samples>> LoadOnce(const FitConfig& fit) const {
+    const v1::Split& split = parts_.plan.train();
+    MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/true));
+    if (!fit.by_shards) return Load(split, std::move(runs));
+    return StreamByShards(std::move(runs), fit.seed, fit.plan.PassOf(fit.plan.steps() - 1) + 1);
+  }
+
+  absl::StatusOr<std::unique_ptr<Samples>> LoadLive() {
+    const auto open = [this](const v1::Split& split) {
+      // A segment that is held in memory is fetched just once, and would only fill the cache.
+      SplitReader reader = parts_.reader;
+      reader.caches = split.streamed();
+      return reader.Open(split, model_->schema(), SupervisionOf(plan_, /*training=*/true));
+    };
+    auto samples = std::make_unique<LiveSamples>(
+        parts_.plan.spec(), model_->schema().Shape(),
+        LiveSamples::Source{std::bind_front(&SplitReader::ListSegments, &parts_.reader), open},
+        parts_.reader.stop);
+    live_ = samples.get();
+    return samples;
+  }
+
+  // Adds the stages between the shuffle and the step.
+  std::unique_ptr<Samples> Finished(std::unique_ptr<Samples> samples, bool training) const {
+    samples = parts_.Decorated(std::move(samples));
+    const ImageDecoding images{ImageColumnsOf(plan_.spec().model(), training),
+                               parts_.config.engine.seed, parts_.config.loader_threads};
+    return images.columns.empty() ? std::move(samples) : DecodeImages(std::move(samples), images);
   }
 
   Parts parts_;
@@ -100,6 +136,7 @@ class TableTask : public Task {
   std::unique_ptr<TableModel> model_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<Validator> validator_;
+  LiveSamples* live_ = nullptr;
 };
 
 }  // namespace

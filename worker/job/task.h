@@ -9,6 +9,7 @@
 #include "engine/train/trainer.h"
 #include "muster/v1/worker_service.pb.h"
 #include "worker/job/job_config.h"
+#include "worker/link/live_samples.h"
 #include "worker/link/split_reader.h"
 
 namespace muster {
@@ -70,6 +71,9 @@ class Task {
 
   // The samples must not outlive the task.
   virtual absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& fit) = 0;
+  // The loader within the samples that LoadTraining returned, if the source is live. Otherwise
+  // null.
+  virtual LiveSamples* live() { return nullptr; }
   virtual absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/wire/messages.h"
 #include "worker/job/records.h"
 #include "worker/job/state_codec.h"
 
@@ -16,10 +17,11 @@ Training::Training(const MemberContext& context, const v1::Seat& seat, const v1:
       seat_(seat),
       plan_(plan),
       train_(parts.train),
+      live_(parts.task.live()),
       outbox_(parts.outbox),
       meter_(parts.meter),
       trainer_(config, {parts.task.engine(), parts.train, *this, parts.validation,
-                        &parts.task.validator()}),
+                        &parts.task.validator(), live_}),
       couples_rows_(parts.task.engine().couples_rows()) {}
 
 absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat& seat) {
@@ -99,15 +101,18 @@ absl::Status Training::Checkpoint() {
   if (std::exchange(checkpoint_position_, Position()) == Position()) return absl::OkStatus();
   MUSTER_ASSIGN_OR_RETURN(FitState exported, trainer_.Export());
   const auto state = std::make_shared<FitState>(std::move(exported));
+  const SegmentList segments = live_ != nullptr ? live_->Segments() : SegmentList();
   // The outbox may outlive this object, so the upload captures only what this object borrows.
-  outbox_.Post([&context = context_, &seat = seat_, &plan = plan_,
-                state](const std::stop_token& stop) -> absl::StatusOr<v1::Checkpoint> {
+  outbox_.Post([&context = context_, &seat = seat_, &plan = plan_, state,
+                segments](const std::stop_token& stop) -> absl::StatusOr<v1::Checkpoint> {
     v1::Checkpoint checkpoint;
     checkpoint.set_step(state->progress.step);
     checkpoint.set_epoch(state->progress.epochs);
     v1::CheckpointHeader header;
     header.set_job_id(seat.job_id());
     *header.mutable_plan() = plan;
+    *header.mutable_segments() = segments;
+    if (!segments.empty()) *checkpoint.mutable_open_pass() = ToMessage(state->progress.pass);
     const std::string bytes = EncodeState(std::move(*state), std::move(header));
     MUSTER_ASSIGN_OR_RETURN(*checkpoint.mutable_digest(), context.client->PutBlob(bytes, stop));
     context.AtTestPoint("checkpoint");
@@ -140,7 +145,9 @@ void Training::ReportStepTime(StepTimer& timer) {
 absl::Status Training::CheckpointIfDue() {
   const int64_t step = progress().step;
   const v1::CheckpointSpec& every = plan_.spec().train().checkpoint();
-  const bool due = (every.has_steps() && step / every.steps() > checkpoint_step_ / every.steps()) ||
+  const int64_t asked = live_ != nullptr ? live_->checkpoint_step() : 0;
+  const bool due = (asked > checkpoint_step_ && step >= asked) ||
+                   (every.has_steps() && step / every.steps() > checkpoint_step_ / every.steps()) ||
                    (every.has_seconds() && since_checkpoint_.Seconds() >= every.seconds());
   // While one checkpoint is on its way the next waits, so that copies of the state cannot pile up.
   if (!due || outbox_.saving()) return absl::OkStatus();
@@ -183,6 +190,16 @@ absl::Status Training::BetweenSteps() {
   if (!std::exchange(posted_epoch_, false)) return absl::OkStatus();
   TimeAccount::Spend(Activity::kReporting);
   return outbox_.AwaitRoom(stop_);
+}
+
+absl::Status Training::WhileStarved() {
+  constexpr double kSecondsBetweenTries = 2;
+  meter_.account().Publish();
+  // The source may be waiting for room that only a checkpoint can make, so one that was not stored
+  // is sent again.
+  if (live_->checkpoint_step() > 0 && since_checkpoint_.Seconds() > kSecondsBetweenTries)
+    checkpoint_step_ = checkpoint_position_ = 0;
+  return live_->checkpoint_step() > 0 ? CheckpointIfDue() : absl::OkStatus();
 }
 
 void Training::OnEpoch(const EpochRecord& record) {

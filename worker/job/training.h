@@ -58,11 +58,13 @@ class Training : private FitObserver {
   void OnValidating(bool validating) override;
   void OnEpoch(const EpochRecord& record) override;
   absl::Status BetweenSteps() override;
+  absl::Status WhileStarved() override;
 
   const MemberContext& context_;
   const v1::Seat& seat_;
   const v1::JobPlan& plan_;
   const Samples& train_;
+  LiveSamples* live_;  // Null unless the source is live.
   Outbox& outbox_;
   JobMeter& meter_;
   double waited_ = 0;  // The seconds of waiting for data that the worker's totals include.

@@ -17,7 +17,7 @@ struct Blocks {
   SplitReader reader;
   Dataset dataset;
   // A share that is larger than the cache would only evict itself before each block's next use.
-  bool cached = reader.cache.Fits(dataset.BytesOf(dataset.blocks() - 1).end / reader.members);
+  bool cached = reader.caches && reader.cache.Fits(dataset.bytes() / reader.members);
 
   absl::StatusOr<std::string> Fetch(int64_t block) const {
     MUSTER_ASSIGN_OR_RETURN(
@@ -56,8 +56,14 @@ struct OpenSplit {
 }  // namespace
 
 absl::StatusOr<std::string> SplitReader::Blob(const std::string& digest) const {
-  return cache.Get(digest,
-                   [this](const std::string& missed) { return client.GetBlob(missed, stop); });
+  const auto fetch = [this](const std::string& missed) { return client.GetBlob(missed, stop); };
+  return caches ? cache.Get(digest, fetch) : fetch(digest);
+}
+
+absl::StatusOr<v1::GetSegmentsResponse> SplitReader::ListSegments(
+    v1::GetSegmentsRequest request, const std::stop_token& until) const {
+  *request.mutable_seat() = seat;
+  return client.GetSegments(request, until);
 }
 
 absl::StatusOr<Runs> SplitReader::Open(const v1::Split& split, const Schema& schema,
@@ -65,8 +71,10 @@ absl::StatusOr<Runs> SplitReader::Open(const v1::Split& split, const Schema& sch
   const auto fetch = [this](const std::string& digest) { return Blob(digest); };
   MUSTER_ASSIGN_OR_RETURN(Dataset dataset, Dataset::Fetch(fetch, split.dataset()));
   MUSTER_ASSIGN_OR_RETURN(Selection rows, dataset.FetchSelection(fetch, split));
+  Supervision numbered = supervision;
+  numbered.first_id = split.first_id();
   MUSTER_ASSIGN_OR_RETURN(FeatureEncoder encoder,
-                          FeatureEncoder::Create(schema, supervision, dataset.columns()));
+                          FeatureEncoder::Create(schema, numbered, dataset.columns()));
   Runs runs{.shape = schema.Shape(), .sizes = dataset.RunSizes(rows)};
   if (std::reduce(runs.sizes.begin(), runs.sizes.end()) != split.ledger().count()) {
     return absl::DataLossError("the data does not hold the rows that the job's plan counts");
@@ -97,7 +105,7 @@ absl::StatusOr<SeriesPoints> SplitReader::LoadSeries(const v1::Split& split,
 
   Blocks blocks{*this, dataset};
   // Every member needs all the blocks of a series, so the cache must hold the whole dataset.
-  blocks.cached = cache.Fits(dataset.BytesOf(dataset.blocks() - 1).end);
+  blocks.cached = cache.Fits(dataset.bytes());
   int64_t next = 0;
   ReadAhead<std::string> arriving(4, [&]() -> absl::StatusOr<std::optional<std::string>> {
     if (next == dataset.blocks()) return std::nullopt;

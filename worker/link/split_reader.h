@@ -5,6 +5,7 @@
 #include "engine/forecast/windows.h"
 #include "engine/samples/row_samples.h"
 #include "muster/v1/data.pb.h"
+#include "muster/v1/worker_service.pb.h"
 #include "worker/link/block_cache.h"
 #include "worker/link/worker_client.h"
 
@@ -17,8 +18,13 @@ struct SplitReader {
   BlockCache& cache;
   std::stop_token stop;
   int members = 1;  // How many share the data. A member's share is cached only if it fits.
+  v1::Seat seat;    // The seat that it reads for.
+  bool caches = true;
 
   absl::StatusOr<std::string> Blob(const std::string& digest) const;
+  absl::StatusOr<v1::GetSegmentsResponse> ListSegments(v1::GetSegmentsRequest request,
+                                                       const std::stop_token& until) const;
+
   // Opens a split of a table. A block is fetched and encoded only when its run is read.
   absl::StatusOr<Runs> Open(const v1::Split& split, const Schema& schema,
                             const Supervision& supervision) const;

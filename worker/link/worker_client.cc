@@ -96,6 +96,11 @@ absl::Status WorkerClient::Report(const v1::ReportRequest& request, const std::s
   return channels_->CallWithRetry(&Stub::Report, request, stop).status();
 }
 
+absl::StatusOr<v1::GetSegmentsResponse> WorkerClient::GetSegments(
+    const v1::GetSegmentsRequest& request, const std::stop_token& stop) {
+  return channels_->CallWithRetry(&Stub::GetSegments, request, stop);
+}
+
 absl::Status WorkerClient::SetKey(const v1::SetKeyRequest& request, const std::stop_token& stop) {
   return channels_->CallWithRetry(&Stub::SetKey, request, stop).status();
 }

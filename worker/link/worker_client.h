@@ -40,6 +40,8 @@ class WorkerClient {
   absl::Status Report(const v1::ReportRequest& request, const std::stop_token& stop);
   absl::StatusOr<v1::BeginAttemptResponse> BeginAttempt(const v1::BeginAttemptRequest& request,
                                                         const std::stop_token& stop);
+  absl::StatusOr<v1::GetSegmentsResponse> GetSegments(const v1::GetSegmentsRequest& request,
+                                                      const std::stop_token& stop);
   absl::Status SetKey(const v1::SetKeyRequest& request, const std::stop_token& stop);
   absl::StatusOr<std::string> GetKey(const v1::GetKeyRequest& request, const std::stop_token& stop);
   absl::StatusOr<std::string> GetBlob(const std::string& digest, const std::stop_token& stop);

@@ -89,6 +89,7 @@ void FitAccount::Describe(v1::Measured& measured) const {
   parts.set_checkpoint(totals[Activity::kCheckpoint]);
   parts.set_regroup(totals[Activity::kRegroup] + broken_exchanges);
   parts.set_reporting(totals[Activity::kReporting]);
+  parts.set_source_wait(totals[Activity::kSource]);
   parts.set_other(totals[Activity::kOther]);
 }
 

@@ -13,6 +13,7 @@ import grpc
 
 from muster._connection import Connection
 from muster._errors import Unreachable
+from muster._feeder import Feeder
 from muster._job import Job
 from muster._programs import find_program
 from muster._submission import Submission
@@ -59,25 +60,29 @@ class Cluster:
         batched: bool | None = None,
         **keys: Any,
     ) -> Job:
-        """Reads the sources to their ends, and queues a job.
+        """Queues a job.
+
+        A `train` that can be read again, and is not a table in memory, is read for each pass while
+        the caller waits for the job. Any other source is read to its end now. `read` overrides that.
 
         Args:
-            train: An iterable of rows or batches, a DataFrame, an Arrow table or a Torch dataset.
+            train: An iterable of rows or batches, a function that returns one, a DataFrame, an
+                Arrow table, or a Torch dataset or loader.
             model: A torch.nn.Module, the path of a model's file, or a job file's `model` as a dict.
             target: The column to predict. It names a tuple's last part, if that has no name.
             batched: Whether the sources' items are batches. They usually show it.
             keys: A job file's keys without their section, such as `epochs`, `lr` or `workers`.
                 `validation` and `test` take a source, a fraction, or a split as a dict.
         """
-        submission = Submission(self._connection, model, {"train": train, "target": target, **keys})
-        return self._track(submission.submit(batched))
+        keys = {"train": train, "target": target, **keys}
+        return self._track(*Submission(self._connection, model, keys, batched).submit())
 
     def job(self, job_id: str) -> Job:
         """An earlier job, by its id or a unique prefix of that."""
         return self._track(self._connection.call("GetJob", job_id=job_id).job.job_id)
 
-    def _track(self, job_id: str) -> Job:
-        job = Job(self._connection, job_id)
+    def _track(self, job_id: str, feeder: Feeder | None = None) -> Job:
+        job = Job(self._connection, job_id, feeder)
         self._jobs.add(job)
         return job
 

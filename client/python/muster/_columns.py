@@ -1,8 +1,12 @@
 """Turns a column's values into the Arrow types that the coordinator takes."""
 
+import io
 import math
+import os
 import uuid
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +19,7 @@ from muster._errors import BadInput
 @dataclass(frozen=True)
 class Column:
     """If a sample is an array, `values` has it flat, and `shape` and `dtype` describe it.
+    A side that differs between samples is -1.
 
     A column that cannot be read has only nulls, and a `problem`, which matters if it is used.
     """
@@ -36,6 +41,22 @@ class Column:
         kind = self.values.type
         numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_()
         return _tensor_type(kind) if numeric else None
+
+    def sizes(self) -> tuple[int, int]:
+        """The fewest and the most values in one of its arrays."""
+        if -1 not in self.shape:
+            return math.prod(self.shape), math.prod(self.shape)
+        lengths = self.values.value_lengths().to_numpy()
+        return int(lengths.min()), int(lengths.max())
+
+    def row_bytes(self) -> Any:
+        """The size of each row, by which segments are cut. A number counts as 8 bytes."""
+        kind = self.values.type
+        if -1 in self.shape:
+            return 8 * self.values.value_lengths().to_numpy().astype(np.int64)
+        if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+            return pc.binary_length(self.values).fill_null(0).to_numpy().astype(np.int64)
+        return np.full(len(self.values), 8 * math.prod(self.shape))
 
     def offsets(self) -> Any:
         """The seconds east of UTC of its times, or None unless it holds times with a zone."""
@@ -60,6 +81,8 @@ def unwrap(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value if value.dtype.kind == "M" else value.item()
     if isinstance(value, list | tuple):
+        if set(map(type, value)) <= {int, float}:
+            return np.array(value)
         items = [unwrap(item) for item in value]
         if not any(item is None or isinstance(item, str) for item in items):
             try:
@@ -73,26 +96,66 @@ def unwrap(value: Any) -> Any:
     return value
 
 
-def column_of(values: Any, first_row: int) -> Column:
-    """`values` is Arrow's, NumPy's or a list, with an item for each row."""
+def image_bytes(value: Any) -> Any:
+    """An image's file, from its bytes, its path, Pillow's image or Hugging Face's dict of it."""
+    if isinstance(value, list | tuple):
+        return np.fromiter(map(image_bytes, value), object, len(value))
+    if isinstance(value, Mapping):
+        return image_bytes(value.get("bytes") or value.get("path"))
+    if isinstance(value, str | os.PathLike):
+        return Path(value).read_bytes()
+    if hasattr(value, "getexif"):
+        file = io.BytesIO()
+        plain = value if value.mode in ("L", "RGB", "I;16") else value.convert("RGB")
+        plain.save(file, "PNG", compress_level=1, exif=value.getexif())
+        return file.getvalue()
+    return value
+
+
+def common_shape(shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...] | None:
+    """With -1 for the side in which they differ, or None if they differ in more."""
+    distinct = set(shapes)
+    if len({len(shape) for shape in distinct}) > 1:
+        return None
+    shape = tuple(sides[0] if len(set(sides)) == 1 else -1 for sides in zip(*distinct, strict=True))
+    return shape if shape.count(-1) <= 1 else None
+
+
+def column_of(values: Any, first_row: int, *, ragged: bool = False) -> Column:
+    """`values` is Arrow's, NumPy's or a list, with an item for each row.
+
+    With `ragged`, its arrays may differ in one side.
+    """
     if isinstance(values, pa.Array):
-        return _from_arrow(values)
+        return _from_arrow(values, ragged=ragged)
     if not isinstance(values, np.ndarray) or values.dtype == object:
         example = next((value for value in values if isinstance(value, np.ndarray)), None)
         if example is None:
             return _from_arrow(pa.array(values, from_pandas=True))
+        shape = example.shape
         for row, value in enumerate(values, first_row):
-            if np.shape(value) != example.shape:
+            if np.shape(value) == shape:
+                continue
+            common = common_shape([shape, np.shape(value)]) if ragged else None
+            if common is None:
                 raise BadInput(
                     f"row {row} has the shape {np.shape(value)}, and another {example.shape}; "
                     "pad them to one"
                 )
+            shape = common
+        if ragged and shape == (0,):
+            return _ragged(pa.array([], pa.int64()), [0] * len(values), (-1,))
+        if -1 in shape:
+            flat = np.concatenate([value.reshape(-1) for value in values if value.size])
+            return _ragged(
+                pa.array(flat, from_pandas=True), [value.size for value in values], shape
+            )
         values = np.stack(list(values))
     flat = pa.array(values.reshape(-1), from_pandas=True)
     return _lists(flat, values.shape[1:]) if values.ndim > 1 else _from_arrow(flat)
 
 
-def _from_arrow(values: Any) -> Column:
+def _from_arrow(values: Any, *, ragged: bool = False) -> Column:
     kind = values.type
     if isinstance(kind, pa.FixedShapeTensorType):
         return column_of(values.to_numpy_ndarray(), 1)
@@ -111,17 +174,30 @@ def _from_arrow(values: Any) -> Column:
         counts = values.cast(pa.int64()).cast(pa.float64(), safe=False)
         return Column(pc.divide(counts, per_second))
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        lengths = values.value_lengths().unique().to_pylist()
-        if len(lengths) != 1 or not lengths[0]:
-            raise BadInput(f"its lists have the lengths {lengths[:5]}; pad them to one")
-        inner = _from_arrow(values.flatten())
-        flat = inner.values.flatten() if inner.shape else inner.values
-        return _lists(flat, (lengths[0], *inner.shape))
+        return _from_lists(values, ragged=ragged)
     if pa.types.is_date(kind):
         return Column(values.cast(pa.timestamp("ms")))
     if pa.types.is_decimal(kind) or pa.types.is_float16(kind):
         return Column(values.cast(pa.float64()))
     return Column(values.cast(pa.string()) if pa.types.is_string_view(kind) else values)
+
+
+def _from_lists(values: Any, *, ragged: bool) -> Column:
+    lengths = values.value_lengths().unique().to_pylist()
+    if None in lengths or lengths == [0] or (len(lengths) > 1 and not ragged):
+        raise BadInput(f"its lists have the lengths {lengths[:5]}; pad them to one")
+    inner = _from_arrow(values.flatten())
+    flat = inner.values.flatten() if inner.shape else inner.values
+    if len(lengths) == 1:
+        return _lists(flat, (lengths[0], *inner.shape))
+    sizes = values.value_lengths().to_numpy() * math.prod(inner.shape)
+    return _ragged(flat, sizes, (-1, *inner.shape))
+
+
+def _ragged(flat: Any, sizes: Any, shape: tuple[int, ...]) -> Column:
+    flat = _from_arrow(flat).values
+    offsets = pa.array(np.concatenate([[0], np.cumsum(sizes)]), pa.int32())
+    return Column(pa.ListArray.from_arrays(offsets, flat), shape, _tensor_type(flat.type))
 
 
 def _lists(flat: Any, shape: tuple[int, ...]) -> Column:

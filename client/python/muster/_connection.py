@@ -19,6 +19,9 @@ from muster._version import VERSION
 
 CHUNK_BYTES = 1 << 20
 
+# Is given each call that a stream makes, and says whether to go on with it.
+OnStream = Callable[[Any], bool]
+
 _T = TypeVar("_T")
 _FIRST_ANSWER_SECONDS = 10
 _PAUSE_SECONDS = 0.2
@@ -91,23 +94,28 @@ class Connection:
                 waiting.get_nowait()
             waiting.put(None)  # Ends the thread on which gRPC sends.
 
-    def read_events(self, job_id: str) -> Iterator[Any]:
-        """Each of a job's events once, until it ends."""
-        request = self.messages["ReadEventsRequest"](job_id=job_id, follow=True)
+    def follow(self, method: str, request: Any, on_stream: OnStream) -> Iterator[Any]:
+        """A stream's answers. If it breaks, it is called again with `request` as that is by then."""
         away_since = None
         while True:
-            stream = self._stub("unary_stream", "ClientService", "ReadEvents")(request)
+            stream = self._stub("unary_stream", "ClientService", method)(request)
             try:
-                for news in stream:
+                for news in stream if on_stream(stream) else ():
                     away_since = None
-                    for event in news.events:
-                        request.after = event.seq
-                        yield event
+                    yield news
                 return
             except grpc.RpcError as error:
                 away_since = self._pause_or_raise(error, away_since)
             finally:
                 stream.cancel()
+
+    def read_events(self, job_id: str, on_stream: OnStream) -> Iterator[Any]:
+        """Each of a job's events once, until it ends."""
+        request = self.messages["ReadEventsRequest"](job_id=job_id, follow=True)
+        for news in self.follow("ReadEvents", request, on_stream):
+            for event in news.events:
+                request.after = event.seq
+                yield event
 
     def put_blob(self, path: Path) -> str:
         """Returns the file's digest."""

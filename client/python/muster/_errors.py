@@ -15,7 +15,3 @@ class Unreachable(MusterError, ConnectionError):
 
 class JobFailed(MusterError):
     """The job failed, or was cancelled."""
-
-
-class ReadOnceWarning(UserWarning):
-    """A Torch dataset is read once, so its random transforms are drawn once."""

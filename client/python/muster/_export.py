@@ -24,17 +24,30 @@ _EXAMPLE_ROWS = 5
 _EXPORTING = threading.Lock()  # An export changes PyTorch's global state, and the model's modes.
 
 
-def save(model: Any, spec: Any, planned: Any, folder: Path) -> list[Path]:
+@dataclasses.dataclass(frozen=True)
+class Planned:
+    """What a model will be given: a dry run's answer, and a usual length of each ragged input."""
+
+    answer: Any
+    lengths: dict[str, int]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Example:
+    tensor: torch.Tensor
+    shape: tuple[int, ...]  # Of one sample, with -1 for a side of any length.
+
+
+def save(model: Any, spec: Any, planned: Planned, folder: Path) -> list[Path]:
     """Returns the files for training and, if there is one, for evaluation.
 
-    `planned` is the answer to a dry run, which says what the model will be given. The inputs of
-    `spec` get the names of their arguments.
+    The inputs of `spec` get the names of their arguments.
     """
     with _EXPORTING:
         return _save(model, spec, planned, folder)
 
 
-def _save(model: Any, spec: Any, planned: Any, folder: Path) -> list[Path]:
+def _save(model: Any, spec: Any, planned: Planned, folder: Path) -> list[Path]:
     if hasattr(model, "_orig_mod"):
         raise BadInput("model: give the module itself, not what torch.compile made of it")
     if isinstance(model, torch.nn.Module):
@@ -77,16 +90,22 @@ def is_model(model: Any) -> bool:
     return isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
 
 
-def _examples(model: torch.nn.Module, planned: Any) -> dict[str, torch.Tensor]:
-    spec = planned.spec
+def _examples(model: torch.nn.Module, planned: Planned) -> dict[str, _Example]:
+    spec = planned.answer.spec
     weight = next((p for p in model.parameters() if p.is_floating_point()), torch.zeros(()))
 
-    def zeros(shape: Any, dtype: str) -> torch.Tensor:
+    def zeros(shape: Any, dtype: str, length: int = 0) -> _Example:
         kind = weight.dtype if dtype == "float32" else getattr(torch, dtype)
-        return torch.zeros((_EXAMPLE_ROWS, *shape), dtype=kind, device=weight.device)
+        sides = [length if side == -1 else side for side in shape]
+        return _Example(
+            torch.zeros((_EXAMPLE_ROWS, *sides), dtype=kind, device=weight.device), tuple(shape)
+        )
 
-    examples = {each.column: zeros(each.shape, each.dtype) for each in spec.model.inputs}
-    examples = examples or {"": zeros([planned.feature_vector], "float32")}
+    examples = {
+        each.column: zeros(each.shape, each.dtype, planned.lengths[each.column])
+        for each in spec.model.inputs
+    }
+    examples = examples or {"": zeros([planned.answer.feature_vector], "float32")}
     takes_more = len(inspect.signature(model.forward).parameters) > len(examples)
     if spec.train.loss == "model" and spec.data.HasField("target") and takes_more:
         classes = spec.data.task == "classification"
@@ -94,14 +113,15 @@ def _examples(model: torch.nn.Module, planned: Any) -> dict[str, torch.Tensor]:
     return examples
 
 
-def _export(
-    model: torch.nn.Module, examples: dict[str, torch.Tensor], places: dict[str, str]
-) -> Any:
+def _export(model: torch.nn.Module, examples: dict[str, _Example], places: dict[str, str]) -> Any:
     shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
     for example in examples.values():
-        shapes[example] = {0: torch.export.Dim.DYNAMIC}
-    args = () if places else tuple(examples.values())
-    kwargs = {places[column]: example for column, example in examples.items() if places}
+        sides = enumerate((-1, *example.shape))
+        shapes[example.tensor] = {
+            axis: torch.export.Dim.DYNAMIC for axis, side in sides if side == -1
+        }
+    args = () if places else tuple(example.tensor for example in examples.values())
+    kwargs = {places[column]: example.tensor for column, example in examples.items() if places}
     try:
         with (
             torch.enable_grad(),
@@ -113,8 +133,8 @@ def _export(
             return torch.export.export(model, args, kwargs, dynamic_shapes=shapes, strict=False)
     except Exception as error:
         given = " and ".join(
-            f"{name or 'the features'} as {str(example.dtype).removeprefix('torch.')} "
-            f"[{', '.join(['batch', *map(str, example.shape[1:])])}]"
+            f"{name or 'the features'} as {str(example.tensor.dtype).removeprefix('torch.')} "
+            f"[{', '.join(['batch', *map(str, example.shape)]).replace('-1', 'any')}]"
             for name, example in examples.items()
         )
         raise BadInput(f"model: torch.export fails on {given}: {_explain(error)}") from error
@@ -136,6 +156,11 @@ def _explain(error: Exception) -> str:
         return (
             "forward fixes the size of the batch, as len(x), int(x.shape[0]) or a loop over the "
             "samples does. Write x.shape[0] or -1 instead."
+        )
+    if "specialized" in str(error):
+        return (
+            "forward takes just one length, and the data's lists have several. Pad them to that "
+            "length, or use x.shape[1] where forward has a number."
         )
     cause = str(error).strip().partition("\n")[0]
     if not hasattr(torch.jit, "script"):

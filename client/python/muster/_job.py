@@ -2,6 +2,7 @@
 
 import logging
 import os
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -9,7 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from muster._connection import Connection
 from muster._errors import JobFailed, MusterError
+from muster._feeder import Feeder, events_while_feeding, feed_once
+from muster._keys import set_key
+from muster._live import LiveSource
 from muster._messages import to_plain
+from muster._upload import Uploader
 
 if TYPE_CHECKING:
     import torch
@@ -39,10 +44,14 @@ class EpochStats:
 
 
 class Job:
-    """It runs on the cluster whether or not anybody follows it. Notices go to the log "muster"."""
+    """A job on a cluster. Its notices go to the log "muster".
 
-    def __init__(self, connection: Connection, job_id: str) -> None:
+    If its source is live, the methods that wait for it, and `status`, read that source.
+    """
+
+    def __init__(self, connection: Connection, job_id: str, feeder: Feeder | None = None) -> None:
         self.id = job_id
+        self._feeder = feeder
         self._connection = connection
         self._logged = 0  # The last event that the log has seen.
         self._kept: dict[str, bytes] = {}
@@ -52,7 +61,7 @@ class Job:
 
     def events(self) -> Iterator[dict[str, Any]]:
         """Follows the job from its start to its end. Each event is as `muster --json` prints it."""
-        for event in self._connection.read_events(self.id):
+        for event in events_while_feeding(self._connection, self.id):
             kind = event.WhichOneof("event")
             plain = {"event": kind, "job_id": event.job_id, **to_plain(getattr(event, kind))}
             if event.seq > self._logged and kind in ("notice", "waiting", "regrouped", "rewound"):
@@ -82,11 +91,39 @@ class Job:
 
     def status(self) -> dict[str, Any]:
         """As `muster status --json`."""
-        return dict(to_plain(self._connection.call("GetJob", job_id=self.id).job))
+        feed_once(self.id)
+        return self._status()
 
     def cancel(self) -> None:
         """Stops the job, with a checkpoint."""
         self._connection.call("CancelJob", job_id=self.id)
+
+    def resume(self, *, train: Any = None, batched: bool | None = None, **keys: Any) -> "Job":
+        """Goes on from the job's last checkpoint, and returns this job.
+
+        Args:
+            train: The source, for a job that reads its source while it trains.
+            batched: As for `submit`.
+            keys: Keys to change, as for `muster resume`, such as `epochs`.
+        """
+        changes = self._connection.messages["JobSpec"]()
+        request_id = uuid.uuid4().hex
+        answer = self._connection.call(
+            "ResumeJob",
+            job_id=self.id,
+            request_id=request_id,
+            keys=[set_key(changes, key, value) for key, value in keys.items()],
+            changes=changes,
+            feeds=train is not None,
+        )
+        if self._feeder:
+            self._feeder.close()
+        self._feeder, self._kept = None, {}
+        if train is not None:
+            uploader = Uploader(self._connection, answer.spec, batched)
+            offer = {"job_id": self.id, "feeder": request_id, "offer": 1}
+            self._feeder = Feeder(self._connection, LiveSource(train, uploader), offer, 0)
+        return self
 
     def state_dict(self) -> "dict[str, torch.Tensor]":
         """Waits for the job, and returns its weights for the module's load_state_dict."""
@@ -103,21 +140,27 @@ class Job:
         for path in sorted(files, key=lambda path: path.name == "model.json"):
             path.write_bytes(files[path])
 
+    def _status(self) -> dict[str, Any]:
+        return dict(to_plain(self._connection.call("GetJob", job_id=self.id).job))
+
     def _keep_weights(self) -> None:
         """For a cluster that is about to end."""
         try:
-            if self.status()["state"] == "succeeded":
+            if self._status()["state"] == "succeeded":
                 self._kept = self._files(only=_WEIGHTS)
         except MusterError as error:
             _LOG.warning("job %s: could not keep its weights: %s", self.id, error)
 
     def _files(self, only: str | None = None) -> dict[str, bytes]:
         self.wait()
-        wanted = (file for file in self.status()["artifacts"] if only in (None, file["name"]))
+        wanted = (file for file in self._status()["artifacts"] if only in (None, file["name"]))
         return {file["name"]: self._connection.get_blob(file["digest"]) for file in wanted}
 
     def _succeeded(self) -> dict[str, Any]:
-        status = self.status()
+        status = self._status()
+        if status["state"] == "failed" and self._feeder and self._feeder.error:
+            _LOG.warning("job %s failed: %s", self.id, status["result"]["error"])
+            raise self._feeder.error
         if status["state"] == "failed":
             raise JobFailed(f"job {self.id} failed: {status['result']['error']}")
         if status["state"] != "succeeded":

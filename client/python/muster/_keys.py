@@ -12,8 +12,8 @@ from muster._errors import BadInput
 _SECTIONS = ("train", "data", "resources", "train.optimizer", "model", "log")
 
 
-def set_key(spec: Any, key: str, value: Any) -> None:
-    """`key` is a job file's, without its section."""
+def set_key(spec: Any, key: str, value: Any) -> str:
+    """`key` is a job file's, without its section. Returns it with that."""
     places = {"name": ""}
     for section in _SECTIONS:
         for name in _at(spec, section).DESCRIPTOR.fields_by_name:
@@ -21,6 +21,7 @@ def set_key(spec: Any, key: str, value: Any) -> None:
     if key not in places:
         raise _unknown(key, key, places)
     fill(_at(spec, places[key]), {key: value}, places[key])
+    return f"{places[key]}.{key}".lstrip(".")
 
 
 def fill(message: Any, values: Mapping[str, Any], path: str) -> None:
@@ -60,7 +61,7 @@ def _set(message: Any, field: Any, value: Any, key: str) -> None:
         several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
         for item in value if several else [value]:
             if field.message_type:
-                fill(held.add(), {"column": item} if isinstance(item, str) else item, key)
+                fill(held.add(), _long_form(field.message_type.fields_by_name, item), key)
             else:
                 held.append(_scalar(field, item))
     elif field.message_type:
@@ -68,6 +69,17 @@ def _set(message: Any, field: Any, value: Any, key: str) -> None:
         fill(held, {"type": value} if isinstance(value, str) else value, key)
     else:
         setattr(message, field.name, _scalar(field, value))
+
+
+def _long_form(fields: Mapping[str, Any], item: Any) -> Any:
+    """An input may be just its column, and an augmentation its type or {type: settings}."""
+    first = "type" if "type" in fields else "column"
+    if isinstance(item, str):
+        return {first: item}
+    if first == "type" and len(item) == 1 and next(iter(item)) not in fields:
+        [(name, settings)] = item.items()
+        return {"type": name, **(settings or {})}
+    return item
 
 
 def _scalar(field: Any, value: Any) -> Any:

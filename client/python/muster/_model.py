@@ -14,7 +14,7 @@ import pyarrow as pa
 from muster._columns import unwrap
 from muster._errors import BadInput, JobFailed, Unreachable
 from muster._programs import find_program
-from muster._sources import Reader
+from muster._sources import Reader, is_function
 
 if TYPE_CHECKING:
     import pandas
@@ -43,6 +43,7 @@ class Model:
             raise BadInput(f"{folder}/model.json is not the description of a model") from None
         self.classes: list[str] = card.get("classes", [])
         self._data = card["spec"]["data"]
+        self._images = [column["column"] for column in card["columns"] if column["type"] == "image"]
         self._reads_lists = any(column["type"] == "list" for column in card["columns"])
 
     def __repr__(self) -> str:
@@ -91,10 +92,18 @@ class Model:
         """Writes the rows as Arrow streams, which may differ in their types, and names those."""
         if isinstance(rows, str | os.PathLike):
             return os.fspath(rows)
+        rows = rows() if is_function(rows) else rows
         if hasattr(rows, "__array__") and not hasattr(rows, "columns") and hasattr(rows, "shape"):
             rows = self._name_array(unwrap(rows))
         series = self._data.get("series")
-        reader = Reader(stem.name, self._data.get("target") if series else None, False, batched)
+        reader = Reader(
+            stem.name,
+            self._data.get("target") if series else None,
+            False,
+            batched,
+            ragged=True,
+            images=self._images,
+        )
         stem.mkdir()
         for number, chunk in enumerate(reader.chunks(rows)):
             used = chunk.keys() if series else set(self.columns) & chunk.keys() or chunk.keys()

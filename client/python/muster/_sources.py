@@ -1,22 +1,22 @@
-"""Reads whatever a user gives as a source, once and in bounded memory."""
+"""Makes one reading of whatever a user gives as a source, in bounded memory."""
 
 import os
 import sys
-import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from muster._columns import Column, column_of, unwrap
-from muster._errors import BadInput, ReadOnceWarning
+from muster._columns import Column, column_of, image_bytes, unwrap
+from muster._errors import BadInput
 
 Chunk = dict[str, Column]
 
 _CHUNK_VALUES = 1 << 18
+_CHUNK_IMAGES = 64
 _TABLE_BYTES = 8 << 20
 
 
@@ -29,6 +29,9 @@ class _Repeated:
     def __len__(self) -> int:
         return self.rows
 
+    def __getitem__(self, rows: slice) -> "_Repeated":
+        return _Repeated(len(range(self.rows)[rows]))
+
 
 @dataclass
 class Reader:
@@ -38,8 +41,18 @@ class Reader:
     target: str | None
     own_loss: bool
     batched: bool | None
+    live: bool = False  # The source will be read again, or is a stream.
+    ragged: bool = False  # A column's arrays may differ in one side.
+    images: Collection[str] = ()  # The columns that hold images.
+    pause_at: int = sys.maxsize  # A chunk of rows ends when this many have been read.
     rows: int = 0
+    loader: bool = False
     batch_size: int | None = None  # Of a loader.
+
+    @property
+    def own_batches(self) -> bool:
+        """Whether each chunk is one of a loader's batches. The first chunk shows it."""
+        return self.loader and bool(self.batched)
 
     def chunks(self, source: Any) -> Iterator[Chunk]:
         """None is empty, and all have the first one's columns."""
@@ -53,17 +66,31 @@ class Reader:
             names = names or list(columns)
             if late := columns.keys() - names:
                 raise self._refuse(f'the column "{min(late)}" is not in the first rows')
-            yield {name: self._convert(name, columns.get(name, [None] * count)) for name in names}
-            self.rows += count
+            # A table may only name its images' files, so its own size says nothing of theirs.
+            step = _CHUNK_IMAGES if self.images and not self.own_batches else count
+            for start in range(0, count, step):
+                rows = slice(start, start + step)
+                chunk = {
+                    name: self._convert(name, columns.get(name, [None] * count)[rows])
+                    for name in names
+                }
+                self.rows += min(step, count - start)
+                yield chunk
         if not self.rows:
-            raise self._refuse("there are no rows. An iterator can be read only once.")
+            raise self._refuse(
+                "there are no rows. An iterator can be read only once"
+                + (', so it needs read="once".' if self.live else ".")
+            )
 
     def _convert(self, name: str, values: Any) -> Column:
         nulls = pa.nulls(len(values))
         if isinstance(values, _Repeated):
             return Column(nulls, problem=self._refuse(f'two columns are named "{name}"'))
         try:
-            column = column_of(values, self.rows + 1)
+            if name in self.images:
+                items = values.to_pylist() if isinstance(values, pa.Array) else list(values)
+                return Column(pa.array(image_bytes(items), pa.large_binary()))
+            column = column_of(values, self.rows + 1, ragged=self.ragged)
         except (BadInput, pa.ArrowException, OverflowError) as error:
             return Column(nulls, problem=self._refuse(f'column "{name}": {error}'))
         lone = name == self.target and column.shape == (1,)
@@ -76,14 +103,14 @@ class Reader:
         description = getattr(source, "description", None)
         names = [field[0] for field in description] if isinstance(description, tuple | list) else []
         for item in self._items(source):
-            if (tables := _tables(item)) is None:
+            if (tables := _tables(item, self.images)) is None:
                 named = self._name(item, names)
                 if self.batched is None:
                     self.batched = self._is_batch(named)
                 if not self.batched:
                     rows.append(named)
-                    values += sum(getattr(value, "size", 1) for value in named.values())
-                    if values >= _CHUNK_VALUES:
+                    values += sum(map(_count_values, named.values()))
+                    if values >= _CHUNK_VALUES or self.rows + len(rows) == self.pause_at:
                         yield _transpose(rows)
                         rows, values = [], 0
                     continue
@@ -97,7 +124,7 @@ class Reader:
     def _items(self, source: Any) -> Iterable[Any]:
         if isinstance(source, str | bytes | os.PathLike):
             raise self._refuse("is a path. Read it with pandas or pyarrow, or use `muster submit`.")
-        if _is_table(source):
+        if is_table(source):
             return [source]
         arrays = isinstance(source, tuple) and all(hasattr(part, "shape") for part in source)
         if arrays or isinstance(source, Mapping):
@@ -107,24 +134,19 @@ class Reader:
         if data and isinstance(source, data.Dataset | data.DataLoader):
             return self._torch_items(source, data)
         if not isinstance(source, Iterable) and not hasattr(source, "__getitem__"):
-            hint = "; call it" if callable(source) else ""
-            raise self._refuse(f"cannot iterate over a {type(source).__name__}{hint}")
+            raise self._refuse(f"cannot iterate over the type {type(source).__name__}")
         return self._flatten(source)
 
     def _torch_items(self, source: Any, data: Any) -> Iterable[Any]:
-        inner = source
-        while isinstance(inner, data.DataLoader | data.Subset):
-            inner = inner.dataset
-        if type(inner) is not data.TensorDataset:
-            message = "a Torch dataset is read once, so any random transforms are drawn once"
-            warnings.warn(f"{self.key}: {message}, not in each epoch", ReadOnceWarning, 2)
         if isinstance(source, data.IterableDataset):
             return self._flatten(source)
-        loader = isinstance(source, data.DataLoader)
+        loader = self.loader = isinstance(source, data.DataLoader)
         if self.batched is None and (not loader or source.batch_sampler is not None):
             self.batched = loader
         if loader:
-            self._check_loader(source.batch_sampler or source, data)
+            self._check_loader(
+                source if source.batch_sampler is None else source.batch_sampler, data
+            )
             self.batch_size = getattr(source.batch_sampler, "batch_size", None)
         return source if loader else (source[index] for index in range(len(source)))
 
@@ -140,6 +162,8 @@ class Reader:
                 yield item
 
     def _check_loader(self, batcher: Any, data: Any) -> None:
+        if self.live:
+            return
         if getattr(batcher, "drop_last", False):
             raise self._refuse("drop_last would lose the same rows in every epoch; turn it off")
         sampler = getattr(batcher, "sampler", None)
@@ -155,20 +179,24 @@ class Reader:
         if hasattr(item, "_asdict"):
             item = item._asdict()
         if hasattr(item, "keys"):
-            return {str(name): unwrap(item[name]) for name in item.keys()}  # noqa: SIM118
+            return {str(name): self._unwrap(name, item[name]) for name in item.keys()}  # noqa: SIM118
         if not isinstance(item, tuple | list):
             item = unwrap(item)
             item = tuple(item.T) if self.target and np.ndim(item) in (1, 2) else (item,)
         named: dict[str, Any] = {}
         for place, part in enumerate(item):
-            if isinstance(part, Mapping):
+            name = names[place] if place < len(names) else f"c{place + 1}"
+            if isinstance(part, Mapping) and name not in self.images:
                 named |= self._name(part, [])
             else:
-                named[names[place] if place < len(names) else f"c{place + 1}"] = unwrap(part)
+                named[name] = self._unwrap(name, part)
         last = f"c{len(item)}"
         if self.target and self.target not in named and last in named and not names:
             named[self.target] = named.pop(last)
         return named
+
+    def _unwrap(self, name: str, value: Any) -> Any:
+        return image_bytes(value) if name in self.images else unwrap(value)
 
     def _is_batch(self, named: dict[str, Any]) -> bool:
         lengths = {len(value) if np.ndim(value) else None for value in named.values()}
@@ -182,6 +210,20 @@ class Reader:
         return BadInput(f"{self.key}: {why}")
 
 
+def is_function(source: Any) -> bool:
+    """Whether the source is to be called for each reading."""
+    return callable(source) and (
+        isinstance(source, type)
+        or not (isinstance(source, Iterable) or hasattr(source, "__getitem__"))
+    )
+
+
+def _count_values(value: Any) -> int:
+    if isinstance(value, bytes):
+        return len(value) // 8
+    return value.size if isinstance(value, np.ndarray) else 1
+
+
 def _transpose(rows: list[dict[str, Any]]) -> dict[str, Any]:
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: [row.get(name) for row in rows] for name in names}
@@ -191,24 +233,31 @@ def _is_frame(item: Any) -> bool:
     return "pandas" in sys.modules and isinstance(item, sys.modules["pandas"].DataFrame)
 
 
-def _is_table(item: Any) -> bool:
+def is_table(item: Any) -> bool:
     whole = hasattr(item, "__arrow_c_stream__") and not hasattr(item, "dtype")  # Not a Series.
     return whole or _is_frame(item)
 
 
-def _tables(item: Any) -> Iterator[dict[str, Any]] | None:
+def _tables(item: Any, images: Collection[str]) -> Iterator[dict[str, Any]] | None:
     """A DataFrame or an Arrow table in pieces, and None for anything else."""
-    if not _is_table(item):
+    if not is_table(item):
         return None
-    return _frame_pieces(item) if _is_frame(item) else _arrow_pieces(item)
+    return _frame_pieces(item, images) if _is_frame(item) else _arrow_pieces(item)
 
 
-def _frame_pieces(frame: Any) -> Iterator[dict[str, Any]]:
-    first = sum(np.size(value) for value in frame.iloc[0]) if len(frame) else 1
-    step = max(1, 4 * _CHUNK_VALUES // max(1, int(first)))
+def _frame_pieces(frame: Any, images: Collection[str]) -> Iterator[dict[str, Any]]:
+    sample = frame.iloc[:: 1 + len(frame) // 16].drop(columns=list(images), errors="ignore")
+    lists = sample.select_dtypes(include=object, exclude="string")
+    values = frame.shape[1] + sum(
+        _count_values(unwrap(value)) - 1 for value in lists.to_numpy().flat
+    ) // max(1, len(sample))
+    step = max(1, 4 * _CHUNK_VALUES // max(1, values))
     for start in range(0, len(frame), step):
         piece = frame.iloc[start : start + step]
-        columns = [_from_series(column) for _, column in piece.items()]
+        columns = [
+            list(column) if name in images else _from_series(column)
+            for name, column in piece.items()
+        ]
         yield _by_name([str(name) for name in frame.columns], columns)
 
 

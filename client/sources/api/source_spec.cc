@@ -5,13 +5,50 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "client/sources/api/image_files.h"
 
 namespace muster {
 
 namespace fs = std::filesystem;
+
+absl::Status SourceSpec::AddFiles(const std::string& base, const std::string& pattern) {
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> files, FindFiles(base, pattern));
+  std::set<fs::path> named;
+  for (const std::string& path : paths) named.insert(fs::path(path).lexically_normal());
+  for (const std::string& file : files) {
+    if (!named.insert(fs::path(file).lexically_normal()).second)
+      return Invalid("names ", file, " twice, which would repeat its rows");
+    paths.push_back(file);
+    // A path that names a file is never a pattern, whatever characters it has.
+    if (pattern.find_first_of("*?[") != std::string::npos && !file.ends_with(pattern))
+      matched.push_back(file);
+  }
+  patterns.emplace_back(base, pattern);
+  return absl::OkStatus();
+}
+
+absl::Status SourceSpec::UseImages(const std::string& root) {
+  MUSTER_ASSIGN_OR_RETURN(ImageFiles found, FindImages(root));
+  images = root;
+  paths = matched = std::move(found.images);
+  not_images = std::move(found.others);
+  return absl::OkStatus();
+}
+
+absl::Status SourceSpec::FindFilesAgain() {
+  if (!images.empty()) return UseImages(images);
+  if (patterns.empty()) return absl::OkStatus();
+  SourceSpec found;
+  for (const auto& [base, pattern] : patterns)
+    MUSTER_RETURN_IF_ERROR(found.AddFiles(base, pattern));
+  paths = std::move(found.paths);
+  matched = std::move(found.matched);
+  return absl::OkStatus();
+}
 
 std::string SourceSpec::OptionsKey() const {
   const auto flag = [](std::optional<bool> given) { return given ? 1 + int{*given} : 0; };
@@ -19,7 +56,7 @@ std::string SourceSpec::OptionsKey() const {
       "%d %d %d %d %d %d %v %d %d %d %v", delimiter.value_or(0), quote.value_or(-1), flag(header),
       skip_rows.value_or(-1), skip_footer.value_or(-1), decimal.value_or(0), missing.has_value(),
       flag(skip_bad_rows), flag(trained.decimal_comma), flag(trained.day_first), keeps_all_rows);
-  std::vector lists = {std::vector{encoding, date_format, sheet, trained.encoding},
+  std::vector lists = {std::vector{encoding, date_format, sheet, trained.encoding, images},
                        missing.value_or(std::vector<std::string>()), text, trained.exceptions};
   if (offsets) lists.insert(lists.end(), {{offsets->name, offsets->time}, offsets->others});
   for (const FileColumn& column : file_columns) {

@@ -32,6 +32,11 @@ struct SourceSpec {
   std::string query;
   std::string folder;                // Where the command runs.
   std::vector<std::string> matched;  // Those of `paths` that only a glob names.
+  // What `paths` was found by: each path or glob, with the folder that it starts in.
+  std::vector<std::pair<std::string, std::string>> patterns;
+  // A folder of images, which are then the `paths`, and its other files.
+  std::string images;
+  std::vector<std::string> not_images;
 
   std::optional<char> delimiter;  // A space stands for any run of spaces and tabs.
   std::optional<char> quote;
@@ -72,6 +77,13 @@ struct SourceSpec {
     std::vector<std::string> values;
   };
   std::vector<FileColumn> file_columns;
+
+  // Adds to `paths` the file that `pattern` names, or else those that it matches; see FindFiles.
+  absl::Status AddFiles(const std::string& base, const std::string& pattern);
+  // Makes this the source of the images under a folder.
+  absl::Status UseImages(const std::string& root);
+  // Lists its files as they are now.
+  absl::Status FindFilesAgain();
 
   // A cache key, which differs for any two specs that would read the same files differently.
   std::string OptionsKey() const;

@@ -54,6 +54,17 @@ class Table {
     return absl::UnimplementedError("the format has only text");
   }
 
+  // Reads a column that is declared as lists, which may differ in length. `ends` says where each
+  // row's numbers end. A null list is `gap` missing numbers.
+  virtual absl::Status RaggedLists(int /*column*/, int /*gap*/, std::vector<double>& /*numbers*/,
+                                   std::vector<int64_t>& /*ends*/) {
+    return absl::UnimplementedError("the format has only text");
+  }
+  // Reads a column of files' bytes, which are empty for a null. Valid until Advance. It fails with
+  // UNIMPLEMENTED unless the column is binary.
+  virtual absl::Status Images(int /*column*/, std::vector<std::string_view>& /*files*/) {
+    return absl::UnimplementedError("the format has only text");
+  }
   // Whether a program wrote a column's numbers, and so with a decimal point.
   virtual bool HasPlainNumbers(int /*column*/) const { return false; }
   // Has a column of dates that are stored as counts, as pandas' periods are, read as plain numbers.
@@ -79,6 +90,10 @@ class Table {
 };
 
 using TableOr = absl::StatusOr<std::unique_ptr<Table>>;
+
+inline constexpr const char* kRaggedAdvice =
+    " Lists of any length need a model of type torch, which takes them through model.inputs with "
+    "shape: [-1].";
 
 // How many values a chunk should hold at most.
 inline constexpr int64_t kChunkValues = 1 << 20;

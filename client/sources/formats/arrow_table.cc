@@ -34,6 +34,14 @@ bool IsList(Type::type type) {
   return type == Type::LIST || type == Type::LARGE_LIST || type == Type::FIXED_SIZE_LIST;
 }
 
+// Hugging Face's datasets store a file as {bytes, path}.
+bool IsFileStruct(const arrow::DataType& type) {
+  if (type.id() != Type::STRUCT) return false;
+  const auto bytes = static_cast<const arrow::StructType&>(type).GetFieldByName("bytes");
+  return bytes != nullptr &&
+         (arrow::is_binary(bytes->type()->id()) || bytes->type()->id() == Type::BINARY_VIEW);
+}
+
 // A decimal goes by way of its text, which gives the same number as in a CSV file.
 ColumnType TypeOfArrow(const std::shared_ptr<arrow::DataType>& given) {
   const Type::type type = Underlying(given)->id();
@@ -42,6 +50,7 @@ ColumnType TypeOfArrow(const std::shared_ptr<arrow::DataType>& given) {
   if (type == Type::TIMESTAMP || type == Type::DATE32 || type == Type::DATE64)
     return ColumnType::kTime;
   if (IsList(type)) return ColumnType::kList;
+  if (IsFileStruct(*Underlying(given))) return ColumnType::kImage;
   return arrow::is_decimal(type) ? ColumnType::kNone : ColumnType::kText;
 }
 
@@ -51,7 +60,7 @@ bool IsReadable(const std::shared_ptr<arrow::DataType>& given, bool in_list = fa
   if (in_list)
     return TypeOfArrow(type) != ColumnType::kText || type->id() == Type::BOOL ||
            type->id() == Type::NA;
-  return !arrow::is_nested(type->id());
+  return !arrow::is_nested(type->id()) || IsFileStruct(*type);
 }
 
 // About how many numbers each row of a column takes once its null lists are written out.
@@ -138,6 +147,7 @@ absl::StatusOr<int64_t> ArrowTable::Advance() {
   rest_ = rest_->Slice(chunk_->num_rows());
   rows_ = {rows_.end, rows_.end + chunk_->num_rows()};
   texts_.assign(types_.size(), nullptr);
+  images_.clear();
   return rows_.size();
 }
 
@@ -192,10 +202,10 @@ ArrayOr ArrowTable::Texts(int column) {
 
 absl::Status ArrowTable::Unreadable(int column) const {
   const std::string& name = description_.columns[column];
-  return Invalid(
-      description_.name, ": column \"", name, "\" has the type ",
-      chunk_->schema()->GetFieldByName(name)->type()->ToString(),
-      ", and Muster reads numbers, text, dates and lists of numbers. Add it to data.ignore.");
+  return Invalid(description_.name, ": column \"", name, "\" has the type ",
+                 chunk_->schema()->GetFieldByName(name)->type()->ToString(),
+                 ", and Muster reads numbers, text, dates, images and lists of numbers. Add it to "
+                 "data.ignore.");
 }
 
 absl::Status ArrowTable::Cells(int column, std::vector<std::string_view>& cells) {
@@ -213,10 +223,11 @@ absl::Status ArrowTable::Cells(int column, std::vector<std::string_view>& cells)
 
 ArrayOr ArrowTable::ListTexts(int column) {
   std::vector<double> numbers;
-  MUSTER_ASSIGN_OR_RETURN(const int width, Numbers(column, numbers));
+  std::vector<int64_t> ends;
+  MUSTER_RETURN_IF_ERROR(RaggedLists(column, 0, numbers, ends));
   arrow::LargeStringBuilder texts;
   for (int64_t row = 0; row < rows_.size(); ++row) {
-    const auto list = std::span(numbers).subspan(row * width, width);
+    const auto list = std::span(numbers).first(ends[row]).subspan(row == 0 ? 0 : ends[row - 1]);
     const auto append = [](std::string* out, double number) { *out += CategoryName(number); };
     const bool null = std::ranges::all_of(list, [](double number) { return std::isnan(number); });
     MUSTER_RETURN_IF_ERROR(
@@ -227,7 +238,7 @@ ArrayOr ArrowTable::ListTexts(int column) {
 
 absl::StatusOr<int> ArrowTable::Numbers(int column, std::vector<double>& numbers) {
   MUSTER_ASSIGN_OR_RETURN(const auto array, Plain(column));
-  if (IsList(array->type_id())) return Lists(column, array, numbers);
+  if (IsList(array->type_id())) return EvenLists(column, numbers);
   if (!ToNumbers(array, numbers).ok()) return Unreadable(column);
   if (const auto periods = periods_.find(column); periods != periods_.end()) {
     for (double& count : numbers) {
@@ -237,8 +248,27 @@ absl::StatusOr<int> ArrowTable::Numbers(int column, std::vector<double>& numbers
   return 1;
 }
 
-absl::StatusOr<int> ArrowTable::Lists(int column, std::shared_ptr<arrow::Array> lists,
-                                      std::vector<double>& numbers) const {
+absl::Status ArrowTable::Images(int column, std::vector<std::string_view>& files) {
+  MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<arrow::Array> array, Plain(column));
+  if (IsFileStruct(*array->type())) {
+    const auto& parts = static_cast<const arrow::StructArray&>(*array);
+    MUSTER_ASSIGN_OR_RETURN(
+        array,
+        FromArrowResult(parts.GetFlattenedField(parts.struct_type()->GetFieldIndex("bytes"))));
+  }
+  if (!arrow::is_binary(array->type_id()) && array->type_id() != Type::BINARY_VIEW)
+    return Table::Images(column, files);
+  MUSTER_ASSIGN_OR_RETURN(array, Cast(*array, arrow::large_binary()));
+  const auto& images = static_cast<const arrow::LargeBinaryArray&>(*images_.emplace_back(array));
+  files.resize(images.length());
+  for (int64_t row = 0; row < images.length(); ++row)
+    files[row] = images.IsNull(row) ? "" : images.GetView(row);
+  return absl::OkStatus();
+}
+
+absl::Status ArrowTable::RaggedLists(int column, int gap, std::vector<double>& numbers,
+                                     std::vector<int64_t>& ends) {
+  MUSTER_ASSIGN_OR_RETURN(const auto lists, Plain(column));
   // Where each row's values begin, followed down through nested lists.
   std::vector<int64_t> starts(rows_.size() + 1);
   for (int64_t row = 0; row <= rows_.size(); ++row) starts[row] = row;
@@ -255,9 +285,24 @@ absl::StatusOr<int> ArrowTable::Lists(int column, std::shared_ptr<arrow::Array> 
   if (!ToNumbers(values->Slice(starts.front(), starts.back() - starts.front()), flat).ok())
     return Unreadable(column);
 
-  const auto size_of = [&](int64_t row) {
-    return lists->IsNull(row) ? 0 : starts[row + 1] - starts[row];
-  };
+  numbers.clear();
+  ends.clear();
+  for (int64_t row = 0; row < rows_.size(); ++row) {
+    if (lists->IsNull(row)) {
+      numbers.resize(numbers.size() + gap, kMissingNumber);
+    } else {
+      numbers.insert(numbers.end(), flat.begin() + (starts[row] - starts.front()),
+                     flat.begin() + (starts[row + 1] - starts.front()));
+    }
+    ends.push_back(std::ssize(numbers));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int> ArrowTable::EvenLists(int column, std::vector<double>& numbers) {
+  std::vector<int64_t> ends;
+  MUSTER_RETURN_IF_ERROR(RaggedLists(column, 0, numbers, ends));
+  const auto size_of = [&](int64_t row) { return ends[row] - (row == 0 ? 0 : ends[row - 1]); };
   int64_t width = 0;
   for (int64_t row = 0; row < rows_.size(); ++row) {
     if (width == 0) width = size_of(row);
@@ -267,11 +312,14 @@ absl::StatusOr<int> ArrowTable::Lists(int column, std::shared_ptr<arrow::Array> 
                    width > kMaxRowValues
                        ? "; the limit is "
                        : ", but its lists must be of one length, and earlier ones have ",
-                   std::min<int64_t>(width, kMaxRowValues));
+                   std::min<int64_t>(width, kMaxRowValues),
+                   width > kMaxRowValues ? "" : absl::StrCat(".", kRaggedAdvice));
   }
-  numbers.assign(rows_.size() * width, kMissingNumber);
+  if (std::ssize(numbers) == rows_.size() * width) return static_cast<int>(width);
+  const std::vector<double> flat =
+      std::exchange(numbers, std::vector(rows_.size() * width, kMissingNumber));
   for (int64_t row = 0; row < rows_.size(); ++row) {
-    std::copy_n(flat.begin() + (starts[row] - starts.front()), size_of(row),
+    std::copy_n(flat.begin() + (ends[row] - size_of(row)), size_of(row),
                 numbers.begin() + row * width);
   }
   return static_cast<int>(width);

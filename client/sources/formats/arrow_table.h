@@ -17,6 +17,9 @@ class ArrowTable : public Table {
   absl::Status Cells(int column, std::vector<std::string_view>& cells) final;
   ColumnType DeclaredType(int column) const final { return types_[column]; }
   absl::StatusOr<int> Numbers(int column, std::vector<double>& numbers) final;
+  absl::Status RaggedLists(int column, int gap, std::vector<double>& numbers,
+                           std::vector<int64_t>& ends) final;
+  absl::Status Images(int column, std::vector<std::string_view>& files) final;
   bool HasPlainNumbers(int column) const final { return types_[column] != ColumnType::kText; }
   void KeepCounts(int column) final;
   absl::Status Offsets(int column, std::span<const double> times,
@@ -36,8 +39,8 @@ class ArrowTable : public Table {
  private:
   // Returns a column of the chunk, with dictionaries decoded and extension types unwrapped.
   absl::StatusOr<std::shared_ptr<arrow::Array>> Plain(int column) const;
-  absl::StatusOr<int> Lists(int column, std::shared_ptr<arrow::Array> lists,
-                            std::vector<double>& numbers) const;
+  // Reads lists that must all have one length, and returns that.
+  absl::StatusOr<int> EvenLists(int column, std::vector<double>& numbers);
   absl::StatusOr<std::shared_ptr<arrow::Array>> ListTexts(int column);
   absl::StatusOr<std::shared_ptr<arrow::Array>> Texts(int column);
   absl::Status Unreadable(int column) const;
@@ -49,6 +52,7 @@ class ArrowTable : public Table {
   std::shared_ptr<arrow::RecordBatch> chunk_;
   Range rows_;
   std::vector<std::shared_ptr<arrow::Array>> texts_;  // For each column, what its cells point into.
+  std::vector<std::shared_ptr<arrow::Array>> images_;  // What the chunk's images point into.
 };
 
 }  // namespace muster

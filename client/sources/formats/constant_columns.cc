@@ -45,6 +45,13 @@ class ConstantColumns : public Table {
   absl::StatusOr<int> Numbers(int column, std::vector<double>& numbers) override {
     return file_->Numbers(column, numbers);
   }
+  absl::Status RaggedLists(int column, int gap, std::vector<double>& numbers,
+                           std::vector<int64_t>& ends) override {
+    return file_->RaggedLists(column, gap, numbers, ends);
+  }
+  absl::Status Images(int column, std::vector<std::string_view>& files) override {
+    return column < own_ ? file_->Images(column, files) : Table::Images(column, files);
+  }
   bool HasPlainNumbers(int column) const override {
     return column >= own_ || file_->HasPlainNumbers(column);
   }

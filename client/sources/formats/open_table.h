@@ -11,6 +11,7 @@ namespace muster {
 // Each function reads just enough to know the columns. A table borrows `spec` and `notes`.
 TableOr OpenFileTable(const std::string& path, const SourceSpec& spec, Notes& notes);
 TableOr OpenCommandTable(const SourceSpec& spec, Notes& notes);
+TableOr OpenImageTable(const SourceSpec& spec, Notes& notes);
 TableOr OpenSqliteTable(const SourceSpec& spec);
 TableOr OpenPostgresTable(const SourceSpec& spec);
 

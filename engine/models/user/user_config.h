@@ -24,6 +24,8 @@ struct UserConfig {
   std::optional<std::string> output;   // The name of the output to take, if it is given.
   bool named_io = true;                // See Schema.named_io in data.proto.
 
+  std::vector<double> pads;  // For each of `shapes`: what pads its ragged lists.
+
   int outputs() const { return loss == Loss::kModel ? 1 : schema.outputs(); }
 };
 

@@ -13,9 +13,9 @@
 #include "engine/fused/flush_denormals.h"
 #include "engine/models/user/buckets.h"
 #include "engine/models/user/fast_kernels.h"
+#include "engine/models/user/trial_batch.h"
 #include "engine/models/user/user_passes.h"
 #include "engine/models/user/wide_sums.h"
-#include "engine/samples/row_samples.h"
 #include "engine/torch/torch_step.h"
 
 namespace muster {
@@ -205,28 +205,16 @@ class UserEngine : public Engine {
     state_.on_gradient = [this](size_t parameter) { buckets_.OnGradient(parameter); };
   }
 
-  Batch ConstantBatch(int64_t rows, float value) const {
-    const InputShape shape = model_.schema.Shape();
-    Batch batch;
-    const RowCopier zeros(shape, rows, batch);
-    std::ranges::fill(batch.weights, 1);
-    std::ranges::fill(batch.Reserve<float>(kNumbersArray, shape.numbers), value);
-    return batch;
-  }
-
   // Whether the outputs of two samples change when the rest of their batch is replaced or removed.
   bool CouplesRows() {
     constexpr int64_t kRows = 4;
     if (std::min(training_.most_rows(), evaluation_.most_rows()) < kRows) return false;
     const auto outputs = [this](UserPasses& passes, uint64_t others, int64_t rows, uint64_t seed) {
-      Batch batch = ConstantBatch(kRows, 0);
-      const std::span numbers = batch.Reserve<float>(kNumbersArray, model_.schema.Shape().numbers);
       // Zeros and ones suit any type, as numbers, masks and indexes. The first two rows never
       // change.
-      for (size_t i = 0; i < numbers.size(); ++i) {
-        const bool other = 2 * i >= numbers.size();
-        numbers[i] = static_cast<float>((Draw(0, i) + (other ? others : 0)) % 2);
-      }
+      const Batch batch = TrialBatch(model_, kRows, [others](int64_t row, int64_t place) {
+        return static_cast<float>((Draw(0, place) + (2 * row >= kRows ? others : 0)) % 2);
+      });
       Seed(-1, seed);
       at::Tensor result = passes.Predict(batch, {0, rows}).clone();
       state_.Revert();
@@ -243,8 +231,8 @@ class UserEngine : public Engine {
   }
 
   absl::Status ProbeWith(float value) {
-    const Batch batch =
-        ConstantBatch(std::min<int64_t>({3, training_rows_, predicting_rows_}), value);
+    const Batch batch = TrialBatch(model_, std::min<int64_t>({3, training_rows_, predicting_rows_}),
+                                   [value](int64_t /*row*/, int64_t /*place*/) { return value; });
     OutputReading reading;
     absl::Status status = RunGuarded([&] {
       reading = training_.Probe(batch);

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <numeric>
 #include <optional>
 #include <utility>
+
+#include <ATen/ops/empty.h>
 
 #include "ATen/ops/cat.h"
 #include "ATen/ops/cross_entropy_loss.h"
@@ -17,6 +20,7 @@
 #include "engine/api/time_account.h"
 #include "engine/api/torch_guard.h"
 #include "engine/models/user/autocast.h"
+#include "engine/models/user/ragged_lists.h"
 #include "engine/torch/torch_step.h"
 
 namespace muster {
@@ -66,6 +70,7 @@ UserPasses::UserPasses(const UserConfig& model, std::unique_ptr<Program> program
 void UserPasses::ListInputs() {
   const Schema& schema = model_.schema;
   int place = 0;
+  int lists = 0;
   for (const Feature& feature : schema.features) {
     if (feature.tensor()) {
       inputs_.push_back(
@@ -73,7 +78,13 @@ void UserPasses::ListInputs() {
       if (const size_t index = inputs_.size() - 1; index < model_.arguments.size()) {
         inputs_.back().wanted = model_.arguments[index];
       }
-      place += feature.width;
+      inputs_.back().image = feature.image();
+      if (feature.ragged()) {
+        inputs_.back().offset = lists++;
+        inputs_.back().pad = model_.pads.at(inputs_.size() - 1);
+      } else if (!feature.image()) {
+        place += feature.width;
+      }
     } else if (feature.categorical()) {
       for (int slot = 0; slot < feature.slots(); ++slot) slot_places_.push_back(place++);
     } else {
@@ -164,7 +175,8 @@ void UserPasses::CheckArgument(Input& input) const {
       Describe(input), ". ",
       input.column.empty()
           ? "Choose the columns with data.features, or a list's shape and dtype with model.inputs."
-          : "Set its shape and dtype.");
+          : absl::StrCat("Set its shape and dtype",
+                         input.pad ? ", or export the model with a dynamic length." : "."));
 }
 
 std::string UserPasses::Describe(const Input& input) const {
@@ -191,28 +203,48 @@ at::Tensor UserPasses::FeatureVector(const Batch& batch, Range rows) const {
   return vectors;
 }
 
+at::Tensor UserPasses::ValuesOf(const Input& input, const Batch& batch, Range rows) const {
+  if (input.pad) return PadLists(batch, rows, input.offset, input.sizes, *input.pad);
+  std::vector<int64_t> sizes = input.sizes;
+  const int64_t width = c10::multiply_integers(sizes);
+  sizes.insert(sizes.begin(), rows.size());
+  at::Tensor values;
+  if (input.target) {
+    values = TargetsOf(batch, rows);
+    if (labels_.defined()) values = labels_.index_select(0, values.to(at::kLong));
+  } else if (input.image) {
+    values = Borrow(RowsOf<float>(batch, ImageArray(input.column), static_cast<int>(width), rows),
+                    sizes);
+  } else if (!slot_places_.empty()) {
+    values = FeatureVector(batch, rows);
+  } else {
+    values = at::from_blob(
+        const_cast<float*>(RowsOf<float>(batch, kNumbersArray, shape_.numbers, rows)) +
+            input.offset,
+        {rows.size(), width}, {shape_.numbers, 1});
+  }
+  return values.sizes() == sizes ? values : values.view(sizes);
+}
+
+at::Tensor UserPasses::CopyOf(Input& input, const at::Tensor& values) const {
+  if (!input.image || !device_.is_cpu()) {
+    return values.to(device_, input.type, /*non_blocking=*/false, /*copy=*/true,
+                     at::MemoryFormat::Contiguous);
+  }
+  // A batch of images is too large for the allocator to keep, and new pages are slow.
+  at::Tensor& spare = input.spare;
+  if (!spare.defined() || spare.size(0) < values.size(0) || spare.storage().use_count() > 1)
+    spare = at::empty(values.sizes());
+  std::memcpy(spare.data_ptr(), values.const_data_ptr(), values.nbytes());
+  return spare.narrow(0, 0, values.size(0)).detach();
+}
+
 std::vector<Output> UserPasses::Run(const Batch& batch, Range rows, bool tracked) {
   std::vector<at::Tensor> arguments(program_->arguments().size());
-  for (const Input& input : inputs_) {
-    std::vector<int64_t> sizes = input.sizes;
-    sizes.insert(sizes.begin(), rows.size());
-    at::Tensor values;
-    if (input.target) {
-      values = TargetsOf(batch, rows);
-      if (labels_.defined()) values = labels_.index_select(0, values.to(at::kLong));
-    } else if (!slot_places_.empty()) {
-      values = FeatureVector(batch, rows);
-    } else {
-      values = at::from_blob(
-          const_cast<float*>(RowsOf<float>(batch, kNumbersArray, shape_.numbers, rows)) +
-              input.offset,
-          {rows.size(), c10::multiply_integers(input.sizes)}, {shape_.numbers, 1});
-    }
-    // A copy, because the model may change it.
-    values = values.to(device_, input.type, /*non_blocking=*/false, /*copy=*/true,
-                       at::MemoryFormat::Contiguous);
+  for (Input& input : inputs_) {
+    at::Tensor values = CopyOf(input, ValuesOf(input, batch, rows));
     if (tracked && values.is_floating_point()) values = values.requires_grad_().clone();
-    arguments[input.argument] = values.sizes() == sizes ? values : values.view(sizes);
+    arguments[input.argument] = values;
   }
   return program_->Run(arguments);
 }

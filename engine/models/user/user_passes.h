@@ -38,10 +38,13 @@ class UserPasses {
     std::string column;          // Empty for the feature vector.
     std::vector<int64_t> sizes;  // The shape of one sample.
     at::ScalarType type = at::kFloat;
-    int64_t offset = 0;  // Where it starts in a row's numbers.
+    int64_t offset = 0;  // Where it starts in a row's numbers, or which ragged list it is.
     bool target = false;
     std::string wanted;  // The name of its argument, if the job gives one.
     size_t argument = 0;
+    bool image = false;
+    std::optional<double> pad;  // Only for a ragged list.
+    at::Tensor spare;           // The memory of the last copy of an image.
   };
 
   void ListInputs();
@@ -50,6 +53,10 @@ class UserPasses {
   std::string Describe(const Input& input) const;
 
   at::Tensor FeatureVector(const Batch& batch, Range rows) const;
+  // Returns an input's values on the host. They may borrow the batch.
+  at::Tensor ValuesOf(const Input& input, const Batch& batch, Range rows) const;
+  // Copies them to the device, because the model may change them.
+  at::Tensor CopyOf(Input& input, const at::Tensor& values) const;
   size_t ArgumentOfTarget(const std::vector<size_t>& free) const;
   // With `tracked`, autograd follows the inputs too.
   std::vector<Output> Run(const Batch& batch, Range rows, bool tracked = false);

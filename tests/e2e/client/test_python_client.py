@@ -117,11 +117,9 @@ SOURCES = {
 def test_every_kind_of_source_gives_the_same_rows(shared, kind):
     net = nn.Linear(2, 1)
     expected = train_in_pytorch(net, torch.optim.Adam, X, Y, 4, 2)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", muster.ReadOnceWarning)
-        job = shared.submit(
-            model=net, train=SOURCES[kind](), target="y", epochs=2, batch_size=4, shuffle=False
-        )
+    job = shared.submit(
+        model=net, train=SOURCES[kind](), target="y", epochs=2, batch_size=4, shuffle=False
+    )
     net.load_state_dict(job.state_dict())
     assert_same_weights(net, expected, 1e-6)
 
@@ -189,16 +187,25 @@ def hooked(register):
         ({"model": len}, "expected a torch.nn.Module"),
         ({"train": iter([])}, "there are no rows"),
         ({"train": [[[1, 0.5], [2, 0.5]]]}, "a list of lists"),
-        ({"train": DataLoader(TensorDataset(X, Y), sampler=RandomSampler(Y, True))}, "sampler"),
+        (
+            {
+                "train": DataLoader(TensorDataset(X, Y), sampler=RandomSampler(Y, True)),
+                "read": "once",
+            },
+            "sampler",
+        ),
         ({"train": "rows.csv"}, "is a path"),
-        ({"train": reused_buffer}, "cannot iterate over a function; call it"),
+        ({"train": 7}, "cannot iterate over the type int"),
         ({"train": [([1, 2], 0.5), ([1], 0.5)]}, r"row 2 has the shape \(1,\)"),
         ({"train": [{"a": 1, "y": 0.5}, {"a": "x", "y": 0.5}]}, 'train: column "a"'),
         (
             {"train": [{"a": [1, 2], "y": [0.5, 1]}, {"a": 1, "y": 0.5}]},
             "where a batch is expected",
         ),
-        ({"train": DataLoader(TensorDataset(X, Y), 3, drop_last=True)}, "drop_last would lose"),
+        (
+            {"train": DataLoader(TensorDataset(X, Y), 3, drop_last=True), "read": "once"},
+            "drop_last would lose",
+        ),
     ],
 )
 def test_bad_input_is_one_clear_error(shared, keys, expected):
@@ -214,22 +221,19 @@ class Digits(Dataset):
         return torch.rand(1, 8, 8), index % 10
 
 
-def test_a_torch_dataset_warns_and_the_module_is_exported_in_both_modes(
-    pool, shared, tmp_path, caplog
-):
+def test_a_module_is_exported_in_both_modes(pool, shared, tmp_path, caplog):
     net = networks.cnn(0.5)
     net[4].eval()
     x, y = torch.rand(20, 1, 8, 8), torch.arange(20) % 10
-    with pytest.warns(muster.ReadOnceWarning, match="random transforms are drawn once"):
-        job = shared.submit(
-            model=net,
-            train=Digits(),
-            validation=(x, y),
-            target="digit",
-            loss="cross_entropy",
-            lr=0.01,
-            workers=2,
-        )
+    job = shared.submit(
+        model=net,
+        train=Digits(),
+        validation=(x, y),
+        target="digit",
+        loss="cross_entropy",
+        lr=0.01,
+        workers=2,
+    )
     assert [layer.training for layer in net] == [True] * 4 + [False] + [True] * 4
     *_, last = job.epochs()
     assert (last.epoch, last.workers, last.lr, last.ledger) == (10, 2, 0.01, "ok")

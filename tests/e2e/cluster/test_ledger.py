@@ -79,3 +79,25 @@ def test_a_worker_that_drops_or_repeats_a_sample_fails_the_job(
     assert run.finished["error"].startswith("ledger mismatch: " + error)
     assert len(run.epochs) == published
     assert not (tmp_path / "out/model.pt").exists()
+
+
+@pytest.mark.parametrize(
+    ("data", "train", "published", "error"),
+    [
+        ({"read": "each_pass"}, {"epochs": 3}, 1, "pass 2, in epoch 2,"),
+        ({"read": "stream"}, {"steps_per_epoch": 4}, 2, "the unfinished pass 1, in epoch 3,"),
+        ({"read": "stream"}, {"checkpoint": {"steps": 9}}, 0, "the unfinished pass 1, at step 9,"),
+    ],
+)
+def test_a_live_sources_samples_are_audited_too(cluster, tmp_path, data, train, published, error):
+    cluster.add_workers(fault="swap 0 9")  # A live source has no size.
+    data = data | ({"segment_rows": 30} if data["read"] == "stream" else {})
+    job = line_job(
+        tmp_path,
+        2000 if "segment_rows" in data else 50,
+        data=data,
+        train={"batch_size": 8, **train},
+    )
+    run = cluster.submit(job, code=1)
+    assert run.finished["error"].startswith("ledger mismatch: " + error)
+    assert len(run.epochs) == published

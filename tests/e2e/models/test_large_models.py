@@ -1,11 +1,13 @@
 """Published models, and one of a gigabyte. They are slow, and the first need a model hub."""
 
+import copy
+import runpy
 import time
 
 import psutil
 import pytest
 import torch
-from harness import MUSTER
+from harness import MUSTER, ROOT
 from torch import nn
 
 import muster
@@ -60,6 +62,34 @@ def test_a_small_bert_learns_which_sentences_praise():
         return net.eval()(**tokens, labels=labels).loss.item()
 
     fine_tune(net, {**tokens, "label": labels}, loss_now, epochs=5, batch_size=16, lr=1e-4)
+
+
+def test_a_bert_with_dynamic_padding_has_pytorchs_losses(data):
+    example = runpy.run_path(ROOT / "examples/sms.py")
+    torch.manual_seed(0)
+    net = example["classifier"](hidden_dropout_prob=0, attention_probs_dropout_prob=0).train()
+
+    def batches():
+        return example["loader"](example["messages"](data), torch.Generator().manual_seed(0))
+
+    peer, losses, lengths = copy.deepcopy(net), [], set()
+    optimizer = torch.optim.AdamW(peer.parameters(), 2e-5)
+    for batch in batches():
+        optimizer.zero_grad()
+        (loss := peer(**batch).loss).backward()
+        optimizer.step()
+        losses.append(loss.item())
+        lengths.add(batch["input_ids"].shape[1])
+    with muster.local(2, threads=1, program=MUSTER):
+        keys = {"optimizer": "adamw", "lr": 2e-5, "epochs": 1, "every_n_steps": 1, "workers": 2}
+        job = muster.submit(model=net, train=batches(), target="labels", **keys)
+        ours = [event["loss"] for event in job.events() if event["event"] == "step"]
+        job.wait()
+    worst = max(abs(a - b) for a, b in zip(ours, losses, strict=True))
+    print(f"{len(losses)} steps of {len(lengths)} lengths, from {ours[0]:.4f} to {ours[-1]:.4f}")
+    print(f"the losses differ by at most {worst:.1e}")
+    assert len(lengths) > 10
+    assert worst < 1e-4
 
 
 def peak_gigabytes(process):

@@ -276,7 +276,7 @@ def test_a_loader_brings_its_batch_size(shared):
     loader = DataLoader(TensorDataset(X, X[:, 0]), batch_size=8)
     keys = {"model": nn.Linear(4, 1), "train": loader, "target": "y", "epochs": 1}
     assert shared.submit(**keys).wait()["steps"] == 12
-    assert shared.submit(**keys, batch_size=48).wait()["steps"] == 2
+    assert shared.submit(**keys, batch_size=48, read="once").wait()["steps"] == 2
 
 
 class InBatch(nn.Linear):

@@ -4,14 +4,17 @@ import gzip
 import os
 import re
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from harness import ROOT, line_rows, muster
-from torch_files import write_tensors
+from harness import MUSTER, ROOT, TIMEOUT, line_rows, muster
+from PIL import Image
+from torch_files import export, write_tensors
 
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 SOURCES = ROOT / "docs/sources.md"
@@ -51,6 +54,14 @@ def files(tmp_path_factory):
     write_tensors(
         folder / "digits.parquet", image=torch.rand(200, 64), digit=torch.arange(200) % 10
     )
+    (folder / "events.py").write_text("print('x,clicked')\nwhile True: print('0.5,1\\n1.5,0')")
+    for index in range(20):
+        (folder / f"photos/{index % 2}").mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (50, 40), index).save(folder / f"photos/{index % 2}/{index}.jpg")
+    classifier = torch.nn.Sequential(
+        torch.nn.AvgPool2d(224), torch.nn.Flatten(), torch.nn.Linear(3, 2)
+    )
+    torch.export.save(export(classifier, torch.zeros(4, 3, 224, 224)), folder / "classifier.pt2")
     net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Dropout(), torch.nn.Linear(64, 10))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -65,6 +76,25 @@ def test_a_job_file_of_the_manual_trains(pool, files, name):
     # Each epoch is as written, but there need not be so many.
     run = pool.submit(job, {"train.epochs": 1})
     assert (run.finished["state"], run.epochs[0]["ledger"]) == ("succeeded", "ok")
+
+
+def test_the_manuals_generator_over_a_database_trains_for_500_epochs(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.executescript((ROOT / "examples/database.sql").read_text())
+        (rows,) = database.execute("SELECT count(*) FROM orders").fetchone()
+    script = [sys.executable, "-c", blocks(ROOT / "docs/live-sources.md", "python")[0]]
+    env = os.environ | {
+        "PYTHONPATH": str(ROOT / "client/python"),
+        "PATH": f"{MUSTER.parent}:{os.environ['PATH']}",
+    }
+    printed = subprocess.check_output(script, cwd=tmp_path, env=env, text=True, timeout=TIMEOUT)
+    assert [line.split()[::2] for line in printed.splitlines()] == [[str(rows), "ok"]] * 500
+
+
+def test_the_example_of_a_stream_learns_its_circle(pool):
+    run = pool.submit(ROOT / "examples/stream.yaml")
+    assert [epoch["ledger"] for epoch in run.epochs] == ["ok"] * 5
+    assert run.epochs[-1]["train_loss"] < 0.1
 
 
 def test_each_form_of_source_in_the_manual_is_read(pool, postgres, tmp_path):

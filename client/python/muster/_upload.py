@@ -1,0 +1,143 @@
+"""Turns a source's chunks into the requests of an upload, and notes what arrays they hold."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from muster._columns import Column, common_shape
+from muster._connection import CHUNK_BYTES, Connection
+from muster._errors import BadInput
+from muster._sources import Chunk, Reader
+
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+
+class Uploader:
+    """Reads and sends the sources of one job.
+
+    Attributes:
+        features: The training source's columns that the model may take.
+        shapes: Of one sample, for each column of arrays. A side that varies is -1.
+        sizes: For each column of arrays, the fewest and the most values of a sample.
+        dtypes: The type of each column as a tensor, or None if it holds no numbers.
+    """
+
+    def __init__(self, connection: Connection, spec: Any, batched: bool | None) -> None:
+        self.connection = connection
+        self.spec = spec
+        self.features: list[str] = []
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.sizes: dict[str, tuple[int, int]] = {}
+        self.dtypes: dict[str, str | None] = {}
+        self._batched = batched
+        # The spec of a job that is resumed has a target of arrays as the last of its inputs.
+        last = spec.model.inputs[-1].column if spec.model.inputs else "c1"
+        self._array_target = None if re.fullmatch(r"c\d+", last) else last
+
+    def reader(self, name: str, *, live: bool = False) -> Reader:
+        data, model = self.spec.data, self.spec.model
+        return Reader(
+            name,
+            data.target if data.HasField("target") else self._array_target,
+            self.spec.train.loss == "model",
+            self._batched,
+            live=live,
+            ragged=model.HasField("path"),
+            images={each.column for each in model.inputs if each.HasField("image")},
+        )
+
+    def check_columns(self, first: Chunk) -> None:
+        """Has the coordinator check the spec against the training source's first rows."""
+        checked = self.connection.call("CheckJob", spec=self.spec, columns=list(first))
+        self.features = list(checked.features)
+
+    def requests(self, reader: Reader, chunks: Iterable[Chunk]) -> Iterator[Any]:
+        """A new Arrow stream begins whenever a column changes its type."""
+        request = self.connection.messages["IngestRequest"]
+        yield request(categorical=self.features if reader.key == "train" else [])
+        schema, waiting = None, bytearray()
+        for number, chunk in enumerate(chunks):
+            batch = self._record_batch(reader, chunk, number)
+            if schema is None or not schema.equals(batch.schema):
+                if schema is not None:
+                    yield request(arrow_ipc=bytes(waiting) + _END_OF_STREAM)
+                    waiting.clear()
+                yield request(
+                    arrow_ipc=bytes(batch.schema.serialize()), new_stream=schema is not None
+                )
+                schema = batch.schema
+            waiting += batch.serialize()
+            whole = len(waiting) - len(waiting) % CHUNK_BYTES
+            for start in range(0, whole, CHUNK_BYTES):
+                yield request(arrow_ipc=bytes(memoryview(waiting)[start : start + CHUNK_BYTES]))
+            del waiting[:whole]
+        yield request(arrow_ipc=bytes(waiting) + _END_OF_STREAM, complete=True)
+
+    def _record_batch(self, reader: Reader, chunk: Chunk, number: int) -> Any:
+        data = self.spec.data
+        used = {*self.features, data.target, data.weight, data.validation.by, data.test.by}
+        self._note_arrays(reader, {key: column for key, column in chunk.items() if key in used})
+        rows = count_rows(chunk)
+        # A column that the job does not use may be of any type.
+        columns = {
+            key: column.arrow(needed=True)
+            if key in used or self._is_for_series(key, column)
+            else pa.nulls(rows)
+            for key, column in chunk.items()
+        }
+        if data.HasField("series") or (reader.key == "train" and self._split_time()):
+            columns["@offset"] = self._offsets(chunk)
+        if (
+            reader.own_batches
+            and (reader.live or reader.key != "train")
+            and not data.HasField("series")
+        ):
+            columns["@batch"] = pa.array(np.full(rows, number, np.int32))
+        return pa.record_batch(columns)
+
+    def _is_for_series(self, key: str, column: Column) -> bool:
+        data, series = self.spec.data, self.spec.data.series
+        if not data.HasField("series") or key in data.ignore:
+            return False
+        named = key in (series.id, series.time, *series.id_columns, *series.time_columns)
+        may_be_time = pa.types.is_timestamp(column.values.type)
+        return named or may_be_time or series.layout in ("rows", "columns")
+
+    def _split_time(self) -> str | None:
+        """The first column that a split by time names."""
+        data = self.spec.data
+        return next((part.by for part in (data.test, data.validation) if part.after), None)
+
+    def _offsets(self, chunk: Chunk) -> Any:
+        """Of the zone of each row's time."""
+        series = self.spec.data.series
+        time = series.time or next(iter(series.time_columns), None) or self._split_time()
+        for key, column in chunk.items():
+            is_time = key == time if time else key not in self.features
+            if is_time and (offsets := column.offsets()) is not None:
+                return offsets
+        return pa.nulls(count_rows(chunk))
+
+    def _note_arrays(self, reader: Reader, chunk: Chunk) -> None:
+        for key, column in chunk.items():
+            # Python's whole numbers may be followed by fractions.
+            if reader.key == "train" and self.dtypes.get(key) != "float32" and column.sizes()[1]:
+                self.dtypes[key] = column.tensor_type()
+            if not column.shape or (reader.key != "train" and key not in self.shapes):
+                continue
+            known = self.shapes.get(key, column.shape)
+            shape = common_shape([known, column.shape])
+            if shape is None or (shape != known and not reader.ragged):
+                raise BadInput(
+                    f'{reader.key}: column "{key}" has the shape {column.shape}, and had {known}'
+                )
+            self.shapes[key] = shape
+            sizes = (*column.sizes(), *self.sizes.get(key, ()))
+            self.sizes[key] = min(sizes), max(sizes)
+
+
+def count_rows(chunk: Chunk) -> int:
+    return len(next(iter(chunk.values())).values)

@@ -1,0 +1,99 @@
+// The Table of a folder of images, which has a row for each file.
+
+#include <fcntl.h>
+
+#include <filesystem>
+#include <memory>
+
+#include "client/sources/api/cells.h"
+#include "client/sources/formats/open_table.h"
+#include "core/base/files.h"
+#include "core/base/limits.h"
+#include "core/base/range.h"
+#include "core/base/wording.h"
+
+namespace muster {
+namespace {
+
+class ImageTable : public Table {
+ public:
+  explicit ImageTable(const SourceSpec& spec) : spec_(spec) {
+    description_ = {.name = spec.images,
+                    .columns = {"image", "path", "label"},
+                    .dialect = {{"format", "images"}}};
+  }
+
+  absl::Status Want(const std::vector<bool>& columns) override {
+    wants_files_ = columns[kImage];
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<int64_t> Advance() override {
+    constexpr size_t kChunkBytes = 4 << 20;
+    constexpr int64_t kChunkFiles = 1024;
+    for (std::vector<std::string>& column : columns_) column.clear();
+    rows_.begin = rows_.end;
+    for (size_t bytes = 0;
+         rows_.end < std::ssize(spec_.paths) && rows_.size() < kChunkFiles && bytes < kChunkBytes;
+         ++rows_.end) {
+      const std::filesystem::path path = spec_.paths[rows_.end];
+      const std::filesystem::path inside = path.lexically_relative(spec_.images);
+      columns_[kPath].push_back(ValidUtf8(inside));
+      columns_[kLabel].push_back(inside.parent_path().filename());
+      bytes += columns_[kImage].emplace_back(wants_files_ ? BytesOf(path) : "").size();
+    }
+    return rows_.size();
+  }
+
+  absl::Status Cells(int column, std::vector<std::string_view>& cells) override {
+    if (column == kImage)
+      return Invalid(spec_.images, ": column \"image\" holds images, which are no text");
+    cells.assign(columns_.at(column).begin(), columns_.at(column).end());
+    return absl::OkStatus();
+  }
+
+  absl::Status Images(int column, std::vector<std::string_view>& files) override {
+    if (column != kImage) return Table::Images(column, files);
+    files.assign(columns_[kImage].begin(), columns_[kImage].end());
+    return absl::OkStatus();
+  }
+
+  ColumnType DeclaredType(int column) const override {
+    return column == kImage ? ColumnType::kImage : ColumnType::kText;
+  }
+  std::string Where(int64_t row) const override { return spec_.paths[rows_.begin + row]; }
+  std::optional<double> Progress() const override {
+    return static_cast<double>(rows_.end) / static_cast<double>(spec_.paths.size());
+  }
+
+ private:
+  enum Place : uint8_t { kImage, kPath, kLabel };
+
+  // A file that cannot be read gives no bytes, and one past the limit just enough to show that.
+  static std::string BytesOf(const std::filesystem::path& path) {
+    std::string bytes;
+    std::error_code error;
+    const size_t size = std::filesystem::file_size(path, error);
+    absl::StatusOr<File> file = error ? absl::NotFoundError("") : File::Open(path, O_RDONLY);
+    return file.ok() && file->Read(std::min(size, kMaxImageBytes + 1), bytes).ok() ? bytes : "";
+  }
+
+  const SourceSpec& spec_;
+  bool wants_files_ = true;
+  Range rows_;
+  std::array<std::vector<std::string>, 3> columns_;
+};
+
+}  // namespace
+
+TableOr OpenImageTable(const SourceSpec& spec, Notes& notes) {
+  if (!spec.not_images.empty()) {
+    notes.Add("not images", [&] {
+      return absl::StrCat("left out ", Count(std::ssize(spec.not_images), "file"),
+                          " not named as JPEG, PNG or WebP, such as ", spec.not_images.front());
+    });
+  }
+  return std::make_unique<ImageTable>(spec);
+}
+
+}  // namespace muster
