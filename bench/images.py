@@ -6,7 +6,7 @@ import random
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -81,7 +81,7 @@ def decoding(rounds: int) -> Iterator[Ratio]:
         for cores, processes in ((1, 0), (2, 2)):
             flags = ["--side=224", "--epochs=3", f"--processes={processes}"]
             race = Race(
-                f"{PHOTOS} JPEGs of 500x375 and {size:.0f} kB, cropped to 224, 3 epochs, cores: {cores}",
+                f"JPEGs of 500x375 and {size:.0f} kB, cropped to 224, 3 epochs, cores: {cores}",
                 rounds,
                 muster=partial(second, image_job, cores, folder, settings),
                 torchvision=partial(second, image_loop, cores, folder, *flags),
@@ -91,7 +91,7 @@ def decoding(rounds: int) -> Iterator[Ratio]:
             )
 
 
-def second(run: Any, *arguments: object) -> Any:
+def second(run: Callable[..., tuple[Any, Run]], *arguments: object) -> Run:
     return run(*arguments)[1]
 
 

@@ -54,7 +54,7 @@ Found SlowSource(const JobHistory& history) {
       absl::StrCat("The source is slow: ", starved.worker(),
                    " waited for the client to read data.train for ", PartOf(waited, starved), "."),
       "Speed the source up (for a DataLoader, raise num_workers), keep Python inside job.epochs() "
-      "or job.wait(), or set data.read: once."};
+      "or job.wait(), or if its rows never change, set data.read: once."};
 }
 
 Found InputBound(const JobHistory& history) {

@@ -1,4 +1,4 @@
-"""Trains on folders of images through torchvision, in PyTorch's loop or by handing Muster the loader."""
+"""Trains on a torchvision loader of image folders, in PyTorch's loop or through Muster."""
 
 import argparse
 import json
@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 from torchvision import datasets, transforms
 
 from bench.runs import BUILD
@@ -27,9 +27,10 @@ def model_for(side: int, seed: int) -> nn.Module:
     )
 
 
-def dataset(folder: str, *augment: Any) -> Any:
+def dataset(folder: str, *augment: nn.Module) -> Dataset[Any]:
     steps = [*augment, transforms.ToTensor(), transforms.Normalize(**NORMALISE)]
-    return datasets.ImageFolder(folder, transforms.Compose(steps))
+    images: Dataset[Any] = datasets.ImageFolder(folder, transforms.Compose(steps))
+    return images
 
 
 def in_pytorch(net: nn.Module, batches: DataLoader[Any], epochs: int) -> dict[str, float]:

@@ -50,7 +50,7 @@ absl::StatusOr<SavedModel> FindInit(const TrainOptions& options, const JobFile& 
 absl::Status CannotDetach() {
   return Invalid(
       "--detach: this command feeds the job its source while it trains, so it must stay. Run it "
-      "under nohup or tmux, or set data.read: once.");
+      "under nohup or tmux, or if the source ends, set data.read: once.");
 }
 
 // A job that has a `feeder` cannot go on without this command, so Ctrl-C cancels it.

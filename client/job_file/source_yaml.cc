@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "client/sources/api/image_files.h"
 #include "yaml-cpp/yaml.h"
 
 namespace muster {
@@ -218,6 +219,9 @@ absl::Status SourceYaml::ReadPaths(const std::string& key, const YAML::Node& nod
     MUSTER_ASSIGN_OR_RETURN(const std::string pattern, ReadText(key, item));
     if (const absl::Status added = source.AddFiles(BaseOf(key, pattern), pattern); !added.ok())
       return Refuse(key, added.message());
+  }
+  if (!source.patterns.empty() && std::ranges::all_of(source.paths, IsNamedLikeAnImage)) {
+    source.images = source.patterns.front().first.empty() ? "." : source.patterns.front().first;
   }
   return absl::OkStatus();
 }

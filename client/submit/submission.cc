@@ -30,6 +30,14 @@ bool NamesZeroLed(const v1::DataSpec& data) {
          });
 }
 
+// The files of a folder go to a model's one image input, whatever its column is named.
+void NameImageColumn(const v1::ModelSpec& model, SourceSpec& source) {
+  if (std::ranges::count_if(model.inputs(), &v1::ModelInput::has_image) != 1) return;
+  const std::string& name =
+      std::ranges::find_if(model.inputs(), &v1::ModelInput::has_image)->column();
+  if (name != "path" && name != "label") source.image_column = name;
+}
+
 ColumnHint TargetHint(const v1::DataSpec& data) {
   if (!data.classes().empty() || !data.labels().empty()) {
     return NamesZeroLed(data) ? ColumnHint::kText : ColumnHint::kLabels;
@@ -77,6 +85,7 @@ absl::Status Submission::OpenFirst() {
   const bool series = IsForecast(Trained());
   for (auto* source : {&job_.train, &job_.validation, &job_.test}) {
     if (*source && series) AddFileColumns(Trained().data(), **source);
+    if (*source) NameImageColumn(Trained().model(), **source);
   }
   // If the job names no source, Check says so.
   if (model_ && job_.test) {

@@ -7,9 +7,12 @@
 #include "client/submit/source_inheritance.h"
 #include "client/terminal/terminal.h"
 #include "core/base/read_ahead.h"
+#include "core/base/stopwatch.h"
 
 namespace muster {
 namespace {
+
+constexpr double kLongReadingSeconds = 20;
 
 // One read through a source, which hands the kept columns over and shows its progress.
 class Reading {
@@ -22,6 +25,13 @@ class Reading {
     if (upload_.stop.stop_requested()) return absl::CancelledError("stopped");
     MUSTER_ASSIGN_OR_RETURN(const Chunk* chunk, source_.Next());
     if (chunk == nullptr) return chunk;
+    // An endless source that is read whole would look like a hang.
+    if (upload_.key == "data.train" && !upload_.quiet && !told_ &&
+        clock_.Seconds() > kLongReadingSeconds && !source_.Progress()) {
+      told_ = true;
+      Tell(
+          "note: training waits for the end of data.train. If it has none, set data.read: stream.");
+    }
     if (!upload_.kept.empty()) MUSTER_RETURN_IF_ERROR(upload_.keep(*chunk));
     if (!upload_.quiet) progress_.Show(rows_ += chunk->rows, source_.Progress());
     return chunk;
@@ -39,6 +49,8 @@ class Reading {
   Source& source_;
   ReadingProgress progress_;
   int64_t rows_ = 0;
+  Stopwatch clock_;
+  bool told_ = false;
 };
 
 // Sends a source's rows. Another thread parses ahead while this one waits for the coordinator.

@@ -70,10 +70,9 @@ std::string WhyTooShort(const v1::Feed& feed, const SegmentOffer& offer) {
   const bool has_samples = offer.split.ledger().count() > 0;
   if (open == nullptr || open->before().count() + open->split().ledger().count() == 0) {
     if (has_samples) return "";
-    const int64_t passes =
-        feed.segments().empty() ? 0 : feed.segments().rbegin()->pass() + (open == nullptr ? 1 : 0);
-    return absl::StrCat("data.train: the source gave no rows to train on for pass ", passes + 1,
-                        ". If it can be read only once, set data.read: once.");
+
+    return absl::StrCat("data.train: the source gave no rows to train on for pass ",
+                        PassesOf(feed) + 1, ". If it can be read only once, set data.read: once.");
   }
   if (has_samples || (!feed.has_lost() && offer.first_row >= open->first_row() + open->rows()))
     return "";
@@ -163,6 +162,11 @@ void TakeOffer(const v1::JobPlan& plan, SegmentOffer offer, v1::Feed& feed,
                                    " is trained on: each is held out, or has no target"));
   }
   Append(plan.spec(), offer, feed);
+}
+
+int64_t PassesOf(const v1::Feed& feed) {
+  if (feed.segments().empty()) return 0;
+  return feed.segments().rbegin()->pass() + (OpenSegment(feed) == nullptr ? 1 : 0);
 }
 
 bool IsComplete(const v1::JobPlan& plan, const v1::Feed& feed) {

@@ -30,6 +30,9 @@ std::optional<int64_t> FirstIdOf(const v1::Feed& feed, const SegmentOffer& offer
 void TakeOffer(const v1::JobPlan& plan, SegmentOffer offer, v1::Feed& feed,
                std::vector<std::string>& notices);
 
+// The number of passes whose last segments have come.
+int64_t PassesOf(const v1::Feed& feed);
+
 // Whether the feed has all the steps that the job will make.
 bool IsComplete(const v1::JobPlan& plan, const v1::Feed& feed);
 

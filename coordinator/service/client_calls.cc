@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "coordinator/jobs/feed.h"
 #include "coordinator/plan/resume_rules.h"
 #include "core/base/stopwatch.h"
 #include "core/base/wording.h"
@@ -166,6 +167,7 @@ absl::StatusOr<v1::ResumeJobResponse> ClientCalls::ResumeJob(const v1::ResumeJob
     MUSTER_ASSIGN_OR_RETURN(plan, state_.jobs.store().Plan(job.job_id()));
     ended = stored.at(0);
     *response.mutable_spec() = plan.spec();
+    response.set_passes(PassesOf(ended.feed()));
     if (ended.resume_request_id() == request.request_id() ||
         ended.feed().feeder() == request.request_id())
       return response;
@@ -188,6 +190,7 @@ absl::StatusOr<v1::ResumeJobResponse> ClientCalls::ResumeJob(const v1::ResumeJob
   if (now.empty() || now.front().last_seq() != ended.last_seq()) {
     return Invalid("job ", job.job_id(), " was resumed or removed meanwhile");
   }
+  if (prepared.feed) response.set_passes(PassesOf(*prepared.feed));
   MUSTER_RETURN_IF_ERROR(state_.jobs.Resume(std::move(ended), request.request_id(), prepared));
   state_.Reconcile();
   MUSTER_ASSIGN_OR_RETURN(job, state_.jobs.Find(job.job_id()));

@@ -123,9 +123,7 @@ absl::StatusOr<v1::AddSegmentResponse> FeedCalls::Add(const v1::AddSegmentReques
   if (job == nullptr) return response;
   v1::Feed feed = job->stored.feed();
   if (!request.error().empty()) {
-    const StepPlan steps = job->steps();
-    error = absl::StrCat("data.train: the source failed in pass ",
-                         steps.PassOf(steps.known_steps()) + 1, ": ", error);
+    error = absl::StrCat("data.train: the source failed in pass ", PassesOf(feed) + 1, ": ", error);
   }
   feed.set_error(error);
   if (error.empty()) TakeOffer(*job->plan, offer, feed, prepared.notices);

@@ -54,6 +54,16 @@ class Signature:
             name for name in features if name in chosen or (self.takes_keywords and name in arrays)
         ]
 
+    def choose_instead_of_vector(
+        self, features: list[str], ragged: bool, takes_target: bool
+    ) -> list[str] | None:
+        """The features to give as a tensor each, if one vector of them cannot be what is meant."""
+        needed = len(self.required) - takes_target
+        named = [name for name in features if name in self.names]
+        if ragged and len(named) >= max(1, needed):
+            return named
+        return features if ragged or 1 < needed == len(features) else None
+
     def place(
         self, columns: list[str], given: dict[str, str], target: str | None
     ) -> dict[str, str]:

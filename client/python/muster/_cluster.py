@@ -63,7 +63,7 @@ class Cluster:
         """Queues a job.
 
         A `train` that can be read again, and is not a table in memory, is read for each pass while
-        the caller waits for the job. Any other source is read to its end now. `read` overrides that.
+        the caller waits for the job. Any other is read to its end now. `read` overrides that.
 
         Args:
             train: An iterable of rows or batches, a function that returns one, a DataFrame, an

@@ -95,7 +95,7 @@ class Connection:
             waiting.put(None)  # Ends the thread on which gRPC sends.
 
     def follow(self, method: str, request: Any, on_stream: OnStream) -> Iterator[Any]:
-        """A stream's answers. If it breaks, it is called again with `request` as that is by then."""
+        """A stream's answers. If it breaks, it is called again with `request` as it is then."""
         away_since = None
         while True:
             stream = self._stub("unary_stream", "ClientService", method)(request)

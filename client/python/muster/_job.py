@@ -122,7 +122,8 @@ class Job:
         if train is not None:
             uploader = Uploader(self._connection, answer.spec, batched)
             offer = {"job_id": self.id, "feeder": request_id, "offer": 1}
-            self._feeder = Feeder(self._connection, LiveSource(train, uploader), offer, 0)
+            live = LiveSource(train, uploader, answer.passes)
+            self._feeder = Feeder(self._connection, live, offer, 0)
         return self
 
     def state_dict(self) -> "dict[str, torch.Tensor]":

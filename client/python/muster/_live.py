@@ -52,8 +52,10 @@ class Sent:
 class LiveSource:
     """Uploads a source a segment at a time. Making one opens its first reading."""
 
-    def __init__(self, source: Any, uploader: Uploader) -> None:
+    def __init__(self, source: Any, uploader: Uploader, passes: int = 0) -> None:
+        """`passes` is the number of readings that the job has had before."""
         self.source = source
+        self._passes = passes
         if getattr(source, "persistent_workers", False):
             # Such a loader has one iterator, which the user's own loop over it would restart.
             self.source = copy.copy(source)
@@ -93,8 +95,8 @@ class LiveSource:
         own = self._reader.batch_size
         if spec.train.HasField("batch_size") and spec.train.batch_size != own:
             raise BadInput(
-                f"batch_size: is {spec.train.batch_size}, but the job's steps are the loader's own batches"
-                f"{f' of {own}' if own else ''}. Leave it out, or give the loader's dataset."
+                f"batch_size: is {spec.train.batch_size}, but the job's steps are the loader's own "
+                f"batches{f' of {own}' if own else ''}. Leave it out, or give the loader's dataset."
             )
         spec.train.batch_size = own or count_rows(first)
 
@@ -107,11 +109,13 @@ class LiveSource:
             if not self._uploader.features and (first := self._peek()):
                 self._uploader.check_columns(first)
             whole = self._uploader.spec.data.read == "each_pass" and not self._own_batches()
-            return self._send_reading() if whole else self._send_part(next_row)
+            sent = self._send_reading() if whole else self._send_part(next_row)
         except BaseException:
             # What is left of an interrupted reading must not pass for its end.
             self.close()
             raise
+        self._passes += sent.ends
+        return sent
 
     def close(self) -> None:
         """Ends the reading, which lets a generator and a loader's workers go."""
@@ -119,6 +123,7 @@ class LiveSource:
 
     def _open(self) -> None:
         self._opened = self.source() if is_function(self.source) else self.source
+        _set_epoch(self._opened, self._passes)
         self._reader = self._uploader.reader("train", live=True)
         self._chunks = self._reader.chunks(self._opened)
         self._taken = 0
@@ -163,7 +168,8 @@ class LiveSource:
 
     def _end_of_part(self) -> int:
         data = self._uploader.spec.data
-        if data.read != "stream":
+        # A loader that has no length may have no end either, and is cut as a stream is.
+        if data.read != "stream" and (data.train.reading.length or not self._own_batches()):
             return sys.maxsize
         usual = min(max(self._taken, _FIRST_SEGMENT_ROWS), _MOST_SEGMENT_ROWS)
         return self._taken + int(data.segment_rows or usual)
@@ -192,6 +198,15 @@ class LiveSource:
                 return attempt()
             self._uploader.connection.call("ListWorkers")
         return attempt()
+
+
+def _set_epoch(source: Any, number: int) -> None:
+    """Tells a loader's sampler and dataset their pass, as a training loop is meant to."""
+    batcher = getattr(source, "batch_sampler", None)
+    sampler = getattr(source if batcher is None else batcher, "sampler", None)
+    for part in (source, batcher, sampler, getattr(source, "dataset", None)):
+        if not is_table(part) and callable(set_epoch := getattr(part, "set_epoch", None)):
+            set_epoch(number)
 
 
 def _slice(chunk: Chunk, rows: slice) -> Chunk:

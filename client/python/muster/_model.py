@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -93,6 +94,12 @@ class Model:
         if isinstance(rows, str | os.PathLike):
             return os.fspath(rows)
         rows = rows() if is_function(rows) else rows
+        if (
+            isinstance(rows, list)
+            and self._images == self.columns
+            and not any(isinstance(row, Mapping) for row in rows)
+        ):
+            rows, batched = {self.columns[0]: rows}, True
         if hasattr(rows, "__array__") and not hasattr(rows, "columns") and hasattr(rows, "shape"):
             rows = self._name_array(unwrap(rows))
         series = self._data.get("series")

@@ -3,8 +3,8 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,8 @@ class Reader:
     images: Collection[str] = ()  # The columns that hold images.
     pause_at: int = sys.maxsize  # A chunk of rows ends when this many have been read.
     rows: int = 0
+    sized: bool = False  # The source has a length, and so an end.
+    notices: set[str] = field(default_factory=set)
     loader: bool = False
     batch_size: int | None = None  # Of a loader.
 
@@ -57,6 +59,7 @@ class Reader:
     def chunks(self, source: Any) -> Iterator[Chunk]:
         """None is empty, and all have the first one's columns."""
         names: list[str] = []
+        self.sized = isinstance(source, Sized)
         for columns in self._gather(source):
             lengths = {len(values) for values in columns.values()}
             if len(lengths) > 1:
@@ -101,7 +104,9 @@ class Reader:
         rows: list[dict[str, Any]] = []
         values = 0
         description = getattr(source, "description", None)
-        names = [field[0] for field in description] if isinstance(description, tuple | list) else []
+        names = (
+            [column[0] for column in description] if isinstance(description, tuple | list) else []
+        )
         for item in self._items(source):
             if (tables := _tables(item, self.images)) is None:
                 named = self._name(item, names)
@@ -162,11 +167,16 @@ class Reader:
                 yield item
 
     def _check_loader(self, batcher: Any, data: Any) -> None:
+        sampler = getattr(batcher, "sampler", None)
+        if self.live and isinstance(sampler, data.DistributedSampler) and sampler.num_replicas > 1:
+            raise self._refuse(
+                "its DistributedSampler gives just one process's share of the rows. Remove it; "
+                "Muster divides each batch among the workers."
+            )
         if self.live:
             return
         if getattr(batcher, "drop_last", False):
             raise self._refuse("drop_last would lose the same rows in every epoch; turn it off")
-        sampler = getattr(batcher, "sampler", None)
         partial = isinstance(sampler, data.WeightedRandomSampler | data.DistributedSampler)
         if partial or getattr(sampler, "replacement", False):
             raise self._refuse(
@@ -193,6 +203,15 @@ class Reader:
         last = f"c{len(item)}"
         if self.target and self.target not in named and last in named and not names:
             named[self.target] = named.pop(last)
+            if (
+                len(named) > 2
+                and not self.rows
+                and not any(np.ndim(each) for each in named.values())
+            ):
+                self.notices.add(
+                    f"{self.key}: its rows have no names, so the last of their {len(named)} values "
+                    f'is taken as the target, "{self.target}"'
+                )
         return named
 
     def _unwrap(self, name: str, value: Any) -> Any:

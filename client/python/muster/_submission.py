@@ -86,11 +86,12 @@ class Submission:
             "SubmitJob",
             request_id=request_id,
             ingest_seconds=seconds,
-            notices=self._notices,
+            notices=[*self._uploader.notices, *self._notices],
             **request,
         )
         offer = {"job_id": answer.job.job_id, "feeder": request_id, "offer": 2}
-        return answer.job.job_id, live and Feeder(self._connection, live, offer, answer.next_row)
+        feeder = Feeder(self._connection, live, offer, answer.next_row) if live else None
+        return answer.job.job_id, feeder
 
     def _take_model(self, model: Any) -> None:
         if isinstance(model, os.PathLike) or (isinstance(model, str) and Path(model).suffix):
@@ -189,8 +190,13 @@ class Submission:
             return None
         from muster._arguments import Signature
 
-        features, arrays = self._uploader.features, set(self._uploader.shapes)
-        chosen = Signature.of(self._module).choose(features, arrays, takes_target)
+        features, shapes = self._uploader.features, self._uploader.shapes
+        signature = Signature.of(self._module)
+        chosen = signature.choose(features, set(shapes), takes_target)
+        if chosen is None:
+            numeric = [name for name in features if self._uploader.dtypes.get(name)]
+            ragged = any(-1 in shapes.get(name, ()) for name in features)
+            chosen = signature.choose_instead_of_vector(numeric, ragged, takes_target)
         if chosen is not None and (unused := [name for name in features if name not in chosen]):
             self._notices.append(f"left out {', '.join(unused)}, which forward does not name")
         return chosen

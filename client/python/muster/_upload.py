@@ -1,6 +1,8 @@
 """Turns a source's chunks into the requests of an upload, and notes what arrays they hold."""
 
+import logging
 import re
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,6 +14,8 @@ from muster._connection import CHUNK_BYTES, Connection
 from muster._errors import BadInput
 from muster._sources import Chunk, Reader
 
+_LOG = logging.getLogger("muster")
+_LONG_READING_SECONDS = 20
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
@@ -32,6 +36,7 @@ class Uploader:
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.sizes: dict[str, tuple[int, int]] = {}
         self.dtypes: dict[str, str | None] = {}
+        self.notices: set[str] = set()
         self._batched = batched
         # The spec of a job that is resumed has a target of arrays as the last of its inputs.
         last = spec.model.inputs[-1].column if spec.model.inputs else "c1"
@@ -59,7 +64,16 @@ class Uploader:
         request = self.connection.messages["IngestRequest"]
         yield request(categorical=self.features if reader.key == "train" else [])
         schema, waiting = None, bytearray()
+        # An endless source that is read whole would look like a hang.
+        first = reader.key == "train" and not self.spec.data.train.dataset
+        patience = time.monotonic() + _LONG_READING_SECONDS if first and not reader.sized else None
         for number, chunk in enumerate(chunks):
+            if patience and time.monotonic() > patience and self.spec.data.read != "stream":
+                patience = None
+                _LOG.warning(
+                    'train has given %d rows, and training waits for its end. If it has none, pass read="stream".',
+                    reader.rows,
+                )
             batch = self._record_batch(reader, chunk, number)
             if schema is None or not schema.equals(batch.schema):
                 if schema is not None:
@@ -74,6 +88,7 @@ class Uploader:
             for start in range(0, whole, CHUNK_BYTES):
                 yield request(arrow_ipc=bytes(memoryview(waiting)[start : start + CHUNK_BYTES]))
             del waiting[:whole]
+        self.notices |= reader.notices
         yield request(arrow_ipc=bytes(waiting) + _END_OF_STREAM, complete=True)
 
     def _record_batch(self, reader: Reader, chunk: Chunk, number: int) -> Any:

@@ -11,12 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool IsNamedLikeAnImage(const fs::path& path) {
-  const std::string suffix = absl::AsciiStrToLower(path.extension().native());
-  return suffix == ".jpg" || suffix == ".jpeg" || suffix == ".jfif" || suffix == ".png" ||
-         suffix == ".webp";
-}
-
 // `above` has the real paths of the folders that lead here, so that a link back up is not followed.
 absl::Status ListFolder(const fs::path& folder, std::vector<fs::path> above, ImageFiles& found) {
   std::error_code error;
@@ -38,6 +32,12 @@ absl::Status ListFolder(const fs::path& folder, std::vector<fs::path> above, Ima
 }
 
 }  // namespace
+
+bool IsNamedLikeAnImage(const std::string& path) {
+  const std::string suffix = absl::AsciiStrToLower(fs::path(path).extension().native());
+  return suffix == ".jpg" || suffix == ".jpeg" || suffix == ".jfif" || suffix == ".png" ||
+         suffix == ".webp";
+}
 
 absl::StatusOr<ImageFiles> FindImages(const std::string& folder) {
   if (std::error_code ignored; !fs::is_directory(folder, ignored))

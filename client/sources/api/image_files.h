@@ -13,6 +13,8 @@ struct ImageFiles {
   std::vector<std::string> others;
 };
 
+bool IsNamedLikeAnImage(const std::string& path);
+
 // Lists a folder at any depth, through links. It passes over hidden files and folders, and what
 // macOS and Windows leave beside pictures. It fails if there is no image.
 absl::StatusOr<ImageFiles> FindImages(const std::string& folder);

@@ -40,8 +40,7 @@ absl::Status SourceSpec::UseImages(const std::string& root) {
 }
 
 absl::Status SourceSpec::FindFilesAgain() {
-  if (!images.empty()) return UseImages(images);
-  if (patterns.empty()) return absl::OkStatus();
+  if (patterns.empty()) return images.empty() ? absl::OkStatus() : UseImages(images);
   SourceSpec found;
   for (const auto& [base, pattern] : patterns)
     MUSTER_RETURN_IF_ERROR(found.AddFiles(base, pattern));

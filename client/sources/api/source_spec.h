@@ -34,7 +34,7 @@ struct SourceSpec {
   std::vector<std::string> matched;  // Those of `paths` that only a glob names.
   // What `paths` was found by: each path or glob, with the folder that it starts in.
   std::vector<std::pair<std::string, std::string>> patterns;
-  // A folder of images, which are then the `paths`, and its other files.
+  // If `paths` are images: the folder that their own paths are given from, and its other files.
   std::string images;
   std::vector<std::string> not_images;
 
@@ -59,6 +59,7 @@ struct SourceSpec {
   bool inherits = false;
   // Whether to keep even empty rows and totals, if they have a row's shape.
   bool keeps_all_rows = false;
+  std::string image_column = "image";
   // Whether an ambiguous column is left out, rather than refused.
   bool allows_doubt = false;
 

@@ -19,7 +19,7 @@ class ImageTable : public Table {
  public:
   explicit ImageTable(const SourceSpec& spec) : spec_(spec) {
     description_ = {.name = spec.images,
-                    .columns = {"image", "path", "label"},
+                    .columns = {spec.image_column, "path", "label"},
                     .dialect = {{"format", "images"}}};
   }
 
@@ -37,7 +37,7 @@ class ImageTable : public Table {
          rows_.end < std::ssize(spec_.paths) && rows_.size() < kChunkFiles && bytes < kChunkBytes;
          ++rows_.end) {
       const std::filesystem::path path = spec_.paths[rows_.end];
-      const std::filesystem::path inside = path.lexically_relative(spec_.images);
+      const std::filesystem::path inside = path.lexically_proximate(spec_.images);
       columns_[kPath].push_back(ValidUtf8(inside));
       columns_[kLabel].push_back(inside.parent_path().filename());
       bytes += columns_[kImage].emplace_back(wants_files_ ? BytesOf(path) : "").size();
@@ -47,7 +47,8 @@ class ImageTable : public Table {
 
   absl::Status Cells(int column, std::vector<std::string_view>& cells) override {
     if (column == kImage)
-      return Invalid(spec_.images, ": column \"image\" holds images, which are no text");
+      return Invalid(spec_.images, ": column ", Quoted(spec_.image_column),
+                     " holds images, which are no text");
     cells.assign(columns_.at(column).begin(), columns_.at(column).end());
     return absl::OkStatus();
   }

@@ -6,7 +6,6 @@ import os
 import sqlite3
 import subprocess
 import sys
-import warnings
 from contextlib import closing
 
 import harness

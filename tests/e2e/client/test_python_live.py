@@ -19,6 +19,7 @@ from torch import nn
 from torch.utils.data import (
     DataLoader,
     Dataset,
+    DistributedSampler,
     IterableDataset,
     Subset,
     TensorDataset,
@@ -202,6 +203,24 @@ def test_a_large_loader_comes_in_parts_and_later_labels_are_known_by_value(share
 def test_keys_that_a_loader_decides_are_refused(shared, keys, said):
     with pytest.raises(muster.BadInput, match=said):
         shared.submit(train=DataLoader(TensorDataset(X, Y), 5), target="y", **keys)
+
+
+def test_a_distributed_sampler_is_told_its_pass_and_may_not_keep_a_share(shared):
+    dataset = Points()
+    loader = DataLoader(dataset, 5, sampler=DistributedSampler(dataset, 1, 0))
+    job = shared.submit(train=loader, target="y", epochs=2)
+    job.wait()
+    job.resume(train=loader, epochs=3).wait()
+    assert len({tuple(order) for order in np.reshape(dataset.asked, (3, 23))}) == 3
+    with pytest.raises(muster.BadInput, match="just one process's share"):
+        shared.submit(
+            train=DataLoader(dataset, 5, sampler=DistributedSampler(dataset, 2, 0)), target="y"
+        )
+
+
+def test_a_notice_says_which_of_several_unnamed_values_is_the_target(shared, caplog):
+    shared.submit(train=lambda: [(i, i % 3, i / 4) for i in range(9)], target="y", epochs=1).wait()
+    assert 'the last of their 3 values is taken as the target, "y"' in caplog.text
 
 
 def test_an_endless_loader_is_a_stream_of_its_own_batches(shared):

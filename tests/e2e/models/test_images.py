@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import torch
 from harness import MUSTER, inspect, write_job
 from PIL import Image, ImageOps
 from torch import nn
-from torchvision import transforms
+from torchvision import datasets, transforms
 
 import muster
 
@@ -286,6 +287,29 @@ def test_pythons_images_are_checked_too_and_predicted(pool, tmp_path):
     assert list(predicted.iloc[:, -1]) == pytest.approx([predicted.iloc[0, -1]] * 90)
 
 
+def test_a_model_from_an_image_folder_in_python_predicts_on_files_however_they_are_named(
+    pool, tmp_path
+):
+    folder = write_folder(
+        tmp_path / "photos", {f"{index}.png": encoded(photo()) for index in range(4)}
+    )
+    inputs = [{"column": "c1", "image": {"size": 8}}]
+    keys = {"model": small_net(), "target": "label", "read": "once", "inputs": inputs}
+    muster.Cluster(pool.address).submit(
+        train=datasets.ImageFolder(folder, loader=Path), **keys
+    ).save(tmp_path / "model")
+    model = muster.load(tmp_path / "model", program=MUSTER)
+    whole = model.predict(folder)
+    assert list(whole["path"]) == ["0/0.png", "0/2.png", "1/1.png", "1/3.png"]
+    for rows in (
+        folder / "0/*.png",
+        folder / "0/0.png",
+        [Image.open(folder / "0/0.png")],
+        [folder / "0/0.png"],
+    ):
+        assert model.predict(rows).iloc[0, -1] == pytest.approx(whole.iloc[0, -1])
+
+
 def test_inspect_notes_files_that_are_no_images(tmp_path):
     rows = [{"audio": {"bytes": b"RIFF\xff\xfe..WAVE", "path": "a.wav"}, "y": 1}]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "sounds.parquet")
@@ -328,9 +352,7 @@ def test_inspect_shows_a_folder_without_its_clutter(tmp_path):
             'did you mean "color_jitter"',
         ),
         (
-            {
-                "model.inputs": "[{column: image, image: {size: 8, augment: [{flip: {padding: 2}}]}}]"
-            },
+            {"model.inputs": "[{column: image, image: {size: 8, augment: {flip: {hue: 0.2}}}}]"},
             "no setting of flip",
         ),
         ({"data.train.images": "nowhere"}, "there is no folder"),

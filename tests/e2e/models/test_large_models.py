@@ -67,7 +67,9 @@ def test_a_small_bert_learns_which_sentences_praise():
 def test_a_bert_with_dynamic_padding_has_pytorchs_losses(data):
     example = runpy.run_path(ROOT / "examples/sms.py")
     torch.manual_seed(0)
-    net = example["classifier"](hidden_dropout_prob=0, attention_probs_dropout_prob=0).train()
+    net = example["classifier"](
+        num_hidden_layers=2, hidden_dropout_prob=0, attention_probs_dropout_prob=0
+    ).train()
 
     def batches():
         return example["loader"](example["messages"](data), torch.Generator().manual_seed(0))

@@ -178,6 +178,41 @@ def test_a_loaders_own_padding_is_kept_in_training_and_in_validation(pool):
     assert job.wait()["validation"]["loss"] == pytest.approx(loss_of(peer, validation), abs=1e-5)
 
 
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.lstm = nn.Embedding(30, 4), nn.LSTM(4, 3, batch_first=True)
+
+    def forward(self, tokens, lengths):
+        return self.lstm(self.embedding(tokens))[0][torch.arange(tokens.shape[0]), lengths - 1]
+
+
+def test_a_recurrent_model_takes_tokens_and_their_lengths_once_it_is_scripted(pool):
+    def with_lengths(rows):
+        batch = collate(rows)
+        return batch["tokens"], torch.tensor([len(row["tokens"]) for row in rows]), batch["y"]
+
+    net, loader = Recurrent(), DataLoader(ROWS[:40], 8, collate_fn=with_lengths)
+    keys = {"train": loader, "target": "y", "task": "classification", "epochs": 1, "lr": 0}
+    shared = muster.Cluster(pool.address)
+    with pytest.raises(muster.BadInput, match=r"pass model=torch\.jit\.script"):
+        shared.submit(model=net, **keys)
+    (stats,) = shared.submit(model=torch.jit.script(net), **keys).epochs()
+    losses = [
+        nn.functional.cross_entropy(net(tokens, lengths), y).item() for tokens, lengths, y in loader
+    ]
+    assert stats.train_loss == pytest.approx(sum(losses) / 5, abs=1e-5)
+
+
+def test_a_model_gets_just_the_list_that_it_names(pool, caplog):
+    rows = [row | {"index": index, "text": "words"} for index, row in enumerate(ROWS)]
+    job = muster.Cluster(pool.address).submit(
+        model=Tokens(), train=rows, target="y", task="classification", epochs=1
+    )
+    assert job.wait()["steps"] == 1
+    assert "left out index, text" in caplog.text
+
+
 def test_the_side_that_varies_need_not_be_the_first(pool):
     net = nn.Sequential(nn.Conv1d(3, 1, 1), nn.AdaptiveAvgPool1d(1), nn.Flatten())
     clips = [torch.randn(3, length) for length in (4, 9, 2, 6)]

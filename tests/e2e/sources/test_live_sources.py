@@ -141,6 +141,19 @@ def test_an_endless_stream_trains_until_max_steps_and_is_then_closed(tmp_path):
     )
 
 
+def test_a_cancelled_stream_gives_its_model_when_it_is_resumed_to_its_checkpoint(pool, tmp_path):
+    job = live_job(
+        tmp_path, points(tmp_path), "stream", train={"steps_per_epoch": 70, "epochs": 10**6}
+    )
+    client = pool.start_client("submit", job)
+    job_id = next_event(client, "epoch")["job_id"]
+    client.terminate()
+    assert next_event(client, "finished")["state"] == "cancelled"
+    step = pool.status(job_id)["checkpoints"][-1]["step"]
+    pool.muster("resume", job_id, "--set", f"train.max_steps={step}", "--out", tmp_path / "out")
+    assert (tmp_path / "out/model.json").exists()
+
+
 def test_a_source_that_falls_silent_does_not_keep_a_finished_job_open(pool, tmp_path):
     source = {"command": points(tmp_path, 200_000)["command"] + "; exec sleep 1000"}
     job = live_job(
@@ -185,9 +198,8 @@ def test_far_more_rows_than_the_coordinator_may_hold_pass_through_it(tmp_path, r
         awk = (
             'BEGIN { srand(seed); print "x,y"; for (i = 0; i < rows; i++) print rand() "," rand() }'
         )
-        source = {
-            "command": f"awk -v seed=$RANDOM -v rows={40_000 if read == 'each_pass' else 400_000} '{awk}'"
-        }
+        rows = 40_000 if read == "each_pass" else 400_000
+        source = {"command": f"awk -v seed=$RANDOM -v rows={rows} '{awk}'"}
         data = {"segment_rows": 5000} if read == "stream" else {}
         train = {"epochs": 10 if read == "each_pass" else 1, "batch_size": 500}
         run = cluster.submit(
