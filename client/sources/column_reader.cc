@@ -20,6 +20,11 @@ ColumnType TypeOf(ColumnHint hint) {
 
 bool IsEmptyList(std::string_view cell) { return cell == "[]" || cell == "{}"; }
 
+// An empty list does not show its column's width, but if there is nothing else it shows the type.
+void LeaveOutEmptyLists(std::vector<std::string_view>& cells, Column& column) {
+  if (std::erase_if(cells, IsEmptyList) > 0 && cells.empty()) column.type = ColumnType::kList;
+}
+
 bool IsLetters(std::string_view cell) { return std::ranges::all_of(cell, absl::ascii_isalpha); }
 
 bool IsZeroLed(std::string_view cell) {
@@ -156,8 +161,7 @@ absl::Status ColumnReader::DecideType() {
   std::ranges::copy_if(cells_, std::back_inserter(present), [this](std::string_view cell) {
     return !IsMissing(cell, /*in_text=*/true);
   });
-  if (hint_ == ColumnHint::kRagged && std::erase_if(present, IsEmptyList) > 0 && present.empty())
-    column_.type = ColumnType::kList;
+  if (hint_ == ColumnHint::kRagged) LeaveOutEmptyLists(present, column_);
   if (present.empty()) return absl::OkStatus();
   const bool declared_text = table_->DeclaredType(place_) == ColumnType::kText;
   if (!std::ranges::all_of(present, IsMissingValue)) {

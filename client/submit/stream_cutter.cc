@@ -28,7 +28,7 @@ Range RowsWithin(const Chunk& chunk, Range rows, int64_t& room) {
     room -= fixed;
     for (const ColumnValues* values : varying) {
       room -= values->ends.empty() ? std::ssize(values->texts[row])
-                                   : 8 * values->NumbersOf({row, row + 1}, 1).size();
+                                   : 8 * std::ssize(values->NumbersOf({row, row + 1}, 1));
     }
   }
   return {rows.begin, row};

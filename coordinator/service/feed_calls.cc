@@ -109,7 +109,7 @@ absl::StatusOr<v1::AddSegmentResponse> FeedCalls::Add(const v1::AddSegmentReques
   std::string error = request.error();
   if (first_id && error.empty()) {
     const FetchBlob fetch = [this](const std::string& digest) { return state_.GetBlob(digest); };
-    const absl::Status status =
+    absl::Status status =
         PrepareSegment({*state_.datasets, gone}, fetch, *first_id, offer, prepared);
     if (!status.ok() && !absl::IsInvalidArgument(status)) return status;
     error = status.message();

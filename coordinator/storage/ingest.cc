@@ -148,8 +148,7 @@ class Ingest::BlockWriter {
       return values_ + ValuesOf(batch, {begin, end}) <= kValuesPerBlock &&
              text_bytes_ + WeightOf(batch, {begin, end - 1}) < kTextPerBlock;
     });
-    return {begin,
-            begin + std::max<int64_t>(beyond - ends.begin(), block_.rows.size() == 0 ? 1 : 0)};
+    return {begin, std::max(*beyond - 1, begin + (block_.rows.size() == 0 ? 1 : 0))};
   }
 
   absl::Status CheckRowSize(const arrow::RecordBatch& batch, int64_t row, int64_t number) const {

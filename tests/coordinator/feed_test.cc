@@ -61,7 +61,7 @@ TEST_F(FeedTest, HoweverPassesAreCutAndReleasedTheirStepsAreThoseOfWholePasses) 
          .epochs = 1000,
          .steps_per_epoch = steps_per_epoch > 0 ? std::optional(steps_per_epoch) : std::nullopt});
     for (int64_t step = 0, row = 0; step < 500;) {
-      const int64_t rows = std::min<int64_t>(26 - row, random() % 12);
+      const int64_t rows = std::min(26 - row, static_cast<int64_t>(random() % 12));
       const bool ends = row + rows == 26 && random() % 2 == 0;
       Give(absl::StrCat(random()), row, rows, ends);
       row = ends ? 0 : row + rows;

@@ -49,10 +49,11 @@ void LiveSamples::Run(const std::stop_token& stop) {
 }
 
 LiveSamples::DataOr LiveSamples::Load(const v1::Split& split) {
-  const std::shared_ptr<const Data> last = last_loaded_.lock();
-  if (last != nullptr && last->rows && last->split.SerializeAsString() == split.SerializeAsString())
+  std::shared_ptr<const Data> last = last_loaded_.lock();
+  if (last != nullptr && !split.streamed() &&
+      last->split.SerializeAsString() == split.SerializeAsString())
     return last;
-  const auto data = std::make_shared<Data>(split);
+  auto data = std::make_shared<Data>(split);
   try {
     MUSTER_ASSIGN_OR_RETURN(data->runs, source_.open(split));
     if (!split.streamed()) {
@@ -166,7 +167,7 @@ absl::Status LiveSamples::Use(int64_t position) {
   if (!loaded_.contains(number)) return failure_;
   MUSTER_ASSIGN_OR_RETURN(data_, DataOr(loaded_.at(number)));
   lock.unlock();
-  if (data_->rows) return absl::OkStatus();
+  if (!data_->split.streamed()) return absl::OkStatus();
   streamed_ = used_.by_shards ? StreamByShards(data_->runs, spec_.train().seed(), used_.pass + 1)
                               : StreamInOrder(data_->runs);
   streamed_->Seek(
@@ -181,7 +182,7 @@ absl::Status LiveSamples::Gather(std::span<const int64_t> indexes, Batch& batch)
       MUSTER_RETURN_IF_ERROR(Use(indexes[place]));
     }
     const Range own = used_.positions;
-    if (!data_->rows) {  // No batch spans a segment that is streamed.
+    if (streamed_ != nullptr) {  // No batch spans a segment that is streamed.
       offsets_.clear();
       for (const int64_t position : indexes) offsets_.push_back(position - own.begin);
       return streamed_->Gather(offsets_, batch);
@@ -190,7 +191,7 @@ absl::Status LiveSamples::Gather(std::span<const int64_t> indexes, Batch& batch)
     offsets_.clear();
     for (size_t i = place; i < indexes.size() && indexes[i] < own.end; ++i)
       offsets_.push_back(order[indexes[i] - own.begin]);
-    for (const int64_t row : offsets_) copier.Copy(*data_->rows, row, place++);
+    for (const int64_t row : offsets_) copier.Copy(data_->rows, row, place++);
   }
   return absl::OkStatus();
 }

@@ -51,7 +51,7 @@ class LiveSamples : public Samples, public Feed {
   // A segment's samples: held in memory or, if they are too many, ready to be streamed.
   struct Data {
     v1::Split split;
-    std::optional<EncodedRows> rows;
+    EncodedRows rows;
     Runs runs;
   };
   using DataOr = absl::StatusOr<std::shared_ptr<const Data>>;

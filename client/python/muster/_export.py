@@ -159,9 +159,9 @@ def _explain(error: Exception) -> str:
         )
     if "specialized" in str(error):
         return (
-            "the data's lists have several lengths, and the export takes just one. If the model has "
-            "an LSTM, a GRU or an RNN, pass model=torch.jit.script(model). Otherwise use x.shape[1] "
-            "where forward has a number, or pad the lists to that length."
+            "the data's lists have several lengths, and the export takes just one. If the model "
+            "has an LSTM, a GRU or an RNN, pass model=torch.jit.script(model). Otherwise use "
+            "x.shape[1] where forward has a number, or pad the lists to that length."
         )
     cause = str(error).strip().partition("\n")[0]
     if not hasattr(torch.jit, "script"):

@@ -71,7 +71,8 @@ class Uploader:
             if patience and time.monotonic() > patience and self.spec.data.read != "stream":
                 patience = None
                 _LOG.warning(
-                    'train has given %d rows, and training waits for its end. If it has none, pass read="stream".',
+                    "train has given %d rows, and training waits for its end. "
+                    'If it has none, pass read="stream".',
                     reader.rows,
                 )
             batch = self._record_batch(reader, chunk, number)

@@ -5,7 +5,10 @@ import signal
 import sys
 from contextlib import closing
 
+import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import (
     TIMEOUT,
@@ -85,6 +88,21 @@ def test_rows_that_do_not_change_train_to_the_bits_of_one_reading(pool, tmp_path
     assert len(runs(tmp_path)) == 2 * 4
     assert counts(three) == [(50, 8, "ok")] * 4
     assert weights(one) == weights(three) == weights(pool.submit(job, {"data.read": "once"}))
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_a_reading_too_large_to_hold_trains_as_if_read_once(pool, tmp_path, shuffle):
+    rows, width = 70_000, 1000  # 280 MB once encoded.
+    lists = pa.FixedSizeListArray.from_arrays(
+        np.random.default_rng(0).integers(0, 9, rows * width, np.uint8), width
+    )
+    pq.write_table(pa.table({"x": lists, "y": np.arange(rows) % 7 / 7}), tmp_path / "wide.parquet")
+    train = {"reproducible": True, "batch_size": 500, "steps_per_epoch": 100, "epochs": 3}
+    job = live_job(tmp_path, "wide.parquet", "each_pass", data={"shuffle": shuffle}, train=train)
+    live, once = pool.submit(job, {"resources.workers": 2}), pool.submit(job, {"data.read": "once"})
+    assert counts(live) == counts(once)
+    assert weights(live) == weights(once)
 
 
 def test_epochs_of_steps_cross_passes_as_if_read_once(pool, tmp_path):
