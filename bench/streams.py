@@ -94,8 +94,5 @@ def endless_stream(rounds: int) -> Iterator[Ratio]:
         early, late = (
             max(sizes[name] for sizes in part) for part in (seen[:quarter], seen[quarter:])
         )
-        yield Ratio(
-            f"{name}, at most {max(early, late):.0f} MB: later over first quarter",
-            [late / early],
-            at_most=1.25,
-        )
+        print(f"  {name}: at most {max(early, late):.0f} MB")
+        yield Ratio("its later peak, over the first quarter's", [late / early], at_most=1.25)

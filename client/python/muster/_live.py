@@ -133,7 +133,10 @@ class LiveSource:
         return bool(self._uploader.spec.data.train.reading.own_batches)
 
     def _peek(self) -> Chunk | None:
-        self._rest = self._rest or next(self._chunks or iter(()), None)
+        try:
+            self._rest = self._rest or next(self._chunks or iter(()), None)
+        except Unreachable as error:  # The source's own, which no resend would mend.
+            raise BadInput(str(error)) from error
         return self._rest
 
     def _send_reading(self) -> Sent:
@@ -152,19 +155,26 @@ class LiveSource:
 
     def _send_part(self, next_row: int) -> Sent:
         while True:
-            first_row = self._taken
-            chunks = list(self._cut())
-            ends = self._chunks is None
-            if ends or self._taken > next_row:
+            first_row, rest = self._taken, self._cut()
+            # A segment that is sure to be sent goes while the rest of it is read.
+            chunks = list(rest if first_row < next_row else itertools.islice(rest, 1))
+            if self._chunks is None or self._taken > next_row:
                 break
         if not chunks or self._taken <= next_row:
-            return Sent("", self._taken, ends)
+            return Sent("", self._taken, ends=True)
+
+        def all_chunks() -> Iterator[Chunk]:
+            yield from chunks
+            for chunk in rest:
+                chunks.append(chunk)
+                yield chunk
 
         def attempt() -> str:
-            requests = self._uploader.requests(self._reader, chunks)
+            requests = self._uploader.requests(self._reader, all_chunks())
             return str(self._uploader.connection.ingest(requests).dataset)
 
-        return Sent(self._with_resends(attempt), first_row, ends)
+        dataset = self._with_resends(attempt)
+        return Sent(dataset, first_row, ends=self._chunks is None)
 
     def _end_of_part(self) -> int:
         data = self._uploader.spec.data
