@@ -232,6 +232,9 @@ v1::Feed ResumedFeed(const v1::JobPlan& plan, const v1::CheckpointHeader& checkp
 FeedOrders OrdersFor(const v1::JobPlan& plan, const v1::Feed& feed, const FeedPressure& pressure) {
   if (!feed.error().empty() || IsComplete(plan, feed)) return {};
   if (feed.segments().empty() || feed.has_lost()) return {.read = true};
+  // Workers that are starved have made every known step, though their heartbeats may lag.
+  const int64_t made =
+      pressure.starved ? StepsOf(plan, feed.segments()).known_steps() : pressure.step;
   // Segments with equal rows share a dataset, which is spent only when all of them are.
   std::map<std::string_view, int64_t> spent;
   int64_t spent_segments = 0;
@@ -239,8 +242,8 @@ FeedOrders OrdersFor(const v1::JobPlan& plan, const v1::Feed& feed, const FeedPr
   for (const v1::Segment& segment : feed.segments()) {
     if (segment.released()) continue;
     const int64_t step = SegmentOf(segment, plan.spec()).spent_step();
-    spent[segment.split().dataset()] = step <= pressure.step ? segment.bytes() : 0;
-    if (step > pressure.step) continue;
+    spent[segment.split().dataset()] = step <= made ? segment.bytes() : 0;
+    if (step > made) continue;
     ++spent_segments;
     spent_step = step;
   }

@@ -126,6 +126,7 @@ TEST_F(FeedTest, AsksForACheckpointRatherThanOutgrowTheStore) {
   EXPECT_EQ(orders(25, 500), std::pair(true, int64_t{0}));
   EXPECT_EQ(orders(50, 500), std::pair(true, int64_t{50}));
   EXPECT_EQ(orders(25, 100), std::pair(false, int64_t{25}));
+  EXPECT_EQ(orders(0, 100, /*starved=*/true), std::pair(false, int64_t{50}));
   ReleaseBefore(plan_, 74, feed_);
   EXPECT_EQ(orders(74, 100), std::pair(false, int64_t{0}));
   EXPECT_EQ(orders(74, 100, /*starved=*/true), std::pair(true, int64_t{0}));
