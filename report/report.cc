@@ -74,7 +74,7 @@ std::string Advice(const JobHistory& history) {
 std::string ScoresTable(const v1::Finished& finished) {
   std::vector<Row> rows;
   const auto add = [&rows](const std::string& name, const google::protobuf::Message& scores) {
-    const Json fields = ToJson(scores);
+    const Json fields = ToFlatJson(scores);
     if (rows.empty()) {
       rows = {{""}};
       for (const auto& [key, value] : fields.items()) {

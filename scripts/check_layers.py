@@ -14,7 +14,8 @@ from pathlib import Path
 # before it. Folders that one * matches may not include each other.
 LAYERS = {
     "core": "base order data image series wire rpc",
-    "engine": "api samples train fused/kernels fused forecast group device torch models/*",
+    "engine": "api samples train fused/kernels fused forecast group device torch "
+    "models/*/program models/*",
     "report": ".",
     "coordinator": "storage spec jobs table series/times series plan scheduling service .",
     "worker": "link meters job .",
@@ -49,7 +50,7 @@ def may_include(source: Path, header: Path) -> bool:
     own, other = source.parent, header.parent
     if own == other:
         return True
-    if fnmatchcase(str(other), FAMILIES):
+    if fnmatchcase(str(other), FAMILIES) and own.parts[:3] != other.parts[:3]:
         return str(source) == FACTORY
     if own.parts[0] != other.parts[0]:
         return any(fnmatchcase(str(other), pattern) for pattern in USES[own.parts[0]])

@@ -147,6 +147,7 @@ class LinkAgent : public Agent {
     }
     connected_ = true;
     const v1::Assignment& assignment = response.assignment();
+    if (held_seat_ != nullptr) held_seat_->orders.checkpoint_step = response.checkpoint_step();
     if (SameSeat(assignment.seat(), request.seat())) return absl::OkStatus();
     if (assignment.seat().id() == request.seat().id()) {
       held_seat_->orders.Give(assignment);

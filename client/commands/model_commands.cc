@@ -108,6 +108,7 @@ ExitCodeOr PredictCommand(const PredictOptions& options) {
   if (const auto& levels = model_job.job.spec.model().quantiles(); !levels.empty()) {
     *model.mutable_spec()->mutable_model()->mutable_quantiles() = levels;
   }
+  if (model_job.job.spec.model().has_output()) model.mutable_schema()->set_raw_output(true);
   // Nothing else would say which image a prediction is for.
   std::vector<std::string> keep = options.keep;
   if (!model_job.job.test->images.empty() && std::ranges::count(keep, "path") == 0)

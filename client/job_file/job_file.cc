@@ -81,7 +81,12 @@ class JobReader {
       return absl::OkStatus();
     }
     if (key == "train.init_from" && node.Scalar() == "none") return absl::OkStatus();
-    if (key == "model.inputs") return ReadInputs(key, node);
+    if (key == "train.keep_best" && node.Scalar() == "none") return absl::OkStatus();
+    if (key == "model.inputs") {
+      if (!node.IsSequence() || node.size() == 0)
+        return yaml_.Mismatch(key, "a list, such as [{column: image, shape: [1, 8, 8]}]", node);
+      return ReadTensors(key, node, *job_.spec.mutable_model()->mutable_inputs());
+    }
     if (key == "model.path" || key == "model.eval_path") {
       absl::StatusOr<std::string> file = sources_.FindOne(key, node);
       if (!file.ok()) return file.status();
@@ -101,6 +106,7 @@ class JobReader {
     if ((key == "data.series.id" || key == "data.series.time") && node.IsSequence()) {
       return ReadSeriesColumns(key, node, *data.mutable_series());
     }
+    if (key == "data.target" && !node.IsScalar()) return ReadTargets(key, node, data);
     if (key == "data.train") return ReadPart(key, node, *data.mutable_train(), job_.train);
     if (key != "data.validation" && key != "data.test") return std::nullopt;
     if (node.Scalar() == "none") return absl::OkStatus();
@@ -123,12 +129,20 @@ class JobReader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadInputs(const std::string& key, const YAML::Node& node) {
-    if (!node.IsSequence() || node.size() == 0) {
-      return yaml_.Mismatch(key, "a list, such as [{column: image, shape: [1, 8, 8]}]", node);
-    }
+  absl::Status ReadTargets(const std::string& key, const YAML::Node& node, v1::DataSpec& data) {
+    if (node.size() == 0) return yaml_.Mismatch(key, "at least one column", node);
+    if (node.IsMap()) return yaml_.ReadMessage(key, node, *data.add_targets());
+    if (node.size() > 1 || !node[0].IsScalar())
+      return ReadTensors(key, node, *data.mutable_targets());
+    data.set_target(node[0].Scalar());
+    return absl::OkStatus();
+  }
+
+  // Each item is a column's name, or a map that also describes it.
+  absl::Status ReadTensors(const std::string& key, const YAML::Node& node,
+                           google::protobuf::RepeatedPtrField<v1::ModelInput>& tensors) {
     for (const YAML::Node& item : node) {
-      v1::ModelInput& input = *job_.spec.mutable_model()->add_inputs();
+      v1::ModelInput& input = *tensors.Add();
       if (item.IsScalar()) {
         input.set_column(item.Scalar());
       } else {
@@ -210,11 +224,11 @@ absl::StatusOr<JobFile> ReadApplyOverrides(std::span<const std::string> override
   for (const std::string& flag : overrides) {
     const std::string key = flag.substr(0, flag.find('='));
     if (key != "name" && key != "data.labels" && key != "model.paths" && key != "model.quantiles" &&
-        !key.starts_with("resources") && !key.starts_with("log")) {
-      return Invalid(
-          "--set ", key,
-          ": with a trained model, only name, data.labels, model.paths, model.quantiles, "
-          "resources and log can be set");
+        key != "model.output" && !key.starts_with("resources") && !key.starts_with("log")) {
+      return Invalid("--set ", key,
+                     ": with a trained model, only name, data.labels, model.output, model.paths, "
+                     "model.quantiles, "
+                     "resources and log can be set");
     }
   }
   return ReadOverrides(overrides);

@@ -2,6 +2,7 @@
 
 #include "absl/strings/numbers.h"
 #include "arrow/array/builder_binary.h"
+#include "arrow/array/builder_nested.h"
 #include "arrow/array/builder_primitive.h"
 #include "arrow/io/file.h"
 #include "arrow/table.h"
@@ -34,8 +35,8 @@ arrow::Status AppendText(const std::string& text, arrow::ArrayBuilder& column,
 // The RowWriter for Parquet.
 class ParquetWriter : public RowWriter {
  public:
-  ParquetWriter(std::string name, std::vector<TextType> types)
-      : name_(std::move(name)), types_(std::move(types)) {}
+  ParquetWriter(std::string name, const Layout& layout)
+      : name_(std::move(name)), types_(layout.types), list_(layout.list) {}
 
   absl::Status Open(int descriptor, const std::vector<std::string>& names) {
     arrow::FieldVector fields;
@@ -47,6 +48,7 @@ class ParquetWriter : public RowWriter {
                              : arrow::utf8();
       fields.push_back(arrow::field(names[c], type.numbers ? number : other));
     }
+    if (list_) fields.back() = fields.back()->WithType(arrow::list(arrow::float32()));
     const auto schema = arrow::schema(std::move(fields));
     return Attempt([&] {
       arrow::MemoryPool* pool = arrow::default_memory_pool();
@@ -67,9 +69,8 @@ class ParquetWriter : public RowWriter {
         ++field;
         bytes_ += text.size();
       }
-      for (const double number : numbers)
-        ARROW_RETURN_NOT_OK(rows_->GetFieldAs<arrow::DoubleBuilder>(field++)->Append(number));
-      bytes_ += sizeof(double) * field;
+      ARROW_RETURN_NOT_OK(AppendNumbers(field, numbers));
+      bytes_ += sizeof(double) * (field + numbers.size());
       return bytes_ < kRowGroupBytes ? arrow::Status::OK() : WriteRowGroup();
     });
   }
@@ -87,6 +88,18 @@ class ParquetWriter : public RowWriter {
     return At(name_, FromArrow(call()));
   }
 
+  arrow::Status AppendNumbers(int field, std::span<const double> numbers) {
+    if (!list_) {
+      for (const double number : numbers)
+        ARROW_RETURN_NOT_OK(rows_->GetFieldAs<arrow::DoubleBuilder>(field++)->Append(number));
+      return arrow::Status::OK();
+    }
+    auto* lists = rows_->GetFieldAs<arrow::ListBuilder>(field);
+    ARROW_RETURN_NOT_OK(lists->Append());
+    return static_cast<arrow::FloatBuilder*>(lists->value_builder())
+        ->AppendValues(std::vector<float>(numbers.begin(), numbers.end()));
+  }
+
   arrow::Status WriteRowGroup() {
     bytes_ = 0;
     ARROW_ASSIGN_OR_RAISE(const auto batch, rows_->Flush());
@@ -96,6 +109,7 @@ class ParquetWriter : public RowWriter {
 
   std::string name_;
   std::vector<TextType> types_;
+  bool list_;
   std::unique_ptr<arrow::RecordBatchBuilder> rows_;
   size_t bytes_ = 0;
   std::unique_ptr<parquet::arrow::FileWriter> file_;
@@ -104,7 +118,7 @@ class ParquetWriter : public RowWriter {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RowWriter>> RowWriter::Parquet(File& file, const Layout& layout) {
-  auto writer = std::make_unique<ParquetWriter>(file.name(), layout.types);
+  auto writer = std::make_unique<ParquetWriter>(file.name(), layout);
   MUSTER_RETURN_IF_ERROR(writer->Open(file.descriptor(), layout.names));
   return writer;
 }

@@ -1,7 +1,9 @@
 #include "client/predict/prediction_rows.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "core/data/softmax.h"
 #include "core/series/timeline.h"
@@ -57,6 +59,93 @@ class TableRows : public PredictionRows {
 
  private:
   Feature target_;
+  KeptColumns& kept_;
+  int64_t rows_ = 0;
+};
+
+// Writes a row for each input row of a model with several targets: its kept columns, and each
+// target's number, or its label and then its probability.
+class MultiTargetRows : public PredictionRows {
+ public:
+  MultiTargetRows(Schema schema, bool labels, KeptColumns& kept)
+      : schema_(std::move(schema)), labels_(labels), kept_(kept) {}
+
+  RowWriter::Layout Layout() const override {
+    RowWriter::Layout layout{kept_.names(), kept_.types()};
+    const auto add = [&](const char* prefix) {
+      for (const Feature& part : schema_.targets) {
+        for (int element = 0; element < part.width; ++element) {
+          layout.names.push_back(part.type == ColumnType::kList
+                                     ? absl::StrCat(prefix, part.column, "_", element)
+                                     : prefix + part.column);
+        }
+      }
+    };
+    add("prediction_");
+    if (labels_) layout.types.resize(layout.names.size(), {.integers = true, .numbers = true});
+    if (labels_) add("p_");
+    return layout;
+  }
+
+  absl::StatusOr<int64_t> Write(const v1::Predictions& part, RowWriter& writer) override {
+    const std::vector<const Feature*> scalers = schema_.TargetScalers();
+    const size_t width = scalers.size();
+    if (part.first_row() != rows_ || part.outputs().size() % width != 0)
+      return OutOfStep("row", rows_);
+    std::vector<std::string> texts;
+    std::vector<double> numbers(width);
+    for (std::span<const float> rest(part.outputs()); !rest.empty(); rest = rest.subspan(width)) {
+      MUSTER_RETURN_IF_ERROR(kept_.ReadRow(texts));
+      for (size_t i = 0; i < width; ++i) {
+        const double output = rest[i];
+        if (labels_) texts.emplace_back(output > 0 ? "1" : "0");
+        numbers[i] =
+            labels_ ? 1 / (1 + std::exp(-output)) : output * scalers[i]->scale + scalers[i]->center;
+      }
+      MUSTER_RETURN_IF_ERROR(writer.Write(texts, numbers));
+      ++rows_;
+    }
+    return rows_ - part.first_row();
+  }
+
+ private:
+  Schema schema_;
+  bool labels_;
+  KeptColumns& kept_;
+  int64_t rows_ = 0;
+};
+
+// Writes a row for each input row: its kept columns, and the shape and the values of whatever a
+// user's model returns for it.
+class TensorRows : public PredictionRows {
+ public:
+  explicit TensorRows(KeptColumns& kept) : kept_(kept) {}
+
+  RowWriter::Layout Layout() const override {
+    RowWriter::Layout layout{kept_.names(), kept_.types(), /*list=*/true};
+    layout.names.insert(layout.names.end(), {"shape", "prediction"});
+    layout.types.push_back({.integers = false, .numbers = false});
+    return layout;
+  }
+
+  absl::StatusOr<int64_t> Write(const v1::Predictions& part, RowWriter& writer) override {
+    size_t width = 1;
+    for (const int64_t side : part.shape()) width *= side;
+    if (part.first_row() != rows_ || width == 0 || part.outputs().size() % width != 0)
+      return OutOfStep("row", rows_);
+    std::vector<std::string> texts;
+    std::vector<double> numbers;
+    for (std::span<const float> rest(part.outputs()); !rest.empty(); rest = rest.subspan(width)) {
+      MUSTER_RETURN_IF_ERROR(kept_.ReadRow(texts));
+      texts.push_back(absl::StrCat("[", absl::StrJoin(part.shape(), ","), "]"));
+      numbers.assign(rest.data(), rest.data() + width);
+      MUSTER_RETURN_IF_ERROR(writer.Write(texts, numbers));
+      ++rows_;
+    }
+    return rows_ - part.first_row();
+  }
+
+ private:
   KeptColumns& kept_;
   int64_t rows_ = 0;
 };
@@ -144,7 +233,11 @@ class ForecastRows : public PredictionRows {
 std::unique_ptr<PredictionRows> PredictionRows::For(const v1::TrainedModel& model,
                                                     KeptColumns& kept) {
   if (model.schema().has_series()) return std::make_unique<ForecastRows>(model);
-  return std::make_unique<TableRows>(FromMessage(model.schema()).target, kept);
+  if (model.schema().raw_output()) return std::make_unique<TensorRows>(kept);
+  Schema schema = FromMessage(model.schema());
+  if (schema.targets.empty()) return std::make_unique<TableRows>(std::move(schema.target), kept);
+  const bool labels = model.spec().data().task() == "classification";
+  return std::make_unique<MultiTargetRows>(std::move(schema), labels, kept);
 }
 
 }  // namespace muster

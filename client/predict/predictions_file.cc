@@ -43,7 +43,11 @@ bool HoldsPredictions(const std::string& path) {
   const auto has = [&](std::string_view name) {
     return std::ranges::count((*source)->names(), name) > 0;
   };
-  return source.ok() && (has("prediction") || (has("series") && has("time") && has("mean")));
+  const auto is_prediction = [](const std::string& name) {
+    return name == "prediction" || name.starts_with("prediction_");
+  };
+  return source.ok() && (std::ranges::any_of((*source)->names(), is_prediction) ||
+                         (has("series") && has("time") && has("mean")));
 }
 
 }  // namespace

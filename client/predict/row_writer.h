@@ -16,6 +16,7 @@ class RowWriter {
   struct Layout {
     std::vector<std::string> names;
     std::vector<TextType> types;  // The types of the leading columns, which come as texts.
+    bool list = false;            // The numbers are all in the last column, as a list of float32.
   };
 
   // A writer borrows `file`.

@@ -10,7 +10,7 @@ namespace muster {
 // Flattens scores, less the confusion matrix. A baseline's scores get its name as a prefix, as in
 // naive_mase.
 inline Json Flat(const v1::Scores& scores) {
-  const Json nested = ToJson(scores);
+  const Json nested = ToFlatJson(scores);
   Json flat = Json::object();
   for (const auto& [name, value] : nested.items()) {
     if (value.is_primitive()) flat[name] = value;
@@ -24,7 +24,7 @@ inline Json Flat(const v1::Scores& scores) {
 inline Json Flat(const v1::EpochStats& stats) {
   Json flat = ToJson(stats);
   if (!stats.has_validation()) return flat;
-  const Json scores = std::move(flat["validation"]);
+  const Json scores = ToFlatJson(stats.validation());
   flat.erase("validation");
   for (const auto& [name, value] : scores.items()) flat["val_" + name] = value;
   return flat;

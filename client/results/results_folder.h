@@ -30,8 +30,8 @@ inline constexpr const char* kTensorBoardMark = ".muster-";
 
 // The files of a model, and the files of a job's logs. The last file of each list names the job
 // that the others belong to, and so is the last to be moved.
-inline constexpr std::array kModelFiles = {kWeightsFile, kScriptFile, kProgramFile,
-                                           kEvalProgramFile, kCardFile};
+inline constexpr std::array kModelFiles = {kWeightsFile,     kScriptFile,    kProgramFile,
+                                           kEvalProgramFile, kFunctionsFile, kCardFile};
 inline constexpr std::array kLogFiles = {
     kEarlierCheckpointFile, kCheckpointFile, kReportFile,  kStorageFile, kTimesFile, kScoresFile,
     kDevicesFile,           kStepsFile,      kMetricsFile, kEventsFile};

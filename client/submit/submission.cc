@@ -129,6 +129,7 @@ HintMap Submission::HintsForTraining() const {
   for (const std::string& name : data.categorical()) hints[name] = ColumnHint::kLabels;
   if (data.has_weight()) hints[data.weight()] = ColumnHint::kNumber;
   ColumnHint& target = hints[data.target()] = TargetHint(data);
+  for (const v1::ModelInput& part : data.targets()) hints[part.column()] = ColumnHint::kInfer;
   const std::optional<v1::TrainedModel>& earlier = resumed_ ? resumed_ : init_;
   if (!earlier) return hints;
   if (const v1::Feature& trained = earlier->schema().target();
@@ -150,6 +151,7 @@ HintMap Submission::HintsLike(const v1::IngestResponse& training) const {
     for (const v1::Feature& feature : (*earlier)->schema().features())
       features.insert(feature.column());
   }
+  for (const v1::ModelInput& part : data.targets()) features.insert(part.column());
   HintMap hints;
   for (const v1::Column& column : training.columns()) {
     const auto hint = used.find(column.name());
@@ -178,7 +180,9 @@ HintMap Submission::HintsFor(const v1::TrainedModel& model) const {
   }
   if (kind_ == v1::JOB_KIND_PREDICT) return hints;
   const v1::Feature& target = model.schema().target();
-  if (model.spec().data().has_target()) {
+  for (const v1::Feature& part : model.schema().targets())
+    hints[part.column()] = HintLike(part.type(), false);
+  if (model.spec().data().has_target() && model.schema().targets().empty()) {
     hints[target.column()] = HintLike(target.type(), !target.categories().empty());
   }
   if (model.spec().data().has_weight()) hints[model.spec().data().weight()] = ColumnHint::kNumber;

@@ -55,7 +55,7 @@ std::string ScoresText(const v1::Scores& scores) {
                         Count(scores.points(), "point"), ", loss ", ScoreText(scores.loss()));
   }
   std::string text = Count(scores.num_samples(), "sample");
-  const Json fields = ToJson(scores);
+  const Json fields = ToFlatJson(scores);
   for (const auto& [name, value] : fields.items()) {
     if (!value.is_number_float()) continue;
     absl::StrAppend(&text, ", ", name, " ", ScoreText(value));
@@ -169,6 +169,11 @@ Json AsJobFile(const v1::JobSpec& spec) {
   Json json = ToJson(spec);
   Json& data = json["data"];
   if (data.contains("train")) data["train"].erase("reading");
+  if (data.contains("targets")) {
+    Json targets = data["targets"];
+    data.erase("targets");
+    data["target"] = std::move(targets);
+  }
   for (const std::string key : {"id", "time"}) {
     if (!data.contains("series") || !data["series"].contains(key + "_columns")) continue;
     Json columns = data["series"][key + "_columns"];

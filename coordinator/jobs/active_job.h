@@ -80,7 +80,8 @@ struct ActiveJob {
   std::shared_ptr<const v1::JobPlan> plan;
   std::vector<DatasetStore::Pin> pins;
   // The members below are not stored, and start afresh with a new coordinator.
-  int64_t step = 0;  // The furthest step that heartbeats have reported.
+  int64_t step = 0;                   // The furthest step that heartbeats have reported.
+  int64_t asked_checkpoint_step = 0;  // Of the last SaveJob call.
   Generation generation;
   FailureHistory failures;
   Feeding feeding;

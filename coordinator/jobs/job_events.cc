@@ -1,6 +1,7 @@
 #include "coordinator/jobs/job_events.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/base/logging.h"
 #include "core/base/wording.h"
 #include "core/wire/messages.h"
@@ -23,7 +24,8 @@ v1::Event StartedEvent(const v1::Job& job, const v1::JobPlan& plan, const std::s
   if (trains && plan.spec().data().has_read()) started.set_read(plan.spec().data().read());
   const v1::Schema& schema = plan.schema();
   started.set_task(plan.spec().data().task());
-  if (plan.spec().data().has_target()) started.set_target(plan.spec().data().target());
+  if (const std::vector<std::string> columns = TargetColumns(plan.spec().data()); !columns.empty())
+    started.set_target(absl::StrJoin(columns, ", "));
   started.set_features(schema.features_size());
   if (!schema.target().categories().empty()) started.set_classes(schema.target().categories_size());
   if (plan.has_series()) *started.mutable_series() = plan.series();

@@ -74,6 +74,11 @@ void PinSegments(ActiveJob& job, DatasetStore& datasets) {
   }
 }
 
+void UseTableOfRates(const v1::JobPlan& plan, v1::StoredJob& job) {
+  const v1::SchedulerSpec& scheduler = plan.spec().train().scheduler();
+  if (scheduler.has_table()) job.add_uses(scheduler.table());
+}
+
 // Moves the job back to `start`, and adds a `rewound` event if that undoes progress that it had
 // reported.
 void Rewind(const v1::Checkpoint& start, std::string reason, int64_t step, v1::Job& job,
@@ -228,6 +233,7 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   }
   if (!plan.weights().empty()) next.add_uses(plan.weights());
   for (const ProgramFile& program : ProgramsOf(plan.spec().model())) next.add_uses(program.digest);
+  UseTableOfRates(plan, next);
 
   std::vector<v1::Event> events(1);
   events[0].mutable_submitted()->set_name(job.name());
@@ -251,6 +257,7 @@ absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id
                               const PreparedJob& prepared) {
   v1::StoredJob next = ended;
   next.set_resume_request_id(request_id);
+  UseTableOfRates(prepared.plan, next);
   if (prepared.feed) *next.mutable_feed() = *prepared.feed;
   next.set_begun_at(UnixSeconds());
   EnterQueue(next);

@@ -4,6 +4,7 @@
 
 #include "coordinator/series/prepare_series.h"
 #include "coordinator/spec/column_rules.h"
+#include "coordinator/spec/loss_rules.h"
 #include "coordinator/spec/model_rules.h"
 #include "coordinator/spec/saved_model_rules.h"
 #include "coordinator/spec/series_rules.h"
@@ -74,6 +75,12 @@ absl::StatusOr<v1::JobPlan> ResolvePlan(const v1::SubmitJobRequest& request,
                             ResolveInferenceSpec(request.spec(), request.model()));
     *plan.mutable_schema() = request.model().schema();
     plan.set_weights(request.model().weights());
+    if (request.spec().model().has_output()) {
+      if (plan.kind() != v1::JOB_KIND_PREDICT)
+        return Invalid("model.output: of a trained model, it can be set only for a prediction");
+      plan.mutable_schema()->set_output(request.spec().model().output());
+      plan.mutable_schema()->set_raw_output(true);
+    }
   } else if (request.has_init()) {
     MUSTER_ASSIGN_OR_RETURN(*plan.mutable_spec(),
                             ResolveFineTuneSpec(request.spec(), request.init()));
@@ -95,10 +102,7 @@ absl::StatusOr<v1::JobPlan> ResolvePlan(const v1::SubmitJobRequest& request,
 absl::Status CompletePlan(PreparedJob& job) {
   v1::JobPlan& plan = job.plan;
   v1::JobSpec& spec = *plan.mutable_spec();
-  if (!IsForecast(spec) && !spec.train().has_loss()) {
-    spec.mutable_train()->set_loss(spec.data().task() == "classification" ? "cross_entropy"
-                                                                          : "mse");
-  }
+  MUSTER_RETURN_IF_ERROR(FitLoss(plan));
   MUSTER_RETURN_IF_ERROR(RulesOf(spec.model())->FitToSchema(plan));
   if (plan.kind() == v1::JOB_KIND_TRAIN) return CheckSteps(plan, job.notices);
   if (plan.weights().empty()) {
@@ -134,6 +138,18 @@ absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notic
                                      Count(pass, "step"), ", so the last epoch has only ",
                                      pass % train.steps_per_epoch()));
     }
+  }
+  const v1::SchedulerSpec& scheduler = train.scheduler();
+  if (const int64_t ticks =
+          scheduler.per() == "step" ? steps.planned_steps() : steps.planned_epochs();
+      scheduler.has_table() && scheduler.ticks() < ticks) {
+    return Invalid("train.scheduler: its PyTorch scheduler was read for ",
+                   Count(scheduler.ticks(), scheduler.per()), ", and the job has ", ticks,
+                   ". Resume it in Python, with scheduler=.");
+  }
+  if (scheduler.warmup() >= static_cast<double>(steps.planned_steps())) {
+    notices.push_back(absl::StrCat("the job's ", Count(steps.planned_steps(), "step"),
+                                   " end within its warm-up"));
   }
   if (!steps.live() && steps.steps() < steps.steps_per_pass()) {
     notices.push_back(absl::StrCat("the job ends before its first pass does, and sees ",

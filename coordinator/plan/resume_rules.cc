@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "coordinator/jobs/feed.h"
+#include "coordinator/spec/optimizer_rules.h"
 #include "coordinator/spec/spec_rules.h"
 #include "core/base/wording.h"
 #include "core/wire/checkpoint.h"
@@ -41,7 +42,13 @@ absl::StatusOr<v1::CheckpointHeader> HeaderOf(const std::string& digest, const B
 // Names the first thing that differs between the plans and may not change on resuming. Empty if
 // there is none.
 std::string ConflictingKey(v1::JobPlan saved, v1::JobPlan asked) {
+  const std::string fingerprint = saved.spec().model().fingerprint();
+  const bool same_code = !fingerprint.empty() && fingerprint == asked.spec().model().fingerprint();
   for (v1::JobPlan* plan : {&saved, &asked}) {
+    ClearKey("model.fingerprint", *plan->mutable_spec());
+    for (const std::string_view key : {"model.program", "model.eval_program", "model.functions"}) {
+      if (same_code) ClearKey(key, *plan->mutable_spec());
+    }
     for (const std::string_view key : kChangeableKeys) ClearKey(key, *plan->mutable_spec());
     // A test that is split from the training rows decides which those are. Their comparison below
     // shows that, but a live source's are not compared.
@@ -65,7 +72,9 @@ std::string ConflictingKey(v1::JobPlan saved, v1::JobPlan asked) {
     plan->clear_weights();
   }
   std::string key = FirstDifference(saved.spec(), asked.spec());
-  if (key.ends_with("program")) return "the model's file";
+  if (key.ends_with("program"))
+    return fingerprint.empty() ? "the model's file" : "the model, its loss or its metrics";
+  if (key.ends_with("functions")) return "the loss or the metrics";
   if (key.ends_with(".dataset")) return "the data in " + key.substr(0, key.rfind('.'));
   if (!key.empty()) return key;
   if (saved.train().dataset() != asked.train().dataset()) return "the data in data.train";
@@ -89,15 +98,20 @@ absl::Status GoOnFrom(const std::string& digest, const v1::CheckpointHeader& hea
         job.plan.spec().train().max_steps() == steps.steps() ? "train.max_steps" : "train.epochs",
         ": gives ", Count(steps.steps(), "step"), ", and the checkpoint has made ", step);
   }
-  if (job.plan.spec().train().scheduler().type() == "cosine" &&
+  const v1::SchedulerSpec& scheduler = job.plan.spec().train().scheduler();
+  if (SpansTheJob(scheduler) &&
       (steps.planned_steps() != StepsOf(header.plan()).planned_steps() ||
        steps.planned_epochs() != StepsOf(header.plan()).planned_epochs())) {
-    job.notices.emplace_back("the cosine schedule now spans the new length, so the rate jumps");
+    job.notices.push_back(absl::StrCat("the ", scheduler.type(),
+                                       " schedule now spans the new length, so the rate jumps"));
   }
   if (job.plan.spec().train().reproducible() &&
       BackendOf(job.plan.spec(), "cpu") != BackendOf(header.plan().spec(), "cpu")) {
     job.notices.emplace_back("the engine has changed, and with it the bits of the weights");
   }
+  // Whether a checkpoint holds the frozen weights depends on whether its job began from other ones.
+  if (!header.plan().spec().train().has_init_from())
+    job.plan.mutable_spec()->mutable_train()->clear_init_from();
   job.start.set_digest(digest);
   job.start.set_step(step);
   job.start.set_epoch(std::min(header.progress().epochs(), steps.EpochsEndedBy(step)));
@@ -147,6 +161,8 @@ absl::Status ChangeSpec(const v1::ResumeJobRequest& request, v1::JobSpec& spec) 
   }
   const v1::JobSpec before = spec;
   spec.MergeFrom(request.changes());
+  if (spec.train().scheduler().type() == "table" && request.changes().train().has_optimizer())
+    return Invalid("train.optimizer.lr: the job takes its rates from its PyTorch scheduler");
   MUSTER_RETURN_IF_ERROR(ResolveChangedKeys(spec));
   v1::JobPlan was;
   v1::JobPlan is;

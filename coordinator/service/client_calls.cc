@@ -20,6 +20,14 @@ constexpr absl::Duration kCancelWait = absl::Seconds(20);
 constexpr int64_t kEventsPerMessage = 1000;
 constexpr size_t kMaxStorageNoteBytes = 8192;
 
+template <typename Response>
+void TellLength(const v1::JobPlan& plan, Response& response) {
+  const StepPlan steps = StepsOf(plan);
+  response.set_planned_epochs(steps.planned_epochs());
+  if (steps.planned_steps() != StepPlan::kUnknown)
+    response.set_planned_steps(steps.planned_steps());
+}
+
 }  // namespace
 
 absl::Status ClientCalls::CheckRunnable(const v1::JobSpec& spec) {
@@ -84,6 +92,7 @@ absl::StatusOr<v1::SubmitJobResponse> ClientCalls::SubmitJob(const v1::SubmitJob
   if (IsUserModel(prepared.plan.spec()) && model.inputs().empty()) {
     response.set_feature_vector(FromMessage(prepared.plan.schema()).Shape().inputs());
   }
+  if (request.kind() == v1::JOB_KIND_TRAIN) TellLength(prepared.plan, response);
   if (request.dry_run()) return response;
   if (model.has_path() != model.has_program() ||
       model.has_eval_path() != model.has_eval_program()) {
@@ -103,6 +112,7 @@ absl::StatusOr<v1::SubmitJobResponse> ClientCalls::SubmitJob(const v1::SubmitJob
       !weights.empty() && !state_.blobs->Has(claimed.emplace_back(weights))) {
     return absl::NotFoundError("the coordinator does not hold the model's weights");
   }
+  MUSTER_RETURN_IF_ERROR(CheckTableOfRates(prepared.plan.spec()));
   for (const ProgramFile& program : ProgramsOf(model)) {
     if (state_.blobs->Has(claimed.emplace_back(program.digest))) continue;
     return Invalid("model.path: the coordinator does not hold the model's file; name it here");
@@ -130,6 +140,11 @@ absl::StatusOr<v1::GetJobResponse> ClientCalls::GetJob(const v1::GetJobRequest& 
   const MutexLock lock(state_.mutex);
   v1::GetJobResponse response;
   MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), state_.jobs.Find(request.job_id()));
+  if (request.with_spec()) {
+    MUSTER_ASSIGN_OR_RETURN(const v1::JobPlan plan,
+                            state_.jobs.store().Plan(response.job().job_id()));
+    *response.mutable_spec() = plan.spec();
+  }
   if (std::optional<v1::Finished> times = state_.jobs.TimesSoFar(response.job().job_id())) {
     *response.mutable_job()->mutable_so_far() = *std::move(times);
   }
@@ -154,6 +169,30 @@ absl::StatusOr<v1::CancelJobResponse> ClientCalls::CancelJob(const v1::CancelJob
   return response;
 }
 
+absl::StatusOr<v1::SaveJobResponse> ClientCalls::SaveJob(const v1::SaveJobRequest& request,
+                                                         const CallerGone& gone) {
+  const MutexLock lock(state_.mutex);
+  MUSTER_ASSIGN_OR_RETURN(const v1::Job job, state_.jobs.Find(request.job_id()));
+  if (ActiveJob* active = state_.jobs.FindActive(job.job_id()); active && active->trains()) {
+    const int64_t step = active->asked_checkpoint_step = active->latest_step();
+    state_.changed.SignalAll();
+    const auto saved = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
+      const ActiveJob* still = state_.jobs.FindActive(job.job_id());
+      return still == nullptr || still->stored.seats().empty() || still->saved_step() >= step;
+    };
+    MUSTER_RETURN_IF_ERROR(state_.Await(saved, kCancelWait, gone));
+  }
+  v1::SaveJobResponse response;
+  MUSTER_ASSIGN_OR_RETURN(*response.mutable_job(), state_.jobs.Find(job.job_id()));
+  return response;
+}
+
+absl::Status ClientCalls::CheckTableOfRates(const v1::JobSpec& spec) const {
+  const v1::SchedulerSpec& scheduler = spec.train().scheduler();
+  if (scheduler.type() != "table" || state_.blobs->Has(scheduler.table())) return absl::OkStatus();
+  return Invalid("train.scheduler: the coordinator does not hold its table of rates");
+}
+
 absl::StatusOr<v1::ResumeJobResponse> ClientCalls::ResumeJob(const v1::ResumeJobRequest& request) {
   if (request.request_id().empty()) return Invalid("request_id is required");
   v1::ResumeJobResponse response;
@@ -174,6 +213,8 @@ absl::StatusOr<v1::ResumeJobResponse> ClientCalls::ResumeJob(const v1::ResumeJob
     if (request.feeds() && !ended.has_feed())
       return Invalid("job ", job.job_id(), " has read its source already, and takes no other");
     if (request.feeds() && !IsOver(job.state())) {
+      TellLength(plan, response);
+      if (request.dry_run()) return response;
       MUSTER_RETURN_IF_ERROR(TakeOver(job, request));
       return response;
     }
@@ -184,8 +225,11 @@ absl::StatusOr<v1::ResumeJobResponse> ClientCalls::ResumeJob(const v1::ResumeJob
       const PreparedJob prepared,
       PrepareResumed(request, ended, std::move(plan), *state_.blobs, *state_.datasets));
   MUSTER_RETURN_IF_ERROR(CheckRunnable(prepared.plan.spec()));
+  TellLength(prepared.plan, response);
+  if (request.dry_run()) return response;
 
   const MutexLock lock(state_.mutex);
+  MUSTER_RETURN_IF_ERROR(CheckTableOfRates(prepared.plan.spec()));
   MUSTER_ASSIGN_OR_RETURN(const auto now, state_.jobs.store().Jobs(job.job_id()));
   if (now.empty() || now.front().last_seq() != ended.last_seq()) {
     return Invalid("job ", job.job_id(), " was resumed or removed meanwhile");

@@ -20,6 +20,8 @@ class ClientCalls {
   absl::StatusOr<v1::GetJobResponse> GetJob(const v1::GetJobRequest& request);
   absl::StatusOr<v1::CancelJobResponse> CancelJob(const v1::CancelJobRequest& request,
                                                   const CallerGone& gone);
+  absl::StatusOr<v1::SaveJobResponse> SaveJob(const v1::SaveJobRequest& request,
+                                              const CallerGone& gone);
   absl::StatusOr<v1::ResumeJobResponse> ResumeJob(const v1::ResumeJobRequest& request);
   absl::StatusOr<v1::RemoveJobResponse> RemoveJob(const v1::RemoveJobRequest& request);
   // Calls `send`, without the lock, until it returns false or there is no more to send.
@@ -32,6 +34,9 @@ class ClientCalls {
   // Fails for a model that the policy refuses, or if there are workers and none has the job's
   // device.
   absl::Status CheckRunnable(const v1::JobSpec& spec);
+
+  // Fails unless the coordinator holds the table of rates that `spec` names, if it names one.
+  absl::Status CheckTableOfRates(const v1::JobSpec& spec) const;
 
   // Gives a live job that has lost its client the one that makes `request`.
   absl::Status TakeOver(const v1::Job& job, const v1::ResumeJobRequest& request)

@@ -130,6 +130,11 @@ class ClientAdapter final : public v1::ClientService::Service {
     return Answer(coordinator_.client_calls().GetJob(*request), response);
   }
 
+  grpc::Status SaveJob(Context* context, const v1::SaveJobRequest* request,
+                       v1::SaveJobResponse* response) override {
+    return Answer(coordinator_.client_calls().SaveJob(*request, GoneOf(context)), response);
+  }
+
   grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request,
                          v1::CancelJobResponse* response) override {
     return Answer(coordinator_.client_calls().CancelJob(*request, GoneOf(context)), response);

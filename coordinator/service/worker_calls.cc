@@ -55,6 +55,8 @@ absl::StatusOr<v1::HeartbeatResponse> WorkerCalls::Heartbeat(const v1::Heartbeat
   v1::HeartbeatResponse response;
   const auto differs = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
     response = state_.scheduler.AssignmentOf(request.token());
+    const ActiveJob* job = state_.jobs.FindActive(response.assignment().seat().job_id());
+    if (job != nullptr) response.set_checkpoint_step(job->asked_checkpoint_step);
     return !SameSeat(response.assignment().seat(), request.seat());
   };
   const absl::Status waited = state_.Await(differs, kHeartbeatWait, gone);

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/base/wording.h"
+#include "core/wire/messages.h"
 #include "core/wire/segments.h"
 #include "core/wire/series.h"
 
@@ -16,7 +17,7 @@ using Roles = std::vector<std::pair<std::string_view, std::string>>;
 // The keys that give a column a special role, each with its column.
 Roles RolesOf(const v1::DataSpec& data) {
   Roles roles;
-  if (data.has_target()) roles.emplace_back("data.target", data.target());
+  for (const std::string& column : TargetColumns(data)) roles.emplace_back("data.target", column);
   if (data.has_weight()) roles.emplace_back("data.weight", data.weight());
   if (data.validation().has_by()) roles.emplace_back("data.validation.by", data.validation().by());
   if (data.test().has_by()) roles.emplace_back("data.test.by", data.test().by());
@@ -54,11 +55,13 @@ absl::StatusOr<std::vector<std::string>> SelectFeatures(const v1::DataSpec& data
                                                         std::span<const std::string> columns) {
   MUSTER_RETURN_IF_ERROR(CheckNames(data, columns));
   Names others(data.ignore().begin(), data.ignore().end());
-  if (others.contains(data.target())) {
-    return Invalid("data.ignore: holds the target, \"", data.target(), "\"");
-  }
-  if (data.has_weight() && data.weight() == data.target()) {
-    return Invalid("data.weight: is the target, \"", data.target(), "\"");
+  const std::vector<std::string> targets = TargetColumns(data);
+  for (const std::string& target : targets) {
+    if (others.contains(target)) return Invalid("data.ignore: holds the target, \"", target, "\"");
+    if (data.has_weight() && data.weight() == target)
+      return Invalid("data.weight: is the target, \"", target, "\"");
+    if (std::ranges::count(data.features(), target) > 0)
+      return Invalid("data.features: holds the target, \"", target, "\"");
   }
   for (const auto& [key, name] : RolesOf(data)) others.insert(name);
   others.emplace(kOffsetColumn);
@@ -72,9 +75,7 @@ absl::StatusOr<std::vector<std::string>> SelectFeatures(const v1::DataSpec& data
     });
   }
   const Names selected(features.begin(), features.end());
-  if (selected.contains(data.target())) {
-    return Invalid("data.features: holds the target, \"", data.target(), "\"");
-  }
+
   if (features.empty())
     return Invalid("data.train: has no column to learn from besides the target");
   for (const std::string& name : data.categorical()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "coordinator/spec/optimizer_rules.h"
 #include "core/wire/segments.h"
 
 namespace muster {
@@ -61,14 +62,17 @@ void ResolveRead(v1::JobSpec& spec, bool series, Rules& rules) {
 
 void CheckScheduleHasLength(const v1::JobSpec& spec, Rules& rules) {
   const v1::TrainSpec& train = spec.train();
+  const v1::SchedulerSpec& scheduler = train.scheduler();
+  const bool shares = scheduler.warmup() > 0 && scheduler.warmup() < 1;
   const bool needs =
-      IsLive(spec) && train.scheduler().type() == "cosine" && train.scheduler().per() == "step";
-  rules.Require(
-      !needs || train.has_max_steps() || train.has_steps_per_epoch() ||
-          spec.data().train().reading().length() > 0,
-      "train.scheduler",
-      "cosine per step needs the job's total of steps, which a live source does not tell. "
-      "Set train.max_steps or train.steps_per_epoch.");
+      IsLive(spec) && (shares || (scheduler.per() == "step" &&
+                                  (SpansTheJob(scheduler) || scheduler.type() == "table")));
+  rules.Require(!needs || train.has_max_steps() || train.has_steps_per_epoch() ||
+                    spec.data().train().reading().length() > 0,
+                "train.scheduler",
+                shares ? "a warm-up that is a share" : scheduler.type() + " per step",
+                " needs the job's total of steps, which a live source does not tell. "
+                "Set train.max_steps or train.steps_per_epoch.");
 }
 
 }  // namespace muster

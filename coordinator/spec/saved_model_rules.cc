@@ -7,6 +7,7 @@
 #include "coordinator/spec/spec_rules.h"
 #include "core/base/limits.h"
 #include "core/wire/inheritance.h"
+#include "core/wire/messages.h"
 #include "core/wire/model_types.h"
 #include "core/wire/segments.h"
 #include "core/wire/spec_keys.h"
@@ -33,12 +34,18 @@ bool DescribesModel(const v1::JobSpec& spec, const v1::Schema& schema) {
   const auto fits = [tensors](const v1::Feature& feature) {
     return IsSound(feature) && feature.has_dtype() == tensors;
   };
-  const bool untargeted = spec.train().loss() == "model" && !spec.data().has_target();
+  const bool several = !schema.targets().empty();
+  const auto is_target = [&](const v1::Feature& part) {
+    return IsSound(part) && part.has_dtype() && part.categories().empty() &&
+           part.width() <= kMaxRowValues && (part.ragged_unit() == 0 || schema.targets_size() == 1);
+  };
+  const bool untargeted = several || (HasOwnLoss(spec.train()) && !spec.data().has_target());
   const bool classes = !schema.target().categories().empty();
   return series == schema.has_series() &&
          (series ? DescribesForecaster(spec, schema)
                  : !schema.features().empty() && spec.train().has_loss()) &&
-         classes == (spec.data().task() == "classification") &&
+         classes == (spec.data().task() == "classification" && !several) &&
+         std::ranges::all_of(schema.targets(), is_target) &&
          schema.ByteSizeLong() <= 2 * kMaxSchemaBytes && (untargeted || IsSound(schema.target())) &&
          !schema.target().has_width() && std::ranges::all_of(schema.features(), fits);
 }
@@ -54,20 +61,22 @@ absl::StatusOr<v1::JobSpec> ResolveInferenceSpec(const v1::JobSpec& use,
   v1::DataSpec& data = *spec.mutable_data();
   *data.mutable_test() = use.data().test();
   for (const auto& [label, name] : use.data().labels()) (*data.mutable_labels())[label] = name;
-  spec.mutable_model()->MergeFrom(use.model());
+  v1::ModelSpec others = use.model();
+  others.clear_output();  // The plan's schema takes it.
+  spec.mutable_model()->MergeFrom(others);
   if (!use.model().quantiles().empty())
     *spec.mutable_model()->mutable_quantiles() = use.model().quantiles();
-  v1::ModelSpec others = use.model();
   others.clear_paths();
   others.clear_quantiles();
   if (others.ByteSizeLong() > 0)
-    return Invalid("model: of a trained one, only paths and quantiles can be set");
+    return Invalid("model: of a trained one, only output, paths and quantiles can be set");
   const bool series = IsForecast(spec);
   if (use.data().has_train() && !series)
     return Invalid("data.train: a history is only for a forecaster");
   // train.precision and train.reproducible bear on training alone.
   spec.mutable_train()->clear_precision();
   spec.mutable_train()->clear_reproducible();
+  if (spec.train().scheduler().has_table()) spec.mutable_train()->clear_scheduler();
   MUSTER_ASSIGN_OR_RETURN(spec, ResolveSpec(std::move(spec)));
   spec.mutable_data()->clear_train();
   if (use.data().has_train()) *spec.mutable_data()->mutable_train() = use.data().train();
@@ -99,7 +108,7 @@ absl::Status ResolveResumed(const v1::JobSpec& spec, const v1::JobPlan& saved, v
     *now.mutable_data()->mutable_class_weights() = before.data().class_weights();
   }
   bool alike = (IsLive(now) || now.data().train().dataset() == before.data().train().dataset()) &&
-               now.data().target() == before.data().target() &&
+               TargetColumns(now.data()) == TargetColumns(before.data()) &&
                now.model().inputs_size() == before.model().inputs_size();
   if (IsForecast(now)) {
     FillIn(before.model(), *now.mutable_model());

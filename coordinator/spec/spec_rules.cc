@@ -5,13 +5,16 @@
 #include <cmath>
 
 #include "coordinator/spec/live_rules.h"
+#include "coordinator/spec/loss_rules.h"
 #include "coordinator/spec/model_rules.h"
+#include "coordinator/spec/optimizer_rules.h"
 #include "coordinator/spec/rules.h"
 #include "coordinator/spec/series_rules.h"
 #include "core/base/device_names.h"
 #include "core/base/limits.h"
 #include "core/base/wording.h"
 #include "core/data/features.h"
+#include "core/wire/messages.h"
 #include "core/wire/model_types.h"
 
 namespace muster {
@@ -72,61 +75,6 @@ void ResolveData(v1::DataSpec& data, bool series, Rules& rules) {
   if (!data.has_repeat()) data.set_repeat(true);
 }
 
-void ResolveOptimizer(v1::OptimizerSpec& optimizer, Rules& rules) {
-  if (!optimizer.has_type()) optimizer.set_type("adam");
-  rules.OneOf("train.optimizer.type", optimizer.type(), {"sgd", "adam", "adamw"});
-  if (!optimizer.has_lr()) optimizer.set_lr(0.001);
-  rules.NotNegative("train.optimizer.lr", optimizer.lr());
-  const bool sgd = optimizer.type() == "sgd";
-  rules.OnlyFor("train.optimizer.momentum", optimizer.has_momentum(), sgd, "type: sgd");
-  if (sgd && !optimizer.has_momentum()) optimizer.set_momentum(0);
-  rules.BelowOne("train.optimizer.momentum", optimizer.momentum());
-  if (!optimizer.has_weight_decay()) {
-    optimizer.set_weight_decay(optimizer.type() == "adamw" ? 0.01 : 0);
-  }
-  rules.NotNegative("train.optimizer.weight_decay", optimizer.weight_decay());
-}
-
-void ResolveScheduler(v1::SchedulerSpec& scheduler, double lr, Rules& rules) {
-  rules.Require(scheduler.has_type(), "train.scheduler.type",
-                "is required: step, cosine or plateau");
-  rules.OneOf("train.scheduler.type", scheduler.type(), {"step", "cosine", "plateau", "none"});
-  if (scheduler.type() == "none") {
-    v1::SchedulerSpec bare;
-    bare.set_type("none");
-    rules.Require(scheduler.ByteSizeLong() == bare.ByteSizeLong(), "train.scheduler",
-                  "of type none takes no other key");
-    return;
-  }
-  if (!scheduler.has_per()) scheduler.set_per("epoch");
-  rules.OneOf("train.scheduler.per", scheduler.per(), {"epoch", "step"});
-  const bool step = scheduler.type() == "step";
-  const bool plateau = scheduler.type() == "plateau";
-  rules.OnlyFor("train.scheduler.every", scheduler.has_every(), step, "type: step");
-  rules.OnlyFor("train.scheduler.gamma", scheduler.has_gamma(), step || plateau,
-                "type: step or plateau");
-  rules.OnlyFor("train.scheduler.patience", scheduler.has_patience(), plateau, "type: plateau");
-  rules.OnlyFor("train.scheduler.min_delta", scheduler.has_min_delta(), plateau, "type: plateau");
-  if (step) {
-    if (!scheduler.has_every()) scheduler.set_every(1);
-    rules.Between("train.scheduler.every", scheduler.every(), 1, kMaxCount);
-  }
-  if (step || plateau) {
-    if (!scheduler.has_gamma()) scheduler.set_gamma(0.5);
-    rules.Require(scheduler.gamma() > 0 && scheduler.gamma() <= 1, "train.scheduler.gamma",
-                  "must be above 0 and at most 1, not ", scheduler.gamma());
-  }
-  if (plateau) {
-    if (!scheduler.has_patience()) scheduler.set_patience(10);
-    rules.Between("train.scheduler.patience", scheduler.patience(), 0, kMaxCount);
-    if (!scheduler.has_min_delta()) scheduler.set_min_delta(0);
-    rules.NotNegative("train.scheduler.min_delta", scheduler.min_delta());
-  }
-  if (!scheduler.has_min_lr()) scheduler.set_min_lr(0);
-  rules.Require(scheduler.min_lr() >= 0 && scheduler.min_lr() <= lr, "train.scheduler.min_lr",
-                "must be between 0 and the optimizer's lr of ", lr, ", not ", scheduler.min_lr());
-}
-
 void ResolveEarlyStopping(v1::EarlyStoppingSpec& stopping, const v1::DataSpec& data, Rules& rules) {
   rules.Require(data.has_validation(), "train.early_stopping",
                 "watches the validation loss; add data.validation, such as {fraction: 0.1}");
@@ -158,6 +106,7 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
   }
   if (train.clip_norm() == HUGE_VAL) train.clear_clip_norm();
   if (train.has_clip_norm()) rules.Positive("train.clip_norm", train.clip_norm());
+  if (train.has_ema()) rules.BelowOne("train.ema", train.ema());
   if (train.has_early_stopping())
     ResolveEarlyStopping(*train.mutable_early_stopping(), data, rules);
   if (!train.has_seed()) train.set_seed(0);
@@ -172,24 +121,6 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
   if (checkpoint.has_seconds()) rules.Positive("train.checkpoint.seconds", checkpoint.seconds());
   if (checkpoint.has_steps())
     rules.Between("train.checkpoint.steps", checkpoint.steps(), 1, kMaxCount);
-}
-
-// A loss, or a key about classes, implies the task.
-void ResolveTask(v1::DataSpec& data, const v1::TrainSpec& train, Rules& rules) {
-  if (train.has_loss() && train.loss() != "model" && data.task() != "forecast") {
-    rules.OneOf("train.loss", train.loss(), {"cross_entropy", "mse", "mae", "huber", "model"});
-    const std::string task = train.loss() == "cross_entropy" ? "classification" : "regression";
-    if (!data.has_task()) data.set_task(task);
-    rules.Require(data.task() == task, "train.loss", train.loss(), " is for ", task,
-                  ", but data.task is ", data.task());
-  }
-  for (const auto& [key, set] :
-       {std::pair("data.classes", !data.classes().empty()),
-        std::pair("data.labels", !data.labels().empty()),
-        std::pair("data.class_weights", !data.class_weights().empty() || data.balance_classes())}) {
-    if (set && !data.has_task()) data.set_task("classification");
-    rules.OnlyFor(key, set, data.task() == "classification", "classification");
-  }
 }
 
 void ResolveWorkers(v1::WorkerRange& workers, Rules& rules) {
@@ -260,14 +191,13 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   MUSTER_RETURN_IF_ERROR(ResolveModelType(spec));
   const bool series = IsForecast(spec);
   const std::unique_ptr<ModelRules> model_rules = RulesOf(spec.model());
-  rules.Require(spec.train().loss() != "model" || IsUserModel(spec), "train.loss",
-                "model needs a model of type ",
-                Alternatives(ModelTypeNames(&ModelType::from_file)));
+  rules.Require(!HasOwnLoss(spec.train()) || IsUserModel(spec), "train.loss", spec.train().loss(),
+                " needs a model of type ", Alternatives(ModelTypeNames(&ModelType::from_file)));
   model_rules->ResolveData(spec, rules);
   ResolveRead(spec, series, rules);
   ResolveData(*spec.mutable_data(), series, rules);
-  rules.Require(spec.data().has_target() || series || spec.train().loss() == "model", "data.target",
-                "is required: the column to predict");
+  rules.Require(!TargetColumns(spec.data()).empty() || series || HasOwnLoss(spec.train()),
+                "data.target", "is required: the column to predict");
   if (series) {
     ResolveForecast(spec, rules);
   } else {
@@ -276,7 +206,7 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   model_rules->Resolve(spec, rules);
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
   CheckScheduleHasLength(spec, rules);
-  ResolveTask(*spec.mutable_data(), spec.train(), rules);
+  ResolveLoss(spec, rules);
   ResolveResources(spec, rules);
   CheckLog(spec.log(), rules);
   MUSTER_RETURN_IF_ERROR(rules.status());

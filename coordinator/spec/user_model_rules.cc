@@ -21,24 +21,24 @@ constexpr const char* kLabelsNeedPad =
     " holds labels in lists of any length, so it needs a pad that the model's loss ignores, such "
     "as pad: -100";
 
-void ResolveShape(v1::ModelInput& input, Rules& rules) {
-  rules.Require(input.shape_size() <= kMaxDimensions, "model.inputs.shape", "has over ",
-                kMaxDimensions, " dimensions");
+void ResolveShape(const std::string& key, v1::ModelInput& input, Rules& rules) {
+  rules.Require(input.shape_size() <= kMaxDimensions, key + ".shape", "has over ", kMaxDimensions,
+                " dimensions");
   for (const int side : input.shape()) {
-    if (side != -1) rules.Between("model.inputs.shape", side, 1, kMaxRowValues);
+    if (side != -1) rules.Between(key + ".shape", side, 1, kMaxRowValues);
   }
-  rules.Require(std::ranges::count(input.shape(), -1) <= 1, "model.inputs.shape",
+  rules.Require(std::ranges::count(input.shape(), -1) <= 1, key + ".shape",
                 "may have just one side of -1");
   if (!input.has_pad()) return;
   if (input.shape().empty()) input.add_shape(-1);
-  rules.OnlyFor("model.inputs.pad", true, RaggedUnit(input) > 0,
+  rules.OnlyFor(key + ".pad", true, RaggedUnit(input) > 0,
                 "a shape in which one side is -1, for any length");
   const TensorType* type = FindTensorType(input.dtype());
   const double pad = input.pad();
   const bool whole = type != nullptr && type->whole;
   rules.Require(
       whole ? pad == std::floor(pad) && pad >= type->least && pad <= type->most : FitsFloat(pad),
-      "model.inputs.pad", pad, " is no value of the dtype ", input.dtype());
+      key + ".pad", pad, " is no value of the dtype ", input.dtype());
 }
 
 void ResolveInputs(v1::ModelSpec& model, v1::DataSpec& data, bool own_loss, Rules& rules) {
@@ -54,10 +54,14 @@ void ResolveInputs(v1::ModelSpec& model, v1::DataSpec& data, bool own_loss, Rule
     if (!input.has_dtype()) input.set_dtype("float32");
     rules.OneOf("model.inputs.dtype", input.dtype(), types);
     if (input.has_image()) ResolveImage(input, rules);
-    ResolveShape(input, rules);
+    ResolveShape("model.inputs", input, rules);
     rules.Require(
         RaggedUnit(input) == 0 || input.has_pad() || input.column() != data.target() || !own_loss,
         "model.inputs", "column ", Quoted(input.column()), kLabelsNeedPad);
+  }
+  for (const v1::ModelInput& part : data.targets()) {
+    rules.Require(std::ranges::count(columns, part.column()) == 0, "model.inputs",
+                  "holds the target, ", Quoted(part.column()));
   }
   if (data.has_target() && std::ranges::count(columns, data.target()) > 0) {
     rules.Require(own_loss, "model.inputs", "holds the target, ", Quoted(data.target()),
@@ -79,13 +83,15 @@ void ResolveUserData(v1::JobSpec& spec, Rules& rules) {
   const bool own_loss = spec.train().loss() == "model";
   rules.Require(model.has_path(), "model.path", "is required: a .pt2 or TorchScript file");
   if (!data.has_scale()) data.set_scale("none");
+  for (v1::ModelInput& part : *data.mutable_targets()) ResolveShape("data.target", part, rules);
   if (!model.inputs().empty()) ResolveInputs(model, data, own_loss, rules);
   for (const auto& [key, set] :
        {std::pair("data.classes", !data.classes().empty()),
         std::pair("data.labels", !data.labels().empty()),
         std::pair("data.class_weights", !data.class_weights().empty() || data.balance_classes()),
         std::pair("data.task", data.has_task())}) {
-    rules.OnlyFor(key, set && own_loss, data.has_target(), "a target that is not in model.inputs");
+    rules.OnlyFor(key, set && own_loss, !TargetColumns(data).empty(),
+                  "a target that is not in model.inputs");
   }
 }
 
@@ -104,10 +110,7 @@ absl::Status FitRagged(const v1::JobSpec& spec, const Feature& feature, v1::Mode
   return absl::OkStatus();
 }
 
-absl::Status FitUserModel(v1::JobKind kind, const Schema& schema, v1::JobSpec& spec) {
-  if (kind == v1::JOB_KIND_PREDICT && spec.train().loss() == "model") {
-    return Invalid("model: returns its loss, not a prediction. Load its weights in Python.");
-  }
+absl::Status FitUserModel(const Schema& schema, v1::JobSpec& spec) {
   auto& inputs = *spec.mutable_model()->mutable_inputs();
   if (inputs.empty()) return absl::OkStatus();
   const auto alike = [](const v1::ModelInput& input, const Feature& feature) {
@@ -141,7 +144,11 @@ class UserRules : public ModelRules {
   void Resolve(v1::JobSpec& /*spec*/, Rules& /*rules*/) const override {}
 
   absl::Status FitToSchema(v1::JobPlan& plan) const override {
-    return FitUserModel(plan.kind(), FromMessage(plan.schema()), *plan.mutable_spec());
+    if (plan.kind() == v1::JOB_KIND_PREDICT && plan.spec().train().loss() == "model" &&
+        !plan.schema().has_output()) {
+      return Invalid("model: returns its loss, not a prediction. Load its weights in Python.");
+    }
+    return FitUserModel(FromMessage(plan.schema()), *plan.mutable_spec());
   }
 };
 
@@ -165,10 +172,12 @@ absl::Status CheckInputColumns(const v1::ModelSpec& model, std::span<const std::
 }
 
 std::optional<double> IgnoredLabel(const v1::JobSpec& spec, const v1::Schema& schema) {
-  const std::string name = "-100";
+  const v1::TrainSpec& train = spec.train();
+  const std::string name = absl::StrCat(train.has_ignore_index() ? train.ignore_index() : -100);
   const v1::DataSpec& data = spec.data();
-  const bool ignored = IsUserModel(spec) && data.task() == "classification" &&
-                       spec.train().loss() != "model" && !data.labels().contains(name) &&
+  const bool ignored = (IsUserModel(spec) || train.has_ignore_index()) &&
+                       data.task() == "classification" && !HasOwnLoss(train) &&
+                       !data.labels().contains(name) &&
                        std::ranges::count(data.classes(), name) == 0 &&
                        std::ranges::count(schema.target().categories(), name) == 0;
   return ignored ? CategoryNumber(name) : std::nullopt;

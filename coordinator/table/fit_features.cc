@@ -307,7 +307,7 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
                                          std::vector<std::string>& notices) {
   const v1::DataSpec& data = spec.data();
   MUSTER_ASSIGN_OR_RETURN(std::vector<ColumnProfile> profiles, ProfilesOf(spec, columns, dataset));
-  const bool fits_target = data.has_target() && !target.categorical();
+  const bool fits_target = target.type != ColumnType::kNone && !target.categorical();
   // The first `robust` columns get a robust scale. The target does not, since the clip would cap
   // it.
   const size_t robust = data.scale() == "robust" ? profiles.size() : 0;

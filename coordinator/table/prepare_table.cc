@@ -7,11 +7,13 @@
 #include "coordinator/spec/user_model_rules.h"
 #include "coordinator/table/fit_features.h"
 #include "coordinator/table/fit_target.h"
+#include "coordinator/table/fit_tensor_targets.h"
 #include "coordinator/table/holdout.h"
 #include "coordinator/table/row_checks.h"
 #include "coordinator/table/schema_notices.h"
 #include "coordinator/table/vocabulary.h"
 #include "core/base/hash.h"
+#include "core/base/limits.h"
 #include "core/wire/digest.h"
 #include "core/wire/messages.h"
 #include "core/wire/segments.h"
@@ -168,7 +170,8 @@ class TablePreparer {
     if (count > 0 && count < dataset.rows())
       split.set_selection(Digest(job_.blobs.emplace_back(EncodeSelection(rows))));
     const InputShape shape = schema_.Shape();
-    int64_t row_bytes = 16 + int64_t{4} * (shape.numbers + shape.categorical_columns());
+    int64_t row_bytes =
+        16 + int64_t{4} * (shape.numbers + shape.categorical_columns() + shape.targets - 1);
     // An image is held as it is stored, and a list's numbers take about twice their stored size.
     if (shape.items() > 0)
       row_bytes += int64_t{80} * shape.items() +
@@ -180,6 +183,7 @@ class TablePreparer {
   }
 
   absl::StatusOr<Feature> NewTarget(StoredDataset& dataset, const Selection& rows) const {
+    if (HasTensorTargets(plan_.spec().data(), dataset)) return Feature{.type = ColumnType::kNone};
     MUSTER_ASSIGN_OR_RETURN(Feature target, FindTarget(plan_.spec().data(), dataset, rows));
     target.by_value = TakesLabelsByValue(plan_.spec(), target);
     return target;
@@ -200,15 +204,17 @@ class TablePreparer {
     MUSTER_RETURN_IF_ERROR(CheckInputColumns(plan_.spec().model(), dataset->ColumnNames()));
     MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> features,
                             SelectFeatures(data, dataset->ColumnNames()));
-    absl::StatusOr<Selection> rows =
-        RowsWithTarget(*dataset, data.target(), IgnoredLabel(plan_.spec(), plan_.schema()),
-                       "the training data", job_.notices);
+    const bool several = HasTensorTargets(data, *dataset);
+    absl::StatusOr<Selection> rows = RowsWithTarget(*dataset, several ? "" : data.target(),
+                                                    IgnoredLabel(plan_.spec(), plan_.schema()),
+                                                    "the training data", job_.notices);
     MUSTER_RETURN_IF_ERROR(At("data.train", rows.status()));
     // A live job that is resumed keeps the classes that its very first segment showed.
     const bool keeps_classes = IsLive(plan_.spec()) && plan_.has_schema() && !train.has_init_from();
     MUSTER_ASSIGN_OR_RETURN(const Feature target, keeps_classes ? KeptTarget(*dataset, *rows)
                                                                 : NewTarget(*dataset, *rows));
-    if (data.has_target()) data.set_task(target.categorical() ? "classification" : "regression");
+    if (data.has_target() && !several)
+      data.set_task(target.categorical() ? "classification" : "regression");
 
     const Holdout holdout{data, target, *dataset, *rows, job_.notices};
     std::vector<std::pair<Part, Selection>> held_out;
@@ -219,6 +225,10 @@ class TablePreparer {
       held_out.emplace_back(part, std::move(taken));
     }
     if (!keeps_classes) MUSTER_RETURN_IF_ERROR(ResolveClassWeights(target, *dataset, *rows, data));
+    std::vector<Feature> targets;
+    if (several) {
+      MUSTER_ASSIGN_OR_RETURN(targets, FitTensorTargets(*plan_.mutable_spec(), *dataset, *rows));
+    }
     bool check_rows = true;
     if (plan_.has_schema()) {  // Earlier weights only work with their own schema.
       if (!keeps_classes) schema_ = FromMessage(plan_.schema());
@@ -227,10 +237,11 @@ class TablePreparer {
       MUSTER_ASSIGN_OR_RETURN(FittedSchema fitted, FitFeatures(plan_.spec(), features, target,
                                                                *dataset, *rows, job_.notices));
       schema_ = std::move(fitted.schema);
+      schema_.targets = std::move(targets);
       *plan_.mutable_schema() = ToMessage(schema_);
       NoteSuspectColumns(schema_, data, rows->size(), job_.notices);
       NoteIndexColumns(*dataset, features);
-      check_rows = fitted.has_large_values || !plan_.spec().model().inputs().empty();
+      check_rows = fitted.has_large_values || several || !plan_.spec().model().inputs().empty();
     }
     MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_train(), SplitOf(*dataset, *rows, kHeldTrainingBytes));
 

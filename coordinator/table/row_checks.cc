@@ -17,7 +17,7 @@ absl::StatusOr<Selection> RowsWithTarget(StoredDataset& dataset, const std::stri
   if (const ColumnType type = dataset.columns()[place].type;
       type == ColumnType::kList || type == ColumnType::kImage) {
     return Invalid("the target, \"", target, "\", holds ", Contents(type),
-                   ", but must be one value in each row");
+                   ", but must be one value in each row, as it is in the training data");
   }
   Selection rows = Selection::All(dataset.rows());
   int64_t lacking = 0;

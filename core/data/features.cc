@@ -95,8 +95,13 @@ absl::StatusOr<FeatureEncoder> FeatureEncoder::Create(const Schema& schema,
     MUSTER_ASSIGN_OR_RETURN(encoder.features_.emplace_back(),
                             encoder.Bind(feature, columns, places));
   }
+  encoder.ragged_target_ = !schema.targets.empty() && schema.targets.front().ragged();
   if (!supervision.targets) return encoder;
 
+  encoder.shares_ = supervision.shares;
+  for (const Feature& part : schema.targets) {
+    MUSTER_ASSIGN_OR_RETURN(encoder.targets_.emplace_back(), encoder.Bind(part, columns, places));
+  }
   if (schema.has_target()) {
     MUSTER_ASSIGN_OR_RETURN(Binding target, encoder.Bind(schema.target, columns, places));
     target.Rename(supervision.labels);
@@ -242,7 +247,7 @@ absl::Status FeatureEncoder::Binding::MakeItems(const Block& block, std::span<co
 
 absl::Status FeatureEncoder::EncodeTargets(const Block& block, std::span<const uint64_t> ids,
                                            std::vector<float>& out) const {
-  out.assign(ids.size(), 0);
+  out.assign(ids.size() * shape_.targets, 0);
   if (!target_) return absl::OkStatus();
   const Feature& target = *target_->feature;
   const BlockColumn& column = block.columns[target_->column];
@@ -263,6 +268,28 @@ absl::Status FeatureEncoder::EncodeTargets(const Block& block, std::span<const u
                      Suggest(label, target.categories));
     }
     out[i] = static_cast<float>(classes[i]);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FeatureEncoder::EncodeTensorTargets(const Block& block, std::span<const uint64_t> ids,
+                                                 EncodedRows& out) const {
+  if (ragged_target_) {
+    Item* first = &out.items[shape_.ragged_lists - 1];
+    if (!targets_.empty()) return targets_.front().MakeItems(block, ids, first, shape_.items());
+    const Item empty = std::make_shared<std::string>();
+    for (size_t i = 0; i < ids.size(); ++i) first[i * shape_.items()] = empty;
+  }
+  for (float* first = out.targets.data(); const Binding& part : targets_) {
+    MUSTER_RETURN_IF_ERROR(part.CopyTensors(block, ids, first, shape_.targets));
+    for (size_t i = 0; shares_ && i < ids.size(); ++i) {
+      for (const float value : std::span(first + i * shape_.targets, part.feature->width)) {
+        if (value >= 0 && value <= 1) continue;
+        return BadCell(first_id_ + ids[i], part.feature->column,
+                       "the loss bce takes targets from 0 to 1, not ", value);
+      }
+    }
+    first += part.feature->width;
   }
   return absl::OkStatus();
 }
@@ -326,6 +353,7 @@ absl::Status FeatureEncoder::Encode(const Block& block, std::span<const uint64_t
     slots.at(kind) += feature.slots();
   }
   MUSTER_RETURN_IF_ERROR(EncodeTargets(block, ids, out.targets));
+  MUSTER_RETURN_IF_ERROR(EncodeTensorTargets(block, ids, out));
   MUSTER_RETURN_IF_ERROR(EncodeWeights(block, out));
   for (uint64_t& id : out.ids) id += first_id_;
   return absl::OkStatus();

@@ -29,9 +29,9 @@ struct EncodedRows {
   // slots numbered across all of them, and then the embedded columns, numbered across the table of
   // embeddings. -1 is a category that training never saw.
   std::vector<int32_t> categories;
-  std::vector<float> targets;  // A scaled number, or a class's index.
+  std::vector<float> targets;  // For each row its scaled numbers, or a class's index.
   std::vector<float> weights;  // Empty if all are 1.
-  std::vector<Item> items;     // For each row its ragged lists, and then its images.
+  std::vector<Item> items;  // For each row its ragged lists, a target's last, and then its images.
 };
 
 // The largest weight of a sample. It is small enough for a batch's weights, each times its class's
@@ -46,6 +46,7 @@ struct Supervision {
   std::map<std::string, std::string> labels;  // Renames labels to classes.
   std::string weight;                         // The column of weights. If it is absent, all are 1.
   std::vector<double> class_weights;          // One for each class, or empty.
+  bool shares = false;                        // Each of the schema's `targets` must be from 0 to 1.
   int64_t first_id = 0;  // What a row's number in its dataset is added to, to give its sample's id.
 };
 
@@ -106,12 +107,17 @@ class FeatureEncoder {
                                const ColumnIndexes& places);
   absl::Status EncodeTargets(const Block& block, std::span<const uint64_t> ids,
                              std::vector<float>& out) const;
+  absl::Status EncodeTensorTargets(const Block& block, std::span<const uint64_t> ids,
+                                   EncodedRows& out) const;
   absl::Status EncodeWeights(const Block& block, EncodedRows& out) const;
 
   InputShape shape_;
   int64_t first_id_ = 0;
   std::vector<Binding> features_;
   std::optional<Binding> target_;
+  std::vector<Binding> targets_;
+  bool ragged_target_ = false;
+  bool shares_ = false;
   std::string weight_name_;
   std::optional<size_t> weight_;
   std::vector<double> class_weights_;

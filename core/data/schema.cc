@@ -30,7 +30,20 @@ InputShape Schema::Shape() const {
       shape.one_hot_slots += feature.slots();
     }
   }
+  if (!targets.empty() && targets.front().ragged()) {
+    ++shape.ragged_lists;
+  } else if (!targets.empty()) {
+    shape.targets = 0;
+    for (const Feature& part : targets) shape.targets += part.width;
+  }
   return shape;
+}
+
+std::vector<const Feature*> Schema::TargetScalers() const {
+  if (targets.empty()) return {&target};
+  std::vector<const Feature*> scalers;
+  for (const Feature& part : targets) scalers.insert(scalers.end(), part.width, &part);
+  return scalers;
 }
 
 const TensorType* FindTensorType(std::string_view name) {

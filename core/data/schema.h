@@ -73,6 +73,7 @@ struct InputShape {
   // The tensors that have no fixed size; see EncodedRows::items.
   int ragged_lists = 0;
   int images = 0;
+  int targets = 1;  // The values of a sample's target, unless that is one of the ragged lists.
 
   int items() const { return ragged_lists + images; }
   int categorical_columns() const { return one_hot_columns + embedded_columns; }
@@ -83,13 +84,17 @@ struct InputShape {
 // A model's features and its target.
 struct Schema {
   std::vector<Feature> features;
-  Feature target;  // Its type is kNone if the model has no target.
+  Feature target;  // Its type is kNone if the model has no target, or has `targets`.
+  // A target of several values, as tensors that are joined end to end. A ragged one is alone.
+  std::vector<Feature> targets;
 
   bool has_target() const { return target.type != ColumnType::kNone; }
   InputShape Shape() const;
   int outputs() const {
-    return target.categorical() ? static_cast<int>(target.categories.size()) : 1;
+    return target.categorical() ? static_cast<int>(target.categories.size()) : Shape().targets;
   }
+  // For each value of a numeric target, the feature that scales it.
+  std::vector<const Feature*> TargetScalers() const;
 };
 
 inline bool FitsFloat(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }

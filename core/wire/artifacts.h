@@ -9,5 +9,7 @@ inline constexpr const char* kScriptFile = "model.pt";
 // The copies of model.path and model.eval_path.
 inline constexpr const char* kProgramFile = "program.bin";
 inline constexpr const char* kEvalProgramFile = "program-eval.bin";
+// A user's loss and metrics, as a Functions message.
+inline constexpr const char* kFunctionsFile = "functions.bin";
 
 }  // namespace muster

@@ -41,6 +41,8 @@ std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec) {
       ClearKey(key, origin);
     }
   }
+  origin.clear_functions();
+  origin.clear_fingerprint();
   FillIn(origin, *spec.mutable_model());
   if (model.spec().data().has_series()) {
     v1::SeriesSpec series = model.spec().data().series();
@@ -52,6 +54,7 @@ std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec) {
     if (!own.time_columns().empty()) series.clear_time();
     FillIn(series, own);
   }
+  if (spec.data().has_target()) inherited.mutable_data()->clear_targets();
   FillIn(inherited.data(), *spec.mutable_data());
   return FirstDifference(inherited, ShapingKeysOf(spec, type));
 }

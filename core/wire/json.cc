@@ -97,6 +97,14 @@ Json ToJson(const Message& message) {
   return json;
 }
 
+Json ToFlatJson(const Message& scores) {
+  Json json = ToJson(scores);
+  const Json metrics = json.value("metrics", Json::object());
+  json.erase("metrics");
+  json.update(metrics);
+  return json;
+}
+
 absl::Status FromJson(Json json, Message& message, UnknownFields unknown) {
   RestoreEnums(json, *message.GetDescriptor());
   google::protobuf::util::JsonParseOptions options;

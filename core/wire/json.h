@@ -20,6 +20,9 @@ using Json = nlohmann::ordered_json;
 // and empty lists are left out. A message with just a list of `values` is that list.
 Json ToJson(const google::protobuf::Message& message);
 
+// As ToJson, for scores: a user's metrics stand beside the others, and replace any of their names.
+Json ToFlatJson(const google::protobuf::Message& scores);
+
 enum class UnknownFields : uint8_t { kRefused, kIgnored };
 
 // The inverse of ToJson, except that it cannot read a message that ToJson wrote as a bare list. A

@@ -60,6 +60,7 @@ v1::Schema ToMessage(const Schema& schema) {
   v1::Schema message;
   for (const Feature& feature : schema.features) *message.add_features() = ToMessage(feature);
   *message.mutable_target() = ToMessage(schema.target);
+  for (const Feature& part : schema.targets) *message.add_targets() = ToMessage(part);
   return message;
 }
 
@@ -68,14 +69,23 @@ Schema FromMessage(const v1::Schema& message) {
   for (const v1::Feature& feature : message.features()) {
     schema.features.push_back(FromMessage(feature));
   }
+  for (const v1::Feature& part : message.targets()) schema.targets.push_back(FromMessage(part));
   return schema;
+}
+
+std::vector<std::string> TargetColumns(const v1::DataSpec& data) {
+  std::vector<std::string> columns;
+  if (data.has_target()) columns.push_back(data.target());
+  for (const v1::ModelInput& part : data.targets()) columns.push_back(part.column());
+  return columns;
 }
 
 Supervision SupervisionOf(const v1::JobPlan& plan, bool training) {
   const v1::DataSpec& data = plan.spec().data();
   Supervision supervision{.targets = plan.kind() != v1::JOB_KIND_PREDICT,
                           .labels = {data.labels().begin(), data.labels().end()},
-                          .weight = data.weight()};
+                          .weight = data.weight(),
+                          .shares = plan.spec().train().loss() == "bce"};
   if (!training || data.class_weights().empty()) return supervision;
   for (const std::string& name : plan.schema().target().categories()) {
     const auto found = data.class_weights().find(name);
@@ -103,6 +113,7 @@ std::vector<ProgramFile> ProgramsOf(const v1::ModelSpec& model) {
   std::vector<ProgramFile> files;
   if (model.has_program()) files.push_back({kProgramFile, model.program()});
   if (model.has_eval_program()) files.push_back({kEvalProgramFile, model.eval_program()});
+  if (model.has_functions()) files.push_back({kFunctionsFile, model.functions()});
   return files;
 }
 

@@ -18,6 +18,14 @@ Ledger FromMessage(const v1::Ledger& message);
 v1::Schema ToMessage(const Schema& schema);
 Schema FromMessage(const v1::Schema& message);
 
+// The columns of data.target, in whichever form it is given.
+std::vector<std::string> TargetColumns(const v1::DataSpec& data);
+
+// Whether the job's loss is the user's: the model's own, or a function.
+inline bool HasOwnLoss(const v1::TrainSpec& train) {
+  return train.loss() == "model" || train.loss() == "function";
+}
+
 // How a plan's targets and weights are encoded. Class weights apply only if `training`.
 Supervision SupervisionOf(const v1::JobPlan& plan, bool training);
 

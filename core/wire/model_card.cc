@@ -12,7 +12,8 @@ namespace {
 // Version 2 adds keys. A card that lacks them means what it did in version 1.
 constexpr int kCardVersion = 2;
 // The fields of a schema that the card holds under their own names.
-constexpr std::array kSchemaKeys = {"series", "sparse_embeddings", "named_io"};
+constexpr std::array kSchemaKeys = {"series", "sparse_embeddings", "named_io", "targets",
+                                    "output", "raw_output"};
 
 }  // namespace
 

@@ -32,7 +32,8 @@ std::span<const ModelType> ModelTypes() {
       // A user's weights are matched by their names, so no key shapes them.
       {.name = "torch",
        .from_file = true,
-       .other_keys = {"path", "eval_path", "program", "eval_program", "inputs", "output"},
+       .other_keys = {"path", "eval_path", "program", "eval_program", "inputs", "output",
+                      "functions", "fingerprint"},
        .backends = {torch}},
   };
   return *kTypes;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <string>
@@ -22,15 +23,10 @@ namespace muster {
 
 // The sets of per-parameter tensors that make up an engine's state. kFirstMoment also holds SGD's
 // momentum, and whatever else an engine must remember between steps.
-enum class Slot : uint8_t { kWeights, kGradients, kFirstMoment, kSecondMoment };
+enum class Slot : uint8_t { kWeights, kGradients, kFirstMoment, kSecondMoment, kAverage };
+// The number of slots that an optimizer step works on. kAverage, the moving average of the unfrozen
+// weights, exists only if the optimizer's settings ask for it.
 inline constexpr size_t kSlots = 4;
-
-// The arguments of one optimizer step.
-struct Update {
-  int64_t number = 1;  // Counts from 1, for Adam's bias correction.
-  double lr = 0;
-  double total_weight = 1;  // The sum of the samples' weights over the global batch.
-};
 
 // Gradients in fixed point: whole multiples of `unit`, whose sums do not depend on their order.
 struct FixedGradients {
@@ -56,6 +52,10 @@ class Engine {
   // Whether a sample's output depends on the others of its batch, other than through BatchNorm.
   virtual bool couples_rows() const { return false; }
 
+  // Whether its loss is of a whole batch, and cannot be put together from those of the batch's
+  // parts.
+  virtual bool needs_whole_batches() const { return false; }
+
   // Adds the weighted sum of the samples' gradients to those held, and returns the weighted sum of
   // their losses. `pass` keys dropout.
   virtual absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) = 0;
@@ -65,6 +65,12 @@ class Engine {
   virtual absl::StatusOr<double> AccumulateFor(Collective& /*group*/, const Batch& batch,
                                                int64_t pass) {
     return Accumulate(batch, pass);
+  }
+
+  // What the loss of `batch` is to be divided by. That was the last batch to be accumulated, or the
+  // one at `index` in the last call of AccumulateExactly.
+  virtual double WeightOf(const Batch& batch, size_t /*index*/) const {
+    return std::reduce(batch.weights.begin(), batch.weights.end());
   }
 
   // Sums the gradients, and `tally` with them, over the group.
@@ -90,9 +96,17 @@ class Engine {
   // Sets `outputs` to the model's outputs without dropout, row by row.
   virtual absl::Status Predict(const Batch& batch, std::vector<float>& outputs) = 0;
 
+  // The shape of one row's outputs in the last Predict, for a model whose outputs may have any.
+  virtual std::vector<int64_t> output_shape() const { return {}; }
+
   // Export copies one slot's tensors out of the engine, and Import replaces them.
   virtual absl::StatusOr<Tensors> Export(Slot slot) const = 0;
   virtual absl::Status Import(Slot slot, const Tensors& tensors) = 0;
+  // These two do that for the weights, but for frozen ones that the model's file gives anyway.
+  virtual absl::StatusOr<Tensors> ExportUnfrozen() const { return Export(Slot::kWeights); }
+  virtual absl::Status ImportUnfrozen(const Tensors& tensors) {
+    return Import(Slot::kWeights, tensors);
+  }
 };
 
 }  // namespace muster

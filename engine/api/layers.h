@@ -7,8 +7,9 @@ namespace muster {
 
 enum class Activation : uint8_t { kRelu, kTanh, kSigmoid, kGelu };
 
-// With kModel, a user's model returns each sample's loss as its one output.
-enum class Loss : uint8_t { kCrossEntropy, kMse, kMae, kHuber, kModel };
+// kBce is binary cross-entropy on logits. kModel stands for a user's own loss, on outputs that
+// Muster cannot score.
+enum class Loss : uint8_t { kCrossEntropy, kMse, kMae, kHuber, kBce, kModel };
 
 // A recurrent cell. Each computes what its namesake in torch.nn does; kRnn has tanh.
 enum class Cell : uint8_t { kRnn, kLstm, kGru };

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "core/base/status.h"
@@ -36,6 +37,13 @@ class TableModel : public Model {
  public:
   // The model's inputs and target. MakeEngine may add classes that the data lacks.
   virtual const Schema& schema() const = 0;
+
+  // As Schema.output and Schema.raw_output in data.proto. Call it after MakeEngine.
+  struct Prediction {
+    std::optional<std::string> output;
+    bool raw = false;
+  };
+  virtual Prediction prediction() const { return {}; }
 
   // The number of rows that are predicted at a time.
   virtual int64_t inference_rows() const { return kInferenceRows; }

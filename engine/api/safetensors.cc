@@ -31,7 +31,8 @@ std::string ToSafetensors(const Tensors& tensors) {
   return file;
 }
 
-absl::Status ReadSafetensors(std::string_view file, Tensors& tensors, const std::string& prefix) {
+absl::Status ReadSafetensors(std::string_view file, Tensors& tensors, const std::string& prefix,
+                             Having having) {
   uint64_t header_size = 0;
   file.copy(reinterpret_cast<char*>(&header_size), sizeof header_size);
   file.remove_prefix(std::min(file.size(), sizeof header_size));
@@ -43,10 +44,12 @@ absl::Status ReadSafetensors(std::string_view file, Tensors& tensors, const std:
   index.erase("__metadata__");
   size_t count = 0;
   for (const auto& entry : index.items()) count += entry.key().starts_with(prefix) ? 1 : 0;
-  if (count != tensors.size()) {
+  if ((count > tensors.size() && having != Having::kAtLeast) ||
+      (count < tensors.size() && having != Having::kAtMost)) {
     return Invalid("the weights have ", count, " tensors, and the model ", tensors.size());
   }
   for (NamedTensor& tensor : tensors) {
+    if (having == Having::kAtMost && !index.contains(prefix + tensor.name)) continue;
     nlohmann::json& entry = index[prefix + tensor.name];
     const size_t bytes = tensor.bytes().size();
     const bool described = entry.is_object() && entry["dtype"] == tensor.dtype &&

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "core/order/ledger.h"
@@ -52,6 +54,20 @@ struct Scores {
   std::optional<double> r2;  // NaN if the target is constant.
   std::optional<ForecastScores> forecast;
   std::vector<ForecastPreview> previews;
+  std::optional<double> top5;
+  std::optional<double> perplexity;
+  std::optional<double> iou;              // The mean over the classes that occur or are predicted.
+  std::map<std::string, double> metrics;  // A user's own.
+
+  // The score that train.keep_best calls `name`, if there is one.
+  std::optional<double> Named(const std::string& name) const {
+    if (const auto own = metrics.find(name); own != metrics.end()) return own->second;
+    const std::map<std::string_view, std::optional<double>> all = {
+        {"loss", loss}, {"accuracy", accuracy},     {"f1", f1},   {"auc", auc},   {"top5", top5},
+        {"iou", iou},   {"perplexity", perplexity}, {"mae", mae}, {"rmse", rmse}, {"r2", r2}};
+    const auto found = all.find(name);
+    return found == all.end() ? std::nullopt : found->second;
+  }
 };
 
 // Scores a model on a split. Each member takes a share of the samples, and the group adds up sums,

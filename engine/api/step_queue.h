@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/order/ledger.h"
 #include "engine/api/collective.h"
+#include "engine/api/optimizer.h"
 
 // The StepQueue interface: the pipeline through which the training loop runs its steps.
 namespace muster {
@@ -37,8 +38,8 @@ struct StepRequest {
   std::span<const int64_t> positions;  // The positions in the pass that this member takes.
   std::span<const int64_t> indexes;    // The indexes of the samples at those positions.
   int64_t pass = 0;
-  double lr = 0;
-  int exponent = 0;  // Reproducible sums count in units of 2^exponent.
+  std::span<const Rate> rates;  // As in Update.
+  int exponent = 0;             // Reproducible sums count in units of 2^exponent.
 };
 
 // The result of a step. The weights were updated if it was finite and its samples had any weight.

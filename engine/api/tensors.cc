@@ -40,6 +40,13 @@ void DrawWeights(uint64_t seed, absl::FunctionRef<int(size_t)> inputs_of, Tensor
   }
 }
 
+std::vector<std::vector<std::string>> NamesOf(const Tensors& tensors) {
+  std::vector<std::vector<std::string>> names;
+  names.reserve(tensors.size());
+  for (const NamedTensor& tensor : tensors) names.push_back({tensor.name});
+  return names;
+}
+
 absl::Status CheckShapes(const Tensors& parameters, const Tensors& tensors) {
   const auto alike = [](const NamedTensor& a, const NamedTensor& b) {
     return a.name == b.name && a.shape == b.shape && a.values.size() == b.values.size();

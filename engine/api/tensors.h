@@ -47,6 +47,9 @@ void AppendEmbeddings(int64_t slots, Tensors& tensors);
 // which is the embedding of a category that training never saw.
 void DrawWeights(uint64_t seed, absl::FunctionRef<int(size_t)> inputs_of, Tensors& tensors);
 
+// Returns each tensor's name, as RulesFor takes them.
+std::vector<std::vector<std::string>> NamesOf(const Tensors& tensors);
+
 // Fails unless `tensors` has the names and shapes of `parameters`.
 absl::Status CheckShapes(const Tensors& parameters, const Tensors& tensors);
 

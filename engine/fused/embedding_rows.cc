@@ -98,8 +98,7 @@ double EmbeddingRows::SumOfSquares(const float* gradients) {
   return sum;
 }
 
-void EmbeddingRows::Optimize(const OptimizerConfig& optimizer, const Update& update,
-                             float gradient_scale, const FlatSpan& table) {
+void EmbeddingRows::Optimize(const StepArgs& step, float gradient_scale, const FlatSpan& table) {
   const std::array tables = {table.weights, table.gradients, table.first_moment,
                              table.second_moment};
   const auto packed = [this](size_t slot) { return packed_.data() + slot * kPackedRows * kWidth; };
@@ -114,7 +113,7 @@ void EmbeddingRows::Optimize(const OptimizerConfig& optimizer, const Update& upd
       }
     };
     for_each([](const float* row, float* own) { std::copy_n(row, kWidth, own); });
-    kernels_.optimize(optimizer, update, gradient_scale,
+    kernels_.optimize(step, gradient_scale,
                       {std::ssize(some) * kWidth, packed(0), packed(1), packed(2), packed(3)});
     for_each([](float* row, const float* own) { std::copy_n(own, kWidth, row); });
   }

@@ -41,8 +41,7 @@ class EmbeddingRows {
   // before Optimize, once the gradients are complete.
   double SumOfSquares(const float* gradients);
   // Steps the optimizer on the listed rows, clears their gradients, and empties the list.
-  void Optimize(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
-                const FlatSpan& table);
+  void Optimize(const StepArgs& step, float gradient_scale, const FlatSpan& table);
 
  private:
   void Add(int32_t slot);

@@ -32,10 +32,41 @@ class FusedReplica : public Interface {
         micro_batch_(settings.micro_batch),
         kernels_(kernels),
         network_(model, kernels),
-        state_(network_.flat_size() * int64_t{kSlots}),
+        state_(network_.flat_size() * (int64_t{kSlots} + (optimizer_.average ? 1 : 0))),
         threads_(settings.threads),
         dense_(optimizer_.sparse_embeddings ? network_.embeddings() : network_.flat_size()),
         sparse_((network_.flat_size() - dense_) / kEmbeddingSize, kernels) {}
+
+  // Finds which stretches of a flat buffer each of the optimizer's groups has. Call it once, first.
+  absl::Status GroupParameters() {
+    Tensors marks = ZeroTensors(network_.model());
+    MUSTER_ASSIGN_OR_RETURN(const std::vector<StepRule> rules,
+                            RulesFor(optimizer_, NamesOf(marks)));
+    sparse_rule_ = rules.back();
+    stretches_ = {{{0, dense_}, rules.front()}};
+    if (optimizer_.groups.empty()) return absl::OkStatus();
+    // Each value is marked with its tensor's number, from 1. Padding stays 0.
+    for (float mark = 0; NamedTensor& tensor : marks) std::ranges::fill(tensor.values, ++mark);
+    float* const flat = Flat(Slot::kGradients);
+    network_.Pack(marks, flat);
+    int64_t before = -1;  // The place of the last value that is no padding.
+    for (int64_t place = 0; place < dense_; ++place) {
+      if (flat[place] == 0) continue;
+      const auto tensor = static_cast<size_t>(flat[place]) - 1;
+      if (const int64_t line = place / kLineFloats * kLineFloats;
+          rules[tensor] != stretches_.back().rule) {
+        if (before >= line) {
+          return Invalid("train.optimizer.groups: the fused engine steps ", marks[tensor].name,
+                         " together with ", marks[static_cast<size_t>(flat[before]) - 1].name,
+                         ". Give them the same settings, or set resources.engine: torch.");
+        }
+        stretches_.back().range.end = line;
+        stretches_.push_back({{line, dense_}, rules[tensor]});
+      }
+      before = place;
+    }
+    return ClearGradients();
+  }
 
   absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) override {
     MUSTER_ASSIGN_OR_RETURN(const Inputs inputs, Inputs::Of(network_.model(), batch));
@@ -80,10 +111,17 @@ class FusedReplica : public Interface {
     const auto scale = static_cast<float>(optimizer_.GradientScale(norm, update.total_weight));
     RunTasks(team_, [&](int part) {
       const Range range = network_.FlatPart(part, team_, dense_);
-      kernels_.optimize(optimizer_, update, scale, FlatSpanOf(range));
+      for (const auto& [stretch, rule] : stretches_) {
+        const Range both = {std::max(range.begin, stretch.begin), std::min(range.end, stretch.end)};
+        if (both.size() > 0) kernels_.optimize(update.For(rule), scale, FlatSpanOf(both));
+      }
       network_.OnWeightsChanged(Flat(Slot::kWeights), range);
     });
-    sparse_.Optimize(optimizer_, update, scale, FlatSpanOf({dense_, network_.flat_size()}));
+    sparse_.Optimize(update.For(sparse_rule_), scale, FlatSpanOf({dense_, network_.flat_size()}));
+    if (optimizer_.average) {
+      kernels_.average(*optimizer_.average, update.number, Flat(Slot::kWeights),
+                       Flat(Slot::kAverage), network_.flat_size());
+    }
     return true;
   }
 
@@ -209,6 +247,12 @@ class FusedReplica : public Interface {
   }
 
  private:
+  // A range of a flat buffer whose parameters are stepped alike.
+  struct Stretch {
+    Range range;
+    StepRule rule;
+  };
+
   FlatSpan FlatSpanOf(Range range) const {
     const auto at = [&](Slot slot) { return Flat(slot) + range.begin; };
     return {range.size(), at(Slot::kWeights), at(Slot::kGradients), at(Slot::kFirstMoment),
@@ -243,6 +287,8 @@ class FusedReplica : public Interface {
   std::vector<ThreadState> threads_;
   int64_t dense_;         // How many leading values of a flat buffer every step updates.
   EmbeddingRows sparse_;  // The embeddings that follow them, if those are stepped sparsely.
+  std::vector<Stretch> stretches_;  // They cover the dense values.
+  StepRule sparse_rule_;
   std::vector<Inputs> micro_inputs_;
   int team_ = 1;  // The threads that the current step uses.
 };
@@ -257,6 +303,7 @@ absl::StatusOr<std::unique_ptr<Replica>> MakeFused(const Config& model,
   }
   try {
     auto engine = std::make_unique<Replica>(model, settings, kernels);
+    MUSTER_RETURN_IF_ERROR(engine->GroupParameters());
     MUSTER_RETURN_IF_ERROR(engine->Import(Slot::kWeights, InitialWeights(model, settings.seed)));
     return engine;
   } catch (const std::bad_alloc&) {

@@ -7,8 +7,8 @@
 
 namespace muster {
 
-void StepOptimizerInParallel(const OptimizerConfig& optimizer, const Update& update,
-                             float gradient_scale, const FlatSpan& stretch, int threads) {
+void StepOptimizerInParallel(const StepArgs& step, float gradient_scale, const FlatSpan& stretch,
+                             int threads) {
   constexpr int64_t kFloatsPerThread = 1 << 16;
   const auto team =
       static_cast<int>(std::clamp<int64_t>(stretch.size / kFloatsPerThread, 1, threads));
@@ -16,7 +16,7 @@ void StepOptimizerInParallel(const OptimizerConfig& optimizer, const Update& upd
     const Range lines = Range{0, stretch.size / kLineFloats}.Part(part, team);
     const int64_t first = lines.begin * kLineFloats;
     SupportedKernels().front().optimize(
-        optimizer, update, gradient_scale,
+        step, gradient_scale,
         {lines.size() * kLineFloats, stretch.weights + first, stretch.gradients + first,
          stretch.first_moment + first, stretch.second_moment + first});
   });

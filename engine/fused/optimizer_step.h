@@ -6,7 +6,7 @@ namespace muster {
 
 // A multithreaded optimizer step: runs Kernels::optimize on up to `threads` threads, whose number
 // does not change the result.
-void StepOptimizerInParallel(const OptimizerConfig& optimizer, const Update& update,
-                             float gradient_scale, const FlatSpan& stretch, int threads);
+void StepOptimizerInParallel(const StepArgs& step, float gradient_scale, const FlatSpan& stretch,
+                             int threads);
 
 }  // namespace muster

@@ -34,9 +34,10 @@ RowCopier::RowCopier(const InputShape& shape, int64_t rows, Batch& to)
     : numbers_width_(shape.numbers),
       categories_width_(shape.categorical_columns()),
       items_width_(shape.items()),
+      targets_width_(shape.targets),
       ids_(Resized(to.ids, rows)),
       weights_(Resized(to.weights, rows)),
-      targets_(to.Reserve<float>(kTargetArray, 1).data()),
+      targets_(to.Reserve<float>(kTargetArray, targets_width_).data()),
       numbers_(to.Reserve<float>(kNumbersArray, numbers_width_).data()),
       categories_(to.Reserve<int32_t>(kCategoriesArray, categories_width_).data()),
       items_(Resized(to.items, rows * items_width_)) {
@@ -47,9 +48,10 @@ RowCopier::RowCopier(const InputShape& shape, int64_t rows, EncodedRows& to)
     : numbers_width_(shape.numbers),
       categories_width_(shape.categorical_columns()),
       items_width_(shape.items()),
+      targets_width_(shape.targets),
       ids_(Resized(to.ids, rows)),
       weights_(Resized(to.weights, rows)),
-      targets_(Resized(to.targets, rows)),
+      targets_(Resized(to.targets, rows * targets_width_)),
       numbers_(Resized(to.numbers, rows * numbers_width_)),
       categories_(Resized(to.categories, rows * categories_width_)),
       items_(Resized(to.items, rows * items_width_)) {}

@@ -36,7 +36,8 @@ class RowCopier {
   void Copy(const EncodedRows& from, int64_t row, int64_t place) const {
     ids_[place] = from.ids[row];
     weights_[place] = from.weights.empty() ? 1 : from.weights[row];
-    targets_[place] = from.targets[row];
+    CopyValues(from.targets.data() + row * targets_width_, targets_width_,
+               targets_ + place * targets_width_);
     CopyValues(from.numbers.data() + row * numbers_width_, numbers_width_,
                numbers_ + place * numbers_width_);
     CopyValues(from.categories.data() + row * categories_width_, categories_width_,
@@ -54,6 +55,7 @@ class RowCopier {
   int numbers_width_;
   int categories_width_;
   int items_width_;
+  int targets_width_;
   uint64_t* ids_;
   float* weights_;
   float* targets_;

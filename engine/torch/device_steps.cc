@@ -21,9 +21,9 @@ constexpr int kDepth = 4;
 constexpr int64_t kMemoryShare = 4;  // The samples may take one part in this many of what is free.
 constexpr int64_t kWordsPerLoad = 1 << 20;
 
-// The int64 words that go to the device for a step: the row count, the learning rate, the dropout
+// The int64 words that go to the device for a step: the row count, the learning rates, the dropout
 // keys, and then either the samples' indexes or their packed rows.
-enum InputWord : uint8_t { kRows, kRate, kKeys };
+enum InputWord : uint8_t { kRows, kRates };
 // The floats that come back from the device. The ids of the samples that were used follow them.
 enum Figure : uint8_t { kLoss, kWeight, kFinite };
 constexpr int64_t kFigureWords = 2;
@@ -94,7 +94,9 @@ class DeviceSteps : public StepQueue {
   };
 
   bool alone() const { return group_->size() == 1; }
-  int64_t header() const { return kKeys + model_.layers(); }
+  int64_t rate_words() const { return (model_.rates() + 1) / 2; }
+  int64_t first_key() const { return kRates + rate_words(); }
+  int64_t header() const { return first_key() + model_.layers(); }
   int64_t words_per_row() const { return held_.defined() ? 1 : packing_->words(); }
   at::Tensor FigureOf(Figure figure) const { return outputs_.view(at::kFloat)[figure]; }
   at::TensorOptions Words() const { return at::TensorOptions(model_.device()).dtype(at::kLong); }
@@ -186,9 +188,11 @@ class DeviceSteps : public StepQueue {
   void Send(const StepRequest& request, int64_t rows, const PendingStep& pending) {
     auto* const words = pending.inputs.data_ptr<int64_t>();
     words[kRows] = rows;
-    const auto rate = static_cast<float>(request.lr);
-    std::memcpy(words + kRate, &rate, sizeof rate);
-    model_.WriteDropoutKeys(request.pass, words + kKeys);
+    for (auto* next = reinterpret_cast<char*>(words + kRates); const Rate& rate : request.rates) {
+      const auto lr = static_cast<float>(rate.lr);
+      std::memcpy(std::exchange(next, next + sizeof lr), &lr, sizeof lr);
+    }
+    model_.WriteDropoutKeys(request.pass, words + first_key());
     int64_t* const first = words + header();
     if (held_.defined()) {
       std::ranges::copy(request.indexes, first);
@@ -213,15 +217,15 @@ class DeviceSteps : public StepQueue {
     TorchBatch batch = packing_->Unpack(held_.defined() ? held_.index_select(0, given)
                                                         : given.view({capacity_, -1}));
     batch.weights = batch.weights.mul(places_.lt(inputs_[kRows]));
-    batch.dropout_keys = inputs_.narrow(0, kKeys, model_.layers());
+    batch.dropout_keys = inputs_.narrow(0, first_key(), model_.layers());
     FigureOf(kLoss).copy_(model_.Backward(batch));
     FigureOf(kWeight).copy_(batch.weights.sum());
     outputs_.narrow(0, kFigureWords, capacity_).copy_(batch.ids);
   }
 
   void Update() const {
-    const at::Tensor rate = inputs_.narrow(0, kRate, 1).view(at::kFloat)[0];
-    FigureOf(kFinite).copy_(model_.Update(FigureOf(kLoss), FigureOf(kWeight), rate));
+    const at::Tensor rates = inputs_.narrow(0, kRates, rate_words()).view(at::kFloat);
+    FigureOf(kFinite).copy_(model_.Update(FigureOf(kLoss), FigureOf(kWeight), rates));
   }
 
   absl::Status ReduceAndUpdate(PendingStep& pending, Tally& tally) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <stdexcept>
 #include <utility>
 
 #include "ATen/ops/arange.h"
@@ -55,6 +56,8 @@ TorchModel::TorchModel(const Tensors& shapes, EngineSettings settings, float dro
   int64_t size = 0;
   for (const NamedTensor& tensor : shapes) size += std::ssize(tensor.values);
   for (at::Tensor& flat : slots_) flat = at::zeros({size}, device_);
+  if (settings_.optimizer.average) average_ = at::zeros({size}, device_);
+  GroupParameters(shapes);
   if (settings_.optimizer.sparse_embeddings && shapes.back().name == "embeddings.weight") {
     sparse_rows_ = shapes.back().shape.front();
   }
@@ -68,6 +71,18 @@ TorchModel::TorchModel(const Tensors& shapes, EngineSettings settings, float dro
     parameters_.push_back(view(Slot::kWeights).requires_grad_());
     parameters_.back().mutable_grad() = view(Slot::kGradients);
     offset += std::ssize(tensor.values);
+  }
+}
+
+void TorchModel::GroupParameters(const Tensors& shapes) {
+  const auto rules = RulesFor(settings_.optimizer, NamesOf(shapes));
+  if (!rules.ok()) throw std::invalid_argument(std::string(rules.status().message()));
+  for (auto rule = rules->begin(); const NamedTensor& tensor : shapes) {
+    const int64_t end = stretches_.empty() ? 0 : stretches_.back().range.end;
+    if (stretches_.empty() || stretches_.back().rule != *rule)
+      stretches_.push_back({{end, end}, *rule});
+    stretches_.back().range.end += std::ssize(tensor.values);
+    ++rule;
   }
 }
 
@@ -101,7 +116,7 @@ bool TorchModel::HalveMicroBatch(int64_t rows) {
 }
 
 at::Tensor TorchModel::Update(const at::Tensor& loss, const at::Tensor& weight,
-                              const at::Tensor& lr) const {
+                              const at::Tensor& lrs) const {
   TimeAccount::Spend(Activity::kOptimizer);
   [[maybe_unused]] const FlushDenormals flush;
   const at::Tensor& gradients = Flat(Slot::kGradients);
@@ -130,8 +145,16 @@ at::Tensor TorchModel::Update(const at::Tensor& loss, const at::Tensor& weight,
       kept.emplace_back(table(slot), table(slot).clone());
     }
   }
-  StepOptimizer(settings_.optimizer, slots_, updates_, lr, skip);
+  for (const auto& [range, rule] : stretches_) {
+    std::array<at::Tensor, kSlots> parts = slots_;
+    for (at::Tensor& part : parts) part = part.narrow(0, range.begin, range.size());
+    StepOptimizer(rule, parts, updates_, lrs[static_cast<int64_t>(rule.rate)], skip);
+  }
   for (const auto& [now, before] : kept) now.copy_(now.where(used, before));
+  if (const std::optional<double> decay = settings_.optimizer.average) {
+    const at::Tensor share = updates_.eq(1).to(at::kFloat).clamp_min(1 - *decay).mul(skip.eq(0));
+    average_.lerp_(Flat(Slot::kWeights), share);
+  }
   gradients.zero_();
   return finite;
 }

@@ -26,7 +26,11 @@ class TorchModel {
   const EngineSettings& settings() const { return settings_; }
   at::Device device() const { return device_; }
   // All of a slot's tensors, end to end.
-  const at::Tensor& Flat(Slot slot) const { return slots_[static_cast<size_t>(slot)]; }
+  const at::Tensor& Flat(Slot slot) const {
+    return slot == Slot::kAverage ? average_ : slots_[static_cast<size_t>(slot)];
+  }
+  // The number of learning rates that Update takes: the optimizer's, and each of its groups'.
+  int64_t rates() const { return 1 + std::ssize(settings_.optimizer.groups); }
 
   // Fails unless `batch` has the arrays that the model takes.
   virtual absl::Status Check(const Batch& batch) const = 0;
@@ -50,7 +54,7 @@ class TorchModel {
   void SetUpdates(int64_t updates) const { updates_.fill_(updates); }
   // Steps the optimizer if `weight` is not zero and the loss and gradients are finite, and clears
   // the gradients. Returns whether they were finite.
-  at::Tensor Update(const at::Tensor& loss, const at::Tensor& weight, const at::Tensor& lr) const;
+  at::Tensor Update(const at::Tensor& loss, const at::Tensor& weight, const at::Tensor& lrs) const;
 
  protected:
   // The weighted sum of the samples' losses, in float32 or better.
@@ -68,11 +72,21 @@ class TorchModel {
   void InParts(const Batch& batch, const std::function<void(const TorchBatch&, Range)>& predict);
 
  private:
+  // Adjacent parameters that are stepped alike.
+  struct Stretch {
+    Range range;
+    StepRule rule;
+  };
+
+  void GroupParameters(const Tensors& shapes);
+
   EngineSettings settings_;
   at::Device device_;
   float dropout_;
   int layers_;
   std::array<at::Tensor, kSlots> slots_;
+  at::Tensor average_;
+  std::vector<Stretch> stretches_;
   std::vector<at::Tensor> parameters_;
   at::Tensor updates_;
   int64_t sparse_rows_ = 0;  // The rows of the table of embeddings, if it is stepped sparsely.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <memory>
 #include <utility>
@@ -45,7 +46,11 @@ class TorchReplica : public Interface, protected TorchModel {
     return GuardTorch([&]() -> absl::StatusOr<bool> {
       const auto number = [this](double value) { return at::scalar_tensor(value, device()); };
       SetUpdates(update.number - 1);
-      return TorchModel::Update(number(0), number(update.total_weight), number(update.lr))
+      std::vector<float> lrs(rates(), static_cast<float>(update.lr));
+      std::ranges::transform(update.rates, lrs.begin(),
+                             [](const Rate& rate) { return static_cast<float>(rate.lr); });
+      return TorchModel::Update(number(0), number(update.total_weight),
+                                Borrow(lrs.data(), {rates()}).to(device()))
           .template item<bool>();
     });
   }

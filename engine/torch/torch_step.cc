@@ -4,6 +4,7 @@
 #include "ATen/ops/_fused_adam.h"
 #include "ATen/ops/_fused_adamw.h"
 #include "ATen/ops/_fused_sgd.h"
+#include "ATen/ops/binary_cross_entropy_with_logits.h"
 #include "ATen/ops/huber_loss.h"
 #include "ATen/ops/l1_loss.h"
 #include "ATen/ops/linalg_vector_norm.h"
@@ -25,6 +26,8 @@ at::Tensor NumberLosses(Loss loss, const at::Tensor& outputs, const at::Tensor& 
   constexpr int64_t kEach = at::Reduction::None;
   if (loss == Loss::kMae) return at::l1_loss(outputs, targets, kEach);
   if (loss == Loss::kHuber) return at::huber_loss(outputs, targets, kEach);
+  if (loss == Loss::kBce)
+    return at::binary_cross_entropy_with_logits(outputs, targets, {}, {}, kEach);
   return at::mse_loss(outputs, targets, kEach);
 }
 
@@ -68,27 +71,26 @@ at::Tensor GradientNorm(const OptimizerConfig& optimizer, const at::Tensor& grad
       .to(at::kFloat);
 }
 
-void StepOptimizer(const OptimizerConfig& optimizer, const std::array<at::Tensor, kSlots>& slots,
+void StepOptimizer(const StepRule& rule, const std::array<at::Tensor, kSlots>& slots,
                    const at::Tensor& updates, const at::Tensor& lr,
                    const std::optional<at::Tensor>& skip) {
   // In the order of Slot.
   const auto& [weights, gradients, first_moment, second_moment] = slots;
-  if (optimizer.type == Optimizer::kSgd) {
+  if (rule.type == Optimizer::kSgd) {
     // The momentum starts at zero, so the first step needs no special case.
-    at::_fused_sgd_(weights, gradients,
-                    at::TensorList(&first_moment, optimizer.momentum == 0 ? 0 : 1),
-                    optimizer.weight_decay, optimizer.momentum, lr, /*dampening=*/0,
-                    /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false,
+    at::_fused_sgd_(weights, gradients, at::TensorList(&first_moment, rule.momentum == 0 ? 0 : 1),
+                    rule.weight_decay, rule.momentum, lr, /*dampening=*/0, rule.nesterov,
+                    /*maximize=*/false, /*is_first_step=*/false,
                     /*grad_scale=*/{}, skip);
     return;
   }
   const auto adam = [&](const auto& step) {
     step(weights, gradients, first_moment, second_moment, at::TensorList(), updates, lr,
-         OptimizerConfig::kBeta1, OptimizerConfig::kBeta2, optimizer.weight_decay,
-         OptimizerConfig::kEpsilon, /*amsgrad=*/false, /*maximize=*/false,
+         rule.momentum, rule.beta2, rule.weight_decay, rule.epsilon, /*amsgrad=*/false,
+         /*maximize=*/false,
          /*grad_scale=*/std::nullopt, skip);
   };
-  if (optimizer.type == Optimizer::kAdam) {
+  if (rule.type == Optimizer::kAdam) {
     adam([](const auto&... arguments) { at::_fused_adam_(arguments...); });
   } else {
     adam([](const auto&... arguments) { at::_fused_adamw_(arguments...); });

@@ -21,7 +21,7 @@ at::Tensor Borrow(const T* values, at::IntArrayRef shape) {
 // Sets LibTorch's thread count and the calling thread's device, and returns that device.
 at::Device EnterDevice(const EngineSettings& settings);
 
-// Returns the regression loss of each output. `loss` is kMse, kMae or kHuber.
+// Returns the loss of each output. `loss` is kMse, kMae, kHuber or kBce.
 at::Tensor NumberLosses(Loss loss, const at::Tensor& outputs, const at::Tensor& targets);
 
 // Returns the notice that a device ran out of memory on `rows` samples, and now takes `fewer`.
@@ -37,7 +37,7 @@ void TakeFixed(FixedGradients sums, const at::Tensor& gradients);
 at::Tensor GradientNorm(const OptimizerConfig& optimizer, const at::Tensor& gradients);
 // Steps the optimizer on flat slots, unless `skip` is 1. `updates` counts the optimizer steps,
 // including this one.
-void StepOptimizer(const OptimizerConfig& optimizer, const std::array<at::Tensor, kSlots>& slots,
+void StepOptimizer(const StepRule& rule, const std::array<at::Tensor, kSlots>& slots,
                    const at::Tensor& updates, const at::Tensor& lr,
                    const std::optional<at::Tensor>& skip);
 

@@ -39,8 +39,8 @@ struct FitProgress {
   EpochSums epoch;  // The sums of the last step's epoch.
   Plateau plateau;
   Patience stopping;
-  int64_t best_epoch = 0;  // With early stopping, the epoch of the lowest validation loss.
-  double best_loss = 0;
+  int64_t best_epoch = 0;  // If the job keeps its best weights, their epoch.
+  double best_loss = 0;    // Their watched score, negated if higher is better.
   // Whether a last epoch that was cut short beat `best_loss`. It is kept apart from `best_epoch`
   // because a longer job would not have validated there.
   bool ends_best = false;
@@ -48,17 +48,18 @@ struct FitProgress {
   double fit_seconds = 0;  // From the first step on, less validation.
   double validate_seconds = 0;
 
-  // With early stopping, the epoch whose weights are kept.
+  // The epoch whose weights are kept, if the job keeps its best.
   int64_t kept_epoch() const { return ends_best ? epochs : best_epoch; }
 };
 
-// All that it takes to go on training.
+// All that it takes to go on training. Weights leave out the frozen ones.
 struct FitState {
   FitProgress progress;
   Tensors weights;
   Tensors first_moment;
   Tensors second_moment;
   Tensors best_weights;  // Empty without a best epoch.
+  Tensors average;       // Empty without a moving average.
 };
 
 }  // namespace muster

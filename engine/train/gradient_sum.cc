@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "core/order/shards.h"
@@ -12,10 +11,6 @@
 namespace muster {
 namespace {
 
-float WeightOf(const Batch& batch) {
-  return std::reduce(batch.weights.begin(), batch.weights.end());
-}
-
 class FloatSum : public GradientSum {
  public:
   explicit FloatSum(Engine& engine) : engine_(engine) {}
@@ -23,7 +18,7 @@ class FloatSum : public GradientSum {
   absl::StatusOr<Tally> Compute(const Batch& slice, std::span<const int64_t> /*positions*/,
                                 int64_t pass, Collective& group, int /*exponent*/) override {
     MUSTER_ASSIGN_OR_RETURN(const double loss, engine_.AccumulateFor(group, slice, pass));
-    Tally own{loss, WeightOf(slice)};
+    Tally own{loss, engine_.WeightOf(slice, 0)};
     own.ledger.Add(slice.ids);
     Tally::Floats sums = own.ToFloats();
     if (group.size() > 1) TimeAccount::Spend(Activity::kExchange);
@@ -113,7 +108,7 @@ class ExactSum : public GradientSum {
     Ledger ledger;
     for (size_t i = 0; i < own_.size(); ++i) {
       Figure(own_[i], kLoss) = std::bit_cast<int64_t>(losses_[i]);
-      Figure(own_[i], kWeight) = std::bit_cast<int64_t>(double{WeightOf(batches_[i])});
+      Figure(own_[i], kWeight) = std::bit_cast<int64_t>(engine_.WeightOf(batches_[i], i));
       Figure(own_[i], kLargest) = std::bit_cast<int64_t>(largest);
       ledger.Add(batches_[i].ids);
     }

@@ -33,8 +33,8 @@ class HostSteps : public StepQueue {
     outcome_ = {tally, std::isfinite(tally.loss), batch_.rows()};
     // A total weight of zero means that every sample was masked.
     if (!outcome_.finite || !(tally.weight > 0)) return engine_.ClearGradients();
-    MUSTER_ASSIGN_OR_RETURN(outcome_.finite,
-                            engine_.Apply({updates_ + 1, request.lr, tally.weight}));
+    MUSTER_ASSIGN_OR_RETURN(outcome_.finite, engine_.Apply({updates_ + 1, request.rates.front().lr,
+                                                            tally.weight, request.rates}));
     updates_ += outcome_.finite ? 1 : 0;
     return absl::OkStatus();
   }

@@ -2,8 +2,12 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
+#include <span>
+#include <vector>
 
 #include "core/order/step_plan.h"
+#include "engine/api/optimizer.h"
 
 // Learning-rate schedules, and the patience counter that they share with early stopping.
 namespace muster {
@@ -25,7 +29,7 @@ struct Patience {
 // A learning-rate schedule's settings. It counts ticks: steps with `per_step`, and otherwise
 // epochs.
 struct ScheduleConfig {
-  enum class Type : uint8_t { kConstant, kStep, kCosine, kPlateau };
+  enum class Type : uint8_t { kConstant, kStep, kCosine, kPlateau, kLinear, kOneCycle, kTable };
 
   Type type = Type::kConstant;
   double lr = 0;
@@ -35,6 +39,11 @@ struct ScheduleConfig {
   int64_t patience = 0;  // Plateau: ticks without progress that pass with no cut.
   double min_delta = 0;
   double min_lr = 0;
+  bool relative = false;          // Plateau: `min_delta` is a share of the best loss.
+  double warmup = 0;              // A number of steps or, below 1, a share of them.
+  std::vector<double> group_lrs;  // For each of the optimizer's groups.
+  // For each tick, the rate and the momentum of the optimizer and of each group.
+  std::shared_ptr<const std::vector<double>> table;
 };
 
 // What a plateau schedule remembers. The other schedules depend only on the tick.
@@ -43,14 +52,13 @@ struct Plateau {
   int64_t cuts = 0;
 };
 
-// A learning-rate schedule. It is immutable: the caller holds the Plateau.
+// A learning-rate schedule. The caller holds its only state, the Plateau.
 class Schedule {
  public:
-  Schedule(const ScheduleConfig& config, const StepPlan& plan)
-      : config_(config), ticks_(config.per_step ? plan.planned_steps() : plan.planned_epochs()) {}
+  Schedule(ScheduleConfig config, const StepPlan& plan);
 
-  // Returns the learning rate. `epoch` and `step` count from 0.
-  double Rate(int64_t epoch, int64_t step, const Plateau& plateau) const;
+  // Returns Update::rates, which are valid until the next call. `epoch` and `step` count from 0.
+  std::span<const Rate> Rates(int64_t epoch, int64_t step, const Plateau& plateau);
 
   void EndStep(double loss, Plateau& plateau) const {
     if (config_.per_step) Observe(loss, plateau);
@@ -69,10 +77,13 @@ class Schedule {
   }
 
  private:
+  double RateFrom(double lr, int64_t epoch, int64_t step, const Plateau& plateau) const;
   void Observe(double loss, Plateau& plateau) const;
 
   ScheduleConfig config_;
   int64_t ticks_;
+  double warmup_;  // In steps.
+  std::vector<Rate> rates_;
 };
 
 }  // namespace muster

@@ -106,7 +106,7 @@ absl::Status Trainer::PushStep() {
   TimeAccount::Spend(Activity::kBatching);
   MUSTER_ASSIGN_OR_RETURN(const BatchSampler::Slice* slice, sampler_.Next());
   return steps_->Push(
-      {slice->positions, slice->indexes, slice->pass, RateOf(pushed_), progress_.exponent});
+      {slice->positions, slice->indexes, slice->pass, RatesOf(pushed_), progress_.exponent});
 }
 
 absl::Status Trainer::PopStep() {
@@ -130,7 +130,7 @@ absl::Status Trainer::PopStep() {
   }
   ++sums.batches;
   sums.samples += tally.ledger.count;
-  sums.lr = RateOf(step);
+  sums.lr = RatesOf(step).front().lr;
   if (finite) {
     sums.loss += tally.loss;
     sums.weight += tally.weight;
@@ -169,7 +169,7 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
                      "Nor was it at any other step of the epoch. ");
   }
   if (parts_.validation != nullptr) {
-    MUSTER_ASSIGN_OR_RETURN(record.validation, Validate(group, stop));
+    MUSTER_ASSIGN_OR_RETURN(record.validation, ValidateCandidate(group, stop));
     if (!std::isfinite(record.validation->loss))
       return NotFinite("validation loss", progress_.step);
   }
@@ -178,19 +178,24 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
   // An epoch that was cut short does not count for the schedule or for early stopping, since a
   // longer job would end it again.
   const bool whole = config_.plan.IsWhole(progress_.epochs);
-  // The best weights are those of the lowest loss, even if it fell by less than min_delta.
+  double badness = loss;
+  if (record.validation) {
+    MUSTER_ASSIGN_OR_RETURN(badness, Badness(*record.validation));
+  }
+  // The best weights are those of the best score, even if it gained less than min_delta.
   const bool best =
-      config_.early_stopping && (progress_.best_epoch == 0 || loss < progress_.best_loss);
-  if (best || !config_.early_stopping) kept_scores_ = record.validation;
+      config_.keeps_best() && (progress_.best_epoch == 0 || badness < progress_.best_loss);
+  if (best || !config_.keeps_best()) kept_scores_ = record.validation;
   if (best && whole) {
-    MUSTER_ASSIGN_OR_RETURN(best_weights_, parts_.engine.Export(Slot::kWeights));
+    MUSTER_ASSIGN_OR_RETURN(best_weights_, ExportCandidate());
     progress_.best_epoch = record.epoch;
-    progress_.best_loss = loss;
+    progress_.best_loss = badness;
   }
   progress_.ends_best = best && !whole;
   if (whole) {
     schedule_.EndEpoch(loss, progress_.plateau);
-    if (config_.early_stopping) progress_.stopping.Observe(loss, config_.early_stopping->min_delta);
+    if (config_.early_stopping)
+      progress_.stopping.Observe(badness, config_.early_stopping->min_delta);
   }
   progress_.epochs = record.epoch;
   if (done()) record.final_pass = progress_.pass;
@@ -199,10 +204,35 @@ absl::Status Trainer::EndEpoch(Collective& group, const std::stop_token& stop) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<double> Trainer::Badness(const Scores& scores) const {
+  if (!config_.keep_best) return scores.loss;
+  const auto& [name, higher_is_better] = *config_.keep_best;
+  const std::optional<double> score = scores.Named(name);
+  if (!score) return Invalid("train.keep_best: this job's validation has no ", name);
+  if (!std::isnan(*score)) return higher_is_better ? -*score : *score;
+  return Invalid("train.keep_best: ", name, " is undefined on the validation data in epoch ",
+                 progress_.epochs + 1, ", so it cannot tell the best weights");
+}
+
+absl::StatusOr<Tensors> Trainer::ExportCandidate() const {
+  return config_.averages && progress_.updates > 0 ? parts_.engine.Export(Slot::kAverage)
+                                                   : parts_.engine.ExportUnfrozen();
+}
+
+absl::StatusOr<Scores> Trainer::ValidateCandidate(Collective& group, const std::stop_token& stop) {
+  if (!config_.averages) return Validate(group, stop);
+  MUSTER_ASSIGN_OR_RETURN(const Tensors last, parts_.engine.ExportUnfrozen());
+  MUSTER_ASSIGN_OR_RETURN(const Tensors average, ExportCandidate());
+  MUSTER_RETURN_IF_ERROR(parts_.engine.ImportUnfrozen(average));
+  absl::StatusOr<Scores> scores = Validate(group, stop);
+  MUSTER_RETURN_IF_ERROR(parts_.engine.ImportUnfrozen(last));
+  return scores;
+}
+
 absl::StatusOr<Scores> Trainer::Validate(Collective& group, const std::stop_token& stop) {
   // The rounding of a sum depends on the number of members. So in a reproducible job whose loss
   // steers training, each member scores the whole split.
-  const bool steers = config_.early_stopping || schedule_.watches_epochs();
+  const bool steers = config_.keeps_best() || schedule_.watches_epochs();
   SoloCollective alone;
   TimeAccount::Spend(Activity::kValidation);
   if (clock_) progress_.fit_seconds += clock_->Lap();
@@ -216,9 +246,11 @@ absl::StatusOr<Scores> Trainer::Validate(Collective& group, const std::stop_toke
 }
 
 absl::StatusOr<FitResult> Trainer::Conclude(Collective& group, const std::stop_token& stop) {
-  if (progress_.best_epoch > 0 && !progress_.ends_best && last_weights_.empty()) {
-    MUSTER_ASSIGN_OR_RETURN(last_weights_, parts_.engine.Export(Slot::kWeights));
-    MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, best_weights_));
+  const bool earlier = progress_.best_epoch > 0 && !progress_.ends_best;
+  if ((earlier || config_.averages) && last_weights_.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(const Tensors kept, earlier ? best_weights_ : ExportCandidate());
+    MUSTER_ASSIGN_OR_RETURN(last_weights_, parts_.engine.ExportUnfrozen());
+    MUSTER_RETURN_IF_ERROR(parts_.engine.ImportUnfrozen(kept));
   }
   FitResult result{.validation = kept_scores_};
   // A bad update shows in the next step's loss, but no step follows the last, so check the weights.
@@ -243,7 +275,10 @@ double Trainer::RecordElapsedTime() {
 absl::StatusOr<FitState> Trainer::Export() const {
   FitState state{.progress = progress_, .weights = last_weights_, .best_weights = best_weights_};
   if (state.weights.empty()) {
-    MUSTER_ASSIGN_OR_RETURN(state.weights, parts_.engine.Export(Slot::kWeights));
+    MUSTER_ASSIGN_OR_RETURN(state.weights, parts_.engine.ExportUnfrozen());
+  }
+  if (config_.averages) {
+    MUSTER_ASSIGN_OR_RETURN(state.average, ExportCandidate());
   }
   MUSTER_ASSIGN_OR_RETURN(state.first_moment, parts_.engine.Export(Slot::kFirstMoment));
   MUSTER_ASSIGN_OR_RETURN(state.second_moment, parts_.engine.Export(Slot::kSecondMoment));
@@ -251,7 +286,8 @@ absl::StatusOr<FitState> Trainer::Export() const {
 }
 
 absl::Status Trainer::Import(FitState state) {
-  MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kWeights, state.weights));
+  MUSTER_RETURN_IF_ERROR(parts_.engine.ImportUnfrozen(state.weights));
+  if (config_.averages) MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kAverage, state.average));
   MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kFirstMoment, state.first_moment));
   MUSTER_RETURN_IF_ERROR(parts_.engine.Import(Slot::kSecondMoment, state.second_moment));
   if (parts_.feed != nullptr) MUSTER_RETURN_IF_ERROR(parts_.feed->Refresh(config_.plan));
@@ -260,10 +296,10 @@ absl::Status Trainer::Import(FitState state) {
   progress_.epochs = std::min(progress_.epochs, config_.plan.EpochsEndedBy(progress_.step));
   progress_.ends_best = progress_.ends_best && progress_.epochs == config_.plan.epochs();
   best_weights_ = std::move(state.best_weights);
-  if (!config_.early_stopping) {
+  if (!config_.early_stopping) progress_.stopping = {};
+  if (!config_.keeps_best()) {
     progress_.best_epoch = 0;
     progress_.ends_best = false;
-    progress_.stopping = {};
     best_weights_.clear();
   }
   last_weights_.clear();

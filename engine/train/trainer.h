@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <stop_token>
+#include <string>
 
 #include "core/base/stopwatch.h"
 #include "core/order/step_plan.h"
@@ -16,8 +17,14 @@
 namespace muster {
 
 struct EarlyStopping {
-  int64_t patience = 1;  // Epochs without a better validation loss that end the job.
+  int64_t patience = 1;  // Epochs without a better watched score that end the job.
   double min_delta = 0;
+};
+
+// The validation score by which a job keeps its best weights, and stops early.
+struct WatchedScore {
+  std::string name = "loss";
+  bool higher_is_better = false;
 };
 
 // The settings of one training run.
@@ -30,6 +37,10 @@ struct FitConfig {
   bool by_shards = false;  // The training samples come from StreamByShards, which shuffles them.
   bool reproducible = false;
   bool skip_nonfinite = false;
+  std::optional<WatchedScore> keep_best;  // Early stopping implies it. Needs validation samples.
+  bool averages = false;  // The engine has a moving average, which is what is scored and kept.
+
+  bool keeps_best() const { return keep_best || early_stopping; }
 };
 
 // What the whole group did in an epoch.
@@ -116,13 +127,18 @@ class Trainer {
   absl::Status Step();
   absl::Status PushStep();
   absl::Status PopStep();
-  double RateOf(int64_t step) const {
-    return schedule_.Rate(progress_.epochs, step, progress_.plateau);
+  std::span<const Rate> RatesOf(int64_t step) {
+    return schedule_.Rates(progress_.epochs, step, progress_.plateau);
   }
   // Validates, and makes the epoch's record.
   absl::Status EndEpoch(Collective& group, const std::stop_token& stop);
   absl::StatusOr<Scores> Validate(Collective& group, const std::stop_token& stop);
-  // Restores the best weights if early stopping kept any, and makes the result.
+  // Validates the weights that would be kept now: the moving average, if there is one.
+  absl::StatusOr<Scores> ValidateCandidate(Collective& group, const std::stop_token& stop);
+  absl::StatusOr<Tensors> ExportCandidate() const;
+  // Returns the watched score, negated if higher is better.
+  absl::StatusOr<double> Badness(const Scores& scores) const;
+  // Gives the engine the weights to keep, and makes the result.
   absl::StatusOr<FitResult> Conclude(Collective& group, const std::stop_token& stop);
 
   // Adds the time since the last call to the epoch and to the fit, and returns it.
@@ -138,7 +154,7 @@ class Trainer {
 
   FitProgress progress_;
   Tensors best_weights_;
-  Tensors last_weights_;  // The last weights, once the engine has the best in their place.
+  Tensors last_weights_;  // The last weights, once the engine has others in their place.
   // The scores of the weights to keep, if this group computed them.
   std::optional<Scores> kept_scores_;
   std::optional<Stopwatch> clock_;

@@ -121,6 +121,7 @@ struct TestJob {
   bool reproducible = false;
   bool skip_nonfinite = false;
   bool held = true;
+  std::optional<WatchedScore> keep_best;
 
   struct Outcome : FitObserver {
     absl::StatusOr<FitResult> result;
@@ -141,8 +142,11 @@ struct TestJob {
   FitConfig Config() const {
     StepPlan::Options options = steps;
     options.samples = std::ssize(train.ids);
-    return {StepPlan(options), engine.settings.seed, shuffle, schedule, early_stopping, false,
-            reproducible,      skip_nonfinite};
+    return {StepPlan(options), engine.settings.seed,
+            shuffle,           schedule,
+            early_stopping,    false,
+            reproducible,      skip_nonfinite,
+            keep_best,         engine.settings.optimizer.average.has_value()};
   }
 
   // All that one member holds.
@@ -151,7 +155,7 @@ struct TestJob {
         : engine(MakeEngine(job.engine, job.fused)),
           train(job.train, job.held),
           validation(job.validation),
-          scorer(job.engine.model.loss, job.engine.model.outputs, /*target_scale=*/1),
+          scorer({job.engine.model.loss, job.engine.model.outputs, job.engine.model.smoothing}),
           trainer(job.Config(), {*engine, train, outcome,
                                  job.validation.ids.empty() ? nullptr : &validation, &scorer}) {
       if (job.start_at_zero) Must(engine->Import(Slot::kWeights, ZeroTensors(job.engine.model)));

@@ -7,10 +7,32 @@
 namespace muster {
 namespace {
 
+ParameterGroup GroupOf(const v1::ParameterGroup& spec) {
+  ParameterGroup group{{spec.match().begin(), spec.match().end()}, spec.has_lr()};
+  if (spec.has_momentum()) group.momentum = spec.momentum();
+  if (spec.betas_size() == 2) {
+    group.momentum = spec.betas(0);
+    group.beta2 = spec.betas(1);
+  }
+  if (spec.has_eps()) group.epsilon = spec.eps();
+  if (spec.has_weight_decay()) group.weight_decay = spec.weight_decay();
+  if (spec.has_nesterov()) group.nesterov = spec.nesterov();
+  return group;
+}
+
 absl::Status ConfigureOptimizer(const v1::TrainSpec& train, OptimizerConfig& optimizer) {
   optimizer.momentum = train.optimizer().momentum();
   optimizer.weight_decay = train.optimizer().weight_decay();
   if (train.has_clip_norm()) optimizer.clip_norm = train.clip_norm();
+  if (train.has_ema()) optimizer.average = train.ema();
+  const v1::OptimizerSpec& spec = train.optimizer();
+  if (spec.betas_size() == 2) {
+    optimizer.beta1 = spec.betas(0);
+    optimizer.beta2 = spec.betas(1);
+  }
+  if (spec.has_eps()) optimizer.epsilon = spec.eps();
+  optimizer.nesterov = spec.nesterov();
+  for (const v1::ParameterGroup& group : spec.groups()) optimizer.groups.push_back(GroupOf(group));
   return Choose(
       train.optimizer().type(),
       {{"sgd", Optimizer::kSgd}, {"adam", Optimizer::kAdam}, {"adamw", Optimizer::kAdamW}},
@@ -26,10 +48,18 @@ absl::Status ConfigureSchedule(const v1::TrainSpec& train, ScheduleConfig& sched
               .gamma = spec.gamma(),
               .patience = spec.patience(),
               .min_delta = spec.min_delta(),
-              .min_lr = spec.min_lr()};
+              .min_lr = spec.min_lr(),
+              .relative = spec.relative(),
+              .warmup = spec.warmup()};
+  for (const v1::ParameterGroup& group : train.optimizer().groups())
+    schedule.group_lrs.push_back(group.lr());
   if (!train.has_scheduler()) return absl::OkStatus();
   return Choose(spec.type(),
                 {{"none", Type::kConstant},
+                 {"constant", Type::kConstant},
+                 {"linear", Type::kLinear},
+                 {"one_cycle", Type::kOneCycle},
+                 {"table", Type::kTable},
                  {"step", Type::kStep},
                  {"cosine", Type::kCosine},
                  {"plateau", Type::kPlateau}},
@@ -47,6 +77,7 @@ absl::StatusOr<EngineSettings> ConfigureEngine(const v1::JobPlan& plan, const st
       .threads = spec.resources().has_threads() ? spec.resources().threads() : worker.threads,
       .device = IsAccelerator(device) ? worker.accelerator : nullptr};
   if (train.has_micro_batch_size()) engine.micro_batch = train.micro_batch_size();
+  engine.keeps_frozen = train.has_init_from();
   MUSTER_RETURN_IF_ERROR(ConfigureOptimizer(train, engine.optimizer));
   engine.optimizer.sparse_embeddings = plan.schema().sparse_embeddings();
   MUSTER_RETURN_IF_ERROR(Choose(
@@ -57,6 +88,16 @@ absl::StatusOr<EngineSettings> ConfigureEngine(const v1::JobPlan& plan, const st
 }
 
 }  // namespace
+
+absl::Status SetTableOfRates(std::string_view bytes, ScheduleConfig& schedule) {
+  const size_t tick_bytes = 2 * sizeof(double) * (1 + schedule.group_lrs.size());
+  if (bytes.empty() || bytes.size() % tick_bytes != 0)
+    return Invalid("train.scheduler: its table of rates does not fit the optimizer's groups");
+  std::vector<double> table(bytes.size() / sizeof(double));
+  bytes.copy(reinterpret_cast<char*>(table.data()), bytes.size());
+  schedule.table = std::make_shared<const std::vector<double>>(std::move(table));
+  return absl::OkStatus();
+}
 
 absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::string& device,
                                        const AgentOptions& worker) {
@@ -83,6 +124,9 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
   // LibTorch's own threads would change the order of its sums.
   if (fit.reproducible && config.engine.backend == Backend::kTorch) config.engine.threads = 1;
   MUSTER_RETURN_IF_ERROR(ConfigureSchedule(spec.train(), fit.schedule));
+  fit.averages = spec.train().has_ema();
+  if (spec.train().has_keep_best())
+    fit.keep_best = {spec.train().keep_best(), spec.train().keep_best_mode() == "max"};
   if (spec.train().has_early_stopping()) {
     const v1::EarlyStoppingSpec& stopping = spec.train().early_stopping();
     fit.early_stopping = {stopping.patience(), stopping.min_delta()};

@@ -36,4 +36,7 @@ absl::Status Choose(std::string_view name, const std::map<std::string_view, T>& 
   return absl::OkStatus();
 }
 
+// Gives a schedule the table that SchedulerSpec.table names.
+absl::Status SetTableOfRates(std::string_view bytes, ScheduleConfig& schedule);
+
 }  // namespace muster

@@ -26,6 +26,11 @@ absl::Status JobStages::Load() {
   const Stopwatch loading;
   MUSTER_ASSIGN_OR_RETURN(config_, ConfigureJob(plan_, device_name_, context_.options));
   config_.engine.notify = [this](const std::string& notice) { Notify(notice); };
+  if (config_.fit && config_.fit->schedule.type == ScheduleConfig::Type::kTable) {
+    MUSTER_ASSIGN_OR_RETURN(const std::string table,
+                            reader_.Blob(plan_.spec().train().scheduler().table()));
+    MUSTER_RETURN_IF_ERROR(SetTableOfRates(table, config_.fit->schedule));
+  }
   if (config_.fit && device() != nullptr && context_.options.graphs && !device()->captures()) {
     Notify("a worker's device failed its check of graphs, so its steps are slower; see its log");
   }
@@ -51,7 +56,7 @@ absl::Status JobStages::LoadWeights() const {
   Engine& engine = task_->engine();
   MUSTER_ASSIGN_OR_RETURN(const std::string bytes, reader_.Blob(plan_.weights()));
   MUSTER_ASSIGN_OR_RETURN(Tensors weights, engine.Export(Slot::kWeights));
-  MUSTER_RETURN_IF_ERROR(ReadWeights(bytes, weights));
+  MUSTER_RETURN_IF_ERROR(ReadWeights(bytes, plan_.spec().model(), weights));
   return engine.Import(Slot::kWeights, weights);
 }
 

@@ -16,13 +16,24 @@ namespace {
 using TableModelOr = absl::StatusOr<std::unique_ptr<TableModel>>;
 using ForecastModelOr = absl::StatusOr<std::unique_ptr<ForecastModel>>;
 
-absl::Status ChooseLoss(const v1::TrainSpec& train, Loss& loss) {
+// For a user's own loss, this is the one whose scores would suit the target.
+absl::Status ChooseLoss(const v1::JobPlan& plan, Loss& loss) {
+  const v1::TrainSpec& train = plan.spec().train();
+  if (HasOwnLoss(train)) {
+    const std::string& task = plan.spec().data().task();
+    const auto& targets = plan.schema().targets();
+    const bool labels = !targets.empty() && targets[0].dtype() == "float32";
+    loss = task == "regression" ? Loss::kMse : Loss::kModel;
+    if (task == "classification") loss = labels ? Loss::kBce : Loss::kCrossEntropy;
+    if (TargetColumns(plan.spec().data()).empty()) loss = Loss::kModel;
+    return absl::OkStatus();
+  }
   return Choose(train.loss(),
                 {{"cross_entropy", Loss::kCrossEntropy},
                  {"mse", Loss::kMse},
                  {"mae", Loss::kMae},
                  {"huber", Loss::kHuber},
-                 {"model", Loss::kModel}},
+                 {"bce", Loss::kBce}},
                 loss);
 }
 
@@ -32,7 +43,8 @@ TableModelOr MakeMlp(const v1::JobPlan& plan, const FetchBlob& /*fetch*/) {
   MlpConfig config{.inputs = schema.Shape(),
                    .hidden = {spec.hidden().begin(), spec.hidden().end()},
                    .outputs = schema.outputs(),
-                   .dropout = static_cast<float>(spec.dropout())};
+                   .dropout = static_cast<float>(spec.dropout()),
+                   .smoothing = static_cast<float>(plan.spec().train().label_smoothing())};
   if (spec.has_activation()) {
     MUSTER_RETURN_IF_ERROR(Choose(spec.activation(),
                                   {{"relu", Activation::kRelu},
@@ -41,8 +53,51 @@ TableModelOr MakeMlp(const v1::JobPlan& plan, const FetchBlob& /*fetch*/) {
                                    {"sigmoid", Activation::kSigmoid}},
                                   config.activation));
   }
-  MUSTER_RETURN_IF_ERROR(ChooseLoss(plan.spec().train(), config.loss));
+  MUSTER_RETURN_IF_ERROR(ChooseLoss(plan, config.loss));
   return std::make_unique<MlpModel>(std::move(config), std::move(schema));
+}
+
+absl::Status TakeFunctions(const v1::JobSpec& spec, const FetchBlob& fetch, UserConfig& config) {
+  v1::Functions functions;
+  if (spec.model().has_functions()) {
+    MUSTER_ASSIGN_OR_RETURN(const std::string bytes, fetch(spec.model().functions()));
+    if (!functions.ParseFromString(bytes)) return Invalid("model.functions: the file is damaged");
+  }
+  const auto find = [&](const std::string& name) -> absl::StatusOr<FunctionFile> {
+    const auto found =
+        std::ranges::find(functions.functions(), name, &v1::Functions::Function::name);
+    if (found == functions.functions().end())
+      return Invalid("train.loss: only the Python client can give a function as ", name);
+    return FunctionFile{name, found->program(), {found->outputs().begin(), found->outputs().end()}};
+  };
+  if (spec.train().loss() == "function") {
+    MUSTER_ASSIGN_OR_RETURN(config.loss_function, find("loss"));
+  }
+  for (const std::string& name : spec.train().metrics()) {
+    MUSTER_ASSIGN_OR_RETURN(config.metrics.emplace_back(), find(name));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ConfigureObjective(const v1::JobPlan& plan, const FetchBlob& fetch,
+                                UserConfig& config) {
+  const v1::TrainSpec& train = plan.spec().train();
+  const v1::DataSpec& data = plan.spec().data();
+  config.returns_loss = train.loss() == "model";
+  config.smoothing = static_cast<float>(train.label_smoothing());
+  if (train.has_ignore_index()) config.ignore_index = train.ignore_index();
+  config.weighted = data.has_weight() || !data.class_weights().empty();
+  config.predicts = plan.kind() == v1::JOB_KIND_PREDICT;
+  if (config.predicts && plan.schema().raw_output()) config.raw_output = plan.schema().output();
+  if (const std::vector<Feature>& targets = config.schema.targets; !targets.empty()) {
+    const v1::ModelInput given = data.targets_size() == 1 ? data.targets(0) : v1::ModelInput();
+    config.target_shape = {given.shape().begin(), given.shape().end()};
+    if (given.shape().empty())
+      config.target_shape = {targets.front().ragged() ? -1 : config.schema.Shape().targets};
+    if (given.has_pad()) config.target_pad = given.pad();
+  }
+  MUSTER_RETURN_IF_ERROR(TakeFunctions(plan.spec(), fetch, config));
+  return ChooseLoss(plan, config.loss);
 }
 
 TableModelOr MakeUserModel(const v1::JobPlan& plan, const FetchBlob& fetch) {
@@ -56,7 +111,7 @@ TableModelOr MakeUserModel(const v1::JobPlan& plan, const FetchBlob& fetch) {
     config.arguments.push_back(input.argument());
     config.pads.push_back(input.pad());
   }
-  MUSTER_RETURN_IF_ERROR(ChooseLoss(plan.spec().train(), config.loss));
+  MUSTER_RETURN_IF_ERROR(ConfigureObjective(plan, fetch, config));
   const auto file = [&fetch](const std::string& digest) -> UserModel::FetchFile {
     return [fetch, digest] { return fetch(digest); };
   };

@@ -24,6 +24,10 @@ v1::Scores ScalarScores(const Scores& scores) {
   if (scores.mae) message.set_mae(*scores.mae);
   if (scores.rmse) message.set_rmse(*scores.rmse);
   if (scores.r2) message.set_r2(*scores.r2);
+  if (scores.top5) message.set_top5(*scores.top5);
+  if (scores.perplexity) message.set_perplexity(*scores.perplexity);
+  if (scores.iou) message.set_iou(*scores.iou);
+  message.mutable_metrics()->insert(scores.metrics.begin(), scores.metrics.end());
   if (!scores.forecast) return message;
   SetAccuracy(scores.forecast->model, message);
   SetAccuracy(scores.forecast->naive, *message.mutable_naive());

@@ -15,10 +15,10 @@ constexpr const char* kWeightsPrefix = "weights.";
 
 // Each set of tensors, with what its names begin with in the file.
 auto SetsOf(FitState& state) {
-  return std::array{std::pair(kWeightsPrefix, &state.weights),
-                    std::pair("first_moment.", &state.first_moment),
-                    std::pair("second_moment.", &state.second_moment),
-                    std::pair("best_weights.", &state.best_weights)};
+  return std::array{
+      std::pair(kWeightsPrefix, &state.weights), std::pair("first_moment.", &state.first_moment),
+      std::pair("second_moment.", &state.second_moment),
+      std::pair("best_weights.", &state.best_weights), std::pair("average.", &state.average)};
 }
 
 // Moves all the tensors out of `state` into one list, with their prefixed names.
@@ -93,7 +93,9 @@ absl::Status ReadState(const DecodedCheckpoint& decoded, FitState& state) {
   state.progress = ProgressOf(decoded.header.progress());
   state.best_weights = state.progress.best_epoch > 0 ? state.weights : Tensors();
   for (const auto& [prefix, tensors] : SetsOf(state)) {
-    MUSTER_RETURN_IF_ERROR(ReadSafetensors(decoded.safetensors, *tensors, prefix));
+    // Version 1 also holds the frozen weights, which equal those in the model's file.
+    MUSTER_RETURN_IF_ERROR(
+        ReadSafetensors(decoded.safetensors, *tensors, prefix, Having::kAtLeast));
   }
   return absl::OkStatus();
 }
@@ -122,10 +124,14 @@ absl::StatusOr<v1::CheckpointHeader> ImportState(std::string_view bytes, Trainer
   return std::move(decoded.header);
 }
 
-absl::Status ReadWeights(std::string_view bytes, Tensors& weights) {
+absl::Status ReadWeights(std::string_view bytes, const v1::ModelSpec& model, Tensors& weights) {
   if (!IsCheckpoint(bytes)) return ReadSafetensors(bytes, weights);
   MUSTER_ASSIGN_OR_RETURN(const DecodedCheckpoint decoded, DecodeCheckpoint(bytes));
-  return ReadSafetensors(decoded.safetensors, weights, kWeightsPrefix);
+  // A checkpoint leaves out the frozen weights of its own model's file.
+  const bool same_file =
+      model.has_program() && model.program() == decoded.header.plan().spec().model().program();
+  return ReadSafetensors(decoded.safetensors, weights, kWeightsPrefix,
+                         same_file ? Having::kAtMost : Having::kExactly);
 }
 
 }  // namespace muster

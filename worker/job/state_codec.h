@@ -17,6 +17,6 @@ absl::StatusOr<v1::CheckpointHeader> ImportState(std::string_view bytes, Trainer
 
 // Fills `weights`, which must already have their names and shapes, from a safetensors file or from
 // a checkpoint.
-absl::Status ReadWeights(std::string_view bytes, Tensors& weights);
+absl::Status ReadWeights(std::string_view bytes, const v1::ModelSpec& model, Tensors& weights);
 
 }  // namespace muster

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "core/wire/messages.h"
@@ -24,7 +25,11 @@ class HeldOutRows : public Task::HeldOut {
 
   absl::StatusOr<Ledger> Predict(const Send& send, const Task::Peers& peers) override {
     v1::Predictions part;
-    const auto take = [&](const Batch& batch, std::span<const float> outputs) {
+    const auto take = [&](const Batch& batch, std::span<const float> outputs) -> absl::Status {
+      const std::vector<int64_t> shape = engine_.output_shape();
+      if (!part.outputs().empty() && !std::ranges::equal(shape, part.shape()))
+        MUSTER_RETURN_IF_ERROR(send(std::exchange(part, {})));
+      part.mutable_shape()->Assign(shape.begin(), shape.end());
       if (part.outputs().empty() && batch.rows() > 0) {
         part.set_first_row(static_cast<int64_t>(batch.ids.front()));
       }
@@ -64,6 +69,11 @@ class TableTask : public Task {
     const std::vector<std::string>& classes = model_->schema().target.categories;
     plan_.mutable_schema()->mutable_target()->mutable_categories()->Assign(classes.begin(),
                                                                            classes.end());
+    const TableModel::Prediction prediction = model_->prediction();
+    plan_.mutable_schema()->clear_output();
+    plan_.mutable_schema()->clear_raw_output();
+    if (prediction.output) plan_.mutable_schema()->set_output(*prediction.output);
+    if (prediction.raw) plan_.mutable_schema()->set_raw_output(true);
   }
 
   const v1::Schema& schema() const override { return plan_.schema(); }
@@ -147,6 +157,12 @@ absl::StatusOr<std::unique_ptr<Task>> Task::ForTable(Parts parts) {
   };
   MUSTER_ASSIGN_OR_RETURN(auto model, MakeTableModel(parts.plan, fetch));
   MUSTER_ASSIGN_OR_RETURN(auto engine, model->MakeEngine(parts.config.engine));
+  if (parts.config.fit && engine->needs_whole_batches() && SplitsBatches(parts.plan.spec())) {
+    return Invalid(
+        "train.loss: it is not one mean or sum over samples, so it needs whole batches. Remove "
+        "resources.workers, train.micro_batch_size and train.reproducible, or return a loss for "
+        "each sample.");
+  }
   if (engine->couples_rows() && SplitsBatches(parts.plan.spec())) {
     parts.config.engine.notify(
         "a sample's output depends on the other samples of its batch, but each part of a batch "

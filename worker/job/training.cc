@@ -142,10 +142,16 @@ void Training::ReportStepTime(StepTimer& timer) {
   timer_.reset();
 }
 
+int64_t Training::AskedCheckpointStep() const {
+  const int64_t by_client = context_.orders.checkpoint_step.load(std::memory_order_relaxed);
+  const int64_t by_feed = live_ != nullptr ? live_->checkpoint_step() : 0;
+  return by_client > checkpoint_step_ && by_client <= progress().step ? by_client : by_feed;
+}
+
 absl::Status Training::CheckpointIfDue() {
   const int64_t step = progress().step;
   const v1::CheckpointSpec& every = plan_.spec().train().checkpoint();
-  const int64_t asked = live_ != nullptr ? live_->checkpoint_step() : 0;
+  const int64_t asked = AskedCheckpointStep();
   const bool due = (asked > checkpoint_step_ && step >= asked) ||
                    (every.has_steps() && step / every.steps() > checkpoint_step_ / every.steps()) ||
                    (every.has_seconds() && since_checkpoint_.Seconds() >= every.seconds());
@@ -199,7 +205,7 @@ absl::Status Training::WhileStarved() {
   // is sent again.
   if (live_->checkpoint_step() > 0 && since_checkpoint_.Seconds() > kSecondsBetweenTries)
     checkpoint_step_ = checkpoint_position_ = 0;
-  return live_->checkpoint_step() > 0 ? CheckpointIfDue() : absl::OkStatus();
+  return AskedCheckpointStep() > 0 ? CheckpointIfDue() : absl::OkStatus();
 }
 
 void Training::OnEpoch(const EpochRecord& record) {

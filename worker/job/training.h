@@ -53,6 +53,8 @@ class Training : private FitObserver {
   int64_t Position() const { return 1 + progress().step + progress().epochs; }
 
   absl::Status CheckpointIfDue();
+  // The step from which on the coordinator wants a checkpoint, or 0.
+  int64_t AskedCheckpointStep() const;
 
   void OnStep(const StepRecord& record) override;
   void OnValidating(bool validating) override;

@@ -72,6 +72,8 @@ class Orders {
   // The member updates `step` and `stalls` without the lock, and heartbeats report them.
   std::atomic<int64_t> step = 0;
   StallMeter stalls;
+  // The agent sets this from each heartbeat's answer.
+  std::atomic<int64_t> checkpoint_step = 0;
 
  private:
   std::mutex mutex_;

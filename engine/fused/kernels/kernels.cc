@@ -61,6 +61,7 @@ constexpr Kernels kKernels = {
     .drain = Drain,
     .sum_of_squares = SumOfSquares,
     .optimize = Optimize,
+    .average = Average,
     .drain_fixed = DrainFixed,
     .take_fixed = TakeFixed,
     .spin_fma = SpinFma,

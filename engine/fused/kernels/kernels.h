@@ -77,8 +77,9 @@ struct Outputs {
   int rows = 0;
   int width = 0;
   Matrix values;
-  const float* targets = nullptr;
+  const float* targets = nullptr;  // For each row a class, or else a value for each output.
   const float* weights = nullptr;
+  float smoothing = 0;
 };
 
 // One step of a recurrent layer. Each matrix has a row for each unit, of `lanes` floats, which are
@@ -174,12 +175,13 @@ struct Kernels {
 
   // Adds `from` to `to`, and clears `from`.
   void (*drain)(float* from, float* to, int64_t size);
-  // `sum_of_squares` and `optimize` give identical bits on every instruction set, so replicas on
-  // different processors stay identical.
+  // `sum_of_squares`, `optimize` and `average` give identical bits on every instruction set, so
+  // replicas on different processors stay identical.
   double (*sum_of_squares)(const float* values, int64_t size);
   // Steps the optimizer on the gradients times `gradient_scale`, and clears the gradients.
-  void (*optimize)(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
-                   const FlatSpan& stretch);
+  void (*optimize)(const StepArgs& step, float gradient_scale, const FlatSpan& stretch);
+  // Brings a moving average up to date after the optimizer step `number`.
+  void (*average)(double decay, int64_t number, const float* weights, float* average, int64_t size);
 
   // Adds `from` to `to` in multiples of `unit`, clears `from`, and returns the largest magnitude
   // that it had, or infinity for a NaN. A value of 2^51 units or more is added wrongly. Any

@@ -30,18 +30,35 @@ HWY_INLINE float CrossEntropy(float* logits, int classes, int label, float weigh
   return margin + std::log(hn::GetLane(total));
 }
 
+// Does what CrossEntropy does, with the share `smoothing` of the label spread over all classes.
+float SmoothCrossEntropy(float* logits, int classes, int label, float weight, float smoothing) {
+  float mean = 0;
+  for (int j = 0; j < classes; ++j) mean += logits[j] / static_cast<float>(classes);
+  const float more = smoothing * (logits[label] - mean);
+  const float loss = CrossEntropy(logits, classes, label, weight) + more;
+  for (int j = 0; j < classes; ++j) logits[j] -= weight * smoothing / static_cast<float>(classes);
+  logits[label] += weight * smoothing;
+  return loss;
+}
+
 double DifferentiateLoss(Loss loss, const Outputs& outputs) {
   double sum = 0;
   for (int row = 0; row < outputs.rows; ++row) {
     float* values = outputs.values.Row(row);
     const float weight = outputs.weights[row];
-    const float target = outputs.targets[row];
+
     if (weight == 0) {  // Masked, so its target may be anything.
       std::fill_n(values, outputs.width, 0);
     } else if (loss == Loss::kCrossEntropy) {
-      sum += weight * CrossEntropy(values, outputs.width, static_cast<int>(target), weight);
+      const auto label = static_cast<int>(outputs.targets[row]);
+      sum += weight * (outputs.smoothing == 0 ? CrossEntropy(values, outputs.width, label, weight)
+                                              : SmoothCrossEntropy(values, outputs.width, label,
+                                                                   weight, outputs.smoothing));
     } else {
-      sum += weight * DifferentiateNumber(loss, *values, target, weight);
+      const float share = weight / static_cast<float>(outputs.width);
+      const float* targets = outputs.targets + int64_t{row} * outputs.width;
+      for (int j = 0; j < outputs.width; ++j)
+        sum += share * DifferentiateNumber(loss, values[j], targets[j], share);
     }
   }
   return sum;

@@ -49,38 +49,57 @@ HWY_INLINE void StepEach(const FlatSpan& s, float gradient_scale, double decay, 
   }
 }
 
-void Optimize(const OptimizerConfig& optimizer, const Update& update, float gradient_scale,
-              const FlatSpan& stretch) {
-  const FlatSpan s = stretch;  // A copy, which the stores below cannot alias.
+void Average(double decay, int64_t number, const float* weights, float* average, int64_t size) {
+  if (number == 1) {
+    std::copy_n(weights, size, average);
+    return;
+  }
+  const Vector share = Splat(1 - decay);
+  for (int64_t i = 0; i < size; i += kLanes) {
+    const Vector before = hn::Load(kTag, average + i);
+    hn::Store(PlusProduct(share, hn::Sub(hn::Load(kTag, weights + i), before), before), kTag,
+              average + i);
+  }
+}
+
+void Optimize(const StepArgs& update, float gradient_scale, const FlatSpan& stretch) {
+  // Copies, which the stores below cannot alias.
+  const FlatSpan s = stretch;
+  const StepRule optimizer = update.rule;
   if (optimizer.type == Optimizer::kSgd) {
     const Vector lr = Splat(update.lr);
     const Vector momentum = Splat(optimizer.momentum);
     StepEach(s, gradient_scale, optimizer.weight_decay,
              [&](int64_t i, Vector weight, Vector gradient) HWY_ATTR {
                if (optimizer.momentum == 0) return LessProduct(lr, gradient, weight);
-               gradient = PlusProduct(momentum, hn::Load(kTag, s.first_moment + i), gradient);
-               hn::Store(gradient, kTag, s.first_moment + i);
-               return LessProduct(lr, gradient, weight);
+               const Vector velocity =
+                   PlusProduct(momentum, hn::Load(kTag, s.first_moment + i), gradient);
+               hn::Store(velocity, kTag, s.first_moment + i);
+               return LessProduct(
+                   lr, optimizer.nesterov ? PlusProduct(momentum, velocity, gradient) : velocity,
+                   weight);
              });
     return;
   }
 
-  constexpr double kBeta1 = OptimizerConfig::kBeta1;
-  constexpr double kBeta2 = OptimizerConfig::kBeta2;
+  const Vector beta1 = Splat(optimizer.momentum);
+  const Vector beta2 = Splat(optimizer.beta2);
+  const Vector rest1 = Splat(1 - optimizer.momentum);
+  const Vector rest2 = Splat(1 - optimizer.beta2);
   const bool decoupled = optimizer.type == Optimizer::kAdamW;
   const auto number = static_cast<double>(update.number);
   // Both bias corrections are folded into the step's size and epsilon.
-  const double root_correction = std::sqrt(1 - std::pow(kBeta2, number));
-  const Vector size = Splat(update.lr * root_correction / (1 - std::pow(kBeta1, number)));
-  const Vector epsilon = Splat(OptimizerConfig::kEpsilon * root_correction);
+  const double root_correction = std::sqrt(1 - std::pow(optimizer.beta2, number));
+  const Vector size =
+      Splat(update.lr * root_correction / (1 - std::pow(optimizer.momentum, number)));
+  const Vector epsilon = Splat(optimizer.epsilon * root_correction);
   const Vector shrink = Splat(decoupled ? 1 - update.lr * optimizer.weight_decay : 1);
   StepEach(s, gradient_scale, decoupled ? 0 : optimizer.weight_decay,
            [&](int64_t i, Vector weight, Vector gradient) HWY_ATTR {
-             const Vector first = PlusProduct(Splat(kBeta1), hn::Load(kTag, s.first_moment + i),
-                                              hn::Mul(Splat(1 - kBeta1), gradient));
-             const Vector second =
-                 PlusProduct(Splat(kBeta2), hn::Load(kTag, s.second_moment + i),
-                             hn::Mul(hn::Mul(Splat(1 - kBeta2), gradient), gradient));
+             const Vector first =
+                 PlusProduct(beta1, hn::Load(kTag, s.first_moment + i), hn::Mul(rest1, gradient));
+             const Vector second = PlusProduct(beta2, hn::Load(kTag, s.second_moment + i),
+                                               hn::Mul(hn::Mul(rest2, gradient), gradient));
              hn::Store(first, kTag, s.first_moment + i);
              hn::Store(second, kTag, s.second_moment + i);
              return LessProduct(size, hn::Div(first, hn::Add(hn::Sqrt(second), epsilon)),

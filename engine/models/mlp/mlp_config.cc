@@ -35,7 +35,7 @@ absl::StatusOr<MlpInputs> MlpInputs::Of(const MlpConfig& model, const Batch& bat
   MUSTER_ASSIGN_OR_RETURN(inputs.numbers, batch.Find<float>(kNumbersArray, model.inputs.numbers));
   MUSTER_ASSIGN_OR_RETURN(
       inputs.categories, batch.Find<int32_t>(kCategoriesArray, model.inputs.categorical_columns()));
-  MUSTER_ASSIGN_OR_RETURN(inputs.targets, batch.Find<float>(kTargetArray, 1));
+  MUSTER_ASSIGN_OR_RETURN(inputs.targets, batch.Find<float>(kTargetArray, model.inputs.targets));
   return inputs;
 }
 

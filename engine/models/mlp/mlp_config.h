@@ -17,10 +17,11 @@ namespace muster {
 struct MlpConfig {
   InputShape inputs;
   std::vector<int> hidden;
-  int outputs = 1;  // Logits for cross-entropy; otherwise 1.
+  int outputs = 1;  // One for each class under cross-entropy, and otherwise for each target.
   Activation activation = Activation::kRelu;
   float dropout = 0;
   Loss loss = Loss::kMse;
+  float smoothing = 0;
 
   // Returns the widths of the inputs, each hidden layer, and the outputs.
   std::vector<int> Widths() const;
@@ -46,7 +47,8 @@ struct MlpInputs {
   // Returns these inputs from row `row` on.
   MlpInputs From(const MlpConfig& model, int64_t row) const {
     return {ids + row, weights + row, numbers + row * model.inputs.numbers,
-            categories + row * model.inputs.categorical_columns(), targets + row};
+            categories + row * model.inputs.categorical_columns(),
+            targets + row * model.inputs.targets};
   }
 
   // The number of outputs for one row.

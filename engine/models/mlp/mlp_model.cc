@@ -31,12 +31,15 @@ std::unique_ptr<Samples> MlpModel::MakeSyntheticSamples(int64_t count) const {
   auto samples = std::make_unique<SyntheticSamples>(count, 1);
   samples->Add<float>(kNumbersArray, config_.inputs.numbers, -2, 2);
   samples->AddCategories(config_.inputs);
-  samples->Add<float>(kTargetArray, 1, 0, config_.outputs, config_.loss == Loss::kCrossEntropy);
+  const bool classes = config_.loss == Loss::kCrossEntropy;
+  samples->Add<float>(kTargetArray, config_.inputs.targets, 0, classes ? config_.outputs : 1,
+                      classes);
   return samples;
 }
 
 std::unique_ptr<Validator> MlpModel::MakeValidator() const {
-  return std::make_unique<Scorer>(config_.loss, config_.outputs, schema_.target.scale);
+  return std::make_unique<Scorer>(Scorer::Options{config_.loss, config_.outputs, config_.smoothing,
+                                                  Scorer::ColumnsOf(schema_)});
 }
 
 absl::StatusOr<std::string> MlpModel::Export(const Tensors& weights) const {

@@ -229,9 +229,9 @@ double MlpNetwork::Accumulate(float* weights, const MlpInputs& inputs, int rows,
                               uint64_t dropout_key, Scratch& scratch, float* gradients) const {
   TimeAccount::Spend(Activity::kForward);
   Forward(weights, inputs, rows, &dropout_key, scratch);
-  const double loss = kernels_.differentiate_loss(
-      model_.loss,
-      {rows, model_.outputs, scratch.layers.back().values, inputs.targets, inputs.weights});
+  const double loss =
+      kernels_.differentiate_loss(model_.loss, {rows, model_.outputs, scratch.layers.back().values,
+                                                inputs.targets, inputs.weights, model_.smoothing});
 
   TimeAccount::Spend(Activity::kBackward);
   // Each layer's values are replaced by their deltas once the layer above is done with them.

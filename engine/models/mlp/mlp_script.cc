@@ -58,8 +58,8 @@ std::string ForwardSource(const MlpConfig& model) {
     absl::StrAppend(&source, "    x = torch.linear(x, self.layers_", layer, "_weight, self.layers_",
                     layer, "_bias)\n");
   }
-  if (model.loss != Loss::kCrossEntropy) {
-    source += "    x = x.double() * self.target_scale + self.target_center\n";
+  if (model.loss != Loss::kCrossEntropy && model.loss != Loss::kBce) {
+    source += "    x = x.double() * self.target_scales + self.target_centers\n";
   }
   return source + "    return x.to(features.dtype if features.is_floating_point() else x.dtype)\n";
 }
@@ -111,6 +111,14 @@ void AddSchema(ScriptModule& module, const Schema& schema) {
   module.AddBuffer("factors", factors);
   module.AddBuffer("bends", bends);
   module.AddBuffer("category_values", category_values);
+  std::vector<double> target_scales;
+  std::vector<double> target_centers;
+  for (const Feature* scaler : schema.TargetScalers()) {
+    target_scales.push_back(scaler->scale);
+    target_centers.push_back(scaler->center);
+  }
+  module.AddBuffer("target_scales", target_scales);
+  module.AddBuffer("target_centers", target_centers);
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ class TorchMlp : public TorchReplica<MlpConfig> {
   }
 
   at::Tensor LossOf(const TorchBatch& batch, at::ScalarType precision) const override {
-    const at::Tensor targets = batch[kTargetArray].squeeze(1).masked_fill(batch.weights.eq(0), 0);
+    const at::Tensor targets = batch[kTargetArray].masked_fill(batch.weights.eq(0).unsqueeze(1), 0);
     return Losses(Forward(batch, precision), targets).mul(batch.weights).sum();
   }
 
@@ -72,9 +72,10 @@ class TorchMlp : public TorchReplica<MlpConfig> {
   at::Tensor Losses(const at::Tensor& outputs, const at::Tensor& targets) const {
     const Loss loss = model().loss;
     if (loss == Loss::kCrossEntropy) {
-      return at::cross_entropy_loss(outputs, targets.to(at::kLong), {}, at::Reduction::None);
+      return at::cross_entropy_loss(outputs, targets.squeeze(1).to(at::kLong), {},
+                                    at::Reduction::None, /*ignore_index=*/-100, model().smoothing);
     }
-    return NumberLosses(loss, outputs.squeeze(1), targets);
+    return NumberLosses(loss, outputs, targets).mean(1);
   }
 };
 

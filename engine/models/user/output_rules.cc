@@ -24,7 +24,8 @@ int64_t WidthOf(const at::Tensor& tensor, int64_t rows) {
 
 // One logit for two classes is that of the second, as for BCEWithLogitsLoss.
 bool FitsExactly(const UserConfig& model, int64_t width) {
-  return width == model.outputs() || (width == 1 && model.outputs() == 2);
+  const Schema& schema = model.schema;
+  return width == schema.outputs() || (width == 1 && schema.target.categories.size() == 2);
 }
 
 // Whether each label is the index of one of the outputs.
@@ -44,34 +45,125 @@ std::string DescribeOutputs(const std::vector<const Output*>& outputs) {
   });
 }
 
-const Output& Choose(const UserConfig& model, const std::vector<Output>& outputs, int64_t rows) {
+// Returns the output that is named `given`, or else the only one whose name ends in `usual`.
+const Output* FindByName(const std::vector<const Output*>& outputs,
+                         const std::optional<std::string>& given, const std::string& usual) {
+  std::vector<const Output*> nested;
+  for (const Output* output : outputs) {
+    if (output->name == given.value_or(usual)) return output;
+    if (output->name.ends_with("." + usual)) nested.push_back(output);
+  }
+  if (given)
+    Refuse("model.output is ", Quoted(*given), ", but it returns ", DescribeOutputs(outputs));
+  return nested.size() == 1 ? nested.front() : nullptr;
+}
+
+[[noreturn]] void RefuseSeveral(std::string_view wanted,
+                                const std::vector<const Output*>& outputs) {
+  Refuse("it returns several tensors that may be the ", wanted, ": ", DescribeOutputs(outputs),
+         ". Name the right one in model.output.");
+}
+
+std::vector<const Output*> AllOf(const std::vector<Output>& outputs) {
   if (outputs.empty()) Refuse("it returns no tensor of floats");
+  std::vector<const Output*> all;
+  all.reserve(outputs.size());
+  for (const Output& output : outputs) all.push_back(&output);
+  return all;
+}
+
+// The axes of `output` without which it has the shape of `target`, of those that may hold classes.
+std::vector<int64_t> ClassAxes(const at::Tensor& output, const at::Tensor& target) {
+  std::vector<int64_t> axes;
+  if (output.dim() != target.dim() + 1 || !output.is_floating_point()) return axes;
+  for (const int64_t axis : {int64_t{1}, target.dim()}) {
+    std::vector<int64_t> sizes = output.sizes().vec();
+    sizes.erase(sizes.begin() + axis);
+    if (sizes == target.sizes() && output.size(axis) > 1) axes.push_back(axis);
+  }
+  return axes;
+}
+
+// Picks the output that one of Muster's losses takes.
+const Output& ChooseForLoss(const UserConfig& model, const std::vector<Output>& outputs,
+                            const at::Tensor& target) {
+  const std::vector<const Output*> all = AllOf(outputs);
   const Output& first = outputs.front();
   if (!model.named_io || first.name.empty()) return first;
-  const std::string wanted = model.output.value_or(model.loss == Loss::kModel ? "loss" : "logits");
-  std::vector<const Output*> all;
-  std::vector<const Output*> named;
+  if (const Output* named = FindByName(all, model.output, "logits")) return *named;
+  const auto fits = [&](const Output& output) {
+    return model.indexes() ? !ClassAxes(output.tensor, target).empty()
+                           : FitsExactly(model, WidthOf(output.tensor, target.size(0)));
+  };
   std::vector<const Output*> fitting;
-  int exact = 0;
   int by_row = 0;
   for (const Output& output : outputs) {
-    if (output.name == wanted) return output;
-    all.push_back(&output);
-    if (!model.output && output.name.ends_with("." + wanted)) named.push_back(&output);
-    const int64_t width = WidthOf(output.tensor, rows);
-    if (FitsExactly(model, width) || HoldsLabels(model, width)) fitting.push_back(&output);
-    exact += FitsExactly(model, width) ? 1 : 0;
+    const int64_t width = WidthOf(output.tensor, target.size(0));
+    if (fits(output) || HoldsLabels(model, width)) fitting.push_back(&output);
     by_row += width > 0 ? 1 : 0;
   }
-  if (model.output)
-    Refuse("model.output is ", Quoted(wanted), ", but it returns ", DescribeOutputs(all));
-  if (named.size() == 1) return *named.front();
+  const int64_t exact = std::ranges::count_if(outputs, fits);
   // Features are wide enough for any label, so width alone does not make a tensor the logits.
   if (fitting.size() == 1 && (exact == 1 || by_row == 1)) return *fitting.front();
-  if (fitting.empty() || (exact == 1 && FitsExactly(model, WidthOf(first.tensor, rows))))
-    return first;
-  Refuse("it returns several tensors that may be the ", wanted, ": ", DescribeOutputs(all),
-         ". Name the right one in model.output.");
+  if (fitting.empty() || (exact == 1 && fits(first))) return first;
+  RefuseSeveral("logits", all);
+}
+
+// The prediction of a model whose loss is the user's.
+struct Candidate {
+  const Output* output = nullptr;
+  bool sure = false;  // No other output could be meant, so it may be scored.
+};
+
+Candidate ChooseBesideLoss(const UserConfig& model, const std::vector<Output>& outputs,
+                           int64_t rows, const Output& loss) {
+  std::vector<const Output*> others = AllOf(outputs);
+  if (model.output && !model.returns_loss) return {FindByName(others, model.output, ""), true};
+  std::erase_if(others, [&](const Output* each) {
+    const bool unused =
+        model.loss_function && std::ranges::count(model.loss_function->outputs, each->name) == 0;
+    return each == &loss || unused || each->tensor.dim() == 0 || WidthOf(each->tensor, rows) == 0;
+  });
+  if (const Output* named = FindByName(others, std::nullopt, "logits")) return {named, true};
+  return {others.empty() ? nullptr : others.front(), others.size() == 1};
+}
+
+// Whether the output's own sides agree with the target's, where both have several.
+bool HasTargetsSides(const at::Tensor& output, const at::Tensor& target) {
+  const at::Tensor ours = output.select(0, 0).squeeze();
+  const at::Tensor theirs = target.select(0, 0).squeeze();
+  return ours.dim() <= 1 || theirs.dim() <= 1 || ours.sizes() == theirs.sizes();
+}
+
+// Whether an output that a user's loss takes can be scored against the target too.
+bool CanBeScored(const UserConfig& model, int64_t width, const Output& loss) {
+  const Feature& target = model.schema.target;
+  if (!model.has_target() || std::ranges::count(model.target_shape, -1) > 0) return false;
+  const bool by_class = loss.reduction && loss.reduction->labels.defined();
+  // An embedding is wide enough for any label too, so the loss must show that these are logits.
+  if (by_class && target.by_value)
+    return loss.reduction->values.size(-1) == width && HoldsLabels(model, width);
+  return FitsExactly(model, width);
+}
+
+[[noreturn]] void RefuseShape(const UserConfig& model, const at::Tensor& output, int64_t rows) {
+  std::string needed = "one number for each sample. For classes, set data.task to classification";
+  if (model.indexes()) {
+    needed =
+        absl::StrCat("the target's shape [", rows, ", ", absl::StrJoin(model.target_shape, ", "),
+                     "], with a side for the classes in second or last place");
+  } else if (!model.target_shape.empty()) {
+    needed = absl::StrCat("the target's shape [", rows, ", ",
+                          absl::StrJoin(model.target_shape, ", "), "]");
+  } else if (model.loss == Loss::kCrossEntropy) {
+    const int classes = model.schema.outputs();
+    needed = absl::StrCat("[", rows, ", ", classes, "]: a logit for each class",
+                          WidthOf(output, rows) > classes
+                              ? ". If the data lacks some classes, list all in data.classes"
+                              : "");
+  }
+  Refuse("it returns the shape [", absl::StrJoin(output.sizes(), ", "), "], but the job needs ",
+         needed);
 }
 
 // Whether the last operator that changes values is a sigmoid or a softmax.
@@ -100,19 +192,56 @@ at::Tensor Logarithm(const at::Tensor& probabilities) {
 
 }  // namespace
 
+const Output& ChooseLossOutput(const UserConfig& model, const std::vector<Output>& outputs,
+                               int64_t rows) {
+  const std::vector<const Output*> all = AllOf(outputs);
+  if (!model.named_io || outputs.front().name.empty()) return outputs.front();
+  if (const Output* named = FindByName(all, model.output, "loss")) return *named;
+  std::vector<const Output*> fitting = all;
+  std::erase_if(fitting, [&](const Output* each) {
+    const bool single = each->tensor.dim() == 0 && each->tensor.is_floating_point();
+    return !single && WidthOf(each->tensor, rows) != 1;
+  });
+  if (fitting.size() > 1) RefuseSeveral("loss", all);
+  return fitting.empty() ? outputs.front() : *fitting.front();
+}
+
 OutputReading ReadOutputs(const UserConfig& model, const std::vector<Output>& outputs,
-                          int64_t rows) {
-  const Output& chosen = Choose(model, outputs, rows);
-  OutputReading reading{chosen.name, WidthOf(chosen.tensor, rows)};
+                          const at::Tensor& target, const Output* loss) {
+  const int64_t rows = target.size(0);
+  const auto [chosen, sure] = loss != nullptr
+                                  ? ChooseBesideLoss(model, outputs, rows, *loss)
+                                  : Candidate{&ChooseForLoss(model, outputs, target), true};
+  if (chosen == nullptr) return {};
+  const at::Tensor& output = chosen->tensor;
+  OutputReading reading{.name = chosen->name, .width = WidthOf(output, rows)};
+  if (model.indexes()) {
+    const std::vector<int64_t> axes = ClassAxes(output, target);
+    if (loss == nullptr && axes.empty()) RefuseShape(model, output, rows);
+    if (loss == nullptr && axes.size() > 1) {
+      Refuse("in the shape [", absl::StrJoin(output.sizes(), ", "),
+             "] that it returns, the classes ",
+             "may be second or last. Give a loss function, or have the model return its loss.");
+    }
+    if (sure && axes.size() == 1) reading.class_axis = axes.front();
+    reading.probabilities = EndsInProbabilities(output);
+    return reading;
+  }
+  const bool alike = reading.width > 0 && (output.dim() == 0 || HasTargetsSides(output, target));
+  if (loss == nullptr && reading.width > 0 && !alike) RefuseShape(model, output, rows);
+  if (loss == nullptr || (sure && alike && CanBeScored(model, reading.width, *loss)))
+    reading.form = model.loss;
+  const bool classes = reading.form == Loss::kCrossEntropy;
   reading.probabilities =
-      model.named_io && model.loss == Loss::kCrossEntropy && reading.width > 0 &&
-      (EndsInProbabilities(chosen.tensor) || SumsToOne(chosen.tensor.reshape({rows, -1})));
+      model.named_io && reading.width > 0 && (classes || reading.form == Loss::kBce) &&
+      (EndsInProbabilities(output) || (classes && SumsToOne(output.reshape({rows, -1}))));
   return reading;
 }
 
-std::vector<std::string> ClassesOf(const UserConfig& model, int64_t width) {
+std::vector<std::string> ClassesOf(const UserConfig& model, const OutputReading& reading) {
   const std::vector<std::string>& present = model.schema.target.categories;
-  if (!HoldsLabels(model, width)) return present;
+  const int64_t width = reading.width;
+  if (reading.form == Loss::kModel || !HoldsLabels(model, width)) return present;
   std::vector<std::string> classes;
   classes.reserve(width);
   for (int64_t label = 0; label < width; ++label) classes.push_back(absl::StrCat(label));
@@ -122,31 +251,30 @@ std::vector<std::string> ClassesOf(const UserConfig& model, int64_t width) {
   return classes;
 }
 
-at::Tensor OutputForLoss(const UserConfig& model, const OutputReading& reading,
-                         const std::vector<Output>& outputs, int64_t rows) {
-  const auto found = std::ranges::find(outputs, reading.name, &Output::name);
-  if (found == outputs.end() || !found->tensor.is_floating_point()) {
-    Refuse("it returns no tensor of floats");
-  }
-  const at::Tensor& output = found->tensor;
+const Output& OutputNamed(const std::vector<Output>& outputs, const std::string& name) {
+  return *FindByName(AllOf(outputs), name, "");
+}
+
+at::Tensor OutputByRow(const UserConfig& model, const OutputReading& reading,
+                       const std::vector<Output>& outputs, int64_t rows) {
+  const at::Tensor& output = OutputNamed(outputs, reading.name.value_or("")).tensor;
+  if (!output.is_floating_point()) Refuse("it returns no tensor of floats");
   const int64_t width = WidthOf(output, rows);
-  if (FitsExactly(model, width)) {
-    const at::Tensor values =
-        (output.dim() == 2 ? output : output.reshape({rows, width})).to(at::kFloat);
-    if (width == model.outputs()) return reading.probabilities ? Logarithm(values) : values;
+  if (!FitsExactly(model, width)) RefuseShape(model, output, rows);
+  const at::Tensor values =
+      (output.dim() == 2 ? output : output.reshape({rows, width})).to(at::kFloat);
+  if (width != model.schema.outputs()) {
     if (reading.probabilities) return Logarithm(at::cat({values.neg().add(1), values}, 1));
     return at::cat({at::zeros_like(values), values}, 1);
   }
-  std::string needed = "one number for each sample. For classes, set data.task to classification";
-  if (model.loss == Loss::kModel) needed = "a loss for each sample, as reduction=\"none\" gives";
-  if (model.loss == Loss::kCrossEntropy) {
-    needed = absl::StrCat("[", rows, ", ", model.outputs(), "]: a logit for each class",
-                          width > model.outputs()
-                              ? ". If the data lacks some classes, list all in data.classes"
-                              : "");
-  }
-  Refuse("it returns the shape [", absl::StrJoin(output.sizes(), ", "), "], but the job needs ",
-         needed);
+  if (!reading.probabilities) return values;
+  return reading.form == Loss::kBce ? Logarithm(values).sub(Logarithm(values.neg().add(1)))
+                                    : Logarithm(values);
+}
+
+at::Tensor OutputByClass(const OutputReading& reading, const std::vector<Output>& outputs) {
+  const at::Tensor values = OutputNamed(outputs, reading.name.value_or("")).tensor.to(at::kFloat);
+  return (reading.probabilities ? Logarithm(values) : values).movedim(reading.class_axis, 1);
 }
 
 }  // namespace muster

@@ -28,14 +28,7 @@ inline Batch TrialBatch(const UserConfig& model, int64_t rows,
   };
   fill(batch.Reserve<float>(kNumbersArray, shape.numbers));
   int64_t list = 0;
-  for (size_t index = 0; index < model.shapes.size(); ++index) {
-    const Feature& feature = model.schema.features[index];
-    if (feature.image()) {
-      const auto width = std::reduce(model.shapes[index].begin(), model.shapes[index].end(),
-                                     int64_t{1}, std::multiplies());
-      fill(batch.Reserve<float>(ImageArray(feature.column), static_cast<int>(width)));
-    }
-    if (!feature.ragged()) continue;
+  const auto fill_lists = [&](const Feature& feature) {
     std::vector<float> values(rows * feature.width);
     fill(values);
     for (int64_t row = 0; row < rows; ++row) {
@@ -44,6 +37,24 @@ inline Batch TrialBatch(const UserConfig& model, int64_t rows,
                                         feature.width * sizeof(float));
     }
     ++list;
+  };
+  for (size_t index = 0; index < model.shapes.size(); ++index) {
+    const Feature& feature = model.schema.features[index];
+    if (feature.image()) {
+      const auto width = std::reduce(model.shapes[index].begin(), model.shapes[index].end(),
+                                     int64_t{1}, std::multiplies());
+      fill(batch.Reserve<float>(ImageArray(feature.column), static_cast<int>(width)));
+    }
+    if (feature.ragged()) fill_lists(feature);
+  }
+  if (std::ranges::count(model.target_shape, -1) > 0) {
+    fill_lists(model.schema.targets.front());
+  } else if (!model.schema.targets.empty()) {
+    fill(batch.Reserve<float>(kTargetArray, shape.targets));
+  } else if (model.schema.has_target()) {
+    fill(batch.Reserve<float>(kTargetArray, 1));
+    if (model.schema.target.categories.size() == 1)
+      std::ranges::fill(batch.Reserve<float>(kTargetArray, 1), 0);
   }
   batch.MeasureLists();
   return batch;

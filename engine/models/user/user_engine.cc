@@ -11,6 +11,7 @@
 #include "engine/api/dropout.h"
 #include "engine/api/torch_guard.h"
 #include "engine/fused/flush_denormals.h"
+#include "engine/models/user/batch_coupling.h"
 #include "engine/models/user/buckets.h"
 #include "engine/models/user/fast_kernels.h"
 #include "engine/models/user/trial_batch.h"
@@ -32,17 +33,10 @@ bool HasBatchNorm(const std::vector<ModelTensor>& tensors) {
   });
 }
 
-// Whether the first rows of two outputs differ by more than rounding.
-bool Differ(const at::Tensor& a, const at::Tensor& b, int64_t rows) {
-  const at::Tensor first = a.narrow(0, 0, rows);
-  return first.sub(b.narrow(0, 0, rows)).abs().max().item<double>() >
-         1e-6 + 1e-4 * first.abs().max().item<double>();
-}
-
 // What an engine learns of its model by trying it.
 struct ProbeFindings {
-  OutputReading training;
-  OutputReading evaluation;
+  PassFindings training;
+  PassFindings evaluation;
   std::vector<std::string> classes;
   bool couples_rows = false;
 };
@@ -58,6 +52,7 @@ class UserEngine : public Engine {
         evaluation_(model_, std::move(programs.evaluation), device),
         state_(std::move(programs.tensors), programs.cast, settings_, device),
         buckets_(state_),
+        scores_(std::make_shared<UserScores>(model_)),
         training_rows_(std::min(settings_.micro_batch, training_.most_rows())),
         predicting_rows_(std::min(settings_.micro_batch, evaluation_.most_rows())) {}
 
@@ -73,8 +68,12 @@ class UserEngine : public Engine {
       settings_.notify(
           "in a trial batch, the loss depended on no parameter that requires a gradient");
     }
-    // The probe's samples are synthetic, so a model may well refuse them.
-    RunGuarded([this] { couples_rows_ = CouplesRows(); }).IgnoreError();
+    if (model_.weighted && !training_.findings().loss_by_row) {
+      return Invalid(
+          "data.weight: weights need a loss for each sample, as reduction=\"none\" gives. "
+          "For classes' weights, give those to the loss.");
+    }
+    FindCoupling();
     return RunGuarded([this] {
       state_.Revert();
       state_.CheckParametersUnchanged();
@@ -82,20 +81,24 @@ class UserEngine : public Engine {
   }
 
   ProbeFindings findings() const {
-    return {training_.reading(), evaluation_.reading(), model_.schema.target.categories,
+    return {training_.findings(), evaluation_.findings(), model_.schema.target.categories,
             couples_rows_};
   }
 
   // Takes Probe's place, with the findings of another engine for the same model.
   void TakeFindings(const ProbeFindings& findings) {
-    training_.set_reading(findings.training);
-    evaluation_.set_reading(findings.evaluation);
+    training_.set_findings(findings.training);
+    evaluation_.set_findings(findings.evaluation);
+    model_.ignore_index = findings.training.ignore_index.value_or(model_.ignore_index);
     model_.schema.target.categories = findings.classes;
     couples_rows_ = findings.couples_rows;
     WatchGradients();
   }
 
-  bool couples_rows() const override { return couples_rows_; }
+  const std::shared_ptr<UserScores>& scores() const { return scores_; }
+
+  bool couples_rows() const override { return couples_rows_ || needs_whole_batches(); }
+  bool needs_whole_batches() const override { return combining() == Combining::kNone; }
 
   absl::StatusOr<double> Accumulate(const Batch& batch, int64_t pass) override {
     SoloCollective alone;
@@ -109,13 +112,15 @@ class UserEngine : public Engine {
           GuardTorch([&]() -> absl::StatusOr<double> { return InParts(group, batch, pass); });
       buckets_.Unwatch();
       const int64_t rows = std::min(batch.rows(), training_rows_);
-      if (!IsOutOfMemory(loss.status()) || rows <= 1) return loss;
+      if (!IsOutOfMemory(loss.status()) || rows <= 1 || needs_whole_batches()) return loss;
       // A bucket whose all-reduce has begun already holds complete gradients, so it stays valid.
       training_rows_ = (rows + 1) / 2;
       settings_.notify(ShrinkNotice(rows, training_rows_));
       MUSTER_RETURN_IF_ERROR(RunGuarded([this] { state_.Clear(); }));
     }
   }
+
+  double WeightOf(const Batch& /*batch*/, size_t index) const override { return counts_.at(index); }
 
   absl::Status Reduce(Collective& group, std::span<float> tally) override {
     if (group.size() == 1) return absl::OkStatus();
@@ -128,7 +133,9 @@ class UserEngine : public Engine {
 
   absl::StatusOr<bool> Apply(const Update& update) override {
     [[maybe_unused]] const FlushDenormals flush;
-    return GuardTorch([&]() -> absl::StatusOr<bool> { return state_.Apply(update); });
+    Update own = update;
+    if (combining() == Combining::kSum) own.total_weight = 1;
+    return GuardTorch([&]() -> absl::StatusOr<bool> { return state_.Apply(own); });
   }
 
   absl::Status ClearGradients() override {
@@ -144,8 +151,10 @@ class UserEngine : public Engine {
   absl::StatusOr<double> AccumulateExactly(std::span<const Batch> batches, int64_t pass,
                                            std::span<double> losses, FixedGradients sums) override {
     float largest = 0;
+    std::vector<double> counts;
     for (size_t i = 0; i < batches.size(); ++i) {
       MUSTER_ASSIGN_OR_RETURN(losses[i], Accumulate(batches[i], pass));
+      counts.push_back(counts_.front());
       MUSTER_RETURN_IF_ERROR(RunGuarded([&] {
         state_.Share(sound_rows_);
         largest = std::max(largest, DrainFixed(state_.gradients(), sums));
@@ -153,6 +162,7 @@ class UserEngine : public Engine {
         state_.Revert();
       }));
     }
+    counts_ = std::move(counts);
     return largest;
   }
 
@@ -165,13 +175,17 @@ class UserEngine : public Engine {
   }
 
   absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
-    const int64_t width = model_.outputs();
-    outputs.resize(batch.rows() * width);
+    outputs.clear();
     for (int64_t row = 0; row < batch.rows();) {
       const Range part = {row, std::min(batch.rows(), row + predicting_rows_)};
       const absl::Status status = RunGuarded([&] {
         Seed(-1, batch.ids[row]);
-        Borrow(&outputs[row * width], {part.size(), width}).copy_(evaluation_.Predict(batch, part));
+        const at::Tensor values = evaluation_.Predict(batch, part, *scores_);
+        if (values.defined()) {
+          if (model_.raw_output) output_shape_ = values.sizes().slice(1).vec();
+          outputs.resize(outputs.size() + values.numel());
+          Borrow(std::span(outputs).last(values.numel()).data(), values.sizes()).copy_(values);
+        }
         state_.Revert();
       });
       if (IsOutOfMemory(status) && part.size() > 1) {
@@ -179,20 +193,35 @@ class UserEngine : public Engine {
         continue;
       }
       MUSTER_RETURN_IF_ERROR(status);
+
       row = part.end;
     }
     return absl::OkStatus();
   }
 
+  std::vector<int64_t> output_shape() const override { return output_shape_; }
+
   absl::StatusOr<Tensors> Export(Slot slot) const override {
-    return GuardTorch([&]() -> absl::StatusOr<Tensors> { return state_.Export(slot); });
+    return GuardTorch(
+        [&]() -> absl::StatusOr<Tensors> { return state_.Export(slot, slot == Slot::kWeights); });
   }
 
   absl::Status Import(Slot slot, const Tensors& tensors) override {
-    return GuardTorch([&] { return state_.Import(slot, tensors); });
+    return GuardTorch([&] { return state_.Import(slot, slot == Slot::kWeights, tensors); });
+  }
+
+  absl::StatusOr<Tensors> ExportUnfrozen() const override {
+    return GuardTorch(
+        [&]() -> absl::StatusOr<Tensors> { return state_.Export(Slot::kWeights, false); });
+  }
+
+  absl::Status ImportUnfrozen(const Tensors& tensors) override {
+    return GuardTorch([&] { return state_.Import(Slot::kWeights, false, tensors); });
   }
 
  private:
+  Combining combining() const { return training_.findings().combining; }
+
   template <typename Call>
   static absl::Status RunGuarded(const Call& call) {
     return GuardTorch([&] {
@@ -205,42 +234,44 @@ class UserEngine : public Engine {
     state_.on_gradient = [this](size_t parameter) { buckets_.OnGradient(parameter); };
   }
 
-  // Whether the outputs of two samples change when the rest of their batch is replaced or removed.
-  bool CouplesRows() {
-    constexpr int64_t kRows = 4;
-    if (std::min(training_.most_rows(), evaluation_.most_rows()) < kRows) return false;
-    const auto outputs = [this](UserPasses& passes, uint64_t others, int64_t rows, uint64_t seed) {
-      // Zeros and ones suit any type, as numbers, masks and indexes. The first two rows never
-      // change.
-      const Batch batch = TrialBatch(model_, kRows, [others](int64_t row, int64_t place) {
-        return static_cast<float>((Draw(0, place) + (2 * row >= kRows ? others : 0)) % 2);
-      });
-      Seed(-1, seed);
-      at::Tensor result = passes.Predict(batch, {0, rows}).clone();
+  // The trials' samples are synthetic, so a model may well refuse them.
+  void FindCoupling() {
+    if (std::min(training_.most_rows(), evaluation_.most_rows()) < kCouplingRows) return;
+    const auto reset = [this](uint64_t seed) {
       state_.Revert();
-      return result;
+      Seed(-1, seed);
     };
-    const auto couples = [&](UserPasses& passes) {
-      const at::Tensor whole = outputs(passes, 0, kRows, 0);
-      if (Differ(whole, outputs(passes, 1, kRows, 0), 2)) return true;
-      // Random numbers depend on the batch's size too.
-      return !Differ(whole, outputs(passes, 0, kRows, 1), kRows) &&
-             Differ(whole, outputs(passes, 0, 2, 0), 2);
-    };
-    return couples(evaluation_) || (!has_batch_norm_ && couples(training_));
+    RunGuarded([&] {
+      couples_rows_ = CouplesRows(model_, evaluation_, reset) ||
+                      (!has_batch_norm_ && CouplesRows(model_, training_, reset));
+    }).IgnoreError();
+    if (training_.findings().loss_by_row) return;
+    RunGuarded([&] {
+      if (combining() != Combining::kNone && LossAddsUp(model_, evaluation_, reset) &&
+          (has_batch_norm_ || combining() == Combining::kSum ||
+           LossAddsUp(model_, training_, reset))) {
+        return;
+      }
+      for (UserPasses* passes : {&training_, &evaluation_}) {
+        PassFindings found = passes->findings();
+        found.combining = Combining::kNone;
+        passes->set_findings(found);
+      }
+    }).IgnoreError();
   }
 
   absl::Status ProbeWith(float value) {
     const Batch batch = TrialBatch(model_, std::min<int64_t>({3, training_rows_, predicting_rows_}),
                                    [value](int64_t /*row*/, int64_t /*place*/) { return value; });
-    OutputReading reading;
+    const PassFindings& found = training_.findings();
     absl::Status status = RunGuarded([&] {
-      reading = training_.Probe(batch);
-      model_.schema.target.categories = ClassesOf(model_, reading.width);
+      training_.Probe(batch);
+      model_.schema.target.categories = ClassesOf(model_, found.reading);
+      model_.ignore_index = found.ignore_index.value_or(model_.ignore_index);
     });
     if (status.ok()) status = Accumulate(batch, 0).status();
     status.Update(ClearGradients());
-    if (status.ok()) status = RunGuarded([&] { evaluation_.Probe(batch, reading); });
+    if (status.ok()) status = RunGuarded([&] { evaluation_.Probe(batch, found.reading); });
     std::vector<float> outputs;
     return status.ok() ? Predict(batch, outputs) : status;
   }
@@ -256,16 +287,20 @@ class UserEngine : public Engine {
   double InParts(Collective& group, const Batch& batch, int64_t pass) {
     [[maybe_unused]] const FlushDenormals flush;
     const int64_t parts = (batch.rows() + training_rows_ - 1) / training_rows_;
+    if (parts > 1 && needs_whole_batches())
+      Refuse("the loss needs whole batches, but the model takes at most ", training_rows_,
+             " samples");
     sound_rows_ = batch.rows();
     at::Tensor total;
+    counts_ = {0};
     for (int64_t part = 0; part < parts; ++part) {
       const Range rows = Range{0, batch.rows()}.Part(part, parts);
       if (part + 1 == parts && group.size() > 1) buckets_.Watch(group);
       const auto train = [&] {
         Seed(pass, batch.ids[rows.begin]);
-        const at::Tensor loss =
-            training_.Train(batch, rows, settings_.precision == Precision::kBf16);
-        total = total.defined() ? total.add(loss) : loss;
+        const LossSum loss = training_.Train(batch, rows, settings_.precision == Precision::kBf16);
+        counts_.front() += loss.count;
+        if (loss.sum.defined()) total = total.defined() ? total.add(loss.sum) : loss.sum;
       };
       if (rows.size() > 1) {
         train();
@@ -291,6 +326,9 @@ class UserEngine : public Engine {
   UserPasses evaluation_;
   UserState state_;
   Buckets buckets_;
+  std::shared_ptr<UserScores> scores_;
+  std::vector<double> counts_;  // What WeightOf returns.
+  std::vector<int64_t> output_shape_;
   int64_t training_rows_;
   int64_t predicting_rows_;
   int64_t sound_rows_ = 0;  // The rows of the last slice whose changes to the buffers were kept.
@@ -307,6 +345,15 @@ absl::StatusOr<ProbeFindings> ProbeOnCpu(const UserConfig& model, EngineSettings
   UserEngine engine(model, settings, at::kCPU, LoadPrograms(files, at::kCPU, [](const auto&) {}));
   MUSTER_RETURN_IF_ERROR(engine.Probe());
   return engine.findings();
+}
+
+// A list that the loss reads as it is, or not at all, is predicted as it is.
+TableModel::Prediction PredictionOf(const UserConfig& model, const OutputReading& reading) {
+  const std::vector<Feature>& targets = model.schema.targets;
+  const bool list = targets.size() == 1 && targets.front().type == ColumnType::kList &&
+                    targets.front().scale == 1 && targets.front().center == 0 &&
+                    (reading.form != Loss::kBce || model.target_shape.size() > 1);
+  return {reading.name, reading.name && (list || reading.form == Loss::kModel)};
 }
 
 }  // namespace
@@ -326,8 +373,11 @@ absl::StatusOr<UserEngineParts> MakeUserEngine(const UserConfig& model,
     } else {
       MUSTER_RETURN_IF_ERROR(engine->Probe());
     }
-    std::vector<std::string> classes = engine->findings().classes;
-    return UserEngineParts{std::move(engine), std::move(classes)};
+    const ProbeFindings found = engine->findings();
+    const std::shared_ptr<UserScores> scores = engine->scores();
+    const OutputReading& reading = found.evaluation.reading;
+    return UserEngineParts{std::move(engine), found.classes, reading.form, scores,
+                           PredictionOf(model, reading)};
   });
 }
 

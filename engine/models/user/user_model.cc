@@ -12,10 +12,9 @@ absl::StatusOr<std::unique_ptr<Engine>> UserModel::MakeEngine(const EngineSettin
     MUSTER_ASSIGN_OR_RETURN(files.eval_program, eval_program_());
   }
   exported_ = IsExported(files.program);
-  MUSTER_ASSIGN_OR_RETURN(UserEngineParts made,
-                          MakeUserEngine(config_, settings, std::move(files)));
-  config_.schema.target.categories = std::move(made.classes);
-  return std::move(made.engine);
+  MUSTER_ASSIGN_OR_RETURN(made_, MakeUserEngine(config_, settings, std::move(files)));
+  config_.schema.target.categories = std::move(made_.classes);
+  return std::move(made_.engine);
 }
 
 // Zeros and ones suit any type of input: numbers, masks and indexes.
@@ -24,13 +23,16 @@ std::unique_ptr<Samples> UserModel::MakeSyntheticSamples(int64_t count) const {
   auto samples = std::make_unique<SyntheticSamples>(count, 1);
   samples->Add<float>(kNumbersArray, shape.numbers, 0, 2, /*whole=*/true);
   samples->AddCategories(shape);
-  samples->Add<float>(kTargetArray, 1, 0, config_.outputs(), config_.schema.target.categorical());
+  samples->Add<float>(kTargetArray, shape.targets, 0, config_.schema.outputs(),
+                      config_.schema.target.categorical());
   return samples;
 }
 
 std::unique_ptr<Validator> UserModel::MakeValidator() const {
-  return std::make_unique<Scorer>(config_.loss, config_.outputs(), config_.schema.target.scale,
-                                  Inference(inference_rows()));
+  const Schema& schema = config_.schema;
+  return std::make_unique<Scorer>(Scorer::Options{made_.scored_as, schema.outputs(),
+                                                  config_.smoothing, Scorer::ColumnsOf(schema)},
+                                  Inference(inference_rows()), made_.scores);
 }
 
 absl::StatusOr<std::string> UserModel::Export(const Tensors& weights) const {

@@ -23,6 +23,7 @@ class UserModel : public TableModel {
         eval_program_(std::move(eval_program)) {}
 
   const Schema& schema() const override { return config_.schema; }
+  Prediction prediction() const override { return made_.prediction; }
   int64_t inference_rows() const override { return config_.batch_size; }
   absl::StatusOr<std::unique_ptr<Engine>> MakeEngine(const EngineSettings& settings) override;
   std::unique_ptr<Samples> MakeSyntheticSamples(int64_t count) const override;
@@ -33,6 +34,7 @@ class UserModel : public TableModel {
   UserConfig config_;
   FetchFile program_;
   FetchFile eval_program_;
+  UserEngineParts made_;   // What MakeEngine found, less the engine and the classes.
   bool exported_ = false;  // The program is a .pt2, which has no form as model.pt.
 };
 

@@ -1,327 +1,183 @@
 #include "engine/models/user/user_passes.h"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
-#include <numeric>
-#include <optional>
 #include <utility>
 
-#include <ATen/ops/empty.h>
-
-#include "ATen/ops/cat.h"
-#include "ATen/ops/cross_entropy_loss.h"
-#include "ATen/ops/zeros.h"
-#include "ATen/ops/zeros_like.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "c10/core/GradMode.h"
 #include "core/base/wording.h"
 #include "engine/api/time_account.h"
 #include "engine/api/torch_guard.h"
-#include "engine/models/user/autocast.h"
-#include "engine/models/user/ragged_lists.h"
+#include "engine/models/user/program/autocast.h"
 #include "engine/torch/torch_step.h"
 
 namespace muster {
 namespace {
 
-at::ScalarType TypeNamed(const std::string& name) {
-  for (const at::ScalarType type : {at::kFloat, at::kLong, at::kInt, at::kByte, at::kBool}) {
-    if (TypeName(type) == name) return type;
-  }
-  Refuse("this version lacks the dtype ", Quoted(name));
+std::span<const float> WeightsOf(const Batch& batch, Range rows) {
+  return std::span(batch.weights).subspan(rows.begin, rows.size());
 }
 
-// Returns a text such as "float32 [batch, 3, 8]".
-std::string DescribeTensorType(at::ScalarType type, const std::vector<int64_t>& sizes) {
-  std::string text = TypeName(type) + " [batch";
-  for (const int64_t size : sizes)
-    absl::StrAppend(&text, ", ", size < 0 ? "any" : absl::StrCat(size));
-  return text + "]";
-}
-
-template <typename T>
-const T* RowsOf(const Batch& batch, std::string_view array, int width, Range rows) {
-  const absl::StatusOr<const T*> values = batch.Find<T>(array, width);
-  if (!values.ok()) Refuse(values.status().message());
-  return *values + rows.begin * width;
-}
-
-at::Tensor TargetsOf(const Batch& batch, Range rows) {
-  return Borrow(RowsOf<float>(batch, kTargetArray, 1, rows), {rows.size()});
-}
-
-// Whether a column has no name of its own, but only its place, as in "c2".
-bool IsUnnamed(std::string_view column) {
-  return column.empty() || (column.size() > 1 && column.front() == 'c' &&
-                            std::ranges::all_of(column.substr(1), absl::ascii_isdigit));
+bool LacksGraph(const std::vector<Output>& outputs) {
+  return std::ranges::none_of(outputs,
+                              [](const Output& each) { return each.tensor.requires_grad(); });
 }
 
 }  // namespace
 
 UserPasses::UserPasses(const UserConfig& model, std::unique_ptr<Program> program, at::Device device)
-    : model_(model), shape_(model.schema.Shape()), program_(std::move(program)), device_(device) {
-  ListInputs();
-  MatchArguments();
-  for (Input& input : inputs_) CheckArgument(input);
+    : model_(model),
+      program_(std::move(program)),
+      device_(device),
+      inputs_(model, program_->arguments(), device) {
+  if (model.loss_function) loss_.emplace(*model.loss_function, device);
 }
 
-void UserPasses::ListInputs() {
-  const Schema& schema = model_.schema;
-  int place = 0;
-  int lists = 0;
-  for (const Feature& feature : schema.features) {
-    if (feature.tensor()) {
-      inputs_.push_back(
-          {feature.column, model_.shapes.at(inputs_.size()), TypeNamed(feature.dtype), place});
-      if (const size_t index = inputs_.size() - 1; index < model_.arguments.size()) {
-        inputs_.back().wanted = model_.arguments[index];
-      }
-      inputs_.back().image = feature.image();
-      if (feature.ragged()) {
-        inputs_.back().offset = lists++;
-        inputs_.back().pad = model_.pads.at(inputs_.size() - 1);
-      } else if (!feature.image()) {
-        place += feature.width;
-      }
-    } else if (feature.categorical()) {
-      for (int slot = 0; slot < feature.slots(); ++slot) slot_places_.push_back(place++);
-    } else {
-      number_places_.push_back(place++);
-    }
-  }
-  if (inputs_.empty()) inputs_.push_back({.sizes = {place}});
-  if (model_.loss == Loss::kModel && schema.has_target() &&
-      program_->arguments().size() > inputs_.size()) {
-    inputs_.push_back({.column = schema.target.column,
-                       .type = schema.target.categorical() ? at::kLong : at::kFloat,
-                       .target = true});
-    if (!schema.target.by_value) return;
-    std::vector<double> labels;
-    labels.reserve(schema.target.categories.size());
-    for (const std::string& name : schema.target.categories) {
-      labels.push_back(CategoryNumber(name).value_or(0));
-    }
-    labels_ = Borrow(labels.data(), {std::ssize(labels)}).clone();
-  }
-}
-
-// Returns which of the `free` arguments takes the target. An optional one among several may be
-// anything, such as a mask, so it must have a target's usual name.
-size_t UserPasses::ArgumentOfTarget(const std::vector<size_t>& free) const {
-  static constexpr std::array<std::string_view, 5> kNames = {"labels", "label", "targets", "target",
-                                                             "y"};
-  const std::vector<Program::Argument>& arguments = program_->arguments();
-  if (!model_.named_io || free.size() == 1 || arguments[free.front()].required) return free.front();
-  const auto named = std::ranges::find_if(
-      free, [&](size_t each) { return std::ranges::count(kNames, arguments[each].name) > 0; });
-  if (named != free.end()) return *named;
-  Refuse("data.target: the model has several arguments that may take the target. Give the column ",
-         "the name of its argument, or list it in model.inputs with its argument.");
-}
-
-// A column goes to the argument of its name. The columns that match no name go in order.
-void UserPasses::MatchArguments() {
-  const std::vector<Program::Argument>& arguments = program_->arguments();
-  std::vector<size_t> free(arguments.size());
-  std::iota(free.begin(), free.end(), 0);
-  const Input* matched = nullptr;
-  bool fits = inputs_.size() <= arguments.size();
-  for (Input& input : inputs_) {
-    const std::string& name = input.wanted.empty() ? input.column : input.wanted;
-    input.argument =
-        std::ranges::find(arguments, name, &Program::Argument::name) - arguments.begin();
-    if (input.argument == arguments.size() && input.wanted.empty()) continue;
-    fits &= std::erase(free, input.argument) == 1;
-    if (!input.target && input.wanted.empty()) matched = &input;
-  }
-  for (Input& input : inputs_) {
-    if (input.argument < arguments.size() || free.empty() || !input.wanted.empty()) continue;
-    if (model_.named_io && matched != nullptr && !input.target && !IsUnnamed(input.column)) {
-      Refuse("model.inputs: column ", Quoted(matched->column),
-             " goes to the argument of its name, ", "but the model has none named ",
-             Quoted(input.column), ". Remove that column, or say ",
-             "where it goes, as in {column: ", input.column,
-             ", argument: ", arguments[free.front()].name, "}.");
-    }
-    input.argument = input.target ? ArgumentOfTarget(free) : free.front();
-    std::erase(free, input.argument);
-  }
-  std::vector<std::string> names;
-  for (const Program::Argument& argument : arguments) {
-    fits &= !argument.required || std::ranges::count(inputs_, names.size(), &Input::argument) > 0;
-    names.push_back(argument.name);
-  }
-  if (fits) return;
-  Refuse("model.inputs: the model takes (", absl::StrJoin(names, ", "), "), but the job gives it ",
-         absl::StrJoin(inputs_, " and ",
-                       [this](std::string* out, const Input& input) { *out += Describe(input); }));
-}
-
-void UserPasses::CheckArgument(Input& input) const {
-  const Program::Argument& argument = program_->arguments()[input.argument];
-  if (!argument.type || !argument.sizes) return;
-  if (input.target) {
-    input.type = *argument.type;
-    if (*argument.sizes == std::vector<int64_t>{1}) input.sizes = {1};
-  }
-  const auto fits = [](int64_t taken, int64_t given) { return taken < 0 || taken == given; };
-  if (input.type == *argument.type && std::ranges::equal(*argument.sizes, input.sizes, fits))
-    return;
-  Refuse(
-      "model.inputs: the model takes ", argument.name, " as ",
-      DescribeTensorType(*argument.type, *argument.sizes), ", but the job gives it ",
-      Describe(input), ". ",
-      input.column.empty()
-          ? "Choose the columns with data.features, or a list's shape and dtype with model.inputs."
-          : absl::StrCat("Set its shape and dtype",
-                         input.pad ? ", or export the model with a dynamic length." : "."));
-}
-
-std::string UserPasses::Describe(const Input& input) const {
-  const std::string typed = DescribeTensorType(input.type, input.sizes);
-  if (!input.column.empty()) return absl::StrCat("column ", Quoted(input.column), " as ", typed);
-  if (slot_places_.empty()) return "the features as " + typed;
-  return absl::StrCat("the features as ", typed, " (", Count(shape_.numbers, "number"), ", and ",
-                      shape_.one_hot_slots, " one-hot values for ",
-                      Count(shape_.one_hot_columns, "column"), ")");
-}
-
-at::Tensor UserPasses::FeatureVector(const Batch& batch, Range rows) const {
-  const int width = shape_.inputs();
-  const auto* numbers = RowsOf<float>(batch, kNumbersArray, shape_.numbers, rows);
-  const auto* slots = RowsOf<int32_t>(batch, kCategoriesArray, shape_.one_hot_columns, rows);
-  at::Tensor vectors = at::zeros({rows.size(), width});
-  auto* out = vectors.data_ptr<float>();
-  for (int64_t row = 0; row < rows.size(); ++row, out += width) {
-    for (const int place : number_places_) out[place] = *numbers++;
-    for (int column = 0; column < shape_.one_hot_columns; ++column) {
-      if (const int32_t slot = *slots++; slot >= 0) out[slot_places_[slot]] = 1;
-    }
-  }
-  return vectors;
-}
-
-at::Tensor UserPasses::ValuesOf(const Input& input, const Batch& batch, Range rows) const {
-  if (input.pad) return PadLists(batch, rows, input.offset, input.sizes, *input.pad);
-  std::vector<int64_t> sizes = input.sizes;
-  const int64_t width = c10::multiply_integers(sizes);
-  sizes.insert(sizes.begin(), rows.size());
-  at::Tensor values;
-  if (input.target) {
-    values = TargetsOf(batch, rows);
-    if (labels_.defined()) values = labels_.index_select(0, values.to(at::kLong));
-  } else if (input.image) {
-    values = Borrow(RowsOf<float>(batch, ImageArray(input.column), static_cast<int>(width), rows),
-                    sizes);
-  } else if (!slot_places_.empty()) {
-    values = FeatureVector(batch, rows);
-  } else {
-    values = at::from_blob(
-        const_cast<float*>(RowsOf<float>(batch, kNumbersArray, shape_.numbers, rows)) +
-            input.offset,
-        {rows.size(), width}, {shape_.numbers, 1});
-  }
-  return values.sizes() == sizes ? values : values.view(sizes);
-}
-
-at::Tensor UserPasses::CopyOf(Input& input, const at::Tensor& values) const {
-  if (!input.image || !device_.is_cpu()) {
-    return values.to(device_, input.type, /*non_blocking=*/false, /*copy=*/true,
-                     at::MemoryFormat::Contiguous);
-  }
-  // A batch of images is too large for the allocator to keep, and new pages are slow.
-  at::Tensor& spare = input.spare;
-  if (!spare.defined() || spare.size(0) < values.size(0) || spare.storage().use_count() > 1)
-    spare = at::empty(values.sizes());
-  std::memcpy(spare.data_ptr(), values.const_data_ptr(), values.nbytes());
-  return spare.narrow(0, 0, values.size(0)).detach();
-}
-
-std::vector<Output> UserPasses::Run(const Batch& batch, Range rows, bool tracked) {
-  std::vector<at::Tensor> arguments(program_->arguments().size());
-  for (Input& input : inputs_) {
-    at::Tensor values = CopyOf(input, ValuesOf(input, batch, rows));
-    if (tracked && values.is_floating_point()) values = values.requires_grad_().clone();
-    arguments[input.argument] = values;
-  }
-  return program_->Run(arguments);
-}
-
-at::Tensor UserPasses::Forward(const Batch& batch, Range rows) {
-  return OutputForLoss(model_, reading_, Run(batch, rows), rows.size());
-}
-
-const OutputReading& UserPasses::Probe(const Batch& batch, const OutputReading& fallback) {
-  WithInputsInError(batch.rows(), [&] {
-    const auto lacks_graph = [](const std::vector<Output>& outputs) {
-      return std::ranges::none_of(outputs,
-                                  [](const Output& each) { return each.tensor.requires_grad(); });
-    };
-    std::vector<Output> outputs = Run(batch, {0, batch.rows()});
-    // The last operator is read from autograd's graph, which frozen weights alone do not make.
-    const bool classifies = model_.named_io && model_.loss == Loss::kCrossEntropy;
-    if (classifies && lacks_graph(outputs))
-      outputs = Run(batch, {0, batch.rows()}, /*tracked=*/true);
-    reading_ = ReadOutputs(model_, outputs, batch.rows());
-    reading_.probabilities |= fallback.probabilities && lacks_graph(outputs);
+void UserPasses::WithInputsInError(int64_t rows, const std::function<void()>& pass) {
+  const absl::Status status = GuardTorch([&] {
+    pass();
     program_->StoreBuffers();
-    return at::Tensor();
+    return absl::OkStatus();
   });
-  return reading_;
+  if (status.ok()) return;
+  Refuse("the model fails on ", Count(rows, "sample"), " of ", inputs_.Describe(), ": ",
+         status.message());
 }
 
-at::Tensor UserPasses::WithInputsInError(int64_t rows,
-                                         const std::function<at::Tensor()>& pass) const {
-  absl::StatusOr<at::Tensor> result =
-      GuardTorch([&]() -> absl::StatusOr<at::Tensor> { return pass(); });
-  if (result.ok()) return *std::move(result);
-  Refuse("the model fails on ", Count(rows, "sample"), " of ",
-         absl::StrJoin(inputs_, " and ",
-                       [this](std::string* out, const Input& input) { *out += Describe(input); }),
-         ": ", result.status().message());
+std::optional<Output> UserPasses::UsersLoss(const std::vector<Output>& outputs, const Batch& batch,
+                                            Range rows) {
+  if (loss_) return loss_->Call(outputs, inputs_.TargetAsGiven(batch, rows));
+  if (model_.returns_loss) return OutputNamed(outputs, found_.loss_name);
+  return std::nullopt;
 }
 
-at::Tensor UserPasses::Train(const Batch& batch, Range rows, bool bf16) {
-  return WithInputsInError(rows.size(), [&] {
+LossSum UserPasses::LossOf(const std::vector<Output>& outputs, const Batch& batch, Range rows) {
+  if (const std::optional<Output> own = UsersLoss(outputs, batch, rows))
+    return OwnLoss(*own, found_.combining, WeightsOf(batch, rows));
+  return BuiltInLoss(model_, found_.reading, outputs, inputs_.Target(batch, rows),
+                     WeightsOf(batch, rows));
+}
+
+void UserPasses::Probe(const Batch& batch, const OutputReading& fallback) {
+  const Range rows = {0, batch.rows()};
+  WithInputsInError(rows.size(), [&] {
+    std::vector<Output> outputs = program_->Run(inputs_.Arguments(batch, rows));
+    // The last operator is read from autograd's graph, which frozen weights alone do not make.
+    const bool classifies = model_.loss == Loss::kCrossEntropy || model_.loss == Loss::kBce;
+    if (model_.named_io && classifies && LacksGraph(outputs)) {
+      std::vector<at::Tensor> tracked = inputs_.Arguments(batch, rows);
+      for (at::Tensor& values : tracked) {
+        if (values.defined() && values.is_floating_point())
+          values = values.requires_grad_().clone();
+      }
+      outputs = program_->Run(tracked);
+    }
+    found_ = {};
+    std::optional<Output> applied;
+    if (loss_) applied = UsersLoss(outputs, batch, rows);
+    const Output* loss = applied ? &*applied : nullptr;
+    if (model_.returns_loss) loss = &ChooseLossOutput(model_, outputs, rows.size());
+    found_.reading = ReadOutputs(model_, outputs, inputs_.Target(batch, rows), loss);
+    found_.reading.probabilities |= fallback.probabilities && LacksGraph(outputs);
+    if (loss == nullptr) return;
+    found_.loss_name = loss->name;
+    found_.loss_by_row = loss->tensor.numel() == rows.size() && !loss->reduction;
+    found_.combining = found_.loss_by_row ? Combining::kMean : CombiningOf(*loss, rows.size());
+    if (loss->reduction && loss->reduction->labels.defined())
+      found_.ignore_index = loss->reduction->ignore_index;
+  });
+}
+
+LossSum UserPasses::Train(const Batch& batch, Range rows, bool bf16) {
+  LossSum loss;
+  WithInputsInError(rows.size(), [&] {
     TimeAccount::Spend(Activity::kForward);
     std::optional<Autocast> autocast;
     if (bf16) autocast.emplace(device_.type(), true, at::kBFloat16);
-    const at::Tensor outputs = Forward(batch, rows);
+    std::vector<Output> outputs = program_->Run(inputs_.Arguments(batch, rows));
     autocast.reset();
-
-    const std::span<const float> weights =
-        std::span(batch.weights).subspan(rows.begin, rows.size());
-    const bool plain = std::ranges::all_of(weights, [](float weight) { return weight == 1; });
-    at::Tensor loss;
-    if (model_.loss == Loss::kCrossEntropy) {
-      loss = at::cross_entropy_loss(outputs, TargetsOf(batch, rows).to(device_, at::kLong), {},
-                                    plain ? at::Reduction::Sum : at::Reduction::None);
-    } else {
-      loss = outputs.squeeze(1);
-      if (model_.loss != Loss::kModel)
-        loss = NumberLosses(model_.loss, loss, TargetsOf(batch, rows).to(device_));
-    }
-    if (!plain) {
-      const at::Tensor factors = Borrow(weights.data(), {rows.size()}).to(device_);
-      loss = loss.masked_fill(factors.eq(0), 0).mul(factors);
-    }
-    if (loss.dim() > 0) loss = loss.sum();
+    loss = LossOf(outputs, batch, rows);
+    outputs.clear();
     TimeAccount::Spend(Activity::kBackward);
-    if (loss.requires_grad()) loss.backward();
-    program_->StoreBuffers();
-    return loss.detach();
+    if (!loss.sum.defined() || !loss.sum.requires_grad()) return;
+    loss.sum.backward();
+    loss.sum = loss.sum.detach();
   });
+  return loss;
 }
 
-at::Tensor UserPasses::Predict(const Batch& batch, Range rows) {
-  return WithInputsInError(rows.size(), [&] {
+LossSum UserPasses::Measure(const Batch& batch, Range rows) {
+  LossSum loss;
+  WithInputsInError(rows.size(), [&] {
     const c10::NoGradGuard no_grad;
-    at::Tensor outputs = Forward(batch, rows);
-    program_->StoreBuffers();
-    return outputs;
+    loss = LossOf(program_->Run(inputs_.Arguments(batch, rows)), batch, rows);
   });
+  return loss;
+}
+
+void UserPasses::Score(const std::vector<Output>& outputs, const Batch& batch, Range rows,
+                       UserScores& scores) {
+  const std::span<const float> weights = WeightsOf(batch, rows);
+  const OutputReading& reading = found_.reading;
+  const std::optional<Output> own = UsersLoss(outputs, batch, rows);
+  std::optional<LossSum> loss;
+  if (own) loss = OwnLoss(*own, found_.combining, weights);
+  if (!own && model_.indexes()) loss = LossOf(outputs, batch, rows);
+  // The labels take the most memory. If the device lacks that, no score has had these rows yet.
+  if (reading.form == Loss::kModel && own && own->reduction && own->reduction->labels.defined()) {
+    const Reduction& taken = *own->reduction;
+    if (taken.values.dim() > 1)
+      scores.AddLabels(taken.values, taken.labels, taken.ignore_index, {});
+    // A user's loss may shift a sequence's labels, but hardly a mask's.
+  } else if (reading.class_axis > 0 && (!own || model_.target_shape.size() > 1)) {
+    scores.AddLabels(OutputByClass(reading, outputs), inputs_.Target(batch, rows),
+                     model_.ignore_index,
+                     model_.weighted ? Borrow(weights.data(), {rows.size()}) : at::Tensor());
+  }
+  if (loss) scores.AddLoss(loss->sum.defined() ? loss->sum.item<double>() : 0, loss->count);
+  if (!model_.metrics.empty())
+    scores.AddForMetrics(outputs, inputs_.TargetAsGiven(batch, rows), model_.padding());
+}
+
+at::Tensor UserPasses::RawPrediction(const std::vector<Output>& outputs, int64_t rows) const {
+  const std::string asked = model_.raw_output.value_or("");
+  const at::Tensor& output =
+      OutputNamed(outputs, asked.empty() ? found_.reading.name.value_or("") : asked).tensor;
+  if (output.dim() > 0 && output.size(0) == rows) return output.to(at::kFloat);
+  // squeeze() drops the dimension of a batch of one.
+  if (rows == 1) return output.unsqueeze(0).to(at::kFloat);
+  Refuse("the output has the shape [", absl::StrJoin(output.sizes(), ", "),
+         "], and so no row for each sample");
+}
+
+at::Tensor UserPasses::Predict(const Batch& batch, Range rows, UserScores& scores) {
+  at::Tensor predictions;
+  WithInputsInError(rows.size(), [&] {
+    const c10::NoGradGuard no_grad;
+    const std::vector<Output> outputs = program_->Run(inputs_.Arguments(batch, rows));
+    if (model_.raw_output) {
+      predictions = RawPrediction(outputs, rows.size());
+    } else if (found_.reading.form != Loss::kModel) {
+      predictions = OutputByRow(model_, found_.reading, outputs, rows.size());
+    }
+    if (scores.active()) Score(outputs, batch, rows, scores);
+  });
+  return predictions;
+}
+
+at::Tensor UserPasses::ValuesByRow(const Batch& batch, Range rows) {
+  at::Tensor values;
+  WithInputsInError(rows.size(), [&] {
+    const c10::NoGradGuard no_grad;
+    const std::vector<Output> outputs = program_->Run(inputs_.Arguments(batch, rows));
+    if (const std::optional<Output> own = UsersLoss(outputs, batch, rows);
+        own && found_.loss_by_row) {
+      values = own->tensor.clone();
+    } else if (found_.reading.name) {
+      values = OutputNamed(outputs, *found_.reading.name).tensor.clone();
+    }
+  });
+  return values;
 }
 
 }  // namespace muster

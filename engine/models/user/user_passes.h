@@ -1,18 +1,30 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "core/order/step_plan.h"
-#include "engine/models/user/output_rules.h"
-#include "engine/models/user/program.h"
+#include "engine/models/user/program/user_function.h"
+#include "engine/models/user/user_inputs.h"
+#include "engine/models/user/user_loss.h"
+#include "engine/models/user/user_scores.h"
 
 namespace muster {
 
+// What a trial batch shows of one of a model's programs.
+struct PassFindings {
+  OutputReading reading;
+  std::string loss_name;  // The output in which the model returns its loss, if it does.
+  bool loss_by_row = true;
+  Combining combining = Combining::kMean;
+  std::optional<int64_t> ignore_index;  // Of a user's cross-entropy.
+};
+
 // The forward and backward passes of a user's model: it feeds rows of a batch to a Program, which
-// it owns, and checks what that returns. One thread at a time may call it. Calls throw as
-// LibTorch's do, and an error says what the model was given.
+// it owns, and computes their loss. One thread at a time may call it. Calls throw as LibTorch's do,
+// and an error says what the model was given.
 class UserPasses {
  public:
   // Throws unless the program takes what the job gives. It borrows `model`.
@@ -20,60 +32,40 @@ class UserPasses {
 
   int64_t most_rows() const { return program_->most_rows(); }
 
-  // Finds which output to take, and what it means. Call it before Train and Predict. Where autograd
+  // Finds which outputs to take, and what they mean. Call it before the calls below. Where autograd
   // cannot tell whether the output holds probabilities, `fallback` decides.
-  const OutputReading& Probe(const Batch& batch, const OutputReading& fallback = {});
+  void Probe(const Batch& batch, const OutputReading& fallback = {});
   // What Probe found. Setting it takes Probe's place, for another copy of the same program.
-  const OutputReading& reading() const { return reading_; }
-  void set_reading(const OutputReading& reading) { reading_ = reading; }
-  // Adds the weighted sum of the samples' gradients to those held, and returns the weighted sum of
-  // their losses.
-  at::Tensor Train(const Batch& batch, Range rows, bool bf16);
-  // Returns the outputs in float32, by row.
-  at::Tensor Predict(const Batch& batch, Range rows);
+  const PassFindings& findings() const { return found_; }
+  void set_findings(const PassFindings& findings) { found_ = findings; }
+
+  // Adds the gradients of the loss's sum to those held, and returns that sum.
+  LossSum Train(const Batch& batch, Range rows, bool bf16);
+  // Returns the loss's sum, and computes no gradients.
+  LossSum Measure(const Batch& batch, Range rows);
+  // Returns the predictions in float32, by row, and adds to `scores` if they are active.
+  // Predictions that no Scorer can read are then left out.
+  at::Tensor Predict(const Batch& batch, Range rows, UserScores& scores);
+  // Returns something that the model computes for each row, or nothing if there is none.
+  at::Tensor ValuesByRow(const Batch& batch, Range rows);
 
  private:
-  // One of the tensors that the job gives.
-  struct Input {
-    std::string column;          // Empty for the feature vector.
-    std::vector<int64_t> sizes;  // The shape of one sample.
-    at::ScalarType type = at::kFloat;
-    int64_t offset = 0;  // Where it starts in a row's numbers, or which ragged list it is.
-    bool target = false;
-    std::string wanted;  // The name of its argument, if the job gives one.
-    size_t argument = 0;
-    bool image = false;
-    std::optional<double> pad;  // Only for a ragged list.
-    at::Tensor spare;           // The memory of the last copy of an image.
-  };
-
-  void ListInputs();
-  void MatchArguments();
-  void CheckArgument(Input& input) const;
-  std::string Describe(const Input& input) const;
-
-  at::Tensor FeatureVector(const Batch& batch, Range rows) const;
-  // Returns an input's values on the host. They may borrow the batch.
-  at::Tensor ValuesOf(const Input& input, const Batch& batch, Range rows) const;
-  // Copies them to the device, because the model may change them.
-  at::Tensor CopyOf(Input& input, const at::Tensor& values) const;
-  size_t ArgumentOfTarget(const std::vector<size_t>& free) const;
-  // With `tracked`, autograd follows the inputs too.
-  std::vector<Output> Run(const Batch& batch, Range rows, bool tracked = false);
-  at::Tensor Forward(const Batch& batch, Range rows);
-  // Calls `pass`, and adds a description of the inputs to any error that it throws.
-  at::Tensor WithInputsInError(int64_t rows, const std::function<at::Tensor()>& pass) const;
+  // Returns the user's loss, or nothing if the job has one of Muster's.
+  std::optional<Output> UsersLoss(const std::vector<Output>& outputs, const Batch& batch,
+                                  Range rows);
+  LossSum LossOf(const std::vector<Output>& outputs, const Batch& batch, Range rows);
+  void Score(const std::vector<Output>& outputs, const Batch& batch, Range rows,
+             UserScores& scores);
+  at::Tensor RawPrediction(const std::vector<Output>& outputs, int64_t rows) const;
+  // Calls `pass` and then stores the buffers. It adds a description of the inputs to any error.
+  void WithInputsInError(int64_t rows, const std::function<void()>& pass);
 
   const UserConfig& model_;
-  InputShape shape_;
   std::unique_ptr<Program> program_;
   at::Device device_;
-  std::vector<Input> inputs_;
-  OutputReading reading_;
-  at::Tensor labels_;  // Each class's number in the data, if the model takes labels by value.
-  // Where each number and each one-hot slot is in the feature vector.
-  std::vector<int> number_places_;
-  std::vector<int> slot_places_;
+  UserInputs inputs_;
+  std::optional<UserFunction> loss_;
+  PassFindings found_;
 };
 
 }  // namespace muster

@@ -59,7 +59,8 @@ UserState::UserState(std::vector<ModelTensor> tensors, const std::set<at::Scalar
       optimizer_(settings.optimizer),
       device_(device),
       on_device_(settings.device != nullptr),
-      threads_(settings.threads) {
+      threads_(settings.threads),
+      keeps_frozen_(settings.keeps_frozen) {
   AllocateFlatTensors(cast);
   Bind(cast);
 }
@@ -69,6 +70,15 @@ UserState::~UserState() {
     torch::autograd::impl::set_post_acc_grad_hooks(tensors_[trained.tensor].handles.front(),
                                                    nullptr);
   }
+}
+
+void UserState::FindRules() {
+  std::vector<std::vector<std::string>> names;
+  names.reserve(trained_.size());
+  for (const Trained& trained : trained_) names.push_back(tensors_[trained.tensor].names);
+  const absl::StatusOr<std::vector<StepRule>> rules = RulesFor(optimizer_, names);
+  if (!rules.ok()) Refuse(rules.status().message());
+  for (size_t i = 0; i < trained_.size(); ++i) trained_[i].rule = (*rules)[i];
 }
 
 void UserState::AllocateFlatTensors(const std::set<at::ScalarType>& cast) {
@@ -87,6 +97,7 @@ void UserState::AllocateFlatTensors(const std::set<at::ScalarType>& cast) {
       trained_.push_back({offsets_.size() - 1, {offset, size}});
     }
   }
+  FindRules();
   updates_.resize(trained_.size());
   usage_.resize(1 + trained_.size());
 
@@ -97,14 +108,17 @@ void UserState::AllocateFlatTensors(const std::set<at::ScalarType>& cast) {
   for (auto& [type, pool] : pools_) {
     pool.live = at::zeros({pool.size}, at::TensorOptions(device_).dtype(type));
     pool.kept = pool.live.clone();
+    if (optimizer_.average) pool.average = pool.live.clone();
     pool.changes = sums_.narrow(0, std::exchange(shared, shared + pool.size), pool.size);
   }
   const bool adam = optimizer_.type != Optimizer::kSgd;
   const auto zeros = [&](bool needed) {
     return needed ? at::zeros({size}, device_) : at::Tensor();
   };
-  slots_ = {zeros(true), sums_.narrow(0, shared, size), zeros(adam || optimizer_.momentum != 0),
-            zeros(adam)};
+  const bool momentum =
+      std::ranges::any_of(trained_, [](const Trained& each) { return each.rule.momentum != 0; });
+  slots_ = {zeros(true), sums_.narrow(0, shared, size), zeros(adam || momentum), zeros(adam)};
+  average_ = zeros(optimizer_.average.has_value());
 }
 
 void UserState::Bind(const std::set<at::ScalarType>& cast) {
@@ -181,34 +195,53 @@ bool UserState::Apply(const Update& update) {
       KeepMeanChanges(usage_.front());
     }
     for (const auto& [type, pool] : pools_) pool.kept.copy_(pool.live);
-    Step(update.lr, optimizer_.GradientScale(norm, update.total_weight));
+    Step(update, optimizer_.GradientScale(norm, update.total_weight));
+    if (optimizer_.average) MoveAverage(update.number == 1 ? 1 : 1 - *optimizer_.average);
   }
   Revert();
   if (!finite) sums_.zero_();
   return finite;
 }
 
-void UserState::Step(double lr, double scale) {
-  // Adjacent parameters with equal counts of updates go in one call, which is usually all of them.
+void UserState::MoveAverage(double share) const {
+  const auto move = [share](const at::Tensor& average, const at::Tensor& values) {
+    if (share == 1 || !values.is_floating_point()) return average.copy_(values);
+    return average.lerp_(values, share);
+  };
+  move(average_, slots_.front());
+  // A buffer may hold infinities, as a mask does, whose difference is NaN.
+  for (const auto& [type, pool] : pools_) {
+    move(pool.average, pool.kept)
+        .copy_(at::where(pool.average.isfinite(), pool.average, pool.kept));
+  }
+}
+
+void UserState::Step(const Update& update, double scale) {
+  // Adjacent parameters with one rule and equal counts of updates go in one call.
   for (size_t first = 0, end = 0; first < trained_.size(); first = end) {
     const int64_t updates = updates_[first];
-    while (end < trained_.size() && usage_[1 + end] > 0 && updates_[end] == updates)
+    const StepRule& rule = trained_[first].rule;
+    while (end < trained_.size() && usage_[1 + end] > 0 && updates_[end] == updates &&
+           trained_[end].rule == rule) {
       ++updates_[end++];
+    }
     if (end == first) {
       ++end;
       continue;
     }
-    StepRange({trained_[first].range.begin, trained_[end - 1].range.end}, {updates + 1, lr}, scale);
+    StepArgs step = update.For(rule);
+    step.number = updates + 1;
+    StepRange({trained_[first].range.begin, trained_[end - 1].range.end}, step, scale);
   }
 }
 
-void UserState::StepRange(Range range, const Update& update, double scale) const {
+void UserState::StepRange(Range range, const StepArgs& step, double scale) const {
   if (!on_device_) {
     const auto at = [&](Slot slot) {
       const at::Tensor& flat = slots_[static_cast<size_t>(slot)];
       return (flat.defined() ? flat : gradients()).data_ptr<float>() + range.begin;
     };
-    return StepOptimizerInParallel(optimizer_, update, static_cast<float>(scale),
+    return StepOptimizerInParallel(step, static_cast<float>(scale),
                                    {range.size(), at(Slot::kWeights), at(Slot::kGradients),
                                     at(Slot::kFirstMoment), at(Slot::kSecondMoment)},
                                    threads_);
@@ -218,8 +251,8 @@ void UserState::StepRange(Range range, const Update& update, double scale) const
     if (part.defined()) part = part.narrow(0, range.begin, range.size());
   }
   const at::Tensor& part = parts[static_cast<size_t>(Slot::kGradients)].mul_(scale);
-  StepOptimizer(optimizer_, parts, at::scalar_tensor(update.number, device_),
-                at::scalar_tensor(update.lr, device_), std::nullopt);
+  StepOptimizer(step.rule, parts, at::scalar_tensor(step.number, device_),
+                at::scalar_tensor(step.lr, device_), std::nullopt);
   part.zero_();
 }
 
@@ -258,22 +291,33 @@ bool UserState::RunAndUndoIfNan(const std::function<void()>& pass) {
   return false;
 }
 
-std::vector<UserState::Entry> UserState::EntriesOf(Slot slot) const {
+at::Tensor UserState::AverageOf(size_t tensor) const {
+  const at::Tensor& stored = stored_[tensor];
+  if (tensors_[tensor].kind != ModelTensor::Kind::kParameter)
+    return PartOf(pools_.at(stored.scalar_type()).average, offsets_[tensor], stored);
+  return tensors_[tensor].handles.front().requires_grad()
+             ? PartOf(average_, offsets_[tensor], stored)
+             : stored;
+}
+
+std::vector<UserState::Entry> UserState::EntriesOf(Slot slot, bool whole) const {
   std::vector<Entry> entries;
-  const at::Tensor& flat = slots_[static_cast<size_t>(slot)];
-  for (const Trained& trained :
-       slot == Slot::kWeights || !flat.defined() ? std::vector<Trained>() : trained_) {
+  const bool weights = slot == Slot::kWeights || slot == Slot::kAverage;
+  const at::Tensor flat = weights ? at::Tensor() : slots_[static_cast<size_t>(slot)];
+  for (const Trained& trained : flat.defined() ? trained_ : std::vector<Trained>()) {
     entries.push_back({tensors_[trained.tensor].names.front(),
                        PartOf(flat, trained.range.begin, stored_[trained.tensor]), true});
   }
   // The weights are what a state_dict has. Buffers that it leaves out go with the first moment.
   for (size_t t = 0; t < tensors_.size(); ++t) {
     const ModelTensor& tensor = tensors_[t];
-    const bool saved = tensor.kind != ModelTensor::Kind::kUnsavedBuffer;
-    if (slot != (saved ? Slot::kWeights : Slot::kFirstMoment)) continue;
-    for (const std::string& name : tensor.names) {
-      entries.push_back({name, stored_[t], tensor.handles.front().requires_grad()});
-    }
+    const bool trained = tensor.handles.front().requires_grad();
+    const bool frozen = tensor.kind == ModelTensor::Kind::kParameter && !trained;
+    if (tensor.kind == ModelTensor::Kind::kUnsavedBuffer ? slot != Slot::kFirstMoment : !weights)
+      continue;
+    if (frozen && !whole && !keeps_frozen_) continue;
+    for (const std::string& name : tensor.names)
+      entries.push_back({name, slot == Slot::kAverage ? AverageOf(t) : stored_[t], trained});
   }
   if (slot == Slot::kFirstMoment) {
     entries.push_back({"@updates", Borrow(updates_.data(), {std::ssize(updates_)}), false});
@@ -284,9 +328,9 @@ std::vector<UserState::Entry> UserState::EntriesOf(Slot slot) const {
   return entries;
 }
 
-Tensors UserState::Export(Slot slot) const {
+Tensors UserState::Export(Slot slot, bool whole) const {
   Tensors tensors;
-  for (const auto& [name, values, trained] : EntriesOf(slot)) {
+  for (const auto& [name, values, trained] : EntriesOf(slot, whole)) {
     NamedTensor& tensor =
         tensors.emplace_back(NamedTensor{.name = name,
                                          .shape = values.sizes().vec(),
@@ -302,8 +346,8 @@ Tensors UserState::Export(Slot slot) const {
   return tensors;
 }
 
-absl::Status UserState::Import(Slot slot, const Tensors& tensors) {
-  const std::vector<Entry> entries = EntriesOf(slot);
+absl::Status UserState::Import(Slot slot, bool whole, const Tensors& tensors) {
+  const std::vector<Entry> entries = EntriesOf(slot, whole);
   const auto alike = [](const Entry& entry, const NamedTensor& tensor) {
     return entry.name == tensor.name && entry.values.nbytes() == tensor.bytes().size();
   };

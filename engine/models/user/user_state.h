@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/order/step_plan.h"
-#include "engine/models/user/program.h"
+#include "engine/models/user/program/program.h"
 
 namespace muster {
 
@@ -54,14 +54,16 @@ class UserState {
   // Runs `pass`. If that leaves a buffer with new NaNs, undoes its changes and returns false.
   bool RunAndUndoIfNan(const std::function<void()>& pass);
 
-  Tensors Export(Slot slot) const;
-  absl::Status Import(Slot slot, const Tensors& tensors);
+  // Unless `whole`, the weights leave out the frozen ones that the model's file gives.
+  Tensors Export(Slot slot, bool whole) const;
+  absl::Status Import(Slot slot, bool whole, const Tensors& tensors);
 
  private:
   // A parameter that the optimizer steps.
   struct Trained {
     size_t tensor;  // Its index in `tensors_`.
     Range range;    // Where it is in each of `slots_`.
+    StepRule rule;
   };
 
   // The buffers of one type.
@@ -70,6 +72,7 @@ class UserState {
     at::Tensor live;     // The values that the programs compute with.
     at::Tensor kept;     // The values as of the last whole step.
     at::Tensor changes;  // The pool's part of `sums_`.
+    at::Tensor average;  // Only with a moving average. Whole numbers are copied to it.
   };
 
   // A tensor that Export and Import copy.
@@ -79,6 +82,7 @@ class UserState {
     bool trained;
   };
 
+  void FindRules();
   // Gives each tensor its offset, and allocates the slots, the pools and the sums.
   void AllocateFlatTensors(const std::set<at::ScalarType>& cast);
   // Moves the programs' tensors into the flat ones, and hooks their gradients.
@@ -86,15 +90,18 @@ class UserState {
   void KeepMeanChanges(float rows);
   double Norm() const;
   // Step and StepRange clear the gradients that they use. All other gradients are zero already.
-  void Step(double lr, double scale);
-  void StepRange(Range range, const Update& update, double scale) const;
-  std::vector<Entry> EntriesOf(Slot slot) const;
+  void Step(const Update& update, double scale);
+  void StepRange(Range range, const StepArgs& step, double scale) const;
+  void MoveAverage(double share) const;
+  at::Tensor AverageOf(size_t tensor) const;
+  std::vector<Entry> EntriesOf(Slot slot, bool whole) const;
 
   std::vector<ModelTensor> tensors_;
   OptimizerConfig optimizer_;
   at::Device device_;
   bool on_device_;  // If false, the fused engine's optimizer does the step.
   int threads_;
+  bool keeps_frozen_;
 
   std::vector<at::Tensor> stored_;  // Each tensor's values as of the last whole step.
   std::vector<int64_t> offsets_;    // Each tensor's offset in the slots or in its pool.
@@ -103,6 +110,7 @@ class UserState {
   std::map<at::ScalarType, Pool> pools_;
   std::array<at::Tensor, kSlots> slots_;  // Undefined for a moment that the optimizer lacks.
   at::Tensor sums_;
+  at::Tensor average_;  // Of the trained parameters, if the optimizer's settings ask for it.
 
   // Each trained parameter's count of updates. As in PyTorch, a step that does not use a parameter
   // does not update it.

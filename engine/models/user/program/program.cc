@@ -1,11 +1,11 @@
-#include "engine/models/user/program.h"
+#include "engine/models/user/program/program.h"
 
 #include <algorithm>
 
 #include "c10/core/ScalarType.h"
 #include "core/base/wording.h"
 #include "engine/api/torch_guard.h"
-#include "engine/models/user/archive.h"
+#include "engine/models/user/program/archive.h"
 
 namespace muster {
 namespace {

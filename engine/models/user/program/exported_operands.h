@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ATen/core/ivalue.h"
-#include "engine/models/user/program.h"
+#include "engine/models/user/program/program.h"
 #include "nlohmann/json_fwd.hpp"
 
 // The operands of the calls in a .pt2 file's graph. In the file's JSON, a union is an object with

@@ -1,4 +1,4 @@
-#include "engine/models/user/adapted_operators.h"
+#include "engine/models/user/program/adapted_operators.h"
 
 #include <algorithm>
 #include <array>

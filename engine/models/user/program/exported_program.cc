@@ -8,8 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "core/base/wording.h"
-#include "engine/models/user/archive.h"
-#include "engine/models/user/exported_graph.h"
+#include "engine/models/user/program/archive.h"
+#include "engine/models/user/program/exported_graph.h"
 #include "nlohmann/json.hpp"
 #include "torch/csrc/api/include/torch/version.h"
 
@@ -97,14 +97,14 @@ class ExportedProgram : public Program {
  public:
   ExportedProgram(std::string_view bytes, LoadContext& loading) {
     ExportedFile file(bytes);
-    const Json model = file.ReadJson("models/model.json");
+    Json model = file.ReadJson("models/model.json");
     const std::string made_by = "PyTorch " + model.value("torch_version", "of an unknown version");
     if (const Json& major = model.at("schema_version").at("major"); major != kSchemaVersion) {
       Refuse("the file has schema version ", major.dump(), ", from ", made_by,
              ", and Muster runs version ", kSchemaVersion, ". Export it with PyTorch ",
              TORCH_VERSION, ".");
     }
-    const Json& module = model.at("graph_module");
+    Json& module = model.at("graph_module");
     const Json& inputs = module.at("signature").at("input_specs");
     for (const Json& spec : inputs) TakeState(spec.begin().key(), spec.front(), file, loading);
     for (const Json& spec : inputs)
@@ -124,8 +124,10 @@ class ExportedProgram : public Program {
     graph_->Run(outputs_);  // NOLINT(bugprone-unchecked-optional-access)
     std::vector<Output> tensors;
     tensors.reserve(returned_.size());
-    for (const auto& [place, name] : returned_)
-      tensors.push_back({name, outputs_.at(place).toTensor()});
+    for (const auto& [place, name, reduction] : returned_) {
+      tensors.push_back({name, outputs_.at(place).toTensor(),
+                         reduction ? reduction->Read(outputs_) : std::nullopt});
+    }
     return tensors;
   }
 
@@ -136,11 +138,19 @@ class ExportedProgram : public Program {
   }
 
  private:
+  // An output that is a tensor.
+  struct Returned {
+    size_t place;
+    std::string name;
+    std::optional<ReductionReader> reduction;
+  };
+
   static void TakeState(const std::string& kind, const Json& spec, ExportedFile& file,
                         LoadContext& loading) {
     using Kind = ModelTensor::Kind;
-    if (loading.mode != LoadContext::Mode::kTraining || (kind != "parameter" && kind != "buffer"))
-      return;
+    const bool lists = loading.mode == LoadContext::Mode::kTraining ||
+                       loading.mode == LoadContext::Mode::kFunction;
+    if (!lists || (kind != "parameter" && kind != "buffer")) return;
     const std::string name = spec.at(kind + "_name");
     const bool saved = spec.value("persistent", true);
     const Kind of_buffer = saved ? Kind::kBuffer : Kind::kUnsavedBuffer;
@@ -167,6 +177,9 @@ class ExportedProgram : public Program {
   void TakeArgument(const std::string& name, const Json& model, const LoadContext& loading) {
     const Json& meta = model.at("graph_module").at("graph").at("tensor_values").at(name);
     std::vector<int64_t> sizes = SizesOf(meta.at("sizes"));
+    const at::ScalarType type = loading.Cast(ScalarTypeOf(meta.at("dtype")));
+    if (loading.mode == LoadContext::Mode::kFunction)
+      return arguments_.push_back({name, true, type, sizes});
     // Some operators crash on a batch that they were not exported for.
     if (sizes.empty() || sizes.front() >= 0) {
       Refuse("its input ", name, " is fixed to a batch of ", sizes.empty() ? 0 : sizes.front(),
@@ -185,10 +198,10 @@ class ExportedProgram : public Program {
       most_rows_ = std::clamp<int64_t>(most.get<int64_t>(), 1, most_rows_);
     }
     sizes.erase(sizes.begin());
-    arguments_.push_back({name, true, loading.Cast(ScalarTypeOf(meta.at("dtype"))), sizes});
+    arguments_.push_back({name, true, type, sizes});
   }
 
-  void TakeOutputs(const Json& module, LoadContext& loading) {
+  void TakeOutputs(Json& module, LoadContext& loading) {
     const std::string tree = module.at("module_call_graph").at(0).at("signature").at("out_spec");
     std::vector<std::string> names;
     NameLeaves(Json::parse(tree).at(1), "", module, names);
@@ -200,7 +213,11 @@ class ExportedProgram : public Program {
       if (kind == "buffer_mutation") {
         mutations_.emplace_back(place, loading.Find(spec.at("buffer_name")).handles.front());
       } else if (kind == "user_output") {
-        if (spec.at("arg").contains("as_tensor")) returned_.emplace_back(place, names.at(leaf));
+        if (spec.at("arg").contains("as_tensor")) {
+          returned_.push_back(
+              {place, names.at(leaf),
+               ReductionReader::Attach(module.at("graph"), NamesIn(spec.at("arg")).front())});
+        }
         ++leaf;
       } else if (kind != "user_input_mutation") {
         Refuse("it has an output of the kind ", kind, ", which Muster lacks");
@@ -212,7 +229,7 @@ class ExportedProgram : public Program {
   ExportedGraph::Stack inputs_;  // The graph's inputs, with gaps for the arguments.
   std::vector<size_t> input_places_;
   ExportedGraph::Stack outputs_;
-  std::vector<std::pair<size_t, std::string>> returned_;  // Outputs that are tensors, with names.
+  std::vector<Returned> returned_;
   // Pairs the index of an output with the buffer whose new value it is.
   std::vector<std::pair<size_t, at::Tensor>> mutations_;
 };

@@ -1,4 +1,4 @@
-#include "engine/models/user/exported_operands.h"
+#include "engine/models/user/program/exported_operands.h"
 
 #include <array>
 #include <utility>

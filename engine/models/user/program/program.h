@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "ATen/core/Tensor.h"
-#include "engine/models/user/user_config.h"
+#include "engine/api/engine_settings.h"
+#include "engine/models/user/program/files.h"
+#include "engine/models/user/program/reduction.h"
 
 // A user's model as a Program: the interface that TorchScript and .pt2 files share once they are
 // loaded. Everything here throws as LibTorch does.
@@ -39,6 +41,7 @@ struct Output {
   // a bare tensor.
   std::string name;
   at::Tensor tensor;
+  std::optional<Reduction> reduction;  // Only for a single number, and only if the file shows it.
 };
 
 inline std::string OutputName(const std::string& outer, std::string_view key) {
@@ -53,7 +56,7 @@ class Program {
     std::string name;
     bool required = true;
     // `type` and `sizes` are set if the file records them. The sizes are those of one sample, with
-    // -1 for a size that may vary.
+    // -1 for a size that may vary. A function's are those of the whole tensor.
     std::optional<at::ScalarType> type;
     std::optional<std::vector<int64_t>> sizes;
   };
@@ -77,7 +80,8 @@ class Program {
 // The settings that a model's files are loaded with, and what the loader finds in them.
 struct LoadContext {
   // kDerivedEvaluation loads the training file again, with its layers switched to evaluation.
-  enum class Mode : uint8_t { kTraining, kEvaluation, kDerivedEvaluation };
+  // kFunction loads a loss or a metric, whose inputs need not be batches.
+  enum class Mode : uint8_t { kTraining, kEvaluation, kDerivedEvaluation, kFunction };
 
   at::Device device;
   Mode mode = Mode::kTraining;

@@ -1,4 +1,4 @@
-#include "engine/models/user/exported_graph.h"
+#include "engine/models/user/program/exported_graph.h"
 
 #include <cmath>
 #include <map>
@@ -9,8 +9,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "c10/core/GradMode.h"
-#include "engine/models/user/adapted_operators.h"
-#include "engine/models/user/autocast.h"
+#include "engine/models/user/program/adapted_operators.h"
+#include "engine/models/user/program/autocast.h"
 #include "nlohmann/json.hpp"
 
 namespace muster {

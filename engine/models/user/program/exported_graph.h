@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/models/user/exported_operands.h"
+#include "engine/models/user/program/exported_operands.h"
 
 namespace muster {
 
