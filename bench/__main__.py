@@ -13,6 +13,7 @@ from bench.large_data import first_step, large_table, whole_run
 from bench.measuring import measuring, slow_storage
 from bench.placement import placement
 from bench.race import Race, Ratio
+from bench.recipes import recipes
 from bench.runs import DATA, Job, fma_peak, muster, peer, side_by_side
 from bench.streams import endless_stream, stream
 from bench.user_models import user_models
@@ -102,6 +103,7 @@ def main() -> None:
         measuring,
         slow_storage,
         user_models,
+        recipes,
         decoding,
         loader,
         cifar,

@@ -2,5 +2,6 @@
 name: muster-models
 channels: [conda-forge, nodefaults]
 dependencies:
+  - peft=0.18.1
   - timm=1.0.27
   - transformers=5.17.0

@@ -16,6 +16,8 @@ dependencies:
   - tensorboard=2.20.0
   - pyyaml=6.0.3
   - psutil=7.2.2
+  - tqdm=4.70.1
+  - ipykernel=7.4.0
   - prometheus_client=0.26.0
   - pytest=9.1.1
   - pytest-xdist=3.8.0

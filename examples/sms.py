@@ -38,14 +38,13 @@ def loader(rows: Any, shuffler: torch.Generator | None = None) -> DataLoader[Any
 
 def main() -> None:
     rows = messages(Path(os.environ["MUSTER_DATA_DIR"]))
+    model = classifier()
     with muster.local():
         job = muster.submit(
-            model=classifier(),
+            model=model,
             train=loader(rows[:5000], torch.Generator()),
             validation=loader(rows[5000:]),
-            target="labels",
-            optimizer="adamw",
-            lr=2e-5,
+            optimizer=torch.optim.AdamW(model.parameters(), 2e-5),
             epochs=2,
         )
         for stats in job.epochs():

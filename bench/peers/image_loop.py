@@ -56,7 +56,7 @@ def in_pytorch(net: nn.Module, batches: DataLoader[Any], epochs: int) -> dict[st
 def in_muster(net: nn.Module, batches: DataLoader[Any], epochs: int) -> dict[str, float]:
     import muster
 
-    keys = {"task": "classification", "epochs": epochs, "lr": LR, "scheduler": "cosine"}
+    keys: Any = {"task": "classification", "epochs": epochs, "lr": LR, "scheduler": "cosine"}
     with muster.local(1, threads=1, program=BUILD / "bin/muster") as cluster:
         job = cluster.submit(model=net, train=batches, target="label", batched=True, **keys)
         *_, last = job.epochs()

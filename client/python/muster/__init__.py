@@ -7,11 +7,13 @@ with muster.local(workers=2):
     net.load_state_dict(job.state_dict())
 """
 
-from muster._cluster import Cluster, local, submit
+from muster._cluster import Cluster
 from muster._errors import BadInput, JobFailed, MusterError, Unreachable
 from muster._job import EpochStats, Job
+from muster._local import LocalCluster, local, submit
 from muster._model import Model, load
 from muster._version import VERSION as __version__
+from muster._weights import load_state_dict
 
 __all__ = [
     "BadInput",
@@ -19,11 +21,13 @@ __all__ = [
     "EpochStats",
     "Job",
     "JobFailed",
+    "LocalCluster",
     "Model",
     "MusterError",
     "Unreachable",
     "__version__",
     "load",
+    "load_state_dict",
     "local",
     "submit",
 ]

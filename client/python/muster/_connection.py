@@ -5,7 +5,6 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ from muster._errors import BadInput, MusterError, Unreachable
 from muster._messages import REFLECTION, Messages
 from muster._transport import Endpoint
 from muster._version import VERSION
+from muster._wording import in_python
 
 CHUNK_BYTES = 1 << 20
 
@@ -25,7 +25,32 @@ OnStream = Callable[[Any], bool]
 _T = TypeVar("_T")
 _FIRST_ANSWER_SECONDS = 10
 _PAUSE_SECONDS = 0.2
+_REQUESTS_AHEAD = 4
 _AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+
+
+def _in_background(work: Callable[[], _T]) -> Callable[[], _T]:
+    """Starts `work` on a thread, and returns a function that waits for its result.
+
+    A KeyboardInterrupt within one of gRPC's streams can leave a lock held that stops the whole
+    channel. So the user's thread waits only on SimpleQueues, which have no such lock.
+    """
+    outcome: queue.SimpleQueue[tuple[Any, Exception | None]] = queue.SimpleQueue()
+
+    def run() -> None:
+        try:
+            outcome.put((work(), None))
+        except Exception as error:
+            outcome.put((None, error))
+
+    def wait() -> Any:
+        result, error = outcome.get()
+        if error is not None:
+            raise error
+        return result
+
+    threading.Thread(target=run, name="muster", daemon=True).start()
+    return wait
 
 
 class Connection:
@@ -69,30 +94,40 @@ class Connection:
         call = self._stub("unary_unary", "ClientService", method)
         return self._persist(lambda: call(request))
 
+    def pause(self) -> None:
+        """Waits for as long as is right between two calls that ask the same."""
+        time.sleep(_PAUSE_SECONDS)
+
     def ingest(self, requests: Iterable[Any]) -> Any:
         """Draws the requests on this thread, to which a user's cursor may be bound."""
-        waiting: queue.Queue[Any] = queue.Queue(4)
-        call = self._open().stream_unary(*self._method("ClientService", "Ingest"))
-        upload = call.future(iter(waiting.get, None), metadata=self._headers)
+        waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        room: queue.SimpleQueue[bool] = queue.SimpleQueue()  # False once the call has ended.
+        for _ in range(_REQUESTS_AHEAD):
+            room.put(True)
+        call = self._stub("stream_unary", "ClientService", "Ingest")
 
-        def send(request: Any) -> bool:
-            while not upload.done():
-                with suppress(queue.Full):
-                    waiting.put(request, timeout=_PAUSE_SECONDS)
-                    return True
-            return False
+        def drawn() -> Iterator[Any]:
+            for request in iter(waiting.get, None):
+                room.put(True)
+                yield request
+
+        def upload() -> Any:
+            try:
+                return call(drawn())
+            except grpc.RpcError as error:
+                raise self._explain(error) from None
+            finally:
+                room.put(False)
 
         try:
-            if all(map(send, requests)):
-                send(None)
-            if error := upload.exception():
-                raise self._explain(error)
-            return upload.result()
+            answer = _in_background(upload)
+            for request in requests:
+                if not room.get():
+                    break
+                waiting.put(request)
         finally:
-            upload.cancel()
-            with suppress(queue.Empty):
-                waiting.get_nowait()
-            waiting.put(None)  # Ends the thread on which gRPC sends.
+            waiting.put(None)  # The coordinator drops an upload that ends before it is complete.
+        return answer()
 
     def follow(self, method: str, request: Any, on_stream: OnStream) -> Iterator[Any]:
         """A stream's answers. If it breaks, it is called again with `request` as it is then."""
@@ -110,12 +145,13 @@ class Connection:
                 stream.cancel()
 
     def read_events(self, job_id: str, on_stream: OnStream) -> Iterator[Any]:
-        """Each of a job's events once, until it ends."""
+        """Each of a job's events once, until it ends. An int among them is the step it is at."""
         request = self.messages["ReadEventsRequest"](job_id=job_id, follow=True)
         for news in self.follow("ReadEvents", request, on_stream):
             for event in news.events:
                 request.after = event.seq
                 yield event
+            yield news.step
 
     def put_blob(self, path: Path) -> str:
         """Returns the file's digest."""
@@ -124,12 +160,18 @@ class Connection:
             with path.open("rb") as file:
                 yield from iter(partial(file.read, CHUNK_BYTES), b"")
 
+        return self._put(chunks, path.stat().st_size)
+
+    def put_bytes(self, blob: bytes) -> str:
+        """Returns their digest."""
+        starts = range(0, len(blob), CHUNK_BYTES)
+        return self._put(lambda: (blob[start : start + CHUNK_BYTES] for start in starts), len(blob))
+
+    def _put(self, chunks: Callable[[], Iterator[bytes]], size: int) -> str:
         hashed = hashlib.sha256()
         for chunk in chunks():
             hashed.update(chunk)
-        request = partial(
-            self.messages["PutBlobRequest"], digest=hashed.hexdigest(), bytes=path.stat().st_size
-        )
+        request = partial(self.messages["PutBlobRequest"], digest=hashed.hexdigest(), bytes=size)
         call = self._stub("stream_unary", "BlobService", "PutBlob")
         self._persist(lambda: call(request(chunk=chunk) for chunk in chunks()))
         return hashed.hexdigest()
@@ -137,7 +179,9 @@ class Connection:
     def get_blob(self, digest: str) -> bytes:
         request = self.messages["GetBlobRequest"](digest=digest)
         call = self._stub("unary_stream", "BlobService", "GetBlob")
-        blob = self._persist(lambda: b"".join(part.chunk for part in call(request)))
+        blob = self._persist(
+            lambda: _in_background(lambda: b"".join(part.chunk for part in call(request)))()
+        )
         if hashlib.sha256(blob).hexdigest() != digest:
             raise MusterError(f"blob {digest} arrived damaged")
         return blob
@@ -173,14 +217,14 @@ class Connection:
         away_since = away_since or time.monotonic()
         if error.code() not in _AWAY or time.monotonic() - away_since >= self._reconnect:
             raise self._explain(error) from None
-        time.sleep(_PAUSE_SECONDS)
+        self.pause()
         self._open()
         return away_since
 
     def _explain(self, error: Any) -> MusterError:
         code, details = error.code(), error.details()
         if code in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND):
-            return BadInput(details)
+            return BadInput(in_python(details))
         if code in (*_AWAY, grpc.StatusCode.DEADLINE_EXCEEDED):
             return self._endpoint.unreachable(details)
         return self._endpoint.refused(details)

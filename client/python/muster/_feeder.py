@@ -18,7 +18,9 @@ from muster._live import LiveSource
 
 _LOG = logging.getLogger("muster")
 _MOST_ERROR_CHARACTERS = 1000
-_changed = threading.Condition()  # Guards `_feeders`, and what pumps have taken.
+# Guards `_feeders`, and what pumps have taken. An interrupt in `with _changed` could leave it held.
+_lock = threading.RLock()
+_changed = threading.Condition(_lock)
 _feeders: list["Feeder"] = []
 
 
@@ -45,12 +47,12 @@ class _Pump:
     def _run(self, follow: Callable[[OnStream], Iterator[Any]]) -> None:
         try:
             for item in follow(self._on_stream):
-                with _changed:
+                with _lock:
                     self.items.append(item)
                     _changed.notify_all()
         except Exception as error:
             self.error = error
-        with _changed:
+        with _lock:
             self.ended = True
             _changed.notify_all()
 
@@ -76,14 +78,14 @@ class Feeder:
         self._busy = False
         request = connection.messages["FeedJobRequest"](job_id=self.job_id, feeder=offer["feeder"])
         self._wants = _Pump(partial(connection.follow, "FeedJob", request))
-        with _changed:
+        with _lock:
             _feeders.append(self)
         # Handlers run in reverse, and those of PyTorch and multiprocessing end a loader's workers.
-        atexit.unregister(_feed_to_the_end)
-        atexit.register(_feed_to_the_end)
+        atexit.unregister(feed_to_the_end)
+        atexit.register(feed_to_the_end)
 
     def is_due(self) -> bool:
-        """Call it with `_changed` held."""
+        """Call it with `_lock` held."""
         wants = self._wants
         while len(wants.items) > 1:
             wants.items.popleft()
@@ -92,7 +94,7 @@ class Feeder:
 
     def feed(self) -> None:
         """Sends a segment if one is due, or closes the source if the job wants no more."""
-        with _changed:
+        with _lock:
             if self not in _feeders or not self.is_due():
                 return
             self._busy = True
@@ -107,14 +109,14 @@ class Feeder:
             self._offer["offer"] += 1
             self._unsent = None
         finally:
-            with _changed:
+            with _lock:
                 self._busy = False
                 _changed.notify_all()
 
     def close(self) -> None:
         self._wants.close()
         self.source.close()
-        with _changed:
+        with _lock:
             if self in _feeders:
                 _feeders.remove(self)
 
@@ -127,6 +129,7 @@ class Feeder:
             self.error, why = error, f"{type(error).__name__}: {error}"
         except BaseException:
             # The next wait begins the reading again, which an iterator does not allow.
+            self.source.close()
             if isinstance(self.source.source, Iterator):
                 self._unsent = {"error": "it was interrupted"}
             raise
@@ -135,7 +138,7 @@ class Feeder:
 
 def _own_feeders(job_id: str) -> list[Feeder]:
     """The job's, and this thread's others: a job may be waiting for their workers."""
-    with _changed:
+    with _lock:
         return [
             each
             for each in _feeders
@@ -149,11 +152,11 @@ def feed_once(job_id: str) -> None:
 
 
 def events_while_feeding(connection: Connection, job_id: str) -> Iterator[Any]:
-    """The job's events. Between them this thread feeds its jobs."""
+    """What `Connection.read_events` gives. Between them this thread feeds its jobs."""
     events = _Pump(partial(connection.read_events, job_id))
     try:
         while True:
-            with _changed:
+            with _lock:
                 _changed.wait_for(
                     lambda: (
                         events.items
@@ -176,11 +179,11 @@ def events_while_feeding(connection: Connection, job_id: str) -> Iterator[Any]:
             feeder.close()
 
 
-def _feed_to_the_end() -> None:
+def feed_to_the_end() -> None:
     if hasattr(sys, "last_value"):  # The script has failed.
         return
     while _feeders:
-        with _changed:
+        with _lock:
             _changed.wait_for(lambda: any(each.is_due() for each in _feeders))
         for feeder in list(_feeders):
             feeder.feed()

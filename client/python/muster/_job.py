@@ -1,5 +1,6 @@
 """A job that was submitted."""
 
+import json
 import logging
 import os
 import uuid
@@ -8,24 +9,31 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from muster import _weights
 from muster._connection import Connection
-from muster._errors import JobFailed, MusterError
+from muster._errors import BadInput, JobFailed, MusterError
 from muster._feeder import Feeder, events_while_feeding, feed_once
-from muster._keys import set_key
+from muster._keys import fill, is_object, set_key
 from muster._live import LiveSource
 from muster._messages import to_plain
+from muster._model import Model, Predictor
+from muster._programs import Program
+from muster._progress import is_watched, with_bar
+from muster._record import JobRecord
+from muster._results import ResultsFolder
+from muster._submission import send_schedule
 from muster._upload import Uploader
+from muster._wording import in_python
 
 if TYPE_CHECKING:
-    import torch
+    from muster._torch.schedule import Schedule
 
 _LOG = logging.getLogger("muster")
-_WEIGHTS = "model.safetensors"
 
 
 @dataclass(frozen=True)
 class EpochStats:
-    """An `epoch` event. Losses are means over the samples."""
+    """An `epoch` event. Losses are means over the samples, or over their tokens or pixels."""
 
     epoch: int
     num_samples: int
@@ -43,34 +51,52 @@ class EpochStats:
     skipped_steps: int | None = None
 
 
+@dataclass
+class Attachments:
+    """What this process has for a job that it submitted."""
+
+    feeder: Feeder | None = None
+    schedule: "Schedule | None" = None
+    results: ResultsFolder | None = None
+    progress: bool | None = None
+    in_block: bool = False  # An interrupt may leave the `with` block of its cluster.
+
+
 class Job:
     """A job on a cluster. Its notices go to the log "muster".
 
     If its source is live, the methods that wait for it, and `status`, read that source.
     """
 
-    def __init__(self, connection: Connection, job_id: str, feeder: Feeder | None = None) -> None:
+    def __init__(
+        self, connection: Connection, program: Program, job_id: str, own: Attachments
+    ) -> None:
         self.id = job_id
-        self._feeder = feeder
         self._connection = connection
+        self._program = program
+        self._own = own
+        self._record = JobRecord(connection, job_id)
         self._logged = 0  # The last event that the log has seen.
-        self._kept: dict[str, bytes] = {}
+        self._frozen: _weights.Weights | None = None
 
     def __repr__(self) -> str:
         return f"<muster.Job {self.id}>"
 
     def events(self) -> Iterator[dict[str, Any]]:
         """Follows the job from its start to its end. Each event is as `muster --json` prints it."""
-        for event in events_while_feeding(self._connection, self.id):
-            kind = event.WhichOneof("event")
-            plain = {"event": kind, "job_id": event.job_id, **to_plain(getattr(event, kind))}
-            if event.seq > self._logged and kind in ("notice", "waiting", "regrouped", "rewound"):
-                prefix = "" if kind == "notice" else f"{kind}: "
+        try:
+            for event in self._news():
+                if not isinstance(event, int):
+                    yield self._log(event)
+        except KeyboardInterrupt:
+            if not self._own.in_block:
                 _LOG.warning(
-                    "job %s: %s%s", self.id, prefix, plain.get("message") or plain["reason"]
+                    'job %s was not stopped. state_dict("last") has its weights so far, wait() '
+                    "goes on, and cancel() stops it.",
+                    self.id,
                 )
-            self._logged = max(self._logged, event.seq)
-            yield plain | {"seq": event.seq, "time": event.time}
+            raise
+        self._finish_results()
 
     def epochs(self) -> Iterator[EpochStats]:
         """Each epoch as it ends, and then JobFailed unless the job succeeded.
@@ -85,85 +111,224 @@ class Job:
 
     def wait(self) -> dict[str, Any]:
         """Returns the fields of the `finished` event, or raises JobFailed."""
-        for _ in self.events():
-            pass
+        if self._record.folder is None:
+            for _ in self.events():
+                pass
         return dict(self._succeeded()["result"])
 
     def status(self) -> dict[str, Any]:
         """As `muster status --json`."""
         feed_once(self.id)
-        return self._status()
+        return dict(to_plain(self._record.job()))
 
     def cancel(self) -> None:
         """Stops the job, with a checkpoint."""
         self._connection.call("CancelJob", job_id=self.id)
+        if self._record.is_over():
+            self._close_feeder()
+            self._finish_results()
 
     def resume(self, *, train: Any = None, batched: bool | None = None, **keys: Any) -> "Job":
         """Goes on from the job's last checkpoint, and returns this job.
 
         Args:
-            train: The source, for a job that reads its source while it trains.
+            train: For a job that reads its source while it trains: one in place of the last.
             batched: As for `submit`.
-            keys: Keys to change, as for `muster resume`, such as `epochs`.
+            keys: Arguments of `submit` to change, such as `epochs`, as for `muster resume`.
         """
+        own = self._own
         changes = self._connection.messages["JobSpec"]()
+        changed, schedule = self._read_changes(changes, keys)
+        if not self._record.is_over():
+            if not changed and train is None:
+                return self
+            if changed or own.feeder:
+                self._stop()
+        # An iterator cannot be read again.
+        last = own.feeder.source if own.feeder else None
+        if train is not None or (last and isinstance(last.source, Iterator)):
+            last = None
+        request = {"job_id": self.id, "changes": changes, "feeds": train is not None or bool(last)}
         request_id = uuid.uuid4().hex
-        answer = self._connection.call(
-            "ResumeJob",
-            job_id=self.id,
-            request_id=request_id,
-            keys=[set_key(changes, key, value) for key, value in keys.items()],
-            changes=changes,
-            feeds=train is not None,
-        )
-        if self._feeder:
-            self._feeder.close()
-        self._feeder, self._kept = None, {}
-        if train is not None:
+        if schedule is not None and changed:
+            planned = self._connection.call(
+                "ResumeJob",
+                request_id=request_id,
+                keys=[*changed, "train.scheduler"],
+                dry_run=True,
+                **request,
+            )
+            send_schedule(self._connection, schedule, planned, changes)
+            if changes.train.HasField("optimizer"):
+                raise BadInput("lr: the job takes its rates from its scheduler; pass a new one")
+            changed.append("train.scheduler")
+        if own.results and self._record.is_over():
+            own.results.finish()
+        answer = self._connection.call("ResumeJob", request_id=request_id, keys=changed, **request)
+        self._close_feeder()
+        own.schedule, own.feeder = schedule, None
+        if request["feeds"]:
             uploader = Uploader(self._connection, answer.spec, batched)
+            live = last.again(answer.passes) if last else LiveSource(train, uploader, answer.passes)
             offer = {"job_id": self.id, "feeder": request_id, "offer": 1}
-            live = LiveSource(train, uploader, answer.passes)
-            self._feeder = Feeder(self._connection, live, offer, 0)
+            own.feeder = Feeder(self._connection, live, offer, 0)
+        if own.results:
+            own.results.follow(self.id)
         return self
 
-    def state_dict(self) -> "dict[str, torch.Tensor]":
-        """Waits for the job, and returns its weights for the module's load_state_dict."""
-        from safetensors.torch import load
+    def state_dict(self, which: str | None = None) -> "_weights.Weights":
+        """Weights for the module's load_state_dict.
 
-        return dict(load(self._kept.get(_WEIGHTS) or self._files(only=_WEIGHTS)[_WEIGHTS]))
+        Args:
+            which: "last", "best" or "ema", as the job has them now, whatever its state. Without it
+                this waits for the job, and gives those that it kept.
+        """
+        _weights.check_choice(which)
+        record = self._record
+        if which is None:
+            self.wait()
+        result = record.job().result
+        if which is None or (
+            which == "best" and result.HasField("weights_sha256") and result.best_epoch
+        ):
+            return _weights.from_safetensors(record.blob(record.artifacts()[_weights.WEIGHTS_FILE]))
+        weights = _weights.from_checkpoint(record.blob(self._checkpoint_now()), which)
+        if self._frozen is None:
+            program = record.spec().model.program
+            self._frozen = _weights.frozen_in(record.blob(program)) if program else {}
+        return {name: tensor.clone() for name, tensor in self._frozen.items()} | weights
+
+    def predict(self, rows: Any, **options: Any) -> Any:
+        """Waits for the job, and then is `Model.predict`, on the job's cluster while that lasts."""
+        self.wait()
+        if self._record.folder is not None:
+            return Model(self._record.folder, self._program.path).predict(rows, **options)
+        card = json.loads(self._record.blob(self._record.artifacts()["model.json"]))
+        return Predictor(card, self.id, self._program).predict(rows, **options)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Waits for the job, and writes what `muster evaluate` and `muster predict` need."""
-        files = {Path(folder, Path(name).name): bytes_ for name, bytes_ in self._files().items()}
+        self.wait()
+        files = {Path(folder, name): digest for name, digest in self._record.artifacts().items()}
         if taken := [str(path) for path in files if path.exists()]:
             raise FileExistsError(f"{folder} holds a model already: {', '.join(taken)}")
         Path(folder).mkdir(parents=True, exist_ok=True)
         for path in sorted(files, key=lambda path: path.name == "model.json"):
-            path.write_bytes(files[path])
+            path.write_bytes(self._record.blob(files[path]))
 
-    def _status(self) -> dict[str, Any]:
-        return dict(to_plain(self._connection.call("GetJob", job_id=self.id).job))
+    def _news(self) -> Iterator[Any]:
+        news = events_while_feeding(self._connection, self.id)
+        shown = is_watched() if self._own.progress is None else self._own.progress
+        return with_bar(news, self._record.job()) if shown and not self._record.is_over() else news
 
-    def _keep_weights(self) -> None:
-        """For a cluster that is about to end."""
+    def _log(self, event: Any) -> dict[str, Any]:
+        """Logs an event that the user should know of, and returns it as a dict."""
+        kind = event.WhichOneof("event")
+        plain = {"event": kind, "job_id": event.job_id, **to_plain(getattr(event, kind))}
+        if event.seq > self._logged and kind in ("notice", "waiting", "regrouped", "rewound"):
+            prefix = "" if kind == "notice" else f"{kind}: "
+            message = in_python(plain.get("message") or plain["reason"])
+            _LOG.warning("job %s: %s%s", self.id, prefix, message)
+        self._logged = max(self._logged, event.seq)
+        return plain | {"seq": event.seq, "time": event.time}
+
+    def _read_changes(
+        self, changes: Any, keys: dict[str, Any]
+    ) -> tuple[list[str], "Schedule | None"]:
+        """Fills `changes`. Returns their keys, and the schedule that the job will have."""
+        per = keys.pop("scheduler_per", None)
+        schedule = None if "scheduler" in keys else self._own.schedule
+        changed = []
+        if is_object("scheduler", keys.get("scheduler")):
+            from muster._torch.schedule import Schedule, describe_plateau, is_plateau
+
+            scheduler = keys.pop("scheduler")
+            if is_plateau(scheduler):
+                keys["scheduler"] = describe_plateau(scheduler, per)
+            else:
+                schedule = Schedule(scheduler, per)
+                schedule.check_groups(1 + len(self._record.spec().train.optimizer.groups))
+                changed.append("train.scheduler")
+        elif per is not None:
+            if keys.get("scheduler") is None:
+                raise BadInput("scheduler_per: needs a scheduler")
+            fill(changes.train.scheduler, {"per": per}, "train.scheduler")
+        for key, value in keys.items():
+            if is_object(key, value):
+                raise BadInput(f"{key}: cannot change when a job is resumed")
+            changed.append(set_key(changes, key, value))
+        return changed, schedule
+
+    def _checkpoint_now(self) -> str:
+        """The digest of a checkpoint that has all the steps so far, and at least one."""
+        job = self._record.job()
+        step = max(1, job.step)
+        while not (job.checkpoints and job.checkpoints[-1].step >= step):
+            if self._record.is_over():
+                job = self._record.job()
+                break
+            feed_once(self.id)
+            job = self._connection.call("SaveJob", job_id=self.id).job
+            # A job that waits for workers has lost the steps after its checkpoint.
+            if job.checkpoints and not job.workers:
+                break
+            self._connection.pause()
+        if not job.checkpoints:
+            raise JobFailed(f"job {self.id} ended before its first checkpoint")
+        return str(job.checkpoints[-1].digest)
+
+    def _stop(self) -> None:
+        while not self._record.is_over():
+            self.cancel()
+
+    def _close_feeder(self) -> None:
+        if self._own.feeder:
+            self._own.feeder.close()
+
+    def _finish_results(self) -> None:
+        if self._own.results:
+            self._own.results.finish()
+
+    def _outlast_cluster(self) -> None:
+        """Stops the job, and keeps what it has trained."""
         try:
-            if self._status()["state"] == "succeeded":
-                self._kept = self._files(only=_WEIGHTS)
-        except MusterError as error:
+            if not self._record.is_over():
+                self.cancel()
+            if self._record.is_over():
+                self._finish_results()
+                self._record.keep()
+        except (MusterError, OSError) as error:
             _LOG.warning("job %s: could not keep its weights: %s", self.id, error)
 
-    def _files(self, only: str | None = None) -> dict[str, bytes]:
-        self.wait()
-        wanted = (file for file in self._status()["artifacts"] if only in (None, file["name"]))
-        return {file["name"]: self._connection.get_blob(file["digest"]) for file in wanted}
+    def _stop_for_interrupt(self) -> None:
+        """Stops the job, and saves its checkpoint where it outlasts this process."""
+        own = self._own
+        own.in_block = False
+        if self._record.is_over():
+            return
+        self.cancel()
+        if not (checkpoints := self._record.job().checkpoints):
+            return
+        if own.results is None:
+            own.results = ResultsFolder(Path("muster-results", self.id), self._program)
+            own.results.save(self.id)
+        _LOG.warning(
+            'job %s was stopped at step %d, and saved in %s. state_dict("last") has its weights, '
+            "and resume() goes on.",
+            self.id,
+            checkpoints[-1].step,
+            own.results.path,
+        )
 
     def _succeeded(self) -> dict[str, Any]:
-        status = self._status()
-        if status["state"] == "failed" and self._feeder and self._feeder.error:
-            _LOG.warning("job %s failed: %s", self.id, status["result"]["error"])
-            raise self._feeder.error
+        status, feeder = dict(to_plain(self._record.job())), self._own.feeder
+        if status["state"] == "failed" and feeder and feeder.error:
+            _LOG.warning("job %s failed: %s", self.id, in_python(status["result"]["error"]))
+            raise feeder.error
         if status["state"] == "failed":
-            raise JobFailed(f"job {self.id} failed: {status['result']['error']}")
+            raise JobFailed(f"job {self.id} failed: {in_python(status['result']['error'])}")
         if status["state"] != "succeeded":
-            raise JobFailed(f"job {self.id} is {status['state']}")
+            raise JobFailed(
+                f'job {self.id} is {status["state"]}; state_dict("last") has its weights'
+            )
         return status

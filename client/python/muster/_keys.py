@@ -7,9 +7,29 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from muster._errors import BadInput
+from muster._wording import in_python
 
 # A name that two sections share belongs to the first.
 _SECTIONS = ("train", "data", "resources", "train.optimizer", "model", "log")
+# What other trainers call these arguments.
+_OTHER_NAMES = {
+    "clip_norm": ("gradient_clip_val", "max_grad_norm", "grad_clip"),
+    "epochs": ("max_epochs", "num_epochs", "num_train_epochs", "n_epochs"),
+    "keep_best": ("monitor", "metric_for_best_model"),
+    "loss": ("criterion", "loss_fn"),
+    "lr": ("learning_rate",),
+    "metrics": ("compute_metrics",),
+    "micro_batch_size": ("accumulate_grad_batches", "gradient_accumulation_steps"),
+    "out": ("default_root_dir", "output_dir"),
+    "resume": ("ckpt_path", "resume_from_checkpoint"),
+    "scheduler": ("lr_scheduler",),
+    "validation": ("val", "valid", "val_dataloaders", "val_loader", "eval_dataset"),
+    "workers": ("devices", "num_nodes"),
+}
+# `submit` takes these itself.
+_OWN_NAMES = ("batched", "model", "out", "progress", "resume", "scheduler_per")
+# Fields that clients fill in.
+_HIDDEN = ("program", "eval_program", "functions", "fingerprint", "targets", "balance_classes")
 
 
 def set_key(spec: Any, key: str, value: Any) -> str:
@@ -19,9 +39,18 @@ def set_key(spec: Any, key: str, value: Any) -> str:
         for name in _at(spec, section).DESCRIPTOR.fields_by_name:
             places.setdefault(name, section)
     if key not in places:
-        raise _unknown(key, key, places)
+        raise _unknown(key, key, [*places, *_OWN_NAMES])
+    if key == "target" and isinstance(value, list | tuple | Mapping):
+        key = "targets"
     fill(_at(spec, places[key]), {key: value}, places[key])
     return f"{places[key]}.{key}".lstrip(".")
+
+
+def is_object(key: str, value: Any) -> bool:
+    """Whether an argument is one of PyTorch's objects or a function, and no job file's value."""
+    if key == "metrics":
+        return value is not None
+    return key in ("loss", "optimizer", "scheduler") and not isinstance(value, str | Mapping | None)
 
 
 def fill(message: Any, values: Mapping[str, Any], path: str) -> None:
@@ -48,7 +77,7 @@ def fill(message: Any, values: Mapping[str, Any], path: str) -> None:
         except BadInput:
             raise
         except (AttributeError, TypeError, ValueError):
-            raise BadInput(f"{key}: {value!r} is not of this key's type") from None
+            raise BadInput(f"{in_python(key)}: cannot take {value!r:.80}") from None
 
 
 def _set(message: Any, field: Any, value: Any, key: str) -> None:
@@ -102,5 +131,8 @@ def _at(spec: Any, section: str) -> Any:
 
 
 def _unknown(key: str, name: str, choices: Iterable[str]) -> BadInput:
-    near = difflib.get_close_matches(str(name), list(choices), n=1)
-    return BadInput(f'unknown key "{key}"' + (f'; did you mean "{near[0]}"?' if near else ""))
+    shown = [choice for choice in choices if choice not in _HIDDEN]
+    near = [choice for choice in shown if name in _OTHER_NAMES.get(choice, ())]
+    near += difflib.get_close_matches(str(name), shown, n=1, cutoff=0.8)
+    advice = f'; did you mean "{near[0]}"?' if near else ""
+    return BadInput(f'unknown argument "{in_python(key)}"{advice}')

@@ -117,6 +117,10 @@ class LiveSource:
         self._passes += sent.ends
         return sent
 
+    def again(self, passes: int) -> "LiveSource":
+        """The same source, for a job that is resumed."""
+        return LiveSource(self.source, self._uploader, passes)
+
     def close(self) -> None:
         """Ends the reading, which lets a generator and a loader's workers go."""
         self._opened = self._chunks = self._rest = None

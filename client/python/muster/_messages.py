@@ -68,6 +68,8 @@ def to_plain(message: Any) -> Any:
                 plain[field.name] = [_to_plain_value(field, item) for item in value]
         elif not field.has_presence or message.HasField(field.name):
             plain[field.name] = _to_plain_value(field, value)
+    if message.DESCRIPTOR.name == "Scores":  # A user's metrics stand beside Muster's own.
+        plain.update(plain.pop("metrics", {}))
     return plain
 
 

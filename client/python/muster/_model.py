@@ -3,7 +3,8 @@
 import json
 import logging
 import os
-import subprocess
+import signal
+import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from muster._columns import unwrap
-from muster._errors import BadInput, JobFailed, Unreachable
-from muster._programs import find_program
+from muster._errors import BadInput
+from muster._programs import Program, error_of
 from muster._sources import Reader, is_function
 
 if TYPE_CHECKING:
@@ -24,31 +25,23 @@ _LOG = logging.getLogger("muster")
 _Path = str | os.PathLike[str]
 
 
-class Model:
-    """What `load` returns.
+class Predictor:
+    """Applies the model that has the description `card`. `name` is its folder, or its job's id.
 
     Attributes:
         columns: The columns that it reads.
         classes: A classifier's classes, in the order of its probabilities. Otherwise empty.
     """
 
-    def __init__(self, folder: _Path, program: _Path = "muster") -> None:
-        self.folder = Path(folder).absolute()
-        self._program = program
-        try:
-            card = json.loads((self.folder / "model.json").read_bytes())
-            self.columns = list(dict.fromkeys(column["column"] for column in card["columns"]))
-        except (FileNotFoundError, NotADirectoryError):
-            raise BadInput(f"{folder} has no model.json, so it holds no trained model") from None
-        except (ValueError, KeyError, TypeError):
-            raise BadInput(f"{folder}/model.json is not the description of a model") from None
+    def __init__(self, card: Any, name: str, program: Program) -> None:
+        self.columns = list(dict.fromkeys(column["column"] for column in card["columns"]))
         self.classes: list[str] = card.get("classes", [])
+        self._name = name
+        self._program = program
         self._data = card["spec"]["data"]
+        self._output = card.get("output", "") if card["spec"]["model"]["type"] == "torch" else None
         self._images = [column["column"] for column in card["columns"] if column["type"] == "image"]
         self._reads_lists = any(column["type"] == "list" for column in card["columns"])
-
-    def __repr__(self) -> str:
-        return f"<muster.Model {self.folder}>"
 
     def predict(
         self,
@@ -58,8 +51,9 @@ class Model:
         batched: bool | None = None,
         quantiles: list[float] | None = None,
         device: str | None = None,
-    ) -> "pandas.DataFrame":
-        """Gives the columns that `muster predict` writes.
+        output: str | None = None,
+    ) -> Any:
+        """Gives the columns that `muster predict` writes, or a tensor for tensors.
 
         Args:
             rows: Any source that `submit` takes, an array, or the path of a file.
@@ -67,14 +61,23 @@ class Model:
             batched: As for `submit`.
             quantiles: For a forecaster, in place of those of its job.
             device: As a job file's `resources.device`.
+            output: For a user's model, the name of any of its outputs, to take that as it is.
 
         Returns:
             For a table, a row for each of `rows`, under the same index if that is a DataFrame.
-            For series, a row for each point of each forecast.
+            For series, a row for each point of each forecast. For tensors, what a user's model
+            returns, or a built-in model's probabilities or numbers.
         """
         import pandas
 
-        settings = {"model.quantiles": quantiles, "resources.device": device}
+        tensors = _are_tensors(rows) and "series" not in self._data
+        if tensors and output is None:
+            output = self._output
+        settings = {
+            "model.quantiles": quantiles,
+            "model.output": None if output is None else json.dumps(str(output)),
+            "resources.device": device,
+        }
         flags = [f"--set={key}={value}" for key, value in settings.items() if value is not None]
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -83,6 +86,14 @@ class Model:
                 flags += ["--history", self._source(history, folder / "history", batched)]
             self._run([*flags, "--out", str(folder / "out.parquet")], f"{folder}/")
             predictions = pandas.read_parquet(folder / "out.parquet")
+        if "shape" in predictions:
+            shapes = map(json.loads, predictions.pop("shape"))
+            arrays = [
+                np.reshape(*each) for each in zip(predictions["prediction"], shapes, strict=True)
+            ]
+            predictions["prediction"] = pandas.Series(arrays, dtype=object)
+        if tensors:
+            return _as_tensor(predictions, raw=output is not None)
         if isinstance(rows, pandas.DataFrame) and "series" not in self._data:
             predictions.index = rows.index
         elif isinstance(rows, pandas.DataFrame) and self._data["series"].get("time") in rows:
@@ -138,24 +149,60 @@ class Model:
         )
 
     def _run(self, flags: list[str], private: str) -> None:
-        program = find_program(self._program, "a prediction")
-        done = subprocess.run(
-            [program, "predict", str(self.folder), "--json", *flags],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
+        with self._program.start(
+            "a prediction", "predict", self._name, "--json", *flags
+        ) as process:
+            try:
+                events, errors = process.communicate()
+            except KeyboardInterrupt:
+                process.send_signal(signal.SIGINT)
+                process.communicate()
+                raise
 
         def plain(message: str) -> str:
             return message.replace(private, "").replace("/000000000", "").replace("--data: ", "")
 
-        for event in map(json.loads, done.stdout.splitlines()):
+        for event in map(json.loads, events.splitlines()):
             if event["event"] == "notice":
                 _LOG.warning("%s", plain(event["message"]))
-        if done.returncode != 0:
-            kind = {2: BadInput, 3: Unreachable}.get(done.returncode, JobFailed)
-            raise kind(plain(done.stderr.strip().removeprefix("muster: ")))
+        if process.returncode != 0:
+            raise error_of(process.returncode, plain(errors))
+
+
+class Model(Predictor):
+    """What `load` returns."""
+
+    def __init__(self, folder: _Path, program: _Path = "muster") -> None:
+        self.folder = Path(folder).absolute()
+        try:
+            card = json.loads((self.folder / "model.json").read_bytes())
+            super().__init__(card, str(self.folder), Program(program))
+        except (FileNotFoundError, NotADirectoryError):
+            raise BadInput(f"{folder} has no model.json, so it holds no trained model") from None
+        except (ValueError, KeyError, TypeError):
+            raise BadInput(f"{folder}/model.json is not the description of a model") from None
+
+    def __repr__(self) -> str:
+        return f"<muster.Model {self.folder}>"
+
+
+def _are_tensors(rows: Any) -> bool:
+    """Whether the rows are one of PyTorch's tensors, or a tuple or a dict of them."""
+    parts = (
+        rows.values() if isinstance(rows, Mapping) else rows if isinstance(rows, tuple) else [rows]
+    )
+    torch = sys.modules.get("torch")
+    return torch is not None and all(isinstance(part, torch.Tensor) for part in parts)
+
+
+def _as_tensor(predictions: "pandas.DataFrame", *, raw: bool) -> Any:
+    import torch
+
+    if raw:
+        return torch.tensor(np.stack(list(predictions["prediction"])), dtype=torch.float32)
+    columns = [name for name in predictions if name.startswith("p_")] or list(predictions)
+    values = predictions["prediction" if columns == ["prediction"] else columns]
+    return torch.tensor(values.to_numpy(np.float32))
 
 
 def _zoned_as(given: "pandas.Series", times: "pandas.Series") -> "pandas.Series":

@@ -39,9 +39,10 @@ class Reader:
 
     key: str
     target: str | None
-    own_loss: bool
+    own_loss: bool  # The model takes its target, so nothing tells what a sample's shape is.
     batched: bool | None
     live: bool = False  # The source will be read again, or is a stream.
+    finds_target: bool = False  # The target was not named, and may be an array.
     ragged: bool = False  # A column's arrays may differ in one side.
     images: Collection[str] = ()  # The columns that hold images.
     pause_at: int = sys.maxsize  # A chunk of rows ends when this many have been read.
@@ -93,11 +94,9 @@ class Reader:
             if name in self.images:
                 items = values.to_pylist() if isinstance(values, pa.Array) else list(values)
                 return Column(pa.array(image_bytes(items), pa.large_binary()))
-            column = column_of(values, self.rows + 1, ragged=self.ragged)
+            return column_of(values, self.rows + 1, ragged=self.ragged)
         except (BadInput, pa.ArrowException, OverflowError) as error:
             return Column(nulls, problem=self._refuse(f'column "{name}": {error}'))
-        lone = name == self.target and column.shape == (1,)
-        return Column(column.values.flatten()) if lone else column
 
     def _gather(self, source: Any) -> Iterator[dict[str, Any]]:
         """Each item maps names to a value for each of some rows."""
@@ -131,6 +130,8 @@ class Reader:
             raise self._refuse("is a path. Read it with pandas or pyarrow, or use `muster submit`.")
         if is_table(source):
             return [source]
+        if hasattr(source, "shape") and len(source.shape) > 1 and self.target is None:
+            source = (source,)
         arrays = isinstance(source, tuple) and all(hasattr(part, "shape") for part in source)
         if arrays or isinstance(source, Mapping):
             self.batched = True
@@ -221,7 +222,8 @@ class Reader:
         lengths = {len(value) if np.ndim(value) else None for value in named.values()}
         if None in lengths or len(lengths) != 1:
             return False
-        if self.own_loss:
+        alike = len({np.ndim(value) for value in named.values()}) == 1
+        if self.own_loss or (self.finds_target and alike):
             raise self._refuse("its items may be rows or batches; pass batched=False or True")
         return True
 

@@ -1,7 +1,6 @@
 """Takes a job to the coordinator's queue, finding each kind of mistake before slower work."""
 
 import itertools
-import math
 import os
 import sys
 import tempfile
@@ -11,15 +10,22 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from muster._connection import Connection
 from muster._errors import BadInput
 from muster._feeder import Feeder
-from muster._keys import fill, set_key
+from muster._inputs import describe_inputs, example_lengths, target_form
+from muster._keys import fill, is_object, set_key
 from muster._live import LiveSource, is_read_each_pass
-from muster._sources import is_function
+from muster._sources import Chunk, is_function
+from muster._targets import may_find_target, settle_target
 from muster._upload import Uploader
+
+if TYPE_CHECKING:
+    from muster._torch.arguments import Signature
+    from muster._torch.recipe import Recipe
+    from muster._torch.schedule import Schedule
 
 # Iterators that failed half-way. A second try must not train on what is left of one.
 _spoiled: deque[Any] = deque(maxlen=16)
@@ -37,38 +43,66 @@ def _spoiling(source: Any) -> Iterator[None]:
         raise
 
 
+def send_schedule(connection: Connection, schedule: "Schedule", planned: Any, spec: Any) -> None:
+    """Gives `spec` the schedule's table, for the length in a dry run's answer."""
+    keys, table = schedule.tabulate(planned.planned_epochs, planned.planned_steps)
+    fill(spec.train, {"scheduler": keys | {"table": connection.put_bytes(table)}}, "train")
+
+
 class Submission:
+    """One call of `submit`.
+
+    Attributes:
+        schedule: The job's PyTorch scheduler, unless the spec can say all of it.
+    """
+
     def __init__(
         self, connection: Connection, model: Any, keys: Mapping[str, Any], batched: bool | None
     ) -> None:
+        self.schedule: Schedule | None = None
         self._connection = connection
         self._spec = connection.messages["JobSpec"]()
         self._module = None
+        self._signature: Signature | None = None
+        self._recipe: Recipe | None = None
         self._sources: dict[str, Any] = {}
-        self._uploader = Uploader(connection, self._spec, batched)
         self._notices: list[str] = []
         self._take_model(model)
+        objects = {}
         for key, value in keys.items():
             if key in ("train", "validation", "test"):
                 self._take_part(key, value)
-            else:
+            elif is_object(key, value):
+                objects[key] = value
+            elif key != "scheduler_per":
                 set_key(self._spec, key, value)
         if self._spec.train.HasField("init_from"):
-            raise BadInput("train.init_from: in Python, load those weights into the model first")
+            raise BadInput("init_from: in Python, load those weights into the model first")
+        self._take_objects(objects, keys.get("scheduler_per"))
+        self._uploader = Uploader(connection, self._spec, batched, self._on_columns)
 
-    def submit(self) -> tuple[str, Feeder | None]:
+    def submit(self, checkpoint: bytes | None) -> tuple[str, Feeder | None]:
         """Returns the job's id, and its feeder if its source is live."""
         live = self._open_live()
-        self._connection.call("CheckJob", spec=self._spec)
+        self._check_keys()
         self._spec.data.train.reading.SetInParent()  # It has no options, and no habits to find.
         for name, source in self._sources.items():
             if any(source is spoiled for spoiled in _spoiled):
                 raise BadInput(f"{name}: an earlier try has read a part of it; make a new iterator")
         # A live source is left part-way for as long as this takes.
         with _spoiling(live and live.source):
-            return self._send_and_queue(live)
+            return self._send_and_queue(live, checkpoint)
 
-    def _send_and_queue(self, live: LiveSource | None) -> tuple[str, Feeder | None]:
+    def _check_keys(self) -> None:
+        spec = self._connection.messages["JobSpec"]()
+        spec.CopyFrom(self._spec)
+        if may_find_target(spec) and spec.train.loss not in ("model", "function"):
+            spec.data.target = "?"  # The first rows may show it.
+        self._connection.call("CheckJob", spec=spec)
+
+    def _send_and_queue(
+        self, live: LiveSource | None, checkpoint: bytes | None
+    ) -> tuple[str, Feeder | None]:
         request: dict[str, Any] = {"kind": "JOB_KIND_TRAIN", "spec": self._spec}
         started = time.monotonic()
         for name, source in self._sources.items():
@@ -81,6 +115,8 @@ class Submission:
         with tempfile.TemporaryDirectory() as folder:
             if self._spec.model.HasField("path"):
                 self._send_model(request, Path(folder))
+        if checkpoint is not None:
+            request["checkpoint"] = self._connection.put_bytes(checkpoint)
         request_id = uuid.uuid4().hex
         answer = self._connection.call(
             "SubmitJob",
@@ -100,16 +136,35 @@ class Submission:
             fill(self._spec, {"model": model}, "")
             for key in ("path", "eval_path"):
                 if (path := getattr(self._spec.model, key)) and not Path(path).is_file():
-                    raise BadInput(f"model.{key}: there is no file {path}")
+                    raise BadInput(f"model: there is no file {path}")
             return
         if "torch" in sys.modules:
-            from muster._export import is_model
+            from muster._torch.arguments import Signature
+            from muster._torch.export import is_model
 
             if is_model(model):
-                self._module = model
+                self._module, self._signature = model, Signature.of(model)
                 self._spec.name = self._spec.model.path = type(model).__name__
                 return
         raise BadInput(f"model: expected a torch.nn.Module, a file or a dict, not {model!r:.80}")
+
+    def _take_objects(self, objects: Mapping[str, Any], per: str | None) -> None:
+        train = self._spec.train
+        if per not in (None, "step", "epoch"):
+            raise BadInput(f'scheduler_per: is "step" or "epoch", not {per!r:.80}')
+        if per is not None and "scheduler" not in objects:
+            if not train.HasField("scheduler"):
+                raise BadInput("scheduler_per: needs a scheduler")
+            train.scheduler.per = per
+        if objects or self._module is not None:
+            from muster._torch.recipe import Recipe
+
+            self._recipe = Recipe(self._spec, self._module, objects, per)
+            self.schedule = self._recipe.schedule
+
+    def _on_columns(self, first: Chunk) -> None:
+        regresses = self._recipe is not None and self._recipe.regresses
+        settle_target(self._spec, first, self._signature, regresses=regresses)
 
     def _take_part(self, name: str, value: Any) -> None:
         if isinstance(value, float):
@@ -151,68 +206,19 @@ class Submission:
         self._spec.data.train.dataset = sent.dataset
         return not sent.ends
 
-    def _describe_inputs(self) -> None:
-        """Features that the model names, or that are all arrays, are a tensor each."""
-        model, data = self._spec.model, self._spec.data
-        takes_target = self._spec.train.loss == "model" and data.HasField("target")
-        features, shapes = self._uploader.features, self._uploader.shapes
-        columns = None if model.inputs else self._named_features(takes_target)
-        if columns is None and not model.inputs and shapes.keys() >= set(features):
-            columns = features
-        if columns is not None:
-            target = [data.target] if takes_target and data.target in shapes else []
-            inputs = [{"column": name, "dtype": self._uploader.dtypes[name]} for name in columns]
-            fill(model, {"inputs": [*inputs, *target]}, "model")
-            del data.features[:], data.ignore[:]
-        for each in model.inputs:
-            if each.column not in shapes:
-                continue
-            shape = shapes[each.column]
-            if each.HasField("pad") and -1 not in shape:
-                shape = (-1, *shape[1:])
-            each.shape[:] = list(each.shape or shape)
-            each.dtype = each.dtype or self._uploader.dtypes[each.column]
-            # A loader pads its own batches, so this only applies to rows from elsewhere.
-            if -1 in each.shape and data.train.reading.own_batches and not each.HasField("pad"):
-                labels = each.column == data.target or each.column.endswith("labels")
-                each.pad = -100 if labels and each.dtype == "int64" else 0
-
-    def _example_lengths(self) -> dict[str, int]:
-        """For each input that has a side of any length, one that the data might have."""
-        lengths = {}
-        for each in self._spec.model.inputs:
-            middle = sum(self._uploader.sizes.get(each.column, ())) // 2
-            lengths[each.column] = max(2, middle // max(1, abs(math.prod(each.shape))))
-        return lengths
-
-    def _named_features(self, takes_target: bool) -> list[str] | None:
-        if self._module is None or self._spec.data.categorical:
-            return None
-        from muster._arguments import Signature
-
-        features, shapes = self._uploader.features, self._uploader.shapes
-        signature = Signature.of(self._module)
-        chosen = signature.choose(features, set(shapes), takes_target)
-        if chosen is None:
-            numeric = [name for name in features if self._uploader.dtypes.get(name)]
-            ragged = any(-1 in shapes.get(name, ()) for name in features)
-            chosen = signature.choose_instead_of_vector(numeric, ragged, takes_target)
-        if chosen is not None and (unused := [name for name in features if name not in chosen]):
-            self._notices.append(f"left out {', '.join(unused)}, which forward does not name")
-        return chosen
-
     def _send_model(self, request: dict[str, Any], folder: Path) -> None:
-        model = self._spec.model
-        self._describe_inputs()
-        if self._module is None:
+        model, uploader = self._spec.model, self._uploader
+        self._notices += describe_inputs(uploader, self._signature)
+        if self._module is None or self._recipe is None:
             files = [Path(path) for path in (model.path, model.eval_path) if path]
         else:
-            from muster._export import Planned, save
+            from muster._torch.examples import Planned
 
-            planned = self._connection.call("SubmitJob", dry_run=True, **request)
-            files = save(
-                self._module, self._spec, Planned(planned, self._example_lengths()), folder
-            )
+            answer = self._connection.call("SubmitJob", dry_run=True, **request)
+            if self.schedule is not None:
+                send_schedule(self._connection, self.schedule, answer, self._spec)
+            planned = Planned(answer, example_lengths(uploader), *target_form(uploader))
+            files = self._recipe.save(self._connection, planned, folder)
         for prefix, file in zip(("", "eval_"), files, strict=False):
             setattr(model, f"{prefix}path", file.name)
             setattr(model, f"{prefix}program", self._connection.put_blob(file))

@@ -1,9 +1,8 @@
 """Turns a source's chunks into the requests of an upload, and notes what arrays they hold."""
 
 import logging
-import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from muster._columns import Column, common_shape
 from muster._connection import CHUNK_BYTES, Connection
 from muster._errors import BadInput
 from muster._sources import Chunk, Reader
+from muster._targets import is_unnamed, may_find_target, target_columns
 
 _LOG = logging.getLogger("muster")
 _LONG_READING_SECONDS = 20
@@ -27,9 +27,17 @@ class Uploader:
         shapes: Of one sample, for each column of arrays. A side that varies is -1.
         sizes: For each column of arrays, the fewest and the most values of a sample.
         dtypes: The type of each column as a tensor, or None if it holds no numbers.
+        lone_target: Whether the source has each target as an array of one value.
     """
 
-    def __init__(self, connection: Connection, spec: Any, batched: bool | None) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        spec: Any,
+        batched: bool | None,
+        on_columns: Callable[[Chunk], None] | None = None,
+    ) -> None:
+        """`on_columns` may change `spec` to suit the training source's first rows."""
         self.connection = connection
         self.spec = spec
         self.features: list[str] = []
@@ -37,25 +45,33 @@ class Uploader:
         self.sizes: dict[str, tuple[int, int]] = {}
         self.dtypes: dict[str, str | None] = {}
         self.notices: set[str] = set()
+        self.lone_target = False
         self._batched = batched
+        self._on_columns = on_columns
+        self._own_loss = spec.train.loss == "model"
+        self._finds_target = may_find_target(spec)
         # The spec of a job that is resumed has a target of arrays as the last of its inputs.
         last = spec.model.inputs[-1].column if spec.model.inputs else "c1"
-        self._array_target = None if re.fullmatch(r"c\d+", last) else last
+        self._array_target = None if is_unnamed(last) or on_columns else last
 
     def reader(self, name: str, *, live: bool = False) -> Reader:
-        data, model = self.spec.data, self.spec.model
+        model, targets = self.spec.model, target_columns(self.spec)
+        target = targets[0] if len(targets) == 1 else None
         return Reader(
             name,
-            data.target if data.HasField("target") else self._array_target,
-            self.spec.train.loss == "model",
+            target if targets else self._array_target,
+            self._own_loss,
             self._batched,
             live=live,
+            finds_target=self._finds_target,
             ragged=model.HasField("path"),
             images={each.column for each in model.inputs if each.HasField("image")},
         )
 
     def check_columns(self, first: Chunk) -> None:
         """Has the coordinator check the spec against the training source's first rows."""
+        if self._on_columns:
+            self._on_columns(first)
         checked = self.connection.call("CheckJob", spec=self.spec, columns=list(first))
         self.features = list(checked.features)
 
@@ -94,7 +110,11 @@ class Uploader:
 
     def _record_batch(self, reader: Reader, chunk: Chunk, number: int) -> Any:
         data = self.spec.data
-        used = {*self.features, data.target, data.weight, data.validation.by, data.test.by}
+        if data.target in chunk and chunk[data.target].shape == (1,):
+            chunk = chunk | {data.target: Column(chunk[data.target].values.flatten())}
+            self.lone_target = True
+        used = {*self.features, *target_columns(self.spec), data.weight}
+        used |= {data.validation.by, data.test.by}
         self._note_arrays(reader, {key: column for key, column in chunk.items() if key in used})
         rows = count_rows(chunk)
         # A column that the job does not use may be of any type.

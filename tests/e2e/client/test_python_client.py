@@ -140,7 +140,7 @@ def test_an_exception_in_the_source_reaches_the_caller_and_makes_no_job(pool, sh
 
 def test_a_generator_that_was_partly_read_is_not_trained_on(shared):
     rows = ({"x": np.ones(500), "y": n / 2} for n in range(2000))
-    with pytest.raises(muster.BadInput, match='unknown key "epoch"; did you mean "epochs"'):
+    with pytest.raises(muster.BadInput, match='unknown argument "epoch"; did you mean "epochs"'):
         shared.submit(train=rows, target="y", epoch=2)
     with pytest.raises(muster.BadInput, match='there is no column "z"'):
         shared.submit(train=rows, target="z")
@@ -176,11 +176,10 @@ def hooked(register):
         ({"model": hooked(lambda layer: layer.weight.register_hook)}, "0.weight has a backward"),
         ({"model": hooked(lambda layer: layer.register_full_backward_hook)}, "0 has a backward"),
         ({"model": torch.compile(nn.Linear(2, 1), backend="eager")}, "give the module itself"),
-        ({"model": nn.Linear(2, 2), "train": (X, X)}, "holds lists, but must be one value"),
-        ({"epochs": 0}, "train.epochs: must be at least 1"),
-        ({"epochs": "many"}, "train.epochs: 'many' is not of this key's type"),
-        ({"optimizer": torch.optim.Adam}, "train.optimizer: .* is not of this key's type"),
-        ({"loss": nn.MSELoss()}, "train.loss: .* is not of this key's type"),
+        ({"epochs": 0}, "^epochs: must be at least 1"),
+        ({"epochs": "many"}, "^epochs: cannot take 'many'"),
+        ({"optimizer": {"lr": -1}}, "^lr: must"),
+        ({"loss": 3}, "^loss: expected a function"),
         ({"model": nn.Linear(3, 1)}, r"torch.export fails on the features as float32 \[batch, 2\]"),
         ({"model": "absent.pt2"}, "there is no file absent.pt2"),
         ({"model": len}, "expected a torch.nn.Module"),

@@ -77,9 +77,10 @@ def test_a_users_model_takes_tensors(pool, tmp_path, form):
     net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Dropout(), torch.nn.Linear(6, 4))
     pool.submit(tensor_job(tmp_path, net, x, y, form=form), None, "--out", tmp_path / "out")
     want = trained(net, tmp_path / "out").eval()(x).softmax(1).detach().numpy()
-    for rows in (x, {"x": x.numpy()}):
-        found = muster.load(tmp_path / "out").predict(rows)
-        assert found.filter(like="p_").to_numpy() == pytest.approx(want, abs=1e-5)
+    model = muster.load(tmp_path / "out")
+    assert model.predict(x).softmax(1).numpy() == pytest.approx(want, abs=1e-5)
+    for rows in (x.numpy(), {"x": x.numpy()}):
+        assert model.predict(rows).filter(like="p_").to_numpy() == pytest.approx(want, abs=1e-5)
 
 
 def test_the_results_of_the_first_release_load(tmp_path):

@@ -148,7 +148,7 @@ def test_the_logits_are_found_among_the_outputs_or_asked_for(shared, wrap, outpu
     net = TwoOutputs(wrap)
     keys = {"model": net, "train": (X, CLASSES), "target": "y", "task": "classification"} | STEPS
     if output:
-        with pytest.raises(muster.JobFailed, match=r"several tensors.*model\.output"):
+        with pytest.raises(muster.JobFailed, match=r"several tensors.* in output"):
             shared.submit(**keys).wait()
     theirs = by_hand(
         net, lambda net, rows: functional.cross_entropy(net.head(net.body(X[rows])), CLASSES[rows])
@@ -159,7 +159,7 @@ def test_the_logits_are_found_among_the_outputs_or_asked_for(shared, wrap, outpu
 def test_features_are_never_taken_for_logits_by_their_width(shared):
     net = TwoOutputs(lambda hidden, logits: (logits, hidden.repeat(1, 9)))
     labels = CLASSES.clamp(1, 2) + 1
-    with pytest.raises(muster.JobFailed, match=r"several tensors.*model\.output"):
+    with pytest.raises(muster.JobFailed, match=r"several tensors.* in output"):
         shared.submit(model=net, train=(X, labels), target="y", task="classification").wait()
 
 

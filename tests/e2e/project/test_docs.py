@@ -78,16 +78,30 @@ def test_a_job_file_of_the_manual_trains(pool, files, name):
     assert (run.finished["state"], run.epochs[0]["ledger"]) == ("succeeded", "ok")
 
 
-def test_the_manuals_generator_over_a_database_trains_for_500_epochs(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
-        database.executescript((ROOT / "examples/database.sql").read_text())
-        (rows,) = database.execute("SELECT count(*) FROM orders").fetchone()
-    script = [sys.executable, "-c", blocks(ROOT / "docs/live-sources.md", "python")[0]]
+def run_script(code, folder):
     env = os.environ | {
         "PYTHONPATH": str(ROOT / "client/python"),
         "PATH": f"{MUSTER.parent}:{os.environ['PATH']}",
     }
-    printed = subprocess.check_output(script, cwd=tmp_path, env=env, text=True, timeout=TIMEOUT)
+    script = [sys.executable, "-c", code]
+    return subprocess.check_output(script, cwd=folder, env=env, text=True, timeout=TIMEOUT)
+
+
+def test_the_manuals_lightning_script_and_its_muster_version_give_the_same_weights(tmp_path):
+    shared, *scripts = blocks(ROOT / "docs/pytorch.md", "python")[:3]
+    results = []
+    for script in scripts:
+        run_script(f"{shared}{script}torch.save([net.state_dict(), logits], 'result')", tmp_path)
+        results.append(torch.load(tmp_path / "result"))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=0)
+    assert pd.read_csv(tmp_path / "runs/muster/metrics.csv")["val_top2"].max() > 0.9
+
+
+def test_the_manuals_generator_over_a_database_trains_for_500_epochs(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.executescript((ROOT / "examples/database.sql").read_text())
+        (rows,) = database.execute("SELECT count(*) FROM orders").fetchone()
+    printed = run_script(blocks(ROOT / "docs/live-sources.md", "python")[0], tmp_path)
     assert [line.split()[::2] for line in printed.splitlines()] == [[str(rows), "ok"]] * 500
 
 

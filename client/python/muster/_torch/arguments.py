@@ -1,15 +1,13 @@
 """Which column goes to which argument of a model; docs/torch-models.md gives the rules."""
 
 import inspect
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from muster._errors import BadInput
-
-_TARGET_NAMES = ("labels", "label", "targets", "target", "y")
+from muster._targets import TARGET_NAMES, is_unnamed
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,8 @@ class Signature:
                 [each.name for each in own],
                 [each.name for each in own if not each.has_default_value()],
             )
+        if hasattr(model, "get_base_model"):  # PEFT's models pass their arguments on.
+            model = model.get_base_model()
         given = inspect.signature(model.forward).parameters.values()
         named = [p for p in given if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         return Signature(
@@ -46,7 +46,7 @@ class Signature:
         several = len(self.names) - takes_target > 1 or self.takes_keywords
         if not several or (len(named) < 2 and arrays.isdisjoint(named)):
             return None
-        chosen = [name for name in features if name in named or _is_unnamed(name)]
+        chosen = [name for name in features if name in named or is_unnamed(name)]
         if len(set(self.required) - set(named)) > len(chosen) - len(named) + takes_target:
             return features  # Some argument lacks a column, which `place` reports.
         # As in model(**batch).
@@ -84,9 +84,9 @@ class Signature:
             lacking = [each for each in free if each in self.required]
             if name == target and free:
                 places[name] = self._place_target(free)
-            elif matched and not _is_unnamed(name) and self.takes_keywords and not lacking:
+            elif matched and not is_unnamed(name) and self.takes_keywords and not lacking:
                 places[name] = name
-            elif (matched and not _is_unnamed(name)) or not free:
+            elif (matched and not is_unnamed(name)) or not free:
                 advice = (
                     f'Leave it out, or pass inputs=[..., {{"column": "{name}", "argument": ...}}].'
                 )
@@ -103,14 +103,9 @@ class Signature:
         if len(free) == 1 or free[0] in self.required:
             return free[0]
         for name in free:
-            if name in _TARGET_NAMES:
+            if name in TARGET_NAMES:
                 return name
         raise BadInput(
             f"target: forward may take it as any of {', '.join(free)}. "
             "Give the column the name of its argument."
         )
-
-
-def _is_unnamed(column: str) -> bool:
-    """Whether a column has only its place for a name, as the parts of a tuple do."""
-    return re.fullmatch(r"(c\d+)?", column) is not None

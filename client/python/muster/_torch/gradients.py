@@ -11,9 +11,9 @@ from torch.utils._pytree import tree_leaves
 from muster._errors import BadInput
 
 
-def refuse_hooks(model: torch.nn.Module) -> None:
+def refuse_hooks(model: torch.nn.Module, key: str) -> None:
     hooked = [
-        name or "the model"
+        name or f"the {key}"
         for name, module in model.named_modules()
         if module._backward_hooks or module._backward_pre_hooks
     ] + [
@@ -23,7 +23,7 @@ def refuse_hooks(model: torch.nn.Module) -> None:
     ]
     if hooked:
         raise BadInput(
-            f"model: {hooked[0]} has a backward hook, which workers cannot run; remove it"
+            f"{key}: {hooked[0]} has a backward hook, which workers cannot run; remove it"
         )
 
 
@@ -33,9 +33,17 @@ def refusing_functions(model: torch.nn.Module) -> Iterator[None]:
     found: list[str] = []
     with model.register_forward_hook(lambda _, __, output: found.extend(_functions_behind(output))):
         yield
+    _refuse(found, "model")
+
+
+def refuse_functions_behind(result: torch.Tensor, key: str) -> None:
+    _refuse(list(_functions_behind(result)), key)
+
+
+def _refuse(found: list[str], key: str) -> None:
     if found:
         raise BadInput(
-            f"model: {found[0]} is written in Python, which workers cannot run. Use operators: "
+            f"{key}: {found[0]} is written in Python, which workers cannot run. Use operators: "
             "x + (f(x) - x).detach() passes the gradient straight through f."
         )
 

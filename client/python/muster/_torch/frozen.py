@@ -27,15 +27,16 @@ class _Trace:
     drew: bool = False  # From Python's or NumPy's global generator.
 
 
-def export_steadily(model: torch.nn.Module, export: Callable[[], Any]) -> Any:
-    """Returns what `export` does, and refuses a model for which that varies."""
+def export_steadily(model: torch.nn.Module, export: Callable[[], Any], key: str) -> Any:
+    """Returns what `export` does, and refuses a module for which that varies. `key` names it."""
+    subject = "model: forward" if key == "model" else f"{key}: it"
     start = _numbers(model)
     began = time.monotonic()
     first = _trace(model, export, {})
     for _ in range(_MOST_TRACES if first.drew else 1):
         if not _same(first.program, _trace(model, export, {}).program):
             raise BadInput(
-                "model: forward does not do the same twice, and an export would freeze one way. "
+                f"{subject} does not do the same twice, and an export would freeze one way. "
                 "Draw random numbers with torch, not with random or NumPy, choose with "
                 "torch.where, and keep counters in buffers."
             )
@@ -52,7 +53,7 @@ def export_steadily(model: torch.nn.Module, export: Callable[[], Any]) -> Any:
         if counts and not _same(first.program, other.program):
             name = ".".join(filter(None, min(counts)))
             raise BadInput(
-                f"model: forward depends on self.{name}, which it changes, and an export would "
+                f"{subject} depends on self.{name}, which it changes, and an export would "
                 "freeze that. Keep it in a buffer: use register_buffer, and change it in place."
             )
     return first.program

@@ -1,0 +1,31 @@
+"""A job's progress bar, for terminals and notebooks."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+
+def is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def with_bar(news: Iterable[Any], job: Any) -> Iterator[Any]:
+    """Passes on what `Connection.read_events` gives, and shows it. `job` is from GetJob."""
+    from tqdm import tqdm
+
+    epochs = job.epochs
+    with tqdm(total=job.steps or None, initial=job.step, unit="step", desc=job.name) as bar:
+        for item in news:
+            if isinstance(item, int):
+                bar.update(item - bar.n if item else 0)
+            elif item.HasField("started"):
+                bar.total, epochs = item.started.steps or None, item.started.epochs
+            elif item.HasField("epoch") and item.epoch.step >= job.step:
+                stats = item.epoch
+                shown = f"epoch {stats.epoch}/{epochs}, loss {stats.train_loss:.4g}"
+                if stats.HasField("val_loss"):
+                    shown += f", validation {stats.val_loss:.4g}"
+                bar.set_postfix_str(shown, refresh=False)
+            if not isinstance(item, int) and item.WhichOneof("event") in ("epoch", "notice"):
+                bar.clear()  # A line may be printed now.
+            yield item
