@@ -38,13 +38,15 @@ bool IsStandardInput(const std::string& path) {
          file.st_dev == input.st_dev && file.st_ino == input.st_ino;
 }
 
-bool HoldsPredictions(const std::string& path) {
+// `names` are the columns that would be written now.
+bool HoldsPredictions(const std::string& path, const std::set<std::string>& names) {
   const auto source = Source::Open({.paths = {path}});
   const auto has = [&](std::string_view name) {
     return std::ranges::count((*source)->names(), name) > 0;
   };
-  const auto is_prediction = [](const std::string& name) {
-    return name == "prediction" || name.starts_with("prediction_");
+  const auto is_prediction = [&](const std::string& name) {
+    return name == "prediction" || (name.starts_with("prediction_") &&
+                                    !names.contains("prediction") && names.contains(name));
   };
   return source.ok() && (std::ranges::any_of((*source)->names(), is_prediction) ||
                          (has("series") && has("time") && has("mean")));
@@ -71,7 +73,7 @@ absl::Status PredictionsFile::Check(const SourceSpec& input) const {
   }
   // A pipe or a command may be reading this file unseen, so only earlier predictions are replaced.
   if (fs::is_regular_file(path, ignored) && !fs::is_empty(path, ignored) &&
-      !HoldsPredictions(path)) {
+      !HoldsPredictions(path, names)) {
     return Invalid("--out: ", path,
                    " holds something other than predictions, which would be lost. ",
                    "Name another file, or remove that one.");

@@ -78,6 +78,8 @@ absl::StatusOr<v1::JobPlan> ResolvePlan(const v1::SubmitJobRequest& request,
     if (request.spec().model().has_output()) {
       if (plan.kind() != v1::JOB_KIND_PREDICT)
         return Invalid("model.output: of a trained model, it can be set only for a prediction");
+      if (!IsUserModel(plan.spec()))
+        return Invalid("model.output: applies only to a model of your own");
       plan.mutable_schema()->set_output(request.spec().model().output());
       plan.mutable_schema()->set_raw_output(true);
     }

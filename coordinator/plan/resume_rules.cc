@@ -110,8 +110,12 @@ absl::Status GoOnFrom(const std::string& digest, const v1::CheckpointHeader& hea
     job.notices.emplace_back("the engine has changed, and with it the bits of the weights");
   }
   // Whether a checkpoint holds the frozen weights depends on whether its job began from other ones.
-  if (!header.plan().spec().train().has_init_from())
-    job.plan.mutable_spec()->mutable_train()->clear_init_from();
+  v1::TrainSpec& train = *job.plan.mutable_spec()->mutable_train();
+  if (!header.plan().spec().train().has_init_from()) {
+    train.clear_init_from();
+  } else if (!train.has_init_from()) {
+    train.set_init_from(header.plan().spec().train().init_from());
+  }
   job.start.set_digest(digest);
   job.start.set_step(step);
   job.start.set_epoch(std::min(header.progress().epochs(), steps.EpochsEndedBy(step)));
@@ -196,6 +200,15 @@ absl::StatusOr<PreparedJob> PrepareFromCheckpoint(const v1::SubmitJobRequest& re
         BeginFeed(request, FeedFrom(*header, {}, blobs, datasets, job), {datasets, gone}, job));
   }
   return job;
+}
+
+absl::StatusOr<int64_t> PassesOfCheckpoint(const std::string& digest, const BlobStore& blobs,
+                                           DatasetStore& datasets) {
+  const absl::StatusOr<v1::CheckpointHeader> header = HeaderOf(digest, blobs);
+  if (!header.ok()) return Invalid("--resume: ", header.status().message());
+  if (!IsLive(header->plan().spec())) return 0;
+  PreparedJob job{.plan = header->plan()};
+  return PassesOf(FeedFrom(*header, {}, blobs, datasets, job));
 }
 
 absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request,

@@ -19,4 +19,8 @@ absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request,
                                            const v1::StoredJob& stored, v1::JobPlan plan,
                                            const BlobStore& blobs, DatasetStore& datasets);
 
+// The readings of its live source that a job would have behind it, if it went on from a checkpoint.
+absl::StatusOr<int64_t> PassesOfCheckpoint(const std::string& digest, const BlobStore& blobs,
+                                           DatasetStore& datasets);
+
 }  // namespace muster

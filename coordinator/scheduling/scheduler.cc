@@ -187,7 +187,8 @@ absl::Status Scheduler::Conclude(ActiveJob& job) {
   MUSTER_RETURN_IF_ERROR(Finish(job, all));
   for (const v1::Artifact& artifact : all.artifacts()) {
     // Submitters upload a user's model files, so any claim on those is not this job's to release.
-    if (artifact.name() == kProgramFile || artifact.name() == kEvalProgramFile) continue;
+    const std::string& name = artifact.name();
+    if (name == kProgramFile || name == kEvalProgramFile || name == kFunctionsFile) continue;
     blobs_.ReleaseClaim(artifact.digest());
   }
   for (const std::string& digest : all.predictions()) blobs_.ReleaseClaim(digest);

@@ -50,6 +50,11 @@ absl::Status ClientCalls::CheckRunnable(const v1::JobSpec& spec) {
 absl::StatusOr<v1::CheckJobResponse> ClientCalls::CheckJob(const v1::CheckJobRequest& request) {
   MUSTER_ASSIGN_OR_RETURN(v1::CheckJobResponse response, muster::CheckJob(request));
   MUSTER_RETURN_IF_ERROR(CheckRunnable(request.spec()));
+  if (request.checkpoint().empty()) return response;
+  MUSTER_ASSIGN_OR_RETURN(
+      const int64_t passes,
+      PassesOfCheckpoint(request.checkpoint(), *state_.blobs, *state_.datasets));
+  response.set_passes(passes);
   return response;
 }
 
@@ -113,6 +118,9 @@ absl::StatusOr<v1::SubmitJobResponse> ClientCalls::SubmitJob(const v1::SubmitJob
     return absl::NotFoundError("the coordinator does not hold the model's weights");
   }
   MUSTER_RETURN_IF_ERROR(CheckTableOfRates(prepared.plan.spec()));
+  if (const v1::SchedulerSpec& scheduler = prepared.plan.spec().train().scheduler();
+      scheduler.has_table())
+    claimed.push_back(scheduler.table());
   for (const ProgramFile& program : ProgramsOf(model)) {
     if (state_.blobs->Has(claimed.emplace_back(program.digest))) continue;
     return Invalid("model.path: the coordinator does not hold the model's file; name it here");

@@ -73,7 +73,9 @@ absl::StatusOr<v1::JobSpec> ResolveInferenceSpec(const v1::JobSpec& use,
   const bool series = IsForecast(spec);
   if (use.data().has_train() && !series)
     return Invalid("data.train: a history is only for a forecaster");
-  // train.precision and train.reproducible bear on training alone.
+  // These keys bear on training alone, and some would rule out an engine or a device.
+  spec.mutable_train()->mutable_optimizer()->clear_groups();
+  spec.mutable_train()->clear_ema();
   spec.mutable_train()->clear_precision();
   spec.mutable_train()->clear_reproducible();
   if (spec.train().scheduler().has_table()) spec.mutable_train()->clear_scheduler();

@@ -144,9 +144,11 @@ class UserRules : public ModelRules {
   void Resolve(v1::JobSpec& /*spec*/, Rules& /*rules*/) const override {}
 
   absl::Status FitToSchema(v1::JobPlan& plan) const override {
-    if (plan.kind() == v1::JOB_KIND_PREDICT && plan.spec().train().loss() == "model" &&
+    if (plan.kind() == v1::JOB_KIND_PREDICT && HasOwnLoss(plan.spec().train()) &&
         !plan.schema().has_output()) {
-      return Invalid("model: returns its loss, not a prediction. Load its weights in Python.");
+      return Invalid(
+          "model: returns its loss, or nothing else that has a row for each sample, so it "
+          "has no prediction. Load its weights in Python.");
     }
     return FitUserModel(FromMessage(plan.schema()), *plan.mutable_spec());
   }

@@ -130,8 +130,12 @@ absl::Status ReadWeights(std::string_view bytes, const v1::ModelSpec& model, Ten
   // A checkpoint leaves out the frozen weights of its own model's file.
   const bool same_file =
       model.has_program() && model.program() == decoded.header.plan().spec().model().program();
-  return ReadSafetensors(decoded.safetensors, weights, kWeightsPrefix,
-                         same_file ? Having::kAtMost : Having::kExactly);
+  absl::Status status = ReadSafetensors(decoded.safetensors, weights, kWeightsPrefix,
+                                        same_file ? Having::kAtMost : Having::kExactly);
+  if (status.ok() || same_file || !model.has_program()) return status;
+  return Invalid(
+      status.message(), ". A checkpoint lacks frozen weights, so if the other job had any, ",
+      "resume it with train.max_steps=", decoded.header.progress().step(), " to get its model.");
 }
 
 }  // namespace muster

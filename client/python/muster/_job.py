@@ -240,6 +240,7 @@ class Job:
         schedule = None if "scheduler" in keys else self._own.schedule
         changed = []
         if is_object("scheduler", keys.get("scheduler")):
+            from muster._torch.optimizer import check_unchanged
             from muster._torch.schedule import Schedule, describe_plateau, is_plateau
 
             scheduler = keys.pop("scheduler")
@@ -247,8 +248,9 @@ class Job:
                 keys["scheduler"] = describe_plateau(scheduler, per)
             else:
                 schedule = Schedule(scheduler, per)
-                schedule.check_groups(1 + len(self._record.spec().train.optimizer.groups))
                 changed.append("train.scheduler")
+            optimizer = self._record.spec().train.optimizer
+            check_unchanged(scheduler.optimizer, optimizer, scheduled=schedule is not None)
         elif per is not None:
             if keys.get("scheduler") is None:
                 raise BadInput("scheduler_per: needs a scheduler")
@@ -279,7 +281,8 @@ class Job:
 
     def _stop(self) -> None:
         while not self._record.is_over():
-            self.cancel()
+            self._connection.call("CancelJob", job_id=self.id)
+        self._close_feeder()
 
     def _close_feeder(self) -> None:
         if self._own.feeder:
@@ -292,13 +295,11 @@ class Job:
     def _outlast_cluster(self) -> None:
         """Stops the job, and keeps what it has trained."""
         try:
-            if not self._record.is_over():
-                self.cancel()
-            if self._record.is_over():
-                self._finish_results()
-                self._record.keep()
+            self._stop()
+            self._record.keep()
+            self._finish_results()
         except (MusterError, OSError) as error:
-            _LOG.warning("job %s: could not keep its weights: %s", self.id, error)
+            _LOG.warning("job %s: could not keep all its results: %s", self.id, error)
 
     def _stop_for_interrupt(self) -> None:
         """Stops the job, and saves its checkpoint where it outlasts this process."""
@@ -306,7 +307,8 @@ class Job:
         own.in_block = False
         if self._record.is_over():
             return
-        self.cancel()
+        self._stop()
+        self._finish_results()
         if not (checkpoints := self._record.job().checkpoints):
             return
         if own.results is None:

@@ -77,7 +77,10 @@ def fill(message: Any, values: Mapping[str, Any], path: str) -> None:
         except BadInput:
             raise
         except (AttributeError, TypeError, ValueError):
-            raise BadInput(f"{in_python(key)}: cannot take {value!r:.80}") from None
+            inner = fields[name].message_type
+            named = inner and not inner.GetOptions().map_entry
+            form = f'; give a dict, such as {{"{inner.fields[0].name}": ...}}' if named else ""
+            raise BadInput(f"{in_python(key)}: cannot take {value!r:.80}{form}") from None
 
 
 def _set(message: Any, field: Any, value: Any, key: str) -> None:

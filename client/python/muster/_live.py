@@ -117,6 +117,11 @@ class LiveSource:
         self._passes += sent.ends
         return sent
 
+    def set_passes(self, passes: int) -> None:
+        """For a job that turns out to have had readings before. Call it before any is read."""
+        self._passes = passes
+        _set_epoch(self._opened, passes)
+
     def again(self, passes: int) -> "LiveSource":
         """The same source, for a job that is resumed."""
         return LiveSource(self.source, self._uploader, passes)

@@ -38,9 +38,9 @@ class LocalCluster(Cluster):
             _end(process)
             raise
         super().__init__(json.loads(line)["address"], reconnect=0, program=program)
-        self._end = weakref.finalize(self._connection, _end, process)
+        self._process = process
         # At exit, jobs are fed and saved first.
-        self._end.atexit = False  # type: ignore[misc]
+        weakref.finalize(self._connection, _end, process).atexit = False  # type: ignore[misc]
         _open.append(weakref.ref(self))
         _newest[:] = [self]
 
@@ -63,12 +63,12 @@ class LocalCluster(Cluster):
         """Stops the cluster's jobs with a checkpoint, and ends it. They keep what they trained."""
         self._withdraw()
         try:
-            for job in list(self._jobs) if self._end.alive else ():
+            for job in list(self._jobs) if self._process.poll() is None else ():
                 job._outlast_cluster()
         finally:
             self._saving.clear()
             self._connection.close()
-            self._end()
+            _end(self._process)
 
     def _withdraw(self) -> None:
         """Ends its time as the cluster that `submit` uses."""
@@ -108,4 +108,4 @@ def _close_all() -> None:
     for cluster in filter(None, [each() for each in _open]):
         for job in list(cluster._jobs) if interrupted else cluster._saving:
             job._stop_for_interrupt()
-        cluster._end()
+        _end(cluster._process)

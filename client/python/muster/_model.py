@@ -4,9 +4,11 @@ import json
 import logging
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,7 @@ import pyarrow as pa
 
 from muster._columns import unwrap
 from muster._errors import BadInput
+from muster._feeder import feed_once
 from muster._programs import Program, error_of
 from muster._sources import Reader, is_function
 
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     import pandas
 
 _LOG = logging.getLogger("muster")
+_FEEDING_PAUSE_SECONDS = 0.01
 _Path = str | os.PathLike[str]
 
 
@@ -41,6 +45,8 @@ class Predictor:
         self._data = card["spec"]["data"]
         self._output = card.get("output", "") if card["spec"]["model"]["type"] == "torch" else None
         self._images = [column["column"] for column in card["columns"] if column["type"] == "image"]
+        inputs = card["spec"]["model"].get("inputs") or [{}]
+        self._sample_sides = 0 if self._images else len(inputs[0].get("shape", ()))
         self._reads_lists = any(column["type"] == "list" for column in card["columns"])
 
     def predict(
@@ -141,6 +147,10 @@ class Predictor:
         """An array is the model's one column, or has one of its own for each."""
         if not self._reads_lists and np.shape(array)[1:] == (len(self.columns),):
             return dict(zip(self.columns, array.T, strict=True))
+        if len(self.columns) == 1 and np.ndim(array) == 1 == self._sample_sides:
+            raise BadInput(
+                f"rows: an array of the shape {np.shape(array)} lacks a side for the batch"
+            )
         if len(self.columns) == 1:
             return {self.columns[0]: array}
         raise BadInput(
@@ -153,7 +163,7 @@ class Predictor:
             "a prediction", "predict", self._name, "--json", *flags
         ) as process:
             try:
-                events, errors = process.communicate()
+                events, errors = _communicate(process, self._name)
             except KeyboardInterrupt:
                 process.send_signal(signal.SIGINT)
                 process.communicate()
@@ -184,6 +194,14 @@ class Model(Predictor):
 
     def __repr__(self) -> str:
         return f"<muster.Model {self.folder}>"
+
+
+def _communicate(process: "subprocess.Popen[str]", job_id: str) -> tuple[str, str]:
+    """Feeds this thread's jobs meanwhile, since a prediction may be waiting for their workers."""
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=_FEEDING_PAUSE_SECONDS)
+        feed_once(job_id)
 
 
 def _are_tensors(rows: Any) -> bool:

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ class JobRecord:
         self._connection = connection
         self._job_id = job_id
         self._kept: Any = None
-        self._files: dict[str, Path] = {}  # By digest.
+        self._files: dict[str, Path | bytes] = {}  # By digest.
 
     def job(self) -> Any:
         return (self._kept or self._connection.call("GetJob", job_id=self._job_id)).job
@@ -40,8 +41,8 @@ class JobRecord:
         return {Path(file.name).name: file.digest for file in self.job().artifacts}
 
     def blob(self, digest: str) -> bytes:
-        path = self._files.get(digest)
-        return path.read_bytes() if path else self._connection.get_blob(digest)
+        kept = self._files.get(digest) or self._connection.get_blob(digest)
+        return kept.read_bytes() if isinstance(kept, Path) else kept
 
     def keep(self) -> None:
         """Copies the job's model and last checkpoint to this machine. The job must have ended."""
@@ -52,10 +53,12 @@ class JobRecord:
                 digests[PROGRAM_FILE] = answer.spec.model.program
         folder = Path(tempfile.mkdtemp(prefix="muster-job-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        for name, digest in digests.items():
-            (folder / name).write_bytes(self.blob(digest))
-            self._files[digest] = folder / name
         self.folder, self._kept = folder, answer
+        for name, digest in digests.items():
+            self._files[digest] = blob = self.blob(digest)
+            with suppress(OSError):  # What a full disk cannot take stays in memory.
+                (folder / name).write_bytes(blob)
+                self._files[digest] = folder / name
 
     def _read_all(self) -> Any:
         return self._connection.call("GetJob", job_id=self._job_id, with_spec=True)

@@ -28,7 +28,7 @@ class ResultsFolder:
     def save(self, job_id: str) -> None:
         """Saves what the job has so far."""
         self._start(job_id)
-        self.finish()
+        self.finish(quietly=True)
 
     def follow(self, job_id: str) -> None:
         """Goes on saving until the job ends. It raises now if the folder cannot be had."""
@@ -39,7 +39,7 @@ class ResultsFolder:
         atexit.unregister(_finish_all)
         atexit.register(_finish_all)
 
-    def finish(self) -> None:
+    def finish(self, *, quietly: bool = False) -> None:
         """Waits until the folder is whole, which is once its job has ended."""
         if (process := self._process) is None:
             return
@@ -51,7 +51,7 @@ class ResultsFolder:
             message = errors.read().strip().removeprefix("muster: ").removeprefix("--out: ")
         if process.returncode != 0:
             raise error_of(process.returncode, f"out: {message}")
-        if message:
+        if message and not quietly:
             _LOG.warning("out: %s", message)
 
     def _start(self, job_id: str, *flags: str) -> None:

@@ -42,7 +42,7 @@ class Reader:
     own_loss: bool  # The model takes its target, so nothing tells what a sample's shape is.
     batched: bool | None
     live: bool = False  # The source will be read again, or is a stream.
-    finds_target: bool = False  # The target was not named, and may be an array.
+    array_target: bool = False  # The target may well be an array.
     ragged: bool = False  # A column's arrays may differ in one side.
     images: Collection[str] = ()  # The columns that hold images.
     pause_at: int = sys.maxsize  # A chunk of rows ends when this many have been read.
@@ -223,7 +223,7 @@ class Reader:
         if None in lengths or len(lengths) != 1:
             return False
         alike = len({np.ndim(value) for value in named.values()}) == 1
-        if self.own_loss or (self.finds_target and alike):
+        if self.own_loss or (self.array_target and alike):
             raise self._refuse("its items may be rows or batches; pass batched=False or True")
         return True
 

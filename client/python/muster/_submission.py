@@ -19,7 +19,7 @@ from muster._inputs import describe_inputs, example_lengths, target_form
 from muster._keys import fill, is_object, set_key
 from muster._live import LiveSource, is_read_each_pass
 from muster._sources import Chunk, is_function
-from muster._targets import may_find_target, settle_target
+from muster._targets import may_find_target, settle_target, takes_target
 from muster._upload import Uploader
 
 if TYPE_CHECKING:
@@ -80,28 +80,32 @@ class Submission:
             raise BadInput("init_from: in Python, load those weights into the model first")
         self._take_objects(objects, keys.get("scheduler_per"))
         self._uploader = Uploader(connection, self._spec, batched, self._on_columns)
+        self._uploader.expects_arrays |= takes_target(self._signature)
 
     def submit(self, checkpoint: bytes | None) -> tuple[str, Feeder | None]:
         """Returns the job's id, and its feeder if its source is live."""
         live = self._open_live()
-        self._check_keys()
+        digest = self._connection.put_bytes(checkpoint) if checkpoint else ""
+        passes = self._check_keys(digest).passes
+        if live and passes:
+            live.set_passes(passes)
         self._spec.data.train.reading.SetInParent()  # It has no options, and no habits to find.
         for name, source in self._sources.items():
             if any(source is spoiled for spoiled in _spoiled):
                 raise BadInput(f"{name}: an earlier try has read a part of it; make a new iterator")
         # A live source is left part-way for as long as this takes.
         with _spoiling(live and live.source):
-            return self._send_and_queue(live, checkpoint)
+            return self._send_and_queue(live, digest)
 
-    def _check_keys(self) -> None:
+    def _check_keys(self, checkpoint: str) -> Any:
         spec = self._connection.messages["JobSpec"]()
         spec.CopyFrom(self._spec)
         if may_find_target(spec) and spec.train.loss not in ("model", "function"):
             spec.data.target = "?"  # The first rows may show it.
-        self._connection.call("CheckJob", spec=spec)
+        return self._connection.call("CheckJob", spec=spec, checkpoint=checkpoint)
 
     def _send_and_queue(
-        self, live: LiveSource | None, checkpoint: bytes | None
+        self, live: LiveSource | None, checkpoint: str
     ) -> tuple[str, Feeder | None]:
         request: dict[str, Any] = {"kind": "JOB_KIND_TRAIN", "spec": self._spec}
         started = time.monotonic()
@@ -115,13 +119,12 @@ class Submission:
         with tempfile.TemporaryDirectory() as folder:
             if self._spec.model.HasField("path"):
                 self._send_model(request, Path(folder))
-        if checkpoint is not None:
-            request["checkpoint"] = self._connection.put_bytes(checkpoint)
         request_id = uuid.uuid4().hex
         answer = self._connection.call(
             "SubmitJob",
             request_id=request_id,
             ingest_seconds=seconds,
+            checkpoint=checkpoint,
             notices=[*self._uploader.notices, *self._notices],
             **request,
         )
@@ -217,7 +220,9 @@ class Submission:
             answer = self._connection.call("SubmitJob", dry_run=True, **request)
             if self.schedule is not None:
                 send_schedule(self._connection, self.schedule, answer, self._spec)
-            planned = Planned(answer, example_lengths(uploader), *target_form(uploader))
+            planned = Planned(
+                answer, example_lengths(uploader), *target_form(uploader), uploader.hard_labels
+            )
             files = self._recipe.save(self._connection, planned, folder)
         for prefix, file in zip(("", "eval_"), files, strict=False):
             setattr(model, f"{prefix}path", file.name)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from muster._columns import Column
+from muster._errors import BadInput
 from muster._sources import Chunk
 
 if TYPE_CHECKING:
@@ -26,6 +27,11 @@ def target_columns(spec: Any) -> list[str]:
     return [data.target] if data.HasField("target") else [each.column for each in data.targets]
 
 
+def takes_target(signature: "Signature | None") -> bool:
+    """Whether a user's module has an argument with a target's name."""
+    return signature is not None and not set(TARGET_NAMES).isdisjoint(signature.names)
+
+
 def may_find_target(spec: Any) -> bool:
     data = spec.data
     series = data.HasField("series") or spec.model.HasField("prediction_length")
@@ -40,7 +46,7 @@ def settle_target(
     `signature` is of a user's module, and `regresses` says that its loss compares numbers.
     """
     data, train = spec.data, spec.train
-    names_target = signature is not None and not set(TARGET_NAMES).isdisjoint(signature.names)
+    names_target = takes_target(signature)
     found = _find_target(spec, first, signature, names_target) if may_find_target(spec) else None
     if found is not None:
         data.target = found
@@ -50,8 +56,16 @@ def settle_target(
         return
     array = column.shape not in ((), (1,))
     given = {field.name for part in (data, train) for field, _ in part.ListFields()}
-    if names_target and "loss" not in given and (array or (found and given.isdisjoint(_LOSS_KEYS))):
-        train.loss = "model"
+    if signature is not None and names_target and "loss" not in given:
+        # Hugging Face's models shift their `labels`, which the y of a pair has been already.
+        place = signature.names[len(first) - 1 : len(first)]
+        passed = data.target in signature.names or not set(TARGET_NAMES).isdisjoint(place)
+        if passed if array else found and given.isdisjoint(_LOSS_KEYS):
+            train.loss = "model"
+    if array and names_target and train.loss in ("", "cross_entropy"):
+        _refuse_copying(first, data.target)
+    if array and found and signature is not None and not train.HasField("loss"):
+        _refuse_probabilities(column)
     by_type = train.loss == "function" or (found and _has_arrays(first))
     implied = train.loss not in ("", "model", "function") or not given.isdisjoint(_LOSS_KEYS[:-1])
     if by_type and not array and not implied and "task" not in given and (task := _task_of(column)):
@@ -75,6 +89,31 @@ def _find_target(
     # In a table, a column named y may well be a feature.
     named = (name for name in TARGET_NAMES if name in first and name not in roles)
     return next(named, None) if _has_arrays(first) else None
+
+
+def _refuse_copying(first: Chunk, target: str) -> None:
+    """A language model's labels may be its input, which only its own loss shifts."""
+    labels = first[target]
+    for name, column in first.items():
+        if name == target or column.shape != labels.shape or labels.dtype != "int64":
+            continue
+        ours, theirs = (each.values.flatten().to_numpy(False) for each in (labels, column))
+        if ours.shape == theirs.shape and ours.max() > 1 and (ours == theirs)[ours >= 0].all():
+            raise BadInput(
+                f'loss: "{target}" equals "{name}", so a cross-entropy would teach the model to copy. '
+                'Pass loss="model" if the model shifts its labels, or else a function.'
+            )
+
+
+def _refuse_probabilities(column: Column) -> None:
+    if len(column.shape) != 1 or -1 in column.shape or column.dtype != "float32":
+        return
+    rows = column.values.flatten().to_numpy(False).reshape(-1, *column.shape)
+    if (rows >= 0).all() and (abs(rows.sum(1) - 1) < 1e-4).all():
+        raise BadInput(
+            "loss: is required, since each target may be the probabilities of classes. "
+            'Pass nn.CrossEntropyLoss() if so, and otherwise "bce" or "mse".'
+        )
 
 
 def _has_arrays(chunk: Chunk) -> bool:

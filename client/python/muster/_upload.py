@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from muster._columns import Column, common_shape
+from muster._columns import Column, column_of, common_shape
 from muster._connection import CHUNK_BYTES, Connection
 from muster._errors import BadInput
 from muster._sources import Chunk, Reader
@@ -27,6 +27,8 @@ class Uploader:
         shapes: Of one sample, for each column of arrays. A side that varies is -1.
         sizes: For each column of arrays, the fewest and the most values of a sample.
         dtypes: The type of each column as a tensor, or None if it holds no numbers.
+        hard_labels: Whether held-out labels were made one-hot, to suit training's probabilities.
+        expects_arrays: Whether the target may well be an array.
         lone_target: Whether the source has each target as an array of one value.
     """
 
@@ -49,7 +51,8 @@ class Uploader:
         self._batched = batched
         self._on_columns = on_columns
         self._own_loss = spec.train.loss == "model"
-        self._finds_target = may_find_target(spec)
+        self.hard_labels = False
+        self.expects_arrays = may_find_target(spec)
         # The spec of a job that is resumed has a target of arrays as the last of its inputs.
         last = spec.model.inputs[-1].column if spec.model.inputs else "c1"
         self._array_target = None if is_unnamed(last) or on_columns else last
@@ -63,7 +66,7 @@ class Uploader:
             self._own_loss,
             self._batched,
             live=live,
-            finds_target=self._finds_target,
+            array_target=self.expects_arrays,
             ragged=model.HasField("path"),
             images={each.column for each in model.inputs if each.HasField("image")},
         )
@@ -113,6 +116,9 @@ class Uploader:
         if data.target in chunk and chunk[data.target].shape == (1,):
             chunk = chunk | {data.target: Column(chunk[data.target].values.flatten())}
             self.lone_target = True
+        elif reader.key != "train" and self._needs_one_hot(chunk):
+            chunk = chunk | {data.target: _one_hot(chunk[data.target], *self.shapes[data.target])}
+            self.hard_labels = True
         used = {*self.features, *target_columns(self.spec), data.weight}
         used |= {data.validation.by, data.test.by}
         self._note_arrays(reader, {key: column for key, column in chunk.items() if key in used})
@@ -133,6 +139,13 @@ class Uploader:
         ):
             columns["@batch"] = pa.array(np.full(rows, number, np.int32))
         return pa.record_batch(columns)
+
+    def _needs_one_hot(self, chunk: Chunk) -> bool:
+        """Whether it has plain labels where training has probabilities, as under mixup."""
+        name = self.spec.data.target
+        soft = len(self.shapes.get(name, ())) == 1 and self.dtypes[name] == "float32"
+        hard = name in chunk and pa.types.is_integer(chunk[name].values.type)
+        return soft and hard and self.spec.train.loss == "function"
 
     def _is_for_series(self, key: str, column: Column) -> bool:
         data, series = self.spec.data, self.spec.data.series
@@ -173,6 +186,13 @@ class Uploader:
             self.shapes[key] = shape
             sizes = (*column.sizes(), *self.sizes.get(key, ()))
             self.sizes[key] = min(sizes), max(sizes)
+
+
+def _one_hot(labels: Column, classes: int) -> Column:
+    rows = labels.values.to_numpy(False)[:, None] == np.arange(classes)
+    if not rows.any(1).all():
+        raise BadInput(f"target: a held-out label is none of training's {classes} classes")
+    return column_of(rows.astype(np.float32), 1)
 
 
 def count_rows(chunk: Chunk) -> int:

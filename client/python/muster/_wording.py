@@ -5,6 +5,9 @@ import re
 _PHRASES = {
     "--resume: ": "resume: ",
     "--set ": "",
+    "early_stopping.patience=N": 'early_stopping={"patience": N}',
+    "=null": "=None",
+    ", or set it to null": "",
     "Add --job FILE, or in Python train=.": "Pass train=.",
     "Resume it in Python, with scheduler=.": "Pass scheduler=.",
     "use train.init_from": "load its state_dict into the model, and submit that",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <set>
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/zeros_like.h>
@@ -124,7 +125,10 @@ Candidate ChooseBesideLoss(const UserConfig& model, const std::vector<Output>& o
         model.loss_function && std::ranges::count(model.loss_function->outputs, each->name) == 0;
     return each == &loss || unused || each->tensor.dim() == 0 || WidthOf(each->tensor, rows) == 0;
   });
-  if (const Output* named = FindByName(others, std::nullopt, "logits")) return {named, true};
+  // torchvision's segmentation models return "out" and "aux".
+  for (const char* usual : {"logits", "out"}) {
+    if (const Output* named = FindByName(others, std::nullopt, usual)) return {named, true};
+  }
   return {others.empty() ? nullptr : others.front(), others.size() == 1};
 }
 
@@ -179,6 +183,22 @@ bool EndsInProbabilities(const at::Tensor& tensor) {
   return false;
 }
 
+// Whether `loss` is computed from a log-softmax of `output`.
+bool TakesAsLogits(const at::Tensor& loss, const at::Tensor& output) {
+  std::vector<const torch::autograd::Node*> pending = {loss.grad_fn().get()};
+  std::set<const torch::autograd::Node*> seen = {nullptr, output.grad_fn().get()};
+  while (!pending.empty()) {
+    const torch::autograd::Node* node = pending.back();
+    pending.pop_back();
+    if (!seen.insert(node).second) continue;
+    for (const torch::autograd::Edge& edge : node->next_edges()) {
+      if (edge.function == output.grad_fn() && node->name().starts_with("LogSoftmax")) return true;
+      pending.push_back(edge.function.get());
+    }
+  }
+  return false;
+}
+
 // Whether each row is positive and sums to one, as exp(log_softmax(x)) and [1 - p, p] do.
 bool SumsToOne(const at::Tensor& by_row) {
   const at::Tensor values = by_row.detach().to(at::kFloat);
@@ -225,6 +245,12 @@ OutputReading ReadOutputs(const UserConfig& model, const std::vector<Output>& ou
     }
     if (sure && axes.size() == 1) reading.class_axis = axes.front();
     reading.probabilities = EndsInProbabilities(output);
+    return reading;
+  }
+  reading.soft_labels = loss != nullptr && model.has_target() && target.dim() == 2 &&
+                        output.sizes() == target.sizes() && TakesAsLogits(loss->tensor, output);
+  if (reading.soft_labels) {
+    reading.class_axis = 1;
     return reading;
   }
   const bool alike = reading.width > 0 && (output.dim() == 0 || HasTargetsSides(output, target));

@@ -18,6 +18,7 @@ struct OutputReading {
   int64_t width = 0;           // The number of values that it has for one sample.
   bool probabilities = false;  // Whether it holds probabilities rather than logits.
   int64_t class_axis = 0;      // For a target of indexes: where the classes are, or 0 if unknown.
+  bool soft_labels = false;    // It holds logits, and the target their classes' probabilities.
 };
 
 // In these functions, `outputs` come from `rows` samples.

@@ -73,6 +73,11 @@ class UserEngine : public Engine {
           "data.weight: weights need a loss for each sample, as reduction=\"none\" gives. "
           "For classes' weights, give those to the loss.");
     }
+    if (model_.predicts && PredictionNeedsTarget()) {
+      return Invalid(
+          "model: its output depends on its target, which a prediction lacks. Load its weights in "
+          "Python.");
+    }
     FindCoupling();
     return RunGuarded([this] {
       state_.Revert();
@@ -234,6 +239,23 @@ class UserEngine : public Engine {
     state_.on_gradient = [this](size_t parameter) { buckets_.OnGradient(parameter); };
   }
 
+  // It does in a sequence-to-sequence model that makes its decoder's input from the labels.
+  bool PredictionNeedsTarget() {
+    const Batch batch =
+        TrialBatch(model_, 2, [](int64_t /*row*/, int64_t /*place*/) { return 1.0F; });
+    const auto given = [&](float target) {
+      state_.Revert();
+      Seed(-1, 0);
+      return evaluation_.PredictGiven(batch, target);
+    };
+    bool differs = false;
+    RunGuarded([&] {
+      const at::Tensor first = given(0);
+      differs = first.defined() && !first.nan_to_num().equal(given(1).nan_to_num());
+    }).IgnoreError();
+    return differs;
+  }
+
   // The trials' samples are synthetic, so a model may well refuse them.
   void FindCoupling() {
     if (std::min(training_.most_rows(), evaluation_.most_rows()) < kCouplingRows) return;
@@ -261,8 +283,11 @@ class UserEngine : public Engine {
   }
 
   absl::Status ProbeWith(float value) {
-    const Batch batch = TrialBatch(model_, std::min<int64_t>({3, training_rows_, predicting_rows_}),
-                                   [value](int64_t /*row*/, int64_t /*place*/) { return value; });
+    // With one row, a batch's loss would look like a row's.
+    const int64_t rows = std::min({std::clamp<int64_t>(settings_.micro_batch, 2, 3),
+                                   training_.most_rows(), evaluation_.most_rows()});
+    const Batch batch =
+        TrialBatch(model_, rows, [value](int64_t /*row*/, int64_t /*place*/) { return value; });
     const PassFindings& found = training_.findings();
     absl::Status status = RunGuarded([&] {
       training_.Probe(batch);
@@ -288,7 +313,7 @@ class UserEngine : public Engine {
     [[maybe_unused]] const FlushDenormals flush;
     const int64_t parts = (batch.rows() + training_rows_ - 1) / training_rows_;
     if (parts > 1 && needs_whole_batches())
-      Refuse("the loss needs whole batches, but the model takes at most ", training_rows_,
+      Refuse("the loss needs whole batches, but a pass may take at most ", training_rows_,
              " samples");
     sound_rows_ = batch.rows();
     at::Tensor total;

@@ -237,13 +237,13 @@ at::Tensor UserInputs::Target(const Batch& batch, Range rows) const {
     const int list = shape_.ragged_lists - 1;
 
     if (!model_.predicts) return PadLists(batch, rows, list, sizes, model_.padding());
-    // A model that returns its loss needs some target, which is usually as long as its input.
-    const auto ragged = [](const Input& input) { return input.pad.has_value(); };
-    const auto first = std::ranges::find_if(inputs_, ragged);
-    *side = first == inputs_.end()
-                ? 1
-                : ValuesOf(*first, batch, rows)
-                      .size(1 + (std::ranges::find(first->sizes, -1) - first->sizes.begin()));
+    // A model that returns its loss needs some target. That is usually as long as its last input,
+    // which is its decoder's if it has one.
+    const Input& last = *std::ranges::max_element(inputs_, {}, [](const Input& input) {
+      return std::pair(input.pad.has_value(), input.argument);
+    });
+    const int64_t axis = 1 + (std::ranges::find(last.sizes, -1) - last.sizes.begin());
+    *side = last.pad ? ValuesOf(last, batch, rows).size(axis) : 1;
     sizes.insert(sizes.begin(), rows.size());
     return at::zeros(sizes);
   }
@@ -255,9 +255,7 @@ at::Tensor UserInputs::TargetAsGiven(const Batch& batch, Range rows) const {
   at::Tensor target = Target(batch, rows);
   if (!model_.schema.target.by_value) return target;
   const std::vector<std::string>& classes = model_.schema.target.categories;
-  // The probe may have added classes.
-  if (labels_.size() != classes.size()) {
-    labels_.clear();
+  if (labels_.empty()) {
     for (const std::string& name : classes) labels_.push_back(CategoryNumber(name).value_or(0));
   }
   return Borrow(labels_.data(), {std::ssize(labels_)}).index_select(0, target.to(at::kLong));

@@ -26,6 +26,14 @@ class UserInputs {
   // Returns the target as a user's code expects it: labels that are whole numbers are themselves.
   at::Tensor TargetAsGiven(const Batch& batch, Range rows) const;
 
+  // The place among the arguments that the target has, if the model takes it.
+  std::optional<size_t> target_argument() const {
+    return inputs_.back().target ? std::optional(inputs_.back().argument) : std::nullopt;
+  }
+
+  // Call it if the schema's classes may change.
+  void ForgetLabels() { labels_.clear(); }
+
   // Says what the model is given, for an error.
   std::string Describe() const;
 

@@ -86,6 +86,7 @@ void UserPasses::Probe(const Batch& batch, const OutputReading& fallback) {
     if (loss->reduction && loss->reduction->labels.defined())
       found_.ignore_index = loss->reduction->ignore_index;
   });
+  inputs_.ForgetLabels();  // What was found may add classes, or order them anew.
 }
 
 LossSum UserPasses::Train(const Batch& batch, Range rows, bool bf16) {
@@ -128,6 +129,9 @@ void UserPasses::Score(const std::vector<Output>& outputs, const Batch& batch, R
     const Reduction& taken = *own->reduction;
     if (taken.values.dim() > 1)
       scores.AddLabels(taken.values, taken.labels, taken.ignore_index, {});
+  } else if (reading.soft_labels) {
+    scores.AddLabels(OutputByClass(reading, outputs), inputs_.Target(batch, rows).argmax(1),
+                     /*ignore_index=*/-1, {});
     // A user's loss may shift a sequence's labels, but hardly a mask's.
   } else if (reading.class_axis > 0 && (!own || model_.target_shape.size() > 1)) {
     scores.AddLabels(OutputByClass(reading, outputs), inputs_.Target(batch, rows),
@@ -161,6 +165,19 @@ at::Tensor UserPasses::Predict(const Batch& batch, Range rows, UserScores& score
       predictions = OutputByRow(model_, found_.reading, outputs, rows.size());
     }
     if (scores.active()) Score(outputs, batch, rows, scores);
+  });
+  return predictions;
+}
+
+at::Tensor UserPasses::PredictGiven(const Batch& batch, float value) {
+  const std::optional<size_t> target = inputs_.target_argument();
+  if (!target) return {};
+  at::Tensor predictions;
+  WithInputsInError(batch.rows(), [&] {
+    const c10::NoGradGuard no_grad;
+    std::vector<at::Tensor> arguments = inputs_.Arguments(batch, {0, batch.rows()});
+    arguments[*target].fill_(value);
+    predictions = RawPrediction(program_->Run(arguments), batch.rows());
   });
   return predictions;
 }

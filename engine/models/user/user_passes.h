@@ -46,6 +46,8 @@ class UserPasses {
   // Returns the predictions in float32, by row, and adds to `scores` if they are active.
   // Predictions that no Scorer can read are then left out.
   at::Tensor Predict(const Batch& batch, Range rows, UserScores& scores);
+  // Returns the prediction of a model whose target is all `value`, or nothing if it takes none.
+  at::Tensor PredictGiven(const Batch& batch, float value);
   // Returns something that the model computes for each row, or nothing if there is none.
   at::Tensor ValuesByRow(const Batch& batch, Range rows);
 

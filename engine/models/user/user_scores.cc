@@ -62,7 +62,9 @@ absl::StatusOr<std::vector<at::Tensor>> GatherTensors(Collective& group,
 
 }  // namespace
 
-UserScores::UserScores(const UserConfig& model) : masks_(model.target_shape.size() > 1) {
+UserScores::UserScores(const UserConfig& model)
+    : masks_(model.target_shape.size() > 1),
+      sequences_(!masks_ && (model.indexes() || !model.has_target())) {
   for (const FunctionFile& metric : model.metrics) {
     metrics_.emplace_back(metric, at::kCPU);
     for (const std::string& name : metric.outputs) {
@@ -165,7 +167,7 @@ absl::Status UserScores::SummarizeLabels(Collective& group, Scores& scores) {
   if (classes > 5) scores.top5 = top5 / count;
   if (masks_) {
     scores.iou = hits.div(mentions.sub(hits)).mean().item<double>();
-  } else {
+  } else if (sequences_) {
     scores.perplexity = std::exp(loss / count);
   }
   return absl::OkStatus();

@@ -36,7 +36,8 @@ class UserScores : public Scorer::Extra {
   absl::Status SummarizeLabels(Collective& group, Scores& scores);
   absl::Status ComputeMetrics(Collective& group, Scores& scores);
 
-  bool masks_;  // The target is an image, and not a sequence.
+  bool masks_;      // The target is an image.
+  bool sequences_;  // It is a list of classes, or is among the inputs.
   bool active_ = false;
   std::optional<LossSums> loss_;
 

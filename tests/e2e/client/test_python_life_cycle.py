@@ -13,7 +13,7 @@ from harness import MUSTER, ROOT, TIMEOUT, wait_for
 from jupyter_client.manager import start_new_kernel
 from torch import nn
 from torch.optim import SGD, lr_scheduler
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Sampler, TensorDataset
 
 import muster
 
@@ -119,6 +119,45 @@ def test_a_job_is_extended_along_its_scheduler_here_or_from_its_folder(shared, t
     later = shared.submit(**scheduled(network(seed=1), **again))
     assert [stats.epoch for stats in later.epochs()] == [5, 6]
     assert_equal(later.state_dict(), whole)
+
+
+def test_a_new_scheduler_takes_over_unless_its_optimizer_is_another(shared):
+    net = network()
+    job = shared.submit(**scheduled(net, train=PAIRS, epochs=2))
+    job.wait()
+
+    def halving(**settings):
+        return lr_scheduler.StepLR(SGD(net[2].parameters(), 0.8, 0.9, **settings), 1, 0.5)
+
+    with pytest.raises(muster.BadInput, match="differs from the job's in its weight_decay"):
+        job.resume(epochs=4, scheduler=halving(weight_decay=0.1))
+    rates = [stats.lr for stats in job.resume(epochs=4, scheduler=halving()).epochs()]
+    assert rates == pytest.approx([0.5, 0.35, 0.2, 0.1])
+
+
+class Rotating(Sampler):
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        return iter(torch.arange(len(X)).roll(5 * self.epoch).tolist())
+
+
+def test_a_script_that_resumes_tells_its_sampler_the_right_pass(shared, tmp_path):
+    def train(seed, **keys):
+        loader = DataLoader(PAIRS, 16, sampler=Rotating())
+        return shared.submit(model=torch.jit.script(network(seed)), train=loader, workers=1, **keys)
+
+    train(0, epochs=2, out=tmp_path).wait()
+    resumed = train(1, epochs=4, out=tmp_path, resume=True)
+    assert_equal(resumed.state_dict(), train(0, epochs=4).state_dict())
+
+
+def test_a_prediction_feeds_the_jobs_that_hold_its_workers():
+    with muster.local(1, program=MUSTER):
+        first, second = (muster.submit(train=PAIRS, epochs=epochs) for epochs in (1, 30))
+        assert first.predict(X).shape == (48, 3)
+        assert second.status()["state"] == "succeeded"
 
 
 def test_a_job_keeps_all_that_it_trained_when_its_cluster_ends(tmp_path):

@@ -115,7 +115,7 @@ def masked(output, numbers):
     [
         (focal, 3, LABELS),
         (masked, 1, NUMBERS),
-        (nn.CrossEntropyLoss(torch.tensor([5, 1, 0.2])), 3, LABELS),
+        (nn.CrossEntropyLoss(torch.tensor([5, 0, 1, 0, 0.2])[::2]), 3, LABELS),
         (nn.CrossEntropyLoss(reduction="sum"), 3, LABELS),
         (nn.CrossEntropyLoss(ignore_index=1), 3, LABELS),
         (
@@ -141,6 +141,16 @@ def test_a_loss_is_weighted_rightly_over_workers_and_micro_batches(shared, loss,
     assert scores["loss"] == pytest.approx(loss(net(X), targets).item() / divisor, rel=1e-4)
 
 
+def test_labels_that_are_numbers_in_text_reach_a_loss_as_those_numbers(shared):
+    net, labels = network(12), torch.arange(48) % 12
+    table = pd.DataFrame(X.numpy(), columns=list("abcd")).assign(label=labels.numpy().astype(str))
+    keys = {"shuffle": False, "batch_size": 12, "epochs": 3, "loss": nn.CrossEntropyLoss()}
+    job = shared.submit(model=net, train=table, target="label", **keys)
+    job.wait()
+    run_loop(net, loader(labels), keys["loss"], Adam(net.parameters()))
+    assert_weights_of(job, net)
+
+
 def test_a_loss_without_a_count_takes_whole_batches(shared):
     def dice(logits, y):
         p = logits.sigmoid()
@@ -148,7 +158,7 @@ def test_a_loss_without_a_count_takes_whole_batches(shared):
 
     net, targets = network(4), (X > 0).float()
     keys = {"model": net, "loss": dice, "optimizer": SGD(net.parameters(), 0.5), "epochs": 3}
-    for split in ({"workers": 2}, {"micro_batch_size": 4}):
+    for split in ({"workers": 2}, {"micro_batch_size": 4}, {"micro_batch_size": 1}):
         with pytest.raises(muster.JobFailed, match="whole"):
             shared.submit(train=loader(targets), **keys, **split).wait()
     job = shared.submit(train=loader(targets), **keys)
@@ -171,7 +181,9 @@ def test_a_models_own_mean_loss_trains_from_a_table(shared):
     assert_weights_of(job, net)
 
 
-@pytest.mark.parametrize("loss", [nn.MSELoss(), lambda output, y: (output - y).square().mean()])
+@pytest.mark.parametrize(
+    "loss", [nn.MSELoss(), lambda out, y: (out - y.type_as(out)).square().mean()]
+)
 def test_a_column_is_never_broadcast_against_the_batch(shared, loss):
     net = network(1)
     table = pd.DataFrame(X.numpy(), columns=list("abcd")).assign(price=NUMBERS)
@@ -230,6 +242,56 @@ def test_pairs_need_no_target_and_no_task(shared, model, loss):
     job = shared.submit(model=model(), train=pairs, test=pairs, loss=loss, lr=0.05, epochs=40)
     accuracy = job.wait()["test"]["accuracy"]
     assert accuracy == accuracy_score(LABELS, job.predict(X).argmax(1)) > 0.9
+
+
+def test_soft_labels_are_validated_on_plain_ones(shared):
+    def wrong(logits, labels):
+        return (logits.argmax(1) != labels).sum()
+
+    net, soft = network(), loader(X[:, :3].softmax(1))
+    with pytest.raises(muster.BadInput, match=r"^loss: is required"):
+        shared.submit(model=net, train=soft)
+    keys = {"loss": nn.CrossEntropyLoss(), "metrics": [wrong], "keep_best": "accuracy"}
+    job = shared.submit(model=net, train=soft, validation=loader(), **keys)
+    net.load_state_dict(job.state_dict())
+    scores = job.wait()["validation"]
+    assert scores.keys() == {"num_samples", "loss", "accuracy", "f1", "wrong"}
+    assert scores["loss"] == pytest.approx(keys["loss"](net(X), LABELS).item())
+    assert scores["wrong"] == wrong(net(X), LABELS) == round(48 * (1 - scores["accuracy"]))
+
+
+class Shifting(nn.Embedding):
+    """Has the arguments and the loss of Hugging Face's causal language models."""
+
+    def forward(self, input_ids, attention_mask=None, labels=None):
+        logits = super().forward(input_ids)
+        if labels is None:
+            return {"logits": logits}
+        loss = functional.cross_entropy(logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten())
+        return {"loss": loss, "logits": logits}
+
+
+def test_a_sequence_is_shifted_exactly_once(shared):
+    tokens = (torch.arange(48)[:, None] + torch.arange(6)) % 9
+    keys = {"model": Shifting(9, 9), "lr": 0.3, "epochs": 30}
+    named = {"input_ids": tokens, "labels": tokens}
+    for train in ((tokens[:, :-1], tokens[:, 1:]), named):
+        predicted = shared.submit(train=train, **keys).predict(
+            tokens[:, :5] if train is not named else tokens
+        )
+        assert predicted.argmax(2)[:, :5].equal(tokens[:, 1:])
+    with pytest.raises(muster.BadInput, match="teach the model to copy"):
+        shared.submit(train=named, loss="cross_entropy", **keys)
+
+
+def test_an_output_that_depends_on_the_target_is_no_prediction(shared):
+    class Margin(nn.Linear):
+        def forward(self, x, labels):
+            logits = super().forward(x) - (labels[:, None] == torch.arange(3)).float()
+            return {"loss": functional.cross_entropy(logits, labels), "logits": logits}
+
+    with pytest.raises(muster.JobFailed, match="depends on its target"):
+        shared.submit(model=Margin(4, 3), train=loader(), epochs=1).predict(X)
 
 
 def test_an_autoencoder_needs_only_its_inputs(shared):
@@ -293,6 +355,11 @@ REFUSED = {
     },
     "scheduler_per: a LambdaLR": scheduled(lambda o: lr_scheduler.LambdaLR(o, lambda _: 1)),
     "scheduler_per: .* counts to 12": scheduled(lambda o: lr_scheduler.CosineAnnealingLR(o, 12)),
+    "scheduler_per: .* counts to 13": scheduled(
+        lambda o: lr_scheduler.SequentialLR(
+            o, [lr_scheduler.LinearLR(o), lr_scheduler.CosineAnnealingLR(o, 13)], [5]
+        )
+    ),
     "scheduler: fails at step 7 of the job's 12": scheduled(
         lambda o: lr_scheduler.OneCycleLR(o, 1, 5)
     ),

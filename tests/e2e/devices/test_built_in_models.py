@@ -40,6 +40,29 @@ def test_its_losses_are_the_cpus_with_and_without_graphs(
             assert "slower" not in notices(got)
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"train.label_smoothing": 0.1, "train.optimizer.type": "adamw"},
+        {"data.target": "[cheap, large]", "train.scheduler": "one_cycle"},
+        {"train.optimizer": "{type: sgd, lr: 0.1, momentum: 0.9, nesterov: true}"},
+    ],
+)
+def test_groups_averages_and_other_losses_are_the_cpus(device_pool, graphless_pool, tmp_path, keys):
+    job = shop_job(tmp_path, **MLP)
+    rows = pd.read_csv(tmp_path / "rows.csv")
+    labels = {"cheap": (rows["price"] < 0) * 1, "large": (rows["size"] == "L") * 1}
+    rows.assign(**labels).to_csv(tmp_path / "rows.csv", index=False)
+    groups = "[{match: 'layers.0.*', lr: 0.02}, {match: '*.bias', weight_decay: 0.5}]"
+    keys = keys | {"train.optimizer.groups": groups, "train.ema": 0.9, "train.keep_best": "f1"}
+    want = device_pool.submit(job, keys | ON_CPU)
+    for pool in (device_pool, graphless_pool):
+        got = pool.submit(job, keys | ON_DEVICE)
+        assert losses(got) == pytest.approx(losses(want), rel=1e-3)
+        assert got.finished["test"]["loss"] == pytest.approx(want.finished["test"]["loss"], 1e-3)
+        assert "slower" not in notices(got)
+
+
 def test_a_table_model_trains_on_two_workers_scores_and_predicts(device_pool, tmp_path):
     job = shop_job(tmp_path, **MLP)
     got = device_pool.submit(job, ON_DEVICE | {"resources.workers": 2})

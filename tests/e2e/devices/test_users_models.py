@@ -5,10 +5,18 @@ from functools import partial
 import pytest
 import torch
 from device_workers import KIND, ON_CPU, ON_DEVICE, REAL_GPU, add_device_workers, losses
-from harness import wait_for
+from harness import wait_for, write_job
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-from torch_files import FORMATS, assert_same_weights, tensor_job, train_in_pytorch, trained
+from torch_files import (
+    FORMATS,
+    assert_same_weights,
+    save,
+    tensor_job,
+    train_in_pytorch,
+    trained,
+    write_tensors,
+)
 
 from bench.peers import networks
 
@@ -43,6 +51,37 @@ def test_it_trains_in_float32_and_in_bf16(device_pool, tmp_path, name, form):
     job, exact = assert_trains_as_in_pytorch(device_pool, tmp_path, model, *images(), form)
     rough = device_pool.submit(job, ON_DEVICE | {"train.precision": "bf16"})
     assert losses(exact) != losses(rough) == pytest.approx(losses(exact), 0.05)
+
+
+class OwnMean(nn.Conv2d):
+    def forward(self, x, y):
+        logits = super().forward(x)
+        return {"loss": nn.functional.cross_entropy(logits, y, ignore_index=9), "logits": logits}
+
+
+@pytest.mark.parametrize("own_loss", [False, True])
+def test_a_mask_is_learned_and_scored_as_on_the_cpu(device_pool, tmp_path, own_loss):
+    x, masks = torch.rand(20, 1, 4, 4), torch.randint(3, (20, 4, 4))
+    masks[::3, 0] = 9
+    write_tensors(tmp_path / "rows.parquet", x=x, y=masks)
+    files = (
+        save(tmp_path, OwnMean(1, 3, 1), x, masks)
+        if own_loss
+        else save(tmp_path, nn.Conv2d(1, 3, 1), x)
+    )
+    target = {"column": "y", "shape": [4, 4], "dtype": "int64"}
+    job = write_job(
+        tmp_path,
+        data={"train": "rows.parquet", "validation": "rows.parquet", "target": target},
+        model=files | {"inputs": [{"column": "x", "shape": [1, 4, 4]}]},
+        train=TRAIN | {"ema": 0.5} | ({"loss": "model"} if own_loss else {"ignore_index": 9}),
+        resources={"workers": 2},
+    )
+    ours, theirs = (
+        device_pool.submit(job, on).finished["validation"] for on in (ON_DEVICE, ON_CPU)
+    )
+    for score in ("loss", "accuracy", "iou"):
+        assert ours[score] == pytest.approx(theirs[score], 1e-4)
 
 
 class Tokens(nn.Module):

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 import torch
+from device_workers import ON_CPU, ON_DEVICE
 from harness import MUSTER, wait_for
 from sklearn.metrics import f1_score, jaccard_score
 from torch import nn
@@ -69,7 +70,24 @@ def test_twenty_steps_give_the_weights_of_pytorchs_loop(pool, make, workers):
     assert ours == pytest.approx(losses, rel=1e-3)
     assert worst < 1e-4 < worst_difference(recipe.model.state_dict(), start)
     if average is not None:
-        assert worst_difference(job.state_dict("ema"), average.state_dict()) < 1e-4
+        # PyTorch averages BatchNorm's count of batches too, which Muster copies.
+        counts = {
+            name: each for name, each in recipe.model.state_dict().items() if "tracked" in name
+        }
+        assert worst_difference(job.state_dict("ema"), average.state_dict() | counts) < 1e-4
+
+
+@pytest.mark.parametrize("make", [small_cnn, recipes.language_model, recipes.segmentation])
+def test_a_recipe_gives_the_same_on_a_device(device_pool, make):
+    ours, theirs = (
+        submit(device_pool, make(1), workers=1, device=on["resources.device"])
+        for on in (ON_DEVICE, ON_CPU)
+    )
+    assert worst_difference(ours.state_dict(), theirs.state_dict()) < 1e-4
+    assert ours.wait()["validation"]["loss"] == pytest.approx(
+        theirs.wait()["validation"]["loss"], 1e-4
+    )
+    assert ours.wait()["device"] != "cpu"
 
 
 def trained(pool, recipe, **keys):

@@ -10,6 +10,7 @@ from sklearn.metrics import f1_score, r2_score
 from torch import nn
 from torch.nn import functional
 from torch.optim import SGD, Adam, AdamW, lr_scheduler, swa_utils
+from torch_files import tensor_job
 
 import muster
 
@@ -187,6 +188,28 @@ def test_targets_of_unlike_scales_are_each_learned_and_predicted_in_their_own_un
         np.testing.assert_allclose(
             scripted[:, place], predicted[f"prediction_{name}"], atol=scale / 1e4
         )
+
+
+def test_a_built_in_model_has_no_other_output_and_replaces_only_its_own_predictions(pool, tmp_path):
+    job_id = pool.submit(table_job(tmp_path, ["y1", "y2"])).finished["job_id"]
+    predict = ["predict", job_id, "--data", tmp_path / "rows.parquet", "--out", tmp_path / "p.csv"]
+    assert "of your own" in pool.muster(*predict, "--set=model.output=a", code=2).stderr
+    for _ in range(2):
+        pool.muster(*predict)
+    (tmp_path / "p.csv").write_text("id,prediction_date\n1,2024-01-01\n")
+    assert "would be lost" in pool.muster(*predict, code=2).stderr
+
+
+def test_frozen_weights_from_another_job_outlast_a_resume_that_does_not_name_it(pool, tmp_path):
+    net = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 1))
+    pool.submit(tensor_job(tmp_path, net, X, TARGETS["y1"]), None, "--out", tmp_path / "first")
+    net[0].requires_grad_(False)
+    job = tensor_job(tmp_path, net, X, TARGETS["y1"])
+    pool.submit(job, {"train.init_from": tmp_path / "first"}, "--out", tmp_path / "second")
+    pool.submit(job, {"train.epochs": 11}, "--resume", "--out", tmp_path / "second")
+    first, second = (muster.load_state_dict(tmp_path / name) for name in ("first", "second"))
+    assert second["0.weight"].equal(first["0.weight"])
+    assert not second["0.weight"].equal(net[0].weight)
 
 
 def test_a_list_column_is_a_target(pool, tmp_path):

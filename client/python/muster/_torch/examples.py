@@ -26,6 +26,7 @@ class Planned:
     lengths: dict[str, int]  # A usual one for each column whose arrays have a side of any length.
     target_shape: tuple[int, ...]  # Of one sample, as the source has it.
     target_dtype: str | None  # None if the job has no target.
+    hard_labels: bool  # Held-out targets are one-hot, and their source had them as labels.
 
     def inputs(self, model: Any) -> dict[str, Example]:
         """By column. The feature vector's is empty."""

@@ -28,7 +28,7 @@ class Exporter:
     """Saves one model for one job.
 
     Attributes:
-        programs: What `save` has exported.
+        programs: What `save` has saved: exported programs, or a scripted module.
     """
 
     def __init__(self, model: Any, spec: Any, planned: Planned) -> None:
@@ -58,6 +58,7 @@ class Exporter:
         model = self._model
         if isinstance(model, torch.jit.ScriptModule):
             torch.jit.save(model, folder / "model.pt")
+            self.programs = [model]
             return [folder / "model.pt"]
         training, evaluation = folder / "model.pt2", folder / "eval.pt2"
         if isinstance(model, torch.export.ExportedProgram):

@@ -53,6 +53,13 @@ def check_function(key: str, function: Any) -> None:
         refuse_hooks(function, key)
 
 
+def taking_one_hot(function: Any) -> Any:
+    """Makes a function of labels one of their one-hot rows."""
+    if not _takes_target(function):
+        return function
+    return lambda output, target: function(output, target.argmax(1))
+
+
 def export_function(
     key: str, function: Any, model: Any, output: Any, targets: list[Example], *, ragged: bool
 ) -> Exported:
@@ -131,7 +138,8 @@ class _Watcher(TorchFunctionMode):
         self.read |= {id(each): each for each in tensors}
         result = func(*args, **(kwargs or {}))
         derived = [id(each) in self._from_outputs for each in tensors]
-        if any(derived):
+        casts = func in (torch.Tensor.to, torch.Tensor.type_as)  # Only a type comes from the other.
+        if any(derived[:1] if casts else derived):
             self._from_outputs |= {id(each): each for each in tree_leaves(result)}
         if (
             sorted(derived) == [False, True]

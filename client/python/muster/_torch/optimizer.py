@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from muster._errors import BadInput
+from muster._messages import to_plain
 
 _TYPES = {torch.optim.SGD: "sgd", torch.optim.Adam: "adam", torch.optim.AdamW: "adamw"}
 _REFUSED_OPTIONS = ("amsgrad", "maximize", "dampening", "differentiable")
@@ -56,17 +57,35 @@ def describe_optimizer(optimizer: Any, model: Any) -> dict[str, Any]:
             f"optimizer: has a parameter of the shape {list(strange.shape)} that the model lacks. "
             "Make it once the model is complete, and keep a loss's parameters in the model."
         )
-    kinds = {
-        "adamw" if group.get("decoupled_weight_decay") else _TYPES[type(optimizer)]
-        for group in groups
-    }
-    if len(kinds) > 1:
-        raise BadInput("optimizer: its groups differ in decoupled_weight_decay")
     others = [
         {"match": [_as_pattern(names[id(each)]) for each in parameters], **_settings_of(group)}
         for group, parameters in zip(groups[1:], trained[1:], strict=True)
     ]
-    return {"type": kinds.pop(), **_settings_of(groups[0]), "groups": others}
+    return {"type": _type_of(optimizer), **_settings_of(groups[0]), "groups": others}
+
+
+def check_unchanged(optimizer: Any, spec: Any, *, scheduled: bool) -> None:
+    """Refuses the optimizer of a resumed job's new scheduler, unless it has the job's `spec`.
+
+    With `scheduled`, a table will give its rates and momenta.
+    """
+    check_optimizer(optimizer)
+    groups = trained_groups(optimizer)
+    differing = ["type"] if _type_of(optimizer) != spec.type else []
+    if len(groups) != 1 + len(spec.groups):
+        differing.append("number of groups")
+    usual = {"betas": [0.9, 0.999], "eps": 1e-8, "nesterov": False} | to_plain(spec)
+    for group, part in zip(groups, [spec, *spec.groups], strict=False):
+        ours, theirs = _settings_of(group), usual | to_plain(part)
+        if scheduled:
+            ours["lr"] = theirs["lr"]
+            if "betas" in ours:
+                ours["betas"][0] = theirs["betas"][0]
+            elif theirs.get("momentum"):
+                ours["momentum"] = theirs["momentum"]
+        differing += [name for name in ours if ours[name] != theirs.get(name)]
+    if differing:
+        raise BadInput(f"scheduler: its optimizer differs from the job's in its {differing[0]}")
 
 
 @contextmanager
@@ -81,6 +100,16 @@ def freezing_the_rest(optimizer: Any, model: Any) -> Iterator[None]:
     finally:
         for parameter in rest:
             parameter.requires_grad_(True)
+
+
+def _type_of(optimizer: Any) -> str:
+    kinds = {
+        "adamw" if group.get("decoupled_weight_decay") else _TYPES[type(optimizer)]
+        for group in optimizer.param_groups
+    }
+    if len(kinds) > 1:
+        raise BadInput("optimizer: its groups differ in decoupled_weight_decay")
+    return kinds.pop()
 
 
 def _settings_of(group: dict[str, Any]) -> dict[str, Any]:

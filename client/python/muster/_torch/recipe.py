@@ -1,13 +1,10 @@
 """A user's model, loss, optimizer, scheduler and metrics, as a job's keys and files."""
 
-import hashlib
 import threading
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from muster._connection import Connection
 from muster._errors import BadInput
@@ -15,7 +12,8 @@ from muster._keys import fill
 from muster._torch import standard_losses
 from muster._torch.examples import Planned
 from muster._torch.export import Exporter
-from muster._torch.functions import Exported, check_function, export_function
+from muster._torch.fingerprint import fingerprint
+from muster._torch.functions import Exported, check_function, export_function, taking_one_hot
 from muster._torch.optimizer import check_optimizer, describe_optimizer, freezing_the_rest
 from muster._torch.schedule import Schedule, describe_plateau, is_plateau
 
@@ -58,9 +56,9 @@ class Recipe:
             exporter = Exporter(model, self._spec, planned)
             files = exporter.save(folder)
             exported = self._export_functions(exporter, planned)
-            programs = [*exporter.programs, *(each.program for each in exported.values())]
-            if exporter.programs:
-                self._spec.model.fingerprint = _fingerprint(programs)
+            self._spec.model.fingerprint = fingerprint(
+                exporter.programs, [each.program for each in exported.values()]
+            )
         if exported:
             functions = connection.messages["Functions"]()
             for name, each in exported.items():
@@ -128,6 +126,8 @@ class Recipe:
             if trains not in outputs:
                 outputs[trains] = exporter.output(training=trains)
             key = name if trains else f"metrics[{name!r}]"
+            if planned.hard_labels and not trains:
+                function = taking_one_hot(function)
             exported[name] = export_function(
                 key, function, self._model, outputs[trains], targets, ragged=ragged
             )
@@ -136,21 +136,3 @@ class Recipe:
         if taken is not None and taken.is_floating_point() and len(self._spec.data.targets) == 1:
             self._spec.data.targets[0].dtype = "float32"
         return exported
-
-
-def _fingerprint(programs: list[Any]) -> str:
-    """A digest of what the programs compute, apart from the state that a checkpoint holds."""
-    digest = hashlib.sha256()
-    for number, program in enumerate(programs):
-        for part in program.graph_module.modules():
-            digest.update(getattr(part, "code", "").encode())
-        fixed = dict(program.constants)
-        if program.graph_signature.parameters != programs[0].graph_signature.parameters:
-            fixed |= program.state_dict  # Of a function.
-        elif number == 0:
-            fixed |= {name: p for name, p in program.named_parameters() if not p.requires_grad}
-        for name, tensor in fixed.items():
-            if isinstance(tensor, torch.Tensor):
-                digest.update(name.encode())
-                digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()

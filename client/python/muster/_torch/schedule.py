@@ -56,6 +56,7 @@ class Schedule:
         _refuse_stepped(scheduler)
         self._scheduler = _copy_of(scheduler)
         self._per = per
+        self._ticks = 0  # Of its first table.
         parts = list(_parts_of(scheduler))
         if per is None and any(isinstance(part, _PER_STEP) for part in parts):
             self._per = "step"
@@ -66,11 +67,6 @@ class Schedule:
                 + _ASK_FOR_UNIT
             )
 
-    def check_groups(self, count: int) -> None:
-        """Refuses a scheduler that is not for a job's `count` parameter groups."""
-        if (own := len(trained_groups(self._scheduler.optimizer))) != count:
-            raise BadInput(f"scheduler: its optimizer has {own} groups, and the job's has {count}")
-
     def tabulate(self, epochs: int, steps: int) -> tuple[dict[str, Any], bytes]:
         """Returns the job's key `scheduler` and its table. `steps` is 0 if it is unknown."""
         per = self._per = self._per or self._find_unit(epochs, steps)
@@ -80,6 +76,10 @@ class Schedule:
                 "Pass max_steps or steps_per_epoch."
             )
         ticks = steps if per == "step" else epochs
+        self._ticks = self._ticks or ticks
+        total = max(map(_training_steps_of, _parts_of(self._scheduler)))
+        if total and ticks > max(total, self._ticks):
+            raise BadInput(f"scheduler: ends after {total} {per}s; pass one for the new {ticks}")
         scheduler = _copy_of(self._scheduler)
         groups = trained_groups(scheduler.optimizer)
         if ticks * len(groups) > _MOST_RATES:
@@ -109,8 +109,9 @@ class Schedule:
             raise BadInput(
                 f"scheduler_per: num_training_steps={total} may mean epochs. {_ASK_FOR_UNIT}"
             )
-        length = _length_of(self._scheduler)
-        if max(epochs, _DEFAULT_LENGTH) < length <= (steps or length):
+        least = max(epochs, _DEFAULT_LENGTH)
+        length = min((each for each in _lengths_of(self._scheduler) if each > least), default=0)
+        if 0 < length <= (2 * steps or length):
             raise BadInput(
                 f"scheduler_per: the scheduler counts to {length}, and the job has only {epochs} "
                 f"epochs, so it may count steps. {_ASK_FOR_UNIT}"
@@ -153,14 +154,14 @@ def _hides_its_unit(scheduler: Any) -> bool:
     return bool(type(scheduler).__module__ != lr_scheduler.__name__)
 
 
-def _length_of(scheduler: Any) -> int:
-    """The number of step() calls that the scheduler's settings speak of."""
-    if isinstance(scheduler, lr_scheduler.SequentialLR):
-        return int(max(scheduler._milestones, default=0) + _length_of(scheduler._schedulers[-1]))
-    if isinstance(scheduler, lr_scheduler.ChainedScheduler):
-        return max(map(_length_of, scheduler._schedulers))
-    lengths = [getattr(scheduler, name, 0) for name in ("T_max", "T_0", "total_iters", "step_size")]
-    return int(max(*lengths, min(getattr(scheduler, "milestones", ()), default=0)))
+def _lengths_of(scheduler: Any) -> Iterator[int]:
+    """The numbers of step() calls that the scheduler's settings speak of."""
+    for name in ("T_max", "T_0", "total_iters", "step_size"):
+        yield getattr(scheduler, name, 0)
+    for name in ("milestones", "_milestones"):
+        yield min(getattr(scheduler, name, ()), default=0)
+    for part in scheduler._schedulers if isinstance(scheduler, _SEQUENCES) else ():
+        yield from _lengths_of(part)
 
 
 def _step(scheduler: Any, place: str) -> None:
