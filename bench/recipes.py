@@ -6,30 +6,34 @@ from functools import partial
 from bench.race import Race, Ratio
 from bench.runs import ROOT, TOOLS, Run, json_lines
 
-EPOCHS = {
-    "resnet": 3,
-    "classifier": 3,
-    "lora": 3,
-    "language_model": 15,
-    "autoencoder": 150,
-    "segmentation": 50,
-    "multi_label": 150,
-}
+# Each with its epochs and, unless they are 10, the steps of one. 60 take all the digits.
+JOBS: list[tuple[object, ...]] = [
+    ("resnet", 3),
+    ("classifier", 2),
+    ("lora", 2),
+    ("language_model", 15),
+    ("autoencoder", 40, 60),
+    ("segmentation", 10, 60),
+    ("multi_label", 40, 60),
+    ("multi_label", 150),
+]
 PYTHON = TOOLS / "models/bin/python"
 
 
-def train(name: str, *flags: str) -> Run:
-    script = ["-m", "bench.peers.recipe_script", name, EPOCHS[name], *flags]
+def train(*arguments: object) -> Run:
+    script = ["-m", "bench.peers.recipe_script", *arguments]
     (result,), whole = json_lines("env", f"PYTHONPATH={ROOT}/client/python", PYTHON, *script)
     return Run(result["fit"], whole, result["steps"], result["loss"])
 
 
 def recipes(rounds: int) -> Iterator[Ratio]:
-    for name, epochs in EPOCHS.items():
+    for name, epochs, *steps in JOBS:
         race = Race(
-            f"The recipe {name} from its loader, {epochs} epochs, one thread",
+            f"The recipe {name}, {epochs} epochs of {steps[0] if steps else 10} steps, one thread",
             rounds,
-            muster=partial(train, name, "--muster"),
+            muster=partial(train, name, epochs, *steps, "--muster"),
+            pytorch=partial(train, name, epochs, *steps),
+        ),
             pytorch=partial(train, name),
         )
         yield Ratio("fit, over PyTorch's loop", race.speedup("muster", "pytorch"), 1)

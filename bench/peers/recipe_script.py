@@ -14,12 +14,12 @@ from bench.runs import BUILD
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("name", choices=list(RECIPES))
-    parser.add_argument("epochs", type=int)
+    parser.add_argument("sizes", type=int, nargs="+", help="the epochs, and for some their steps")
     parser.add_argument("--muster", action="store_true")
     given = parser.parse_args()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    recipe = RECIPES[given.name](given.epochs)
+    recipe = RECIPES[given.name](*given.sizes)
     if not given.muster:
         for group in recipe.keys["optimizer"].param_groups:
             group["fused"] = True

@@ -72,9 +72,9 @@ class Recipe:
         return losses, average and average.module
 
 
-def loaders(batch_size: int, *tensors: torch.Tensor) -> tuple[Any, Any]:
+def loaders(batch_size: int, steps: int, *tensors: torch.Tensor) -> tuple[Any, Any]:
     """One for training, and one of three batches for validation."""
-    end = STEPS_PER_EPOCH * batch_size
+    end = steps * batch_size
     parts = (slice(end), slice(end, end + 3 * batch_size))
     train, validation = (TensorDataset(*(each[part] for each in tensors)) for part in parts)
     return DataLoader(train, batch_size), DataLoader(validation, batch_size)
@@ -112,7 +112,7 @@ def image_classifier(
         "epochs": epochs,
     }
     more = {"scheduler_per": "step", "metrics": {"top5": top5}, "keep_best": "top5"}
-    return Recipe(model, *loaders(32, *tensors), keys, more)
+    return Recipe(model, *loaders(32, STEPS_PER_EPOCH, *tensors), keys, more)
 
 
 def cifar(count: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -225,21 +225,21 @@ def language_model(epochs: int) -> Recipe:
     return Recipe(model, train, validation, keys, {"keep_best": "perplexity"})
 
 
-def with_adam(model: nn.Module, loss: Any, epochs: int, *tensors: torch.Tensor) -> Recipe:
+def with_adam(model: nn.Module, loss: Any, epochs: int, steps: int, *tensors: torch.Tensor) -> Recipe:
     keys = {"loss": loss, "optimizer": torch.optim.Adam(model.parameters()), "epochs": epochs}
-    return Recipe(model, *loaders(64, *tensors), keys)
+    return Recipe(model, *loaders(64, steps, *tensors), keys)
 
 
-def autoencoder(epochs: int) -> Recipe:
+def autoencoder(epochs: int, steps: int = STEPS_PER_EPOCH) -> Recipe:
     torch.manual_seed(0)
     code = nn.Sequential(nn.Flatten(), nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 16))
     image = nn.Sequential(
         nn.Linear(16, 256), nn.GELU(), nn.Linear(256, 64), nn.Unflatten(1, (1, 8, 8))
     )
-    return with_adam(nn.Sequential(code, image), nn.MSELoss(), epochs, networks.digits()[0])
+    return with_adam(nn.Sequential(code, image), nn.MSELoss(), epochs, steps, networks.digits()[0])
 
 
-def segmentation(epochs: int) -> Recipe:
+def segmentation(epochs: int, steps: int = STEPS_PER_EPOCH) -> Recipe:
     """Tells ink from paper and their border. The pixels of the first row are void."""
     torch.manual_seed(0)
     images = functional.interpolate(networks.digits()[0], size=16, mode="bilinear")
@@ -253,20 +253,20 @@ def segmentation(epochs: int) -> Recipe:
         nn.ConvTranspose2d(32, 3, 2, stride=2),
     )
     loss = nn.CrossEntropyLoss(torch.tensor([0.5, 2, 1]), ignore_index=255)
-    return with_adam(model, loss, epochs, images, masks)
+    return with_adam(model, loss, epochs, steps, images, masks)
 
 
-def multi_label(epochs: int) -> Recipe:
+def multi_label(epochs: int, steps: int = STEPS_PER_EPOCH) -> Recipe:
     """Gives the four bits of a digit."""
     torch.manual_seed(0)
     images, digits = networks.digits()
     bits = (digits[:, None] >> torch.arange(4) & 1).float()
     model = nn.Sequential(nn.Flatten(), nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 4))
     loss = nn.BCEWithLogitsLoss(pos_weight=torch.tensor([1, 1.5, 1.5, 4]))
-    return with_adam(model, loss, epochs, images, bits)
+    return with_adam(model, loss, epochs, steps, images, bits)
 
 
-RECIPES: dict[str, Callable[[int], Recipe]] = {
+RECIPES: dict[str, Callable[..., Recipe]] = {
     recipe.__name__: recipe
     for recipe in (resnet, classifier, lora, language_model, autoencoder, segmentation, multi_label)
 }
