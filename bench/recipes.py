@@ -33,7 +33,5 @@ def recipes(rounds: int) -> Iterator[Ratio]:
             rounds,
             muster=partial(train, name, epochs, *steps, "--muster"),
             pytorch=partial(train, name, epochs, *steps),
-        ),
-            pytorch=partial(train, name),
         )
         yield Ratio("fit, over PyTorch's loop", race.speedup("muster", "pytorch"), 1)

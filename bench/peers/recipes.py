@@ -225,7 +225,9 @@ def language_model(epochs: int) -> Recipe:
     return Recipe(model, train, validation, keys, {"keep_best": "perplexity"})
 
 
-def with_adam(model: nn.Module, loss: Any, epochs: int, steps: int, *tensors: torch.Tensor) -> Recipe:
+def with_adam(
+    model: nn.Module, loss: Any, epochs: int, steps: int, *tensors: torch.Tensor
+) -> Recipe:
     keys = {"loss": loss, "optimizer": torch.optim.Adam(model.parameters()), "epochs": epochs}
     return Recipe(model, *loaders(64, steps, *tensors), keys)
 

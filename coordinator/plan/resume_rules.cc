@@ -39,38 +39,38 @@ absl::StatusOr<v1::CheckpointHeader> HeaderOf(const std::string& digest, const B
   return std::move(decoded.header);
 }
 
+// Takes from a plan all that may change on resuming. With `same_code`, so may the model's files.
+void ClearChangeable(bool same_code, v1::JobPlan& plan) {
+  v1::JobSpec& spec = *plan.mutable_spec();
+  const auto clear = [&spec](std::initializer_list<std::string_view> keys) {
+    for (const std::string_view key : keys) ClearKey(key, spec);
+  };
+  if (same_code) clear({"model.program", "model.eval_program", "model.functions"});
+  for (const std::string_view key : kChangeableKeys) ClearKey(key, spec);
+  // A test that is split from the training rows decides which those are. Their comparison shows
+  // that, but a live source's are not compared.
+  if (!IsLive(spec) || spec.data().test().has_dataset()) ClearKey("data.test", spec);
+  clear({"data.train.reading", "train.init_from", "model.path", "model.eval_path",
+         "model.fingerprint"});
+  // Series are compared by their points, whatever else their sources have.
+  if (plan.has_series()) clear({"data.train.dataset", "data.validation.dataset"});
+  // A live source may give other rows each time, and so may what is split from it.
+  if (IsLive(spec)) {
+    ClearKey("data.train.dataset", spec);
+    plan.clear_train();
+    if (!spec.data().validation().has_dataset()) plan.clear_validation();
+  }
+  plan.clear_test();
+  plan.clear_weights();
+}
+
 // Names the first thing that differs between the plans and may not change on resuming. Empty if
 // there is none.
 std::string ConflictingKey(v1::JobPlan saved, v1::JobPlan asked) {
   const std::string fingerprint = saved.spec().model().fingerprint();
   const bool same_code = !fingerprint.empty() && fingerprint == asked.spec().model().fingerprint();
-  for (v1::JobPlan* plan : {&saved, &asked}) {
-    ClearKey("model.fingerprint", *plan->mutable_spec());
-    for (const std::string_view key : {"model.program", "model.eval_program", "model.functions"}) {
-      if (same_code) ClearKey(key, *plan->mutable_spec());
-    }
-    for (const std::string_view key : kChangeableKeys) ClearKey(key, *plan->mutable_spec());
-    // A test that is split from the training rows decides which those are. Their comparison below
-    // shows that, but a live source's are not compared.
-    if (!IsLive(plan->spec()) || plan->spec().data().test().has_dataset())
-      ClearKey("data.test", *plan->mutable_spec());
-    for (const std::string_view key :
-         {"data.train.reading", "train.init_from", "model.path", "model.eval_path"}) {
-      ClearKey(key, *plan->mutable_spec());
-    }
-    // Series are compared by their points, whatever else their sources have.
-    for (const std::string_view key : {"data.train.dataset", "data.validation.dataset"}) {
-      if (plan->has_series()) ClearKey(key, *plan->mutable_spec());
-    }
-    // A live source may give other rows each time, and so may what is split from it.
-    if (IsLive(plan->spec())) {
-      ClearKey("data.train.dataset", *plan->mutable_spec());
-      plan->clear_train();
-      if (!plan->spec().data().validation().has_dataset()) plan->clear_validation();
-    }
-    plan->clear_test();
-    plan->clear_weights();
-  }
+  ClearChangeable(same_code, saved);
+  ClearChangeable(same_code, asked);
   std::string key = FirstDifference(saved.spec(), asked.spec());
   if (key.ends_with("program"))
     return fingerprint.empty() ? "the model's file" : "the model, its loss or its metrics";

@@ -78,7 +78,7 @@ void ResolveOptimizer(v1::OptimizerSpec& optimizer, Rules& rules) {
                 kMaxGroups, " groups");
   for (const v1::ParameterGroup& group : optimizer.groups()) {
     rules.Require(!group.match().empty(), "train.optimizer.groups",
-                  "each needs \"match\": a pattern for its parameters' names, such as \"*.bias\"");
+                  R"(each needs "match": a pattern for its parameters' names, such as "*.bias")");
     CheckSettings("train.optimizer.groups", group, optimizer, rules);
   }
 }

@@ -35,9 +35,10 @@ inline EncodedRows RandomRows(const MlpConfig& model, int count, std::mt19937& r
     for (int i = 0; i < shape.numbers; ++i) rows.numbers.push_back(normal(random));
     add_categories(shape.one_hot_columns, shape.one_hot_slots);
     add_categories(shape.embedded_columns, shape.embedded_slots);
-    rows.targets.push_back(model.loss == Loss::kCrossEntropy
-                               ? static_cast<float>(random() % model.outputs)
-                               : 2 * normal(random));
+    const int labels = model.loss == Loss::kBce ? 2 : model.outputs;
+    const bool numbers = model.loss != Loss::kCrossEntropy && model.loss != Loss::kBce;
+    for (int i = 0; i < shape.targets; ++i)
+      rows.targets.push_back(numbers ? 2 * normal(random) : static_cast<float>(random() % labels));
   }
   return rows;
 }
@@ -53,22 +54,23 @@ inline EncodedRows Targets(const std::vector<float>& targets) {
 inline InputShape ShapeOf(const EncodedRows& rows) {
   const size_t count = std::max<size_t>(1, rows.ids.size());
   return {.numbers = static_cast<int>(rows.numbers.size() / count),
-          .one_hot_columns = static_cast<int>(rows.categories.size() / count)};
+          .one_hot_columns = static_cast<int>(rows.categories.size() / count),
+          .targets = std::max(1, static_cast<int>(rows.targets.size() / count))};
 }
 
 // Masks the samples whose target is NaN, and notes the ids that it hands out.
 class TestSamples : public RowSamples {
  public:
   explicit TestSamples(const EncodedRows& rows, bool held = true)
-      : RowSamples(ShapeOf(rows), rows), held_(held) {}
+      : RowSamples(ShapeOf(rows), rows), held_(held), width_(ShapeOf(rows).targets) {}
 
   bool held() const override { return held_; }
 
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override {
     MUSTER_RETURN_IF_ERROR(RowSamples::Gather(indexes, batch));
-    const float* targets = Must(batch.Find<float>(kTargetArray, 1));
+    const float* targets = Must(batch.Find<float>(kTargetArray, width_));
     for (int64_t row = 0; row < batch.rows(); ++row)
-      batch.weights[row] = std::isnan(targets[row]) ? 0 : 1;
+      batch.weights[row] = std::isnan(targets[row * width_]) ? 0 : 1;
     used.insert(used.end(), batch.ids.begin(), batch.ids.end());
     return absl::OkStatus();
   }
@@ -77,6 +79,7 @@ class TestSamples : public RowSamples {
 
  private:
   bool held_;
+  int width_;  // Of a target.
 };
 
 // A perceptron with the settings of its engines.

@@ -33,12 +33,21 @@ class ParityTest : public testing::TestWithParam<size_t> {
     for (int layers = Below(4); layers > 0; --layers) model.hidden.push_back(Width());
     model.activation = static_cast<Activation>(Below(2) == 0 ? 0 : Below(4));
     model.dropout = Below(2) == 0 ? 0 : 0.3F;
-    model.loss = static_cast<Loss>(Below(2) == 0 ? 0 : Below(4));
-    model.outputs = model.loss == Loss::kCrossEntropy ? 1 + Width() : 1;
+    model.loss = static_cast<Loss>(Below(3) == 0 ? 0 : Below(5));
+    const bool classes = model.loss == Loss::kCrossEntropy;
+    if (!classes && Below(2) == 0) shape.targets = Width();
+    model.outputs = classes ? 1 + Width() : shape.targets;
+    if (classes && Below(2) == 0) model.smoothing = 0.2F;
     config.settings.optimizer = {.type = static_cast<Optimizer>(Below(3)),
                                  .momentum = Below(2) * 0.9,
                                  .weight_decay = Below(2) * 0.1};
     if (Below(2) == 0) config.settings.optimizer.clip_norm = 0.2;
+    config.settings.optimizer.nesterov = Below(2) == 0;
+    if (Below(2) == 0) {
+      config.settings.optimizer.groups = {
+          {.patterns = {"*.bias"}, .weight_decay = 0.3},
+          {.patterns = {"layers.0.*"}, .momentum = 0.5, .beta2 = 0.9, .epsilon = 1e-3}};
+    }
     config.settings.optimizer.sparse_embeddings = config.settings.seed % 2 == 0;
     return config;
   }

@@ -100,8 +100,8 @@ def _refuse_copying(first: Chunk, target: str) -> None:
         ours, theirs = (each.values.flatten().to_numpy(False) for each in (labels, column))
         if ours.shape == theirs.shape and ours.max() > 1 and (ours == theirs)[ours >= 0].all():
             raise BadInput(
-                f'loss: "{target}" equals "{name}", so a cross-entropy would teach the model to copy. '
-                'Pass loss="model" if the model shifts its labels, or else a function.'
+                f'loss: "{target}" equals "{name}", so a cross-entropy would teach the model to '
+                'copy. Pass loss="model" if the model shifts its labels, or else a function.'
             )
 
 

@@ -287,8 +287,7 @@ at::Tensor OutputByRow(const UserConfig& model, const OutputReading& reading,
   if (!output.is_floating_point()) Refuse("it returns no tensor of floats");
   const int64_t width = WidthOf(output, rows);
   if (!FitsExactly(model, width)) RefuseShape(model, output, rows);
-  const at::Tensor values =
-      (output.dim() == 2 ? output : output.reshape({rows, width})).to(at::kFloat);
+  at::Tensor values = (output.dim() == 2 ? output : output.reshape({rows, width})).to(at::kFloat);
   if (width != model.schema.outputs()) {
     if (reading.probabilities) return Logarithm(at::cat({values.neg().add(1), values}, 1));
     return at::cat({at::zeros_like(values), values}, 1);

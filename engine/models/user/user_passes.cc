@@ -58,20 +58,21 @@ LossSum UserPasses::LossOf(const std::vector<Output>& outputs, const Batch& batc
                      WeightsOf(batch, rows));
 }
 
+std::vector<Output> UserPasses::RunWithGraph(const Batch& batch, Range rows) {
+  std::vector<Output> outputs = program_->Run(inputs_.Arguments(batch, rows));
+  const bool classifies = model_.loss == Loss::kCrossEntropy || model_.loss == Loss::kBce;
+  if (!model_.named_io || !classifies || !LacksGraph(outputs)) return outputs;
+  std::vector<at::Tensor> tracked = inputs_.Arguments(batch, rows);
+  for (at::Tensor& values : tracked) {
+    if (values.defined() && values.is_floating_point()) values = values.requires_grad_().clone();
+  }
+  return program_->Run(tracked);
+}
+
 void UserPasses::Probe(const Batch& batch, const OutputReading& fallback) {
   const Range rows = {0, batch.rows()};
   WithInputsInError(rows.size(), [&] {
-    std::vector<Output> outputs = program_->Run(inputs_.Arguments(batch, rows));
-    // The last operator is read from autograd's graph, which frozen weights alone do not make.
-    const bool classifies = model_.loss == Loss::kCrossEntropy || model_.loss == Loss::kBce;
-    if (model_.named_io && classifies && LacksGraph(outputs)) {
-      std::vector<at::Tensor> tracked = inputs_.Arguments(batch, rows);
-      for (at::Tensor& values : tracked) {
-        if (values.defined() && values.is_floating_point())
-          values = values.requires_grad_().clone();
-      }
-      outputs = program_->Run(tracked);
-    }
+    const std::vector<Output> outputs = RunWithGraph(batch, rows);
     found_ = {};
     std::optional<Output> applied;
     if (loss_) applied = UsersLoss(outputs, batch, rows);

@@ -52,6 +52,8 @@ class UserPasses {
   at::Tensor ValuesByRow(const Batch& batch, Range rows);
 
  private:
+  // A classifier's last operator is read from autograd's graph, which frozen weights do not make.
+  std::vector<Output> RunWithGraph(const Batch& batch, Range rows);
   // Returns the user's loss, or nothing if the job has one of Muster's.
   std::optional<Output> UsersLoss(const std::vector<Output>& outputs, const Batch& batch,
                                   Range rows);
