@@ -29,10 +29,10 @@ _REQUESTS_AHEAD = 4
 _AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
-def _in_background(work: Callable[[], _T]) -> Callable[[], _T]:
+def in_background(work: Callable[[], _T]) -> Callable[[], _T]:
     """Starts `work` on a thread, and returns a function that waits for its result.
 
-    A KeyboardInterrupt within one of gRPC's streams can leave a lock held that stops the whole
+    A KeyboardInterrupt within one of gRPC's calls can leave a lock held that stops the whole
     channel. So the user's thread waits only on SimpleQueues, which have no such lock.
     """
     outcome: queue.SimpleQueue[tuple[Any, Exception | None]] = queue.SimpleQueue()
@@ -77,8 +77,9 @@ class Connection:
     def messages(self) -> Messages:
         def ask(request: bytes) -> bytes:
             call = self._open().stream_stream(REFLECTION)
-            answers = call(iter([request]), _FIRST_ANSWER_SECONDS, self._headers)
-            return b"".join(answers)
+            return in_background(
+                lambda: b"".join(call(iter([request]), _FIRST_ANSWER_SECONDS, self._headers))
+            )()
 
         # Messages of two pools do not mix, so there must be just one.
         with self._first_call:
@@ -120,7 +121,7 @@ class Connection:
                 room.put(False)
 
         try:
-            answer = _in_background(upload)
+            answer = in_background(upload)
             for request in requests:
                 if not room.get():
                     break
@@ -179,9 +180,7 @@ class Connection:
     def get_blob(self, digest: str) -> bytes:
         request = self.messages["GetBlobRequest"](digest=digest)
         call = self._stub("unary_stream", "BlobService", "GetBlob")
-        blob = self._persist(
-            lambda: _in_background(lambda: b"".join(part.chunk for part in call(request)))()
-        )
+        blob = self._persist(lambda: b"".join(part.chunk for part in call(request)))
         if hashlib.sha256(blob).hexdigest() != digest:
             raise MusterError(f"blob {digest} arrived damaged")
         return blob
@@ -209,7 +208,7 @@ class Connection:
         away_since = None
         while True:
             try:
-                return attempt()
+                return in_background(attempt)()
             except grpc.RpcError as error:
                 away_since = self._pause_or_raise(error, away_since)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from muster._connection import Connection, OnStream
+from muster._connection import Connection, OnStream, in_background
 from muster._errors import MusterError
 from muster._live import LiveSource
 
@@ -38,7 +38,7 @@ class _Pump:
     def close(self) -> None:
         self._closed = True
         if self._stream is not None:
-            self._stream.cancel()
+            in_background(self._stream.cancel)
 
     def _on_stream(self, stream: Any) -> bool:
         self._stream = stream

@@ -13,8 +13,10 @@ def with_bar(news: Iterable[Any], job: Any) -> Iterator[Any]:
     """Passes on what `Connection.read_events` gives, and shows it. `job` is from GetJob."""
     from tqdm import tqdm
 
-    epochs = job.epochs
-    with tqdm(total=job.steps or None, initial=job.step, unit="step", desc=job.name) as bar:
+    # An interrupt may leave tqdm's lock held, and its monitor's thread would then block the exit.
+    unmonitored = type("Bar", (tqdm,), {"monitor_interval": 0})
+    epochs, total = job.epochs, job.steps or None
+    with unmonitored(total=total, initial=job.step, unit="step", desc=job.name, miniters=0) as bar:
         for item in news:
             if isinstance(item, int):
                 bar.update(item - bar.n if item else 0)

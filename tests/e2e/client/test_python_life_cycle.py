@@ -219,6 +219,32 @@ def test_an_interrupted_script_leaves_its_checkpoint(tmp_path, start):
     }
 
 
+MANY_INTERRUPTS = """
+import random
+muster.local(1)
+whole = submit(epochs=150).state_dict()
+job = submit(epochs=150, progress=True)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+interrupts = 0
+while interrupts < 25 and job.status()["state"] != "succeeded":
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(0.001, 0.03))
+        job.wait()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except KeyboardInterrupt:
+        interrupts += 1
+torch.testing.assert_close(job.state_dict(), whole, rtol=0, atol=0)
+print(interrupts)
+"""
+
+
+def test_interrupts_at_any_moment_change_no_weight(tmp_path):
+    with python(MANY_INTERRUPTS, tmp_path) as script:
+        printed, errors = script.communicate(timeout=TIMEOUT)
+    assert script.returncode == 0, errors[-3000:]
+    assert int(printed) > 5
+
+
 def test_a_script_that_ends_without_waiting_still_fills_its_folder(tmp_path):
     with python("muster.local(1); submit(epochs=30, out='out')", tmp_path) as script:
         assert script.communicate(timeout=TIMEOUT) == ("", "")
