@@ -168,8 +168,11 @@ class Job:
         self._close_feeder()
         own.schedule, own.feeder = schedule, None
         if request["feeds"]:
-            uploader = Uploader(self._connection, answer.spec, batched)
-            live = last.again(answer.passes) if last else LiveSource(train, uploader, answer.passes)
+            if last:
+                live = last.again(answer.passes)
+            else:
+                uploader = Uploader(self._connection, answer.spec, batched)
+                live = LiveSource(train, uploader, answer.passes)
             offer = {"job_id": self.id, "feeder": request_id, "offer": 1}
             own.feeder = Feeder(self._connection, live, offer, 0)
         if own.results:
@@ -272,7 +275,7 @@ class Job:
             feed_once(self.id)
             job = self._connection.call("SaveJob", job_id=self.id).job
             # A job that waits for workers has lost the steps after its checkpoint.
-            if job.checkpoints and not job.workers:
+            if job.checkpoints and (job.checkpoints[-1].step >= step or not job.workers):
                 break
             self._connection.pause()
         if not job.checkpoints:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from muster._connection import Connection
+from muster._messages import to_plain
 from muster._weights import PROGRAM_FILE
 
 
@@ -32,9 +33,7 @@ class JobRecord:
         return (self._kept or self._read_all()).spec
 
     def is_over(self) -> bool:
-        job = self.job()
-        state = job.DESCRIPTOR.fields_by_name["state"].enum_type.values_by_number[job.state].name
-        return state not in ("JOB_STATE_QUEUED", "JOB_STATE_RUNNING")
+        return to_plain(self.job())["state"] not in ("queued", "running")
 
     def artifacts(self) -> dict[str, str]:
         """The digest of each file of its model, by name."""

@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from muster._torch.arguments import Signature
 
 TARGET_NAMES = ("labels", "label", "targets", "target", "y")
-# Keys that speak of one of Muster's own losses.
-_LOSS_KEYS = ("label_smoothing", "ignore_index", "class_weights", "balance_classes", "weight")
+# Keys that imply classification, and all those that speak of one of Muster's own losses.
+_CLASS_KEYS = ("label_smoothing", "ignore_index", "class_weights", "balance_classes")
+_LOSS_KEYS = (*_CLASS_KEYS, "weight")
 
 
 def is_unnamed(column: str) -> bool:
@@ -67,7 +68,7 @@ def settle_target(
     if array and found and signature is not None and not train.HasField("loss"):
         _refuse_probabilities(column)
     by_type = train.loss == "function" or (found and _has_arrays(first))
-    implied = train.loss not in ("", "model", "function") or not given.isdisjoint(_LOSS_KEYS[:-1])
+    implied = train.loss not in ("", "model", "function") or not given.isdisjoint(_CLASS_KEYS)
     if by_type and not array and not implied and "task" not in given and (task := _task_of(column)):
         data.task = task
 

@@ -58,6 +58,7 @@ class Schedule:
         self._per = per
         self._ticks = 0  # Of its first table.
         parts = list(_parts_of(scheduler))
+        self._training_steps = max(map(_training_steps_of, parts))
         if per is None and any(isinstance(part, _PER_STEP) for part in parts):
             self._per = "step"
         unclear = next((part for part in parts if _hides_its_unit(part)), None)
@@ -77,7 +78,7 @@ class Schedule:
             )
         ticks = steps if per == "step" else epochs
         self._ticks = self._ticks or ticks
-        total = max(map(_training_steps_of, _parts_of(self._scheduler)))
+        total = self._training_steps
         if total and ticks > max(total, self._ticks):
             raise BadInput(f"scheduler: ends after {total} {per}s; pass one for the new {ticks}")
         scheduler = _copy_of(self._scheduler)
@@ -102,8 +103,7 @@ class Schedule:
         return {"type": "table", "per": per, "ticks": ticks}, table.tobytes()
 
     def _find_unit(self, epochs: int, steps: int) -> str:
-        parts = list(_parts_of(self._scheduler))
-        if total := max(map(_training_steps_of, parts)):
+        if total := self._training_steps:
             if total > epochs:
                 return "step"
             raise BadInput(

@@ -60,9 +60,10 @@ def keeping_buffers(model: torch.nn.Module) -> Iterator[list[str]]:
         with torch.random.fork_rng(devices=[]):
             yield changed
     finally:
+        modules = dict(model.named_modules())
         for name, (buffer, values) in kept.items():
             path, _, last = name.rpartition(".")
-            owner = dict(model.named_modules())[path] if path else model
+            owner = modules[path]
             if getattr(owner, last) is not buffer or not torch.equal(buffer, values):
                 changed.append(name)
                 buffer.data.copy_(values)
