@@ -313,7 +313,8 @@ def test_a_job_whose_source_failed_resumes_with_it_to_the_same_bits(pool, tmp_pa
 def test_a_resumed_stream_that_now_ends_too_soon_is_not_taken_for_complete(pool, tmp_path):
     job = breaking_job(tmp_path, "stream")
     job_id = pool.submit(job, code=1).finished["job_id"]
-    job.write_text(job.read_text().replace("300000", "70000").replace("-e broken", "-e nothing"))
+    (tmp_path / "broken").unlink()
+    job.write_text(job.read_text().replace("300000", "70000"))
     error = pool.muster("resume", job_id, "--job", job, "--json", code=1).finished["error"]
     assert "fewer rows than pass 1 had" in error
 
