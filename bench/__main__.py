@@ -15,6 +15,7 @@ from bench.placement import placement
 from bench.race import Race, Ratio
 from bench.recipes import recipes
 from bench.runs import DATA, Job, fma_peak, muster, peer, side_by_side
+from bench.searches import search_scaling, tables, tabular_step, trial_cost
 from bench.streams import endless_stream, stream
 from bench.user_models import user_models
 
@@ -104,6 +105,10 @@ def main() -> None:
         slow_storage,
         user_models,
         recipes,
+        tables,
+        tabular_step,
+        search_scaling,
+        trial_cost,
         decoding,
         loader,
         cifar,

@@ -21,7 +21,7 @@ class Ratio:
         if self.at_least is not None:
             target, met = f">= {self.at_least:g}", value >= self.at_least
         elif self.at_most is not None:
-            target, met = f"<= {self.at_most:g}", value <= self.at_most
+            target, met = f"<= {self.at_most:.3g}", value <= self.at_most
         else:
             return line
         return f"{line:<76}target {target:<8}{'met' if met else 'MISSED'}"

@@ -13,6 +13,7 @@ dependencies:
   - scikit-learn=1.9.1
   - postgresql=18.6
   - safetensors=0.8.0
+  - onnxruntime=1.24.2=*cpu
   - tensorboard=2.20.0
   - pyyaml=6.0.3
   - psutil=7.2.2

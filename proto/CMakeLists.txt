@@ -1,5 +1,5 @@
 set(generated)
-foreach(name grpc/health/v1/health tensorboard/event muster/v1/spec muster/v1/data muster/v1/usage
+foreach(name grpc/health/v1/health onnx/model tensorboard/event muster/v1/spec muster/v1/data muster/v1/usage
              muster/v1/job muster/v1/stored muster/v1/blob_service
              muster/v1/client_service muster/v1/worker_service)
   set(stem ${CMAKE_CURRENT_BINARY_DIR}/${name})

@@ -1,6 +1,6 @@
 version: v2
 lint:
   use: [STANDARD]
-  ignore: [grpc, tensorboard] # Their names are fixed by others.
+  ignore: [grpc, onnx, tensorboard] # Their names are fixed by others.
 breaking:
   use: [FILE]

@@ -122,7 +122,10 @@ std::string Frame(const LineChart& chart, const Axis& x, const Axis& y) {
   }
   absl::StrAppendFormat(&svg, R"(<path class="axis" d="M%.0f %.0fV%.0fH%.0f"/>)", kLeft, kTop,
                         kBottom, kRight);
-  if (chart.x_text) {
+  if (!chart.x_names.empty()) {
+    for (double at = 0; const std::string& name : chart.x_names)
+      svg += Label(x.Pixel(at++), kBottom + 16, "middle", name);
+  } else if (chart.x_text) {
     svg += Label(kLeft, kBottom + 16, "start", chart.x_text(x.Ends().front()));
     svg += Label(kRight, kBottom + 16, "end", chart.x_text(x.Ends().back()));
   } else {
@@ -161,6 +164,11 @@ std::string LineChart::Html() const {
   if (y.empty()) return "";
   if (from_zero) y.Include(0);
   if (may_be_logarithmic) y.PreferLogarithms();
+  if (x_may_be_logarithmic) x.PreferLogarithms();
+  if (!x_names.empty()) {
+    x.Include(-0.5);
+    x.Include(static_cast<double>(x_names.size()) - 0.5);
+  }
   x.Widen(whole_x ? 1 : 0);
   y.Widen(0);
   y.AddHeadroom();
@@ -175,9 +183,12 @@ std::string LineChart::Html() const {
   }
   for (size_t i = 0; i < lines.size(); ++i) {
     if (lines[i].points.empty()) continue;
-    absl::StrAppendFormat(&svg, R"(<path class="line c%d" d="%s"/>)", i % kColours,
-                          Path(lines[i].points, x, y));
-    if (lines[i].points.size() <= kMostDots && band.low.empty()) svg += Dots(lines[i], i, x, y);
+    if (!lines[i].scattered) {
+      absl::StrAppendFormat(&svg, R"(<path class="line c%d" d="%s"/>)", i % kColours,
+                            Path(lines[i].points, x, y));
+    }
+    if (lines[i].scattered || (lines[i].points.size() <= kMostDots && band.low.empty()))
+      svg += Dots(lines[i], i, x, y);
     if (!lines[i].name.empty()) legend += Key(i, lines[i].name);
   }
   if (!band.low.empty()) legend += Key(lines.size() - 1, band.name, " band");
@@ -186,6 +197,18 @@ std::string LineChart::Html() const {
       "\n",
       Element("figcaption", title + (y.logarithmic() ? " (log scale)" : "")), kWidth, kHeight,
       Escaped(title), svg, legend);
+}
+
+std::string ValueBars(const std::vector<std::pair<std::string, double>>& values) {
+  if (values.empty()) return "";
+  const double longest = std::ranges::max(values | std::views::values);
+  std::string html = "<div class=\"bars\">";
+  for (const auto& [name, value] : values) {
+    absl::StrAppendFormat(&html, R"(%s<div><i class="c0" style="width:%.2f%%"></i>&nbsp;%s</div>)",
+                          Element("span", name), value > 0 ? 80 * value / longest : 0,
+                          Element("small", FormatNumber(value)));
+  }
+  return html + "</div>\n";
 }
 
 std::string StackedBars(const std::vector<Bar>& bars) {

@@ -16,6 +16,7 @@ struct LineChart {
   struct Line {
     std::string name;
     std::vector<std::pair<double, double>> points;  // A `y` of NaN is a gap.
+    bool scattered = false;                         // The points are dots, which no line joins.
   };
 
   // An area that is shaded between two lines that share their `x`, in the colour of the chart's
@@ -32,7 +33,9 @@ struct LineChart {
   Band band;
   bool from_zero = false;           // The y axis includes 0.
   bool may_be_logarithmic = false;  // The y axis is logarithmic if that shows more.
-  bool whole_x = false;             // The x axis has ticks only at whole numbers.
+  bool x_may_be_logarithmic = false;
+  bool whole_x = false;              // The x axis has ticks only at whole numbers.
+  std::vector<std::string> x_names;  // If there are any, the labels of x = 0, 1, and so on.
   // Formats the labels of the x axis. If it is set, only the two ends are labelled, so the labels
   // may be long.
   std::function<std::string(double)> x_text;
@@ -41,6 +44,9 @@ struct LineChart {
   // Returns an empty string if there are no points.
   std::string Html() const;
 };
+
+// A bar for each value that is above 0, on one scale, with its name and its number.
+std::string ValueBars(const std::vector<std::pair<std::string, double>>& values);
 
 // One bar of a stacked bar chart.
 struct Bar {

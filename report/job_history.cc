@@ -109,6 +109,7 @@ void JobHistory::Add(const v1::Event& event) {
   if (change && changes.size() < kMostListed) changes.push_back(event);
   if (event.has_notice() && notices.size() < kMostListed)
     notices.push_back(event.notice().message());
+  if (event.has_trial()) trials[event.trial().trial()] = event.trial();
   if (event.has_preview()) previews.push_back(event.preview());
   if (event.has_finished()) finished = event.finished();
 }

@@ -10,6 +10,7 @@
 #include "core/base/status.h"
 #include "muster/v1/job.pb.h"
 #include "report/curve.h"
+#include "report/trial_text.h"
 
 namespace muster {
 
@@ -85,6 +86,7 @@ struct JobHistory {
   std::vector<v1::Event> changes;
   std::vector<std::string> notices;
   std::vector<v1::Preview> previews;
+  TrialsByNumber trials;
   std::map<std::pair<v1::Stage, std::string>, DeviceUse> device_use;
   std::map<std::string, DeviceCurves> device_curves;
 };

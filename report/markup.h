@@ -23,6 +23,11 @@ inline std::string Element(std::string_view tag, std::string_view text) {
   return absl::StrCat("<", tag, ">", Escaped(text), "</", tag, ">");
 }
 
+// Lays the elements of `html` out side by side, where the page is wide enough.
+inline std::string Pair(const std::string& html) {
+  return html.empty() ? "" : "<div class=\"pair\">" + html + "</div>\n";
+}
+
 // The first row is the header.
 inline std::string HtmlTable(const std::vector<Row>& rows) {
   if (rows.empty()) return "";

@@ -16,6 +16,7 @@
 #include "report/findings.h"
 #include "report/markup.h"
 #include "report/report_style.h"
+#include "report/search_report.h"
 
 namespace muster {
 namespace {
@@ -26,11 +27,6 @@ constexpr size_t kMostLedgerRows = 20;
 std::string Section(std::string_view title, const std::string& body) {
   if (body.empty()) return "";
   return absl::StrCat("<section>", Element("h2", title), "\n", body, "</section>\n");
-}
-
-// Lays the elements of `html` out side by side, where the page is wide enough.
-std::string Pair(const std::string& html) {
-  return html.empty() ? "" : "<div class=\"pair\">" + html + "</div>\n";
 }
 
 LineChart::Line LineOf(std::string name, const Curve& curve) {
@@ -124,6 +120,18 @@ std::string Curves(const JobHistory& history) {
                         .may_be_logarithmic = true,
                         .whole_x = true}
                   .Html());
+}
+
+std::string ImportanceBars(const v1::Finished& finished) {
+  constexpr int kMostColumns = 30;
+  if (finished.importances().empty()) return "";
+  std::vector<std::pair<std::string, double>> values;
+  for (const v1::Importance& each : finished.importances() | std::views::take(kMostColumns))
+    values.emplace_back(each.column(), each.loss_increase());
+  return Element("p",
+                 "How much the held-out loss grows when a column's values are shuffled among the "
+                 "rows. Columns that say the same thing may stand in for each other.") +
+         ValueBars(values);
 }
 
 // The confusion matrix. Each cell is shaded by its share of its row.
@@ -247,6 +255,9 @@ std::string LedgerSummary(const JobHistory& history) {
                                      " training samples once.")) +
            HtmlTable(rows);
   }
+  if (!history.trials.empty()) {
+    html = Element("p", "Each pass of each trial used every one of its training samples once.");
+  }
   if (finished.has_test()) {
     html += Element("p", absl::StrCat("The test used each of its ",
                                       Count(finished.test().num_samples(), "sample"), " once."));
@@ -291,6 +302,8 @@ std::string ReportHtml(const JobHistory& history) {
       Element("title", absl::StrCat(history.name, " (", history.job_id, ") - Muster")), "\n<style>",
       kReportStyle, "</style></head>\n<body>\n", Header(history),
       Section("What to change", Advice(history)), Section("Scores", ScoresTable(history.finished)),
+      Section("Search", SearchHtml(history)),
+      Section("Importance of the features", ImportanceBars(history.finished)),
       Section("Training", Curves(history)),
       Section("Confusion matrix", Confusion(history.finished)),
       Section("Forecasts", Forecasts(history)), Section("Where the time went", TimeSpent(history)),

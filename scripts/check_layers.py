@@ -14,11 +14,11 @@ from pathlib import Path
 # before it. Folders that one * matches may not include each other.
 LAYERS = {
     "core": "base order data image series wire rpc",
-    "engine": "api samples train fused/kernels fused forecast group device torch "
+    "engine": "api samples train fused/kernels fused tables forecast group device torch "
     "models/*/program models/*",
     "report": ".",
     "coordinator": "storage spec jobs table series/times series plan scheduling service .",
-    "worker": "link meters job .",
+    "worker": "link meters job search .",
     "client": "sources/api sources/streams sources/csv sources/formats sources "
     "terminal cluster job_file results predict submit commands .",
 }

@@ -11,6 +11,7 @@
 #include "core/rpc/tls_advice.h"
 #include "worker/job/member.h"
 #include "worker/link/local_address.h"
+#include "worker/search/search_seat.h"
 
 namespace muster {
 namespace {
@@ -27,7 +28,8 @@ constexpr absl::Duration kLeavingTimeout = absl::Seconds(2);
 // A job must never wait for a member that has quietly given up. If this process ends instead, by an
 // exception too, the coordinator sees the worker go.
 void RunMemberOrExit(const MemberContext& context, const v1::Assignment& assignment) noexcept {
-  const absl::Status reported = RunMember(context, assignment);
+  const auto run = assignment.plan().spec().has_search() ? RunSearchSeat : RunMember;
+  const absl::Status reported = run(context, assignment);
   if (reported.ok()) return;
   context.log.Error(absl::StrCat("ending this process: ", reported.message()));
   _exit(kExitJobFailed);

@@ -21,6 +21,7 @@
 #include "core/rpc/command_line.h"
 #include "worker/agent.h"
 #include "worker/devices.h"
+#include "worker/search/slot_process.h"
 #include "worker/supervisor.h"
 
 namespace muster {
@@ -34,6 +35,7 @@ struct Flags {
   AccessFiles access;
   bool list_devices = false;
   std::optional<int> threads;
+  std::optional<int> slot;
   std::string metrics_listen;
   std::string log_level = "info";
 };
@@ -113,6 +115,11 @@ absl::StatusOr<int> Run(Flags flags) {
   Endpoint& coordinator = flags.agent.coordinator;
   MUSTER_RETURN_IF_ERROR(At("--coordinator", CheckAddress(coordinator.address)));
   MUSTER_ASSIGN_OR_RETURN(coordinator.access, ReadCallerAccess(flags.access));
+  if (flags.slot) {
+    KeepFreedMemory();
+    MUSTER_RETURN_IF_ERROR(RunSlotProcess(*flags.slot, flags.agent));
+    _exit(kExitDone);  // A thread still reads standard input.
+  }
   if (!flags.metrics_listen.empty() && flags.metrics_listen != "off") {
     Access access = coordinator.access;
     if (access.token.empty()) access.token = ReadHomeToken().value_or("");
@@ -148,6 +155,7 @@ int RunWorkerCommand(int argc, char** argv, const Hooks& hooks) {
   app.add_option("--cache-size", flags.agent.cache_bytes,
                  "The most that the cache holds, as in 10GB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
+  app.add_option(kSlotFlag, flags.slot)->group("");
   AddCallerOptions(app, flags.access);
   AddLogLevelOption(app, flags.log_level);
   if (const auto code = ParseCommandLine(app, argc, argv)) return *code;

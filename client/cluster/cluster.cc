@@ -229,6 +229,13 @@ absl::StatusOr<v1::Job> Cluster::GetJob(const std::string& job_id) {
   return link_->CallForJob(&Stub::GetJob, job_id);
 }
 
+absl::StatusOr<v1::GetJobResponse> Cluster::GetJobWithSpec(const std::string& job_id) {
+  v1::GetJobRequest request;
+  request.set_job_id(job_id);
+  request.set_with_spec(true);
+  return link_->CallUnary(&Stub::GetJob, request);
+}
+
 absl::StatusOr<v1::Job> Cluster::CancelJob(const std::string& job_id) {
   return link_->CallForJob(&Stub::CancelJob, job_id);
 }

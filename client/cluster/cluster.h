@@ -41,6 +41,7 @@ class Cluster {
   absl::StatusOr<v1::AddSegmentResponse> AddSegment(const v1::AddSegmentRequest& request);
   absl::StatusOr<v1::ListJobsResponse> ListJobs();
   absl::StatusOr<v1::Job> GetJob(const std::string& job_id);
+  absl::StatusOr<v1::GetJobResponse> GetJobWithSpec(const std::string& job_id);
   absl::StatusOr<v1::Job> CancelJob(const std::string& job_id);
   absl::StatusOr<v1::ResumeJobResponse> ResumeJob(const v1::ResumeJobRequest& request);
   absl::StatusOr<v1::RemoveJobResponse> RemoveJob(const std::string& job_id);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "client/commands/compare_command.h"
 #include "client/commands/completion.h"
 #include "client/commands/explain_command.h"
 #include "client/commands/inspect_command.h"
@@ -119,6 +120,12 @@ void Declare(CLI::App& app, PredictOptions& options) {
 
 void Declare(CLI::App& app, ExplainOptions& options) { AddJobOrFolder(app, "JOB", options.job); }
 
+void Declare(CLI::App& app, CompareOptions& options) {
+  app.add_option("JOB", options.jobs, "Jobs' ids, or results folders, which need no cluster")
+      ->expected(2, -1)
+      ->required();
+}
+
 void Declare(CLI::App& /*app*/, ListOptions& /*options*/) {}
 
 void Declare(CLI::App& app, JobOptions& options) { AddJobId(app, options.job_id); }
@@ -177,6 +184,7 @@ class CommandLine {
     Add("predict", "Write a prediction for each row of a source, or a forecast for each series",
         PredictCommand);
     Add("explain", "Show where a job's time went, and what to change", ExplainCommand);
+    Add("compare", "Set jobs side by side: the keys that differ, and the scores", CompareCommand);
     Add("list", "List the cluster's jobs", ListCommand);
     Add("status", "Show where a job stands", StatusCommand);
     Add("logs", "Print a job's events", LogsCommand);

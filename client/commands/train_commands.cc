@@ -27,20 +27,25 @@ absl::StatusOr<std::unique_ptr<FolderLock>> ClaimOut(const TrainOptions& options
   return nullptr;
 }
 
+fs::path InitFolder(const TrainOptions& options, const JobFile& job) {
+  const fs::path base =
+      job.origins.FlagOf("train.init_from") ? "" : fs::path(options.job_file).parent_path();
+  return base / job.spec.train().init_from();
+}
+
 // The model that train.init_from names. A job's id needs the user's cluster, `shared`.
 absl::StatusOr<SavedModel> FindInit(const TrainOptions& options, const JobFile& job,
                                     const ClusterOptions* shared) {
   const std::string& name = job.spec.train().init_from();
-  const fs::path base =
-      job.origins.FlagOf("train.init_from") ? "" : fs::path(options.job_file).parent_path();
-  if (std::error_code ignored; fs::is_directory(base / name, ignored)) {
-    return SavedModel::LatestInFolder(base / name);
+  const fs::path folder = InitFolder(options, job);
+  if (std::error_code ignored; fs::is_directory(folder, ignored)) {
+    return SavedModel::LatestInFolder(folder);
   }
   if (name.empty() || !std::ranges::all_of(name, absl::ascii_isalnum)) {
-    return Invalid("there is no results folder ", (base / name).string());
+    return Invalid("there is no results folder ", folder.string());
   }
   if (shared == nullptr) {
-    return Invalid("there is no results folder ", (base / name).string(),
+    return Invalid("there is no results folder ", folder.string(),
                    ". For a job on a cluster, first run \"muster download ", name, " --out DIR\".");
   }
   Cluster cluster = shared->Connect();
@@ -91,7 +96,12 @@ ExitCodeOr Train(const TrainOptions& options, Launch& launch, const ClusterOptio
         options.resume ? SavedModel::FromCheckpoint(*checkpoint) : FindInit(options, job, shared);
     MUSTER_RETURN_IF_ERROR(job.origins.Locate(At("train.init_from", found.status())));
     init = *std::move(found);
+    std::error_code ignored;
+    const fs::path folder = InitFolder(options, job);
+    if (fs::is_directory(folder, ignored))
+      job.located["train"]["init_from"] = fs::absolute(folder, ignored);
   }
+  const Json located = job.located;
   MUSTER_ASSIGN_OR_RETURN(
       Submission submission,
       Submission::Open(v1::JOB_KIND_TRAIN, std::move(job),
@@ -111,7 +121,8 @@ ExitCodeOr Train(const TrainOptions& options, Launch& launch, const ClusterOptio
   OutputOptions output_options{.json = options.json,
                                .out = options.out,
                                .resumes = options.resume,
-                               .shows_top_finding = true};
+                               .shows_top_finding = true,
+                               .located = located};
   if (output_options.out.empty() && shared == nullptr) {
     output_options.out = absl::StrCat(kDefaultResultsFolder, "/", submitted.job().job_id());
   }

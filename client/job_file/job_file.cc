@@ -6,10 +6,12 @@
 #include <utility>
 
 #include "absl/strings/str_split.h"
+#include "client/job_file/ranges.h"
 #include "client/job_file/source_yaml.h"
 #include "client/sources/api/cells.h"
 #include "core/base/files.h"
 #include "core/base/limits.h"
+#include "core/wire/search.h"
 #include "yaml-cpp/yaml.h"
 
 namespace muster {
@@ -64,7 +66,16 @@ class JobReader {
         yaml_(job.origins,
               [this](const auto& key, const auto& node) { return ReadSpecial(key, node); }) {}
 
-  absl::Status Read(const YAML::Node& root) { return yaml_.ReadMessage("", root, job_.spec); }
+  absl::Status Read(const YAML::Node& root) {
+    const auto read_section = [this](const YAML::Node& section) -> absl::StatusOr<v1::JobSpec> {
+      MUSTER_RETURN_IF_ERROR(yaml_.ReadMessage("", section, job_.spec));
+      return std::exchange(job_.spec, {});
+    };
+    MUSTER_ASSIGN_OR_RETURN(const auto ranges, TakeRanges(root, job_.origins, read_section));
+    MUSTER_RETURN_IF_ERROR(yaml_.ReadMessage("", root, job_.spec));
+    for (const v1::SearchRange& range : ranges) *job_.spec.mutable_search()->add_ranges() = range;
+    return absl::OkStatus();
+  }
 
  private:
   std::optional<absl::Status> ReadSpecial(const std::string& key, const YAML::Node& node) {
@@ -81,7 +92,6 @@ class JobReader {
       return absl::OkStatus();
     }
     if (key == "train.init_from" && node.Scalar() == "none") return absl::OkStatus();
-    if (key == "train.keep_best" && node.Scalar() == "none") return absl::OkStatus();
     if (key == "model.inputs") {
       if (!node.IsSequence() || node.size() == 0)
         return yaml_.Mismatch(key, "a list, such as [{column: image, shape: [1, 8, 8]}]", node);
@@ -90,6 +100,8 @@ class JobReader {
     if (key == "model.path" || key == "model.eval_path") {
       absl::StatusOr<std::string> file = sources_.FindOne(key, node);
       if (!file.ok()) return file.status();
+      std::error_code ignored;
+      job_.located[PointerTo(key)] = std::filesystem::absolute(*file, ignored);
       (key == "model.path" ? job_.program : job_.eval_program) = *std::move(file);
     }
     return key.starts_with("data.") ? ReadData(key, node) : std::nullopt;
@@ -176,6 +188,7 @@ class JobReader {
           out,
           sources_.Read(key, node,
                         std::span(split_keys).first(key == "data.train" ? 0 : split_keys.size())));
+      job_.located[PointerTo(key)] = LocatedSource(node, *out);
       part.set_dataset("");
       if (key == "data.train" && out->missing) {
         part.add_missing("");

@@ -6,6 +6,7 @@
 
 #include "client/job_file/yaml_message.h"
 #include "client/sources/api/source_spec.h"
+#include "core/wire/json.h"
 #include "muster/v1/spec.pb.h"
 
 namespace muster {
@@ -22,6 +23,9 @@ struct JobFile {
   // The files of model.path and model.eval_path, if the job gives them.
   std::string program;
   std::string eval_program;
+  // The keys that name sources and files, as another job file would give them from any folder.
+  Json located = Json::object();
+
   bool test_from_flag = false;
   bool train_from_flag = false;
 

@@ -5,9 +5,12 @@
 #include <filesystem>
 #include <utility>
 
+#include <absl/strings/str_replace.h>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "client/sources/api/image_files.h"
+#include "client/terminal/terminal.h"
 #include "yaml-cpp/yaml.h"
 
 namespace muster {
@@ -228,6 +231,41 @@ absl::Status SourceYaml::ReadPaths(const std::string& key, const YAML::Node& nod
 
 absl::Status SourceYaml::Refuse(const std::string& key, std::string_view why) const {
   return origins_.Locate(Invalid(key, ": ", why));
+}
+
+Json LocatedSource(const YAML::Node& node, const SourceSpec& source) {
+  const auto absolute = [](const std::filesystem::path& path) {
+    std::error_code ignored;
+    return std::filesystem::absolute(path.empty() ? "." : path, ignored)
+        .lexically_normal()
+        .string();
+  };
+  Json located = Json::object();
+  for (const auto& entry : node.IsMap() ? node : YAML::Node()) {
+    if (entry.second.IsNull()) continue;
+    Json& value = located[entry.first.Scalar()];
+    if (entry.second.IsScalar()) value = entry.second.Scalar();
+    if (entry.second.IsSequence()) value = Json::array();
+    for (const YAML::Node& item : entry.second) value.push_back(item.Scalar());
+  }
+  located.erase("path");
+  if (!source.command.empty()) {
+    const std::string folder = absl::StrReplaceAll(absolute(source.folder), {{"'", R"('\'')"}});
+    located["command"] = absl::StrCat("cd '", folder, "' || exit; ", located.value("command", ""));
+  } else if (!source.sqlite.empty()) {
+    located["sqlite"] = absolute(source.sqlite);
+  } else if (!source.postgres.empty()) {
+    if (located["postgres"] == source.postgres)
+      located["postgres"] = WithoutPasswords(source.postgres);
+  } else if (!source.images.empty() && source.patterns.empty()) {
+    located["images"] = absolute(source.images);
+  } else {
+    for (const auto& [base, pattern] : source.patterns)
+      located["path"].push_back(absolute(std::filesystem::path(base) / pattern));
+    if (std::ranges::count(source.paths, kStandardInput) > 0)
+      located["path"].push_back(kStandardInput);
+  }
+  return located;
 }
 
 absl::StatusOr<SourceSpec> ReadSourceArguments(const std::string& key,

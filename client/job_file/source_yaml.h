@@ -6,6 +6,7 @@
 
 #include "client/job_file/yaml_message.h"
 #include "client/sources/api/source_spec.h"
+#include "core/wire/json.h"
 
 namespace muster {
 
@@ -49,6 +50,10 @@ class SourceYaml {
   YamlReader yaml_;
   bool reads_standard_input_ = false;
 };
+
+// Returns `node`, from which `source` was read, as a map that holds in any folder. It hides a
+// database's password, unless that comes from the environment.
+Json LocatedSource(const YAML::Node& node, const SourceSpec& source);
 
 // Parses a source that is given on the command line: paths and globs, or one map or list in YAML.
 // Errors call it `key`.

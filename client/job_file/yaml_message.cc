@@ -163,9 +163,9 @@ absl::Status YamlReader::ReadFields(const std::string& key, const YAML::Node& no
   for (int i = 0; i < descriptor.field_count(); ++i)
     names.emplace_back(descriptor.field(i)->name());
   // Fields that the client fills in itself.
-  for (const char* own :
-       {"balance_classes", "dataset", "missing", "program", "eval_program", "reading", "id_columns",
-        "time_columns", "targets", "functions", "fingerprint", "metrics", "table", "ticks"}) {
+  for (const char* own : {"balance_classes", "dataset", "missing", "program", "eval_program",
+                          "reading", "id_columns", "time_columns", "targets", "functions",
+                          "fingerprint", "metrics", "table", "ticks", "ranges", "members"}) {
     std::erase(names, own);
   }
   return ForEachEntry(

@@ -1,6 +1,7 @@
 // A CSV file for each kind of record: epochs, steps, device stats and final scores.
 
 #include <algorithm>
+#include <map>
 #include <string>
 
 #include "absl/strings/numbers.h"
@@ -65,6 +66,13 @@ class CsvLog : public JobLog {
       }
     }
     AddLine(key, line);
+  }
+
+  // Empties the file, and gives it other columns.
+  void StartAgain(std::vector<std::string> names) {
+    starts_.clear();
+    file().CutTo(0);
+    SetColumns(std::move(names));
   }
 
   void AddLine(int64_t key, std::string_view line) {
@@ -166,6 +174,50 @@ class ScoreLog : public CsvLog {
   }
 };
 
+// A later trial may bring a new column, or replace a provisional one. The file is then written
+// anew.
+class TrialLog : public CsvLog {
+ public:
+  using CsvLog::CsvLog;
+
+ private:
+  void Take(const v1::Event& event) override {
+    if (!event.has_trial()) return;
+    const v1::Trial& trial = event.trial();
+    const bool in_order = trials_.empty() || trials_.rbegin()->first < trial.trial();
+    trials_[trial.trial()] = trial;
+    const Json row = RowOf(trial);
+    const size_t before = names_.size();
+    for (const auto& [name, value] : row.items()) {
+      if (std::ranges::count(names_, name) == 0) names_.push_back(name);
+    }
+    if (in_order && names_.size() == before) return AddRow(0, row);
+    std::vector<std::string> columns = names_;
+    columns.emplace_back("name");
+    StartAgain(std::move(columns));
+    for (const auto& [number, each] : trials_) AddRow(0, RowOf(each));
+  }
+
+  static Json RowOf(const v1::Trial& trial) {
+    const Json fields = ToJson(trial);
+    Json row;
+    for (const char* name : {"trial", "state", "score"}) row[name] = fields.value(name, Json());
+    for (const auto& [key, value] : fields["settings"].items())
+      row[key] = value.is_structured() ? Json(Dump(value)) : value;
+    for (const char* name :
+         {"steps", "epochs", "fit_seconds", "seconds", "elapsed", "worker", "ledger", "error"}) {
+      row[name] = fields.value(name, Json());
+    }
+    if (trial.epochs() == 0) row["ledger"] = nullptr;
+    const Json scores = trial.has_validation() ? Flat(trial.validation()) : Json::object();
+    for (const auto& [name, value] : scores.items()) row["val_" + name] = value;
+    return row;
+  }
+
+  std::map<int64_t, v1::Trial> trials_;
+  std::vector<std::string> names_;
+};
+
 }  // namespace
 
 std::vector<std::unique_ptr<JobLog>> MakeCsvLogs(const ResultsFolder& folder) {
@@ -174,6 +226,7 @@ std::vector<std::unique_ptr<JobLog>> MakeCsvLogs(const ResultsFolder& folder) {
   logs.push_back(std::make_unique<StepLog>(folder.path() / kStepsFile));
   logs.push_back(std::make_unique<DeviceLog>(folder.path() / kDevicesFile));
   logs.push_back(std::make_unique<ScoreLog>(folder.path() / kScoresFile));
+  logs.push_back(std::make_unique<TrialLog>(folder.path() / kTrialsFile));
   return logs;
 }
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "client/results/results_folder.h"
+#include "client/terminal/job_yaml.h"
 #include "core/base/files.h"
 #include "core/wire/checkpoint.h"
 #include "nlohmann/json.hpp"
@@ -35,11 +36,13 @@ std::string JobIn(std::string_view text, std::string_view mark) {
   return IsPlainName(id) ? std::string(id) : "";
 }
 
-// Whether the folder's job wrote a model.pt. A job that trains a .pt2 does not, so a model.pt
-// beside its results is the user's.
+// Whether the folder's job wrote a model.pt. An ensemble and a job that trains a .pt2 do not, so a
+// model.pt beside their results is the user's.
 bool HasScript(const fs::path& folder) {
   nlohmann::json card = nlohmann::json::parse(ReadFile(folder / kCardFile).value_or(""), nullptr,
                                               /*allow_exceptions=*/false);
+  if (card.is_object() && card["spec"].is_object() && card["spec"]["model"].contains("members"))
+    return false;
   const auto path = "/spec/model/path"_json_pointer;
   return !card.is_object() || !card.contains(path) || !card[path].is_string() ||
          !card[path].get<std::string>().ends_with(".pt2");
@@ -51,6 +54,9 @@ bool IsOwn(const fs::path& folder, std::string_view name) {
       {kStepsFile, "stage,worker,step,"},
       {kDevicesFile, "stage,worker,seconds,"},
       {kScoresFile, "stage,step,"},
+      {kTrialsFile, "trial,state,score,"},
+      {kBestFile, kBestYamlStart},
+      {kOnnxFile, "\x08\x09\x12\x06muster"},  // Its version of ONNX, and its producer.
       {kStorageFile, R"({"path":)"},
       {kTimesFile, R"({"state":)"},
       {kReportFile,

@@ -17,6 +17,8 @@ inline constexpr const char* kMetricsFile = "metrics.csv";
 inline constexpr const char* kStepsFile = "steps.csv";
 inline constexpr const char* kDevicesFile = "devices.csv";
 inline constexpr const char* kScoresFile = "scores.csv";
+inline constexpr const char* kTrialsFile = "trials.csv";
+inline constexpr const char* kBestFile = "best.yaml";
 inline constexpr const char* kReportFile = "report.html";
 inline constexpr const char* kStorageFile = "storage.json";
 inline constexpr const char* kTimesFile = "times.json";  // Exists until the job ends.
@@ -31,10 +33,11 @@ inline constexpr const char* kTensorBoardMark = ".muster-";
 // The files of a model, and the files of a job's logs. The last file of each list names the job
 // that the others belong to, and so is the last to be moved.
 inline constexpr std::array kModelFiles = {kWeightsFile,     kScriptFile,    kProgramFile,
-                                           kEvalProgramFile, kFunctionsFile, kCardFile};
+                                           kEvalProgramFile, kFunctionsFile, kOnnxFile,
+                                           kBestFile,        kCardFile};
 inline constexpr std::array kLogFiles = {
-    kEarlierCheckpointFile, kCheckpointFile, kReportFile,  kStorageFile, kTimesFile, kScoresFile,
-    kDevicesFile,           kStepsFile,      kMetricsFile, kEventsFile};
+    kEarlierCheckpointFile, kCheckpointFile, kReportFile, kStorageFile, kTimesFile, kScoresFile,
+    kDevicesFile,           kStepsFile,      kTrialsFile, kMetricsFile, kEventsFile};
 
 // Whether `name` is safe as a file name. A name from the coordinator, or from a file, must not lead
 // out of the folder.

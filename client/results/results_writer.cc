@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "client/results/own_files.h"
+#include "client/terminal/job_yaml.h"
 #include "client/terminal/render.h"
 #include "client/terminal/terminal.h"
 #include "core/wire/json.h"
@@ -149,11 +150,15 @@ absl::Status ResultsWriter::SaveModel(const v1::Job& job) const {
   return SyncFolder(folder_.path());
 }
 
-absl::Status ResultsWriter::Close(const v1::Job& job, JobHistory& history) {
+absl::Status ResultsWriter::Close(const v1::Job& job, const Json& located, JobHistory& history) {
   const Stopwatch closing;
   MUSTER_RETURN_IF_ERROR(MakeFolder(folder_.path()));  // It may have vanished.
   ParallelTasks files;
-  files.Start([&] { return SaveModel(job); });
+  files.Start([&] {
+    MUSTER_RETURN_IF_ERROR(SaveModel(job));
+    if (!job.result().has_search()) return absl::OkStatus();
+    return WriteWhole(kBestFile, BestYaml(job.result().search(), located));
+  });
   Stop();
   absl::Status status = WriteLogs(std::exchange(waiting_, {}));
   status.Update(downloads_.SaveCheckpoints(job, epoch_));

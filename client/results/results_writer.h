@@ -8,6 +8,7 @@
 
 #include "client/results/downloads.h"
 #include "client/results/job_log.h"
+#include "core/wire/json.h"
 #include "report/job_history.h"
 
 namespace muster {
@@ -29,7 +30,7 @@ class ResultsWriter {
 
   // Writes the remaining logs and checkpoints, the model and the report, as far as it can, and
   // returns the first failure. It records in `history` what the writing cost.
-  absl::Status Close(const v1::Job& job, JobHistory& history);
+  absl::Status Close(const v1::Job& job, const Json& located, JobHistory& history);
 
  private:
   void Work(const std::stop_token& stop);

@@ -49,7 +49,7 @@ absl::StatusOr<std::unique_ptr<ResultsWriter>> OpenWriter(Cluster& cluster,
 void TellSaved(const v1::Job& job, const OutputOptions& output_options) {
   std::string_view saved = job.checkpoints().empty() ? "logs" : "logs and a checkpoint";
   if (!job.artifacts().empty()) saved = "results";
-  if (!job.artifacts().empty() && job.state() != v1::JOB_STATE_SUCCEEDED) {
+  if (!job.artifacts().empty() && !job.result().has_weights_sha256()) {
     Tell("note: the model is the one that the job had before it was resumed");
   }
   if (const std::string owner = JobOfModel(output_options.out);
@@ -113,7 +113,8 @@ absl::StatusOr<v1::Job> ReadJob(Cluster& cluster, const std::string& job_id, boo
   MUSTER_ASSIGN_OR_RETURN(v1::Job job, cluster.GetJob(job_id));
   history.Update(job);
   if (writer) {
-    if (const absl::Status closed = writer->Close(job, history); !closed.ok()) {
+    if (const absl::Status closed = writer->Close(job, output_options.located, history);
+        !closed.ok()) {
       return SaveElsewhere(cluster, job_id, closed, output_options);
     }
     // The coordinator is told of slow storage, so that `muster explain ID` reports it too.

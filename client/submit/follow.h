@@ -4,6 +4,7 @@
 #include <string>
 
 #include "client/cluster/cluster.h"
+#include "core/wire/json.h"
 
 // Follows a job: prints its events, and saves its results.
 namespace muster {
@@ -29,6 +30,7 @@ struct OutputOptions {
   bool resumes = false;            // Whether the job resumes from the checkpoint in `out`.
   bool shows_top_finding = false;  // Whether to end with the top finding of `muster explain`.
   ResultsFallback fallback = ResultsFallback::kFromCluster;
+  Json located = Json::object();  // As in JobFile, for the best.yaml of a search.
 };
 
 // Prints a job's events, saves them with its checkpoints and its model, and returns the job. With

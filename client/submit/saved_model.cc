@@ -51,7 +51,7 @@ absl::StatusOr<SavedModel> SavedModel::FromJob(Cluster& cluster, const std::stri
                    job.kind() == v1::JOB_KIND_TRAIN ? "its state is " + NameOf(job.state())
                                                     : "it is not a training job");
   }
-  if (job.state() != v1::JOB_STATE_SUCCEEDED) {
+  if (!job.result().has_weights_sha256()) {
     Tell(absl::StrCat("note: job ", job.job_id(), " was resumed and is now ", NameOf(job.state()),
                       "; this is the model that it had before"));
   }

@@ -3,7 +3,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
@@ -39,11 +41,11 @@ EventPrinter::Style EventPrinter::StyleFor(bool json, bool following) {
 }
 
 EventPrinter::~EventPrinter() {
-  if (bar_shown_) Print(kClearLine).IgnoreError();
+  if (!eraser_.empty()) Print(eraser_).IgnoreError();
 }
 
 absl::Status EventPrinter::Take(const v1::ReadEventsResponse& news) {
-  std::string text(bar_shown_ ? kClearLine : "");
+  std::string text = std::exchange(eraser_, "");
   bool finished = false;
   for (const v1::Event& event : news.events()) {
     if (event.has_started()) {
@@ -51,25 +53,31 @@ absl::Status EventPrinter::Take(const v1::ReadEventsResponse& news) {
       bar_.Start(event.started());
     }
     if (event.has_epoch()) bar_.Observe(event.epoch());
+    board_.Take(event);
     finished |= event.has_finished();
     if (style_ == Style::kJson) {
       text += EventJson(event);
     } else if (style_ == Style::kBar && !DeservesLine(event)) {
       if (event.has_epoch()) skipped_line_ = EventText(event, epochs_);
     } else {
-      if (event.has_finished()) text += skipped_line_;
+      if (event.has_finished()) text += skipped_line_ + board_.Table(SIZE_MAX);
       if (event.has_finished() || event.has_epoch()) skipped_line_.clear();
       text += EventText(event, epochs_);
     }
   }
-  bar_shown_ = style_ == Style::kBar && !finished;
-  if (bar_shown_) text += bar_.Line(news.step(), clock_.Seconds(), TerminalWidth() - 1);
-  return Print(text);
+  if (style_ != Style::kBar || finished) return Print(text);
+  const size_t width = TerminalWidth() - 1;
+  const std::string live =
+      board_.active() ? board_.Text(width) : bar_.Line(news.step(), clock_.Seconds(), width);
+  eraser_ = kClearLine;
+  for (auto lines = std::ranges::count(live, '\n'); lines > 0; --lines) eraser_ += "\x1b[A\x1b[K";
+  return Print(text + live);
 }
 
 bool EventPrinter::DeservesLine(const v1::Event& event) {
-  if (!event.has_epoch() && !event.has_step()) return true;
-  double& last = event.has_epoch() ? last_epoch_time_ : last_step_time_;
+  if (event.has_trial() && !event.trial().has_error()) return false;
+  if (!event.has_epoch() && !event.has_step() && !event.has_trial()) return true;
+  double& last = event.has_step() ? last_step_time_ : last_epoch_time_;
   if (event.time() - last < kSecondsBetweenLines) return false;
   last = event.time();
   return true;

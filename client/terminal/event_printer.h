@@ -4,6 +4,7 @@
 #include <string>
 
 #include "client/terminal/progress_bar.h"
+#include "client/terminal/search_board.h"
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "muster/v1/client_service.pb.h"
@@ -33,13 +34,15 @@ class EventPrinter {
   absl::Status Take(const v1::ReadEventsResponse& news);
 
  private:
-  // Whether an event gets a line above the bar. Quick epochs and steps would scroll by unread.
+  // Whether an event gets a line above the bar. Quick epochs and steps would scroll by unread, and
+  // the board shows the trials.
   bool DeservesLine(const v1::Event& event);
 
   Style style_;
   int64_t epochs_ = 0;
   ProgressBar bar_;
-  bool bar_shown_ = false;
+  SearchBoard board_;
+  std::string eraser_;  // Takes the bar, or the board, off the screen again.
   Stopwatch clock_;
   // The times of the last epoch and the last step that got a line.
   double last_epoch_time_ = 0;

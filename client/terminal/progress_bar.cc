@@ -32,10 +32,8 @@ std::string ProgressBar::Line(int64_t step, double seconds, size_t width) {
   const double done =
       std::min(1.0, static_cast<double>(by_steps ? step : last_.epoch()) /
                         static_cast<double>(by_steps ? started_.steps() : started_.epochs()));
-  std::vector<std::string> fields = {
-      absl::StrFormat("%3d%%", static_cast<int>(100 * done)),
-      absl::StrCat("epoch ", std::min(last_.epoch() + 1, started_.epochs()), "/",
-                   started_.epochs())};
+  std::vector<std::string> fields = {absl::StrCat(
+      "epoch ", std::min(last_.epoch() + 1, started_.epochs()), "/", started_.epochs())};
   if (recent_.size() > 1 && recent_.back().first > recent_.front().first) {
     const double steps_per_second =
         static_cast<double>(recent_.back().second - recent_.front().second) /
@@ -49,6 +47,11 @@ std::string ProgressBar::Line(int64_t step, double seconds, size_t width) {
   }
   if (last_.epoch() > 0) fields.push_back(absl::StrFormat("loss %#.4g", last_.train_loss()));
 
+  return BarLine(done, std::move(fields), width);
+}
+
+std::string BarLine(double done, std::vector<std::string> fields, size_t width) {
+  fields.insert(fields.begin(), absl::StrFormat("%3d%%", static_cast<int>(100 * done)));
   const size_t cells = std::clamp<size_t>(width - std::min<size_t>(width, 70), 8, 40);
   std::string bar(std::min(cells, static_cast<size_t>(done * static_cast<double>(cells))), '#');
   bar.resize(cells, '-');

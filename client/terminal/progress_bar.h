@@ -4,10 +4,14 @@
 #include <deque>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "muster/v1/job.pb.h"
 
 namespace muster {
+
+// A bar of the share that is `done`, with its percentage and as many `fields` as fit in `width`.
+std::string BarLine(double done, std::vector<std::string> fields, size_t width);
 
 // A job's progress bar, as one line of a terminal. The rate is that of the last few seconds. One
 // thread may call it.

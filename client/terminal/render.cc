@@ -6,12 +6,14 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/terminal/job_yaml.h"
 #include "core/base/wording.h"
 #include "core/wire/accounts.h"
 #include "core/wire/json.h"
 #include "core/wire/messages.h"
 #include "nlohmann/json.hpp"
 #include "report/format.h"
+#include "report/trial_text.h"
 
 namespace muster {
 namespace {
@@ -81,6 +83,7 @@ std::vector<Row> ResultRows(const v1::Finished& finished) {
   std::vector<Row> rows;
   if (finished.has_best_epoch())
     rows.push_back({"kept", absl::StrCat("the weights of epoch ", finished.best_epoch())});
+  if (finished.has_search()) rows.push_back({"kept", ChoiceText(finished.search())});
   if (finished.skipped_steps() > 0) {
     rows.push_back({"skipped", Count(finished.skipped_steps(), "step") + " that were not finite"});
   }
@@ -152,35 +155,16 @@ std::string FinishedText(const std::string& job_id, const v1::Finished& finished
          AlignedTable(rows);
 }
 
-// Scalars and lists are written as JSON, which YAML takes as it is.
-void AppendYaml(const Json& map, size_t depth, std::string& text) {
-  for (const auto& [key, value] : map.items()) {
-    // The keys of `labels` and `class_weights` are users' text, so those maps stay JSON.
-    const bool nested =
-        value.is_object() && !value.empty() && key != "labels" && key != "class_weights";
-    absl::StrAppend(&text, std::string(2 * depth, ' '), key, ":", nested ? "" : " " + Dump(value),
-                    "\n");
-    if (nested) AppendYaml(value, depth + 1, text);
-  }
+std::string TrialText(const v1::Trial& trial) {
+  return Line("trial ", trial.trial(), " ", NameOf(trial.state()),
+              trial.has_score() ? "  score " + ScoreText(trial.score()) : "", "  ",
+              DurationText(trial.seconds()), "  ", SettingsText(trial),
+              trial.has_error() ? ": " + trial.error() : "");
 }
 
-// Returns `spec` as JSON, with the keys that a job file has.
-Json AsJobFile(const v1::JobSpec& spec) {
-  Json json = ToJson(spec);
-  Json& data = json["data"];
-  if (data.contains("train")) data["train"].erase("reading");
-  if (data.contains("targets")) {
-    Json targets = data["targets"];
-    data.erase("targets");
-    data["target"] = std::move(targets);
-  }
-  for (const std::string key : {"id", "time"}) {
-    if (!data.contains("series") || !data["series"].contains(key + "_columns")) continue;
-    Json columns = data["series"][key + "_columns"];
-    data["series"].erase(key + "_columns");
-    data["series"][key] = std::move(columns);
-  }
-  return json;
+std::string ProgressText(const v1::Job& job) {
+  if (!job.has_search()) return absl::StrCat(job.epoch(), "/", job.epochs());
+  return absl::StrCat("trial ", job.step(), job.steps() > 0 ? absl::StrCat("/", job.steps()) : "");
 }
 
 }  // namespace
@@ -215,6 +199,10 @@ std::string EventText(const v1::Event& event, int64_t epochs) {
     return Line("back to step ", event.rewound().step(), ", so the epochs after ",
                 event.rewound().epoch(), " come again: ", event.rewound().reason());
   }
+  if (event.has_trial()) return TrialText(event.trial());
+  if (event.has_resumed() && event.resumed().epoch() == 0) {
+    return Line("job ", event.job_id(), " resumed");
+  }
   if (event.has_resumed()) {
     return Line("job ", event.job_id(), " resumed after ", Count(event.resumed().epoch(), "epoch"),
                 " and ", Count(event.resumed().step(), "step"));
@@ -224,6 +212,12 @@ std::string EventText(const v1::Event& event, int64_t epochs) {
   if (event.has_finished()) return FinishedText(event.job_id(), event.finished());
   if (!event.has_started()) return "";
   const v1::Started& started = event.started();
+  if (started.has_search()) {
+    return TaskText(started) + Line("searching on ", Count(started.workers(), "worker"), " (",
+                                    started.engine(), " engine, ", started.device(),
+                                    ") for the best ", started.search().metric(), ": ",
+                                    BudgetText(started.search()));
+  }
   std::string_view activity = started.kind() == v1::JOB_KIND_PREDICT ? "predicting" : "training";
   if (started.kind() == v1::JOB_KIND_EVALUATE) activity = "evaluating";
   return TaskText(started) + Line(activity, " on ", Count(started.workers(), "worker"), " (",
@@ -246,9 +240,16 @@ std::string JobText(const v1::Job& job) {
                 absl::StrCat("epoch ", job.epoch(), "/", job.epochs(), ", step ", job.step(),
                              job.steps() > 0 ? absl::StrCat("/", job.steps()) : "")}
           : Row{"kind", NameOf(job.kind())});
+  if (const v1::SearchProgress& search = job.search(); job.has_search()) {
+    rows.back().back() =
+        absl::StrCat(ProgressText(job), ", after ", DurationText(search.elapsed()));
+    if (search.has_best_score())
+      rows.push_back({"best " + search.metric(), ScoreText(search.best_score())});
+  }
   if (!job.workers().empty()) rows.push_back({"workers", absl::StrJoin(job.workers(), ", ")});
   if (!job.checkpoints().empty()) {
-    rows.push_back({"checkpoint", absl::StrCat("step ", job.checkpoints().rbegin()->step())});
+    rows.push_back({"checkpoint", absl::StrCat(job.has_search() ? "trial " : "step ",
+                                               job.checkpoints().rbegin()->step())});
   }
   if (job.has_train_loss()) rows.push_back({"train_loss", FormatNumber(job.train_loss())});
   if (job.has_val_loss()) rows.push_back({"val_loss", FormatNumber(job.val_loss())});
@@ -261,8 +262,7 @@ std::string JobsTable(const v1::ListJobsResponse& jobs) {
   std::vector<Row> rows = {{"JOB", "NAME", "STATE", "EPOCH", "TRAIN_LOSS", "SUBMITTED", "NOTE"}};
   for (const v1::Job& job : jobs.jobs()) {
     rows.push_back({job.job_id(), job.name(), NameOf(job.state()),
-                    job.kind() == v1::JOB_KIND_TRAIN ? absl::StrCat(job.epoch(), "/", job.epochs())
-                                                     : NameOf(job.kind()),
+                    job.kind() == v1::JOB_KIND_TRAIN ? ProgressText(job) : NameOf(job.kind()),
                     job.has_train_loss() ? FormatNumber(job.train_loss()) : "-",
                     LocalTime(job.submitted_at()), job.reason()});
   }
@@ -283,8 +283,7 @@ std::string DryRunYaml(const v1::SubmitJobResponse& response) {
   if (response.has_feature_vector()) {
     text += Line("# the model gets ", Count(response.feature_vector(), "value"), " for a sample");
   }
-  AppendYaml(AsJobFile(response.spec()), 0, text);
-  return text;
+  return text + AsYaml(AsJobFile(response.spec()));
 }
 
 }  // namespace muster

@@ -9,9 +9,7 @@
 #include "report/format.h"
 
 namespace muster {
-namespace {
 
-// Hides what follows "://user:" up to the last "@", and what follows "password=".
 std::string WithoutPasswords(std::string text) {
   const size_t colon = text.find(':', std::min(text.find("://"), text.size()) + 3);
   if (const size_t at = text.rfind('@'); at != std::string::npos && colon < text.find('@'))
@@ -21,8 +19,6 @@ std::string WithoutPasswords(std::string text) {
     text.replace(key + kKey.size(), std::string::npos, "***");
   return text;
 }
-
-}  // namespace
 
 void Tell(std::string_view message) {
   std::fprintf(stderr, "muster: %s\n", Printable(WithoutPasswords(std::string(message))).c_str());

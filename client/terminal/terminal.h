@@ -12,6 +12,9 @@ namespace muster {
 
 inline constexpr const char* kClearLine = "\r\x1b[K";
 
+// Hides what follows "://user:" up to the last "@", and what follows "password=".
+std::string WithoutPasswords(std::string text);
+
 // Prints "muster: " and `message` as a line, with anything that looks like a database's password
 // hidden.
 void Tell(std::string_view message);

@@ -9,8 +9,10 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "coordinator/jobs/active_search.h"
 #include "coordinator/storage/dataset_store.h"
 #include "core/base/device_names.h"
+#include "core/base/limits.h"
 #include "core/wire/model_types.h"
 #include "core/wire/segments.h"
 #include "muster/v1/stored.pb.h"
@@ -85,10 +87,16 @@ struct ActiveJob {
   Generation generation;
   FailureHistory failures;
   Feeding feeding;
+  std::shared_ptr<ActiveSearch> search;  // Null until JobTable::LoadSearch.
 
   const v1::Job& job() const { return stored.job(); }
   int64_t latest_step() const { return std::max(step, job().step()); }
   bool trains() const { return plan->kind() == v1::JOB_KIND_TRAIN; }
+  bool searches() const { return plan->spec().has_search(); }
+  // Whether a search is to cut its trials short.
+  bool closing() const {
+    return searches() && (stored.cancelling() || (search && search->closing()));
+  }
   bool live() const { return stored.has_feed(); }
   StepPlan steps() const { return StepsOf(*plan, stored.feed().segments()); }
   // The step of its newest checkpoint.
@@ -103,7 +111,8 @@ struct ActiveJob {
   v1::WorkerRange range() const {
     v1::WorkerRange workers = resources().workers();
     workers.set_min(std::max(1, workers.min()));
-    workers.set_max(std::max(1, workers.max()));
+    const bool takes_all = searches() && !resources().has_workers();
+    workers.set_max(takes_all ? kMaxWorkers : std::max(1, workers.max()));
     return workers;
   }
 
@@ -117,7 +126,9 @@ struct ActiveJob {
     if (!stored.placed().device().empty()) return stored.placed().device();
     const bool needs_cpu = resources().device() == kCpu || plan->spec().train().reproducible() ||
                            BackendOf(plan->spec(), "cuda") == NameOf(Backend::kFused);
-    if (trains() && !needs_cpu) return "";
+    // A search times no device. One over a user's model takes GPUs if there are any.
+    const bool chooses = !searches() || (IsUserModel(plan->spec()) && !resources().has_device());
+    if (trains() && !needs_cpu && chooses) return "";
     return resources().has_device() ? resources().device() : std::string(kCpu);
   }
 
@@ -127,6 +138,7 @@ struct ActiveJob {
   // Whether the job may take new members. Once training is over, a new member would only make the
   // others score the model again.
   bool MayGrow() const {
+    if (searches()) return !closing();
     return trains() && !probing() && job().epoch() < job().epochs() && generation.results.empty() &&
            !stopping();
   }

@@ -220,11 +220,13 @@ Audited AuditReport(const v1::JobPlan& plan, const FetchBlob& fetch,
   } else if (!report.epochs().empty()) {
     audited.status = Mismatch("the job has no epochs");
   }
-  if (audited.status.ok() && report.has_result()) {
-    audited.status = Compare(plan.kind() == v1::JOB_KIND_PREDICT ? "the prediction" : "the test",
-                             report.result().test(), FromMessage(plan.test().ledger()));
-  }
+  if (audited.status.ok() && report.has_result()) audited.status = AuditTest(plan, report.result());
   return audited;
+}
+
+absl::Status AuditTest(const v1::JobPlan& plan, const v1::MemberResult& result) {
+  return Compare(plan.kind() == v1::JOB_KIND_PREDICT ? "the prediction" : "the test", result.test(),
+                 FromMessage(plan.test().ledger()));
 }
 
 }  // namespace muster

@@ -30,4 +30,7 @@ struct AuditBase {
 Audited AuditReport(const v1::JobPlan& plan, const FetchBlob& fetch,
                     const v1::ReportRequest& report, const AuditBase& base);
 
+// Audits the samples that a result was tested on, or predicted.
+absl::Status AuditTest(const v1::JobPlan& plan, const v1::MemberResult& result);
+
 }  // namespace muster

@@ -21,6 +21,7 @@ v1::Event StartedEvent(const v1::Job& job, const v1::JobPlan& plan, const std::s
   started.set_num_samples((trains ? plan.train() : plan.test()).ledger().count());
   started.set_epochs(job.epochs());
   started.set_steps(job.steps());
+  if (job.has_search()) *started.mutable_search() = job.search();
   if (trains && plan.spec().data().has_read()) started.set_read(plan.spec().data().read());
   const v1::Schema& schema = plan.schema();
   started.set_task(plan.spec().data().task());

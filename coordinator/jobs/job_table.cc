@@ -14,6 +14,7 @@
 #include "core/base/wording.h"
 #include "core/wire/accounts.h"
 #include "core/wire/messages.h"
+#include "core/wire/search.h"
 #include "core/wire/segments.h"
 
 namespace muster {
@@ -52,6 +53,18 @@ void CopyPlanFields(const v1::JobPlan& plan, v1::Job& job) {
   job.set_name(plan.spec().name());
   job.set_kind(plan.kind());
   if (plan.kind() != v1::JOB_KIND_TRAIN) return;
+  if (plan.spec().has_search()) {
+    const v1::SearchSpec& search = plan.spec().search();
+    v1::SearchProgress& progress = *job.mutable_search();
+    progress.set_metric(search.metric());
+    progress.set_mode(search.mode());
+    progress.clear_trials();
+    progress.clear_seconds();
+    if (search.has_trials()) progress.set_trials(search.trials());
+    if (const std::optional<double> seconds = SecondsOf(search)) progress.set_seconds(*seconds);
+    job.set_steps(search.trials());
+    return;
+  }
   const StepPlan steps = StepsOf(plan);
   job.set_epochs(steps.planned_epochs());
   job.set_steps(steps.planned_steps() == StepPlan::kUnknown ? 0 : steps.planned_steps());
@@ -226,6 +239,10 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
     if (!split->selection().empty()) next.add_uses(split->selection());
     if (!split->series().empty()) next.add_uses(split->series());
   }
+  for (const v1::Fold& fold : plan.folds()) {
+    next.add_uses(fold.train().selection());
+    next.add_uses(fold.validation().selection());
+  }
   // A forecast's splits have datasets of their own.
   const v1::DataSpec& data = plan.spec().data();
   for (const v1::DataPart* part : {&data.train(), &data.validation(), &data.test()}) {
@@ -243,6 +260,9 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
     job.set_epoch(prepared.start.epoch());
     AppendResumed(prepared, next, events);
   }
+  for (const v1::Trial& trial : prepared.trials) *events.emplace_back().mutable_trial() = trial;
+  next.mutable_outcomes()->Assign(prepared.outcomes.begin(), prepared.outcomes.end());
+  if (job.has_search()) job.mutable_search()->set_elapsed(prepared.search_seconds);
   AppendNotices(prepared.notices, events);
   ActiveJob active{.plan = std::make_shared<v1::JobPlan>(plan), .pins = prepared.pins};
   active.feeding.pins = prepared.segment_pins;
@@ -270,7 +290,7 @@ absl::Status JobTable::Resume(v1::StoredJob ended, const std::string& request_id
   if (job.name() != ended.job().name()) events.back().mutable_resumed()->set_name(job.name());
   // The member that saved may have been one step behind another, which takes nothing back.
   if (job.step() == prepared.start.step() + 1) job.set_step(prepared.start.step());
-  Rewind(prepared.start, "it was resumed", 0, job, events);
+  if (!job.has_search()) Rewind(prepared.start, "it was resumed", 0, job, events);
   AppendNotices(prepared.notices, events);
 
   ActiveJob active{std::move(ended), std::make_shared<v1::JobPlan>(prepared.plan), prepared.pins};
@@ -402,6 +422,50 @@ absl::Status JobTable::BeginAttempt(ActiveJob& job, const v1::Checkpoint& start)
   return absl::OkStatus();
 }
 
+absl::Status JobTable::LoadSearch(ActiveJob& job) {
+  constexpr int64_t kEventsAtATime = 1000;
+  if (job.search != nullptr) return absl::OkStatus();
+  ActiveSearch search{.trials = Trials(job.plan->spec().search()),
+                      .seconds_before = job.job().search().elapsed()};
+  for (int64_t seq = 0; seq < job.stored.last_seq(); seq += kEventsAtATime) {
+    MUSTER_ASSIGN_OR_RETURN(const auto events,
+                            store_->Events(job.job().job_id(), seq, kEventsAtATime));
+    for (const v1::Event& event : events) {
+      if (!event.has_trial() || event.trial().provisional()) continue;
+      search.trials.Add(search.history.emplace_back(event.trial()));
+    }
+  }
+  job.search = std::make_shared<ActiveSearch>(std::move(search));
+  return absl::OkStatus();
+}
+
+absl::Status JobTable::SetTrials(ActiveJob& job, Trials trials, std::span<const v1::Trial> shown,
+                                 const v1::WorkerAccount& account) {
+  ActiveSearch& search = *job.search;
+  v1::StoredJob next = job.stored;
+  next.mutable_job()->set_step(trials.settled());
+  v1::SearchProgress& progress = *next.mutable_job()->mutable_search();
+  const double elapsed = search.elapsed();
+  next.mutable_seconds()->set_fit(next.seconds().fit() + elapsed - progress.elapsed());
+  progress.set_elapsed(elapsed);
+  if (account.steps() > 0) AddAccountDelta(account.worker(), {}, account, next);
+  const std::vector<v1::Trial> candidates = trials.Candidates();
+  if (!candidates.empty()) progress.set_best_score(candidates.front().score());
+  next.clear_outcomes();
+  for (const v1::Trial& trial : trials.kept()) next.add_outcomes(trial.outcome());
+  for (const v1::Trial& trial : trials.Unsettled()) {
+    if (trial.has_outcome()) next.add_outcomes(trial.outcome());
+  }
+  std::vector<v1::Event> events;
+  for (const v1::Trial& trial : shown) *events.emplace_back().mutable_trial() = trial;
+  MUSTER_RETURN_IF_ERROR(Commit(job, std::move(next), std::move(events)));
+  std::ranges::copy_if(shown, std::back_inserter(search.history),
+                       [](const v1::Trial& trial) { return !trial.provisional(); });
+  search.trials = std::move(trials);
+  job.step = job.job().step();
+  return absl::OkStatus();
+}
+
 absl::Status JobTable::AddCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint) {
   v1::StoredJob next = job.stored;
   auto& checkpoints = *next.mutable_job()->mutable_checkpoints();
@@ -492,7 +556,7 @@ absl::Status JobTable::Finish(ActiveJob& job, v1::MemberResult result) {
 
   v1::Job& over = *next.mutable_job();
   over.set_step(std::max(over.step(), job.step));
-  finished.set_steps(over.step());
+  if (!job.searches()) finished.set_steps(over.step());
   finished.set_epochs(over.epoch());
   over.set_state(finished.state());
   if (finished.has_error()) over.set_reason(finished.error());

@@ -84,6 +84,12 @@ class JobTable {
   absl::Status AddRecords(ActiveJob& job, std::span<const v1::EpochStats> epochs,
                           const v1::ReportRequest& report);
   absl::Status NoteStorage(const std::string& job_id, const v1::StorageUse& storage);
+  // Gives a search its in-memory state, unless it has that.
+  absl::Status LoadSearch(ActiveJob& job);
+  // Makes `trials` the search's standings, with events for the trials that it now shows. `account`
+  // is of the work that led to them.
+  absl::Status SetTrials(ActiveJob& job, Trials trials, std::span<const v1::Trial> shown,
+                         const v1::WorkerAccount& account);
   // Adds a checkpoint. A job keeps only its last two.
   absl::Status AddCheckpoint(ActiveJob& job, const v1::Checkpoint& checkpoint);
   // With a `failure`, the job ends as failed, once it has saved its state.

@@ -6,10 +6,7 @@
 #include "core/wire/accounts.h"
 
 namespace muster {
-namespace {
 
-// Adds `after` less `before` to the job's account for `worker`. Accounts are kept by name, since a
-// worker that comes back has a new seat.
 void AddAccountDelta(const std::string& worker, const v1::WorkerAccount& before,
                      const v1::WorkerAccount& after, v1::StoredJob& job) {
   const auto found = std::ranges::find(*job.mutable_accounts(), worker, &v1::WorkerAccount::worker);
@@ -18,8 +15,6 @@ void AddAccountDelta(const std::string& worker, const v1::WorkerAccount& before,
   AddAccount(after, 1, sum);
   AddAccount(before, -1, sum);
 }
-
-}  // namespace
 
 std::vector<v1::Event> ApplyMeasured(const v1::Measured& measured, uint64_t seat,
                                      v1::StoredJob& job) {

@@ -24,6 +24,12 @@ struct PreparedJob {
   // For a live source: its segments, and the pins on their datasets.
   std::optional<v1::Feed> feed;
   std::map<std::string, DatasetStore::Pin> segment_pins;
+
+  // For a search that goes on from another's checkpoint: its settled trials, the digests of the
+  // outcomes among `blobs`, and the time that it has used.
+  std::vector<v1::Trial> trials;
+  std::vector<std::string> outcomes;
+  double search_seconds = 0;
 };
 
 // The arguments of PrepareTable and PrepareSeries. Its references are borrowed.

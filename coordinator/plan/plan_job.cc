@@ -1,6 +1,7 @@
 #include "coordinator/plan/plan_job.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "coordinator/series/prepare_series.h"
 #include "coordinator/spec/column_rules.h"
@@ -16,6 +17,7 @@
 #include "core/wire/digest.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
+#include "core/wire/search.h"
 #include "core/wire/segments.h"
 
 namespace muster {
@@ -96,16 +98,32 @@ absl::StatusOr<v1::JobPlan> ResolvePlan(const v1::SubmitJobRequest& request,
   } else {
     MUSTER_ASSIGN_OR_RETURN(*plan.mutable_spec(), ResolveSpec(request.spec()));
   }
+  if (request.has_model()) return plan;
+  if (plan.spec().model().type() == kEnsembleType)
+    return Invalid("model.type: only a search makes an ensemble");
+  if (!plan.spec().has_search()) return plan;
+  if (plan.kind() != v1::JOB_KIND_TRAIN)
+    return Invalid("search: has no model until it has run; give its results folder");
+  *plan.mutable_base()->mutable_train() = request.spec().train();
+  if (request.spec().data().has_validation())
+    plan.mutable_base()->mutable_data()->mutable_validation();
   return plan;
 }
 
-// Completes the plan of a job whose data is prepared. It reads no data, so jobs that differ only in
-// their models and their training can each complete a copy of one preparation.
-absl::Status CompletePlan(PreparedJob& job) {
+}  // namespace
+
+absl::Status CompletePlan(const v1::TrainSpec& given, PreparedJob& job) {
   v1::JobPlan& plan = job.plan;
   v1::JobSpec& spec = *plan.mutable_spec();
   MUSTER_RETURN_IF_ERROR(FitLoss(plan));
   MUSTER_RETURN_IF_ERROR(RulesOf(spec.model())->FitToSchema(plan));
+  const std::optional<int64_t> epochs =
+      RulesOf(spec.model())->EpochsFor(plan.train().ledger().count());
+  if (epochs && plan.kind() == v1::JOB_KIND_TRAIN && !given.has_epochs() &&
+      !given.has_steps_per_epoch() && spec.data().repeat()) {
+    spec.mutable_train()->set_epochs(*epochs);
+  }
+  if (IsAuto(spec)) return absl::OkStatus();  // Each trial has its own steps.
   if (plan.kind() == v1::JOB_KIND_TRAIN) return CheckSteps(plan, job.notices);
   if (plan.weights().empty()) {
     job.notices.emplace_back("the model is untrained: these scores are of its first weights");
@@ -119,8 +137,6 @@ absl::Status CompletePlan(PreparedJob& job) {
   plan.clear_validation();
   return absl::OkStatus();
 }
-
-}  // namespace
 
 absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notices) {
   const v1::TrainSpec& train = plan.spec().train();
@@ -227,7 +243,7 @@ absl::StatusOr<PreparedJob> PrepareJob(const v1::SubmitJobRequest& request, Data
                                   .dry_run = request.dry_run()},
                                  job));
   if (fits_schema) RecordModelConventions(job.plan);
-  MUSTER_RETURN_IF_ERROR(CompletePlan(job));
+  MUSTER_RETURN_IF_ERROR(CompletePlan(request.spec().train(), job));
   if (saved == nullptr && request.kind() == v1::JOB_KIND_TRAIN && IsLive(job.plan.spec())) {
     MUSTER_RETURN_IF_ERROR(BeginFeed(request, {}, {datasets, gone}, job));
   }

@@ -12,6 +12,10 @@ namespace muster {
 // Refuses epochs that the data cannot fill, and adds notices if the number of steps may surprise.
 absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notices);
 
+// Completes the plan of a job whose data is prepared. It reads no data, so the trials of a search
+// can each complete a copy of one preparation. `given` is its `train` without any defaults.
+absl::Status CompletePlan(const v1::TrainSpec& given, PreparedJob& job);
+
 // Finds what is wrong with a job before its data is sent.
 absl::StatusOr<v1::CheckJobResponse> CheckJob(const v1::CheckJobRequest& request);
 

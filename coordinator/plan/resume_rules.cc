@@ -1,16 +1,20 @@
 #include "coordinator/plan/resume_rules.h"
 
 #include <array>
+#include <cmath>
 #include <ranges>
+#include <span>
 
 #include "absl/strings/str_join.h"
 #include "coordinator/jobs/feed.h"
+#include "coordinator/plan/search_checkpoint.h"
 #include "coordinator/spec/optimizer_rules.h"
 #include "coordinator/spec/spec_rules.h"
 #include "core/base/wording.h"
 #include "core/wire/checkpoint.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
+#include "core/wire/search.h"
 #include "core/wire/segments.h"
 #include "core/wire/spec_keys.h"
 
@@ -33,6 +37,15 @@ constexpr std::array<std::string_view, 13> kChangeableKeys = {"name",
                                                               "train.scheduler",
                                                               "train.early_stopping"};
 
+// Those of a search, whose trials must stay comparable.
+constexpr std::array<std::string_view, 5> kChangeableSearchKeys = {
+    "name", "resources", "train.checkpoint", "search.trials", "search.time"};
+
+std::span<const std::string_view> ChangeableKeys(const v1::JobSpec& spec) {
+  if (spec.has_search()) return kChangeableSearchKeys;
+  return kChangeableKeys;
+}
+
 absl::StatusOr<v1::CheckpointHeader> HeaderOf(const std::string& digest, const BlobStore& blobs) {
   MUSTER_ASSIGN_OR_RETURN(const std::string bytes, blobs.Get(digest));
   MUSTER_ASSIGN_OR_RETURN(DecodedCheckpoint decoded, DecodeCheckpoint(bytes));
@@ -46,7 +59,8 @@ void ClearChangeable(bool same_code, v1::JobPlan& plan) {
     for (const std::string_view key : keys) ClearKey(key, spec);
   };
   if (same_code) clear({"model.program", "model.eval_program", "model.functions"});
-  for (const std::string_view key : kChangeableKeys) ClearKey(key, spec);
+  for (const std::string_view key : ChangeableKeys(spec)) ClearKey(key, spec);
+  plan.clear_base();
   // A test that is split from the training rows decides which those are. Their comparison shows
   // that, but a live source's are not compared.
   if (!IsLive(spec) || spec.data().test().has_dataset()) ClearKey("data.test", spec);
@@ -67,6 +81,7 @@ void ClearChangeable(bool same_code, v1::JobPlan& plan) {
 // Names the first thing that differs between the plans and may not change on resuming. Empty if
 // there is none.
 std::string ConflictingKey(v1::JobPlan saved, v1::JobPlan asked) {
+  if (saved.spec().has_search() != asked.spec().has_search()) return "search";
   const std::string fingerprint = saved.spec().model().fingerprint();
   const bool same_code = !fingerprint.empty() && fingerprint == asked.spec().model().fingerprint();
   ClearChangeable(same_code, saved);
@@ -136,6 +151,20 @@ absl::Status CheckExtends(const v1::CheckpointHeader& header, const v1::JobPlan&
                  "=N, with the new total.");
 }
 
+// A search is resumed only to try more. One that has succeeded has used all that it could.
+absl::Status CheckBudgetLeft(const v1::Job& job, const v1::SearchSpec& search) {
+  if (search.has_trials() && job.step() > search.trials())
+    return Invalid("search.trials: is ", search.trials(), ", and the search has made ", job.step());
+  if (job.state() != v1::JOB_STATE_SUCCEEDED) return absl::OkStatus();
+  const v1::SearchProgress& before = job.search();
+  const bool by_trials = before.has_trials() && job.step() == before.trials();
+  const bool more = by_trials ? !search.has_trials() || search.trials() > job.step()
+                              : SecondsOf(search).value_or(HUGE_VAL) > before.seconds();
+  if (more) return absl::OkStatus();
+  return Invalid("job ", job.job_id(), " has used its budget. To extend it, add --set search.",
+                 by_trials ? "trials=N" : "time=T", ", with the new total.");
+}
+
 // The feed with which a live job goes on from a checkpoint. It pins the segments that are still
 // held.
 v1::Feed FeedFrom(const v1::CheckpointHeader& header, const v1::Feed& stored,
@@ -154,9 +183,10 @@ absl::Status ChangeSpec(const v1::ResumeJobRequest& request, v1::JobSpec& spec) 
     const auto covers = [&](std::string_view free) {
       return key == free || key.starts_with(absl::StrCat(free, "."));
     };
-    if (std::ranges::none_of(kChangeableKeys, covers)) {
+    if (std::ranges::none_of(ChangeableKeys(spec), covers)) {
       return Invalid(key, ": cannot change when a job is resumed. These can: ",
-                     absl::StrJoin(kChangeableKeys, ", "), ". For others, use train.init_from.");
+                     absl::StrJoin(ChangeableKeys(spec), ", "),
+                     ". For others, use train.init_from.");
     }
     // Keys that depend on the changed one are cleared too, so that they get their defaults anew, as
     // they would in a job file.
@@ -194,6 +224,16 @@ absl::StatusOr<PreparedJob> PrepareFromCheckpoint(const v1::SubmitJobRequest& re
                    ". To start a new job from its weights, use train.init_from.");
   }
   job.resumed_job = header->job_id();
+  if (job.plan.spec().has_search()) {
+    MUSTER_ASSIGN_OR_RETURN(const std::string bytes, blobs.Get(digest));
+    MUSTER_ASSIGN_OR_RETURN(const DecodedCheckpoint checkpoint, DecodeCheckpoint(bytes));
+    MUSTER_RETURN_IF_ERROR(RestoreSearch(checkpoint, job));
+    v1::Job before;
+    before.set_step(job.start.step());
+    MUSTER_RETURN_IF_ERROR(CheckBudgetLeft(before, job.plan.spec().search()));
+    job.start.set_digest(digest);
+    return job;
+  }
   MUSTER_RETURN_IF_ERROR(GoOnFrom(digest, *header, job));
   if (IsLive(job.plan.spec())) {
     MUSTER_RETURN_IF_ERROR(
@@ -217,7 +257,7 @@ absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request,
   const v1::Job& job = stored.job();
   PreparedJob resumed{.plan = std::move(plan)};
   MUSTER_RETURN_IF_ERROR(ChangeSpec(request, *resumed.plan.mutable_spec()));
-  MUSTER_RETURN_IF_ERROR(CheckSteps(resumed.plan, resumed.notices));
+  if (!job.has_search()) MUSTER_RETURN_IF_ERROR(CheckSteps(resumed.plan, resumed.notices));
   for (const v1::Split* split :
        {&resumed.plan.train(), &resumed.plan.validation(), &resumed.plan.test()}) {
     if (stored.has_feed() && split == &resumed.plan.train()) continue;
@@ -227,6 +267,11 @@ absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request,
     }
     return Invalid("the coordinator no longer holds the data of job ", job.job_id(),
                    ". Download its results, and use \"muster submit JOB --resume --out DIR\".");
+  }
+  if (job.has_search()) {
+    MUSTER_RETURN_IF_ERROR(CheckBudgetLeft(job, resumed.plan.spec().search()));
+    resumed.start.set_step(job.step());
+    return resumed;
   }
   v1::CheckpointHeader start;
   for (const v1::Checkpoint& checkpoint : job.checkpoints() | std::views::reverse) {

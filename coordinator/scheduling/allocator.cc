@@ -47,7 +47,11 @@ absl::StatusOr<Demand> Allocator::DemandOf(ActiveJob& job, std::span<Roster::Wor
     if (job.stored.started()) demand.min_workers = job.floor();
     return demand;
   }
-  if (!job.resources().has_workers()) {
+  if (job.searches()) {
+    // It takes no more workers than it has trials left.
+    const int64_t left = job.job().steps() > 0 ? job.job().steps() - job.job().step() : INT32_MAX;
+    demand.max_workers = static_cast<int>(std::clamp<int64_t>(left, held, demand.max_workers));
+  } else if (!job.resources().has_workers()) {
     int available = held;
     for (size_t w = 0; w < workers.size(); ++w) {
       available += workers[w]->job_id.empty() && IsEligible(demand, offers, w) ? 1 : 0;
@@ -157,8 +161,13 @@ absl::Status Allocator::ProbeOrTakeCpu(ActiveJob& job, std::vector<Roster::Worke
   const std::string_view kind = KindOf(workers.front());
   if (IsAccelerator(kind) && std::ranges::count(workers, kind, KindOf) >= job.range().min()) {
     std::erase_if(workers, [kind](const auto* worker) { return KindOf(worker) != kind; });
-    workers.resize(job.range().min());
-    return absl::OkStatus();
+    if (!job.searches()) {
+      workers.resize(job.range().min());
+      return absl::OkStatus();
+    }
+    v1::Placed placed;
+    placed.set_device(kind);
+    return jobs_.RecordPlacement(job, std::move(placed), {});
   }
   v1::Placed placed;
   placed.set_device(kCpu);

@@ -12,6 +12,9 @@ namespace {
 // them.
 constexpr absl::Duration kStuckTime = absl::Milliseconds(600);
 
+// How long a search that is cancelled may take to begin on its model. Its trials may hang.
+constexpr double kLongestClosingSeconds = 30;
+
 // The seats of the workers that stay.
 JobTable::Seating Survivors(const ActiveJob& job, const Roster& roster) {
   JobTable::Seating seating;
@@ -110,6 +113,20 @@ bool AwaitsSave(const ActiveJob& job, const Roster& roster, absl::Duration timeo
   return false;
 }
 
+// The members of a search exchange nothing, and the coordinator holds its state. One that is
+// cancelled keeps its workers, to make a model of its trials so far.
+Recovery::Action DecideSearch(const ActiveJob& job, const Roster& roster,
+                              JobTable::Seating& seating) {
+  using Action = Recovery::Action;
+  const bool overdue = job.search && job.search->closed && !job.search->concluding() &&
+                       job.search->closed->Seconds() > kLongestClosingSeconds;
+  if (job.stored.cancelling() && (seating.seats.empty() || overdue)) return Action::kCancel;
+  if (!job.closing() && std::ssize(seating.seats) < job.floor()) seating.seats.clear();
+  PromoteStandbys(job, roster, seating);
+  const bool changes = seating.regroups || std::ssize(seating.seats) != job.stored.seats_size();
+  return changes ? Action::kReseat : Action::kNone;
+}
+
 Recovery::Action Decide(const ActiveJob& job, const Roster& roster, absl::Duration timeout,
                         Recovery& recovery) {
   using Action = Recovery::Action;
@@ -119,6 +136,7 @@ Recovery::Action Decide(const ActiveJob& job, const Roster& roster, absl::Durati
   JobTable::Seating& seating = recovery.seating = Survivors(job, roster);
   recovery.error = TooManyLosses(job, seating);
   if (!recovery.error.empty()) return Action::kFail;
+  if (job.searches()) return DecideSearch(job, roster, seating);
   if (!seating.regroups && !job.stopping()) RegroupIfStuck(job, roster, timeout, recovery);
   if (job.stopping() || MustStop(job, roster, seating)) {
     if (AwaitsSave(job, roster, timeout, recovery.saving)) return Action::kNone;

@@ -138,7 +138,7 @@ v1::HeartbeatResponse Scheduler::AssignmentOf(uint64_t token) {
   v1::Seat& seat = *assignment.mutable_seat();
   seat.set_job_id(worker->job_id);
   seat.set_id(own->id());
-  seat.set_save(job.generation.saving.seat == own->id());
+  seat.set_save(job.generation.saving.seat == own->id() || job.closing());
   assignment.set_size(seats.size());
   assignment.set_device(job.device());
   if (!own->member() || job.stopping() || job.probing()) return response;
@@ -184,14 +184,18 @@ absl::Status Scheduler::Conclude(ActiveJob& job) {
     }
   }
   all.mutable_finished()->set_state(v1::JOB_STATE_SUCCEEDED);
-  MUSTER_RETURN_IF_ERROR(Finish(job, all));
-  for (const v1::Artifact& artifact : all.artifacts()) {
+  return End(job, all);
+}
+
+absl::Status Scheduler::End(ActiveJob& job, const v1::MemberResult& result) {
+  MUSTER_RETURN_IF_ERROR(Finish(job, result));
+  for (const v1::Artifact& artifact : result.artifacts()) {
     // Submitters upload a user's model files, so any claim on those is not this job's to release.
     const std::string& name = artifact.name();
     if (name == kProgramFile || name == kEvalProgramFile || name == kFunctionsFile) continue;
     blobs_.ReleaseClaim(artifact.digest());
   }
-  for (const std::string& digest : all.predictions()) blobs_.ReleaseClaim(digest);
+  for (const std::string& digest : result.predictions()) blobs_.ReleaseClaim(digest);
   return absl::OkStatus();
 }
 

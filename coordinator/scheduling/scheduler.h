@@ -36,6 +36,8 @@ class Scheduler {
   v1::HeartbeatResponse AssignmentOf(uint64_t token);
 
   absl::Status Fail(ActiveJob& job, std::string_view error);
+  // Ends a job with what its workers have made, in the state that `result` has.
+  absl::Status End(ActiveJob& job, const v1::MemberResult& result);
   // Handles an error that a worker reports. A member's error fails its job. A standby's error may
   // be that worker's own fault, and only quarantines it.
   absl::Status OnError(ActiveJob& job, const v1::StoredSeat& seat, std::string_view error);

@@ -181,7 +181,8 @@ absl::StatusOr<v1::SaveJobResponse> ClientCalls::SaveJob(const v1::SaveJobReques
                                                          const CallerGone& gone) {
   const MutexLock lock(state_.mutex);
   MUSTER_ASSIGN_OR_RETURN(const v1::Job job, state_.jobs.Find(request.job_id()));
-  if (ActiveJob* active = state_.jobs.FindActive(job.job_id()); active && active->trains()) {
+  if (ActiveJob* active = state_.jobs.FindActive(job.job_id());
+      active != nullptr && active->trains() && !active->searches()) {
     const int64_t step = active->asked_checkpoint_step = active->latest_step();
     state_.changed.SignalAll();
     const auto saved = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {

@@ -1,5 +1,7 @@
 #include "coordinator/service/cluster_state.h"
 
+#include <utility>
+
 #include "core/base/logging.h"
 #include "core/base/stopwatch.h"
 #include "core/rpc/rpc.h"
@@ -35,6 +37,25 @@ absl::Status ClusterState::Await(const std::function<bool()>& ready, absl::Durat
     changed.WaitWithTimeout(mutex, kGonePoll);
   }
   return absl::UnavailableError(kShuttingDown);
+}
+
+absl::Status ClusterState::KeepCheckpoint(ActiveJob& job, v1::Checkpoint checkpoint) {
+  checkpoint.clear_open_pass();
+  const auto before = job.job().checkpoints();
+  // A member that used to be rank 0 may deliver an older checkpoint late.
+  const bool newest =
+      before.empty() || std::pair(checkpoint.step(), checkpoint.epoch()) >
+                            std::pair(before.rbegin()->step(), before.rbegin()->epoch());
+  std::string unwanted = checkpoint.digest();
+  if (newest && checkpoint.epoch() <= job.job().epoch() && blobs->Has(checkpoint.digest())) {
+    MUSTER_RETURN_IF_ERROR(jobs.AddCheckpoint(job, checkpoint));
+    unwanted = job.job().checkpoints_size() > before.size() ? "" : before.begin()->digest();
+  }
+  blobs->ReleaseClaim(checkpoint.digest());
+  if (unwanted.empty()) return absl::OkStatus();
+  MUSTER_ASSIGN_OR_RETURN(const auto named, jobs.ReferencedDigests());
+  if (!named.contains(unwanted)) blobs->Remove(unwanted);
+  return absl::OkStatus();
 }
 
 void ClusterState::Reconcile() {

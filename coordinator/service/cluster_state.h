@@ -45,6 +45,10 @@ struct ClusterState {
   absl::Status Await(const std::function<bool()>& ready, absl::Duration limit,
                      const CallerGone& gone) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
+  // Adds a checkpoint to its job if it is the newest, and deletes the blob that is then not needed.
+  absl::Status KeepCheckpoint(ActiveJob& job, v1::Checkpoint checkpoint)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+
   // Runs the scheduler, and wakes the calls that wait in Await. Call it after every change.
   void Reconcile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 

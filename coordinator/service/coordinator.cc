@@ -83,6 +83,7 @@ void Coordinator::Tick(absl::Duration elapsed) {
   WarnOfFailedWrites(elapsed);
   state_.scheduler.Tick(elapsed);
   feed_calls_.Tick(elapsed);
+  search_calls_.Tick();
   state_.Reconcile();
 }
 

@@ -7,6 +7,7 @@
 #include "coordinator/service/client_calls.h"
 #include "coordinator/service/cluster_state.h"
 #include "coordinator/service/feed_calls.h"
+#include "coordinator/service/search_calls.h"
 #include "coordinator/service/worker_calls.h"
 #include "core/rpc/metrics_endpoint.h"
 
@@ -24,6 +25,7 @@ class Coordinator {
   ClientCalls& client_calls() { return client_calls_; }
   WorkerCalls& worker_calls() { return worker_calls_; }
   FeedCalls& feed_calls() { return feed_calls_; }
+  SearchCalls& search_calls() { return search_calls_; }
   BlobStore& blobs() const { return *state_.blobs; }
   DatasetStore& datasets() const { return *state_.datasets; }
 
@@ -53,6 +55,7 @@ class Coordinator {
   ClientCalls client_calls_{state_};
   WorkerCalls worker_calls_{state_};
   FeedCalls feed_calls_{state_};
+  SearchCalls search_calls_{state_};
   absl::Duration until_collection_ ABSL_GUARDED_BY(state_.mutex);
   absl::Duration until_warning_ ABSL_GUARDED_BY(state_.mutex);
   int64_t failures_warned_of_ ABSL_GUARDED_BY(state_.mutex) = 0;

@@ -211,6 +211,11 @@ class WorkerAdapter final : public v1::WorkerService::Service {
     return Answer(coordinator_.feed_calls().GetSegments(*request, GoneOf(context)), response);
   }
 
+  grpc::Status NextTrial(Context* context, const v1::NextTrialRequest* request,
+                         v1::NextTrialResponse* response) override {
+    return Answer(coordinator_.search_calls().NextTrial(*request, GoneOf(context)), response);
+  }
+
   grpc::Status SetKey(Context* /*context*/, const v1::SetKeyRequest* request,
                       v1::SetKeyResponse* response) override {
     return Answer(coordinator_.worker_calls().SetKey(*request), response);

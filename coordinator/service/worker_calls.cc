@@ -113,7 +113,7 @@ absl::StatusOr<v1::ReportResponse> WorkerCalls::Report(const v1::ReportRequest& 
     MUSTER_RETURN_IF_ERROR(
         state_.jobs.Warn(*job, "a checkpoint was not saved: " + request.checkpoint_error()));
   } else if (request.has_checkpoint()) {
-    MUSTER_RETURN_IF_ERROR(KeepCheckpoint(*job, request.checkpoint()));
+    MUSTER_RETURN_IF_ERROR(state_.KeepCheckpoint(*job, request.checkpoint()));
   } else if (request.has_tried()) {
     MUSTER_RETURN_IF_ERROR(state_.scheduler.allocator().OnProbed(*job, request.tried()));
   } else if (request.has_saved()) {
@@ -128,25 +128,6 @@ absl::StatusOr<v1::ReportResponse> WorkerCalls::Report(const v1::ReportRequest& 
     state_.Reconcile();
   }
   return v1::ReportResponse();
-}
-
-absl::Status WorkerCalls::KeepCheckpoint(ActiveJob& job, v1::Checkpoint checkpoint) {
-  checkpoint.clear_open_pass();
-  const auto before = job.job().checkpoints();
-  // A member that used to be rank 0 may deliver an older checkpoint late.
-  const bool newest =
-      before.empty() || std::pair(checkpoint.step(), checkpoint.epoch()) >
-                            std::pair(before.rbegin()->step(), before.rbegin()->epoch());
-  std::string unwanted = checkpoint.digest();
-  if (newest && checkpoint.epoch() <= job.job().epoch() && state_.blobs->Has(checkpoint.digest())) {
-    MUSTER_RETURN_IF_ERROR(state_.jobs.AddCheckpoint(job, checkpoint));
-    unwanted = job.job().checkpoints_size() > before.size() ? "" : before.begin()->digest();
-  }
-  state_.blobs->ReleaseClaim(checkpoint.digest());
-  if (unwanted.empty()) return absl::OkStatus();
-  MUSTER_ASSIGN_OR_RETURN(const auto named, state_.jobs.ReferencedDigests());
-  if (!named.contains(unwanted)) state_.blobs->Remove(unwanted);
-  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::BeginAttemptResponse> WorkerCalls::BeginAttempt(

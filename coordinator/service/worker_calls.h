@@ -24,9 +24,6 @@ class WorkerCalls {
   // Returns the job in whose current generation `seat` is a member, or ABORTED.
   absl::StatusOr<ActiveJob*> JobOfGeneration(const v1::Seat& seat)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
-  // Adds a checkpoint to its job if it is the newest, and deletes the blob that is then not needed.
-  absl::Status KeepCheckpoint(ActiveJob& job, v1::Checkpoint checkpoint)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
 
   ClusterState& state_;
 };

@@ -75,22 +75,14 @@ std::string ModeOf(const std::string& name) {
 
 void ResolveKeepBest(v1::JobSpec& spec, Rules& rules) {
   v1::TrainSpec& train = *spec.mutable_train();
+  if (train.keep_best() == "none") train.clear_keep_best();
   rules.OnlyFor("train.keep_best_mode", train.has_keep_best_mode(), train.has_keep_best(),
                 "train.keep_best");
   if (!train.has_keep_best()) return;
   rules.Require(spec.data().has_validation(), "train.keep_best",
                 "watches a validation score; add data.validation, such as {fraction: 0.1}");
-  std::vector<std::string> names = {"loss"};
-  if (!IsForecast(spec)) {
-    names.insert(names.end(),
-                 {"accuracy", "f1", "auc", "top5", "iou", "perplexity", "mae", "rmse", "r2"});
-  }
-  names.insert(names.end(), train.metrics().begin(), train.metrics().end());
-  rules.OneOf("train.keep_best", train.keep_best(), names);
-  if (!train.has_keep_best_mode()) train.set_keep_best_mode(ModeOf(train.keep_best()));
-  rules.Require(!train.keep_best_mode().empty(), "train.keep_best_mode",
-                "is required: min or max, whichever is better for ", Quoted(train.keep_best()));
-  rules.OneOf("train.keep_best_mode", train.keep_best_mode(), {"min", "max"});
+  train.set_keep_best_mode(ResolveScore(spec, "train.keep_best", train.keep_best(),
+                                        "train.keep_best_mode", train.keep_best_mode(), rules));
 }
 
 void CheckMetrics(const v1::JobSpec& spec, Rules& rules) {
@@ -132,6 +124,22 @@ std::vector<std::string> ScoresOf(const v1::JobPlan& plan) {
 }
 
 }  // namespace
+
+std::string ResolveScore(const v1::JobSpec& spec, const std::string& key, const std::string& name,
+                         const std::string& mode_key, std::string mode, Rules& rules) {
+  std::vector<std::string> names = {"loss"};
+  if (!IsForecast(spec)) {
+    names.insert(names.end(),
+                 {"accuracy", "f1", "auc", "top5", "iou", "perplexity", "mae", "rmse", "r2"});
+  }
+  names.insert(names.end(), spec.train().metrics().begin(), spec.train().metrics().end());
+  rules.OneOf(key, name, names);
+  if (mode.empty()) mode = ModeOf(name);
+  rules.Require(!mode.empty(), mode_key, "is required: min or max, whichever is better for ",
+                Quoted(name));
+  rules.OneOf(mode_key, mode, {"min", "max"});
+  return mode;
+}
 
 void ResolveLoss(v1::JobSpec& spec, Rules& rules) {
   const v1::TrainSpec& train = spec.train();
@@ -180,10 +188,11 @@ absl::Status FitLoss(v1::JobPlan& plan) {
                 "loss: cross_entropy");
   rules.Require(!several || (train.loss() == "cross_entropy") == indexes, "train.loss",
                 train.loss(), " does not suit the targets that the model was trained on");
-  if (train.has_keep_best()) {
-    const std::vector<std::string> names = ScoresOf(plan);
-    rules.Require(std::ranges::count(names, train.keep_best()) > 0, "train.keep_best",
-                  "this job has no ", train.keep_best(), "; choose ", Alternatives(names));
+  const std::vector<std::string> names = ScoresOf(plan);
+  for (const auto& [key, name] : {std::pair("train.keep_best", train.keep_best()),
+                                  std::pair("search.metric", plan.spec().search().metric())}) {
+    rules.Require(name.empty() || std::ranges::count(names, name) > 0, key, "this job has no ",
+                  name, "; choose ", Alternatives(names));
   }
   return rules.status();
 }

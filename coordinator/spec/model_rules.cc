@@ -22,8 +22,9 @@ std::string TypesTaking(std::string_view key, DataKind data) {
 
 std::unique_ptr<ModelRules> RulesOf(const v1::ModelSpec& model) {
   const std::map<std::string_view, std::unique_ptr<ModelRules> (*)()> makers = {
-      {"linear", LinearRules}, {"mlp", MlpRules},         {"rnn", RnnRules},
-      {"deepar", DeepArRules}, {"torch", UserModelRules},
+      {"linear", LinearRules}, {"mlp", MlpRules},           {"rnn", RnnRules},
+      {"deepar", DeepArRules}, {"torch", UserModelRules},   {"tabular", TabularRules},
+      {"auto", AutoRules},     {"ensemble", EnsembleRules},
   };
   const auto found = makers.find(model.type());
   return found == makers.end() ? nullptr : found->second();
@@ -34,13 +35,14 @@ absl::Status ResolveModelType(v1::JobSpec& spec) {
   if (!spec.model().has_type()) spec.mutable_model()->set_type(DefaultModelType(spec).name);
   const v1::ModelSpec& model = spec.model();
   // A job that says nothing of series may yet mean a forecaster.
-  const std::vector<std::string> choices = ModelTypeNames(
-      [series](const ModelType& type) { return !series || type.data == DataKind::kSeries; });
+  const std::vector<std::string> choices = ModelTypeNames([series](const ModelType& type) {
+    return type.trains && (!series || type.data == DataKind::kSeries);
+  });
   const ModelType* type = FindModelType(model.type());
   Rules rules;
   rules.Require(type == nullptr || !series || type->data == DataKind::kSeries, "model.type",
                 model.type(), " is for tables. For series, choose ", Alternatives(choices), ".");
-  rules.OneOf("model.type", model.type(), choices);
+  if (type == nullptr) rules.OneOf("model.type", model.type(), choices);
   if (type == nullptr) return rules.status();
 
   std::vector<const google::protobuf::FieldDescriptor*> given;

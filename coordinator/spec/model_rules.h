@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -47,6 +48,9 @@ class ModelRules {
   // Checks the model against the plan's schema, its size above all, and fills in the keys that
   // follow from the schema. It may be called more than once.
   virtual absl::Status FitToSchema(v1::JobPlan& plan) const = 0;
+
+  // The epochs of a job that gives no length, if they depend on the samples of a pass.
+  virtual std::optional<int64_t> EpochsFor(int64_t /*samples*/) const { return std::nullopt; }
 
   // Whether a saved forecaster's spec has the keys that FitWindows and ChooseHead fill in.
   virtual bool IsFitted(const v1::ModelSpec& /*model*/) const { return true; }

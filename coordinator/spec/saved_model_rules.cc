@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "coordinator/spec/series_rules.h"
 #include "coordinator/spec/spec_rules.h"
@@ -9,6 +10,7 @@
 #include "core/wire/inheritance.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
+#include "core/wire/search.h"
 #include "core/wire/segments.h"
 #include "core/wire/spec_keys.h"
 
@@ -17,7 +19,9 @@ namespace {
 
 bool IsSound(const v1::Feature& feature) {
   const int width = feature.has_width() ? feature.width() : 1;
-  return feature.ragged_unit() >= 0 &&
+  const auto& knots = feature.knots();
+  return feature.ragged_unit() >= 0 && std::ranges::all_of(knots, FitsFloat) &&
+         std::ranges::adjacent_find(knots, std::greater_equal()) == knots.end() &&
          (feature.has_dtype() ||
           (feature.ragged_unit() == 0 && feature.type() != v1::COLUMN_TYPE_IMAGE)) &&
          feature.element() >= 0 && feature.element() < width && feature.scale() >= 0 &&
@@ -91,6 +95,10 @@ absl::StatusOr<v1::JobSpec> ResolveInferenceSpec(const v1::JobSpec& use,
 absl::StatusOr<v1::JobSpec> ResolveFineTuneSpec(v1::JobSpec spec, const v1::TrainedModel& model) {
   if (!DescribesModel(model.spec(), model.schema())) {
     return Invalid("train.init_from: its columns and target do not describe a model");
+  }
+  if (model.spec().model().type() == kEnsembleType) {
+    return Invalid("train.init_from: its model is an ensemble, which cannot be trained further. ",
+                   "Run its best.yaml, and start from that job's results.");
   }
   const std::string key = Inherit(model, spec);
   if (key.empty()) return ResolveSpec(std::move(spec));

@@ -9,6 +9,7 @@
 #include "coordinator/spec/model_rules.h"
 #include "coordinator/spec/optimizer_rules.h"
 #include "coordinator/spec/rules.h"
+#include "coordinator/spec/search_rules.h"
 #include "coordinator/spec/series_rules.h"
 #include "core/base/device_names.h"
 #include "core/base/limits.h"
@@ -16,6 +17,7 @@
 #include "core/data/features.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
+#include "core/wire/search.h"
 
 namespace muster {
 namespace {
@@ -179,9 +181,28 @@ void CheckLog(const v1::LogSpec& log, Rules& rules) {
     rules.Between("log.every_n_steps", log.every_n_steps(), 1, kMaxCount);
 }
 
+// Resolves the job with each range at each of its ends or choices, so that a value which could
+// never work is refused at once.
+absl::Status TryRanges(v1::JobSpec job, const v1::DataPart& validation) {
+  const v1::SearchSpec search = job.search();
+  job.clear_search();
+  *job.mutable_data()->mutable_validation() = validation;
+  if (IsAuto(job)) job.mutable_model()->set_type("tabular");
+  for (const v1::SearchRange& range : search.ranges()) {
+    const Json values = ToJson(range).back();
+    for (const Json& value : values) {
+      v1::JobSpec changed = job;
+      MUSTER_RETURN_IF_ERROR(ApplySettings({{range.key(), value}}, changed));
+      MUSTER_RETURN_IF_ERROR(ResolveSpec(std::move(changed)).status());
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
+  const v1::JobSpec given = spec.search().ranges().empty() ? v1::JobSpec() : spec;
   if (spec.ByteSizeLong() - spec.data().train().reading().ByteSizeLong() > kMaxSpecBytes) {
     return Invalid("data: the spec is over the limit of ", kMaxSpecBytes >> 20, " MiB");
   }
@@ -193,6 +214,7 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   const std::unique_ptr<ModelRules> model_rules = RulesOf(spec.model());
   rules.Require(!HasOwnLoss(spec.train()) || IsUserModel(spec), "train.loss", spec.train().loss(),
                 " needs a model of type ", Alternatives(ModelTypeNames(&ModelType::from_file)));
+  PrepareSearch(spec, rules);
   model_rules->ResolveData(spec, rules);
   ResolveRead(spec, series, rules);
   ResolveData(*spec.mutable_data(), series, rules);
@@ -209,7 +231,9 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   ResolveLoss(spec, rules);
   ResolveResources(spec, rules);
   CheckLog(spec.log(), rules);
+  ResolveSearch(spec, rules);
   MUSTER_RETURN_IF_ERROR(rules.status());
+  MUSTER_RETURN_IF_ERROR(TryRanges(given, spec.data().validation()));
   return spec;
 }
 
@@ -219,6 +243,7 @@ absl::Status ResolveChangedKeys(v1::JobSpec& spec) {
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
   CheckScheduleHasLength(spec, rules);
   ResolveResources(spec, rules);
+  if (spec.has_search()) CheckBudget(spec.search(), rules);
   CheckLog(spec.log(), rules);
   return rules.status();
 }

@@ -217,6 +217,7 @@ absl::StatusOr<std::vector<v1::Event>> StateStore::Events(const std::string& job
 
 std::vector<std::string> DigestsOf(const v1::StoredJob& job) {
   std::vector<std::string> digests(job.uses().begin(), job.uses().end());
+  digests.insert(digests.end(), job.outcomes().begin(), job.outcomes().end());
   for (const v1::Segment& segment : job.feed().segments()) {
     for (const std::string& digest : {segment.split().dataset(), segment.split().selection()}) {
       if (!segment.released() && !digest.empty()) digests.push_back(digest);

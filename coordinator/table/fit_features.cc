@@ -21,6 +21,8 @@ namespace {
 // A column with fewer values than this is never taken for an id, since so few may ascend by chance
 // or by design.
 constexpr int64_t kLeastIds = 30;
+// The knots of more features would swell the schema, which has to fit in one message.
+constexpr int64_t kMostKnottedFeatures = 4096;
 
 bool IsNamedLikeAnId(const std::string& name) {
   const std::string lower = absl::AsciiStrToLower(name);
@@ -132,7 +134,7 @@ class ColumnProfile {
         ". If such rows are bad, give the input its shape. To pad them, give it a pad, such as 0.");
   }
 
-  void AppendFeatures(const std::string& scale, std::vector<Feature>& features) const {
+  void AppendFeatures(const std::string& scale, bool knots, std::vector<Feature>& features) const {
     const Feature base{
         .column = column_.name,
         .type = column_.type,
@@ -153,6 +155,7 @@ class ColumnProfile {
       feature.element = element++;
       FitScaler(moments, scaled ? scale : "none", feature);
       if (scaled && !samples_.empty()) FitRobustly(moments, samples_[feature.element], feature);
+      if (knots && !samples_.empty()) FitKnots(samples_[feature.element], feature);
     }
   }
 
@@ -339,19 +342,20 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
       .has_large_values = std::ranges::any_of(profiles, &ColumnProfile::HasLargeValues)};
   std::vector<Feature>& features = fitted.schema.features;
   if (fits_target) {
-    profiles.back().AppendFeatures(data.scale(), features);
+    profiles.back().AppendFeatures(data.scale(), /*knots=*/false, features);
     profiles.pop_back();
     fitted.schema.target = std::exchange(features, {}).front();
     if (fitted.schema.target.scale == 0) fitted.schema.target.scale = 1;
   }
   LeaveOutIds(spec, rows, dataset.rows(), profiles, notices);
+  const bool knots = FindModelType(spec.model().type())->has_knots && width <= kMostKnottedFeatures;
   std::vector<std::string> empty;
   for (const ColumnProfile& profile : profiles) {
     if (!profile.HasValues()) {
       empty.push_back(profile.column().name);
       continue;
     }
-    profile.AppendFeatures(data.scale(), features);
+    profile.AppendFeatures(data.scale(), knots, features);
     if (!profile.LooksLikeAnId(dataset.rows())) continue;
     notices.push_back(absl::StrCat("column \"", profile.column().name,
                                    "\" looks like an id or a row number. If it is one, add it to "

@@ -8,6 +8,7 @@
 #include "coordinator/table/fit_features.h"
 #include "coordinator/table/fit_target.h"
 #include "coordinator/table/fit_tensor_targets.h"
+#include "coordinator/table/folds.h"
 #include "coordinator/table/holdout.h"
 #include "coordinator/table/row_checks.h"
 #include "coordinator/table/schema_notices.h"
@@ -195,6 +196,50 @@ class TablePreparer {
     return schema_.target;
   }
 
+  // The rows that are held out of the training dataset.
+  struct HeldOut {
+    std::vector<std::pair<Part, Selection>> parts;
+    // If a search has several folds, their rows stay among the training rows.
+    std::vector<Selection> folds;
+  };
+
+  absl::StatusOr<HeldOut> HoldOut(const Holdout& holdout) {
+    HeldOut held_out;
+    for (const Part& part : Parts()) {
+      if (!part.spec.has_fraction() && !part.spec.has_after()) continue;
+      const uint64_t key = SplitKey(held_out.parts.size());
+      const bool searches = part.key == "data.validation" && plan_.spec().has_search();
+      if (searches) MUSTER_RETURN_IF_ERROR(FitHoldout(holdout, plan_));
+      if (const int folds = plan_.spec().search().folds(); searches && folds > 1) {
+        MUSTER_ASSIGN_OR_RETURN(held_out.folds, TakeFolds(holdout, folds, key));
+        continue;
+      }
+      MUSTER_ASSIGN_OR_RETURN(Selection taken, holdout.Take(part.key, part.spec, key));
+      held_out.parts.emplace_back(part, std::move(taken));
+    }
+    return held_out;
+  }
+
+  // Adds the folds to the plan, whose validation is then the held-out rows of them all.
+  absl::Status AddFolds(StoredDataset& dataset, const Selection& rows,
+                        const std::vector<Selection>& folds) {
+    Selection all = Selection::None(dataset.rows());
+    for (const Selection& taken : folds) {
+      Selection others = rows;
+      for (const uint64_t id : taken.Members({0, dataset.rows()})) {
+        others.Remove(id);
+        all.Add(id);
+      }
+      v1::Fold& fold = *plan_.add_folds();
+      MUSTER_ASSIGN_OR_RETURN(*fold.mutable_train(), SplitOf(dataset, others, kHeldTrainingBytes));
+      MUSTER_ASSIGN_OR_RETURN(*fold.mutable_validation(),
+                              SplitOf(dataset, taken, kHeldScoringBytes));
+    }
+    plan_.mutable_spec()->mutable_search()->set_folds(plan_.folds_size());
+    MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_validation(), SplitOf(dataset, all, kHeldScoringBytes));
+    return absl::OkStatus();
+  }
+
   // Fits the schema, and derives the splits of the training dataset.
   absl::Status PrepareTraining() {
     v1::DataSpec& data = *plan_.mutable_spec()->mutable_data();
@@ -216,14 +261,8 @@ class TablePreparer {
     if (data.has_target() && !several)
       data.set_task(target.categorical() ? "classification" : "regression");
 
-    const Holdout holdout{data, target, *dataset, *rows, job_.notices};
-    std::vector<std::pair<Part, Selection>> held_out;
-    for (const Part& part : Parts()) {
-      if (!part.spec.has_fraction() && !part.spec.has_after()) continue;
-      const uint64_t key = SplitKey(held_out.size());
-      MUSTER_ASSIGN_OR_RETURN(Selection taken, holdout.Take(part.key, part.spec, key));
-      held_out.emplace_back(part, std::move(taken));
-    }
+    MUSTER_ASSIGN_OR_RETURN(const HeldOut held_out,
+                            HoldOut({data, target, *dataset, *rows, job_.notices}));
     if (!keeps_classes) MUSTER_RETURN_IF_ERROR(ResolveClassWeights(target, *dataset, *rows, data));
     std::vector<Feature> targets;
     if (several) {
@@ -250,11 +289,11 @@ class TablePreparer {
     if (check_rows) {
       MUSTER_RETURN_IF_ERROR(At("data.train", Check(*dataset, *rows, "the training data")));
     }
-    for (const auto& [part, taken] : held_out) {
+    for (const auto& [part, taken] : held_out.parts) {
       MUSTER_RETURN_IF_ERROR(At("data.train", Check(*dataset, taken, part.name)));
       MUSTER_ASSIGN_OR_RETURN(*(plan_.*part.split)(), SplitOf(*dataset, taken, kHeldScoringBytes));
     }
-    return absl::OkStatus();
+    return held_out.folds.empty() ? absl::OkStatus() : AddFolds(*dataset, *rows, held_out.folds);
   }
 
   void NoteIndexColumns(const Dataset& dataset, const std::vector<std::string>& features) {

@@ -24,7 +24,16 @@ constexpr uint64_t Draw(uint64_t key, uint64_t index) {
 }
 
 // What a random stream is for. Each use has its own, so that the streams of one seed differ.
-enum class Stream : uint8_t { kSplit, kOrder, kWeights, kDropout, kShards, kPaths, kImages };
+enum class Stream : uint8_t {
+  kSplit,
+  kOrder,
+  kWeights,
+  kDropout,
+  kShards,
+  kPaths,
+  kImages,
+  kTrials
+};
 
 constexpr uint64_t StreamKey(uint64_t seed, Stream stream) {
   return Draw(Mix(seed), static_cast<uint64_t>(stream));

@@ -16,6 +16,7 @@ inline constexpr int kMaxRowValues = 1 << 20;  // A list counts as its length.
 inline constexpr int kMaxFeatures = 65'536;    // A tensor counts as one.
 inline constexpr int64_t kMaxRows = int64_t{1} << 31;
 
+inline constexpr int64_t kMaxTrials = 100'000;
 inline constexpr int kMaxWorkers = 1024;  // Per job.
 inline constexpr int kMaxThreads = 1024;  // Per worker.
 

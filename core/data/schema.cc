@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -85,6 +86,33 @@ void FitRobustly(const Moments& moments, std::vector<double> sample, Feature& fe
   std::erase_if(sample, [&](double away) { return away <= 1e-14 * std::abs(feature.center); });
   std::ranges::sort(sample);
   if (!sample.empty()) feature.scale = std::min(feature.scale, 10 * quantile(0.5));
+}
+
+void FitKnots(std::span<const double> sample, Feature& feature) {
+  constexpr float kNarrowestBin = 1e-5F;
+  std::map<float, double> counts;
+  for (const double value : sample) {
+    if (FitsFloat(value)) ++counts[feature.Scaled(value)];
+  }
+  // The rows of a bin, once no value counts for more than that.
+  double share = HUGE_VAL;
+  for (int round = 0; round < 32; ++round) {
+    double total = 0;
+    for (const auto& [value, count] : counts) total += std::min(count, share);
+    share = total / kMostBins;
+  }
+  feature.knots.clear();
+  double filled = 0;
+  for (const auto& [value, count] : counts) {
+    filled += std::min(count, share);
+    const bool last = value == counts.rbegin()->first;
+    if (!feature.knots.empty()) {
+      if (value - feature.knots.back() < kNarrowestBin) continue;
+      if (!last && (filled < share || feature.knots.size() == kMostBins)) continue;
+    }
+    feature.knots.push_back(value);
+    filled = std::max(0.0, filled - share);
+  }
 }
 
 std::string WithPlainSpaces(std::string_view text) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,12 @@ namespace muster {
 
 // The length of a category's embedding.
 inline constexpr int kEmbeddingSize = 16;
+// The values that the model `tabular` gives a number beside itself.
+inline constexpr int kNumberEmbeddingSize = 4;
 
 // With more categories than this, one-hot inputs give the first layer too much to learn.
 inline constexpr size_t kMostOneHot = 100;
+inline constexpr int kMostBins = 128;
 
 // How one column, or one element of a list, becomes model inputs or the target.
 struct Feature {
@@ -40,6 +44,7 @@ struct Feature {
   bool by_value = false;  // A user's model gets the classes' own numbers, not their indexes.
   // If above 0, a tensor's lists may have any multiple of this length. `width` is then the longest.
   int ragged_unit = 0;
+  std::vector<float> knots;  // Ascending scaled values that cut the training rows into bins.
 
   bool tensor() const { return !dtype.empty(); }
   bool ragged() const { return ragged_unit > 0; }
@@ -124,6 +129,10 @@ void FitScaler(const Moments& moments, std::string_view scale, Feature& feature)
 // softly, so that a few outliers hardly matter. `sample` is some of the values that `moments`
 // describes.
 void FitRobustly(const Moments& moments, std::vector<double> sample, Feature& feature);
+
+// Gives a scaled numeric feature the knots of up to kMostBins bins, which share `sample` about
+// equally. A value that is frequent enough to fill several bins gets just one.
+void FitKnots(std::span<const double> sample, Feature& feature);
 
 // `text` with an ordinary space for each space of any kind, and with none at its ends.
 std::string WithPlainSpaces(std::string_view text);

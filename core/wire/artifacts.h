@@ -6,6 +6,7 @@ namespace muster {
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kCardFile = "model.json";
 inline constexpr const char* kScriptFile = "model.pt";
+inline constexpr const char* kOnnxFile = "model.onnx";
 // The copies of model.path and model.eval_path.
 inline constexpr const char* kProgramFile = "program.bin";
 inline constexpr const char* kEvalProgramFile = "program-eval.bin";

@@ -59,16 +59,23 @@ Json ListOf(const Message& message, const FieldDescriptor* field) {
   return sorted;
 }
 
-// Replaces the short names that ToJson gives enum values with their numbers, which Protobuf reads.
-void RestoreEnums(Json& json, const Descriptor& descriptor) {
-  if (json.is_array()) {
-    for (Json& item : json) RestoreEnums(item, descriptor);
+bool IsJsonText(const Descriptor& descriptor) { return descriptor.name() == "JsonText"; }
+
+// Undoes what ToJson does to enums and to JsonText, so that Protobuf can read a message.
+void RestoreForms(Json& json, const Descriptor& descriptor) {
+  if (IsJsonText(descriptor)) {
+    json = {{"json", Dump(json)}};
+    return;
   }
   for (int i = 0; json.is_object() && i < descriptor.field_count(); ++i) {
     const FieldDescriptor& field = *descriptor.field(i);
     const auto value = json.find(field.name());
     if (value == json.end() || field.is_map()) continue;
-    if (field.message_type() != nullptr) RestoreEnums(*value, *field.message_type());
+    if (field.message_type() != nullptr && field.is_repeated() && value->is_array()) {
+      for (Json& item : *value) RestoreForms(item, *field.message_type());
+    } else if (field.message_type() != nullptr) {
+      RestoreForms(*value, *field.message_type());
+    }
     for (int v = 0; field.enum_type() != nullptr && v < field.enum_type()->value_count(); ++v) {
       const auto* choice = field.enum_type()->value(v);
       if (*value == NameOf(choice)) *value = choice->number();
@@ -83,6 +90,11 @@ Json ToJson(const Message& message) {
   const Descriptor& descriptor = *message.GetDescriptor();
   if (descriptor.field_count() == 1 && descriptor.field(0)->name() == "values") {
     return ListOf(message, descriptor.field(0));
+  }
+  if (IsJsonText(descriptor)) {
+    const Json held = Json::parse(reflection.GetString(message, descriptor.field(0)), nullptr,
+                                  /*allow_exceptions=*/false);
+    return held.is_discarded() ? Json() : held;
   }
   Json json = Json::object();
   for (int i = 0; i < descriptor.field_count(); ++i) {
@@ -106,7 +118,7 @@ Json ToFlatJson(const Message& scores) {
 }
 
 absl::Status FromJson(Json json, Message& message, UnknownFields unknown) {
-  RestoreEnums(json, *message.GetDescriptor());
+  RestoreForms(json, *message.GetDescriptor());
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = unknown == UnknownFields::kIgnored;
   const absl::Status status =

@@ -17,7 +17,8 @@ using Json = nlohmann::ordered_json;
 
 // A message as users see it. Unlike Protobuf's own JSON, 64-bit integers are numbers, NaN is null,
 // JOB_STATE_FAILED is "failed", and fields keep the order of the .proto file. Unset optional fields
-// and empty lists are left out. A message with just a list of `values` is that list.
+// and empty lists are left out. A message with just a list of `values` is that list, and a JsonText
+// is what it holds.
 Json ToJson(const google::protobuf::Message& message);
 
 // As ToJson, for scores: a user's metrics stand beside the others, and replace any of their names.

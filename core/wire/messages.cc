@@ -25,6 +25,7 @@ v1::Feature ToMessage(const Feature& feature) {
   message.set_scale(feature.scale);
   message.set_fill(feature.fill);
   if (feature.clip > 0) message.set_clip(feature.clip);
+  message.mutable_knots()->Assign(feature.knots.begin(), feature.knots.end());
   return message;
 }
 
@@ -42,7 +43,8 @@ Feature FromMessage(const v1::Feature& message) {
           .dtype = message.dtype(),
           .clip = message.clip(),
           .by_value = message.by_value(),
-          .ragged_unit = message.ragged_unit()};
+          .ragged_unit = message.ragged_unit(),
+          .knots = {message.knots().begin(), message.knots().end()}};
 }
 
 }  // namespace
@@ -124,7 +126,8 @@ bool IsOver(v1::JobState state) {
 std::optional<int64_t> StepsLostBackTo(const v1::Job& job) {
   const int64_t saved = job.checkpoints().empty() ? 0 : job.checkpoints().rbegin()->step();
   // The member that saved may have been one step behind another.
-  const bool lost = job.state() == v1::JOB_STATE_CANCELLED && job.step() > saved + 1;
+  const bool lost =
+      !job.has_search() && job.state() == v1::JOB_STATE_CANCELLED && job.step() > saved + 1;
   return lost ? std::optional(saved) : std::nullopt;
 }
 

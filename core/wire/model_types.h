@@ -28,6 +28,8 @@ struct ModelType {
   DataKind data = DataKind::kTable;
   bool is_default = false;  // It is the default type for jobs on its kind of data.
   bool from_file = false;   // The user brings the model, in `model.path`.
+  bool trains = true;       // A job may ask for it. Otherwise only a search makes it.
+  bool has_knots = false;   // Its schema cuts each number into bins.
   // The keys of `model` that the type takes; any other is refused. The shaping keys give the
   // weights their shapes and meaning, so a job with train.init_from inherits them and may not
   // change them.

@@ -5,7 +5,7 @@
 // The kinds of layer and loss from which the built-in models are made, and which the kernels know.
 namespace muster {
 
-enum class Activation : uint8_t { kRelu, kTanh, kSigmoid, kGelu };
+enum class Activation : uint8_t { kRelu, kTanh, kSigmoid, kGelu, kSilu, kSelu };
 
 // kBce is binary cross-entropy on logits. kModel stands for a user's own loss, on outputs that
 // Muster cannot score.

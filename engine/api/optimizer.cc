@@ -49,7 +49,15 @@ absl::StatusOr<std::vector<StepRule>> RulesFor(const OptimizerConfig& optimizer,
       if (!matched) return MatchesNothing(pattern, names);
     }
   }
-  for (StepRule& rule : rules) rule.nesterov &= rule.momentum != 0;
+  for (auto name = names.begin(); StepRule& rule : rules) {
+    rule.nesterov &= rule.momentum != 0;
+    const auto paced = optimizer.paces.find((name++)->front());
+    if (paced == optimizer.paces.end()) continue;
+    const auto [rate, decay] = paced->second;
+    rule.rate_factor = rate;
+    // AdamW multiplies the decay by the rate, whose factor is not meant for it.
+    rule.weight_decay *= optimizer.type == Optimizer::kAdamW ? decay / rate : decay;
+  }
   return rules;
 }
 

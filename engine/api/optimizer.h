@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,6 +27,12 @@ struct ParameterGroup {
   std::optional<bool> nesterov;
 };
 
+// What a model multiplies one parameter's learning rate and its weight decay by.
+struct Pace {
+  double rate = 1;
+  double decay = 1;
+};
+
 // An optimizer's settings. Each optimizer computes what its namesake in torch.optim does.
 struct OptimizerConfig {
   Optimizer type = Optimizer::kAdam;
@@ -42,6 +49,7 @@ struct OptimizerConfig {
   std::vector<ParameterGroup> groups;
   // The decay of a moving average of the weights, which begins as those after the first update.
   std::optional<double> average;
+  std::map<std::string, Pace> paces;  // By the parameter's name.
 
   // Returns the factor that turns summed gradients, whose 2-norm is `norm`, into their clipped
   // mean.
@@ -66,6 +74,7 @@ struct StepRule {
   double weight_decay = 0;
   bool nesterov = false;
   size_t rate = 0;  // An index into Update::rates.
+  double rate_factor = 1;
 
   bool operator==(const StepRule&) const = default;
 };
@@ -86,10 +95,10 @@ struct Update {
   std::span<const Rate> rates;
 
   StepArgs For(StepRule rule) const {
-    if (rates.empty()) return {rule, number, lr};
+    if (rates.empty()) return {rule, number, lr * rule.rate_factor};
     // SGD without a momentum keeps no state for one.
     if (rule.momentum != 0) rule.momentum = rates[rule.rate].momentum.value_or(rule.momentum);
-    return {rule, number, rates[rule.rate].lr};
+    return {rule, number, rates[rule.rate].lr * rule.rate_factor};
   }
 };
 

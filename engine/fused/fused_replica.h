@@ -44,7 +44,7 @@ class FusedReplica : public Interface {
                             RulesFor(optimizer_, NamesOf(marks)));
     sparse_rule_ = rules.back();
     stretches_ = {{{0, dense_}, rules.front()}};
-    if (optimizer_.groups.empty()) return absl::OkStatus();
+    if (optimizer_.groups.empty() && optimizer_.paces.empty()) return absl::OkStatus();
     // Each value is marked with its tensor's number, from 1. Padding stays 0.
     for (float mark = 0; NamedTensor& tensor : marks) std::ranges::fill(tensor.values, ++mark);
     float* const flat = Flat(Slot::kGradients);

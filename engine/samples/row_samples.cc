@@ -77,7 +77,7 @@ absl::StatusOr<std::unique_ptr<Samples>> RowSamples::Load(const Runs& runs) {
 
 absl::Status RowSamples::Gather(std::span<const int64_t> indexes, Batch& batch) {
   const RowCopier copier(shape_, std::ssize(indexes), batch);
-  for (int64_t place = 0; const int64_t index : indexes) copier.Copy(rows_, index, place++);
+  for (int64_t place = 0; const int64_t index : indexes) copier.Copy(*rows_, index, place++);
   return absl::OkStatus();
 }
 

@@ -68,7 +68,10 @@ class RowCopier {
 class RowSamples : public Samples {
  public:
   RowSamples(const InputShape& shape, EncodedRows rows)
-      : shape_(shape), rows_(std::move(rows)), size_(std::ssize(rows_.ids)) {}
+      : RowSamples(shape, std::make_shared<const EncodedRows>(std::move(rows))) {}
+  // Loaders on any threads may share the rows.
+  RowSamples(const InputShape& shape, std::shared_ptr<const EncodedRows> rows)
+      : shape_(shape), rows_(std::move(rows)), size_(std::ssize(rows_->ids)) {}
   static absl::StatusOr<std::unique_ptr<Samples>> Load(const Runs& runs);
 
   int64_t size() const override { return size_; }
@@ -77,7 +80,7 @@ class RowSamples : public Samples {
 
  private:
   InputShape shape_;
-  EncodedRows rows_;
+  std::shared_ptr<const EncodedRows> rows_;
   int64_t size_;
 };
 

@@ -148,7 +148,9 @@ at::Tensor TorchModel::Update(const at::Tensor& loss, const at::Tensor& weight,
   for (const auto& [range, rule] : stretches_) {
     std::array<at::Tensor, kSlots> parts = slots_;
     for (at::Tensor& part : parts) part = part.narrow(0, range.begin, range.size());
-    StepOptimizer(rule, parts, updates_, lrs[static_cast<int64_t>(rule.rate)], skip);
+    const at::Tensor lr = lrs[static_cast<int64_t>(rule.rate)];
+    StepOptimizer(rule, parts, updates_, rule.rate_factor == 1 ? lr : lr.mul(rule.rate_factor),
+                  skip);
   }
   for (const auto& [now, before] : kept) now.copy_(now.where(used, before));
   if (const std::optional<double> decay = settings_.optimizer.average) {

@@ -70,6 +70,11 @@ absl::StatusOr<FitResult> Trainer::Fit(Collective& group, const std::stop_token&
   return Conclude(group, stop);
 }
 
+absl::StatusOr<FitResult> Trainer::EndNow(Collective& group, const std::stop_token& stop) {
+  if (progress_.best_epoch == 0) kept_scores_.reset();  // They are of an epoch that is past.
+  return Conclude(group, stop);
+}
+
 bool Trainer::done() const {
   return progress_.epochs == config_.plan.epochs() ||
          (config_.early_stopping && progress_.stopping.stale >= config_.early_stopping->patience &&

@@ -105,6 +105,9 @@ class Trainer {
   // `stop` is requested, the state is that of the last whole step, and another group can go on.
   absl::StatusOr<FitResult> Fit(Collective& group, const std::stop_token& stop);
 
+  // Ends training where Fit was stopped, with the weights that a job of that length would keep.
+  absl::StatusOr<FitResult> EndNow(Collective& group, const std::stop_token& stop);
+
   const FitProgress& progress() const { return progress_; }
   bool done() const;
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/device/device.h"
+#include "engine/models/mlp/tabular.h"
 #include "tests/engine/fixtures.h"
 
 namespace muster {
@@ -31,7 +32,7 @@ class ParityTest : public testing::TestWithParam<size_t> {
     shape.embedded_slots = shape.embedded_columns * Width();
     shape.numbers = shape.categorical_columns() > 0 && Below(4) == 0 ? 0 : Width();
     for (int layers = Below(4); layers > 0; --layers) model.hidden.push_back(Width());
-    model.activation = static_cast<Activation>(Below(2) == 0 ? 0 : Below(4));
+    model.activation = static_cast<Activation>(Below(2) == 0 ? 0 : Below(6));
     model.dropout = Below(2) == 0 ? 0 : 0.3F;
     model.loss = static_cast<Loss>(Below(3) == 0 ? 0 : Below(5));
     const bool classes = model.loss == Loss::kCrossEntropy;
@@ -49,7 +50,20 @@ class ParityTest : public testing::TestWithParam<size_t> {
           {.patterns = {"layers.0.*"}, .momentum = 0.5, .beta2 = 0.9, .epsilon = 1e-3}};
     }
     config.settings.optimizer.sparse_embeddings = config.settings.seed % 2 == 0;
+    if (Below(3) == 0) MakeTabular(config);
     return config;
+  }
+
+  void MakeTabular(TestMlp& config) {
+    TabularParts parts{.waves = Below(2) * Width() % 20, .ramps = Below(2) * Width()};
+    for (int i = 0; i < parts.ramps * config.model.inputs.numbers; ++i) {
+      parts.middles.push_back(static_cast<float>(Below(41) - 20) / 10);
+      parts.slopes.push_back(static_cast<float>(Below(4)));
+    }
+    config.model.tabular = std::move(parts);
+    config.model.activation =
+        std::array{Activation::kGelu, Activation::kSilu, Activation::kSelu}.at(Below(3));
+    config.settings.optimizer.paces = TabularPaces(config.model);
   }
 
   // With uneven weights, some of them zero.
@@ -83,6 +97,15 @@ TEST_P(ParityTest, GradientsAndOutputsMatchOnRandomShapes) {
     const TestMlp config = RandomConfig();
     const auto fused = Must(config.Fused(kernels()));
     const auto reference = Must(config.Reference());
+    if (config.model.tabular) {  // Its gains and shares begin at 1, and its ramps at 0.
+      Tensors weights = Must(reference->Export(Slot::kWeights));
+      for (NamedTensor& tensor : weights) {
+        if (tensor.name.ends_with(".weight")) continue;
+        for (float& value : tensor.values) value += static_cast<float>(Below(21) - 10) / 100;
+      }
+      Must(fused->Import(Slot::kWeights, weights));
+      Must(reference->Import(Slot::kWeights, weights));
+    }
     // The second micro-batch adds to the first, and finds the first one's activations in its
     // buffers.
     ExpectSameGradients(*fused, *reference, RandomBatch(config.model), trial);

@@ -6,11 +6,12 @@
 #include "core/base/stopwatch.h"
 #include "core/wire/digest.h"
 #include "core/wire/messages.h"
-#include "core/wire/model_card.h"
 #include "engine/api/safetensors.h"
 #include "engine/fused/kernels/kernels.h"
+#include "engine/tables/importance.h"
+#include "worker/job/job_blobs.h"
+#include "worker/job/model_files.h"
 #include "worker/job/records.h"
-#include "worker/job/state_codec.h"
 
 namespace muster {
 
@@ -26,17 +27,13 @@ absl::Status JobStages::Load() {
   const Stopwatch loading;
   MUSTER_ASSIGN_OR_RETURN(config_, ConfigureJob(plan_, device_name_, context_.options));
   config_.engine.notify = [this](const std::string& notice) { Notify(notice); };
-  if (config_.fit && config_.fit->schedule.type == ScheduleConfig::Type::kTable) {
-    MUSTER_ASSIGN_OR_RETURN(const std::string table,
-                            reader_.Blob(plan_.spec().train().scheduler().table()));
-    MUSTER_RETURN_IF_ERROR(SetTableOfRates(table, config_.fit->schedule));
-  }
+  MUSTER_RETURN_IF_ERROR(LoadTableOfRates(plan_, reader_, config_));
   if (config_.fit && device() != nullptr && context_.options.graphs && !device()->captures()) {
     Notify("a worker's device failed its check of graphs, so its steps are slower; see its log");
   }
   MUSTER_ASSIGN_OR_RETURN(task_,
                           Task::For({plan_, config_, reader_, context_.options.hooks.decorate}));
-  if (!plan_.weights().empty()) MUSTER_RETURN_IF_ERROR(LoadWeights());
+  MUSTER_RETURN_IF_ERROR(LoadFirstWeights(plan_, reader_, task_->engine()));
   const bool predicts = plan_.kind() == v1::JOB_KIND_PREDICT;
   MUSTER_ASSIGN_OR_RETURN(test_,
                           LoadHeldOut(plan_.test(), predicts ? v1::STAGE_PREDICT : v1::STAGE_TEST));
@@ -50,14 +47,6 @@ absl::Status JobStages::Load() {
   }
   prepare_seconds_ = loading.Seconds();
   return absl::OkStatus();
-}
-
-absl::Status JobStages::LoadWeights() const {
-  Engine& engine = task_->engine();
-  MUSTER_ASSIGN_OR_RETURN(const std::string bytes, reader_.Blob(plan_.weights()));
-  MUSTER_ASSIGN_OR_RETURN(Tensors weights, engine.Export(Slot::kWeights));
-  MUSTER_RETURN_IF_ERROR(ReadWeights(bytes, plan_.spec().model(), weights));
-  return engine.Import(Slot::kWeights, weights);
 }
 
 absl::StatusOr<std::unique_ptr<Task::HeldOut>> JobStages::LoadHeldOut(const v1::Split& split,
@@ -159,36 +148,29 @@ absl::Status JobStages::Predict(const Task::Peers& peers, v1::MemberResult& resu
 
 absl::Status JobStages::Export(const Task::Peers& peers, const Tensors& weights,
                                v1::MemberResult& result) {
-  std::string safetensors = ToSafetensors(weights);
-  const std::string digest = Digest(safetensors);
-  result.mutable_finished()->set_weights_sha256(digest);
-  if (peers.group.rank() != 0) return absl::OkStatus();
-
-  const auto send = [&](std::string_view name, std::string_view bytes) {
-    v1::Artifact& artifact = *result.add_artifacts();
-    artifact.set_name(name);
-    // If the coordinator has no room for the model, wait rather than lose it. The coordinator tells
-    // the user.
-    absl::StatusOr<std::string> stored;
-    do {
-      stored = context_.client->PutBlob(bytes, peers.stop);
-    } while (absl::IsResourceExhausted(stored.status()) && Pause(absl::Seconds(2), peers.stop));
-    MUSTER_ASSIGN_OR_RETURN(*artifact.mutable_digest(), std::move(stored));
+  if (peers.group.rank() != 0) {
+    result.mutable_finished()->set_weights_sha256(Digest(ToSafetensors(weights)));
     return absl::OkStatus();
-  };
-  MUSTER_RETURN_IF_ERROR(send(kWeightsFile, std::exchange(safetensors, {})));
-  v1::TrainedModel model;
-  *model.mutable_spec() = plan_.spec();
-  *model.mutable_schema() = task_->schema();
-  model.set_weights(digest);
-  MUSTER_RETURN_IF_ERROR(send(kCardFile, ModelCard(seat_.job_id(), model)));
-  for (const ProgramFile& program : ProgramsOf(plan_.spec().model())) {
-    v1::Artifact& artifact = *result.add_artifacts();
-    artifact.set_name(program.name);
-    artifact.set_digest(program.digest);
   }
-  MUSTER_ASSIGN_OR_RETURN(const std::string script, task_->model().Export(weights));
-  return script.empty() ? absl::OkStatus() : send(kScriptFile, script);
+  MUSTER_RETURN_IF_ERROR(MeasureImportances(*result.mutable_finished()));
+  return ModelFiles{seat_.job_id(), plan_.spec(), *task_, weights}.Send(*context_.client,
+                                                                        peers.stop, result);
+}
+
+absl::Status JobStages::MeasureImportances(v1::Finished& finished) const {
+  const auto* network = dynamic_cast<const TableNetwork*>(&task_->model());
+  Task::HeldOut* rows = validation_ != nullptr ? validation_.get() : test_.get();
+  if (network == nullptr || rows == nullptr || !rows->samples().held()) return absl::OkStatus();
+  const double trained = static_cast<double>(training_->progress().step) *
+                         static_cast<double>(std::min(plan_.spec().train().batch_size(),
+                                                      plan_.train().ledger().count()));
+  const int64_t count = RowsForImportances(network->schema(), network->work_per_row(), trained);
+  if (count == 0) return absl::OkStatus();
+  Importances importances;
+  MUSTER_RETURN_IF_ERROR(
+      AddImportances(*network, task_->engine(), rows->samples(), count, 1, importances));
+  SetImportances(importances, finished);
+  return absl::OkStatus();
 }
 
 }  // namespace muster

@@ -48,13 +48,14 @@ class JobStages {
 
  private:
   void Notify(const std::string& notice);
-  absl::Status LoadWeights() const;
   // Returns null for a split that the job does not have.
   absl::StatusOr<std::unique_ptr<Task::HeldOut>> LoadHeldOut(const v1::Split& split,
                                                              v1::Stage stage);
 
   absl::Status Train(const Task::Peers& peers, const v1::Seat& seat, v1::MemberResult& result);
   absl::Status Test(const Task::Peers& peers, v1::MemberResult& result);
+  // For a built-in model of a table that has held-out rows in memory.
+  absl::Status MeasureImportances(v1::Finished& finished) const;
   // Sends this member's share of the predictions to the coordinator, in parts. `result` gets their
   // digests, and the ledger of the whole group.
   absl::Status Predict(const Task::Peers& peers, v1::MemberResult& result);

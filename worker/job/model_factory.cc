@@ -6,8 +6,10 @@
 #include "core/wire/messages.h"
 #include "core/wire/series.h"
 #include "engine/models/mlp/mlp_model.h"
+#include "engine/models/mlp/tabular.h"
 #include "engine/models/recurrent/recurrent_model.h"
 #include "engine/models/user/user_model.h"
+#include "engine/tables/ensemble.h"
 #include "worker/job/job_config.h"
 
 namespace muster {
@@ -37,8 +39,8 @@ absl::Status ChooseLoss(const v1::JobPlan& plan, Loss& loss) {
                 loss);
 }
 
-TableModelOr MakeMlp(const v1::JobPlan& plan, const FetchBlob& /*fetch*/) {
-  const v1::ModelSpec& spec = plan.spec().model();
+absl::StatusOr<std::unique_ptr<MlpModel>> MakeNetwork(const v1::JobPlan& plan,
+                                                      const v1::ModelSpec& spec) {
   Schema schema = FromMessage(plan.schema());
   MlpConfig config{.inputs = schema.Shape(),
                    .hidden = {spec.hidden().begin(), spec.hidden().end()},
@@ -50,11 +52,31 @@ TableModelOr MakeMlp(const v1::JobPlan& plan, const FetchBlob& /*fetch*/) {
                                   {{"relu", Activation::kRelu},
                                    {"gelu", Activation::kGelu},
                                    {"tanh", Activation::kTanh},
-                                   {"sigmoid", Activation::kSigmoid}},
+                                   {"sigmoid", Activation::kSigmoid},
+                                   {"silu", Activation::kSilu},
+                                   {"selu", Activation::kSelu}},
                                   config.activation));
+  }
+  if (spec.type() == "tabular") {
+    config.tabular = TabularPartsFor(schema, spec.frequencies(), spec.bins(),
+                                     static_cast<float>(spec.frequency_scale()));
   }
   MUSTER_RETURN_IF_ERROR(ChooseLoss(plan, config.loss));
   return std::make_unique<MlpModel>(std::move(config), std::move(schema));
+}
+
+TableModelOr MakeMlp(const v1::JobPlan& plan, const FetchBlob& /*fetch*/) {
+  return MakeNetwork(plan, plan.spec().model());
+}
+
+TableModelOr MakeEnsemble(const v1::JobPlan& plan, const FetchBlob& /*fetch*/) {
+  std::vector<std::unique_ptr<TableNetwork>> members;
+  std::vector<double> weights;
+  for (const v1::EnsembleMember& member : plan.spec().model().members()) {
+    MUSTER_ASSIGN_OR_RETURN(members.emplace_back(), MakeNetwork(plan, member.model()));
+    weights.push_back(member.weight());
+  }
+  return std::make_unique<EnsembleModel>(std::move(members), std::move(weights));
 }
 
 absl::Status TakeFunctions(const v1::JobSpec& spec, const FetchBlob& fetch, UserConfig& config) {
@@ -146,7 +168,11 @@ ForecastModelOr MakeRecurrent(const v1::JobPlan& plan) {
 TableModelOr MakeTableModel(const v1::JobPlan& plan, const FetchBlob& fetch) {
   TableModelOr (*make)(const v1::JobPlan&, const FetchBlob&) = nullptr;
   MUSTER_RETURN_IF_ERROR(Choose(plan.spec().model().type(),
-                                {{"linear", MakeMlp}, {"mlp", MakeMlp}, {"torch", MakeUserModel}},
+                                {{"linear", MakeMlp},
+                                 {"mlp", MakeMlp},
+                                 {"tabular", MakeMlp},
+                                 {"ensemble", MakeEnsemble},
+                                 {"torch", MakeUserModel}},
                                 make));
   return make(plan, fetch);
 }

@@ -1,5 +1,8 @@
 #include "worker/job/records.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "core/wire/messages.h"
 
 namespace muster {
@@ -79,6 +82,18 @@ v1::EpochRecord ToMessage(const EpochRecord& record) {
   if (record.final_pass) *message.mutable_final_pass() = ToMessage(*record.final_pass);
   if (record.open_pass) *message.mutable_open_pass() = ToMessage(*record.open_pass);
   return message;
+}
+
+void SetImportances(const Importances& importances, v1::Finished& finished) {
+  constexpr size_t kMostShown = 1000;
+  std::vector<std::pair<std::string, double>> sorted(importances.begin(), importances.end());
+  std::ranges::stable_sort(sorted, std::greater(), [](const auto& each) { return each.second; });
+  sorted.resize(std::min(sorted.size(), kMostShown));
+  for (const auto& [column, increase] : sorted) {
+    v1::Importance& importance = *finished.add_importances();
+    importance.set_column(column);
+    importance.set_loss_increase(increase);
+  }
 }
 
 }  // namespace muster

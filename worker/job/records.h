@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/tables/importance.h"
 #include "engine/train/trainer.h"
 #include "muster/v1/worker_service.pb.h"
 
@@ -11,5 +12,7 @@ namespace muster {
 v1::Scores ToMessage(const Scores& scores, const v1::Feature& target);
 v1::PassRun ToMessage(const PassRun& run);
 v1::EpochRecord ToMessage(const EpochRecord& record);
+
+void SetImportances(const Importances& importances, v1::Finished& finished);
 
 }  // namespace muster

@@ -104,19 +104,26 @@ class SeriesTask : public Task {
   Validator& validator() override { return *validator_; }
 
   absl::StatusOr<std::unique_ptr<Samples>> LoadTraining(const FitConfig& /*fit*/) override {
-    MUSTER_ASSIGN_OR_RETURN(SeriesPoints points,
-                            parts_.reader.LoadSeries(parts_.plan.train(), spec_));
+    MUSTER_ASSIGN_OR_RETURN(SeriesPoints points, Load(parts_.plan.train()));
     return parts_.Decorated(std::make_unique<WindowSamples>(
         training_.emplace(spec_, std::move(points)), WindowSamples::Use::kTraining));
   }
 
   absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) override {
-    MUSTER_ASSIGN_OR_RETURN(SeriesPoints points, parts_.reader.LoadSeries(split, spec_));
+    MUSTER_ASSIGN_OR_RETURN(SeriesPoints points, Load(split));
     return std::make_unique<HeldOutWindows>(parts_, *engine_, model_->paths(),
                                             Windows(spec_, std::move(points)));
   }
 
  private:
+  absl::StatusOr<SeriesPoints> Load(const v1::Split& split) const {
+    const auto load = [&] { return parts_.reader.LoadSeries(split, spec_); };
+    if (parts_.shared == nullptr) return load();
+    MUSTER_ASSIGN_OR_RETURN(const auto points,
+                            parts_.shared->Get<SeriesPoints>(split, /*training=*/false, load));
+    return *points;
+  }
+
   Parts parts_;
   std::unique_ptr<ForecastModel> model_;
   const WindowSpec& spec_ = model_->windows();

@@ -90,8 +90,7 @@ class TableTask : public Task {
   LiveSamples* live() override { return live_; }
 
   absl::StatusOr<std::unique_ptr<HeldOut>> LoadHeldOut(const v1::Split& split) override {
-    MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/false));
-    MUSTER_ASSIGN_OR_RETURN(auto samples, Load(split, std::move(runs)));
+    MUSTER_ASSIGN_OR_RETURN(auto samples, Load(split, /*training=*/false));
     samples = Finished(std::move(samples), /*training=*/false);
     if (model_->schema().Shape().ragged_lists > 0) {
       samples->batches = split.batches().empty()
@@ -106,15 +105,24 @@ class TableTask : public Task {
     return parts_.reader.Open(split, model_->schema(), SupervisionOf(plan_, training));
   }
 
-  static absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, Runs runs) {
+  absl::StatusOr<std::unique_ptr<Samples>> Load(const v1::Split& split, bool training) const {
+    if (parts_.shared != nullptr && !split.streamed()) {
+      const auto read = [&]() -> absl::StatusOr<EncodedRows> {
+        MUSTER_ASSIGN_OR_RETURN(const Runs runs, Open(split, training));
+        return runs.ReadAll();
+      };
+      MUSTER_ASSIGN_OR_RETURN(auto rows, parts_.shared->Get<EncodedRows>(split, training, read));
+      return std::make_unique<RowSamples>(model_->schema().Shape(), std::move(rows));
+    }
+    MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, training));
     if (split.streamed()) return StreamInOrder(std::move(runs));
     return RowSamples::Load(runs);
   }
 
   absl::StatusOr<std::unique_ptr<Samples>> LoadOnce(const FitConfig& fit) const {
     const v1::Split& split = parts_.plan.train();
+    if (!fit.by_shards) return Load(split, /*training=*/true);
     MUSTER_ASSIGN_OR_RETURN(Runs runs, Open(split, /*training=*/true));
-    if (!fit.by_shards) return Load(split, std::move(runs));
     return StreamByShards(std::move(runs), fit.seed, fit.plan.PassOf(fit.plan.steps() - 1) + 1);
   }
 

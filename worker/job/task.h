@@ -10,6 +10,7 @@
 #include "muster/v1/worker_service.pb.h"
 #include "worker/job/job_config.h"
 #include "worker/link/live_samples.h"
+#include "worker/link/shared_splits.h"
 #include "worker/link/split_reader.h"
 
 namespace muster {
@@ -23,7 +24,8 @@ class Task {
     const v1::JobPlan& plan;
     const JobConfig& config;
     const SplitReader& reader;
-    SamplesDecorator decorate;  // May be empty.
+    SamplesDecorator decorate;       // May be empty.
+    SharedSplits* shared = nullptr;  // Only for the trials of a search.
 
     std::unique_ptr<Samples> Decorated(std::unique_ptr<Samples> samples) const {
       return decorate ? decorate(std::move(samples)) : std::move(samples);

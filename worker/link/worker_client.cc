@@ -64,13 +64,17 @@ WorkerClient::WorkerClient(Endpoint coordinator) : coordinator_(std::move(coordi
 
 WorkerClient::~WorkerClient() = default;
 
+absl::Status WorkerClient::Open() {
+  if (channels_ != nullptr) return absl::OkStatus();
+  MUSTER_ASSIGN_OR_RETURN(const Endpoint negotiated,
+                          NegotiateTransport(coordinator_, kConnectTimeout));
+  channels_ = std::make_unique<Channels>(negotiated);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<v1::RegisterResponse> WorkerClient::Register(const v1::RegisterRequest& request,
                                                             const std::stop_token& stop) {
-  if (channels_ == nullptr) {
-    MUSTER_ASSIGN_OR_RETURN(const Endpoint negotiated,
-                            NegotiateTransport(coordinator_, kConnectTimeout));
-    channels_ = std::make_unique<Channels>(negotiated);
-  }
+  MUSTER_RETURN_IF_ERROR(Open());
   return Call(channels_->heartbeats, &Stub::Register, request, CallContext(kCallTimeout, stop));
 }
 
@@ -99,6 +103,11 @@ absl::Status WorkerClient::Report(const v1::ReportRequest& request, const std::s
 absl::StatusOr<v1::GetSegmentsResponse> WorkerClient::GetSegments(
     const v1::GetSegmentsRequest& request, const std::stop_token& stop) {
   return channels_->CallWithRetry(&Stub::GetSegments, request, stop);
+}
+
+absl::StatusOr<v1::NextTrialResponse> WorkerClient::NextTrial(const v1::NextTrialRequest& request,
+                                                              const std::stop_token& stop) {
+  return channels_->CallWithRetry(&Stub::NextTrial, request, stop);
 }
 
 absl::Status WorkerClient::SetKey(const v1::SetKeyRequest& request, const std::stop_token& stop) {

@@ -24,6 +24,8 @@ class WorkerClient {
   explicit WorkerClient(Endpoint coordinator);
   ~WorkerClient();
 
+  // Opens the connections, unless they are open. Register does so itself.
+  absl::Status Open();
   // Register and Heartbeat do not retry: they fail while the coordinator is away.
   absl::StatusOr<v1::RegisterResponse> Register(const v1::RegisterRequest& request,
                                                 const std::stop_token& stop);
@@ -42,6 +44,8 @@ class WorkerClient {
                                                         const std::stop_token& stop);
   absl::StatusOr<v1::GetSegmentsResponse> GetSegments(const v1::GetSegmentsRequest& request,
                                                       const std::stop_token& stop);
+  absl::StatusOr<v1::NextTrialResponse> NextTrial(const v1::NextTrialRequest& request,
+                                                  const std::stop_token& stop);
   absl::Status SetKey(const v1::SetKeyRequest& request, const std::stop_token& stop);
   absl::StatusOr<std::string> GetKey(const v1::GetKeyRequest& request, const std::stop_token& stop);
   absl::StatusOr<std::string> GetBlob(const std::string& digest, const std::stop_token& stop);
@@ -55,7 +59,7 @@ class WorkerClient {
  private:
   struct Channels;
   Endpoint coordinator_;
-  std::unique_ptr<Channels> channels_;  // Made by Register, which must be the first call.
+  std::unique_ptr<Channels> channels_;  // Made by Open, which must be the first call.
   std::atomic<int64_t> fetched_bytes_;
 };
 

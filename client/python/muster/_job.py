@@ -109,6 +109,11 @@ class Job:
                 yield EpochStats(**{name: event[name] for name in names if name in event})
         self._succeeded()
 
+    def trials(self) -> Iterator[dict[str, Any]]:
+        """Each `trial` event of a search as it comes, and then JobFailed unless it has a model."""
+        yield from (event for event in self.events() if event["event"] == "trial")
+        self._wait_for_model()
+
     def wait(self) -> dict[str, Any]:
         """Returns the fields of the `finished` event, or raises JobFailed."""
         if self._record.folder is None:
@@ -122,7 +127,7 @@ class Job:
         return dict(to_plain(self._record.job()))
 
     def cancel(self) -> None:
-        """Stops the job, with a checkpoint."""
+        """Stops the job, with a checkpoint. A search also makes a model of its trials so far."""
         self._connection.call("CancelJob", job_id=self.id)
         if self._record.is_over():
             self._close_feeder()
@@ -188,8 +193,10 @@ class Job:
         """
         _weights.check_choice(which)
         record = self._record
+        if which is not None and record.job().HasField("search"):
+            raise BadInput("state_dict: a search has only its model's weights; give no argument")
         if which is None:
-            self.wait()
+            self._wait_for_model()
         result = record.job().result
         if which is None or (
             which == "best" and result.HasField("weights_sha256") and result.best_epoch
@@ -203,7 +210,7 @@ class Job:
 
     def predict(self, rows: Any, **options: Any) -> Any:
         """Waits for the job, and then is `Model.predict`, on the job's cluster while that lasts."""
-        self.wait()
+        self._wait_for_model()
         if self._record.folder is not None:
             return Model(self._record.folder, self._program.path).predict(rows, **options)
         card = json.loads(self._record.blob(self._record.artifacts()["model.json"]))
@@ -211,13 +218,20 @@ class Job:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Waits for the job, and writes what `muster evaluate` and `muster predict` need."""
-        self.wait()
+        self._wait_for_model()
         files = {Path(folder, name): digest for name, digest in self._record.artifacts().items()}
         if taken := [str(path) for path in files if path.exists()]:
             raise FileExistsError(f"{folder} holds a model already: {', '.join(taken)}")
         Path(folder).mkdir(parents=True, exist_ok=True)
         for path in sorted(files, key=lambda path: path.name == "model.json"):
             path.write_bytes(self._record.blob(files[path]))
+
+    def _wait_for_model(self) -> None:
+        try:
+            self.wait()
+        except JobFailed:
+            if not self._record.job().result.HasField("search"):  # A cancelled search has one.
+                raise
 
     def _news(self) -> Iterator[Any]:
         news = events_while_feeding(self._connection, self.id)
@@ -261,7 +275,8 @@ class Job:
         for key, value in keys.items():
             if is_object(key, value):
                 raise BadInput(f"{key}: cannot change when a job is resumed")
-            changed.append(set_key(changes, key, value))
+            whole = set_key(changes, key, value)
+            changed += [f"search.{name}" for name in value] if key == "search" else [whole]
         return changed, schedule
 
     def _checkpoint_now(self) -> str:
@@ -314,15 +329,17 @@ class Job:
         self._finish_results()
         if not (checkpoints := self._record.job().checkpoints):
             return
-        if own.results is None:
+        searches = self._record.job().HasField("search")
+if own.results is None:
             own.results = ResultsFolder(Path("muster-results", self.id), self._program)
             own.results.save(self.id)
         _LOG.warning(
-            'job %s was stopped at step %d, and saved in %s. state_dict("last") has its weights, '
-            "and resume() goes on.",
+            "job %s was stopped at %s %d, and saved in %s. %s, and resume() goes on.",
             self.id,
+            "trial" if searches else "step",
             checkpoints[-1].step,
             own.results.path,
+            "predict() has its model so far" if searches else 'state_dict("last") has its weights',
         )
 
     def _succeeded(self) -> dict[str, Any]:
@@ -332,7 +349,11 @@ class Job:
             raise feeder.error
         if status["state"] == "failed":
             raise JobFailed(f"job {self.id} failed: {in_python(status['result']['error'])}")
-        if status["state"] != "succeeded":
+        if status["state"] != "succeeded" and "search" in status:
+            made = "search" in status.get("result", {})
+            rest = "predict() and save() have its model so far" if made else "it has no model"
+            raise JobFailed(f"job {self.id} is {status['state']}; {rest}")
+if status["state"] != "succeeded":
             raise JobFailed(
                 f'job {self.id} is {status["state"]}; state_dict("last") has its weights'
             )

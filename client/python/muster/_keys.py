@@ -29,21 +29,27 @@ _OTHER_NAMES = {
 # `submit` takes these itself.
 _OWN_NAMES = ("batched", "model", "out", "progress", "resume", "scheduler_per")
 # Fields that clients fill in.
-_HIDDEN = ("program", "eval_program", "functions", "fingerprint", "targets", "balance_classes")
+_HIDDEN = ("program", "eval_program", "functions", "fingerprint", "targets", "balance_classes", "ranges", "members")
 
 
-def set_key(spec: Any, key: str, value: Any) -> str:
-    """`key` is a job file's, without its section. Returns it with that."""
-    places = {"name": ""}
+def section_of(spec: Any, key: str) -> str:
+    """The section of a job file that has the argument `key`. It is empty for the top."""
+    places = {"name": "", "search": ""}
     for section in _SECTIONS:
         for name in _at(spec, section).DESCRIPTOR.fields_by_name:
             places.setdefault(name, section)
     if key not in places:
         raise _unknown(key, key, [*places, *_OWN_NAMES])
+    return places[key]
+
+
+def set_key(spec: Any, key: str, value: Any) -> str:
+    """`key` is a job file's, without its section. Returns it with that."""
+    section = section_of(spec, key)
     if key == "target" and isinstance(value, list | tuple | Mapping):
         key = "targets"
-    fill(_at(spec, places[key]), {key: value}, places[key])
-    return f"{places[key]}.{key}".lstrip(".")
+    fill(_at(spec, section), {key: value}, section)
+    return f"{section}.{key}".lstrip(".")
 
 
 def is_object(key: str, value: Any) -> bool:

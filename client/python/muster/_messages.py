@@ -1,5 +1,6 @@
 """The API's messages, which come from the coordinator itself through gRPC's reflection."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -58,7 +59,9 @@ def to_plain(message: Any) -> Any:
     """A message as `muster --json` shows it, but for NaN, which stays a float."""
     if list(message.DESCRIPTOR.fields_by_name) == ["values"]:
         return list(message.values)
-    plain: dict[str, Any] = {}
+    if message.DESCRIPTOR.name == "JsonText":
+        return json.loads(message.json or "null")
+plain: dict[str, Any] = {}
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)
         if isinstance(value, Mapping):

@@ -16,8 +16,9 @@ from muster._connection import Connection
 from muster._errors import BadInput
 from muster._feeder import Feeder
 from muster._inputs import describe_inputs, example_lengths, target_form
-from muster._keys import fill, is_object, set_key
+from muster._keys import fill, is_object, section_of, set_key
 from muster._live import LiveSource, is_read_each_pass
+from muster._ranges import put_with_ranges
 from muster._sources import Chunk, is_function
 from muster._targets import may_find_target, settle_target, takes_target
 from muster._upload import Uploader
@@ -75,7 +76,7 @@ class Submission:
             elif is_object(key, value):
                 objects[key] = value
             elif key != "scheduler_per":
-                set_key(self._spec, key, value)
+                self._take_key(key, value)
         if self._spec.train.HasField("init_from"):
             raise BadInput("init_from: in Python, load those weights into the model first")
         self._take_objects(objects, keys.get("scheduler_per"))
@@ -132,11 +133,17 @@ class Submission:
         feeder = Feeder(self._connection, live, offer, answer.next_row) if live else None
         return answer.job.job_id, feeder
 
+    def _take_key(self, key: str, value: Any) -> None:
+        whole = f"{section_of(self._spec, key)}.{key}"
+        put_with_ranges(self._spec, whole, value, lambda spec, each: set_key(spec, key, each))
+
     def _take_model(self, model: Any) -> None:
         if isinstance(model, os.PathLike) or (isinstance(model, str) and Path(model).suffix):
             model = {"path": model}
         if model is None or isinstance(model, str | Mapping):
-            fill(self._spec, {"model": model}, "")
+            put_with_ranges(
+                self._spec, "model", model, lambda spec, each: fill(spec, {"model": each}, "")
+            )
             for key in ("path", "eval_path"):
                 if (path := getattr(self._spec.model, key)) and not Path(path).is_file():
                     raise BadInput(f"model: there is no file {path}")
@@ -184,7 +191,12 @@ class Submission:
         data, source = self._spec.data, self._sources.get("train")
         forecasts = data.HasField("series") or data.task == "forecast"
         if not data.HasField("read") and not forecasts and is_read_each_pass(source):
-            data.read = "each_pass"
+            if self._spec.HasField("search") or self._spec.model.type == "auto":
+                self._notices.append(
+                    "a search reads its source once, so any random transforms are drawn once"
+                )
+            else:
+                data.read = "each_pass"
         if source is None or data.read not in ("each_pass", "stream"):
             return None
         live = LiveSource(source, self._uploader)

@@ -37,6 +37,7 @@ constexpr int64_t kLanes = hn::MaxLanes(kTag);
 #include "engine/fused/kernels/cells.inc"
 #include "engine/fused/kernels/draws.inc"
 #include "engine/fused/kernels/loss.inc"
+#include "engine/fused/kernels/numbers.inc"
 #include "engine/fused/kernels/optimizer.inc"
 #include "engine/fused/kernels/fixed_point.inc"
 // clang-format on
@@ -51,6 +52,9 @@ constexpr Kernels kKernels = {
     .add_rows = AddRows,
     .transpose = Transpose,
     .activate = Activate,
+    .unbend = Unbend,
+    .embed_numbers = EmbedNumbers,
+    .differentiate_numbers = DifferentiateNumbers,
     .drop = Drop,
     .differentiate_loss = DifferentiateLoss,
     .cell_forward = CellForward,

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/data/schema.h"
 #include "engine/api/dropout.h"
 #include "engine/api/engine.h"
 #include "engine/api/layers.h"
@@ -70,6 +71,31 @@ struct Units {
   int width = 0;
   Matrix values;
   Matrix slopes;  // If present, the derivative of each value by its linear map's output.
+  // If present, a unit takes only a learned share of its activation f, as x + share (f(x) - x), and
+  // this has the derivative of each value by that share.
+  Matrix bends;
+};
+
+// Embeddings of scaled numbers. A number z gives itself, and kNumberEmbeddingSize sums over its
+// waves cos(frequency z + phase) and its ramps, all times a gain.
+struct NumberEmbedding {
+  int rows = 0;
+  int numbers = 0;  // In each row of `values`, which needs no alignment or padding.
+  int waves = 0;
+  int ramps = 0;
+  const float* values = nullptr;
+  // A column for each number. The rows are the gain, the frequencies, the phases, and then
+  // kNumberEmbeddingSize weights for each wave and for each ramp.
+  Matrix parameters;
+  // Each ramp's middle, and then each one's slope. A ramp rises from -1/2 to 1/2.
+  Matrix shapes;
+  // For each row its numbers, then the first sum of each, and so on. It needs no alignment.
+  Matrix embedded;
+
+  int64_t FrequencyRow(int wave) const { return 1 + wave; }
+  int64_t PhaseRow(int wave) const { return 1 + waves + wave; }
+  // `basis` counts the waves, and then the ramps.
+  int64_t WeightRow(int basis) const { return 1 + 2 * waves + basis * kNumberEmbeddingSize; }
 };
 
 // A batch's outputs, to be replaced by the gradient of the weighted loss.
@@ -157,8 +183,15 @@ struct Kernels {
   void (*transpose)(const float* from, int64_t from_stride, int rows, int columns, Matrix to);
 
   // Applies any activation but ReLU, which `multiply` applies.
-  void (*activate)(Activation activation, const Units& units);
-  // Applies dropout to the values, and to any slopes. `ids` has each row's sample id.
+  // `shares` is needed only if the units have bends.
+  void (*activate)(Activation activation, const Units& units, const float* shares);
+  // For units with bends, whose values have been replaced by their gradients: adds to the gradients
+  // of the shares, and multiplies the values by the slopes.
+  void (*unbend)(const Units& units, float* share_gradients);
+  void (*embed_numbers)(const NumberEmbedding& layer);
+  // Adds to `gradients`, which are laid out as the parameters are. `layer.embedded` has its own.
+  void (*differentiate_numbers)(const NumberEmbedding& layer, Matrix gradients);
+  // Applies dropout to the values, and to any slopes and bends. `ids` has each row's sample id.
   void (*drop)(const DropoutMask& mask, const uint64_t* ids, const Units& units);
   // Replaces the outputs by their gradients, and returns the weighted sum of the losses.
   double (*differentiate_loss)(Loss loss, const Outputs& outputs);

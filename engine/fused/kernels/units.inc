@@ -40,21 +40,60 @@ HWY_INLINE Activated Gelu(Vector x) {
   return {hn::Mul(x, below), hn::MulAdd(x, density, below)};
 }
 
+HWY_INLINE Activated Silu(Vector x) {
+  const Activated gate = Sigmoid(x);
+  return {hn::Mul(x, gate.value), hn::MulAdd(x, gate.slope, gate.value)};
+}
+
+HWY_INLINE Activated Selu(Vector x) {
+  const Vector scale = hn::Set(kTag, 1.05070099F);
+  const Vector depth = hn::Set(kTag, 1.75809934F);
+  const Vector rise = hn::Mul(depth, ExpOfNonPositive(hn::Neg(hn::Abs(x))));
+  const auto above = hn::Gt(x, hn::Zero(kTag));
+  return {hn::IfThenElse(above, hn::Mul(scale, x), hn::Sub(rise, depth)),
+          hn::IfThenElse(above, scale, rise)};
+}
+
 template <Activated (*kFunction)(Vector)>
-void ActivateWith(const Units& units) {
+HWY_FLATTEN void ActivateWith(const Units& given, const float* shares) {
+  const Units units = given;  // A copy, which the stores below cannot alias.
+  const Vector one = hn::Set(kTag, 1);
   for (int row = 0; row < units.rows; ++row) {
     for (int64_t j = 0; j < units.width; j += kLanes) {
-      const Activated result = kFunction(hn::Load(kTag, units.values.Row(row) + j));
+      const Vector x = hn::Load(kTag, units.values.Row(row) + j);
+      Activated result = kFunction(x);
+      if (units.bends.data != nullptr) {
+        const Vector share = hn::Load(kTag, shares + j);
+        const Vector bend = hn::Sub(result.value, x);
+        hn::Store(bend, kTag, units.bends.Row(row) + j);
+        result = {hn::MulAdd(share, bend, x), hn::MulAdd(share, hn::Sub(result.slope, one), one)};
+      }
       hn::Store(result.value, kTag, units.values.Row(row) + j);
       hn::Store(result.slope, kTag, units.slopes.Row(row) + j);
     }
   }
 }
 
-void Activate(Activation activation, const Units& units) {
-  if (activation == Activation::kTanh) ActivateWith<Tanh>(units);
-  if (activation == Activation::kSigmoid) ActivateWith<Sigmoid>(units);
-  if (activation == Activation::kGelu) ActivateWith<Gelu>(units);
+void Activate(Activation activation, const Units& units, const float* shares) {
+  if (activation == Activation::kTanh) ActivateWith<Tanh>(units, shares);
+  if (activation == Activation::kSigmoid) ActivateWith<Sigmoid>(units, shares);
+  if (activation == Activation::kGelu) ActivateWith<Gelu>(units, shares);
+  if (activation == Activation::kSilu) ActivateWith<Silu>(units, shares);
+  if (activation == Activation::kSelu) ActivateWith<Selu>(units, shares);
+}
+
+void Unbend(const Units& given, float* share_gradients) {
+  const Units units = given;
+  for (int64_t j = 0; j < units.width; j += kLanes) {
+    Vector sum = hn::Load(kTag, share_gradients + j);
+    for (int row = 0; row < units.rows; ++row) {
+      const Vector delta = hn::Load(kTag, units.values.Row(row) + j);
+      sum = hn::MulAdd(delta, hn::Load(kTag, units.bends.Row(row) + j), sum);
+      hn::Store(hn::Mul(delta, hn::Load(kTag, units.slopes.Row(row) + j)), kTag,
+                units.values.Row(row) + j);
+    }
+    hn::Store(sum, kTag, share_gradients + j);
+  }
 }
 
 using Bits = hn::Vec<hn::RebindToUnsigned<Tag>>;
@@ -71,8 +110,10 @@ HWY_INLINE Vector DropFactors(const DropoutMask& mask, Bits counter, Bits high) 
                             hn::Set(kTag, mask.scale));
 }
 
-void Drop(const DropoutMask& layer_mask, const uint64_t* ids, const Units& units) {
-  const DropoutMask mask = layer_mask;  // A copy, which the stores below cannot alias.
+void Drop(const DropoutMask& layer_mask, const uint64_t* ids, const Units& given) {
+  // Copies, which the stores below cannot alias.
+  const DropoutMask mask = layer_mask;
+  const Units units = given;
   const hn::RebindToUnsigned<Tag> d;
   const Bits step = hn::Set(d, DropoutMask::kUnitStep);
   for (int row = 0; row < units.rows; ++row) {
@@ -81,11 +122,14 @@ void Drop(const DropoutMask& layer_mask, const uint64_t* ids, const Units& units
     for (int64_t j = 0; j < units.width; j += kLanes) {
       const Vector factor =
           DropFactors(mask, counter, hn::Set(d, static_cast<uint32_t>(key >> 32)));
-      for (const Matrix matrix : {units.values, units.slopes}) {
-        if (matrix.data == nullptr) continue;
+      const auto drop = [&](Matrix matrix) HWY_ATTR {
+        if (matrix.data == nullptr) return;
         float* place = matrix.Row(row) + j;
         hn::Store(hn::Mul(hn::Load(kTag, place), factor), kTag, place);
-      }
+      };
+      drop(units.values);
+      drop(units.slopes);
+      drop(units.bends);
       counter = hn::Add(counter, hn::Set(d, DropoutMask::kUnitStep * uint32_t{kLanes}));
     }
   }

@@ -1,9 +1,11 @@
 #include "engine/models/mlp/mlp_config.h"
 
+#include "engine/models/mlp/tabular.h"
+
 namespace muster {
 
 std::vector<int> MlpConfig::Widths() const {
-  std::vector<int> widths = {inputs.inputs()};
+  std::vector<int> widths = {inputs.embedded_inputs() + number_inputs() + inputs.one_hot_slots};
   for (const int width : hidden) widths.push_back(width);
   widths.push_back(outputs);
   return widths;
@@ -19,6 +21,7 @@ Tensors ZeroTensors(const MlpConfig& model) {
     tensors.push_back(ZeroTensor(prefix + ".weight", {out, in}));
     tensors.push_back(ZeroTensor(prefix + ".bias", {out}));
   }
+  if (model.tabular) AppendTabularTensors(model, *model.tabular, tensors);
   AppendEmbeddings(model.inputs.embedded_slots, tensors);
   return tensors;
 }
@@ -26,7 +29,11 @@ Tensors ZeroTensors(const MlpConfig& model) {
 Tensors InitialWeights(const MlpConfig& model, uint64_t seed) {
   const std::vector<int> widths = model.Widths();
   Tensors tensors = ZeroTensors(model);
-  DrawWeights(seed, [&](size_t tensor) { return widths[tensor / 2]; }, tensors);
+  if (model.tabular) {
+    DrawTabularWeights(model, *model.tabular, seed, tensors);
+  } else {
+    DrawWeights(seed, [&](size_t tensor) { return widths[tensor / 2]; }, tensors);
+  }
   return tensors;
 }
 

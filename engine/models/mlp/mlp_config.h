@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,16 @@
 
 namespace muster {
 
+// The embeddings of numbers in the model `tabular`; see NumberEmbedding.
+struct TabularParts {
+  int waves = 0;
+  int ramps = 0;
+  float frequency_scale = 1;  // The deviation of the first frequencies, in turns for each unit.
+  // By ramp, and then by number. A ramp that its number lacks has no slope.
+  std::vector<float> middles;
+  std::vector<float> slopes;
+};
+
 // The architecture of a multilayer perceptron (MLP); without hidden layers, a linear model. Each
 // hidden layer is a linear map, the activation, and then dropout.
 struct MlpConfig {
@@ -22,16 +33,22 @@ struct MlpConfig {
   float dropout = 0;
   Loss loss = Loss::kMse;
   float smoothing = 0;
+  // If present, numbers are embedded, and each hidden unit learns its share of the activation.
+  std::optional<TabularParts> tabular;
+
+  // The first layer's inputs that come of the numbers.
+  int number_inputs() const { return inputs.numbers * (tabular ? 1 + kNumberEmbeddingSize : 1); }
 
   // Returns the widths of the inputs, each hidden layer, and the outputs.
   std::vector<int> Widths() const;
 };
 
 // The model's parameters, all zero, laid out and ordered as in torch.nn.Linear: layers.0.weight
-// [outputs, inputs], layers.0.bias [outputs], layers.1.weight, and so on, and then any embeddings.
+// [outputs, inputs], layers.0.bias [outputs], layers.1.weight, and so on. Those of `tabular`
+// follow, and then any embeddings.
 Tensors ZeroTensors(const MlpConfig& model);
 
-// Returns the model's first weights, distributed as torch.nn.Linear's are.
+// Returns the model's first weights. A plain perceptron's are distributed as torch.nn.Linear's are.
 Tensors InitialWeights(const MlpConfig& model, uint64_t seed);
 
 // A batch's arrays, checked against a model. Borrows from the batch.

@@ -1,7 +1,9 @@
 #include "engine/models/mlp/mlp_model.h"
 
 #include "engine/models/mlp/fused_mlp.h"
+#include "engine/models/mlp/mlp_onnx.h"
 #include "engine/models/mlp/mlp_script.h"
+#include "engine/models/mlp/tabular.h"
 #include "engine/models/mlp/torch_mlp.h"
 #include "engine/samples/synthetic_samples.h"
 #include "engine/train/scoring.h"
@@ -23,8 +25,10 @@ DeviceCheckModel MlpModel::ForDeviceCheck() {
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> MlpModel::MakeEngine(const EngineSettings& settings) {
-  if (settings.backend == Backend::kTorch) return MakeTorchMlp(config_, settings);
-  return MakeFusedMlp(config_, settings, SupportedKernels().front());
+  EngineSettings paced = settings;
+  if (config_.tabular) paced.optimizer.paces = TabularPaces(config_);
+  if (settings.backend == Backend::kTorch) return MakeTorchMlp(config_, paced);
+  return MakeFusedMlp(config_, paced, SupportedKernels().front());
 }
 
 std::unique_ptr<Samples> MlpModel::MakeSyntheticSamples(int64_t count) const {
@@ -44,6 +48,20 @@ std::unique_ptr<Validator> MlpModel::MakeValidator() const {
 
 absl::StatusOr<std::string> MlpModel::Export(const Tensors& weights) const {
   return ToTorchScript(schema_, config_, weights);
+}
+
+int64_t MlpModel::work_per_row() const {
+  std::vector<int> widths = config_.Widths();
+  widths.front() += config_.inputs.one_hot_columns - config_.inputs.one_hot_slots;
+  int64_t work = 0;
+  for (size_t layer = 1; layer < widths.size(); ++layer)
+    work += int64_t{widths[layer - 1]} * widths[layer];
+  return work;
+}
+
+std::string MlpModel::AddToOnnx(std::span<const NamedTensor> weights, const OnnxBatch& batch,
+                                OnnxGraph& graph) const {
+  return AddMlpToOnnx(config_, weights, batch, graph);
 }
 
 }  // namespace muster

@@ -22,21 +22,24 @@ int64_t Stride(int width) {
 MlpNetwork::MlpNetwork(MlpConfig model, const Kernels& kernels)
     : model_(std::move(model)), kernels_(kernels) {
   const std::vector<int> widths = model_.Widths();
-  const int embedded = model_.inputs.embedded_inputs();
+  const int plain_numbers = model_.tabular ? 0 : model_.inputs.numbers;
+  const int embedded = model_.inputs.embedded_inputs() + model_.number_inputs() - plain_numbers;
   int64_t transposed_size = 0;
   for (size_t l = 0; l + 1 < widths.size(); ++l) {
     const Layer& layer =
         layers_.emplace_back(Layer{.inputs = widths[l],
                                    .first_dense = l == 0 ? embedded : 0,
-                                   .dense_inputs = l == 0 ? model_.inputs.numbers : widths[l],
-                                   .passing = l == 0 ? embedded : WholeLines(widths[l]),
+                                   .dense_inputs = l == 0 ? plain_numbers : widths[l],
+                                   .passing = WholeLines(l == 0 ? embedded : widths[l]),
                                    .outputs = widths[l + 1],
                                    .stride = Stride(widths[l + 1]),
                                    .offset = flat_size_});
-    flat_size_ += (1 + (l == 0 ? layer.inputs : WholeLines(layer.inputs))) * layer.stride;
+    flat_size_ += (1 + std::max(layer.inputs, layer.passing)) * layer.stride;
     work_per_row_ += int64_t{layer.first_dense + layer.dense_inputs} * layer.outputs;
     if (layer.passing > 0) transposed_size += WholeLines(layer.outputs) * Stride(layer.passing);
   }
+  layers_end_ = flat_size_;
+  if (model_.tabular) LayOutTabular(*model_.tabular);
   embeddings_ = flat_size_;
   flat_size_ += int64_t{model_.inputs.embedded_slots} * kEmbeddingSize;
   transposed_ = FloatBuffer(transposed_size);
@@ -48,20 +51,43 @@ MlpNetwork::MlpNetwork(MlpConfig model, const Kernels& kernels)
   }
 }
 
+void MlpNetwork::LayOutTabular(const TabularParts& parts) {
+  for (Layer& layer : std::span(layers_).first(model_.hidden.size()))
+    layer.shares = std::exchange(flat_size_, flat_size_ + WholeLines(layer.outputs));
+  const int numbers = model_.inputs.numbers;
+  const int64_t stride = WholeLines(numbers);
+  ramp_shapes_ = FloatBuffer(2 * stride * parts.ramps);
+  numbers_ = {.numbers = numbers,
+              .waves = parts.waves,
+              .ramps = parts.ramps,
+              .parameters = {nullptr, stride},
+              .shapes = {ramp_shapes_.data(), stride}};
+  for (int64_t ramp = 0; ramp < parts.ramps; ++ramp) {
+    std::copy_n(&parts.middles[ramp * numbers], numbers, numbers_.shapes.Row(ramp));
+    std::copy_n(&parts.slopes[ramp * numbers], numbers, numbers_.shapes.Row(parts.ramps + ramp));
+  }
+  numbers_offset_ = flat_size_;
+  flat_size_ += stride * numbers_.WeightRow(parts.waves + parts.ramps);
+}
+
 MlpNetwork::Scratch MlpNetwork::MakeScratch() const {
   // ReLU's slope can be read off its value.
   const bool keeps_slopes = model_.activation != Activation::kRelu;
-  const int64_t embedded_stride = Stride(model_.inputs.embedded_inputs());
+  const int64_t embedded_stride = Stride(layers_.front().first_dense);
+  const bool keeps_bends = model_.tabular.has_value();
+  const int matrices = 1 + (keeps_slopes ? 1 : 0) + (keeps_bends ? 1 : 0);
   int64_t size = kChunkRows * embedded_stride;
-  for (const Layer& layer : layers_) size += kChunkRows * layer.stride * (keeps_slopes ? 2 : 1);
+  for (const Layer& layer : layers_) size += kChunkRows * layer.stride * matrices;
   Scratch scratch{.memory = FloatBuffer(size)};
   float* next = scratch.memory.data();
   for (const Layer& layer : layers_) {
     const auto take = [&] {
       return Matrix{std::exchange(next, next + kChunkRows * layer.stride), layer.stride};
     };
-    scratch.layers.push_back(
-        {.width = layer.outputs, .values = take(), .slopes = keeps_slopes ? take() : Matrix()});
+    scratch.layers.push_back({.width = layer.outputs,
+                              .values = take(),
+                              .slopes = keeps_slopes ? take() : Matrix(),
+                              .bends = keeps_bends ? take() : Matrix()});
   }
   scratch.embedded = {next, embedded_stride};
   return scratch;
@@ -77,8 +103,14 @@ void MlpNetwork::Zip(TensorsType& tensors, float* flat, const Visit& visit) cons
       visit(tensors[2 * l + 1].values[out], layer.Bias(flat)[out]);
     }
   }
-  for (int64_t i = embeddings_; i < flat_size_; ++i)
-    visit(tensors.back().values[i - embeddings_], flat[i]);
+  // The other tensors are in their own order, with each row padded to whole lines.
+  float* row = flat + layers_end_;
+  for (auto& tensor : std::span(tensors).subspan(2 * layers_.size())) {
+    const auto width = static_cast<int>(tensor.shape.back());
+    for (size_t first = 0; first < tensor.values.size(); first += width, row += WholeLines(width)) {
+      for (int i = 0; i < width; ++i) visit(tensor.values[first + i], row[i]);
+    }
+  }
 }
 
 Tensors MlpNetwork::Unpack(float* flat) const {
@@ -93,7 +125,7 @@ void MlpNetwork::Pack(const Tensors& tensors, float* flat) const {
 
 Range MlpNetwork::FlatPart(int part, int parts, int64_t end) const {
   const auto band_start = [this](int64_t position) {
-    if (position >= embeddings_) return position / kLineFloats * kLineFloats;
+    if (position >= layers_end_) return position / kLineFloats * kLineFloats;
     const Layer& layer =
         *std::prev(std::ranges::upper_bound(layers_, position, {}, &Layer::offset));
     const int64_t first = layer.offset + layer.stride;
@@ -137,8 +169,19 @@ Lookup MlpNetwork::Embeddings(float* flat, const MlpInputs& inputs, int rows, in
           .table = {flat + embeddings_, kEmbeddingSize}};
 }
 
-void MlpNetwork::ForwardCategories(float* weights, const MlpInputs& inputs, int rows,
-                                   Scratch& scratch) const {
+NumberEmbedding MlpNetwork::Numbers(float* weights, const MlpInputs& inputs, int rows,
+                                    const Scratch& scratch) const {
+  NumberEmbedding layer = numbers_;
+  layer.rows = rows;
+  layer.values = inputs.numbers;
+  layer.parameters.data = weights + numbers_offset_;
+  layer.embedded = {scratch.embedded.data + model_.inputs.embedded_inputs(),
+                    scratch.embedded.stride};
+  return layer;
+}
+
+void MlpNetwork::ForwardLookups(float* weights, const MlpInputs& inputs, int rows,
+                                Scratch& scratch) const {
   alignas(64) static constexpr std::array<float, kEmbeddingSize> kZeros{};
   const Layer& first = layers_.front();
   const Matrix values = scratch.layers.front().values;
@@ -149,6 +192,7 @@ void MlpNetwork::ForwardCategories(float* weights, const MlpInputs& inputs, int 
        ++column, place.data += kEmbeddingSize) {
     kernels_.gather_rows(Embeddings(weights, inputs, rows, column), kZeros.data(), place);
   }
+  kernels_.embed_numbers(Numbers(weights, inputs, rows, scratch));
   kernels_.multiply({.m = rows,
                      .n = first.outputs,
                      .k = first.first_dense,
@@ -159,8 +203,8 @@ void MlpNetwork::ForwardCategories(float* weights, const MlpInputs& inputs, int 
                      .start = values});
 }
 
-void MlpNetwork::BackwardCategories(const MlpInputs& inputs, int rows, Scratch& scratch,
-                                    float* gradients) const {
+void MlpNetwork::BackwardLookups(float* weights, const MlpInputs& inputs, int rows,
+                                 Scratch& scratch, float* gradients) const {
   const Layer& first = layers_.front();
   const Matrix deltas = scratch.layers.front().values;
   kernels_.scatter_rows(OneHots(gradients, inputs, rows), deltas);
@@ -186,6 +230,8 @@ void MlpNetwork::BackwardCategories(const MlpInputs& inputs, int rows, Scratch& 
        ++column, place.data += kEmbeddingSize) {
     kernels_.scatter_rows(Embeddings(gradients, inputs, rows, column), place);
   }
+  kernels_.differentiate_numbers(Numbers(weights, inputs, rows, scratch),
+                                 {gradients + numbers_offset_, numbers_.parameters.stride});
 }
 
 void MlpNetwork::Forward(float* weights, const MlpInputs& inputs, int rows,
@@ -206,11 +252,11 @@ void MlpNetwork::Forward(float* weights, const MlpInputs& inputs, int rows,
                      .start = {layer.Bias(weights), 0},
                      .finish = hidden && relu ? GemmArgs::Finish::kRelu : GemmArgs::Finish::kNone};
     if (layer.dense_inputs < layer.inputs) {
-      ForwardCategories(weights, inputs, rows, scratch);
+      ForwardLookups(weights, inputs, rows, scratch);
       product.start = units.values;
     }
     kernels_.multiply(product);
-    if (hidden && !relu) kernels_.activate(model_.activation, units);
+    if (hidden && !relu) kernels_.activate(model_.activation, units, weights + layer.shares);
     if (hidden && dropout_key != nullptr && model_.dropout > 0) {
       kernels_.drop(DropoutMask(model_.dropout, *dropout_key, l), inputs.ids, units);
     }
@@ -249,22 +295,24 @@ double MlpNetwork::Accumulate(float* weights, const MlpInputs& inputs, int rows,
                        .c = layer.DenseWeights(gradients),
                        .start = layer.DenseWeights(gradients)});
     if (l == 0) {
-      BackwardCategories(inputs, rows, scratch, gradients);
+      BackwardLookups(weights, inputs, rows, scratch, gradients);
       break;
     }
     const Units& below = scratch.layers[l - 1];
     const bool relu = below.slopes.data == nullptr;
-    kernels_.multiply(
-        {.m = rows,
-         .n = layer.inputs,
-         .k = layer.outputs,
-         .a = deltas.data,
-         .a_stride = deltas.stride,
-         .b = layer.transposed,
-         .c = below.values,
-         .finish = relu ? GemmArgs::Finish::kWherePositive : GemmArgs::Finish::kTimesGate,
-         .gate = relu ? below.values : below.slopes,
-         .gate_scale = 1 / (1 - model_.dropout)});
+    const GemmArgs::Finish gated =
+        relu ? GemmArgs::Finish::kWherePositive : GemmArgs::Finish::kTimesGate;
+    kernels_.multiply({.m = rows,
+                       .n = layer.inputs,
+                       .k = layer.outputs,
+                       .a = deltas.data,
+                       .a_stride = deltas.stride,
+                       .b = layer.transposed,
+                       .c = below.values,
+                       .finish = model_.tabular ? GemmArgs::Finish::kNone : gated,
+                       .gate = relu ? below.values : below.slopes,
+                       .gate_scale = 1 / (1 - model_.dropout)});
+    if (model_.tabular) kernels_.unbend(below, gradients + layers_[l - 1].shares);
   }
   return loss;
 }

@@ -15,9 +15,9 @@ namespace muster {
 // the caller owns.
 //
 // A flat buffer holds, for each layer, its bias and then its weights with a row per input, all
-// padded with zeros, and after the layers the embeddings. The layout is the same on every
-// instruction set, so replicas can add their gradients as they are. Threads may share a network,
-// each with its own Scratch.
+// padded with zeros. After the layers come the parts of `tabular`, and then the embeddings. The
+// layout is the same on every instruction set, so replicas can add their gradients as they are.
+// Threads may share a network, each with its own Scratch.
 class MlpNetwork {
  public:
   using Config = MlpConfig;
@@ -31,7 +31,7 @@ class MlpNetwork {
   struct Scratch {
     FloatBuffer memory;
     std::vector<Units> layers;
-    Matrix embedded;  // The first layer's inputs that are embeddings.
+    Matrix embedded;  // The first layer's inputs that are embeddings, of categories or numbers.
   };
 
   MlpNetwork(MlpConfig model, const Kernels& kernels);
@@ -80,6 +80,8 @@ class MlpNetwork {
     int64_t offset;     // Where the bias is in a flat buffer.
     Matrix transposed;  // A transposed copy of the weights of the `passing` inputs.
 
+    int64_t shares = 0;  // Where its shares of the activation are in a flat buffer, if it has any.
+
     float* Bias(float* flat) const { return flat + offset; }
     Matrix Weights(float* flat) const { return {flat + offset + stride, stride}; }
     Matrix DenseWeights(float* flat) const { return {Weights(flat).Row(first_dense), stride}; }
@@ -87,10 +89,14 @@ class MlpNetwork {
 
   Lookup OneHots(float* flat, const MlpInputs& inputs, int rows) const;
   Lookup Embeddings(float* flat, const MlpInputs& inputs, int rows, int column) const;
-  // Sets the first layer's values to its bias plus what the categories add.
-  void ForwardCategories(float* weights, const MlpInputs& inputs, int rows, Scratch& scratch) const;
-  void BackwardCategories(const MlpInputs& inputs, int rows, Scratch& scratch,
-                          float* gradients) const;
+  // The kernels' view of the embedded numbers of `tabular`.
+  NumberEmbedding Numbers(float* weights, const MlpInputs& inputs, int rows,
+                          const Scratch& scratch) const;
+  void LayOutTabular(const TabularParts& parts);
+  // Sets the first layer's values to its bias plus what the one-hot and embedded inputs add.
+  void ForwardLookups(float* weights, const MlpInputs& inputs, int rows, Scratch& scratch) const;
+  void BackwardLookups(float* weights, const MlpInputs& inputs, int rows, Scratch& scratch,
+                       float* gradients) const;
   // Applies dropout only if `dropout_key` is given.
   void Forward(float* weights, const MlpInputs& inputs, int rows, const uint64_t* dropout_key,
                Scratch& scratch) const;
@@ -101,6 +107,10 @@ class MlpNetwork {
   MlpConfig model_;
   const Kernels& kernels_;
   std::vector<Layer> layers_;
+  int64_t layers_end_ = 0;
+  int64_t numbers_offset_ = 0;  // Of the parameters of `numbers_`, in a flat buffer.
+  NumberEmbedding numbers_;     // Only what no batch changes. It has no numbers unless `tabular`.
+  FloatBuffer ramp_shapes_;
   int64_t embeddings_ = 0;  // The embeddings' offset in a flat buffer.
   int64_t flat_size_ = 0;
   int64_t work_per_row_ = 0;

@@ -42,19 +42,48 @@ def embed(self, features: Tensor) -> Tensor:
     return torch.cat(parts, 1)
 )";
 
+// The lines that replace the numbers of `x` by their embeddings.
+std::string EmbedNumbersSource(const TabularParts& parts, int numbers) {
+  std::string source =
+      absl::StrCat("    z = x[:, :", numbers, "].unsqueeze(1)\n",
+                   "    sums = torch.zeros_like(z).expand(-1, ", kNumberEmbeddingSize, ", -1)\n");
+  const auto add = [&source](const char* bases, const char* weights) {
+    absl::StrAppend(&source, "    sums = sums + torch.einsum('rbn,ben->ren', [", bases,
+                    ", self.numbers_", weights, "])\n");
+  };
+  if (parts.waves > 0) add("(z * self.numbers_frequency + self.numbers_phase).cos()", "waves");
+  if (parts.ramps > 0) {
+    add("((z - self.ramp_middles.view(-1, z.size(2))) * self.ramp_slopes.view(-1, z.size(2)))"
+        ".clamp(-0.5, 0.5)",
+        "ramps");
+  }
+  absl::StrAppend(&source, "    z = (torch.cat([z, sums], 1) * self.numbers_gain).flatten(1)\n",
+                  "    x = torch.cat([z, x[:, ", numbers, ":]], 1)\n");
+  return source;
+}
+
 std::string ForwardSource(const MlpConfig& model) {
   const char* activation = "relu";
   if (model.activation == Activation::kTanh) activation = "tanh";
   if (model.activation == Activation::kSigmoid) activation = "sigmoid";
   if (model.activation == Activation::kGelu) activation = "gelu";
 
+  if (model.activation == Activation::kSilu) activation = "silu";
+  if (model.activation == Activation::kSelu) activation = "selu";
   const bool embeds = model.inputs.embedded_columns > 0;
   std::string source(embeds ? kEmbed : "");
   source += "def forward(self, features: Tensor) -> Tensor:\n";
   source += "    x = self.inputs(features)\n";
+  if (model.tabular && model.inputs.numbers > 0)
+    source += EmbedNumbersSource(*model.tabular, model.inputs.numbers);
   if (embeds) source += "    x = torch.cat([self.embed(features), x], 1)\n";
   for (size_t layer = 0; layer <= model.hidden.size(); ++layer) {
-    if (layer > 0) absl::StrAppend(&source, "    x = torch.", activation, "(x)\n");
+    if (layer > 0 && model.tabular) {
+      absl::StrAppend(&source, "    x = x + self.layers_", layer - 1, "_share * (torch.",
+                      activation, "(x) - x)\n");
+    } else if (layer > 0) {
+      absl::StrAppend(&source, "    x = torch.", activation, "(x)\n");
+    }
     absl::StrAppend(&source, "    x = torch.linear(x, self.layers_", layer, "_weight, self.layers_",
                     layer, "_bias)\n");
   }
@@ -128,6 +157,10 @@ absl::StatusOr<std::string> ToTorchScript(const Schema& schema, const MlpConfig&
   return GuardTorch([&]() -> absl::StatusOr<std::string> {
     ScriptModule module("MusterModel", schema, weights);
     AddSchema(module, schema);
+    if (model.tabular) {
+      module.AddBuffer("ramp_middles", model.tabular->middles);
+      module.AddBuffer("ramp_slopes", model.tabular->slopes);
+    }
     return module.Save(absl::StrCat(kMethods, "\n", ForwardSource(model)));
   });
 }

@@ -1,5 +1,8 @@
 #include "engine/models/mlp/torch_mlp.h"
 
+#include <ATen/ops/selu.h>
+#include <ATen/ops/silu.h>
+
 #include "ATen/ops/cat.h"
 #include "ATen/ops/cross_entropy_loss.h"
 #include "ATen/ops/gelu.h"
@@ -12,7 +15,16 @@ namespace {
 class TorchMlp : public TorchReplica<MlpConfig> {
  public:
   TorchMlp(const MlpConfig& model, const EngineSettings& settings)
-      : TorchReplica(model, settings, static_cast<int>(model.hidden.size())) {}
+      : TorchReplica(model, settings, static_cast<int>(model.hidden.size())) {
+    if (!model.tabular || model.tabular->ramps == 0) return;
+    const auto send = [&](const std::vector<float>& values) {
+      return Borrow(values.data(), {model.tabular->ramps, model.inputs.numbers})
+          .clone()
+          .to(device());
+    };
+    middles_ = send(model.tabular->middles);
+    slopes_ = send(model.tabular->slopes);
+  }
 
   absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
     MUSTER_RETURN_IF_ERROR(Check(batch));
@@ -37,10 +49,30 @@ class TorchMlp : public TorchReplica<MlpConfig> {
     return Losses(Forward(batch, precision), targets).mul(batch.weights).sum();
   }
 
+  // Computes what NumberEmbedding describes.
+  at::Tensor EmbedNumbers(const TabularParts& parts, const at::Tensor& numbers) const {
+    auto next = parameters().begin() + 2 * int64_t{layers() + 1} + layers();
+    const at::Tensor& gain = *next++;
+    const at::Tensor z = numbers.unsqueeze(1);
+    at::Tensor sums = z.new_zeros({z.size(0), kNumberEmbeddingSize, z.size(2)});
+    // Each number has weights of its own, so the numbers are the batch of the product.
+    const auto add = [&sums](const at::Tensor& bases, const at::Tensor& weights) {
+      sums = sums.add(bases.permute({2, 0, 1}).bmm(weights.permute({2, 0, 1})).permute({1, 2, 0}));
+    };
+    if (parts.waves > 0) {
+      add(z.mul(next[0]).add(next[1]).cos(), next[2]);
+      next += 3;
+    }
+    if (parts.ramps > 0) add(z.sub(middles_).mul(slopes_).clamp(-0.5, 0.5), *next);
+    return at::cat({z, sums}, 1).mul(gain).flatten(1);
+  }
+
   // Returns the first layer's inputs: the embeddings, the numbers, and the one-hot vectors.
   at::Tensor DenseInputs(const TorchBatch& batch) const {
     const InputShape& shape = model().inputs;
     at::Tensor numbers = batch[kNumbersArray];
+    if (const auto& parts = model().tabular; parts && shape.numbers > 0)
+      numbers = EmbedNumbers(*parts, numbers);
     if (shape.categorical_columns() == 0) return numbers;
     const at::Tensor slots = batch[kCategoriesArray].to(at::kLong);
     // An index of -1 lands in a spare first column.
@@ -56,6 +88,8 @@ class TorchMlp : public TorchReplica<MlpConfig> {
     if (model().activation == Activation::kTanh) return x.tanh();
     if (model().activation == Activation::kSigmoid) return x.sigmoid();
     if (model().activation == Activation::kGelu) return at::gelu(x);
+    if (model().activation == Activation::kSilu) return at::silu(x);
+    if (model().activation == Activation::kSelu) return at::selu(x);
     return x.relu();
   }
 
@@ -65,7 +99,12 @@ class TorchMlp : public TorchReplica<MlpConfig> {
       x = at::linear(x, parameters()[2 * layer].to(precision),
                      parameters()[2 * layer + 1].to(precision));
       if (layer == layers()) return x.to(at::kFloat);
-      x = Drop(Activate(x), batch, layer);
+      at::Tensor active = Activate(x);
+      if (model().tabular) {
+        const at::Tensor& shares = parameters()[2 * int64_t{layers() + 1} + layer];
+        active = x.addcmul(shares.to(precision), active.sub(x));
+      }
+      x = Drop(active, batch, layer);
     }
   }
 
@@ -77,6 +116,9 @@ class TorchMlp : public TorchReplica<MlpConfig> {
     }
     return NumberLosses(loss, outputs, targets).mean(1);
   }
+
+  at::Tensor middles_;  // As in TabularParts.
+  at::Tensor slopes_;
 };
 
 }  // namespace

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "coordinator/jobs/trials.h"
+#include "core/base/stopwatch.h"
+#include "muster/v1/worker_service.pb.h"
+
+namespace muster {
+
+// The in-memory state of a search. A new coordinator reads its settled trials from the job's
+// events, and runs the others again.
+struct ActiveSearch {
+  using Slot = std::pair<uint64_t, int>;  // A seat's id, and one of its slots.
+
+  // What a slot was last told to do, until it hands that in.
+  struct Work {
+    uint64_t life = 0;
+    v1::NextTrialResponse order;
+  };
+
+  Trials trials;
+  std::vector<v1::Trial> history;  // The settled trials.
+  std::map<Slot, Work> running;
+  std::map<int64_t, int> losses;  // How often a trial's process has ended while it ran.
+  std::map<Slot, double> speeds;  // The work that each slot's last trial did in a second.
+
+  double seconds_before = 0;
+  std::optional<Stopwatch> clock;  // It runs while the search has workers.
+  double deadline = HUGE_VAL;  // The time at which trials must end, to leave some for the model.
+  std::optional<Stopwatch> closed;  // Since the search began to end. It starts no more trials.
+  bool unsettled_told = false;
+  Stopwatch since_checkpoint;
+
+  double elapsed() const { return seconds_before + (clock ? clock->Seconds() : 0); }
+  bool closing() const { return closed || elapsed() >= deadline; }
+  bool concluding() const {
+    for (const auto& [slot, work] : running) {
+      if (work.order.has_conclusion()) return true;
+    }
+    return false;
+  }
+};
+
+}  // namespace muster

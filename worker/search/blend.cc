@@ -1,0 +1,71 @@
+#include "worker/search/blend.h"
+
+#include <utility>
+
+#include "core/base/status.h"
+#include "core/wire/search.h"
+#include "engine/samples/row_samples.h"
+#include "engine/tables/predictor.h"
+#include "engine/tables/selection.h"
+#include "engine/tables/table_network.h"
+#include "engine/train/inference.h"
+
+namespace muster {
+namespace {
+
+// Gives outputs that are known already, row after row.
+class KnownOutputs : public Predictor {
+ public:
+  KnownOutputs(std::span<const float> outputs, int width) : rest_(outputs), width_(width) {}
+
+  absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override {
+    const std::span<const float> next = rest_.first(batch.rows() * width_);
+    outputs.assign(next.begin(), next.end());
+    rest_ = rest_.subspan(next.size());
+    return absl::OkStatus();
+  }
+
+ private:
+  std::span<const float> rest_;
+  int width_;
+};
+
+}  // namespace
+
+absl::StatusOr<Blend> ChooseBlend(const v1::JobPlan& search, Task& task,
+                                  std::span<const v1::TrialOutcome> outcomes,
+                                  const std::stop_token& stop) {
+  const auto& network = dynamic_cast<const TableNetwork&>(task.model());
+  Targets targets{network.loss(), network.schema().outputs()};
+  std::vector<std::vector<float>> outputs(outcomes.size());
+  for (int fold = 0; fold < outcomes.front().networks_size(); ++fold) {
+    MUSTER_ASSIGN_OR_RETURN(const auto held_out, task.LoadHeldOut(HeldOutOf(search, fold)));
+    Samples& samples = held_out->samples();
+    const auto add = [&targets](const Batch& batch) { return targets.Add(batch); };
+    MUSTER_RETURN_IF_ERROR(
+        Inference().ForEachBatch(samples, {0, samples.size()}, stop, add).status());
+    for (size_t c = 0; c < outcomes.size(); ++c) {
+      const auto& more = outcomes[c].networks(fold).outputs();
+      if (more.size() != samples.size() * targets.width)
+        return absl::DataLossError("a trial's outputs are not those of its held-out rows");
+      outputs[c].insert(outputs[c].end(), more.begin(), more.end());
+    }
+  }
+
+  Blend blend{ChooseShares(targets, outputs)};
+  std::vector<float> blended = WeightedSum(outputs, blend.shares);
+  if (targets.loss == Loss::kCrossEntropy || targets.loss == Loss::kBce) {
+    blend.temperature = ChooseTemperature(targets, blended);
+    blended = WeightedSum({&blended, 1}, std::vector{1 / *blend.temperature});
+  }
+
+  EncodedRows rows{.targets = targets.values, .weights = targets.weights};
+  rows.ids.resize(rows.weights.size());
+  RowSamples scored({.targets = network.schema().Shape().targets}, std::move(rows));
+  KnownOutputs known(blended, targets.width);
+  SoloCollective alone;
+  MUSTER_ASSIGN_OR_RETURN(blend.validation, task.validator().Score(known, scored, alone, stop));
+  return blend;
+}
+
+}  // namespace muster

@@ -1,0 +1,243 @@
+#include "worker/search/trial.h"
+
+#include <algorithm>
+#include <cmath>
+#include <new>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/base/stopwatch.h"
+#include "core/wire/accounts.h"
+#include "core/wire/search.h"
+#include "engine/api/safetensors.h"
+#include "engine/train/inference.h"
+#include "engine/train/trainer.h"
+#include "worker/job/job_blobs.h"
+#include "worker/job/records.h"
+#include "worker/meters/fit_account.h"
+
+namespace muster {
+namespace {
+
+// How fast a trial's weights become the search's files, with all their copies and digests.
+constexpr double kClosingBytesPerSecond = 40e6;
+
+// Whether a trial is judged after `done` of its `all` epochs or folds: after a fifth, and after
+// about half.
+bool IsRung(int64_t done, int64_t all) {
+  const auto at = [all](double share) {
+    return std::max<int64_t>(1, std::llround(share * static_cast<double>(all)));
+  };
+  return done < all && (done == at(0.2) || done == at(0.45));
+}
+
+// Makes `mean` the mean of its own scores and of `more`, by their samples.
+void AddScores(v1::Scores more, v1::Scores& mean) {
+  const auto* reflection = v1::Scores::GetReflection();
+  more.set_num_samples(mean.num_samples() + more.num_samples());
+  const double earlier =
+      static_cast<double>(mean.num_samples()) / static_cast<double>(more.num_samples());
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection->ListFields(mean, &fields);
+  for (const auto* field : fields) {
+    if (field->cpp_type() != google::protobuf::FieldDescriptor::CPPTYPE_DOUBLE) continue;
+    reflection->SetDouble(
+        &more, field,
+        std::lerp(reflection->GetDouble(more, field), reflection->GetDouble(mean, field), earlier));
+  }
+  more.clear_classes();
+  more.clear_confusion();
+  mean = std::move(more);
+}
+
+class TrialRun : private FitObserver {
+ public:
+  TrialRun(const TrialSlot& slot, const v1::TrialOrder& order) : slot_(slot), order_(order) {
+    *report_.mutable_order() = order;
+    trial_.set_trial(order.trial());
+    *trial_.mutable_settings() = order.settings();
+    trial_.set_state(v1::TRIAL_STATE_COMPLETE);
+    *outcome_.mutable_spec() = order.spec();
+  }
+
+  v1::TrialReport Run() && {
+    const Stopwatch clock;
+    absl::Status status;
+    try {
+      status = TrainFolds();
+    } catch (const std::bad_alloc&) {
+      status = absl::ResourceExhaustedError("the trial does not fit in memory");
+    }
+    if (!status.ok()) {
+      trial_.set_state(absl::IsOutOfRange(status) ? v1::TRIAL_STATE_DIVERGED
+                                                  : v1::TRIAL_STATE_FAILED);
+      trial_.set_error(status.message());
+      trial_.clear_score();
+      trial_.clear_validation();
+    }
+    trial_.set_seconds(clock.Seconds());
+    return std::move(report_);
+  }
+
+ private:
+  bool running() const { return trial_.state() == v1::TRIAL_STATE_COMPLETE; }
+
+  absl::Status TrainFolds() {
+    for (int fold = 0; fold < folds_ && running(); ++fold) {
+      MUSTER_RETURN_IF_ERROR(TrainFold(fold));
+      if (running() && IsRung(fold + 1, folds_)) Judge(trial_.score());
+    }
+    if (trial_.state() == v1::TRIAL_STATE_PRUNED) trial_.clear_validation();
+    if (trial_.state() == v1::TRIAL_STATE_PRUNED || !MayBeKept()) return absl::OkStatus();
+    const std::string bytes = outcome_.SerializeAsString();
+    trial_.set_closing_seconds(trial_.closing_seconds() +
+                               static_cast<double>(bytes.size()) / kClosingBytesPerSecond);
+    MUSTER_ASSIGN_OR_RETURN(*trial_.mutable_outcome(),
+                            slot_.reader.client.PutBlob(bytes, slot_.reader.stop));
+    return absl::OkStatus();
+  }
+
+  absl::Status TrainFold(int fold) {
+    const Stopwatch loading;
+    MUSTER_ASSIGN_OR_RETURN(const auto job,
+                            SlotJob::Make(slot_, TrialPlan(slot_.plan, order_.spec(), fold)));
+    const std::optional<FitConfig>& fit = job->config.fit;
+    if (!fit) return absl::InternalError("the trial does not train");
+    Task& task = *job->task;
+    MUSTER_RETURN_IF_ERROR(LoadFirstWeights(job->plan, slot_.reader, task.engine()));
+    trial_.set_closing_seconds(trial_.closing_seconds() + loading.Seconds());
+    MUSTER_ASSIGN_OR_RETURN(const auto train, task.LoadTraining(*fit));
+    MUSTER_ASSIGN_OR_RETURN(const auto held_out, task.LoadHeldOut(job->plan.validation()));
+    Trainer trainer(*fit, {task.engine(), *train, *this, &held_out->samples(), &task.validator()});
+    epochs_ = fit->plan.epochs();
+    MUSTER_ASSIGN_OR_RETURN(const std::optional<FitResult> fitted, Fit(trainer, *train));
+    if (!fitted || !fitted->validation) return absl::OkStatus();
+
+    const Scores& scores = *fitted->validation;
+    MUSTER_ASSIGN_OR_RETURN(const double score, ScoreOf(scores));
+    AddScores(ToMessage(scores, task.schema().target()), *trial_.mutable_validation());
+    trial_.set_score(std::lerp(trial_.score(), score,
+                               static_cast<double>(scores.ledger.count) /
+                                   static_cast<double>(trial_.validation().num_samples())));
+    trial_.set_folds(fold + 1);
+    AddScoringTime(trainer.progress(), scores.ledger.count);
+    if (folds_ == 1 && !MayBeKept()) return absl::OkStatus();
+    return AddNetwork(task.engine(), fitted->weights, held_out->samples());
+  }
+
+  // Returns nothing if the trial is pruned.
+  absl::StatusOr<std::optional<FitResult>> Fit(Trainer& trainer, const Samples& train) {
+    report_.add_folds();
+    FitAccount account;
+    account_ = &account;
+    train_ = &train;
+    account.Begin();
+    const std::stop_callback on_end(slot_.reader.stop, [this] { stop_.request_stop(); });
+    absl::StatusOr<FitResult> fitted = trainer.Fit(alone_, stop_.get_token());
+    if (absl::IsCancelled(fitted.status()) && trial_.state() == v1::TRIAL_STATE_CUT)
+      fitted = trainer.EndNow(alone_, slot_.reader.stop);
+    const FitProgress& progress = trainer.progress();
+    trial_.set_steps(trial_.steps() + progress.step);
+    trial_.set_epochs(trial_.epochs() + progress.epochs);
+    trial_.set_fit_seconds(trial_.fit_seconds() + progress.fit_seconds);
+    v1::Measured measured;
+    account.Describe(measured);
+    AddAccount(measured.account(), 1, *report_.mutable_account());
+    if (trial_.state() == v1::TRIAL_STATE_PRUNED) return std::nullopt;
+    MUSTER_RETURN_IF_ERROR(fitted.status());
+    return *std::move(fitted);
+  }
+
+  absl::Status AddNetwork(Engine& engine, const Tensors& weights, Samples& held_out) {
+    v1::TrialOutcome::Network& network = *outcome_.add_networks();
+    network.set_safetensors(ToSafetensors(weights));
+    if (!MakesEnsemble(search_)) return absl::OkStatus();
+    const auto keep = [&network](const Batch& /*batch*/, std::span<const float> outputs) {
+      network.mutable_outputs()->Add(outputs.begin(), outputs.end());
+      return absl::OkStatus();
+    };
+    return Inference()
+        .Run(engine, held_out, {0, held_out.size()}, slot_.reader.stop, keep)
+        .status();
+  }
+
+  // The search's model is validated and tested once more. A backtest also draws paths.
+  void AddScoringTime(const FitProgress& progress, int64_t validated) {
+    const int64_t samples = validated + slot_.plan.test().ledger().count();
+    const double each = progress.validate_seconds /
+                        static_cast<double>(std::max<int64_t>(1, progress.epochs) * validated);
+    const double paths = 1 + order_.spec().model().paths() / 4.0;
+    trial_.set_closing_seconds(trial_.closing_seconds() +
+                               static_cast<double>(samples) * each * paths);
+  }
+
+  bool MayBeKept() const { return Badness(search_.mode(), trial_.score()) <= order_.keep_bar(); }
+
+  absl::StatusOr<double> ScoreOf(const Scores& scores) const {
+    const std::optional<double> score = scores.Named(search_.metric());
+    if (score && !std::isnan(*score)) return *score;
+    return Invalid("search.metric: ", search_.metric(), " is undefined on the validation data");
+  }
+
+  // Records the score at the next rung, and prunes the trial if that is behind the rung's bar.
+  void Judge(double score) {
+    const int rung = trial_.rungs_size();
+    trial_.add_rungs(score);
+    if (rung >= order_.bars_size() || Badness(search_.mode(), score) <= order_.bars(rung)) return;
+    trial_.set_state(v1::TRIAL_STATE_PRUNED);
+    trial_.set_score(score);
+    stop_.request_stop();
+  }
+
+  void OnStep(const StepRecord& record) override {
+    slot_.totals.steps.fetch_add(1, std::memory_order_relaxed);
+    slot_.totals.samples.fetch_add(record.own_samples, std::memory_order_relaxed);
+    account_->AddStep(record.own_samples, train_->waited());
+  }
+
+  void OnEpoch(const EpochRecord& record) override {
+    v1::EpochRecord& message = *report_.mutable_folds()->rbegin()->add_epochs() = ToMessage(record);
+    message.mutable_stats()->clear_validation();  // The audit does not read the scores.
+    // The trials of `auto` differ in length, so their epochs cannot be compared.
+    if (folds_ > 1 || IsAuto(slot_.plan.spec()) || !record.validation) return;
+    const absl::StatusOr<double> score = ScoreOf(*record.validation);
+    if (!score.ok()) return;
+    if (!best_ || Badness(search_.mode(), *score) < Badness(search_.mode(), *best_)) best_ = *score;
+    if (running() && IsRung(record.epoch, epochs_)) Judge(*best_);
+  }
+
+  absl::Status BetweenSteps() override {
+    if (slot_.options.hooks.at_test_point) slot_.options.hooks.at_test_point("step");
+    if (running() && slot_.cut.stop_requested()) {
+      trial_.set_state(v1::TRIAL_STATE_CUT);
+      stop_.request_stop();
+    }
+    return account_->CompareWaits(alone_, /*last=*/false);
+  }
+
+  const TrialSlot& slot_;
+  const v1::TrialOrder& order_;
+  const v1::SearchSpec& search_ = slot_.plan.spec().search();
+  const int folds_ = FoldsOf(slot_.plan);
+  v1::TrialReport report_;
+  v1::Trial& trial_ = *report_.mutable_trial();
+  v1::TrialOutcome outcome_;
+  SoloCollective alone_;
+  std::stop_source stop_;
+  std::optional<double> best_;  // The best score of an epoch so far, if there is one fold.
+  // These three are of the fold that is training.
+  int64_t epochs_ = 0;
+  FitAccount* account_ = nullptr;
+  const Samples* train_ = nullptr;
+};
+
+}  // namespace
+
+v1::TrialReport RunTrial(const TrialSlot& slot, const v1::TrialOrder& order) {
+  return TrialRun(slot, order).Run();
+}
+
+}  // namespace muster
