@@ -80,7 +80,7 @@ def tuned_lightgbm(problem: Problem, seconds: float) -> Any:
             x, y = problem.x.iloc[held], problem.y[held]
             model = problem.lightgbm(n_estimators=5000, subsample_freq=1, **settings)
             stopping = lightgbm.early_stopping(50, verbose=False)
-            model.fit(problem.x.iloc[fit], problem.y[fit], eval_set=[(x, y)], callbacks=[stopping])
+            model.fit(problem.x.iloc[fit], problem.y[fit], eval_X=x, eval_y=y, callbacks=[stopping])
             errors.append(problem.error(model, x, y))
             trees.append(model.best_iteration_)
         trial.set_user_attr("trees", round(float(np.mean(trees))))

@@ -77,7 +77,7 @@ absl::Status AddImportances(const TableNetwork& model, Engine& engine, Samples& 
   MUSTER_RETURN_IF_ERROR(samples.Gather(indexes, batch));
   Batch shuffled;
   shuffled.CopyRows(batch, order);
-  Targets targets{model.loss(), model.schema().outputs()};
+  HeldOutTargets targets{model.loss(), model.schema().outputs()};
   MUSTER_RETURN_IF_ERROR(targets.Add(batch));
   std::vector<float> outputs;
   MUSTER_RETURN_IF_ERROR(engine.Predict(batch, outputs));

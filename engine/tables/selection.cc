@@ -15,7 +15,7 @@ std::vector<float> WeightedSum(std::span<const std::vector<float>> outputs,
   return sum;
 }
 
-std::vector<double> ChooseShares(const Targets& targets,
+std::vector<double> ChooseShares(const HeldOutTargets& targets,
                                  std::span<const std::vector<float>> outputs) {
   constexpr int kRounds = 20;
   std::vector<double> shares(outputs.size());
@@ -39,7 +39,7 @@ std::vector<double> ChooseShares(const Targets& targets,
   return shares;
 }
 
-double ChooseTemperature(const Targets& targets, const std::vector<float>& logits) {
+double ChooseTemperature(const HeldOutTargets& targets, const std::vector<float>& logits) {
   constexpr double kPriorDeviation = 0.3;  // Of its logarithm.
   const auto cost = [&](double logarithm) {
     const double loss =

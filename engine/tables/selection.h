@@ -15,11 +15,11 @@ std::vector<float> WeightedSum(std::span<const std::vector<float>> outputs,
 
 // Returns each candidate's share. Again and again it adds, with replacement, the one that gives the
 // lowest loss (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004).
-std::vector<double> ChooseShares(const Targets& targets,
+std::vector<double> ChooseShares(const HeldOutTargets& targets,
                                  std::span<const std::vector<float>> outputs);
 
 // Returns what a classifier's logits must be divided by for the lowest loss. Few rows, or rows that
 // are all predicted rightly, say little, so it then stays near 1.
-double ChooseTemperature(const Targets& targets, const std::vector<float>& logits);
+double ChooseTemperature(const HeldOutTargets& targets, const std::vector<float>& logits);
 
 }  // namespace muster

@@ -8,7 +8,7 @@
 
 namespace muster {
 
-absl::Status Targets::Add(const Batch& batch) {
+absl::Status HeldOutTargets::Add(const Batch& batch) {
   const int each = loss == Loss::kCrossEntropy ? 1 : width;
   MUSTER_ASSIGN_OR_RETURN(const float* more, batch.Find<float>(kTargetArray, each));
   values.insert(values.end(), more, more + batch.rows() * each);
@@ -16,7 +16,7 @@ absl::Status Targets::Add(const Batch& batch) {
   return absl::OkStatus();
 }
 
-double Targets::LossOf(std::span<const float> outputs) const {
+double HeldOutTargets::LossOf(std::span<const float> outputs) const {
   constexpr float kNegligibleLogit = -16;
   double sum = 0;
   double total_weight = 0;

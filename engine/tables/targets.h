@@ -11,7 +11,7 @@
 namespace muster {
 
 // The targets of some rows, against which many sets of outputs are to be measured.
-struct Targets {
+struct HeldOutTargets {
   Loss loss = Loss::kMse;
   int width = 1;              // A row's outputs.
   std::vector<float> values;  // For each row a class, or else a value for each output.

@@ -10,14 +10,14 @@ namespace muster {
 namespace {
 
 TEST(SelectionTest, OppositeErrorsAreBlendedAndNoiseIsLeftOut) {
-  const Targets targets{.values = {0, 1, 2, 3}, .weights = {1, 1, 1, 1}};
+  const HeldOutTargets targets{.values = {0, 1, 2, 3}, .weights = {1, 1, 1, 1}};
   const std::vector<std::vector<float>> outputs = {{1, 2, 3, 4}, {9, -9, 9, -9}, {-3, -2, -1, 0}};
   EXPECT_THAT(ChooseShares(targets, outputs), testing::ElementsAre(0.75, 0, 0.25));
 }
 
 TEST(SelectionTest, TheTemperatureUndoesOverconfidence) {
   std::mt19937 random(1);
-  Targets targets{.loss = Loss::kCrossEntropy, .width = 2};
+  HeldOutTargets targets{.loss = Loss::kCrossEntropy, .width = 2};
   std::vector<float> logits;
   for (int row = 0; row < 20'000; ++row) {
     const float odds = std::normal_distribution<float>(0, 2)(random);
@@ -30,7 +30,7 @@ TEST(SelectionTest, TheTemperatureUndoesOverconfidence) {
 }
 
 TEST(SelectionTest, AFewRowsThatAreAllRightLeaveTheTemperatureNearOne) {
-  const Targets targets{Loss::kCrossEntropy, 2, {0, 1, 0, 1}, {1, 1, 1, 1}};
+  const HeldOutTargets targets{Loss::kCrossEntropy, 2, {0, 1, 0, 1}, {1, 1, 1, 1}};
   EXPECT_NEAR(ChooseTemperature(targets, {2, 0, 0, 2, 2, 0, 0, 2}), 1, 0.1);
 }
 

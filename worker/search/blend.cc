@@ -36,7 +36,7 @@ absl::StatusOr<Blend> ChooseBlend(const v1::JobPlan& search, Task& task,
                                   std::span<const v1::TrialOutcome> outcomes,
                                   const std::stop_token& stop) {
   const auto& network = dynamic_cast<const TableNetwork&>(task.model());
-  Targets targets{network.loss(), network.schema().outputs()};
+  HeldOutTargets targets{network.loss(), network.schema().outputs()};
   std::vector<std::vector<float>> outputs(outcomes.size());
   for (int fold = 0; fold < outcomes.front().networks_size(); ++fold) {
     MUSTER_ASSIGN_OR_RETURN(const auto held_out, task.LoadHeldOut(HeldOutOf(search, fold)));

@@ -330,7 +330,7 @@ class Job:
         if not (checkpoints := self._record.job().checkpoints):
             return
         searches = self._record.job().HasField("search")
-if own.results is None:
+        if own.results is None:
             own.results = ResultsFolder(Path("muster-results", self.id), self._program)
             own.results.save(self.id)
         _LOG.warning(
@@ -353,7 +353,7 @@ if own.results is None:
             made = "search" in status.get("result", {})
             rest = "predict() and save() have its model so far" if made else "it has no model"
             raise JobFailed(f"job {self.id} is {status['state']}; {rest}")
-if status["state"] != "succeeded":
+        if status["state"] != "succeeded":
             raise JobFailed(
                 f'job {self.id} is {status["state"]}; state_dict("last") has its weights'
             )

@@ -61,7 +61,7 @@ def to_plain(message: Any) -> Any:
         return list(message.values)
     if message.DESCRIPTOR.name == "JsonText":
         return json.loads(message.json or "null")
-plain: dict[str, Any] = {}
+    plain: dict[str, Any] = {}
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)
         if isinstance(value, Mapping):

@@ -73,9 +73,11 @@ def files(tmp_path_factory):
 def test_a_job_file_of_the_manual_trains(pool, files, name):
     job = files / f"{name}.yaml"
     job.write_text(JOBS[name])
-    # Each epoch is as written, but there need not be so many.
-    run = pool.submit(job, {"train.epochs": 1})
-    assert (run.finished["state"], run.epochs[0]["ledger"]) == ("succeeded", "ok")
+    # Each epoch and trial is as written, but there need not be so many.
+    searches = "model: auto" in JOBS[name] or "search:" in JOBS[name]
+    run = pool.submit(job, {"train.epochs": 1} | ({"search.trials": 2} if searches else {}))
+    first = run.events("trial" if searches else "epoch")[0]
+    assert (run.finished["state"], first["ledger"]) == ("succeeded", "ok")
 
 
 def run_script(code, folder):
@@ -103,6 +105,20 @@ def test_the_manuals_generator_over_a_database_trains_for_500_epochs(tmp_path):
         (rows,) = database.execute("SELECT count(*) FROM orders").fetchone()
     printed = run_script(blocks(ROOT / "docs/live-sources.md", "python")[0], tmp_path)
     assert [line.split()[::2] for line in printed.splitlines()] == [[str(rows), "ok"]] * 500
+
+
+def test_the_manuals_search_from_python_prints_its_trials(files):
+    printed = run_script(blocks(ROOT / "docs/search.md", "python")[0], files)
+    assert printed.count("train.optimizer.lr") == 9
+
+
+def test_the_manuals_onnx_script_predicts(pool, files):
+    data = "data: {train: rows.csv, target: label}"
+    (files / "onnx.yaml").write_text(data)
+    pool.submit(files / "onnx.yaml", {}, "--out", files / "onnx")
+    (code,) = [code for code in blocks(ROOT / "docs/results.md", "python") if "onnxruntime" in code]
+    code = code.replace("build/demo/results", "onnx").replace("build/demo/spirals", "rows")
+    assert run_script(f"{code}print(probabilities.shape)", files) == "(600, 2)\n"
 
 
 def test_the_example_of_a_stream_learns_its_circle(pool):
