@@ -18,7 +18,9 @@ class Table:
     def split(self, seed: int, folder: Path) -> tuple[Path, Path]:
         """Writes four fifths of the rows to train on and the rest to test on, as Parquet files."""
         rows = pd.concat([self._read(DATA / file) for file in self.files], ignore_index=True)
-        rows = rows.drop(columns="rownames", errors="ignore").rename(columns={self.target: "target"})
+        rows = rows.drop(columns="rownames", errors="ignore").rename(
+            columns={self.target: "target"}
+        )
         classes = rows["target"] if self.task == "classification" else None
         parts = train_test_split(rows, test_size=0.2, random_state=seed, stratify=classes)
         train, test = folder / "train.parquet", folder / "test.parquet"

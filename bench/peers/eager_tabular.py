@@ -29,7 +29,9 @@ class Tabular:
 
     def embed(self, x: Tensor) -> Tensor:
         weights, z = self.weights, x.T.unsqueeze(2)
-        frequency, phase = (weights[f"numbers.{name}"].T[:, None] for name in ("frequency", "phase"))
+        frequency, phase = (
+            weights[f"numbers.{name}"].T[:, None] for name in ("frequency", "phase")
+        )
         waves = torch.addcmul(phase, z, frequency).cos()
         ramps = ((z - self.middles) * self.slopes).clamp(-0.5, 0.5)
         sums = torch.bmm(waves, weights["numbers.waves"].permute(2, 0, 1))

@@ -91,9 +91,10 @@ ExitCodeOr Train(const TrainOptions& options, Launch& launch, const ClusterOptio
   std::optional<SavedModel> init;
   if (job.spec.train().has_init_from()) {
     // A checkpoint has all that its job inherited, so the model of train.init_from need not exist
-    // any more.
-    absl::StatusOr<SavedModel> found =
-        options.resume ? SavedModel::FromCheckpoint(*checkpoint) : FindInit(options, job, shared);
+    // any more. But each new trial of a search starts from that model.
+    absl::StatusOr<SavedModel> found = resumed && !resumed->spec().has_search()
+                                           ? SavedModel::FromCheckpoint(*checkpoint)
+                                           : FindInit(options, job, shared);
     MUSTER_RETURN_IF_ERROR(job.origins.Locate(At("train.init_from", found.status())));
     init = *std::move(found);
     std::error_code ignored;

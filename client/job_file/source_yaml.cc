@@ -255,8 +255,11 @@ Json LocatedSource(const YAML::Node& node, const SourceSpec& source) {
   } else if (!source.sqlite.empty()) {
     located["sqlite"] = absolute(source.sqlite);
   } else if (!source.postgres.empty()) {
-    if (located["postgres"] == source.postgres)
-      located["postgres"] = WithoutPasswords(source.postgres);
+    // A password that comes from a variable is no secret as it is written.
+    const std::string written = located.value("postgres", "");
+    const std::string masked = WithoutPasswords(written);
+    const auto variables = [](const std::string& url) { return std::ranges::count(url, '{'); };
+    if (variables(masked) == variables(written)) located["postgres"] = masked;
   } else if (!source.images.empty() && source.patterns.empty()) {
     located["images"] = absolute(source.images);
   } else {

@@ -71,6 +71,8 @@ absl::StatusOr<v1::TrainedModel> SavedModel::DescribeCheckpoint(std::string_view
 absl::StatusOr<SavedModel> SavedModel::FromCheckpoint(std::string bytes) {
   SavedModel saved;
   MUSTER_ASSIGN_OR_RETURN(saved.model, DescribeCheckpoint(bytes));
+  if (saved.model.spec().has_search())
+    return Invalid("that search has made no model yet. Resume it, and let it end or cancel it.");
   saved.model.set_weights(Digest(bytes));
   saved.blobs.push_back(std::move(bytes));
   return saved;

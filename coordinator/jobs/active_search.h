@@ -22,6 +22,7 @@ struct ActiveSearch {
   struct Work {
     uint64_t life = 0;
     v1::NextTrialResponse order;
+    bool lost = false;  // Its worker was lost, and did not just leave.
   };
 
   Trials trials;
@@ -37,6 +38,9 @@ struct ActiveSearch {
   bool unsettled_told = false;
   Stopwatch since_checkpoint;
 
+  void NoteLost(uint64_t seat) {
+    for (auto& [slot, work] : running) work.lost |= slot.first == seat;
+  }
   double elapsed() const { return seconds_before + (clock ? clock->Seconds() : 0); }
   bool closing() const { return closed || elapsed() >= deadline; }
   bool concluding() const {

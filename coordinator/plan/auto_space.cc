@@ -107,6 +107,12 @@ double WorkOf(const v1::JobPlan& search, const v1::JobSpec& trial, int64_t steps
          (static_cast<double>(weights) + kWeightsOfASample);
 }
 
+bool AutoSetsLengths(const v1::JobPlan& search) {
+  const v1::TrainSpec& train = search.base().train();
+  return IsAuto(search.spec()) && search.spec().data().repeat() && !train.has_epochs() &&
+         !train.has_steps_per_epoch() && !train.has_max_steps();
+}
+
 void AddAutoSettings(const v1::JobPlan& search, int64_t number, const AutoTiming* timing,
                      Json& settings) {
   constexpr double kMostPasses = 1000;
@@ -131,18 +137,15 @@ void AddAutoSettings(const v1::JobPlan& search, int64_t number, const AutoTiming
   // A small table still gets a few steps in a pass.
   Json& batch = own["train.batch_size"];
   batch = std::min(batch.get<int64_t>(), std::max<int64_t>(32, std::llround(rows / 2)));
-  own["train.keep_best"] = search.spec().search().metric();
+  // In a small fold the loss tells epochs apart best, and is defined even without a rare class.
+  own["train.keep_best"] = FoldsOf(search) > 1 ? "loss" : search.spec().search().metric();
 
   const Json given = ToJson(search.base());
   for (const auto& [name, value] : own.items()) {
     if (!given.contains(PointerTo(name)) && !settings.contains(name)) settings[name] = value;
   }
-  const v1::TrainSpec& train = search.base().train();
-  if (train.has_epochs() || train.has_steps_per_epoch() || train.has_max_steps() ||
-      !search.spec().data().repeat()) {
-    return;
-  }
-  SetLength(search, passes, timing != nullptr ? timing->work : HUGE_VAL, settings);
+  if (AutoSetsLengths(search))
+    SetLength(search, passes, timing != nullptr ? timing->work : HUGE_VAL, settings);
 }
 
 }  // namespace muster

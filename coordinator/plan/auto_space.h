@@ -22,6 +22,9 @@ struct AutoTiming {
 // What `steps` steps of a trial cost: about its weights times the samples that it draws.
 double WorkOf(const v1::JobPlan& search, const v1::JobSpec& trial, int64_t steps);
 
+// Whether it decides how long its trials train, which it does unless the job says.
+bool AutoSetsLengths(const v1::JobPlan& search);
+
 // Adds a trial's settings, but for the keys that the job gives or that `settings` has. `timing` is
 // null without a budget of time.
 void AddAutoSettings(const v1::JobPlan& search, int64_t number, const AutoTiming* timing,

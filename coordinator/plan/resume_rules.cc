@@ -230,6 +230,11 @@ absl::StatusOr<PreparedJob> PrepareFromCheckpoint(const v1::SubmitJobRequest& re
     MUSTER_RETURN_IF_ERROR(RestoreSearch(checkpoint, job));
     v1::Job before;
     before.set_step(job.start.step());
+    if (header->out_of_time()) {
+      before.set_job_id(header->job_id());
+      before.set_state(v1::JOB_STATE_SUCCEEDED);
+      before.mutable_search()->set_seconds(SecondsOf(header->plan().spec().search()).value_or(0));
+    }
     MUSTER_RETURN_IF_ERROR(CheckBudgetLeft(before, job.plan.spec().search()));
     job.start.set_digest(digest);
     return job;

@@ -120,6 +120,9 @@ void Scheduler::Drop(uint64_t token, std::string_view why) {
   Log().Worker(worker->name).Warning(absl::StrCat("lost: ", why));
   if (ActiveJob* job = jobs_.FindActive(worker->job_id)) {
     job->failures.losses[token] = why;
+    for (const v1::StoredSeat& seat : job->stored.seats()) {
+      if (job->search && seat.token() == token) job->search->NoteLost(seat.id());
+    }
     job->failures.silence = std::max(job->failures.silence, worker->silence);
     job->failures.supervisors.insert(worker->registration.supervisor());
   }

@@ -17,6 +17,8 @@ namespace {
 // How long a search that is ending waits for a trial to stop, if it has a model without that.
 constexpr double kStragglerSeconds = 5;
 constexpr size_t kHopelessTrials = 10;
+// Trials that wait to be settled behind a slow one make each call dearer, so they are limited.
+constexpr int64_t kMostUnsettled = 256;
 
 int64_t MostTrials(const ActiveJob& job) {
   return job.job().search().has_trials() ? job.job().search().trials() : kMaxTrials;
@@ -28,7 +30,7 @@ double DeadlineOf(const ActiveJob& job) {
   if (!job.job().search().has_seconds()) return HUGE_VAL;
   const std::vector<v1::Trial> candidates = job.search->trials.Candidates();
   // The first trial of `auto` is short, and is always let end.
-  if (IsAuto(job.plan->spec()) && !job.search->trials.HasEnded(1)) return HUGE_VAL;
+  if (AutoSetsLengths(*job.plan) && !job.search->trials.HasEnded(1)) return HUGE_VAL;
   const double budget = job.job().search().seconds();
   // The share is for the importances, and the constant for calls and for starting up.
   double reserve = 0.01 * budget + 0.2;
@@ -42,7 +44,8 @@ std::optional<int64_t> NextTrialOf(const ActiveJob& job) {
   for (const auto& [slot, work] : search.running) begun.insert(work.order.trial().trial());
   int64_t number = search.trials.settled() + 1;
   while (begun.contains(number) || search.trials.HasEnded(number)) ++number;
-  return number <= MostTrials(job) ? std::optional(number) : std::nullopt;
+  const int64_t furthest = search.trials.settled() + kMostUnsettled + 8 * std::ssize(begun);
+  return number <= std::min(furthest, MostTrials(job)) ? std::optional(number) : std::nullopt;
 }
 
 std::optional<double> SecondsForTrial(const ActiveJob& job, int64_t number) {

@@ -14,7 +14,8 @@ namespace muster {
 // The time at which trials must end, so that the model is done when the budget is.
 double DeadlineOf(const ActiveJob& job);
 
-// The lowest trial that has neither ended nor begun, if the budget of trials has one.
+// The lowest trial that has neither ended nor begun, if the budget of trials has one and it is not
+// far ahead of those that are settled.
 std::optional<int64_t> NextTrialOf(const ActiveJob& job);
 
 // The most seconds that a trial may take, if the search is `model: auto` with a budget of time.

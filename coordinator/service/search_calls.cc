@@ -48,6 +48,12 @@ v1::Trial FailedTrial(const v1::TrialOrder& order, std::string_view error) {
   return trial;
 }
 
+void StartClock(ActiveJob& job) {
+  if (job.search->clock) return;
+  job.search->clock.emplace();
+  job.search->deadline = DeadlineOf(job);
+}
+
 double SpeedOf(const ActiveSearch& search, ActiveSearch::Slot slot) {
   if (const auto own = search.speeds.find(slot); own != search.speeds.end()) return own->second;
   if (search.speeds.empty()) return kModestSpeed;
@@ -78,7 +84,10 @@ void SearchCalls::Tick() {
     if (!job.searches() || !state_.jobs.LoadSearch(job).ok()) continue;
     ActiveSearch& search = *job.search;
     if (job.closing() && !search.closed) search.closed.emplace();
-    if (!job.stored.seats().empty()) continue;
+    if (!job.stored.seats().empty()) {
+      StartClock(job);
+      continue;
+    }
     search.seconds_before = search.elapsed();
     search.clock.reset();
   }
@@ -88,10 +97,7 @@ absl::StatusOr<ActiveJob*> SearchCalls::SearchOf(const v1::Seat& seat) {
   MUSTER_ASSIGN_OR_RETURN(ActiveJob * job, state_.JobOf(seat));
   if (!job->searches()) return Invalid("the job is no search");
   MUSTER_RETURN_IF_ERROR(state_.jobs.LoadSearch(*job));
-  if (!job->search->clock) {
-    job->search->clock.emplace();
-    job->search->deadline = DeadlineOf(*job);
-  }
+  StartClock(*job);
   return job;
 }
 
@@ -174,8 +180,10 @@ absl::Status SearchCalls::ReleaseLostWork(ActiveJob& job, const v1::NextTrialReq
              (entry.first == asking && entry.second.life != request.life());
     });
     if (lost == search.running.end()) return absl::OkStatus();
+    const bool crashed = lost->first == asking || lost->second.lost;
     const v1::TrialOrder order = search.running.extract(lost).mapped().order.trial();
-    if (!IsUserModel(job.plan->spec()) || ++search.losses[order.trial()] < kMostLosses) continue;
+    if (!crashed || !IsUserModel(job.plan->spec()) || ++search.losses[order.trial()] < kMostLosses)
+      continue;
     const std::string error = absl::StrCat("its process ended ", kMostLosses,
                                            " times, as by a crash or a lack of memory");
     if (order.trial() == 0) return Over(state_.scheduler.Fail(job, "making its model: " + error));
@@ -281,6 +289,9 @@ absl::Status SearchCalls::Checkpoint(const v1::Seat& seat, bool last) {
     *header.mutable_plan() = *job->plan;
     header.mutable_progress()->set_step(search.trials.settled());
     header.mutable_progress()->set_fit_seconds(search.elapsed());
+    const v1::SearchProgress& budget = job->job().search();
+    header.set_out_of_time(last && !job->stored.cancelling() &&
+                           !(budget.has_trials() && search.trials.settled() == budget.trials()));
     header.mutable_trials()->Assign(search.history.begin(), search.history.end());
     for (const v1::Trial& trial : search.trials.kept()) outcomes.push_back(trial.outcome());
   }

@@ -112,6 +112,9 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
   if (train.has_early_stopping())
     ResolveEarlyStopping(*train.mutable_early_stopping(), data, rules);
   if (!train.has_seed()) train.set_seed(0);
+  const bool draws = data.validation().has_fraction() || data.test().has_fraction();
+  rules.OnlyFor("data.split_seed", data.has_split_seed(), draws && !data.has_series(),
+                "a table with a split by fraction");
   if (!train.has_reproducible()) train.set_reproducible(false);
   if (!train.has_precision()) train.set_precision(NameOf(Precision::kFloat32));
   rules.OneOf("train.precision", train.precision(),

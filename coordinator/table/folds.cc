@@ -94,7 +94,8 @@ absl::StatusOr<std::vector<Selection>> TakeFolds(const Holdout& holdout, int fol
       continue;
     }
     if (fold == 0 || !absl::IsInvalidArgument(rows.status())) return rows.status();
-    taken.push_back(std::move(rest));  // Too little is left to divide again.
+    // Too little is left to divide again. A few rows alone could not judge a network.
+    if (2 * rest.size() >= taken.front().size()) taken.push_back(std::move(rest));
     break;
   }
   return taken;

@@ -98,7 +98,9 @@ class TablePreparer {
   }
 
   uint64_t SplitKey(uint64_t index) const {
-    return Draw(StreamKey(plan_.spec().train().seed(), Stream::kSplit), index);
+    const v1::DataSpec& data = plan_.spec().data();
+    const int64_t seed = data.has_split_seed() ? data.split_seed() : plan_.spec().train().seed();
+    return Draw(StreamKey(seed, Stream::kSplit), index);
   }
 
   // Removes from `rows` those whose indexes were held out of the source's first reading.

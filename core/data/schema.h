@@ -146,6 +146,10 @@ std::optional<double> CategoryNumber(std::string_view name);
 // Sorts the categories of a column of numbers by value, and those of text by their bytes.
 void SortCategories(ColumnType type, std::vector<std::string>& names);
 
+// The texts that a source takes for missing values, unless it is told otherwise.
+inline constexpr std::array<std::string_view, 13> kMissingTexts = {
+    "", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"};
+
 // "true" or "false" for the other ways to spell them, and any other text as it is.
 inline std::string_view PlainBoolean(std::string_view text) {
   if (text == "True" || text == "TRUE") return "true";

@@ -18,12 +18,26 @@ v1::JobSpec ShapingKeysOf(const v1::JobSpec& spec, const ModelType* type) {
     if (key == "type" || std::ranges::count(type->shaping_keys, key) > 0) continue;
     ClearKey(key, *shaping.mutable_model());
   }
-  for (const std::string_view key :
-       {"data.train", "data.validation", "data.test", "data.features", "data.ignore",
-        "data.shuffle", "data.repeat", "data.read", "data.segment_rows", "data.labels",
-        "data.weight", "data.class_weights", "data.balance_classes", "data.series.id",
-        "data.series.time", "data.series.time_unit", "data.series.layout", "data.series.id_columns",
-        "data.series.time_columns"}) {
+  for (const std::string_view key : {"data.train",
+                                     "data.validation",
+                                     "data.test",
+                                     "data.features",
+                                     "data.ignore",
+                                     "data.shuffle",
+                                     "data.repeat",
+                                     "data.read",
+                                     "data.segment_rows",
+                                     "data.split_seed",
+                                     "data.labels",
+                                     "data.weight",
+                                     "data.class_weights",
+                                     "data.balance_classes",
+                                     "data.series.id",
+                                     "data.series.time",
+                                     "data.series.time_unit",
+                                     "data.series.layout",
+                                     "data.series.id_columns",
+                                     "data.series.time_columns"}) {
     ClearKey(key, shaping);
   }
   return shaping;

@@ -2,15 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 #include <vector>
 
+#include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/order/permutation.h"
 #include "engine/tables/targets.h"
 
 namespace muster {
 namespace {
+
+constexpr int64_t kChunkRows = 1024;
 
 // Where a column is in a row of a batch's arrays.
 struct ColumnPlaces {
@@ -49,6 +53,45 @@ void SwapPlaces(std::string_view array, const std::vector<int>& places, Batch& a
   }
 }
 
+// Returns each row's chance to be drawn, over that in an even draw. Half the draws are even, and
+// half are shared equally among the classes, so that a rare one is seen.
+absl::StatusOr<std::vector<double>> ChancesOf(const TableNetwork& model, Samples& samples) {
+  std::vector<double> chances(samples.size(), 1);
+  HeldOutTargets all{model.loss(), model.schema().outputs()};
+  if (all.loss != Loss::kCrossEntropy && (all.loss != Loss::kBce || all.width > 1)) return chances;
+  Batch batch;
+  for (int64_t first = 0; first < samples.size(); first += kChunkRows) {
+    std::vector<int64_t> indexes(std::min(kChunkRows, samples.size() - first));
+    std::iota(indexes.begin(), indexes.end(), first);
+    MUSTER_RETURN_IF_ERROR(samples.Gather(indexes, batch));
+    MUSTER_RETURN_IF_ERROR(all.Add(batch));
+  }
+  std::map<float, double> counts;
+  for (const float label : all.values) ++counts[label];
+  const double equal = static_cast<double>(chances.size()) / static_cast<double>(counts.size());
+  for (size_t row = 0; row < chances.size(); ++row)
+    chances[row] = (1 + equal / counts[all.values[row]]) / 2;
+  return chances;
+}
+
+// Gathers `rows` rows by their chances, with weights that make up for those.
+absl::Status DrawRows(const std::vector<double>& chances, int64_t rows, Samples& samples,
+                      Batch& batch) {
+  std::vector<double> ends(chances.size());
+  std::partial_sum(chances.begin(), chances.end(), ends.begin());
+  std::vector<int64_t> indexes(rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    // A place at random within each of equal steps keeps a period in the table from showing.
+    const double place = static_cast<double>(row) + 0.999 * UnitInterval(Mix(row));
+    indexes[row] = std::ranges::upper_bound(ends, ends.back() * place / static_cast<double>(rows)) -
+                   ends.begin();
+  }
+  MUSTER_RETURN_IF_ERROR(samples.Gather(indexes, batch));
+  for (int64_t row = 0; row < rows; ++row)
+    batch.weights[row] /= static_cast<float>(chances[indexes[row]]);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 int64_t RowsForImportances(const Schema& schema, int64_t work_per_row, double trained) {
@@ -66,17 +109,14 @@ int64_t RowsForImportances(const Schema& schema, int64_t work_per_row, double tr
 
 absl::Status AddImportances(const TableNetwork& model, Engine& engine, Samples& samples,
                             int64_t rows, double share, Importances& importances) {
-  std::vector<int64_t> indexes(rows);
-  std::vector<int64_t> order(rows);
+  std::vector<int64_t> others(rows);
   const Permutation shuffle(rows, /*key=*/0);
-  for (int64_t row = 0; row < rows; ++row) {
-    indexes[row] = row * samples.size() / rows;
-    order[row] = shuffle(row);
-  }
-  Batch batch;
-  MUSTER_RETURN_IF_ERROR(samples.Gather(indexes, batch));
+  for (int64_t row = 0; row < rows; ++row) others[row] = shuffle(row) * samples.size() / rows;
   Batch shuffled;
-  shuffled.CopyRows(batch, order);
+  MUSTER_RETURN_IF_ERROR(samples.Gather(others, shuffled));
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<double> chances, ChancesOf(model, samples));
+  Batch batch;
+  MUSTER_RETURN_IF_ERROR(DrawRows(chances, rows, samples, batch));
   HeldOutTargets targets{model.loss(), model.schema().outputs()};
   MUSTER_RETURN_IF_ERROR(targets.Add(batch));
   std::vector<float> outputs;

@@ -20,7 +20,7 @@ using Importances = std::map<std::string, double>;
 int64_t RowsForImportances(const Schema& schema, int64_t work_per_row, double trained);
 
 // Adds to `importances` the permutation importance of each column, times `share`. It draws `rows`
-// rows evenly from `samples`, which must be held, and more than once if there are fewer.
+// rows from `samples`, which must be held, and more than once if there are fewer.
 absl::Status AddImportances(const TableNetwork& model, Engine& engine, Samples& samples,
                             int64_t rows, double share, Importances& importances);
 

@@ -63,7 +63,9 @@ OnnxTensor KeysOf(const Feature& feature, int64_t first, std::vector<int64_t>& s
   }
   std::map<std::string, int64_t> slot_of;
   for (const std::string& name : feature.categories) slot_of[name] = first++;
-  if (feature.flag_missing) slot_of.emplace("", first);
+  if (feature.flag_missing) {
+    for (const std::string_view gap : kMissingTexts) slot_of.emplace(gap, first);
+  }
   for (const char* spelling : {"True", "TRUE", "False", "FALSE"}) {
     const auto plain = slot_of.find(std::string(PlainBoolean(spelling)));
     if (plain != slot_of.end()) slot_of.emplace(spelling, plain->second);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -12,8 +13,7 @@
 #include "worker/job/state_codec.h"
 #include "worker/link/split_reader.h"
 
-// Loads the blobs that a plan names into the parts of its job. Each does nothing for a plan that
-// names none.
+// Loads the blobs that a plan names, if it names any, and stores those that its job makes.
 
 namespace muster {
 
@@ -39,6 +39,17 @@ inline absl::Status LoadFirstWeights(const v1::JobPlan& plan, const SplitReader&
   if (plan.weights().empty()) return absl::OkStatus();
   MUSTER_ASSIGN_OR_RETURN(const std::string bytes, reader.Blob(plan.weights()));
   return ImportWeights(bytes, plan.spec().model(), engine);
+}
+
+// If the coordinator has no room for a model, this waits rather than lose it. The coordinator tells
+// the user.
+inline absl::StatusOr<std::string> PutOnceThereIsRoom(WorkerClient& client, std::string_view bytes,
+                                                      const std::stop_token& stop) {
+  absl::StatusOr<std::string> stored;
+  do {
+    stored = client.PutBlob(bytes, stop);
+  } while (absl::IsResourceExhausted(stored.status()) && Pause(absl::Seconds(2), stop));
+  return stored;
 }
 
 }  // namespace muster

@@ -19,14 +19,6 @@ namespace {
 // acted on.
 constexpr absl::Duration kResultInterval = absl::Seconds(1);
 
-// A GPU says neither which operator failed nor why, except on standard error.
-std::string ExplainAssertion(const absl::Status& failure) {
-  return absl::StrCat(
-      "a check failed on the GPU (", failure.message(),
-      "). Most often an index is out of range, such as a token id past an embedding's size. The "
-      "worker's log has the check's text, and a run with resources.device: cpu says more.");
-}
-
 // The membership protocol: it follows the coordinator's orders from one generation to the next,
 // and reports how each ends. JobStages does the work.
 class Member {
@@ -177,6 +169,13 @@ class Member {
 
 absl::Status RunMember(const MemberContext& context, const v1::Assignment& first) {
   return Member(context, first).Run();
+}
+
+std::string ExplainAssertion(const absl::Status& failure) {
+  return absl::StrCat(
+      "a check failed on the GPU (", failure.message(),
+      "). Most often an index is out of range, such as a token id past an embedding's size. The "
+      "worker's log has the check's text, and a run with resources.device: cpu says more.");
 }
 
 }  // namespace muster

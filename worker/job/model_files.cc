@@ -9,6 +9,7 @@
 #include "core/wire/model_card.h"
 #include "engine/api/safetensors.h"
 #include "engine/tables/onnx_table.h"
+#include "worker/job/job_blobs.h"
 #include "worker/job/onnx_file.h"
 
 namespace muster {
@@ -18,13 +19,7 @@ absl::Status ModelFiles::Send(WorkerClient& client, const std::stop_token& stop,
   const auto send = [&](std::string_view name, std::string_view bytes) {
     v1::Artifact& artifact = *result.add_artifacts();
     artifact.set_name(name);
-    // If the coordinator has no room for the model, wait rather than lose it. The coordinator tells
-    // the user.
-    absl::StatusOr<std::string> stored;
-    do {
-      stored = client.PutBlob(bytes, stop);
-    } while (absl::IsResourceExhausted(stored.status()) && Pause(absl::Seconds(2), stop));
-    MUSTER_ASSIGN_OR_RETURN(*artifact.mutable_digest(), std::move(stored));
+    MUSTER_ASSIGN_OR_RETURN(*artifact.mutable_digest(), PutOnceThereIsRoom(client, bytes, stop));
     return absl::OkStatus();
   };
   MUSTER_RETURN_IF_ERROR(send(kWeightsFile, ToSafetensors(weights)));

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/wire/search.h"
 #include "engine/samples/row_samples.h"
@@ -32,6 +33,16 @@ class KnownOutputs : public Predictor {
 
 }  // namespace
 
+std::vector<int64_t> RowsToBlend(const v1::JobPlan& search, int width, const Batch& batch) {
+  constexpr uint64_t kMostOutputs = 2'000'000;
+  const uint64_t stride = 1 + search.validation().ledger().count() * width / kMostOutputs;
+  std::vector<int64_t> rows;
+  for (int64_t row = 0; row < batch.rows(); ++row) {
+    if (Mix(batch.ids[row]) % stride == 0) rows.push_back(row);
+  }
+  return rows;
+}
+
 absl::StatusOr<Blend> ChooseBlend(const v1::JobPlan& search, Task& task,
                                   std::span<const v1::TrialOutcome> outcomes,
                                   const std::stop_token& stop) {
@@ -41,14 +52,18 @@ absl::StatusOr<Blend> ChooseBlend(const v1::JobPlan& search, Task& task,
   for (int fold = 0; fold < outcomes.front().networks_size(); ++fold) {
     MUSTER_ASSIGN_OR_RETURN(const auto held_out, task.LoadHeldOut(HeldOutOf(search, fold)));
     Samples& samples = held_out->samples();
-    const auto add = [&targets](const Batch& batch) { return targets.Add(batch); };
+    Batch some;
+    const auto add = [&](const Batch& batch) {
+      some.CopyRows(batch, RowsToBlend(search, targets.width, batch));
+      return some.rows() == 0 ? absl::OkStatus() : targets.Add(some);
+    };
     MUSTER_RETURN_IF_ERROR(
         Inference().ForEachBatch(samples, {0, samples.size()}, stop, add).status());
     for (size_t c = 0; c < outcomes.size(); ++c) {
       const auto& more = outcomes[c].networks(fold).outputs();
-      if (more.size() != samples.size() * targets.width)
-        return absl::DataLossError("a trial's outputs are not those of its held-out rows");
       outputs[c].insert(outputs[c].end(), more.begin(), more.end());
+      if (outputs[c].size() != targets.weights.size() * targets.width)
+        return absl::DataLossError("a trial's outputs are not those of its held-out rows");
     }
   }
 

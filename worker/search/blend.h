@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <stop_token>
@@ -20,6 +21,10 @@ struct Blend {
   // Each held-out row is scored by the networks of its own fold, which did not train on it.
   Scores validation;
 };
+
+// The rows of a held-out batch on which an ensemble is chosen. They are all, unless the search has
+// millions of held-out outputs. `width` is the number of outputs of a row.
+std::vector<int64_t> RowsToBlend(const v1::JobPlan& search, int width, const Batch& batch);
 
 // Chooses from the outcomes' held-out outputs. `task` is that of any trial of `search`.
 absl::StatusOr<Blend> ChooseBlend(const v1::JobPlan& search, Task& task,

@@ -8,6 +8,7 @@
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "core/wire/messages.h"
+#include "core/wire/model_types.h"
 #include "core/wire/search.h"
 #include "engine/fused/kernels/kernels.h"
 #include "engine/tables/ensemble.h"
@@ -34,6 +35,7 @@ class Concluder {
         return absl::DataLossError("a trial's outcome is damaged");
     }
     v1::JobPlan best = TrialPlan(slot_.plan, outcomes_.front().spec(), 0);
+    KeepSplit(*best.mutable_spec());
     v1::SearchResult& search = *finished_.mutable_search();
     search.set_trials(conclusion_.trials());
     search.set_best_trial(conclusion_.candidates(0).trial());
@@ -64,6 +66,15 @@ class Concluder {
   }
 
  private:
+  // A trial may have a seed of its own, which as a job's would draw other splits.
+  void KeepSplit(v1::JobSpec& trial) const {
+    v1::DataSpec& data = *trial.mutable_data();
+    const int64_t seed = slot_.plan.spec().train().seed();
+    const bool draws = data.validation().has_fraction() || data.test().has_fraction();
+    if (draws && !IsForecast(trial) && !data.has_split_seed() && trial.train().seed() != seed)
+      data.set_split_seed(seed);
+  }
+
   absl::StatusOr<Scores> Score(const v1::Split& split, v1::Stage stage) {
     Task& task = *job_->task;
     SoloCollective alone;
@@ -135,9 +146,13 @@ class Concluder {
     if (network == nullptr || slot_.plan.validation().streamed()) return absl::OkStatus();
     const auto each = static_cast<double>(
         std::min(job_->plan.spec().train().batch_size(), job_->plan.train().ledger().count()));
-    const int64_t rows = RowsForImportances(network->schema(), network->work_per_row() / folds(),
-                                            static_cast<double>(conclusion_.steps()) * each /
-                                                std::max(1, finished_.search().members_size()));
+    // It is sized by one trial, since one core does it, however many trained.
+    constexpr double kTrialsOfWork = 3;
+    const double trained =
+        kTrialsOfWork * each * static_cast<double>(conclusion_.candidates(0).steps());
+    const int64_t rows =
+        RowsForImportances(network->schema(), network->work_per_row() / folds(),
+                           trained / std::max(1, finished_.search().members_size()));
     Importances importances;
     for (int fold = 0; rows > 0 && fold < folds(); ++fold) {
       MUSTER_ASSIGN_OR_RETURN(const auto held_out,

@@ -51,7 +51,8 @@ absl::Status RunSearchSeat(const MemberContext& context, const v1::Assignment& f
                            .seat = first.seat()};
   SharedSplits splits;
   const std::stop_source cut;
-  const auto serve = [&](int number) {
+  // An exception must end the process, or its trial would never be given to another slot.
+  const auto serve = [&](int number) noexcept {
     absl::Status status = in_processes
                               ? SuperviseSlot(number, first, cut.get_token(), reader.stop)
                               : ServeSlot({number, devices[number], first.plan(), context.options,

@@ -9,6 +9,7 @@
 #include "core/base/status.h"
 #include "engine/device/device.h"
 #include "engine/torch/torch_warnings.h"
+#include "worker/job/member.h"
 #include "worker/search/conclusion.h"
 #include "worker/search/trial.h"
 
@@ -50,8 +51,14 @@ absl::Status ServeSlot(const TrialSlot& slot) {
     request.clear_done();
     if (work->has_trial()) *request.mutable_trial() = RunTrial(slot, work->trial());
     if (work->has_conclusion()) HandInConclusion(slot, work->conclusion(), request);
-    if (IsAccelerator(slot.device))
-      MUSTER_RETURN_IF_ERROR(At("the device has failed", slot.options.accelerator->CheckHealth()));
+    const absl::Status device =
+        IsAccelerator(slot.device) ? slot.options.accelerator->CheckHealth() : absl::OkStatus();
+    if (device.ok()) continue;
+    if (!absl::IsInternal(device)) {  // It is the job's fault, and would befall any other GPU too.
+      request.set_error(ExplainAssertion(device));
+      slot.reader.client.NextTrial(request, end).IgnoreError();
+    }
+    return At("the device has failed", device);
   }
   return absl::OkStatus();
 }

@@ -18,6 +18,7 @@
 #include "worker/job/job_blobs.h"
 #include "worker/job/records.h"
 #include "worker/meters/fit_account.h"
+#include "worker/search/blend.h"
 
 namespace muster {
 namespace {
@@ -44,9 +45,10 @@ void AddScores(v1::Scores more, v1::Scores& mean) {
   reflection->ListFields(mean, &fields);
   for (const auto* field : fields) {
     if (field->cpp_type() != google::protobuf::FieldDescriptor::CPPTYPE_DOUBLE) continue;
-    reflection->SetDouble(
-        &more, field,
-        std::lerp(reflection->GetDouble(more, field), reflection->GetDouble(mean, field), earlier));
+    const double own = reflection->GetDouble(mean, field);
+    const double added = reflection->GetDouble(more, field);
+    if (std::isnan(own)) continue;
+    reflection->SetDouble(&more, field, std::isnan(added) ? own : std::lerp(added, own, earlier));
   }
   more.clear_classes();
   more.clear_confusion();
@@ -88,15 +90,18 @@ class TrialRun : private FitObserver {
   absl::Status TrainFolds() {
     for (int fold = 0; fold < folds_ && running(); ++fold) {
       MUSTER_RETURN_IF_ERROR(TrainFold(fold));
-      if (running() && IsRung(fold + 1, folds_)) Judge(trial_.score());
+      if (running() && scored_ > 0 && IsRung(fold + 1, folds_)) Judge(trial_.score());
     }
     if (trial_.state() == v1::TRIAL_STATE_PRUNED) trial_.clear_validation();
-    if (trial_.state() == v1::TRIAL_STATE_PRUNED || !MayBeKept()) return absl::OkStatus();
+    if (running() && scored_ == 0)
+      return Invalid("search.metric: ", search_.metric(), " is undefined on the validation data");
+    if (trial_.state() == v1::TRIAL_STATE_PRUNED || scored_ == 0 || !MayBeKept())
+      return absl::OkStatus();
     const std::string bytes = outcome_.SerializeAsString();
     trial_.set_closing_seconds(trial_.closing_seconds() +
                                static_cast<double>(bytes.size()) / kClosingBytesPerSecond);
     MUSTER_ASSIGN_OR_RETURN(*trial_.mutable_outcome(),
-                            slot_.reader.client.PutBlob(bytes, slot_.reader.stop));
+                            PutOnceThereIsRoom(slot_.reader.client, bytes, slot_.reader.stop));
     return absl::OkStatus();
   }
 
@@ -117,11 +122,13 @@ class TrialRun : private FitObserver {
     if (!fitted || !fitted->validation) return absl::OkStatus();
 
     const Scores& scores = *fitted->validation;
-    MUSTER_ASSIGN_OR_RETURN(const double score, ScoreOf(scores));
     AddScores(ToMessage(scores, task.schema().target()), *trial_.mutable_validation());
-    trial_.set_score(std::lerp(trial_.score(), score,
-                               static_cast<double>(scores.ledger.count) /
-                                   static_cast<double>(trial_.validation().num_samples())));
+    // A small fold may have no score, as when it lacks a class.
+    if (const std::optional<double> score = ScoreOf(scores)) {
+      const auto rows = static_cast<double>(scores.ledger.count);
+      scored_ += rows;
+      trial_.set_score(std::lerp(trial_.score(), *score, rows / scored_));
+    }
     trial_.set_folds(fold + 1);
     AddScoringTime(trainer.progress(), scores.ledger.count);
     if (folds_ == 1 && !MayBeKept()) return absl::OkStatus();
@@ -155,8 +162,12 @@ class TrialRun : private FitObserver {
     v1::TrialOutcome::Network& network = *outcome_.add_networks();
     network.set_safetensors(ToSafetensors(weights));
     if (!MakesEnsemble(search_)) return absl::OkStatus();
-    const auto keep = [&network](const Batch& /*batch*/, std::span<const float> outputs) {
-      network.mutable_outputs()->Add(outputs.begin(), outputs.end());
+    const auto keep = [&](const Batch& batch, std::span<const float> outputs) {
+      const auto width = static_cast<int>(std::ssize(outputs) / batch.rows());
+      for (const int64_t row : RowsToBlend(slot_.plan, width, batch)) {
+        const std::span<const float> own = outputs.subspan(row * width, width);
+        network.mutable_outputs()->Add(own.begin(), own.end());
+      }
       return absl::OkStatus();
     };
     return Inference()
@@ -176,10 +187,9 @@ class TrialRun : private FitObserver {
 
   bool MayBeKept() const { return Badness(search_.mode(), trial_.score()) <= order_.keep_bar(); }
 
-  absl::StatusOr<double> ScoreOf(const Scores& scores) const {
+  std::optional<double> ScoreOf(const Scores& scores) const {
     const std::optional<double> score = scores.Named(search_.metric());
-    if (score && !std::isnan(*score)) return *score;
-    return Invalid("search.metric: ", search_.metric(), " is undefined on the validation data");
+    return score && std::isnan(*score) ? std::nullopt : score;
   }
 
   // Records the score at the next rung, and prunes the trial if that is behind the rung's bar.
@@ -203,8 +213,8 @@ class TrialRun : private FitObserver {
     message.mutable_stats()->clear_validation();  // The audit does not read the scores.
     // The trials of `auto` differ in length, so their epochs cannot be compared.
     if (folds_ > 1 || IsAuto(slot_.plan.spec()) || !record.validation) return;
-    const absl::StatusOr<double> score = ScoreOf(*record.validation);
-    if (!score.ok()) return;
+    const std::optional<double> score = ScoreOf(*record.validation);
+    if (!score) return;
     if (!best_ || Badness(search_.mode(), *score) < Badness(search_.mode(), *best_)) best_ = *score;
     if (running() && IsRung(record.epoch, epochs_)) Judge(*best_);
   }
@@ -228,7 +238,8 @@ class TrialRun : private FitObserver {
   SoloCollective alone_;
   std::stop_source stop_;
   std::optional<double> best_;  // The best score of an epoch so far, if there is one fold.
-  // These three are of the fold that is training.
+  double scored_ = 0;           // The held-out rows that the trial's score is of.
+                                // These three are of the fold that is training.
   int64_t epochs_ = 0;
   FitAccount* account_ = nullptr;
   const Samples* train_ = nullptr;

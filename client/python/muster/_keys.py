@@ -29,7 +29,16 @@ _OTHER_NAMES = {
 # `submit` takes these itself.
 _OWN_NAMES = ("batched", "model", "out", "progress", "resume", "scheduler_per")
 # Fields that clients fill in.
-_HIDDEN = ("program", "eval_program", "functions", "fingerprint", "targets", "balance_classes", "ranges", "members")
+_HIDDEN = (
+    "program",
+    "eval_program",
+    "functions",
+    "fingerprint",
+    "targets",
+    "balance_classes",
+    "ranges",
+    "members",
+)
 
 
 def section_of(spec: Any, key: str) -> str:

@@ -47,6 +47,8 @@ def from_checkpoint(checkpoint: bytes, which: str) -> Weights:
     if int(checkpoint[:start].split()[-1]) > _NEWEST_CHECKPOINT:
         raise BadInput("the checkpoint is of a later version of Muster than this package")
     start += 8 + int.from_bytes(checkpoint[start : start + 8], "little")
+    if any(checkpoint[start + 4 : start + 8]):  # A safetensors file begins with a small number.
+        raise BadInput("state_dict: a search has only its model's weights; give no argument")
     prefix, need = _SETS[which]
     weights = {
         name.removeprefix(prefix): tensor

@@ -12,6 +12,7 @@
 #include "absl/strings/strip.h"
 #include "core/data/block.h"
 #include "core/data/dates.h"
+#include "core/data/schema.h"
 #include "fast_float/fast_float.h"
 #include "simdjson.h"
 #include "utf8proc.h"
@@ -106,9 +107,7 @@ std::string ToNfc(std::string_view text) {
 }
 
 bool IsMissingText(std::string_view cell) {
-  static constexpr std::array<std::string_view, 13> kSpellings = {
-      "", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"};
-  return cell.size() <= 4 && std::ranges::find(kSpellings, cell) != kSpellings.end();
+  return cell.size() <= 4 && std::ranges::find(kMissingTexts, cell) != kMissingTexts.end();
 }
 
 bool IsMissingValue(std::string_view cell) {

@@ -90,6 +90,56 @@ def test_any_budget_and_any_table_give_a_model(pool, tmp_path, rows, time):
     assert rows == 3 or finished["validation"]["r2"] > 0.3
 
 
+def test_the_time_budget_cuts_a_first_trial_whose_length_the_job_gives(pool, tmp_path):
+    job = search_job(tmp_path, model="auto", train={"epochs": 10**6}, search={"time": 1})
+    assert {trial["state"] for trial in pool.submit(job).events("trial")} == {"cut"}
+
+
+def test_a_few_rows_that_are_left_over_make_no_fold(pool, tmp_path):
+    run = pool.submit(auto_job(tmp_path, rows=501, trials=1, validation={"fraction": 0.2}), SHORT)
+    assert (run.events("trial")[0]["folds"], run.finished["validation"]["num_samples"]) == (5, 500)
+
+
+def test_a_class_that_some_folds_lack_still_gives_an_auc(pool, tmp_path):
+    job = auto_job(tmp_path, "label")
+    table = mixed_table(300)
+    table.assign(label=table["x"].rank() > 295).to_csv(tmp_path / "rows.csv", index=False)
+    run = pool.submit(job, {"search.metric": "auc"})
+    assert all(t["validation"]["auc"] == pytest.approx(t["score"]) for t in run.events("trial"))
+    assert run.finished["validation"]["auc"] > 0.9
+
+
+def test_importances_see_a_rare_class(pool, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40_000, 40))).add_prefix("c")
+    table.assign(y=table["c7"] > 2.9).to_parquet(tmp_path / "rows.parquet")
+    data = {"train": "rows.parquet", "target": "y", "validation": {"fraction": 0.5}}
+    job = write_job(tmp_path, data=data, model="linear", train={"optimizer": {"lr": 0.02}})
+    first, second, *_ = pool.submit(job).finished["importances"]
+    assert first["column"] == "c7"
+    assert 0.1 > first["loss_increase"] > 10 * second["loss_increase"]
+
+
+def test_an_ensemble_of_millions_of_outputs_is_chosen_on_a_sample_of_rows(pool, tmp_path):
+    labels = np.arange(12_000) % 400
+    table = pd.DataFrame({"x": (labels // 8).astype(str), "y": labels.astype(str)}).radd("c")
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    data = {"train": "rows.csv", "target": "y", "validation": {"fraction": 0.5}}
+    train = {"epochs": 3, "optimizer": {"lr": {"log": [0.01, 0.02]}}}
+    run = pool.submit(
+        write_job(tmp_path, data=data, train=train, search={"trials": 2, "ensemble": True})
+    )
+    assert run.finished["validation"]["num_samples"] == pytest.approx(3000, rel=0.1)
+    assert run.finished["validation"]["accuracy"] == pytest.approx(1 / 8, abs=0.03)
+
+
+def test_best_yaml_of_a_trial_with_its_own_seed_has_the_same_split(pool, tmp_path):
+    job = auto_job(tmp_path, test={"fraction": 0.2})
+    settings = SHORT | {"search.ensemble": "false", "search.trials": 6}
+    run = pool.submit(job, settings, "--out", tmp_path / "out")
+    assert run.finished["search"]["best_spec"]["train"]["seed"] > 0
+    assert pool.submit(tmp_path / "out/best.yaml").finished["test"] == run.finished["test"]
+
+
 def test_keys_that_the_job_gives_are_kept(pool, tmp_path):
     settings = {"train.epochs": 2, "train.batch_size": "{choice: [50, 60]}"}
     run = pool.submit(auto_job(tmp_path), settings)
@@ -183,3 +233,14 @@ def test_onnx_runtime_gives_the_values_of_predict(pool, tmp_path, model, target)
             np.testing.assert_allclose(output, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
     if target == "label":
         assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["no", "yes"]
+
+
+def test_onnx_runtime_takes_the_gaps_of_a_csv_file_as_they_are_written(pool, tmp_path):
+    job, table = write_job(tmp_path, data={"train": "rows.csv", "target": "y"}), mixed_table()
+    table.loc[::4, "kind"] = "?"
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    pool.submit(job, {}, "--out", tmp_path / "out")
+    session = onnxruntime.InferenceSession(tmp_path / "out/model.onnx")
+    (outputs,) = session.run(None, onnx_inputs(session, table))
+    expected = predictions(pool, tmp_path / "out", tmp_path / "rows.csv")["prediction"]
+    np.testing.assert_allclose(outputs, expected, atol=1e-5)

@@ -19,7 +19,9 @@ def test_ranges_mean_what_they_do_in_a_job_file(pool, client, tmp_path):
     train = {"optimizer": {"lr": RATES}, "scheduler": {"choice": ["cosine", None]}}
     rows, _, weights = standings(pool.submit(search_job(tmp_path, model=model, train=train)))
     job = client.submit(
-        train=pd.read_csv(tmp_path / "rows.csv", float_precision="round_trip").drop(columns="label"),
+        train=pd.read_csv(tmp_path / "rows.csv", float_precision="round_trip").drop(
+            columns="label"
+        ),
         target="y",
         model=model,
         lr=RATES,
@@ -31,19 +33,26 @@ def test_ranges_mean_what_they_do_in_a_job_file(pool, client, tmp_path):
     assert job.resume(search={"trials": 14}).wait()["search"]["trials"] == 14
 
 
-def test_a_module_and_its_loader_are_searched(client, caplog):
+def test_a_module_and_its_loader_are_searched(client, caplog, tmp_path):
     torch.manual_seed(0)
     x = torch.randn(400, 3)
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, x.sum(1, True)), 32)
     net = torch.nn.Linear(3, 1)
     job = client.submit(
-        model=net, train=loader, loss=torch.nn.MSELoss(), lr=RATES, search={"trials": 8}
+        model=net,
+        train=loader,
+        loss=torch.nn.MSELoss(),
+        lr=RATES,
+        search={"trials": 8},
+        out=tmp_path,
     )
     net.load_state_dict(job.state_dict())
     torch.testing.assert_close(net.weight.detach(), torch.ones(1, 3), atol=0.05, rtol=0)
     assert "reads its source once" in caplog.text
     with pytest.raises(muster.BadInput, match="only its model's weights"):
         job.state_dict("last")
+    with pytest.raises(muster.BadInput, match="only its model's weights"):
+        muster.load_state_dict(tmp_path, "last")
 
 
 def test_a_cancelled_auto_predicts(client):

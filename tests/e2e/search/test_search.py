@@ -72,11 +72,15 @@ def test_best_yaml_trains_the_same_weights_from_any_folder(searched, tmp_path):
 
 def test_best_yaml_keeps_a_password_to_itself(pool, postgres, tmp_path):
     url = postgres.url
+    host = "${HOST_OF_SHOP}"
     password = re.search(r":([\w-]+)@", url)[1]
-    source = {"postgres": url, "query": "SELECT x, x * 2.5 AS y FROM generate_series(1, 50) x"}
+    source = {
+        "postgres": url.replace("127.0.0.1", host),
+        "query": "SELECT x, x * 2.5 AS y FROM generate_series(1, 50) x",
+    }
     data, train = {"train": source, "target": "y"}, {"optimizer": {"lr": RATES}}
     job = write_job(tmp_path, data=data, train=train, search={"trials": 2})
-    pool.submit(job, {}, "--out", tmp_path / "out")
+    pool.submit(job, {}, "--out", tmp_path / "out", env=os.environ | {"HOST_OF_SHOP": "127.0.0.1"})
     text = (tmp_path / "out/best.yaml").read_text()
     assert yaml.safe_load(text)["data"]["train"]["query"] == source["query"]
     assert password not in text
@@ -235,7 +239,9 @@ def test_a_terminal_shows_the_best_trials_as_they_come(tmp_path):
 
 
 def test_changing_the_labels_of_a_test_file_changes_no_weight_and_no_choice(pool, tmp_path):
-    job = search_job(tmp_path, "label", data={"test": "test.csv"}, model="auto", search={"trials": 8})
+    job = search_job(
+        tmp_path, "label", data={"test": "test.csv"}, model="auto", search={"trials": 8}
+    )
     test, runs = mixed_table(200, seed=1), []
     for labels in (test["label"], test["label"].map({"yes": "no", "no": "yes"})):
         test.assign(label=labels).to_csv(tmp_path / "test.csv", index=False)

@@ -68,7 +68,9 @@ def test_a_cancelled_search_has_a_model_and_resumes_to_the_same_result(pool, tmp
 def test_a_search_is_extended_to_what_a_longer_one_gives(pool, tmp_path, expected):
     job_id = pool.submit(long_search(tmp_path, trials=7)).finished["job_id"]
     assert "--set search.trials=N" in pool.muster("resume", job_id, code=2).stderr
-    assert "cannot change" in pool.muster("resume", job_id, "--set", "train.epochs=9", code=2).stderr
+    assert (
+        "cannot change" in pool.muster("resume", job_id, "--set", "train.epochs=9", code=2).stderr
+    )
     pool.muster("resume", job_id, "--set", f"search.trials={TRIALS}")
     assert standings(pool.muster("logs", job_id, "--json")) == expected
 
@@ -94,10 +96,31 @@ def test_a_run_that_is_stopped_goes_on_from_its_folder(tmp_path, expected, stop)
 
 def test_a_trial_that_outlasts_the_budget_is_cut_and_gives_the_model(pool, tmp_path):
     train = {"epochs": 10**6, "optimizer": {"lr": {"log": [1e-3, 1e-2]}}}
-    run = pool.submit(search_job(tmp_path, train=train, search={"time": 2}), {"resources.workers": 2})
+    run = pool.submit(
+        search_job(tmp_path, train=train, search={"time": 2}), {"resources.workers": 2}
+    )
     assert [trial["state"] for trial in run.events("trial")] == ["cut"] * 2
     assert run.finished["state"] == "succeeded"
     assert run.finished["validation"]["loss"] == min(t["score"] for t in run.events("trial"))
+
+
+def test_a_search_that_has_used_its_time_resumes_only_with_more(pool, tmp_path):
+    job, flags = search_job(tmp_path, search={"time": 1}), ["--out", tmp_path / "out"]
+    trials = pool.submit(job, {}, *flags).finished["search"]["trials"]
+    assert "has used its budget" in pool.submit(job, {}, *flags, "--resume", code=2).stderr
+    assert (
+        pool.submit(job, {"search.time": 3}, *flags, "--resume").finished["search"]["trials"]
+        > trials
+    )
+
+
+def test_a_search_that_starts_from_a_model_resumes_from_its_folder(pool, tmp_path):
+    job, flags = search_job(tmp_path, search={"trials": 2}), ["--out", tmp_path / "out"]
+    pool.submit(job, {}, "--out", tmp_path / "first")
+    pool.submit(job, {"train.init_from": tmp_path / "first"}, *flags)
+    longer = {"train.init_from": tmp_path / "first", "search.trials": 4}
+    resumed = pool.submit(job, longer, *flags, "--resume")
+    assert standings(resumed) == standings(pool.submit(job, longer))
 
 
 def test_auto_gives_a_model_from_an_interrupt_in_its_first_trial(tmp_path):
