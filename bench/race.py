@@ -24,7 +24,7 @@ class Ratio:
             target, met = f"<= {self.at_most:.3g}", value <= self.at_most
         else:
             return line
-        return f"{line:<76}target {target:<8}{'met' if met else 'MISSED'}"
+        return f"{line:<76}target {target:<9}{'met' if met else 'MISSED'}"
 
 
 class Race:

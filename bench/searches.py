@@ -6,11 +6,11 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from queue import SimpleQueue
-from statistics import geometric_mean
+from statistics import geometric_mean, harmonic_mean
 from typing import Any
 
 from bench.race import Race, Ratio
@@ -137,13 +137,23 @@ def search_scaling(rounds: int) -> Iterator[Ratio]:
     model = {"type": "mlp", "dropout": {"uniform": [0, 0.3]}, "hidden": [256, 256]}
     train = {"epochs": 15, "batch_size": 256, "optimizer": {"lr": {"log": [1e-4, 1e-2]}}}
     job = {"data": LETTER, "model": model, "train": train, "search": {"trials": 40}}
+
+    def two_searches() -> Run:
+        with ThreadPoolExecutor(2) as pool:
+            runs = [run for _, run in pool.map(search_of, [job, job], [1, 1])]
+        return replace(runs[0], fit=harmonic_mean(run.fit for run in runs) / 2)
+
     race = Race(
         "A search of 40 trials on the letters, one thread a worker. A step here is a trial",
         rounds,
         one_worker=lambda: search_of(job, 1)[1],
         two_workers=lambda: search_of(job, 2)[1],
+        two_searches=two_searches,
     )
     yield Ratio("two workers, over one", race.speedup("two_workers", "one_worker"), 1.85)
+    yield Ratio(
+        "two separate searches (the machine's own limit)", race.speedup("two_searches", "one_worker")
+    )
 
 
 def trial_cost(rounds: int) -> Iterator[Ratio]:

@@ -1,7 +1,7 @@
 """Times a step of the model `tabular` in eager PyTorch: eager_tabular.py RESULTS STEPS.
 
 The network is the one in a results folder, which has only numbers. It is at its best: data in
-memory, fused AdamW, and no value read back.
+memory, fused AdamW, and no value read back. The rows are made up, so its loss tells nothing.
 """
 
 import json

@@ -24,14 +24,14 @@ def shop_job(folder, **model):
     return write_job(folder, data=data, model=model, train=train, resources=ONE_WORKER)
 
 
-@pytest.mark.parametrize("name", ["linear", "mlp", "rnn", "deepar"])
+@pytest.mark.parametrize("name", ["linear", "mlp", "tabular", "rnn", "deepar"])
 def test_its_losses_are_the_cpus_with_and_without_graphs(
     device_pool, graphless_pool, tmp_path, name
 ):
     if name in ("rnn", "deepar"):
         job = series_job(tmp_path, hourly(), model={"type": name}, validation={"last": 6})
     else:
-        job = shop_job(tmp_path, **({"type": name} | (MLP if name == "mlp" else {})))
+        job = shop_job(tmp_path, **({"type": name} | ({} if name == "linear" else MLP)))
     want = losses(device_pool.submit(job, ON_CPU))
     for pool in (device_pool, graphless_pool):
         for precision, tolerance in [("float32", 1e-3), ("bf16", 0.05)]:
@@ -102,3 +102,12 @@ def test_a_forecaster_stays_in_float32_where_bf16_would_be_slow(device_pool, tmp
     asked = device_pool.submit(job, ON_DEVICE | {"train.precision": "bf16"})
     assert asked.finished["weights_sha256"] == exact.finished["weights_sha256"]
     assert "trains in float32" in notices(asked)
+
+
+def test_a_searchs_trials_score_as_on_the_cpu(device_pool, tmp_path):
+    job = shop_job(tmp_path, type="tabular", **MLP)
+    search = {"train.optimizer.lr": "{log: [0.01, 0.1]}", "search": "{trials: 4, ensemble: true}"}
+    on_cpu, on_device = (device_pool.submit(job, search | where) for where in (ON_CPU, ON_DEVICE))
+    assert on_device.finished["device"] == KIND
+    want, got = ([trial["score"] for trial in run.events("trial")] for run in (on_cpu, on_device))
+    assert got == pytest.approx(want, rel=0.02)

@@ -5,7 +5,6 @@ import signal
 import subprocess
 
 import pytest
-from device_workers import DEVICE
 from harness import TIMEOUT, Outcome, command, muster, next_event, wait_for
 from search_jobs import RATES, search_job, standings
 
@@ -138,13 +137,3 @@ def test_a_sample_that_a_trial_misses_fails_the_search(cluster, tmp_path):
     cluster.add_workers(fault="drop 540 3")
     error = cluster.submit(search_job(tmp_path), code=1).finished["error"]
     assert error.startswith("trial 1: ledger mismatch")
-
-
-@pytest.mark.skipif(DEVICE == "cpu", reason="it needs a device")
-def test_trials_run_on_each_gpu(device_pool, tmp_path):
-    job = search_job(tmp_path, model={"type": "tabular", "hidden": [16]}, search={"trials": 4})
-    on_cpu = device_pool.submit(job, {"search.ensemble": "true"})
-    on_gpu = device_pool.submit(job, {"search.ensemble": "true", "resources.device": "cuda"})
-    assert (on_cpu.finished["device"], on_gpu.finished["device"]) == ("cpu", "cuda")
-    scores = [[trial["score"] for trial in run.events("trial")] for run in (on_cpu, on_gpu)]
-    assert scores[1] == pytest.approx(scores[0], rel=0.02)
