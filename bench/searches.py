@@ -152,7 +152,8 @@ def search_scaling(rounds: int) -> Iterator[Ratio]:
     )
     yield Ratio("two workers, over one", race.speedup("two_workers", "one_worker"), 1.85)
     yield Ratio(
-        "two separate searches (the machine's own limit)", race.speedup("two_searches", "one_worker")
+        "two separate searches (the machine's own limit)",
+        race.speedup("two_searches", "one_worker"),
     )
 
 

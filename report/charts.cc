@@ -199,14 +199,14 @@ std::string LineChart::Html() const {
       Escaped(title), svg, legend);
 }
 
-std::string ValueBars(const std::vector<std::pair<std::string, double>>& values) {
+std::string ValueBars(const std::vector<Estimate>& values) {
   if (values.empty()) return "";
-  const double longest = std::ranges::max(values | std::views::values);
+  const double longest = std::ranges::max_element(values, {}, &Estimate::value)->value;
   std::string html = "<div class=\"bars\">";
-  for (const auto& [name, value] : values) {
+  for (const auto& [name, value, margin] : values) {
     absl::StrAppendFormat(&html, R"(%s<div><i class="c0" style="width:%.2f%%"></i>&nbsp;%s</div>)",
                           Element("span", name), value > 0 ? 80 * value / longest : 0,
-                          Element("small", FormatNumber(value)));
+                          Element("small", absl::StrFormat("%.3g ± %.2g", value, margin)));
   }
   return html + "</div>\n";
 }

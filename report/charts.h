@@ -45,8 +45,14 @@ struct LineChart {
   std::string Html() const;
 };
 
-// A bar for each value that is above 0, on one scale, with its name and its number.
-std::string ValueBars(const std::vector<std::pair<std::string, double>>& values);
+struct Estimate {
+  std::string name;
+  double value = 0;
+  double margin = 0;
+};
+
+// A bar for each value that is above 0, on one scale, with its name, its number and its margin.
+std::string ValueBars(const std::vector<Estimate>& values);
 
 // One bar of a stacked bar chart.
 struct Bar {

@@ -125,12 +125,13 @@ std::string Curves(const JobHistory& history) {
 std::string ImportanceBars(const v1::Finished& finished) {
   constexpr int kMostColumns = 30;
   if (finished.importances().empty()) return "";
-  std::vector<std::pair<std::string, double>> values;
+  std::vector<Estimate> values;
   for (const v1::Importance& each : finished.importances() | std::views::take(kMostColumns))
-    values.emplace_back(each.column(), each.loss_increase());
+    values.push_back({each.column(), each.loss_increase(), 2 * each.error()});
   return Element("p",
                  "How much the held-out loss grows when a column's values are shuffled among the "
-                 "rows. Columns that say the same thing may stand in for each other.") +
+                 "rows, give or take two standard errors. Columns that say the same thing may "
+                 "stand in for each other.") +
          ValueBars(values);
 }
 

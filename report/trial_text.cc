@@ -26,13 +26,15 @@ std::vector<const v1::Trial*> Ranked(const TrialsByNumber& trials, const std::st
 std::string SettingsText(const v1::Trial& trial) {
   const Json settings = ToJson(trial.settings());
   std::vector<std::string> words;
+  std::ptrdiff_t of_training = 0;  // These go first, since a narrow terminal cuts the rest.
   for (const auto& [key, value] : settings.items()) {
     // A name such as "lr" says enough, but "type" and an index do not.
     size_t dot = key.rfind('.');
     if (key.ends_with(".type") || key.find_first_of("0123456789") != std::string::npos)
       dot = key.find('.');
-    words.push_back(absl::StrCat(key.substr(dot + 1), "=",
-                                 value.is_string() ? value.get<std::string>() : Dump(value)));
+    words.insert(key.starts_with("train.") ? words.begin() + of_training++ : words.end(),
+                 absl::StrCat(key.substr(dot + 1), "=",
+                              value.is_string() ? value.get<std::string>() : Dump(value)));
   }
   return absl::StrJoin(words, " ");
 }

@@ -8,7 +8,6 @@ import json
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
 
 import catboost
 import lightgbm
@@ -20,6 +19,8 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 # A table of fewer rows is tuned on all five folds, and a larger one on the first.
 SMALL_TABLE = 5000
+
+type Model = lightgbm.LGBMModel | catboost.CatBoost
 
 
 class Problem:
@@ -37,7 +38,7 @@ class Problem:
         self.x, self.test_x = rows.iloc[: len(train)], rows.iloc[len(train) :]
         self.y, self.test_y = y[: len(train)], y[len(train) :]
 
-    def error(self, model: Any, x: pd.DataFrame, y: Any) -> float:
+    def error(self, model: Model, x: pd.DataFrame, y: np.ndarray) -> float:
         """RMSE, 1 - AUC for two classes, and log loss for more."""
         if not self.classes:
             return float(metrics.root_mean_squared_error(y, model.predict(x)))
@@ -46,22 +47,22 @@ class Problem:
             return 1 - float(metrics.roc_auc_score(y, probabilities[:, 1]))
         return float(metrics.log_loss(y, probabilities, labels=range(self.classes)))
 
-    def lightgbm(self, **settings: Any) -> Any:
+    def lightgbm(self, **settings: float) -> Model:
         kind = lightgbm.LGBMClassifier if self.classes else lightgbm.LGBMRegressor
         return kind(n_jobs=1, verbose=-1, **settings)
 
 
-def default_lightgbm(problem: Problem) -> Any:
+def default_lightgbm(problem: Problem) -> Model:
     return problem.lightgbm().fit(problem.x, problem.y)
 
 
-def default_catboost(problem: Problem) -> Any:
+def default_catboost(problem: Problem) -> Model:
     kind = catboost.CatBoostClassifier if problem.classes else catboost.CatBoostRegressor
     model = kind(thread_count=1, verbose=False, allow_writing_files=False)
     return model.fit(problem.x, problem.y, cat_features=problem.text)
 
 
-def tuned_lightgbm(problem: Problem, seconds: float) -> Any:
+def tuned_lightgbm(problem: Problem, seconds: float) -> Model:
     """The last trial's overrun, and the refit on all the rows, come on top of `seconds`."""
     splitter = (StratifiedKFold if problem.classes else KFold)(5, shuffle=True, random_state=0)
     folds = list(splitter.split(problem.x, problem.y))[: 5 if len(problem.x) < SMALL_TABLE else 1]
@@ -101,7 +102,7 @@ def tuned_lightgbm(problem: Problem, seconds: float) -> Any:
 def main() -> None:
     task, train, test, seconds = sys.argv[1:]
     problem = Problem(task, train, test)
-    peers: dict[str, Callable[[Problem], Any]] = {
+    peers: dict[str, Callable[[Problem], Model]] = {
         "lightgbm": default_lightgbm,
         "catboost": default_catboost,
         "tuned": lambda problem: tuned_lightgbm(problem, float(seconds)),

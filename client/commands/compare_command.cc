@@ -16,6 +16,7 @@
 #include "core/base/exit_codes.h"
 #include "core/base/files.h"
 #include "core/base/status.h"
+#include "core/base/wording.h"
 #include "core/wire/json.h"
 #include "core/wire/model_card.h"
 #include "report/format.h"
@@ -85,7 +86,8 @@ void Flatten(const std::string& key, const Json& value, Json& flat) {
 Json KeysOf(const Compared& job) {
   Json keys = Json::object();
   if (job.spec.has_data()) Flatten("", AsJobFile(job.spec), keys);
-  if (keys.contains("model.members")) keys["model.members"] = job.spec.model().members_size();
+  if (keys.contains("model.members"))
+    keys["model.members"] = Count(job.spec.model().members_size(), "network");
   keys.erase("name");
   return keys;
 }

@@ -12,6 +12,7 @@
 #include "client/sources/api/cells.h"
 #include "core/base/limits.h"
 #include "core/base/wording.h"
+#include "core/wire/search.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
 #include "yaml-cpp/eventhandler.h"
@@ -33,6 +34,17 @@ std::optional<int64_t> ParseInteger(const std::string& text) {
     return static_cast<int64_t>(number);
   }
   return std::nullopt;
+}
+
+// Suggests what an unknown key of `parent` may have meant. It may belong a level down, as train.lr
+// does.
+std::string SuggestKey(const std::string& parent, const std::string& name,
+                       std::span<const std::string> names) {
+  for (const std::string& section : names) {
+    const std::string deeper = absl::StrCat(parent, parent.empty() ? "" : ".", section, ".", name);
+    if (FieldOf(deeper) != nullptr) return absl::StrCat("; did you mean \"", deeper, "\"?");
+  }
+  return Suggest(name, names);
 }
 
 // Measures a document's size with its aliases expanded, to refuse an alias bomb before it is
@@ -110,6 +122,9 @@ absl::Status YamlReader::Mismatch(const std::string& key, std::string_view expec
   std::string got = node.IsScalar() ? absl::StrCat("\"", node.Scalar(), "\"") : "nothing";
   if (node.IsSequence()) got = node.size() == 0 ? "an empty list" : "a list";
   if (node.IsMap()) got = "a map";
+  if (node.size() > 0 && expected.ends_with("number") &&
+      (key.starts_with("model.") || key.starts_with("train.")))
+    got += ". To search it, write {uniform: [LOW, HIGH]}, {log: [LOW, HIGH]} or {choice: [A, B]}";
   return origins_.ErrorAt(
       key, absl::StrCat(key, key.empty() ? "" : ": ", "expected ", expected, ", but got ", got));
 }
@@ -125,8 +140,8 @@ absl::Status YamlReader::ForEachEntry(
     const std::string path = key.empty() ? name : absl::StrCat(key, ".", name);
     if (!entry.first.Mark().is_null()) origins_.NoteLine(path, entry.first.Mark().line + 1);
     if (std::ranges::count(names, name) == 0) {
-      return origins_.ErrorAt(path,
-                              absl::StrCat("unknown key \"", path, "\"", Suggest(name, names)));
+      return origins_.ErrorAt(
+          path, absl::StrCat("unknown key \"", path, "\"", SuggestKey(key, name, names)));
     }
     if (!seen.insert(name).second) {
       return origins_.ErrorAt(path, absl::StrCat("\"", path, "\" is given twice"));

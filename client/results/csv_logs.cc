@@ -204,8 +204,8 @@ class TrialLog : public CsvLog {
     for (const char* name : {"trial", "state", "score"}) row[name] = fields.value(name, Json());
     for (const auto& [key, value] : fields["settings"].items())
       row[key] = value.is_structured() ? Json(Dump(value)) : value;
-    for (const char* name :
-         {"steps", "epochs", "fit_seconds", "seconds", "elapsed", "worker", "ledger", "error"}) {
+    for (const char* name : {"folds", "steps", "epochs", "fit_seconds", "seconds", "elapsed",
+                             "worker", "ledger", "error"}) {
       row[name] = fields.value(name, Json());
     }
     if (trial.epochs() == 0) row["ledger"] = nullptr;

@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "core/wire/model_types.h"
 #include "core/wire/search.h"
 #include "core/wire/spec_keys.h"
 
@@ -62,10 +63,12 @@ std::string BestYaml(const v1::SearchResult& search, const Json& located) {
   spec.mutable_resources()->set_threads(1);  // As the trial had, so that it rounds alike.
   Json job = AsJobFile(spec);
   job.update(located, /*merge_objects=*/true);
-  return absl::StrCat(
-      kBestYamlStart, ": number ", search.best_trial(), " of ", search.trials(), ".\n",
-      located.empty() ? "# To run it, name its sources, as with --set data.train=FILE.\n" : "",
-      AsYaml(job));
+  const char* unlocated =
+      IsUserModel(spec)
+          ? "# Its model came from Python: pass these settings to muster.submit, with the model.\n"
+          : "# To run it, name its sources, as with --set data.train=FILE.\n";
+  return absl::StrCat(kBestYamlStart, ": number ", search.best_trial(), " of ", search.trials(),
+                      ".\n", located.empty() ? unlocated : "", AsYaml(job));
 }
 
 }  // namespace muster

@@ -44,7 +44,7 @@ std::string SearchBoard::Text(size_t width) const {
   if (search_.has_trials())
     done = std::max(done, static_cast<double>(ended_) / static_cast<double>(search_.trials()));
   const std::string progress = absl::StrCat(Count(ended_, "trial"), " in ", DurationText(elapsed),
-                                            ", of ", BudgetText(search_));
+                                            "; the budget is ", BudgetText(search_));
   return Table(width) + BarLine(std::min(done, 1.0), {progress}, width);
 }
 

@@ -15,6 +15,7 @@
 #include "core/base/limits.h"
 #include "core/base/wording.h"
 #include "core/wire/digest.h"
+#include "core/wire/json.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
 #include "core/wire/search.h"
@@ -110,6 +111,27 @@ absl::StatusOr<v1::JobPlan> ResolvePlan(const v1::SubmitJobRequest& request,
   return plan;
 }
 
+// A rate that suits other networks leaves `tabular` nearly untrained.
+void NoteLowRate(const v1::JobPlan& plan, std::vector<std::string>& notices) {
+  const v1::JobSpec& spec = plan.spec();
+  if (!FindModelType(spec.model().type())->has_knots || !plan.weights().empty()) return;
+  double highest = spec.train().optimizer().lr();
+  for (const v1::SearchRange& range : spec.search().ranges()) {
+    if (range.key() != "train.optimizer.lr") continue;
+    for (const auto* ends : {&range.log(), &range.uniform()}) {
+      if (!ends->empty()) highest = std::max(highest, *ends->rbegin());
+    }
+    for (const auto& choice : range.choice()) {
+      if (const Json rate = ToJson(choice); rate.is_number())
+        highest = std::max(highest, rate.get<double>());
+    }
+  }
+  if (highest >= 0.005) return;
+  notices.push_back(absl::StrCat("train.optimizer.lr: at ", highest, ", ", spec.model().type(),
+                                 " will learn very little. Its rates are about 100 times other "
+                                 "networks'; try 0.1, or leave the key out."));
+}
+
 }  // namespace
 
 absl::Status CompletePlan(const v1::TrainSpec& given, PreparedJob& job) {
@@ -123,6 +145,7 @@ absl::Status CompletePlan(const v1::TrainSpec& given, PreparedJob& job) {
       !given.has_steps_per_epoch() && spec.data().repeat()) {
     spec.mutable_train()->set_epochs(*epochs);
   }
+  if (plan.kind() == v1::JOB_KIND_TRAIN) NoteLowRate(plan, job.notices);
   if (IsAuto(spec)) return absl::OkStatus();  // Each trial has its own steps.
   if (plan.kind() == v1::JOB_KIND_TRAIN) return CheckSteps(plan, job.notices);
   if (plan.weights().empty()) {
@@ -244,6 +267,11 @@ absl::StatusOr<PreparedJob> PrepareJob(const v1::SubmitJobRequest& request, Data
                                  job));
   if (fits_schema) RecordModelConventions(job.plan);
   MUSTER_RETURN_IF_ERROR(CompletePlan(request.spec().train(), job));
+  if (request.dry_run() && IsAuto(job.plan.spec())) {
+    job.notices.emplace_back(
+        "each trial of auto sets its own epochs, batch size, rate and weight decay, unless the job "
+        "gives them");
+  }
   if (saved == nullptr && request.kind() == v1::JOB_KIND_TRAIN && IsLive(job.plan.spec())) {
     MUSTER_RETURN_IF_ERROR(BeginFeed(request, {}, {datasets, gone}, job));
   }

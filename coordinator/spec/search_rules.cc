@@ -57,8 +57,6 @@ void CheckRange(const v1::JobSpec& spec, const v1::SearchRange& range, Rules& ru
   const auto& ends = range.log().empty() ? range.uniform() : range.log();
   rules.Require(ends.size() == 2 && std::isfinite(ends[1] - ends[0]) && ends[0] < ends[1], key,
                 "a range needs two numbers, the lower first");
-  rules.Require(range.log().empty() || ends[0] > 0, key,
-                "a log range must be above 0; use uniform");
 }
 
 }  // namespace
@@ -67,6 +65,12 @@ void PrepareSearch(v1::JobSpec& spec, Rules& rules) {
   if (!IsAuto(spec) && !spec.has_search()) return;
   v1::SearchSpec& search = *spec.mutable_search();
   if (IsAuto(spec) && !search.has_trials() && !search.has_time()) search.set_time("60s");
+  // This comes before the rules of the keys, which see each range's first value.
+  for (const v1::SearchRange& range : search.ranges()) {
+    rules.Require(range.log().empty() || range.log(0) > 0, range.key(),
+                  "a log range must be above 0. It takes values, as in [1e-4, 1e-1], and not "
+                  "exponents; or use uniform");
+  }
   if (search.has_folds()) rules.Between("search.folds", search.folds(), 1, kMaxFolds);
   v1::DataSpec& data = *spec.mutable_data();
   rules.Require(!IsLive(spec), "data.read",

@@ -94,6 +94,11 @@ class ColumnProfile {
     }
   }
 
+  // Gives up the sample of a column of numbers, whose feature is then not scaled robustly.
+  std::vector<double> TakeSample() {
+    return samples_.empty() ? std::vector<double>() : std::exchange(samples_, {}).front();
+  }
+
   bool HasValues() const {
     return image() || vocabulary_.size() > 0 ||
            std::ranges::any_of(moments_, [](const Moments& moments) {
@@ -301,6 +306,27 @@ void LeaveOutIds(const v1::JobSpec& spec, int64_t training_rows, int64_t dataset
                                  "list it in data.features."));
 }
 
+// A target gets no robust scale, whose clip would cap it. But a loss that shrugs off outliers must
+// not have the other values squeezed together by them.
+Feature FitNumericTarget(const v1::JobSpec& spec, ColumnProfile profile,
+                         std::vector<std::string>& notices) {
+  std::vector<double> sample = profile.TakeSample();
+  std::vector<Feature> features;
+  profile.AppendFeatures(spec.data().scale(), /*knots=*/false, features);
+  Feature& target = features.front();
+  const std::optional<Feature> usual = ScaleWithoutOutliers(target, std::move(sample));
+  const std::string& loss = spec.train().loss();
+  if (usual && (loss == "mae" || loss == "huber")) return *usual;
+  if (usual && (loss.empty() || loss == "mse")) {
+    notices.push_back(
+        absl::StrCat("a few values of the target \"", target.column,
+                     "\" lie so far from the rest that a squared loss will heed little else. If "
+                     "they are mistakes, remove them, or set train.loss: mae."));
+  }
+  if (target.scale == 0) target.scale = 1;
+  return target;
+}
+
 }  // namespace
 
 absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
@@ -311,9 +337,7 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
   const v1::DataSpec& data = spec.data();
   MUSTER_ASSIGN_OR_RETURN(std::vector<ColumnProfile> profiles, ProfilesOf(spec, columns, dataset));
   const bool fits_target = target.type != ColumnType::kNone && !target.categorical();
-  // The first `robust` columns get a robust scale. The target does not, since the clip would cap
-  // it.
-  const size_t robust = data.scale() == "robust" ? profiles.size() : 0;
+  const bool robust = data.scale() == "robust";
   int64_t width = 0;
   for (const ColumnProfile& profile : profiles) width += profile.features();
   const int64_t sample_rows = std::clamp<int64_t>((1 << 22) / width, 128, kScalingSample);
@@ -326,10 +350,11 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
   MUSTER_RETURN_IF_ERROR(dataset.ForEachBlock(train, wanted, [&](const Block& block, auto ids) {
     for (ColumnProfile& profile : profiles) profile.Add(block, ids, scratch);
     sampled.clear();
-    for (const uint64_t id : ids.first(robust > 0 ? ids.size() : 0)) {
+    for (const uint64_t id : ids.first(robust ? ids.size() : 0)) {
       if (IsSampled(id, rows, sample_rows)) sampled.push_back(id);
     }
-    for (ColumnProfile& profile : std::span(profiles).first(robust)) profile.Sample(block, sampled);
+    for (ColumnProfile& profile : std::span(profiles).first(robust ? profiles.size() : 0))
+      profile.Sample(block, sampled);
     return CheckVocabularies(profiles);
   }));
 
@@ -342,10 +367,8 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
       .has_large_values = std::ranges::any_of(profiles, &ColumnProfile::HasLargeValues)};
   std::vector<Feature>& features = fitted.schema.features;
   if (fits_target) {
-    profiles.back().AppendFeatures(data.scale(), /*knots=*/false, features);
+    fitted.schema.target = FitNumericTarget(spec, std::move(profiles.back()), notices);
     profiles.pop_back();
-    fitted.schema.target = std::exchange(features, {}).front();
-    if (fitted.schema.target.scale == 0) fitted.schema.target.scale = 1;
   }
   LeaveOutIds(spec, rows, dataset.rows(), profiles, notices);
   const bool knots = FindModelType(spec.model().type())->has_knots && width <= kMostKnottedFeatures;

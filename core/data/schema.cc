@@ -88,6 +88,19 @@ void FitRobustly(const Moments& moments, std::vector<double> sample, Feature& fe
   if (!sample.empty()) feature.scale = std::min(feature.scale, 10 * quantile(0.5));
 }
 
+std::optional<Feature> ScaleWithoutOutliers(const Feature& standard, std::vector<double> sample) {
+  std::erase_if(sample, [](double value) { return !FitsFloat(value); });
+  if (sample.empty()) return std::nullopt;
+  std::ranges::sort(sample);
+  const size_t tail = sample.size() / 100;
+  const double range = sample[sample.size() - 1 - tail] - sample[tail];
+  if (!std::isnormal(range) || standard.scale <= range) return std::nullopt;
+  Feature feature = standard;
+  feature.center = sample[sample.size() / 2];
+  feature.scale = range / 4;  // About the deviation of the rest.
+  return feature;
+}
+
 void FitKnots(std::span<const double> sample, Feature& feature) {
   constexpr float kNarrowestBin = 1e-5F;
   std::map<float, double> counts;

@@ -130,6 +130,10 @@ void FitScaler(const Moments& moments, std::string_view scale, Feature& feature)
 // describes.
 void FitRobustly(const Moments& moments, std::vector<double> sample, Feature& feature);
 
+// Whether a few far values make up most of a deviation. If so, returns `standard` with a center and
+// a scale that suit the other values. `sample` is some of the values that it was fitted to.
+std::optional<Feature> ScaleWithoutOutliers(const Feature& standard, std::vector<double> sample);
+
 // Gives a scaled numeric feature the knots of up to kMostBins bins, which share `sample` about
 // equally. A value that is frequent enough to fill several bins gets just one.
 void FitKnots(std::span<const double> sample, Feature& feature);

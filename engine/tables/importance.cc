@@ -92,16 +92,27 @@ absl::Status DrawRows(const std::vector<double>& chances, int64_t rows, Samples&
   return absl::OkStatus();
 }
 
+// Returns the weighted mean of `increases`, and the variance of that mean.
+Importance MeanOf(const std::vector<double>& increases, const std::vector<float>& weights) {
+  const double total = std::reduce(weights.begin(), weights.end(), 0.0);
+  Importance mean{std::inner_product(increases.begin(), increases.end(), weights.begin(), 0.0) /
+                  total};
+  for (size_t row = 0; row < weights.size(); ++row)
+    mean.variance += std::pow(weights[row] * (increases[row] - mean.increase) / total, 2);
+  return mean;
+}
+
 }  // namespace
 
-int64_t RowsForImportances(const Schema& schema, int64_t work_per_row, double trained) {
+int64_t RowsForImportances(const Schema& schema, int64_t work_per_row, double trained,
+                           double spare_work) {
   constexpr double kFewestRows = 200;
   constexpr double kMostRows = 4000;
   constexpr double kNegligibleWork = 2e9;
   // Even a small model takes some time for a row.
   const auto each = static_cast<double>(std::max<int64_t>(work_per_row, 2000));
   const auto passes = static_cast<double>(1 + PlacesOf(schema).size());
-  const double wanted = trained / 40 / passes;
+  const double wanted = std::max(trained / 40, spare_work / each) / passes;
   const bool affordable =
       wanted * 10 >= kFewestRows || kFewestRows * passes * each < kNegligibleWork;
   return affordable ? static_cast<int64_t>(std::clamp(wanted, kFewestRows, kMostRows)) : 0;
@@ -121,8 +132,13 @@ absl::Status AddImportances(const TableNetwork& model, Engine& engine, Samples& 
   MUSTER_RETURN_IF_ERROR(targets.Add(batch));
   std::vector<float> outputs;
   MUSTER_RETURN_IF_ERROR(engine.Predict(batch, outputs));
-  const double loss = targets.LossOf(outputs);
-  if (!std::isfinite(loss)) return absl::OkStatus();  // Every row drawn has a weight of 0.
+  if (!std::isfinite(targets.LossOf(outputs))) return absl::OkStatus();  // Every weight may be 0.
+  std::vector<double> losses(rows);
+  for (int64_t row = 0; row < rows; ++row) losses[row] = targets.LossOfRow(outputs, row);
+  // Drawing a row again tells little more.
+  const double draws =
+      std::max(1.0, static_cast<double>(rows) / static_cast<double>(samples.size()));
+  std::vector<double> increases(rows);
   for (const auto& [column, places] : PlacesOf(model.schema())) {
     const auto swap = [&] {
       SwapPlaces<float>(kNumbersArray, places.numbers, batch, shuffled);
@@ -131,7 +147,11 @@ absl::Status AddImportances(const TableNetwork& model, Engine& engine, Samples& 
     swap();
     MUSTER_RETURN_IF_ERROR(engine.Predict(batch, outputs));
     swap();
-    importances[column] += share * (targets.LossOf(outputs) - loss);
+    for (int64_t row = 0; row < rows; ++row)
+      increases[row] = targets.LossOfRow(outputs, row) - losses[row];
+    const Importance mean = MeanOf(increases, targets.weights);
+    importances[column].increase += share * mean.increase;
+    importances[column].variance += share * share * draws * mean.variance;
   }
   return absl::OkStatus();
 }

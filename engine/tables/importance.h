@@ -12,12 +12,18 @@
 
 namespace muster {
 
-// By column: how much the loss grows when the column's values are shuffled among the rows.
-using Importances = std::map<std::string, double>;
+// How much the loss grows when a column's values are shuffled among the rows.
+struct Importance {
+  double increase = 0;
+  double variance = 0;  // Of `increase`, as an estimate from a sample of rows.
+};
+using Importances = std::map<std::string, Importance>;  // By column.
 
 // How many rows to measure on, for about a hundredth of the work that training on `trained` rows
-// took. It is 0 if even a few rows would take too long. `work_per_row` is as in TableNetwork.
-int64_t RowsForImportances(const Schema& schema, int64_t work_per_row, double trained);
+// took, or for `spare_work` if that is more. It is 0 if even a few rows would take too long. Work
+// is counted as in TableNetwork.
+int64_t RowsForImportances(const Schema& schema, int64_t work_per_row, double trained,
+                           double spare_work);
 
 // Adds to `importances` the permutation importance of each column, times `share`. It draws `rows`
 // rows from `samples`, which must be held, and more than once if there are fewer.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -13,13 +14,18 @@ namespace muster {
 std::vector<float> WeightedSum(std::span<const std::vector<float>> outputs,
                                std::span<const double> weights);
 
-// Returns each candidate's share. Again and again it adds, with replacement, the one that gives the
-// lowest loss (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004).
-std::vector<double> ChooseShares(const HeldOutTargets& targets,
-                                 std::span<const std::vector<float>> outputs);
+// Scores a set of outputs. Lower is better.
+using OutputsCost = std::function<double(std::span<const float>)>;
 
-// Returns what a classifier's logits must be divided by for the lowest loss. Few rows, or rows that
-// are all predicted rightly, say little, so it then stays near 1.
+// Returns each candidate's share. Again and again it adds, with replacement, the one that gives the
+// lowest cost, and it keeps the best round (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004). The
+// loss decides between equal costs, and so decides alone if there is no `cost`.
+std::vector<double> ChooseShares(const HeldOutTargets& targets,
+                                 std::span<const std::vector<float>> outputs,
+                                 const OutputsCost& cost = {});
+
+// Returns what a classifier's logits must be divided by for the lowest loss. If a few rows are all
+// predicted rightly, it allows no more confidence than so few can show.
 double ChooseTemperature(const HeldOutTargets& targets, const std::vector<float>& logits);
 
 }  // namespace muster

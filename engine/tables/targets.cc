@@ -16,25 +16,27 @@ absl::Status HeldOutTargets::Add(const Batch& batch) {
   return absl::OkStatus();
 }
 
-double HeldOutTargets::LossOf(std::span<const float> outputs) const {
+double HeldOutTargets::LossOfRow(std::span<const float> outputs, size_t row) const {
   constexpr float kNegligibleLogit = -16;
+  const std::span<const float> own = outputs.subspan(row * width, width);
+  double sum = 0;
+  if (loss == Loss::kCrossEntropy) {
+    const float most = *std::ranges::max_element(own);
+    for (const float logit : own)
+      sum += logit - most < kNegligibleLogit ? 0 : std::exp(logit - most);
+    return most - own[static_cast<size_t>(values[row])] + std::log(sum);
+  }
+  for (const float* target = &values[row * width]; float output : own)
+    sum += DifferentiateNumber(loss, output, *target++, 0);
+  return sum / width;
+}
+
+double HeldOutTargets::LossOf(std::span<const float> outputs) const {
   double sum = 0;
   double total_weight = 0;
   for (size_t row = 0; row < weights.size(); ++row) {
     if (weights[row] == 0) continue;
-    const std::span<const float> own = outputs.subspan(row * width, width);
-    double row_loss = 0;
-    if (loss == Loss::kCrossEntropy) {
-      const float most = *std::ranges::max_element(own);
-      double odds = 0;
-      for (const float logit : own)
-        odds += logit - most < kNegligibleLogit ? 0 : std::exp(logit - most);
-      row_loss = most - own[static_cast<size_t>(values[row])] + std::log(odds);
-    } else {
-      for (const float* target = &values[row * width]; float output : own)
-        row_loss += DifferentiateNumber(loss, output, *target++, 0) / static_cast<double>(width);
-    }
-    sum += weights[row] * row_loss;
+    sum += weights[row] * LossOfRow(outputs, row);
     total_weight += weights[row];
   }
   return sum / total_weight;

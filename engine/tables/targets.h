@@ -19,6 +19,9 @@ struct HeldOutTargets {
 
   absl::Status Add(const Batch& batch);
 
+  // The loss of one row of `outputs`, without its weight.
+  double LossOfRow(std::span<const float> outputs, size_t row) const;
+
   // The mean loss of `outputs`, which has a row for each of these.
   double LossOf(std::span<const float> outputs) const;
 };

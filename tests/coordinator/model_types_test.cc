@@ -70,7 +70,8 @@ TEST(ModelTypesTest, ARefusalNamesTheTypesForTheJobsKindOfDataFirst) {
   spec.mutable_model()->set_layers(2);
   EXPECT_TRUE(FailsWith(ResolveModelType(spec), "applies only to type: rnn or deepar;"));
   spec.mutable_model()->set_dropout(0.5);
-  EXPECT_TRUE(FailsWith(ResolveModelType(spec), "model.dropout: applies only to type: mlp;"));
+  EXPECT_TRUE(
+      FailsWith(ResolveModelType(spec), "model.dropout: applies only to type: mlp or tabular;"));
 }
 
 TEST(ModelTypesTest, AJobGetsItsTypesFirstBackendThatSuitsIt) {

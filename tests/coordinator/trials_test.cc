@@ -39,14 +39,14 @@ v1::Trial Obey(const v1::TrialOrder& order, double sign) {
   return trial;
 }
 
-// Runs 200 trials on `slots` slots, which end in a random order. Returns all that was decided.
+// Runs 1,000 trials on `slots` slots, which end in a random order. Returns all that was decided.
 std::vector<std::string> Standings(const v1::SearchSpec& search, size_t slots, int& stopped) {
   Trials trials(search);
   std::mt19937 random(slots);
   std::vector<v1::TrialOrder> running;
   std::vector<std::string> standings;
-  for (int64_t next = 1; trials.settled() < 200;) {
-    while (running.size() < slots && next <= 200) {
+  for (int64_t next = 1; trials.settled() < 1000;) {
+    while (running.size() < slots && next <= 1000) {
       running.emplace_back().set_trial(next++);
       trials.SetBars(running.back());
     }
@@ -81,11 +81,11 @@ TEST(TrialsTest, TheStandingsDoNotDependOnTheOrderInWhichTrialsEnd) {
   for (const v1::SearchSpec& search : {SearchFor("min"), SearchFor("max", /*ensemble=*/true)}) {
     int stopped_alone = 0;
     const std::vector<std::string> alone = Standings(search, 1, stopped_alone);
-    EXPECT_GT(stopped_alone, 120);
+    EXPECT_GT(stopped_alone, 600);
     for (const size_t slots : {2, 3, 8, 64}) {
       int stopped = 0;
       EXPECT_EQ(Standings(search, slots, stopped), alone) << slots;
-      EXPECT_GT(stopped, slots > 8 ? 0 : 80) << slots;
+      EXPECT_GT(stopped, slots > 8 ? 100 : 500) << slots;
     }
   }
 }

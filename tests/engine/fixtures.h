@@ -209,9 +209,11 @@ inline TestJob BusyJob(int rows) {
 }
 
 // Whether each tensor of `got` is within `tolerance` of `want`'s, relative to its largest value.
-inline testing::AssertionResult Near(const Tensors& got, const Tensors& want, double tolerance) {
-  // A sum that cancels keeps the float32 rounding of its larger terms.
-  double noise = 0;
+inline testing::AssertionResult Near(const Tensors& got, const Tensors& want, double tolerance,
+                                     double term = 0) {
+  // A sum that cancels keeps the float32 rounding of its terms, which are at least as large as
+  // `term`.
+  double noise = 1e-6 * term;
   for (const NamedTensor& tensor : want) {
     for (const float value : tensor.values) noise = std::max(noise, 1e-6 * std::abs(value));
   }

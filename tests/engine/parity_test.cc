@@ -84,8 +84,9 @@ class ParityTest : public testing::TestWithParam<size_t> {
   static void ExpectSameGradients(Engine& fused, Engine& reference, const Batch& batch, int pass) {
     const double loss = Must(reference.Accumulate(batch, pass));
     EXPECT_NEAR(Must(fused.Accumulate(batch, pass)), loss, 1e-5 * (1 + loss));
-    EXPECT_TRUE(
-        Near(Must(fused.Export(Slot::kGradients)), Must(reference.Export(Slot::kGradients)), 2e-4));
+    // The gradient of the last bias is a sum of the rows' errors, which are about 1 each.
+    EXPECT_TRUE(Near(Must(fused.Export(Slot::kGradients)), Must(reference.Export(Slot::kGradients)),
+                     2e-4, /*term=*/1));
   }
 
   std::mt19937 random_{2024};

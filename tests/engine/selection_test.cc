@@ -29,9 +29,27 @@ TEST(SelectionTest, TheTemperatureUndoesOverconfidence) {
   EXPECT_NEAR(ChooseTemperature(targets, logits), 3, 0.15);
 }
 
-TEST(SelectionTest, AFewRowsThatAreAllRightLeaveTheTemperatureNearOne) {
-  const HeldOutTargets targets{Loss::kCrossEntropy, 2, {0, 1, 0, 1}, {1, 1, 1, 1}};
-  EXPECT_NEAR(ChooseTemperature(targets, {2, 0, 0, 2, 2, 0, 0, 2}), 1, 0.1);
+TEST(SelectionTest, ACostOutweighsTheLoss) {
+  const HeldOutTargets targets{.values = {0, 0}, .weights = {1, 1}};
+  const std::vector<std::vector<float>> outputs = {{1, 1}, {0, 3}, {0, 4}};
+  const auto first_error = [](std::span<const float> blended) { return blended[0]; };
+  EXPECT_THAT(ChooseShares(targets, outputs), testing::ElementsAre(1, 0, 0));
+  EXPECT_THAT(ChooseShares(targets, outputs, first_error), testing::ElementsAre(0, 1, 0));
+}
+
+TEST(SelectionTest, ThirtyRowsThatAreAllRightGiveNoCertainty) {
+  for (const float margin : {4.0F, 40.0F}) {
+    for (const Loss loss : {Loss::kCrossEntropy, Loss::kBce}) {
+      const bool lone = loss == Loss::kBce;
+      const HeldOutTargets targets{loss, lone ? 1 : 2, std::vector(30, 1.0F),
+                                   std::vector(30, 1.0F)};
+      std::vector<float> logits(lone ? 30 : 60, margin);
+      for (size_t i = 0; !lone && i < logits.size(); i += 2) logits[i] = 0;
+      const double doubt = 1 / (1 + std::exp(margin / ChooseTemperature(targets, logits)));
+      EXPECT_GT(doubt, 0.002) << margin;
+      EXPECT_LT(doubt, 0.03) << margin;
+    }
+  }
 }
 
 }  // namespace

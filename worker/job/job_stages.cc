@@ -164,7 +164,8 @@ absl::Status JobStages::MeasureImportances(v1::Finished& finished) const {
   const double trained = static_cast<double>(training_->progress().step) *
                          static_cast<double>(std::min(plan_.spec().train().batch_size(),
                                                       plan_.train().ledger().count()));
-  const int64_t count = RowsForImportances(network->schema(), network->work_per_row(), trained);
+  const int64_t count =
+      RowsForImportances(network->schema(), network->work_per_row(), trained, /*spare_work=*/1e8);
   if (count == 0) return absl::OkStatus();
   Importances importances;
   MUSTER_RETURN_IF_ERROR(

@@ -1,6 +1,7 @@
 #include "worker/job/records.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "core/wire/messages.h"
@@ -86,13 +87,15 @@ v1::EpochRecord ToMessage(const EpochRecord& record) {
 
 void SetImportances(const Importances& importances, v1::Finished& finished) {
   constexpr size_t kMostShown = 1000;
-  std::vector<std::pair<std::string, double>> sorted(importances.begin(), importances.end());
-  std::ranges::stable_sort(sorted, std::greater(), [](const auto& each) { return each.second; });
+  std::vector<std::pair<std::string, Importance>> sorted(importances.begin(), importances.end());
+  std::ranges::stable_sort(sorted, std::greater(),
+                           [](const auto& each) { return each.second.increase; });
   sorted.resize(std::min(sorted.size(), kMostShown));
-  for (const auto& [column, increase] : sorted) {
+  for (const auto& [column, measured] : sorted) {
     v1::Importance& importance = *finished.add_importances();
     importance.set_column(column);
-    importance.set_loss_increase(increase);
+    importance.set_loss_increase(measured.increase);
+    importance.set_error(std::sqrt(measured.variance));
   }
 }
 

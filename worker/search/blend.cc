@@ -1,5 +1,6 @@
 #include "worker/search/blend.h"
 
+#include <cmath>
 #include <utility>
 
 #include "core/base/hash.h"
@@ -67,19 +68,27 @@ absl::StatusOr<Blend> ChooseBlend(const v1::JobPlan& search, Task& task,
     }
   }
 
-  Blend blend{ChooseShares(targets, outputs)};
+  EncodedRows rows{.targets = targets.values, .weights = targets.weights};
+  rows.ids.resize(rows.weights.size());
+  RowSamples scored({.targets = network.schema().Shape().targets}, std::move(rows));
+  const auto score = [&](std::span<const float> blended) {
+    KnownOutputs known(blended, targets.width);
+    SoloCollective alone;
+    return task.validator().Score(known, scored, alone, stop);
+  };
+  const v1::SearchSpec& goal = search.spec().search();
+  const auto badness = [&](std::span<const float> blended) {
+    const absl::StatusOr<Scores> scores = score(blended);  // The last call reports any failure.
+    return Badness(goal.mode(), scores.ok() ? scores->Named(goal.metric()).value_or(NAN) : NAN);
+  };
+
+  Blend blend{ChooseShares(targets, outputs, goal.metric() == "loss" ? OutputsCost() : badness)};
   std::vector<float> blended = WeightedSum(outputs, blend.shares);
   if (targets.loss == Loss::kCrossEntropy || targets.loss == Loss::kBce) {
     blend.temperature = ChooseTemperature(targets, blended);
     blended = WeightedSum({&blended, 1}, std::vector{1 / *blend.temperature});
   }
-
-  EncodedRows rows{.targets = targets.values, .weights = targets.weights};
-  rows.ids.resize(rows.weights.size());
-  RowSamples scored({.targets = network.schema().Shape().targets}, std::move(rows));
-  KnownOutputs known(blended, targets.width);
-  SoloCollective alone;
-  MUSTER_ASSIGN_OR_RETURN(blend.validation, task.validator().Score(known, scored, alone, stop));
+  MUSTER_ASSIGN_OR_RETURN(blend.validation, score(blended));
   return blend;
 }
 

@@ -150,9 +150,12 @@ class Concluder {
     constexpr double kTrialsOfWork = 3;
     const double trained =
         kTrialsOfWork * each * static_cast<double>(conclusion_.candidates(0).steps());
-    const int64_t rows =
-        RowsForImportances(network->schema(), network->work_per_row() / folds(),
-                           trained / std::max(1, finished_.search().members_size()));
+    // Short trials would allow too few rows, so it may also take a hundredth of the budget.
+    constexpr double kSpareWorkOfASecond = 2.5e8;
+    const double seconds = std::min(60.0, SecondsOf(slot_.plan.spec().search()).value_or(20));
+    const int64_t rows = RowsForImportances(
+        network->schema(), network->work_per_row() / folds(),
+        trained / std::max(1, finished_.search().members_size()), kSpareWorkOfASecond * seconds);
     Importances importances;
     for (int fold = 0; rows > 0 && fold < folds(); ++fold) {
       MUSTER_ASSIGN_OR_RETURN(const auto held_out,

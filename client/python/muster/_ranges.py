@@ -20,6 +20,8 @@ def put_with_ranges(spec: Any, key: str, value: Any, put: Callable[[Any, Any], o
     `key` is the value's in a job file.
     """
     found = list(_find(value, ())) if key.startswith(("model", "train.")) else []
+    if key == "model" and found and found[0][0] == ():
+        raise BadInput("model: a range can stand only within it; submit a job for each model")
     ranges = [(path, *_read(given, _join(key, path))) for path, given in found]
     for path, _, values in ranges:
         value = _replaced(value, path, values[0])

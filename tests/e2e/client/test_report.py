@@ -11,7 +11,7 @@ from series import HORIZON, forecast, hourly, series_job
 # All that a report may be made of.
 TAGS = {"html", "head", "meta", "title", "style", "body", "header", "section", "div", "span", "p"}
 TAGS |= {"b", "i", "h1", "h2", "h3", "ul", "li", "table", "tr", "th", "td", "figure", "figcaption"}
-TAGS |= {"svg", "path", "text", "circle"}
+TAGS |= {"small", "svg", "path", "text", "circle"}
 ATTRIBUTES = {"lang", "charset", "http-equiv", "content", "name", "class", "style", "title", "role"}
 ATTRIBUTES |= {"viewbox", "aria-label", "d", "x", "y", "text-anchor", "cx", "cy", "r"}
 HOSTILE = [
@@ -59,6 +59,7 @@ def test_a_classifier_has_its_curves_time_ledger_and_confusion_matrix(pool, tmp_
     report = Report(tmp_path / "out")
     assert report.texts["h2"] == [
         "Scores",
+        "Importance of the features",
         "Training",
         "Confusion matrix",
         "Where the time went",

@@ -66,7 +66,7 @@ def test_logs_and_download_give_what_submit_did(pool, tmp_path):
     assert files[0].keys() == files[1].keys()
     differing = {name for name in files[0] if files[0][name] != files[1][name]}
     assert differing <= {"storage.json", "report.html"}  # They tell how long their own folder took.
-    assert len(files[0]) == 10
+    assert len(files[0]) == 11
 
 
 def test_a_dry_run_prints_the_resolved_job_and_queues_nothing(cluster, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 import torch
 from harness import ONE_WORKER, write_job
 from search_jobs import mixed_table, search_job
+from series import notices
 
 SHORT = {"train.epochs": 8}
 
@@ -107,6 +108,66 @@ def test_a_class_that_some_folds_lack_still_gives_an_auc(pool, tmp_path):
     run = pool.submit(job, {"search.metric": "auc"})
     assert all(t["validation"]["auc"] == pytest.approx(t["score"]) for t in run.events("trial"))
     assert run.finished["validation"]["auc"] > 0.9
+
+
+def test_thirty_rows_give_no_certainty(pool, tmp_path):
+    table = pd.DataFrame({"x": np.r_[-16:-1, 1:16], "y": ["a"] * 15 + ["b"] * 15})
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    data = {"train": "rows.csv", "target": "y"}
+    job = write_job(tmp_path, data=data, model="auto", search={"trials": 3})
+    assert pool.submit(job, {}, "--out", tmp_path / "out").finished["validation"]["accuracy"] == 1
+    said = predictions(pool, tmp_path / "out", tmp_path / "rows.csv")[["p_a", "p_b"]].min(axis=1)
+    assert 1e-4 < said.median() < 0.05
+
+
+def far_values_job(folder, **sections):
+    """Four targets of 2,000 are 100,000, and the others are near 0."""
+    table = mixed_table(2000).drop(columns="label")
+    table.loc[::500, "y"] = 1e5
+    table.to_csv(folder / "rows.csv", index=False)
+    mixed_table(500, seed=1).to_csv(folder / "test.csv", index=False)
+    data = {"train": "rows.csv", "validation": "test.csv", "target": "y"}
+    return write_job(folder, data=data, **sections)
+
+
+@pytest.mark.parametrize("model", ["mlp", "tabular"])
+def test_a_targets_outliers_are_told_of_and_spoil_no_robust_loss(pool, tmp_path, model):
+    job = far_values_job(tmp_path, model=model, train={"epochs": 20})
+    assert "a squared loss will heed little else" in notices(pool.submit(job))
+    for loss in ("mae", "huber"):
+        run = pool.submit(job, {"train.loss": loss})
+        assert run.finished["validation"]["mae"] < 0.25
+        assert "squared loss" not in notices(run)
+
+
+def test_an_ensemble_is_chosen_by_the_searchs_metric(pool, tmp_path):
+    search = {"trials": 8, "ensemble": True, "prune": False}
+    job = search_job(tmp_path, "label", 2000, search=search)
+    for metric in ("accuracy", "f1"):
+        run = pool.submit(job, {"search.metric": metric})
+        assert run.finished["validation"][metric] >= max(t["score"] for t in run.events("trial"))
+    run = pool.submit(job, {"search.metric": "accuracy", "search.mode": "min"})
+    assert run.finished["validation"]["accuracy"] <= min(t["score"] for t in run.events("trial"))
+
+
+@pytest.mark.parametrize(
+    ("rate", "told"), [(0.001, True), ("{log: [1e-5, 1e-3]}", True), ("{log: [1e-5, 0.1]}", False)]
+)
+def test_a_rate_that_suits_only_other_networks_is_told_of(pool, tmp_path, rate, told):
+    (shown,) = pool.submit(auto_job(tmp_path), {"train.optimizer.lr": rate}, "--dry-run").lines
+    assert ("will learn very little" in str(shown["notices"])) == told
+
+
+def test_an_importances_error_covers_its_spread(pool, tmp_path):
+    """The same weights are measured on other rows each time."""
+    data = {"validation": "held.csv"}
+    job = search_job(tmp_path, "label", 3000, data=data, train={"epochs": 5}, search=None)
+    found = []
+    for seed in range(1, 13):
+        mixed_table(400, seed).to_csv(tmp_path / "held.csv", index=False)
+        found += pool.submit(job).finished["importances"]
+    by_column = pd.DataFrame(found).groupby("column")
+    assert (by_column["loss_increase"].std() / by_column["error"].mean()).between(0.3, 1.7).all()
 
 
 def test_importances_see_a_rare_class(pool, tmp_path):

@@ -70,6 +70,8 @@ def test_a_cancelled_auto_predicts(client):
     [
         ({"lr": {"log": 0.1}}, "lr: a range is one of"),
         ({"lr": {"log": [0, 1]}, "search": {"trials": 2}}, "lr: a log range must be above 0"),
+        ({"lr": {"log": [-4, -1]}, "search": {"trials": 2}}, "lr: .* and not exponents"),
+        ({"model": {"choice": ["mlp", "linear"]}}, "submit a job for each model"),
         ({"lr": RATES}, "search: needs a budget"),
         ({"lr": RATES, "search": {"trails": 2}}, 'did you mean "trials"'),
     ],

@@ -183,6 +183,20 @@ def test_a_dry_run_shows_the_ranges_in_their_places(pool, tmp_path):
     assert shown["spec"]["data"]["validation"] == {"fraction": 0.1}
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "said"),
+    [
+        ("train.optimizer.lr", "[1e-4, 1e-1]", "To search it, write {uniform: [LOW, HIGH]}"),
+        ("train.optimizer.lr", "{loguniform: [1e-4, 1e-1]}", "To search it, write {uniform"),
+        ("train.optimizer.lr", "{log: [-4, -1]}", "and not exponents"),
+        ("train.lr", "0.1", 'did you mean "train.optimizer.lr"?'),
+    ],
+)
+def test_another_tuners_habit_is_shown_the_way(pool, tmp_path, key, value, said):
+    job = search_job(tmp_path, train={"epochs": 1})
+    assert said in pool.submit(job, {key: value}, code=2).stderr
+
+
 def test_a_forecaster_is_searched(pool, tmp_path):
     values = np.sin(np.arange(400) / 3)
     pd.DataFrame({"y": values}).to_csv(tmp_path / "wave.csv", index=False)
@@ -235,7 +249,7 @@ def test_a_terminal_shows_the_best_trials_as_they_come(tmp_path):
     os.close(ours)
     assert len(re.findall(rb"trial +loss +time +settings", shown)) > 2
     assert b"\x1b[A" in shown
-    assert b"of 12 trials" in shown
+    assert b"the budget is 12 trials" in shown
 
 
 def test_changing_the_labels_of_a_test_file_changes_no_weight_and_no_choice(pool, tmp_path):

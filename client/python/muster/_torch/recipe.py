@@ -80,7 +80,7 @@ class Recipe:
             name = given[0][0].name
             raise BadInput(
                 f"{'optimizer' if name == 'type' else name}: the PyTorch optimizer has its own "
-                "settings; change them there"
+                "settings; change them there. To search them, name one, as in optimizer='adamw'"
             )
         if not scheduled and any("initial_lr" in each for each in self._optimizer.param_groups):
             raise BadInput("scheduler: the optimizer has one, so pass that too")
