@@ -8,6 +8,7 @@
 #include "client/sources/api/source_spec.h"
 #include "core/wire/json.h"
 #include "muster/v1/spec.pb.h"
+#include "nlohmann/json.hpp"
 
 namespace muster {
 

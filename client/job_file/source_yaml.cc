@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <absl/strings/str_replace.h>
+#include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"

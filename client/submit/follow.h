@@ -5,6 +5,7 @@
 
 #include "client/cluster/cluster.h"
 #include "core/wire/json.h"
+#include "nlohmann/json.hpp"
 
 // Follows a job: prints its events, and saves its results.
 namespace muster {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <map>
@@ -44,10 +45,8 @@ struct ActiveSearch {
   double elapsed() const { return seconds_before + (clock ? clock->Seconds() : 0); }
   bool closing() const { return closed || elapsed() >= deadline; }
   bool concluding() const {
-    for (const auto& [slot, work] : running) {
-      if (work.order.has_conclusion()) return true;
-    }
-    return false;
+    return std::ranges::any_of(running,
+                               [](const auto& each) { return each.second.order.has_conclusion(); });
   }
 };
 

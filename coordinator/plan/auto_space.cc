@@ -9,6 +9,7 @@
 #include "core/base/hash.h"
 #include "core/wire/messages.h"
 #include "core/wire/search.h"
+#include "nlohmann/json.hpp"
 
 namespace muster {
 namespace {
@@ -54,7 +55,7 @@ Json GuessOf(int64_t number) {
 Json StepFrom(const Json& from, const Json& guess, uint64_t key) {
   Json moved = Json::object();
   for (uint64_t index = 0; const auto& [name, ladder] : Ladders().items()) {
-    const auto found = std::find(ladder.begin(), ladder.end(), from.value(name, Json()));
+    const auto found = std::ranges::find(ladder, from.value(name, Json()));
     if (found == ladder.end()) {
       moved[name] = guess[name];
       continue;

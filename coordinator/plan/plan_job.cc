@@ -20,6 +20,7 @@
 #include "core/wire/model_types.h"
 #include "core/wire/search.h"
 #include "core/wire/segments.h"
+#include "nlohmann/json.hpp"
 
 namespace muster {
 namespace {

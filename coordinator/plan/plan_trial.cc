@@ -11,6 +11,7 @@
 #include "core/base/status.h"
 #include "core/order/permutation.h"
 #include "core/wire/search.h"
+#include "nlohmann/json.hpp"
 
 namespace muster {
 namespace {
@@ -59,9 +60,8 @@ Json SettingsOf(const v1::JobPlan& search, int64_t number, const AutoTiming* tim
   }
   if (IsAuto(spec)) AddAutoSettings(search, number, timing, settings);
   // A trial that repeats another's settings differs from it in its first weights and its order.
-  if (const int64_t round = IsAuto(spec) ? number - 1
-                            : grid == 0  ? 0
-                                         : (number - 1) / grid;
+  const int64_t period = IsAuto(spec) ? 1 : grid;
+  if (const int64_t round = period == 0 ? 0 : (number - 1) / period;
       round > 0 && !settings.contains("train.seed")) {
     settings["train.seed"] =
         static_cast<int64_t>(static_cast<uint64_t>(spec.train().seed()) + round);

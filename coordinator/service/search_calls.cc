@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <absl/strings/str_cat.h>
+#include <nlohmann/json.hpp>
 
 #include "coordinator/jobs/audit.h"
 #include "coordinator/plan/auto_space.h"
@@ -291,7 +292,7 @@ absl::Status SearchCalls::Checkpoint(const v1::Seat& seat, bool last) {
     header.mutable_progress()->set_fit_seconds(search.elapsed());
     const v1::SearchProgress& budget = job->job().search();
     header.set_out_of_time(last && !job->stored.cancelling() &&
-                           !(budget.has_trials() && search.trials.settled() == budget.trials()));
+                           (!budget.has_trials() || search.trials.settled() != budget.trials()));
     header.mutable_trials()->Assign(search.history.begin(), search.history.end());
     for (const v1::Trial& trial : search.trials.kept()) outcomes.push_back(trial.outcome());
   }

@@ -18,6 +18,7 @@
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
 #include "core/wire/search.h"
+#include "nlohmann/json.hpp"
 
 namespace muster {
 namespace {

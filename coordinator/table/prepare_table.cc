@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "coordinator/spec/column_rules.h"
 #include "coordinator/spec/user_model_rules.h"
 #include "coordinator/table/fit_features.h"

@@ -7,6 +7,7 @@
 
 #include <absl/status/status.h>
 #include <google/protobuf/descriptor.h>
+#include <nlohmann/json.hpp>
 
 #include "core/wire/json.h"
 #include "muster/v1/job.pb.h"

@@ -18,8 +18,8 @@ struct OnnxTensor {
 
   // Without a shape, it is a vector.
   template <typename T>
-  static OnnxTensor Of(const std::vector<T>& values, std::vector<int64_t> shape = {}) {
-    OnnxTensor tensor{.shape = shape.empty() ? std::vector{std::ssize(values)} : std::move(shape)};
+  static OnnxTensor Of(const std::vector<T>& values, const std::vector<int64_t>& shape = {}) {
+    OnnxTensor tensor{.shape = shape.empty() ? std::vector{std::ssize(values)} : shape};
     if constexpr (std::is_same_v<T, std::string>) {
       tensor.texts = values;
     } else {
@@ -57,8 +57,8 @@ struct OnnxGraph {
   };
 
   template <typename T>
-  std::string Constant(const std::vector<T>& values, std::vector<int64_t> shape = {}) {
-    return constants.emplace_back(NewName(), OnnxTensor::Of(values, std::move(shape))).first;
+  std::string Constant(const std::vector<T>& values, const std::vector<int64_t>& shape = {}) {
+    return constants.emplace_back(NewName(), OnnxTensor::Of(values, shape)).first;
   }
 
   std::string Add(std::string type, std::vector<std::string> operands,

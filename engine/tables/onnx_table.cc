@@ -112,6 +112,7 @@ void AddPredictions(const TableNetwork& model, const std::string& outputs, OnnxG
     const std::string best = graph.Add("ArgMax", {outputs}, {{"axis", 1}, {"keepdims", 0}});
     const bool numeric = schema.target.type == ColumnType::kNumber;
     std::vector<double> numbers;
+    numbers.reserve(schema.target.categories.size());
     for (const std::string& name : schema.target.categories)
       numbers.push_back(CategoryNumber(name).value_or(NAN));
     const std::string classes =

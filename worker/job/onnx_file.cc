@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "core/wire/json.h"
+#include "nlohmann/json.hpp"
 #include "onnx/model.pb.h"
 
 namespace muster {

@@ -52,6 +52,7 @@ absl::Status RunSearchSeat(const MemberContext& context, const v1::Assignment& f
   SharedSplits splits;
   const std::stop_source cut;
   // An exception must end the process, or its trial would never be given to another slot.
+  // NOLINTNEXTLINE(bugprone-exception-escape)
   const auto serve = [&](int number) noexcept {
     absl::Status status = in_processes
                               ? SuperviseSlot(number, first, cut.get_token(), reader.stop)

@@ -215,7 +215,7 @@ class TrialRun : private FitObserver {
     if (folds_ > 1 || IsAuto(slot_.plan.spec()) || !record.validation) return;
     const std::optional<double> score = ScoreOf(*record.validation);
     if (!score) return;
-    if (!best_ || Badness(search_.mode(), *score) < Badness(search_.mode(), *best_)) best_ = *score;
+    if (!best_ || Badness(search_.mode(), *score) < Badness(search_.mode(), *best_)) best_ = score;
     if (running() && IsRung(record.epoch, epochs_)) Judge(*best_);
   }
 

@@ -92,7 +92,7 @@ struct NumberEmbedding {
   // For each row its numbers, then the first sum of each, and so on. It needs no alignment.
   Matrix embedded;
 
-  int64_t FrequencyRow(int wave) const { return 1 + wave; }
+  static int64_t FrequencyRow(int wave) { return 1 + wave; }
   int64_t PhaseRow(int wave) const { return 1 + waves + wave; }
   // `basis` counts the waves, and then the ramps.
   int64_t WeightRow(int basis) const { return 1 + 2 * waves + basis * kNumberEmbeddingSize; }

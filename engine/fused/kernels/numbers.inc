@@ -20,7 +20,7 @@ struct NumberLanes {
   }
   // Not fused, because an angle may be large, and other programs must round it alike.
   HWY_INLINE Vector Angle(int wave, Vector z) const {
-    return hn::Add(hn::Mul(z, Parameter(layer.FrequencyRow(wave))),
+    return hn::Add(hn::Mul(z, Parameter(NumberEmbedding::FrequencyRow(wave))),
                    Parameter(layer.PhaseRow(wave)));
   }
   HWY_INLINE Vector Ramp(int ramp, Vector z) const {
@@ -88,7 +88,7 @@ class NumberGradients {
       return cosine;
     });
     Add(layer.PhaseRow(wave), hn::Mul(of_phase, lanes_.Parameter(0)));
-    Add(layer.FrequencyRow(wave), hn::Mul(of_frequency, lanes_.Parameter(0)));
+    Add(NumberEmbedding::FrequencyRow(wave), hn::Mul(of_frequency, lanes_.Parameter(0)));
   }
 
   HWY_INLINE void AddRamp(int ramp) const {

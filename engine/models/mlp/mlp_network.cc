@@ -104,11 +104,11 @@ void MlpNetwork::Zip(TensorsType& tensors, float* flat, const Visit& visit) cons
     }
   }
   // The other tensors are in their own order, with each row padded to whole lines.
-  float* row = flat + layers_end_;
+  int64_t row = layers_end_;
   for (auto& tensor : std::span(tensors).subspan(2 * layers_.size())) {
     const auto width = static_cast<int>(tensor.shape.back());
     for (size_t first = 0; first < tensor.values.size(); first += width, row += WholeLines(width)) {
-      for (int i = 0; i < width; ++i) visit(tensor.values[first + i], row[i]);
+      for (int i = 0; i < width; ++i) visit(tensor.values[first + i], flat[row + i]);
     }
   }
 }
