@@ -16,6 +16,7 @@ from bench.race import Race, Ratio
 from bench.recipes import recipes
 from bench.runs import DATA, Job, fma_peak, muster, peer, side_by_side
 from bench.searches import search_scaling, tables, tabular_step, trial_cost
+from bench.series import direct_step, series
 from bench.streams import endless_stream, stream
 from bench.user_models import user_models
 
@@ -117,6 +118,8 @@ def main() -> None:
         air_passengers,
         bitbrains,
         m4_forecast,
+        series,
+        direct_step,
         first_step,
         whole_run,
         large_table,

@@ -67,12 +67,14 @@ def bitbrains(rounds: int) -> Iterator[Ratio]:
 
 
 def m4_forecast(rounds: int) -> Iterator[Ratio]:
-    """Both models have had 50 steps. A "step" of this race is one series' forecast."""
-    with tempfile.TemporaryDirectory() as folder:
-        settings = {"train.epochs": 1, "train.steps_per_epoch": 50, "data.test": None}
-        run_example("m4_hourly", settings, folder)
+    """All models have had 50 steps. A "step" of this race is one series' forecast."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for model in ("deepar", "direct"):
+            settings = {"train.epochs": 1, "train.steps_per_epoch": 50, "data.test": None}
+            run_example("m4_hourly", settings | {"model.type": model}, f"{scratch}/{model}")
 
-        def muster() -> Run:
+        def muster(model: str) -> Run:
+            folder = f"{scratch}/{model}"
             command = ["predict", folder, "--data", DATA / "m4/Hourly-train.csv", "--json"]
             flags = ["--out", f"{folder}/forecasts.csv", "--set=resources.threads=1"]
             events, whole = json_lines(BUILD / "bin/muster", *command, *flags)
@@ -80,9 +82,11 @@ def m4_forecast(rounds: int) -> Iterator[Ratio]:
             return Run(events[-1]["seconds"]["predict"], whole, started["num_samples"], math.nan)
 
         race = Race(
-            "M4 Hourly, a forecast of 100 paths for each series, one thread",
+            "M4 Hourly, a forecast for each series (of 100 paths, but for direct), one thread",
             rounds,
-            muster=muster,
+            deepar=lambda: muster("deepar"),
+            direct=lambda: muster("direct"),
             gluonts=lambda: peer("gluonts_deepar", "m4_forecast", 50),
         )
-    yield Ratio("forecast, over GluonTS", race.speedup("muster", "gluonts"), 10)
+    yield Ratio("deepar's forecast, over GluonTS", race.speedup("deepar", "gluonts"), 10)
+    yield Ratio("direct's forecast, over GluonTS", race.speedup("direct", "gluonts"), 100)

@@ -8,11 +8,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build"))
@@ -57,6 +60,29 @@ def json_lines(*command: object) -> tuple[list[Any], float]:
     if done.returncode != 0:
         sys.exit(f"{' '.join(done.args)} failed:\n{done.stderr}")
     return [json.loads(line) for line in done.stdout.splitlines() if line[:1] == "{"], seconds
+
+
+def run_job(job: dict[str, Any], folder: Path, *prefix: object) -> tuple[list[Any], float]:
+    (folder / "job.yaml").write_text(json.dumps(job))
+    command = ["run", folder / "job.yaml", "--json", "--out", folder / "results"]
+    return json_lines(*prefix, BUILD / "bin/muster", *command)
+
+
+def on_each_core(run: Callable[..., T], cases: Iterable[tuple[Any, ...]]) -> Iterator[T]:
+    """Yields run(*case, core) for each case, in order. Each core runs one at a time."""
+    free: SimpleQueue[int] = SimpleQueue()
+    for core in os.sched_getaffinity(0):
+        free.put(core)
+
+    def on_a_free_core(case: tuple[Any, ...]) -> T:
+        core = free.get()
+        try:
+            return run(*case, core)
+        finally:
+            free.put(core)
+
+    with ThreadPoolExecutor(free.qsize()) as pool:
+        yield from pool.map(on_a_free_core, cases)
 
 
 def free_port() -> int:

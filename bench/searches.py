@@ -1,7 +1,5 @@
 """`model: auto` against boosted trees, the step of `tabular`, and what a search itself costs."""
 
-import json
-import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -9,13 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from queue import SimpleQueue
 from statistics import geometric_mean, harmonic_mean
 from typing import Any
 
 from bench.race import Race, Ratio
 from bench.real_tables import TABLES
-from bench.runs import BUILD, DATA, TOOLS, Run, json_lines, run_of
+from bench.runs import DATA, TOOLS, Run, json_lines, on_each_core, run_job, run_of
 
 SECONDS, SPLITS = 60, 3
 LETTER = {"train": str(DATA / "tables/letter.tsv.gz"), "target": "target", "task": "classification"}
@@ -25,12 +22,6 @@ LETTER = {"train": str(DATA / "tables/letter.tsv.gz"), "target": "target", "task
 class Result:
     error: float
     seconds: float
-
-
-def run_job(job: dict[str, Any], folder: Path, *prefix: object) -> tuple[list[Any], float]:
-    (folder / "job.yaml").write_text(json.dumps(job))
-    command = ["run", folder / "job.yaml", "--json", "--out", folder / "results"]
-    return json_lines(*prefix, BUILD / "bin/muster", *command)
 
 
 def error_of(scores: dict[str, Any]) -> float:
@@ -54,26 +45,9 @@ def contest(name: str, split: int, core: int) -> dict[str, Result]:
     return {"auto": Result(error_of(events[-1]["test"]), seconds)} | results
 
 
-def all_contests() -> Iterator[dict[str, Result]]:
-    """Table by table, and within that split by split. Each core runs one at a time."""
-    free: SimpleQueue[int] = SimpleQueue()
-    for core in os.sched_getaffinity(0):
-        free.put(core)
-
-    def on_a_free_core(table_and_split: tuple[str, int]) -> dict[str, Result]:
-        core = free.get()
-        try:
-            return contest(*table_and_split, core)
-        finally:
-            free.put(core)
-
-    with ThreadPoolExecutor(free.qsize()) as pool:
-        yield from pool.map(on_a_free_core, product(TABLES, range(SPLITS)))
-
-
 def tables(_rounds: int) -> Iterator[Ratio]:
     print(f"\nTables: test error (and seconds) on one core, as the mean of {SPLITS} splits")
-    contests, results = all_contests(), {}
+    contests, results = on_each_core(contest, product(TABLES, range(SPLITS))), {}
     for name in TABLES:
         results[name] = splits = [next(contests) for _ in range(SPLITS)]
         cells = (

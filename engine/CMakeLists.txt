@@ -1,7 +1,7 @@
 # The loop and the fused engine. No file of this library includes a Torch header.
 muster_headers(muster_engine_headers HOT DEPS OpenMP::OpenMP_CXX)
 muster_library(muster_engine HOT PRECOMPILED muster_engine_headers BATCH 6
-  FOLDERS api samples train fused/kernels fused tables forecast EXCEPT api/safetensors.cc
+  FOLDERS api samples train fused/kernels fused tables forecast ensembles EXCEPT api/safetensors.cc
   ALONE fused/kernels/kernels.cc
   DEPS muster_core muster_image
   PRIVATE_DEPS hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)

@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "core/series/timeline.h"
 #include "core/wire/accounts.h"
 #include "core/wire/json.h"
 #include "core/wire/messages.h"
@@ -14,6 +13,7 @@
 #include "report/account_tables.h"
 #include "report/charts.h"
 #include "report/findings.h"
+#include "report/forecast_report.h"
 #include "report/markup.h"
 #include "report/report_style.h"
 #include "report/search_report.h"
@@ -161,36 +161,6 @@ std::string Confusion(const v1::Finished& finished) {
   return html + "</tr></table></div>\n";
 }
 
-std::string Forecasts(const JobHistory& history) {
-  const bool tested = std::ranges::count(history.previews, v1::STAGE_TEST, &v1::Preview::stage) > 0;
-  std::string html;
-  for (const v1::Preview& preview : history.previews) {
-    const int past = preview.times_size() - preview.median_size();
-    const bool whole = past >= 0 && preview.actual_size() == preview.times_size() &&
-                       preview.low_size() == preview.median_size() &&
-                       preview.high_size() == preview.median_size();
-    if (!whole || (preview.stage() == v1::STAGE_TEST) != tested) continue;
-    LineChart chart{.title = preview.series().empty() ? history.started.target() : preview.series(),
-                    .lines = {{"actual"}, {"median forecast"}},
-                    .band = {"10% to 90%"},
-                    .x_text = [&](double time) { return TimeText(time, preview.dated()); }};
-    for (int at = 0; at < preview.times_size(); ++at) {
-      const double time = preview.times(at);
-      chart.lines[0].points.emplace_back(time, preview.actual(at));
-      if (at < past) continue;
-      chart.lines[1].points.emplace_back(time, preview.median(at - past));
-      chart.band.low.emplace_back(time, preview.low(at - past));
-      chart.band.high.emplace_back(time, preview.high(at - past));
-    }
-    if (chart.band.low == chart.band.high) chart.band = {};  // The model has no distribution.
-    html += chart.Html();
-  }
-  if (html.empty()) return "";
-  return Element("p", absl::StrCat("Windows spread evenly over the ",
-                                   tested ? "test" : "validation", " data.")) +
-         Pair(html);
-}
-
 std::string TimeSpent(const JobHistory& history) {
   std::vector<Bar> workers;
   for (const v1::WorkerAccount* account : ShownAccounts(history)) {
@@ -307,10 +277,11 @@ std::string ReportHtml(const JobHistory& history) {
       Section("Importance of the features", ImportanceBars(history.finished)),
       Section("Training", Curves(history)),
       Section("Confusion matrix", Confusion(history.finished)),
-      Section("Forecasts", Forecasts(history)), Section("Where the time went", TimeSpent(history)),
-      Section("Devices", Devices(history)), Section("Ledger", LedgerSummary(history)),
-      Section("Regroups", Changes(history)), Section("Notices", Notices(history)),
-      "</body></html>\n");
+      Section("Forecasts", ForecastsHtml(history)),
+      Section("Where the errors lie", BreakdownHtml(history)),
+      Section("Where the time went", TimeSpent(history)), Section("Devices", Devices(history)),
+      Section("Ledger", LedgerSummary(history)), Section("Regroups", Changes(history)),
+      Section("Notices", Notices(history)), "</body></html>\n");
 }
 
 }  // namespace muster

@@ -90,6 +90,17 @@ std::string ByKey(const JobHistory& history, const std::string& key,
   return chart.Html();
 }
 
+std::string MembersTable(const JobHistory& history) {
+  std::vector<Row> rows = {{"member", "type", "weight", history.started.search().metric()}};
+  for (const v1::TrialShare& member : history.finished.search().members()) {
+    const auto trial = history.trials.find(member.trial());
+    const bool trained = trial != history.trials.end();
+    rows.push_back({trained ? absl::StrCat("trial ", member.trial()) : "", member.type(),
+                    Share(member.share(), 1), trained ? ScoreText(trial->second.score()) : ""});
+  }
+  return rows.size() > 1 ? HtmlTable(rows) : "";
+}
+
 }  // namespace
 
 std::string SearchHtml(const JobHistory& history) {
@@ -109,6 +120,11 @@ std::string SearchHtml(const JobHistory& history) {
                     FormatNumber(result.temperature()), ".");
   }
 
+  if (result.has_interval_factor()) {
+    absl::StrAppend(&summary, " To calibrate its intervals, their widths are multiplied by ",
+                    FormatNumber(result.interval_factor()), ".");
+  }
+
   const std::vector<const v1::Trial*> plotted = Plotted(history);
   std::map<std::string, std::vector<std::pair<const v1::Trial*, Json>>> by_key;
   for (const v1::Trial* trial : plotted) {
@@ -119,7 +135,7 @@ std::string SearchHtml(const JobHistory& history) {
   std::string charts = ByTime(history, plotted);
   for (const auto& [key, values] : by_key) charts += ByKey(history, key, values);
   return absl::StrCat(
-      Element("p", summary),
+      Element("p", summary), MembersTable(history),
       HtmlTable(BestTrialsTable(history.trials, history.started.search(), kTrialsListed)),
       Pair(charts));
 }

@@ -62,9 +62,11 @@ std::string ChoiceText(const v1::SearchResult& search) {
   if (search.members().empty())
     return absl::StrCat("trial ", search.best_trial(), " of ", search.trials());
   const auto describe = [](std::string* out, const v1::TrialShare& member) {
-    absl::StrAppend(out, member.trial(), " (", Share(member.share(), 1), ")");
+    absl::StrAppend(out, member.trial() == 0 ? member.type() : absl::StrCat(member.trial()), " (",
+                    Share(member.share(), 1), ")");
   };
-  return absl::StrCat("an ensemble of ", search.members_size(), " of ",
+  const auto naive = std::ranges::count(search.members(), 0, &v1::TrialShare::trial);
+  return absl::StrCat("an ensemble of ", search.members_size() - naive, " of ",
                       Count(search.trials(), "trial"), ": ",
                       absl::StrJoin(search.members(), ", ", describe));
 }

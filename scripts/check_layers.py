@@ -14,7 +14,7 @@ from pathlib import Path
 # before it. Folders that one * matches may not include each other.
 LAYERS = {
     "core": "base order data image series wire rpc",
-    "engine": "api samples train fused/kernels fused forecast tables group device torch "
+    "engine": "api samples train fused/kernels fused forecast ensembles tables group device torch "
     "models/*/program models/*",
     "report": ".",
     "coordinator": "storage spec jobs table series/times series plan scheduling service .",

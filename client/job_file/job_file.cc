@@ -1,10 +1,12 @@
 #include "client/job_file/job_file.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <filesystem>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/job_file/ranges.h"
 #include "client/job_file/source_yaml.h"
@@ -236,12 +238,12 @@ absl::StatusOr<JobFile> ReadJobFile(const std::string& path,
 absl::StatusOr<JobFile> ReadApplyOverrides(std::span<const std::string> overrides) {
   for (const std::string& flag : overrides) {
     const std::string key = flag.substr(0, flag.find('='));
-    if (key != "name" && key != "data.labels" && key != "model.paths" && key != "model.quantiles" &&
-        key != "model.output" && !key.starts_with("resources") && !key.starts_with("log")) {
-      return Invalid("--set ", key,
-                     ": with a trained model, only name, data.labels, model.output, model.paths, "
-                     "model.quantiles, "
-                     "resources and log can be set");
+    constexpr std::array kKeys = {"name",         "data.labels", "data.series.mase_season",
+                                  "model.output", "model.paths", "model.quantiles"};
+    if (std::ranges::count(kKeys, key) == 0 && !key.starts_with("resources") &&
+        !key.starts_with("log")) {
+      return Invalid("--set ", key, ": with a trained model, only ", absl::StrJoin(kKeys, ", "),
+                     ", resources and log can be set");
     }
   }
   return ReadOverrides(overrides);

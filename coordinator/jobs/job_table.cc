@@ -233,7 +233,7 @@ absl::StatusOr<v1::Job> JobTable::Add(const std::string& request_id, const Prepa
   EnterQueue(next);
   const v1::JobPlan& plan = prepared.plan;
   CopyPlanFields(plan, job);
-  for (const v1::Split* split : {&plan.train(), &plan.validation(), &plan.test()}) {
+  for (const v1::Split* split : {&plan.train(), &plan.validation(), &plan.test(), &plan.refit()}) {
     if (prepared.feed && split == &plan.train()) continue;  // The feed names it while it is needed.
     if (!split->dataset().empty()) next.add_uses(split->dataset());
     if (!split->selection().empty()) next.add_uses(split->selection());

@@ -1,10 +1,10 @@
 #include "coordinator/plan/auto_space.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <string>
 
+#include "coordinator/plan/series_space.h"
 #include "coordinator/spec/mlp_rules.h"
 #include "core/base/hash.h"
 #include "core/wire/messages.h"
@@ -51,24 +51,6 @@ Json GuessOf(int64_t number) {
   return guess;
 }
 
-// Moves about a third of the keys of `from` one step up or down.
-Json StepFrom(const Json& from, const Json& guess, uint64_t key) {
-  Json moved = Json::object();
-  for (uint64_t index = 0; const auto& [name, ladder] : Ladders().items()) {
-    const auto found = std::ranges::find(ladder, from.value(name, Json()));
-    if (found == ladder.end()) {
-      moved[name] = guess[name];
-      continue;
-    }
-    constexpr std::array kSteps = {-1, 0, 0, 0, 0, 1};
-    const int64_t place = (found - ladder.begin()) + kSteps.at(Draw(key, index++) % kSteps.size());
-    moved[name] = ladder[std::clamp<int64_t>(place, 0, std::ssize(ladder) - 1)];
-  }
-  return moved;
-}
-
-double RowsOf(const v1::Split& split) { return static_cast<double>(split.ledger().count()); }
-
 // Sets the trial's length to `passes`, or to what `most_work` allows.
 void SetLength(const v1::JobPlan& search, double passes, double most_work, Json& settings) {
   constexpr double kFewestEpochs = 8;
@@ -93,6 +75,7 @@ void SetLength(const v1::JobPlan& search, double passes, double most_work, Json&
 }  // namespace
 
 double WorkOf(const v1::JobPlan& search, const v1::JobSpec& trial, int64_t steps) {
+  if (search.has_series()) return SeriesWorkOf(search, trial, steps);
   // A sample costs this many weights beyond its products, and an update as much as these samples.
   constexpr double kWeightsOfASample = 12'000;
   constexpr double kSamplesOfAnUpdate = 20;
@@ -108,31 +91,26 @@ double WorkOf(const v1::JobPlan& search, const v1::JobSpec& trial, int64_t steps
          (static_cast<double>(weights) + kWeightsOfASample);
 }
 
-bool AutoSetsLengths(const v1::JobPlan& search) {
-  const v1::TrainSpec& train = search.base().train();
-  return IsAuto(search.spec()) && search.spec().data().repeat() && !train.has_epochs() &&
-         !train.has_steps_per_epoch() && !train.has_max_steps();
-}
-
 void AddAutoSettings(const v1::JobPlan& search, int64_t number, const AutoTiming* timing,
                      Json& settings) {
   constexpr double kMostPasses = 1000;
   const uint64_t key = Draw(~StreamKey(search.spec().train().seed(), Stream::kTrials), number);
+  if (search.has_series()) {
+    AddSeriesSettings(search, number, key, timing, settings);
+    return;
+  }
   const double rows = RowsOf(TrainedOf(search, 0));
   double passes = UsualPasses(rows);
   Json own = GuessOf(number);
   if (number > kAutoGuesses) {
     Json parent = own;
     if (timing != nullptr && !timing->leaders.empty()) {
-      constexpr std::array<size_t, 8> kRanks = {0, 0, 0, 0, 1, 1, 2, 3};
-      const v1::Trial& leader = timing->leaders[std::min(kRanks.at(Draw(key, 0) % kRanks.size()),
-                                                         timing->leaders.size() - 1)];
-      parent = ToJson(leader.settings());
+      parent = DrawLeader(timing->leaders, Draw(key, 0));
       // A leader that time kept short of the usual length says nothing against that.
       if (!parent.contains("train.steps_per_epoch"))
         passes = std::sqrt(passes * parent.value("train.epochs", passes));
     }
-    own = StepFrom(parent, own, Draw(key, 1));
+    own = StepFrom(Ladders(), parent, own, Draw(key, 1));
     passes = std::min(kMostPasses, passes * std::exp2(2 * UnitInterval(Draw(key, 2)) - 0.7));
   }
   // A small table still gets a few steps in a pass.
@@ -141,10 +119,7 @@ void AddAutoSettings(const v1::JobPlan& search, int64_t number, const AutoTiming
   // In a small fold the loss tells epochs apart best, and is defined even without a rare class.
   own["train.keep_best"] = FoldsOf(search) > 1 ? "loss" : search.spec().search().metric();
 
-  const Json given = ToJson(search.base());
-  for (const auto& [name, value] : own.items()) {
-    if (!given.contains(PointerTo(name)) && !settings.contains(name)) settings[name] = value;
-  }
+  AddUnlessGiven(search, own, settings);
   if (AutoSetsLengths(search))
     SetLength(search, passes, timing != nullptr ? timing->work : HUGE_VAL, settings);
 }

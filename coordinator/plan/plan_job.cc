@@ -115,7 +115,8 @@ absl::StatusOr<v1::JobPlan> ResolvePlan(const v1::SubmitJobRequest& request,
 // A rate that suits other networks leaves `tabular` nearly untrained.
 void NoteLowRate(const v1::JobPlan& plan, std::vector<std::string>& notices) {
   const v1::JobSpec& spec = plan.spec();
-  if (!FindModelType(spec.model().type())->has_knots || !plan.weights().empty()) return;
+  const bool tabular = spec.model().type() == "tabular" || (IsAuto(spec) && !IsForecast(spec));
+  if (!tabular || !plan.weights().empty()) return;
   double highest = spec.train().optimizer().lr();
   for (const v1::SearchRange& range : spec.search().ranges()) {
     if (range.key() != "train.optimizer.lr") continue;
@@ -133,20 +134,26 @@ void NoteLowRate(const v1::JobPlan& plan, std::vector<std::string>& notices) {
                                  "networks'; try 0.1, or leave the key out."));
 }
 
+// A forecaster that is resumed has its checkpoint's length, where its job does not give one.
+void KeepLength(const v1::TrainSpec& saved, v1::TrainSpec& given, v1::TrainSpec& resolved) {
+  if (given.has_steps_per_epoch()) return;
+  if (saved.has_steps_per_epoch()) resolved.set_steps_per_epoch(saved.steps_per_epoch());
+  if (!given.has_epochs()) given.set_epochs(saved.epochs());
+  resolved.set_epochs(given.epochs());
+}
+
 }  // namespace
 
 absl::Status CompletePlan(const v1::TrainSpec& given, PreparedJob& job) {
   v1::JobPlan& plan = job.plan;
   v1::JobSpec& spec = *plan.mutable_spec();
   MUSTER_RETURN_IF_ERROR(FitLoss(plan));
-  MUSTER_RETURN_IF_ERROR(RulesOf(spec.model())->FitToSchema(plan));
-  const std::optional<int64_t> epochs =
-      RulesOf(spec.model())->EpochsFor(plan.train().ledger().count());
-  if (epochs && plan.kind() == v1::JOB_KIND_TRAIN && !given.has_epochs() &&
-      !given.has_steps_per_epoch() && spec.data().repeat()) {
-    spec.mutable_train()->set_epochs(*epochs);
+  const std::unique_ptr<ModelRules> rules = RulesOf(spec);
+  MUSTER_RETURN_IF_ERROR(rules->FitToSchema(plan));
+  if (plan.kind() == v1::JOB_KIND_TRAIN && !given.has_epochs() && !given.has_steps_per_epoch() &&
+      spec.data().repeat()) {
+    rules->FitLength(plan.train().ledger().count(), *spec.mutable_train());
   }
-  if (plan.kind() == v1::JOB_KIND_TRAIN) NoteLowRate(plan, job.notices);
   if (IsAuto(spec)) return absl::OkStatus();  // Each trial has its own steps.
   if (plan.kind() == v1::JOB_KIND_TRAIN) return CheckSteps(plan, job.notices);
   if (plan.weights().empty()) {
@@ -267,7 +274,11 @@ absl::StatusOr<PreparedJob> PrepareJob(const v1::SubmitJobRequest& request, Data
                                   .dry_run = request.dry_run()},
                                  job));
   if (fits_schema) RecordModelConventions(job.plan);
-  MUSTER_RETURN_IF_ERROR(CompletePlan(request.spec().train(), job));
+  v1::TrainSpec given = request.spec().train();
+  if (saved != nullptr && IsForecast(job.plan.spec()))
+    KeepLength(saved->spec().train(), given, *job.plan.mutable_spec()->mutable_train());
+  MUSTER_RETURN_IF_ERROR(CompletePlan(given, job));
+  if (job.plan.kind() == v1::JOB_KIND_TRAIN) NoteLowRate(job.plan, job.notices);
   if (request.dry_run() && IsAuto(job.plan.spec())) {
     job.notices.emplace_back(
         "each trial of auto sets its own epochs, batch size, rate and weight decay, unless the job "

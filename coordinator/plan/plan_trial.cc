@@ -10,6 +10,7 @@
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/order/permutation.h"
+#include "core/wire/model_types.h"
 #include "core/wire/search.h"
 #include "nlohmann/json.hpp"
 
@@ -73,7 +74,7 @@ absl::StatusOr<v1::JobSpec> ResolveTrial(const v1::JobPlan& search, const Json& 
   v1::JobSpec trial;
   *trial.mutable_model() = search.spec().model();
   *trial.mutable_train() = search.base().train();
-  if (IsAuto(trial)) trial.mutable_model()->set_type("tabular");
+  if (IsAuto(trial)) ChangeModelType(settings.value("model.type", "tabular"), trial);
   MUSTER_RETURN_IF_ERROR(ApplySettings(settings, trial));
   PreparedJob job{.plan = TrialPlan(search, trial, 0)};
   MUSTER_ASSIGN_OR_RETURN(*job.plan.mutable_spec(), ResolveSpec(job.plan.spec()));

@@ -263,8 +263,8 @@ absl::StatusOr<PreparedJob> PrepareResumed(const v1::ResumeJobRequest& request,
   PreparedJob resumed{.plan = std::move(plan)};
   MUSTER_RETURN_IF_ERROR(ChangeSpec(request, *resumed.plan.mutable_spec()));
   if (!job.has_search()) MUSTER_RETURN_IF_ERROR(CheckSteps(resumed.plan, resumed.notices));
-  for (const v1::Split* split :
-       {&resumed.plan.train(), &resumed.plan.validation(), &resumed.plan.test()}) {
+  for (const v1::Split* split : {&resumed.plan.train(), &resumed.plan.validation(),
+                                 &resumed.plan.test(), &resumed.plan.refit()}) {
     if (stored.has_feed() && split == &resumed.plan.train()) continue;
     if (split->dataset().empty() ||
         resumed.pins.emplace_back(datasets.AcquirePin(split->dataset()))) {

@@ -154,7 +154,6 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
 TrainingSeries ResolveByFrequency(const SeriesFormat& format, std::span<const SeriesPart> train,
                                   v1::JobSpec& spec, std::vector<std::string>& notices) {
   v1::SeriesSpec& series = *spec.mutable_data()->mutable_series();
-  v1::ModelSpec& model = *spec.mutable_model();
   const std::optional<Frequency> frequency =
       format.dated ? format.spacing : Frequency::Parse(series.frequency());
   if (!frequency && !series.has_season()) {
@@ -164,9 +163,6 @@ TrainingSeries ResolveByFrequency(const SeriesFormat& format, std::span<const Se
   }
   if (!series.has_season()) series.set_season(frequency ? frequency->Season() : 1);
   const int season = series.season();
-  if (!model.has_context_length()) {
-    model.set_context_length(std::max({model.prediction_length(), std::min(season, 24), 8}));
-  }
   TrainingSeries seen{.frequency = frequency, .season = season};
   for (const SeriesPart& part : train) seen.targets.push_back(ValuesOf(part.series->target, part));
   return seen;

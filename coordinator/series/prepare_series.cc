@@ -7,12 +7,14 @@
 #include <utility>
 
 #include "coordinator/series/fit_series.h"
+#include "coordinator/series/own_validation.h"
 #include "coordinator/series/series_reader.h"
 #include "coordinator/series/window_split.h"
 #include "coordinator/spec/model_rules.h"
 #include "coordinator/table/holdout.h"
 #include "core/base/wording.h"
 #include "core/series/time_units.h"
+#include "core/wire/search.h"
 #include "core/wire/series.h"
 
 namespace muster {
@@ -99,6 +101,10 @@ class SeriesPreparer {
     if (!data_.test().has_dataset()) {
       MUSTER_ASSIGN_OR_RETURN(test, HoldOut("data.test", data_.test(), train));
     }
+    const bool chooses = plan_.spec().has_search() && !plan_.base().data().has_validation();
+    if (chooses)
+      *data_.mutable_validation() =
+          ChooseValidation(train, plan_.spec().model().prediction_length());
     MUSTER_ASSIGN_OR_RETURN(validation, HoldOut("data.validation", data_.validation(), train));
     if (train.size() < series_.size()) {
       job_.notices.push_back(absl::StrCat(series_.size() - train.size(), " of the ", series_.size(),
@@ -112,23 +118,13 @@ class SeriesPreparer {
       MUSTER_ASSIGN_OR_RETURN(validation,
                               Extend("data.validation", data_.validation(), "the validation data"));
     }
-    if (data_.has_validation()) {
-      MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_validation(),
-                              Backtest("data.validation", *data_.mutable_validation(),
-                                       "the validation data", validation));
-    }
-    if (!data_.has_test()) return absl::OkStatus();
+    if (data_.has_validation()) MUSTER_RETURN_IF_ERROR(PrepareValidation(validation, chooses));
     if (data_.test().has_dataset()) {
-      if (data_.test().dataset() == data_.validation().dataset()) {
-        test = validation;
-      } else {
-        MUSTER_ASSIGN_OR_RETURN(test, Extend("data.test", data_.test(), "the test data"));
-      }
-      MUSTER_RETURN_IF_ERROR(KeepTestTail(test));
-      if (ShareAnyPoint(validation, test))
-        job_.notices.emplace_back("the test scores some of the validation's points again");
+      MUSTER_ASSIGN_OR_RETURN(test, ReadTest(validation));
     }
-    return PrepareTest("the test data", test);
+    if (MakesEnsemble(plan_.spec().search()))
+      MUSTER_RETURN_IF_ERROR(PrepareRefit(JoinForRefit(train, validation, test)));
+    return data_.has_test() ? PrepareTest("the test data", test) : absl::OkStatus();
   }
 
   absl::Status PrepareInference() {
@@ -182,7 +178,7 @@ class SeriesPreparer {
   // `nonnegative` take in the new training points.
   absl::Status FitSchema(const Parts& train) {
     if (!plan_.has_schema()) {
-      const std::unique_ptr<ModelRules> rules = RulesOf(plan_.spec().model());
+      const std::unique_ptr<ModelRules> rules = RulesOf(plan_.spec());
       v1::ModelSpec& model = *plan_.mutable_spec()->mutable_model();
       const TrainingSeries seen =
           ResolveByFrequency(format_, train, *plan_.mutable_spec(), job_.notices);
@@ -207,7 +203,7 @@ class SeriesPreparer {
   // A model that is too large is refused here, before its windows are counted.
   absl::Status SetWindows() {
     windows_ = WindowSpecOf(plan_.spec(), plan_.schema());
-    return RulesOf(plan_.spec().model())->FitToSchema(plan_);
+    return RulesOf(plan_.spec())->FitToSchema(plan_);
   }
 
   absl::StatusOr<double> TimeAfter(const std::string& text) const {
@@ -364,18 +360,54 @@ class SeriesPreparer {
     return added;
   }
 
+  absl::StatusOr<Parts> ReadTest(const Parts& validation) {
+    Parts test = validation;
+    if (data_.test().dataset() != data_.validation().dataset()) {
+      MUSTER_ASSIGN_OR_RETURN(test, Extend("data.test", data_.test(), "the test data"));
+    }
+    MUSTER_RETURN_IF_ERROR(KeepTestTail(test));
+    if (ShareAnyPoint(validation, test))
+      job_.notices.emplace_back("the test scores some of the validation's points again");
+    return test;
+  }
+
+  // `all_series` is the number of series that `parts` would have if each had a point to score.
   absl::StatusOr<v1::Split> Backtest(const std::string& key, v1::DataPart& part,
-                                     const std::string& name, const Parts& parts) const {
+                                     const std::string& name, const Parts& parts,
+                                     size_t all_series) const {
     if (!part.has_stride()) part.set_stride(windows_.horizon);
     MUSTER_ASSIGN_OR_RETURN(v1::Split split,
-                            splitter_.ForBacktest(parts, series_.size(), part.stride(), name));
+                            splitter_.ForBacktest(parts, all_series, part.stride(), name));
     if (split.has_ledger()) return split;
     return Invalid(key, ": has no value to score that has another before it");
   }
 
+  absl::Status PrepareValidation(Parts parts, bool may_thin) {
+    const size_t before = parts.size();
+    if (may_thin) ThinValidation(parts);
+    MUSTER_ASSIGN_OR_RETURN(
+        *plan_.mutable_validation(),
+        Backtest("data.validation", *data_.mutable_validation(), "the validation data", parts,
+                 series_.size() - (before - parts.size())));
+    return absl::OkStatus();
+  }
+
+  absl::Status PrepareRefit(const Parts& parts) {
+    if (parts.empty()) {
+      job_.notices.emplace_back(
+          "the test does not come after the validation, so the model is not trained on that time");
+      return absl::OkStatus();
+    }
+    MUSTER_RETURN_IF_ERROR(FitSchema(parts));
+    const size_t told = job_.notices.size();  // The other splits' notices say it all.
+    MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_refit(), splitter_.ForTraining(parts));
+    job_.notices.resize(told);
+    return absl::OkStatus();
+  }
+
   absl::Status PrepareTest(const std::string& name, const Parts& test) {
-    MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_test(),
-                            Backtest("data.test", *data_.mutable_test(), name, test));
+    MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_test(), Backtest("data.test", *data_.mutable_test(),
+                                                            name, test, series_.size()));
     return absl::OkStatus();
   }
 

@@ -12,6 +12,9 @@
 namespace muster {
 namespace {
 
+// The points that a partial window has before it, if its series is twice as long.
+constexpr int64_t kLeastHistory = 4;
+
 // Builds one split, a series at a time: its origins, its index of series, and its dataset of
 // points.
 class SplitWriter {
@@ -204,7 +207,10 @@ absl::StatusOr<v1::Split> WindowSplitter::ForTraining(std::span<const SeriesPart
   for (const SeriesPart& part : parts) {
     const Range points = part.points;
     Range origins{points.begin + history, points.end - shape.ahead() + 1};
-    if (origins.size() <= 0) {
+    if (spec.partial) {
+      origins = {points.begin + std::clamp<int64_t>(points.size() / 2, 1, kLeastHistory),
+                 points.end};
+    } else if (origins.size() <= 0) {
       ++short_series;
       origins.begin = std::max(
           origins.end - 1, points.begin + std::max<int64_t>(1, own_scale ? points.size() / 2 : 1));
@@ -228,6 +234,8 @@ absl::StatusOr<v1::Split> WindowSplitter::ForBacktest(std::span<const SeriesPart
                                                       size_t all_series, int64_t stride,
                                                       const std::string& name) const {
   SplitWriter writer(*this, name);
+  const v1::SeriesSpec& given = job.plan.spec().data().series();
+  const int mase_season = given.has_mase_season() ? given.mase_season() : spec.season;
   int64_t young = 0;
   for (SeriesPart part : parts) {
     const int64_t start = part.series->Observed().begin;
@@ -241,7 +249,7 @@ absl::StatusOr<v1::Split> WindowSplitter::ForBacktest(std::span<const SeriesPart
     part.points.begin = FirstRead(spec, *part.series, origins.begin);
     MUSTER_RETURN_IF_ERROR(writer.Add(part,
                                       UsefulOrigins(part, origins, stride, spec.horizon, INT64_MAX),
-                                      SeasonalError(*part.series, spec.season, origins.begin)));
+                                      SeasonalError(*part.series, mase_season, origins.begin)));
   }
   if (writer.size() == 0) return v1::Split();
   if (writer.size() < all_series) {
@@ -261,11 +269,11 @@ absl::StatusOr<v1::Split> WindowSplitter::ForBacktest(std::span<const SeriesPart
 absl::StatusOr<v1::Split> WindowSplitter::ForPrediction(const SeriesSet& series) const {
   SplitWriter writer(*this, "the data");
   const auto is_short = [&](const auto& entry) {
-    return entry.second.Observed().size() < spec.lags.back();
+    return entry.second.Observed().size() < spec.LongestLag();
   };
   if (const int64_t count = std::ranges::count_if(series, is_short); count > 0) {
     job.notices.push_back(
-        absl::StrCat("the model looks back ", spec.lags.back(), " points, and ", count, " of the ",
+        absl::StrCat("the model looks back ", spec.LongestLag(), " points, and ", count, " of the ",
                      series.size(), " series have fewer, such as ",
                      Quoted(std::ranges::find_if(series, is_short)->first),
                      ". Their forecasts may be poor; give more history if there is any."));

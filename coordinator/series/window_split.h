@@ -20,8 +20,8 @@ struct WindowSplitter {
   PreparedJob& job;     // Gets the blobs, pins and notices.
 
   // Makes a split with a window at every origin that has a whole lead and a whole horizon, and one
-  // window for a series that is too short for that. Windows with nothing to learn from are left
-  // out.
+  // window for a series that is too short for that. Partial windows need neither. Windows with
+  // nothing to learn from are left out.
   absl::StatusOr<v1::Split> ForTraining(std::span<const SeriesPart> parts) const;
   // Makes a split with a window every `stride` points, from the first point of each part that has a
   // value before it. The split is empty if there is no such window.

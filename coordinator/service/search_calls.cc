@@ -32,9 +32,12 @@ constexpr double kModestSpeed = 1e10;
 // Checks the samples of each epoch that a trial reports. It is slow, so it takes no lock.
 absl::Status AuditTrial(const v1::JobPlan& search, const FetchBlob& fetch,
                         const v1::TrialReport& report) {
-  if (report.folds_size() > FoldsOf(search)) return Invalid("it reports too many folds");
+  const int folds = FoldsOf(search);
+  if (report.folds_size() > folds + (search.has_refit() ? 1 : 0))
+    return Invalid("it reports too many folds");
   for (int fold = 0; fold < report.folds_size(); ++fold) {
-    const v1::JobPlan plan = TrialPlan(search, report.order().spec(), fold);
+    const v1::JobPlan plan = fold < folds ? TrialPlan(search, report.order().spec(), fold)
+                                          : RefitPlan(search, report.order().spec());
     MUSTER_RETURN_IF_ERROR(AuditReport(plan, fetch, report.folds(fold), {}).status);
   }
   return absl::OkStatus();

@@ -58,8 +58,8 @@ void CheckTargets(const v1::JobSpec& spec, Rules& rules) {
 // Returns "min" or "max" if the words of a score's name tell which is better.
 std::string ModeOf(const std::string& name) {
   static const auto* const kLower =
-      new std::set<std::string>{"loss", "error",      "err", "mae", "mse", "rmse",
-                                "mape", "perplexity", "ppl", "wer", "cer", "nll"};
+      new std::set<std::string>{"loss", "error", "err", "mae", "mse", "rmse", "mape", "perplexity",
+                                "ppl",  "wer",   "cer", "nll", "wql", "nd",   "mase"};
   static const auto* const kHigher =
       new std::set<std::string>{"accuracy", "acc",  "top",       "f",      "auc", "auroc", "iou",
                                 "miou",     "dice", "precision", "recall", "r",   "psnr",  "ssim"};
@@ -131,6 +131,8 @@ std::string ResolveScore(const v1::JobSpec& spec, const std::string& key, const 
   if (!IsForecast(spec)) {
     names.insert(names.end(),
                  {"accuracy", "f1", "auc", "top5", "iou", "perplexity", "mae", "rmse", "r2"});
+  } else if (key == "search.metric") {  // An epoch has no backtest.
+    names.insert(names.end(), {"mean_wql", "nd", "mase", "mape"});
   }
   names.insert(names.end(), spec.train().metrics().begin(), spec.train().metrics().end());
   rules.OneOf(key, name, names);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 #include <utility>
 
 #include "core/base/limits.h"
@@ -79,8 +78,8 @@ class Tabular : public ModelRules {
 
   absl::Status FitToSchema(v1::JobPlan& plan) const override { return CheckMlpSize(plan); }
 
-  std::optional<int64_t> EpochsFor(int64_t samples) const override {
-    return std::llround(UsualPasses(static_cast<double>(samples)));
+  void FitLength(int64_t samples, v1::TrainSpec& train) const override {
+    train.set_epochs(std::llround(UsualPasses(static_cast<double>(samples))));
   }
 
  protected:
@@ -127,7 +126,7 @@ class Ensemble : public ModelRules {
       v1::JobSpec alone;
       *alone.mutable_model() = member.model();
       alone.mutable_data()->set_scale(spec.data().scale());
-      RulesOf(alone.model())->Resolve(alone, rules);
+      RulesOf(alone)->Resolve(alone, rules);
       *member.mutable_model() = alone.model();
     }
   }

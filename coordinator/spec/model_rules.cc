@@ -1,9 +1,11 @@
 #include "coordinator/spec/model_rules.h"
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 
+#include "coordinator/spec/forecaster_rules.h"
 #include "coordinator/spec/mlp_rules.h"
-#include "coordinator/spec/recurrent_rules.h"
 #include "coordinator/spec/user_model_rules.h"
 #include "core/wire/model_types.h"
 
@@ -20,13 +22,30 @@ std::string TypesTaking(std::string_view key, DataKind data) {
 
 }  // namespace
 
-std::unique_ptr<ModelRules> RulesOf(const v1::ModelSpec& model) {
-  const std::map<std::string_view, std::unique_ptr<ModelRules> (*)()> makers = {
-      {"linear", LinearRules}, {"mlp", MlpRules},           {"rnn", RnnRules},
-      {"deepar", DeepArRules}, {"torch", UserModelRules},   {"tabular", TabularRules},
-      {"auto", AutoRules},     {"ensemble", EnsembleRules},
-  };
-  const auto found = makers.find(model.type());
+int64_t TrainingSeries::LengthAt(double share) const {
+  std::vector<int64_t> lengths;
+  lengths.reserve(targets.size());
+  for (const std::span<const double> values : targets) lengths.push_back(std::ssize(values));
+  const auto place =
+      lengths.begin() + std::llround(share * static_cast<double>(lengths.size() - 1));
+  std::ranges::nth_element(lengths, place);
+  return *place;
+}
+
+std::unique_ptr<ModelRules> RulesOf(const v1::JobSpec& spec) {
+  using Makers = std::map<std::string_view, std::unique_ptr<ModelRules> (*)()>;
+  const ModelType* type = FindModelType(spec);
+  if (type == nullptr) return nullptr;
+  const Makers for_tables = {{"linear", LinearRules},   {"mlp", MlpRules},
+                             {"torch", UserModelRules}, {"tabular", TabularRules},
+                             {"auto", AutoRules},       {"ensemble", EnsembleRules}};
+  const Makers for_series = {{"rnn", RnnRules},
+                             {"deepar", DeepArRules},
+                             {"direct", DirectRules},
+                             {"auto", AutoSeriesRules},
+                             {"ensemble", SeriesEnsembleRules}};
+  const Makers& makers = type->data == DataKind::kSeries ? for_series : for_tables;
+  const auto found = makers.find(type->name);
   return found == makers.end() ? nullptr : found->second();
 }
 
@@ -38,7 +57,7 @@ absl::Status ResolveModelType(v1::JobSpec& spec) {
   const std::vector<std::string> choices = ModelTypeNames([series](const ModelType& type) {
     return type.trains && (!series || type.data == DataKind::kSeries);
   });
-  const ModelType* type = FindModelType(model.type());
+  const ModelType* type = FindModelType(spec);
   Rules rules;
   rules.Require(type == nullptr || !series || type->data == DataKind::kSeries, "model.type",
                 model.type(), " is for tables. For series, choose ", Alternatives(choices), ".");

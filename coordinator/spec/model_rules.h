@@ -18,6 +18,9 @@ struct TrainingSeries {
   std::optional<Frequency> frequency;
   int season = 1;
   std::vector<std::span<const double>> targets;  // The target values of each series. NaN is a gap.
+
+  // The length that this share of the series is within.
+  int64_t LengthAt(double share) const;
 };
 
 // The defaults and checks of one model type. The methods are called in the order below, and only
@@ -35,7 +38,7 @@ class ModelRules {
   virtual void Resolve(v1::JobSpec& spec, Rules& rules) const = 0;
 
   // For a forecaster: fills in the keys of its windows that depend on the series. After it,
-  // model.scale_length must be set.
+  // model.context_length and model.scale_length must be set.
   virtual absl::Status FitWindows(const TrainingSeries& /*train*/, v1::ModelSpec& /*model*/) const {
     return absl::OkStatus();
   }
@@ -49,15 +52,16 @@ class ModelRules {
   // follow from the schema. It may be called more than once.
   virtual absl::Status FitToSchema(v1::JobPlan& plan) const = 0;
 
-  // The epochs of a job that gives no length, if they depend on the samples of a pass.
-  virtual std::optional<int64_t> EpochsFor(int64_t /*samples*/) const { return std::nullopt; }
+  // Sets the length of a job that gives no epochs, if it depends on the samples of a pass.
+  virtual void FitLength(int64_t /*samples*/, v1::TrainSpec& /*train*/) const {}
 
   // Whether a saved forecaster's spec has the keys that FitWindows and ChooseHead fill in.
   virtual bool IsFitted(const v1::ModelSpec& /*model*/) const { return true; }
 };
 
-// The rules of a model's type, or null if the table has no such type. A resolved spec has rules.
-std::unique_ptr<ModelRules> RulesOf(const v1::ModelSpec& model);
+// The rules of a job's model type, or null if the table has no such type. A resolved spec has
+// rules.
+std::unique_ptr<ModelRules> RulesOf(const v1::JobSpec& spec);
 
 // Gives a job its default type if it names none, and refuses a type that is unknown or is for the
 // other kind of data, and any key of `model` that the type does not take.

@@ -65,6 +65,10 @@ absl::StatusOr<v1::JobSpec> ResolveInferenceSpec(const v1::JobSpec& use,
   v1::DataSpec& data = *spec.mutable_data();
   *data.mutable_test() = use.data().test();
   for (const auto& [label, name] : use.data().labels()) (*data.mutable_labels())[label] = name;
+  if (use.data().series().has_mase_season()) {
+    if (!IsForecast(spec)) return Invalid("data.series.mase_season: is only for a forecaster");
+    data.mutable_series()->set_mase_season(use.data().series().mase_season());
+  }
   v1::ModelSpec others = use.model();
   others.clear_output();  // The plan's schema takes it.
   spec.mutable_model()->MergeFrom(others);

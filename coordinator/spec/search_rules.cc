@@ -37,7 +37,8 @@ std::string_view WhyFixed(const v1::JobSpec& spec, std::string_view key) {
   }
   constexpr std::array kFree = {"model.hidden", "model.activation",  "model.dropout",
                                 "model.bins",   "model.frequencies", "model.frequency_scale",
-                                "model.cell",   "model.layers"};
+                                "model.cell",   "model.layers",      "model.reverse",
+                                "model.mirror"};
   if (is_under("train.ignore_index") ||
       (is_under("model") && std::ranges::none_of(kFree, is_under)))
     return "it decides how the data is prepared, which all trials share";
@@ -76,10 +77,12 @@ void PrepareSearch(v1::JobSpec& spec, Rules& rules) {
   rules.Require(!IsLive(spec), "data.read",
                 "the trials of a search share one reading of the source, so it must be once");
   if (data.has_validation()) return;
-  rules.Require(!IsForecast(spec), "data.validation",
-                "is required: a search compares its trials there. Add one, such as {last: 48}.");
-  // The table's size may change this; see coordinator/table/folds.h.
+  // The data's size may change this; see table/folds.h and series/own_validation.h.
   v1::DataPart& validation = *data.mutable_validation();
+  if (IsForecast(spec)) {
+    validation.set_last(std::max(1, spec.model().prediction_length()));
+    return;
+  }
   validation.set_fraction(search.folds() > 1 ? (1 - data.test().fraction()) / search.folds() : 0.1);
   if (data.test().has_by()) validation.set_by(data.test().by());
 }
@@ -98,15 +101,24 @@ void ResolveSearch(v1::JobSpec& spec, Rules& rules) {
   v1::SearchSpec& search = *spec.mutable_search();
   CheckBudget(search, rules);
   const v1::TrainSpec& train = spec.train();
+  if (!search.has_ensemble()) search.set_ensemble(IsAuto(spec));
+  // Forecasters of different types have losses that cannot be compared, or averaged.
+  const bool backtests = IsForecast(spec) && (IsAuto(spec) || search.ensemble());
+  if (!search.has_metric() && backtests) search.set_metric("mean_wql");
+  rules.Require(!backtests || search.metric() != "loss", "search.metric",
+                "this search compares forecasts: choose mean_wql, nd, mase or mape");
   if (!search.has_metric()) search.set_metric(train.has_keep_best() ? train.keep_best() : "loss");
   if (!search.has_mode() && search.metric() == train.keep_best())
     search.set_mode(train.keep_best_mode());
   search.set_mode(
       ResolveScore(spec, "search.metric", search.metric(), "search.mode", search.mode(), rules));
-  if (!search.has_ensemble()) search.set_ensemble(IsAuto(spec));
   if (!search.has_prune()) search.set_prune(true);
   const bool sums = !IsForecast(spec) && !IsUserModel(spec);
-  rules.OnlyFor("search.ensemble", search.ensemble(), sums, "the built-in models for tables");
+  rules.OnlyFor("search.ensemble", search.ensemble(),
+                !IsUserModel(spec) && spec.model().type() != "rnn",
+                "the built-in models, other than rnn");
+  rules.Require(!backtests || search.mode() == "min", "search.mode",
+                "a forecast's error must be min");
   rules.OnlyFor("search.folds", search.folds() > 1, sums, "the built-in models for tables");
   const double fraction = spec.data().validation().fraction();
   rules.Require(search.folds() <= 1 || (fraction > 0 && fraction * search.folds() < 1.001),

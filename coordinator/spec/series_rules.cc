@@ -63,7 +63,11 @@ void ResolveSeries(v1::DataSpec& data, Rules& rules) {
   rules.Require(!series.has_time() || series.time_columns().empty(), "data.series.time",
                 "is given twice");
   if (series.has_season()) rules.Between("data.series.season", series.season(), 1, kMaxLag / 8);
+  if (series.has_mase_season())
+    rules.Between("data.series.mase_season", series.mase_season(), 1, kMaxLag);
 }
+
+}  // namespace
 
 void CheckWindowLengths(const v1::ModelSpec& model, Rules& rules) {
   rules.Require(model.has_prediction_length(), "model.prediction_length",
@@ -76,8 +80,6 @@ void CheckWindowLengths(const v1::ModelSpec& model, Rules& rules) {
   }
   rules.Between("model.scale_length", model.scale_length(), 0, kMaxLag);
 }
-
-}  // namespace
 
 void ResolveForecast(v1::JobSpec& spec, Rules& rules) {
   ResolveSeries(*spec.mutable_data(), rules);
@@ -147,7 +149,7 @@ bool DescribesForecaster(const v1::JobSpec& spec, const v1::Schema& schema) {
   const v1::DataSpec& data = spec.data();
   const v1::SeriesSchema& series = schema.series();
   const auto positive = [](double number) { return number > 0 && std::isfinite(number); };
-  const std::unique_ptr<ModelRules> rules = RulesOf(spec.model());
+  const std::unique_ptr<ModelRules> rules = RulesOf(spec);
   bool sound = spec.model().has_context_length() && spec.model().has_scale_length() &&
                data.series().has_season() && positive(series.spread()) &&
                positive(schema.target().scale()) && rules != nullptr &&

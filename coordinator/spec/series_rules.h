@@ -12,6 +12,8 @@
 // fault.
 namespace muster {
 
+void CheckWindowLengths(const v1::ModelSpec& model, Rules& rules);
+
 // The limit on a lag, and on any other stretch of points that a window looks back over.
 inline constexpr int kMaxLag = 1'000'000;
 

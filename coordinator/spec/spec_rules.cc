@@ -145,7 +145,7 @@ void CheckBackend(const v1::JobSpec& spec, Rules& rules) {
   if (spec.resources().has_engine()) {
     rules.OneOf("resources.engine", engine, {kBackendNames.begin(), kBackendNames.end()});
   }
-  const ModelType* type = FindModelType(spec.model().type());
+  const ModelType* type = FindModelType(spec);
   if (type == nullptr) return;
   rules.Require(type->Supports(engine, ""), "resources.engine", engine,
                 type->from_file ? " runs the built-in models alone"
@@ -191,7 +191,7 @@ absl::Status TryRanges(v1::JobSpec job, const v1::DataPart& validation) {
   const v1::SearchSpec search = job.search();
   job.clear_search();
   *job.mutable_data()->mutable_validation() = validation;
-  if (IsAuto(job)) job.mutable_model()->set_type("tabular");
+  if (IsAuto(job)) ChangeModelType(IsForecast(job) ? kDirectType : "tabular", job);
   for (const v1::SearchRange& range : search.ranges()) {
     const Json values = ToJson(range).back();
     for (const Json& value : values) {
@@ -215,7 +215,7 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   MUSTER_RETURN_IF_ERROR(rules.status());
   MUSTER_RETURN_IF_ERROR(ResolveModelType(spec));
   const bool series = IsForecast(spec);
-  const std::unique_ptr<ModelRules> model_rules = RulesOf(spec.model());
+  const std::unique_ptr<ModelRules> model_rules = RulesOf(spec);
   rules.Require(!HasOwnLoss(spec.train()) || IsUserModel(spec), "train.loss", spec.train().loss(),
                 " needs a model of type ", Alternatives(ModelTypeNames(&ModelType::from_file)));
   PrepareSearch(spec, rules);

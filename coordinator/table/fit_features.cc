@@ -371,7 +371,7 @@ absl::StatusOr<FittedSchema> FitFeatures(const v1::JobSpec& spec,
     profiles.pop_back();
   }
   LeaveOutIds(spec, rows, dataset.rows(), profiles, notices);
-  const bool knots = FindModelType(spec.model().type())->has_knots && width <= kMostKnottedFeatures;
+  const bool knots = FindModelType(spec)->has_knots && width <= kMostKnottedFeatures;
   std::vector<std::string> empty;
   for (const ColumnProfile& profile : profiles) {
     if (!profile.HasValues()) {

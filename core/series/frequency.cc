@@ -132,6 +132,16 @@ int Frequency::Season() const {
   return 1;
 }
 
+int Frequency::LongSeason() const {
+  const int season = Season();
+  for (const Cycle& cycle : kCycles) {
+    const double seasons = std::round(PointsIn(cycle.seconds, *this) / season);
+    if (season > 1 && seasons > 1)
+      return seasons * season <= 7 * kLongestSeason ? static_cast<int>(seasons) * season : 0;
+  }
+  return 0;
+}
+
 std::vector<double> Frequency::Cycles() const {
   std::vector<double> periods;
   for (const Cycle& cycle : kCycles) {

@@ -48,6 +48,9 @@ struct Frequency {
   // The seasonal period: the number of steps after which a series is likeliest to repeat, such as a
   // day of hours or a year of months.
   int Season() const;
+  // The steps of the next longer cycle, in whole seasons: a week of hours, or 52 weeks of days.
+  // Returns 0 if there is none.
+  int LongSeason() const;
   // The periods, in seconds, of the calendar cycles, such as the day and the week, whose phase is
   // an input of the model.
   std::vector<double> Cycles() const;

@@ -11,8 +11,8 @@ int WindowSpec::Inputs() const {
 }
 
 int WindowSpec::Lookback() const {
-  return std::max(
-      {context + std::max(lags.back(), horizon), scale_length, kSeasonsSearched * season});
+  return std::max({context + std::max(LongestLag(), horizon), scale_length,
+                   kSeasonsSearched * season, members_lookback});
 }
 
 }  // namespace muster

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -32,11 +33,20 @@ struct WindowSpec {
   // used.
   int scale_length = 0;
   int season = 1;
-  std::vector<int> lags = {1};  // Ascending.
-  std::vector<double> cycles;   // As Frequency::Cycles gives them.
-  bool counts = false;          // The loss takes targets as counts, not scaled.
-  double count_unit = 1;        // One count, in the data's units.
-  int spikes = 0;  // How many of a window's values may be clipped before they scale it.
+  std::vector<int> lags = {1};     // Ascending.
+  std::vector<int> seasonal_lags;  // Ascending.
+  // Training windows may have any history, and reach past their series' end, as suits `direct`.
+  bool partial = false;
+  int members_lookback = 0;  // The longest Lookback of an ensemble's members.
+  // The shares of the training windows that run backwards, and that are upside down.
+  double reverse = 0;
+  double mirror = 0;
+  std::vector<double> cycles;  // As Frequency::Cycles gives them.
+  bool counts = false;         // The targets are counts, which are often zero.
+  double count_unit = 1;       // One count, in the data's units.
+  bool whole = false;          // Quantiles that are interpolated are rounded to whole counts.
+  double least_scale = 0;      // The least scale that a window may have.
+  int spikes = 0;              // How many of a window's values may be clipped before they scale it.
 
   Schema schema;  // Its features are the past covariates, the future ones, and the static ones.
   int past_covariates = 0;
@@ -47,6 +57,10 @@ struct WindowSpec {
   bool dated = false;  // Times are seconds since the Unix epoch, not plain numbers.
   Frequency spacing;
 
+  int ScalingPoints() const { return scale_length > 0 ? scale_length : context; }
+  int LongestLag() const {
+    return std::max(lags.back(), seasonal_lags.empty() ? 0 : seasonal_lags.back());
+  }
   int covariates() const { return past_covariates + future_covariates; }
   int statics() const { return static_cast<int>(schema.features.size()) - covariates(); }
 

@@ -36,6 +36,7 @@ v1::JobSpec ShapingKeysOf(const v1::JobSpec& spec, const ModelType* type) {
                                      "data.series.time",
                                      "data.series.time_unit",
                                      "data.series.layout",
+                                     "data.series.mase_season",
                                      "data.series.id_columns",
                                      "data.series.time_columns"}) {
     ClearKey(key, shaping);
@@ -46,7 +47,7 @@ v1::JobSpec ShapingKeysOf(const v1::JobSpec& spec, const ModelType* type) {
 }  // namespace
 
 std::string Inherit(const v1::TrainedModel& model, v1::JobSpec& spec) {
-  const ModelType* type = FindModelType(model.spec().model().type());
+  const ModelType* type = FindModelType(model.spec());
   v1::JobSpec inherited = ShapingKeysOf(model.spec(), type);
   *inherited.mutable_data()->mutable_classes() = model.schema().target().categories();
   v1::ModelSpec origin = model.spec().model();

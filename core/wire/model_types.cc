@@ -5,6 +5,11 @@
 #include "core/base/device_names.h"
 
 namespace muster {
+namespace {
+
+bool SaysSeries(const v1::DataSpec& data) { return data.has_series() || data.task() == "forecast"; }
+
+}  // namespace
 
 std::span<const ModelType> ModelTypes() {
   const ModelType::Support fused{Backend::kFused, {Precision::kFloat32}};
@@ -39,6 +44,23 @@ std::span<const ModelType> ModelTypes() {
                         "layers", "distribution", "lags"},
        .other_keys = {"dropout", "paths", "quantiles"},
        .backends = {fused, torch}},
+      {.name = "direct",
+       .data = DataKind::kSeries,
+       .shaping_keys = {"prediction_length", "context_length", "scale_length", "hidden", "layers",
+                        "seasonal_lags"},
+       .other_keys = {"dropout", "quantiles", "reverse", "mirror"},
+       .backends = {fused, torch}},
+      {.name = "auto",
+       .data = DataKind::kSeries,
+       .other_keys = {"prediction_length", "context_length", "scale_length", "distribution", "lags",
+                      "seasonal_lags", "quantiles"},
+       .backends = {fused, torch}},
+      {.name = "ensemble",
+       .data = DataKind::kSeries,
+       .trains = false,
+       .shaping_keys = {"members", "prediction_length", "context_length", "scale_length"},
+       .other_keys = {"quantiles", "interval_factor"},
+       .backends = {fused, torch}},
       // A user's weights are matched by their names, so no key shapes them.
       {.name = "torch",
        .from_file = true,
@@ -63,18 +85,33 @@ bool ModelType::Supports(std::string_view backend, std::string_view precision) c
   });
 }
 
-const ModelType* FindModelType(std::string_view name) {
-  const std::span<const ModelType> types = ModelTypes();
-  const auto found = std::ranges::find(types, name, &ModelType::name);
-  return found == types.end() ? nullptr : &*found;
+const ModelType* FindModelType(const v1::JobSpec& spec) {
+  const bool series = SaysSeries(spec.data()) || spec.model().has_prediction_length();
+  const ModelType* found = nullptr;
+  for (const ModelType& type : ModelTypes()) {
+    if (type.name != spec.model().type()) continue;
+    if (found == nullptr || series == (type.data == DataKind::kSeries)) found = &type;
+  }
+  return found;
 }
 
 std::vector<std::string> ModelTypeNames(const std::function<bool(const ModelType&)>& wanted) {
   std::vector<std::string> names;
   for (const ModelType& type : ModelTypes()) {
-    if (wanted(type)) names.emplace_back(type.name);
+    if (wanted(type) && std::ranges::count(names, type.name) == 0) names.emplace_back(type.name);
   }
   return names;
+}
+
+void ChangeModelType(std::string_view name, v1::JobSpec& spec) {
+  v1::ModelSpec& model = *spec.mutable_model();
+  model.set_type(name);
+  const ModelType* type = FindModelType(spec);
+  std::vector<const google::protobuf::FieldDescriptor*> given;
+  v1::ModelSpec::GetReflection()->ListFields(model, &given);
+  for (const auto* field : given) {
+    if (!type->Takes(field->name())) v1::ModelSpec::GetReflection()->ClearField(&model, field);
+  }
 }
 
 const ModelType& DefaultModelType(const v1::JobSpec& spec) {
@@ -85,19 +122,18 @@ const ModelType& DefaultModelType(const v1::JobSpec& spec) {
 }
 
 bool IsForecast(const v1::JobSpec& spec) {
-  const ModelType* type = FindModelType(spec.model().type());
-  return spec.data().has_series() || spec.data().task() == "forecast" ||
-         (type != nullptr && type->data == DataKind::kSeries);
+  const ModelType* type = FindModelType(spec);
+  return SaysSeries(spec.data()) || (type != nullptr && type->data == DataKind::kSeries);
 }
 
 bool IsUserModel(const v1::JobSpec& spec) {
-  const ModelType* type = FindModelType(spec.model().type());
+  const ModelType* type = FindModelType(spec);
   return type != nullptr && type->from_file;
 }
 
 std::string BackendOf(const v1::JobSpec& spec, std::string_view device) {
   if (spec.resources().has_engine()) return spec.resources().engine();
-  const ModelType* type = FindModelType(spec.model().type());
+  const ModelType* type = FindModelType(spec);
   if (type == nullptr) return "";
   const auto suits = [&](const ModelType::Support& support) {
     return (support.backend != Backend::kFused || !IsAccelerator(device)) &&

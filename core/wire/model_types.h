@@ -45,8 +45,12 @@ struct ModelType {
 
 std::span<const ModelType> ModelTypes();
 
-// Returns null if no type has that name.
-const ModelType* FindModelType(std::string_view name);
+// Returns the row of a job's type, or null if no type has that name. Of a name that has a row for
+// each kind of data, it is the one for the job's.
+const ModelType* FindModelType(const v1::JobSpec& spec);
+
+// Gives a job a type of the table, and clears the keys of `model` that this does not take.
+void ChangeModelType(std::string_view name, v1::JobSpec& spec);
 
 // The names of the types for which `wanted` holds, in the table's order.
 std::vector<std::string> ModelTypeNames(const std::function<bool(const ModelType&)>& wanted);

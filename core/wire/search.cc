@@ -1,5 +1,6 @@
 #include "core/wire/search.h"
 
+#include <cmath>
 #include <memory>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include <absl/time/time.h>
 
 #include "core/base/status.h"
+#include "core/wire/messages.h"
 
 namespace muster {
 namespace {
@@ -87,6 +89,7 @@ v1::JobPlan TrialPlan(const v1::JobPlan& search, const v1::JobSpec& trial, int f
   v1::JobPlan plan = search;
   plan.clear_base();
   plan.clear_folds();
+  plan.clear_refit();
   v1::JobSpec& spec = *plan.mutable_spec();
   spec.clear_search();
   spec.clear_log();
@@ -98,6 +101,27 @@ v1::JobPlan TrialPlan(const v1::JobPlan& search, const v1::JobSpec& trial, int f
   // Networks that begin differently make a better ensemble.
   constexpr uint64_t kSeedsApart = 1'000'003;
   spec.mutable_train()->set_seed(static_cast<int64_t>(trial.train().seed() + fold * kSeedsApart));
+  return plan;
+}
+
+v1::JobPlan RefitPlan(const v1::JobPlan& search, const v1::JobSpec& trial) {
+  constexpr double kRateFactor = 0.7;
+  v1::JobPlan plan = TrialPlan(search, trial, 0);
+  const auto steps = static_cast<double>(StepsOf(plan).steps());
+  *plan.mutable_train() = search.refit();
+  plan.clear_validation();
+  v1::TrainSpec& train = *plan.mutable_spec()->mutable_train();
+  train.set_epochs(1);
+  train.set_steps_per_epoch(std::llround(std::ceil(kRefitShare * steps)));
+  train.clear_max_steps();
+  train.clear_keep_best();
+  train.clear_early_stopping();
+  train.mutable_optimizer()->set_lr(kRateFactor * train.optimizer().lr());
+  // The optimizer begins anew, so it is warmed up again.
+  v1::SchedulerSpec& scheduler = *train.mutable_scheduler() = {};
+  scheduler.set_type("linear");
+  scheduler.set_per("step");
+  scheduler.set_warmup(train.steps_per_epoch() >= 10 ? 0.1 : 0);
   return plan;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,9 @@ namespace muster {
 
 inline constexpr std::string_view kAutoType = "auto";
 inline constexpr std::string_view kEnsembleType = "ensemble";
+inline constexpr std::string_view kDirectType = "direct";
+// The types of the members that an ensemble of forecasters has without any trial.
+inline constexpr std::array<std::string_view, 3> kLocalTypes = {"naive", "seasonal_naive", "theta"};
 
 inline bool IsAuto(const v1::JobSpec& spec) { return spec.model().type() == kAutoType; }
 
@@ -58,5 +62,11 @@ inline const v1::Split& HeldOutOf(const v1::JobPlan& plan, int fold) {
 // The plan of an ordinary job that trains the `model` of `trial`, as its `train` says, on one fold
 // of a search.
 v1::JobPlan TrialPlan(const v1::JobPlan& search, const v1::JobSpec& trial, int fold);
+
+// A refit has this share of its trial's steps.
+inline constexpr double kRefitShare = 0.5;
+
+// The plan of the job that goes on from a trial's weights, on the search's `refit`.
+v1::JobPlan RefitPlan(const v1::JobPlan& search, const v1::JobSpec& trial);
 
 }  // namespace muster

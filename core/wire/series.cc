@@ -1,8 +1,11 @@
 #include "core/wire/series.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_replace.h"
 #include "core/wire/dataset.h"
 #include "core/wire/messages.h"
+#include "core/wire/search.h"
 
 namespace muster {
 
@@ -56,8 +59,8 @@ Frequency SpacingOf(const v1::SeriesSpec& spec, const v1::SeriesSchema& schema) 
   return spacing;
 }
 
-WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::Schema& schema) {
-  const v1::ModelSpec& model = spec.model();
+WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::ModelSpec& model,
+                        const v1::Schema& schema) {
   const v1::SeriesSchema& series = schema.series();
   WindowSpec windows{.context = model.context_length(),
                      .horizon = model.prediction_length(),
@@ -77,6 +80,20 @@ WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::Schema& schema) {
   windows.training_steps =
       model.has_training_length() ? model.training_length() : windows.ForecastShape().steps;
   if (!model.lags().empty()) windows.lags.assign(model.lags().begin(), model.lags().end());
+  windows.seasonal_lags.assign(model.seasonal_lags().begin(), model.seasonal_lags().end());
+  windows.reverse = model.reverse();
+  windows.mirror = model.mirror();
+  windows.whole = series.count_unit() == 1;
+  windows.partial = model.type() == kDirectType || model.type() == kAutoType;
+  if (model.type() == kDirectType && series.has_count_unit()) {
+    windows.counts = true;
+    windows.least_scale = series.count_unit() / 2;
+  }
+  for (const v1::EnsembleMember& member : model.members()) {
+    const WindowSpec own = WindowSpecOf(spec, member.model(), schema);
+    windows.members_lookback = std::max(windows.members_lookback, own.Lookback());
+    windows.lags = {std::max(windows.lags.back(), own.LongestLag())};
+  }
   return windows;
 }
 

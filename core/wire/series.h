@@ -42,7 +42,12 @@ std::vector<std::string> SplitIds(std::string_view name);
 Frequency SpacingOf(const v1::SeriesSpec& spec, const v1::SeriesSchema& schema);
 
 // `spec` must have every default filled in.
-WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::Schema& schema);
+// `model` is the job's own, or a member of that.
+WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::ModelSpec& model,
+                        const v1::Schema& schema);
+inline WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::Schema& schema) {
+  return WindowSpecOf(spec, spec.model(), schema);
+}
 
 std::string EncodeSeriesIndex(std::span<const SeriesEntry> series);
 // Fails unless the series fit `spec`, and have `rows` points in all.

@@ -27,6 +27,22 @@ struct ForecastPreview {
   std::vector<double> quantiles;  // The quantiles 0.1, 0.5 and 0.9 of each of its first points.
 };
 
+// A backtest's errors at a run of steps of the horizon, from `first` on.
+struct AheadScores {
+  int first = 0;
+  double nd = 0;
+  double mean_wql = 0;
+  double coverage = 0;
+};
+
+// A backtest's errors on one series.
+struct SeriesScores {
+  size_t series = 0;  // Its index in the split.
+  double share = 0;   // Of the whole backtest's quantile loss.
+  double mean_wql = 0;
+  double mase = 0;
+};
+
 // The result of a backtest: the model's errors beside those of two naive baselines.
 struct ForecastScores {
   Accuracy model;
@@ -37,6 +53,8 @@ struct ForecastScores {
   int64_t mase_left_out = 0;  // The series that MASE omits because they never varied before.
   // The share of points between the quantiles 0.1 and 0.9, if the model gives a distribution.
   std::optional<double> coverage;
+  std::vector<AheadScores> by_horizon;
+  std::vector<SeriesScores> worst_series;  // The largest share first.
 };
 
 // A model's metrics on one split. The loss is in scaled units, and the other metrics are in the
@@ -59,12 +77,17 @@ struct Scores {
   std::optional<double> iou;              // The mean over the classes that occur or are predicted.
   std::map<std::string, double> metrics;  // A user's own.
 
-  // The score that train.keep_best calls `name`, if there is one.
+  // The score that train.keep_best or search.metric calls `name`, if there is one.
   std::optional<double> Named(const std::string& name) const {
     if (const auto own = metrics.find(name); own != metrics.end()) return own->second;
-    const std::map<std::string_view, std::optional<double>> all = {
+    std::map<std::string_view, std::optional<double>> all = {
         {"loss", loss}, {"accuracy", accuracy},     {"f1", f1},   {"auc", auc},   {"top5", top5},
         {"iou", iou},   {"perplexity", perplexity}, {"mae", mae}, {"rmse", rmse}, {"r2", r2}};
+    if (forecast) {
+      const Accuracy& own = forecast->model;
+      all.insert(
+          {{"mape", own.mape}, {"mase", own.mase}, {"nd", own.nd}, {"mean_wql", own.mean_wql}});
+    }
     const auto found = all.find(name);
     return found == all.end() ? std::nullopt : found->second;
   }

@@ -2,101 +2,148 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <functional>
 #include <utility>
-
-#include "engine/forecast/heads.h"
 
 namespace muster {
 namespace {
 
-constexpr int kDeciles = 9;
-
 // The forecasts that are compared: the model's, the naive and the seasonal naive.
 constexpr size_t kContestants = 3;
 
-// Indexes into the sums that the group adds up. The ledger's limbs come first, and each series'
-// points and errors last.
-constexpr size_t kPoints = Ledger::kLimbs;
-constexpr size_t kNonzeroPoints = kPoints + 1;
-constexpr size_t kCovered = kNonzeroPoints + 1;
-constexpr size_t kSizes = kCovered + 1;
-constexpr size_t kRelativeErrors = kSizes + 1;  // From here on, one for each contestant.
-constexpr size_t kQuantileLosses = kRelativeErrors + kContestants;
-constexpr size_t kSeries = kQuantileLosses + kContestants;
+// Sums over some of a backtest's points.
+struct PointSums {
+  static constexpr size_t kCount = 5 + 2 * kContestants;
 
-size_t PointsOf(size_t series) { return kSeries + series * (1 + kContestants); }
-size_t ErrorsOf(size_t series) { return PointsOf(series) + 1; }
+  double points = 0;
+  double nonzero = 0;
+  double sizes = 0;
+  double covered = 0;
+  double quantile_losses = 0;
+  std::array<double, kContestants> errors{};
+  std::array<double, kContestants> relative_errors{};
+
+  void operator+=(const PointSums& more) {
+    auto all = std::bit_cast<std::array<double, kCount>>(*this);
+    std::ranges::transform(all, std::bit_cast<decltype(all)>(more), all.begin(), std::plus());
+    *this = std::bit_cast<PointSums>(all);
+  }
+};
 
 double Ratio(double part, double whole) { return whole > 0 ? part / whole : kMissingNumber; }
 
-// Returns the latest value before the origin that is a whole number of seasons before the point
-// `ahead`, or else the window's last value.
-double SeasonalNaive(const Windows& windows, const Window& window, int ahead) {
-  const int64_t season = windows.spec().season;
-  for (int back = 1; back <= WindowSpec::kSeasonsSearched; ++back) {
-    const double value =
-        windows.Target(*window.series, window.origin + ahead % season - back * season);
-    if (!std::isnan(value)) return value;
-  }
-  return window.last;
-}
+// A backtest's sums for each series, and for each run of the horizon's steps.
+class BacktestSums {
+ public:
+  explicit BacktestSums(const Windows& windows)
+      : windows_(windows),
+        series_(windows.series().size()),
+        run_((windows.spec().horizon + kMostRuns - 1) / kMostRuns),
+        sums_(series_ + (windows.spec().horizon + run_ - 1) / run_) {}
 
-void Add(const Windows& windows, const Forecast& forecast, std::vector<double>& sums) {
-  const Window& window = forecast.window();
-  const size_t series = window.series - windows.series().data();
-  for (int ahead = 0; ahead < windows.spec().horizon; ++ahead) {
-    const double actual = windows.Target(*window.series, window.origin + ahead);
-    if (std::isnan(actual)) continue;
-    ++sums[kPoints];
-    ++sums[PointsOf(series)];
-    sums[kNonzeroPoints] += actual == 0 ? 0 : 1;
-    sums[kSizes] += std::abs(actual);
-    sums[kCovered] +=
-        forecast.Quantile(ahead, 0.1) <= actual && actual <= forecast.Quantile(ahead, 0.9) ? 1 : 0;
-    const std::array<double, kContestants> medians = {forecast.Quantile(ahead, 0.5), window.last,
-                                                      SeasonalNaive(windows, window, ahead)};
-    for (size_t c = 0; c < kContestants; ++c) {
-      const double error = std::abs(actual - medians.at(c));
-      sums[ErrorsOf(series) + c] += error;
-      if (actual != 0) sums[kRelativeErrors + c] += error / std::abs(actual);
+  void Add(const Forecast& forecast) {
+    const Window& window = forecast.window();
+    for (int ahead = 0; ahead < windows_.spec().horizon; ++ahead) {
+      const double actual = windows_.Target(*window.series, window.origin + ahead);
+      if (std::isnan(actual)) continue;
+      const PointSums point = SumsOf(forecast, ahead, actual);
+      sums_[window.series - windows_.series().data()] += point;
+      sums_[series_ + ahead / run_] += point;
+    }
+  }
+
+  absl::Status SumOver(Collective& group) {
+    return group.Sum(std::span(&sums_.front().points, sums_.size() * PointSums::kCount));
+  }
+
+  ForecastScores Summarize() const {
+    PointSums all;
+    ForecastScores scores;
+    for (size_t run = series_; run < sums_.size(); ++run) {
+      const PointSums& own = sums_[run];
+      all += own;
+      scores.by_horizon.push_back(
+          {static_cast<int>(run - series_) * run_, Ratio(own.errors[0], own.sizes),
+           Ratio(own.quantile_losses, own.sizes), Ratio(own.covered, own.points)});
+    }
+    scores.points = std::llround(all.points);
+    scores.mape_left_out = std::llround(all.points - all.nonzero);
+    scores.coverage = Ratio(all.covered, all.points);
+    for (size_t c = 0; Accuracy* own : {&scores.model, &scores.naive, &scores.seasonal_naive}) {
       // With all its deciles at one value, a forecast's quantile loss is its error.
-      if (c > 0) sums[kQuantileLosses + c] += error;
+      *own = {.mape = 100 * Ratio(all.relative_errors.at(c), all.nonzero),
+              .mase = MeanMase(c, scores.mase_left_out),
+              .nd = Ratio(all.errors.at(c), all.sizes),
+              .mean_wql = Ratio(c == 0 ? all.quantile_losses : all.errors.at(c), all.sizes)};
+      ++c;
     }
-    for (int decile = 1; decile <= kDeciles; ++decile) {
-      const double level = decile / 10.0;
-      const double over = actual - forecast.Quantile(ahead, level);
-      sums[kQuantileLosses] += 2 * over * (over > 0 ? level : level - 1) / kDeciles;
-    }
+    scores.worst_series = WorstSeries(all.quantile_losses);
+    return scores;
   }
-}
 
-ForecastScores Summarize(const Windows& windows, const std::vector<double>& sums) {
-  ForecastScores scores{.points = std::llround(sums[kPoints]),
-                        .mape_left_out = std::llround(sums[kPoints] - sums[kNonzeroPoints])};
-  for (size_t c = 0; Accuracy* accuracy : {&scores.model, &scores.naive, &scores.seasonal_naive}) {
-    double errors = 0;
-    double scaled_errors = 0;
-    double scaled_series = 0;
-    scores.mase_left_out = 0;
-    for (size_t s = 0; s < windows.series().size(); ++s) {
-      if (sums[PointsOf(s)] == 0) continue;
-      errors += sums[ErrorsOf(s) + c];
-      if (const double usual = windows.series()[s].seasonal_error; usual > 0) {
-        scaled_errors += sums[ErrorsOf(s) + c] / sums[PointsOf(s)] / usual;
-        ++scaled_series;
-      } else {
-        ++scores.mase_left_out;
+ private:
+  static constexpr int kMostRuns = 100;
+  static constexpr size_t kMostWorstSeries = 10;
+
+  PointSums SumsOf(const Forecast& forecast, int ahead, double actual) const {
+    std::array<double, kDeciles> deciles{};
+    PointSums sums{.points = 1, .nonzero = actual == 0 ? 0.0 : 1.0, .sizes = std::abs(actual)};
+    for (int knot = kFirstDecile; double& decile : deciles) {
+      const double level = kKnotLevels.at(knot++);
+      decile = forecast.Quantile(ahead, level);
+      sums.quantile_losses += 2 * QuantileLoss(actual - decile, level) / kDeciles;
+    }
+    sums.covered = deciles.front() <= actual && actual <= deciles.back() ? 1 : 0;
+    const Window& window = forecast.window();
+    for (size_t c = 0; const double median : {deciles[kDeciles / 2], window.last,
+                                              windows_.SeasonalNaive(window, ahead)}) {
+      sums.errors.at(c) = std::abs(actual - median);
+      if (actual != 0) sums.relative_errors.at(c) = sums.errors.at(c) / std::abs(actual);
+      ++c;
+    }
+    return sums;
+  }
+
+  double MaseOf(size_t series, size_t contestant) const {
+    return Ratio(sums_[series].errors.at(contestant),
+                 sums_[series].points * windows_.series()[series].seasonal_error);
+  }
+
+  double MeanMase(size_t contestant, int64_t& left_out) const {
+    double sum = 0;
+    double count = 0;
+    left_out = 0;
+    for (size_t series = 0; series < series_; ++series) {
+      if (const double mase = MaseOf(series, contestant); !std::isnan(mase)) {
+        sum += mase;
+        ++count;
+      } else if (sums_[series].points > 0) {
+        ++left_out;
       }
     }
-    *accuracy = {.mape = 100 * Ratio(sums[kRelativeErrors + c], sums[kNonzeroPoints]),
-                 .mase = Ratio(scaled_errors, scaled_series),
-                 .nd = Ratio(errors, sums[kSizes]),
-                 .mean_wql = Ratio(sums[kQuantileLosses + c], sums[kSizes])};
-    ++c;
+    return Ratio(sum, count);
   }
-  return scores;
-}
+
+  std::vector<SeriesScores> WorstSeries(double all_losses) const {
+    std::vector<SeriesScores> worst;
+    for (size_t series = 0; series < series_; ++series) {
+      const PointSums& own = sums_[series];
+      if (own.quantile_losses == 0) continue;
+      worst.push_back({series, own.quantile_losses / all_losses,
+                       Ratio(own.quantile_losses, own.sizes), MaseOf(series, 0)});
+    }
+    std::ranges::stable_sort(worst, std::greater(), &SeriesScores::share);
+    worst.resize(std::min(worst.size(), kMostWorstSeries));
+    return worst;
+  }
+
+  const Windows& windows_;
+  size_t series_;
+  int run_;                      // The steps of a run.
+  std::vector<PointSums> sums_;  // The series', and then the runs'.
+};
 
 // Keeps the forecasts of a few windows, spread evenly over the split.
 class Previews {
@@ -140,57 +187,25 @@ class Previews {
 
 }  // namespace
 
-WindowLoss::WindowLoss(Head head, const WindowShape& shape)
-    : head_(head), inference_((1 << 15) / shape.steps) {}
-
-absl::StatusOr<Scores> WindowLoss::Score(Engine& engine, Samples& samples, Collective& group,
-                                         const std::stop_token& stop) {
-  std::array<double, Ledger::kLimbs + 2> sums{};
-  double& loss = sums[Ledger::kLimbs];
-  double& points = sums.back();
-  const int width = OutputsOf(head_);
-  const auto add = [&](const Batch& batch, std::span<const float> outputs) {
-    const int steps = batch.WidthOf(kTargetArray);
-    MUSTER_ASSIGN_OR_RETURN(const float* targets, batch.Find<float>(kTargetArray, steps));
-    MUSTER_ASSIGN_OR_RETURN(const float* observed, batch.Find<float>(kObservedArray, steps));
-    MUSTER_ASSIGN_OR_RETURN(const float* frames,
-                            batch.Find<float>(kFrameArray, HeadFrame::kFloats));
-    const double loss_before = loss;
-    const double points_before = points;
-    for (int64_t at = 0; at < batch.rows() * steps; ++at) {
-      if (observed[at] == 0) continue;
-      HeadOutputs own{};
-      std::copy_n(&outputs[at * width], width, own.begin());
-      loss += DifferentiateHead(head_, targets[at], HeadFrame::At(frames, at / steps).level, own);
-      ++points;
-    }
-    inference_.NoteLoss((loss - loss_before) / (points - points_before));
-    return absl::OkStatus();
+absl::StatusOr<Scores> Backtest(Forecasts& forecasts, Samples& samples, Collective& group,
+                                const std::stop_token& stop, const Forecasts::Visit& also) {
+  BacktestSums sums(forecasts.windows());
+  Previews previews(forecasts.windows());
+  const auto add = [&](const Forecast& forecast) {
+    sums.Add(forecast);
+    previews.Add(forecast);
+    return also ? also(forecast) : absl::OkStatus();
   };
-  MUSTER_ASSIGN_OR_RETURN(const Ledger ledger,
-                          inference_.Run(engine, samples, ShareOf(samples, group), stop, add));
-  const auto limbs = std::span(sums).first<Ledger::kLimbs>();
-  ledger.ToLimbs(limbs);
-  MUSTER_RETURN_IF_ERROR(group.Sum(sums));
-  return Scores{.ledger = Ledger::FromLimbs(limbs), .loss = loss / points};
-}
-
-absl::StatusOr<Scores> Backtest(const Forecasts& forecasts, Collective& group,
-                                const std::stop_token& stop) {
-  std::vector<double> sums(PointsOf(forecasts.windows.series().size()));
-  Previews previews(forecasts.windows);
-  MUSTER_ASSIGN_OR_RETURN(const Ledger ledger,
-                          forecasts.ForEach(group, stop, [&](const Forecast& forecast) {
-                            Add(forecasts.windows, forecast, sums);
-                            previews.Add(forecast);
-                            return absl::OkStatus();
-                          }));
-  const auto limbs = std::span(sums).first<Ledger::kLimbs>();
-  ledger.ToLimbs(limbs);
-  MUSTER_RETURN_IF_ERROR(group.Sum(sums));
-  ForecastScores summary = Summarize(forecasts.windows, sums);
-  if (forecasts.paths > 1) summary.coverage = Ratio(sums[kCovered], sums[kPoints]);
-  Scores scores{.ledger = Ledger::FromLimbs(limbs), .forecast = summary};
+  MUSTER_ASSIGN_OR_RETURN(const Ledger ledger, forecasts.ForEach(samples, group, stop, add));
+  std::array<double, Ledger::kLimbs> limbs{};
+  ledger.ToLimbs(std::span(limbs));
+  MUSTER_RETURN_IF_ERROR(group.Sum(limbs));
+  MUSTER_RETURN_IF_ERROR(sums.SumOver(group));
+  ForecastScores summary = sums.Summarize();
+  if (!forecasts.spreads()) summary.coverage.reset();
+  Scores scores{.ledger = Ledger::FromLimbs(std::span(limbs)),
+                .loss = summary.model.mean_wql,
+                .forecast = summary};
   MUSTER_ASSIGN_OR_RETURN(scores.previews, previews.Gather(group));
   return scores;
 }

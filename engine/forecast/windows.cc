@@ -68,17 +68,23 @@ bool MayHaveSpikes(const Sums& sums) {
 
 }  // namespace
 
+const SeriesEntry& Windows::SeriesOf(uint64_t id) const {
+  return *std::ranges::upper_bound(points_.series, static_cast<int64_t>(id), {},
+                                   [](const SeriesEntry& entry) { return entry.rows.end; });
+}
+
 Window Windows::At(uint64_t id) const {
   const auto origin = static_cast<int64_t>(id);
-  const SeriesEntry& series = *std::ranges::upper_bound(
-      points_.series, origin, {}, [](const SeriesEntry& entry) { return entry.rows.end; });
+  const SeriesEntry& series = SeriesOf(id);
   int64_t latest = origin - 1;
   while (latest > series.rows.begin && std::isnan(points_.target[latest])) --latest;
-  const double last = points_.target[latest];
+  const int64_t first = std::max(series.rows.begin, origin - spec_.ScalingPoints());
+  return Scaled(series, origin, points_.target[latest],
+                std::span(points_.target).subspan(first, origin - first));
+}
 
-  const int64_t length = spec_.scale_length > 0 ? spec_.scale_length : spec_.context;
-  const int64_t first = std::max(series.rows.begin, origin - length);
-  const auto values = std::span(points_.target).subspan(first, origin - first);
+Window Windows::Scaled(const SeriesEntry& series, int64_t origin, double last,
+                       std::span<const double> values) const {
   Sums sums(values, last, -HUGE_VAL, HUGE_VAL);
   const Feature& target = spec_.schema.target;
   Window window{.series = &series,
@@ -95,8 +101,17 @@ Window Windows::At(uint64_t id) const {
   if (window.scale <= 1e-12 * std::abs(window.center)) {  // Flat.
     window.scale = window.center == 0 ? spec_.spread / 100 : std::abs(window.center) / 10;
   }
-  window.scale = std::max(window.scale, 1e-30);
+  window.scale = std::max({window.scale, spec_.least_scale, 1e-30});
   return window;
+}
+
+double Windows::SeasonalNaive(const Window& window, int ahead) const {
+  const int64_t season = spec_.season;
+  for (int back = 1; back <= WindowSpec::kSeasonsSearched; ++back) {
+    const double value = Target(*window.series, window.origin + ahead % season - back * season);
+    if (!std::isnan(value)) return value;
+  }
+  return window.last;
 }
 
 }  // namespace muster

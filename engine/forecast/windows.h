@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "core/series/window_spec.h"
@@ -31,6 +32,10 @@ inline constexpr double kSpikeReach = 3;
 // A window's level and spread are divided by this, to be about as large as its other inputs.
 inline constexpr double kLevelDivisor = 4;
 
+// What a split's windows are cut for. A held-out window has a forecast's shape, and all its points
+// count alike.
+enum class WindowUse : uint8_t { kTraining, kHeldOut };
+
 // One window, and all that is known of it at its origin.
 struct Window {
   const SeriesEntry* series;
@@ -42,23 +47,36 @@ struct Window {
   bool nonnegative;  // Neither training nor this window has seen a value below zero.
 };
 
-// Owns a split's series, and cuts windows from them on demand, at a cost that does not depend on a
+// Holds a split's series, and cuts windows from them on demand, at a cost that does not depend on a
 // series' length. Any thread may call it.
 class Windows {
  public:
   // Each origin must have a value before it.
+  Windows(WindowSpec spec, std::shared_ptr<const SeriesPoints> points)
+      : spec_(std::move(spec)), shared_(std::move(points)) {}
   Windows(WindowSpec spec, SeriesPoints points)
-      : spec_(std::move(spec)), points_(std::move(points)) {}
+      : Windows(std::move(spec), std::make_shared<const SeriesPoints>(std::move(points))) {}
+
+  // The same origins of the same series, as a model with another spec cuts them.
+  Windows For(WindowSpec spec) const { return {std::move(spec), shared_}; }
+  const SeriesPoints& points() const { return points_; }
 
   const WindowSpec& spec() const { return spec_; }
   const std::vector<SeriesEntry>& series() const { return points_.series; }
   const std::vector<uint64_t>& origins() const { return points_.origins; }
 
   Window At(uint64_t id) const;
+  // The window as it would be if `last` and `values`, which give it its scale, came before it.
+  Window Scaled(const SeriesEntry& series, int64_t origin, double last,
+                std::span<const double> values) const;
+  const SeriesEntry& SeriesOf(uint64_t id) const;
   // Returns the target at `row`, or NaN for a gap and for a row that is not of this series.
   double Target(const SeriesEntry& series, int64_t row) const {
     return row >= series.rows.begin && row < series.rows.end ? points_.target[row] : kMissingNumber;
   }
+  // The seasonal naive forecast: the latest value before the origin that is a whole number of
+  // seasons before the point `ahead`, or else the window's last value.
+  double SeasonalNaive(const Window& window, int ahead) const;
   // Returns the covariates at `row`, or null for a row that is not of this series.
   const float* Covariates(const SeriesEntry& series, int64_t row) const {
     const bool inside = row >= series.rows.begin && row < series.rows.end;
@@ -67,7 +85,8 @@ class Windows {
 
  private:
   WindowSpec spec_;
-  SeriesPoints points_;
+  std::shared_ptr<const SeriesPoints> shared_;
+  const SeriesPoints& points_ = *shared_;
 };
 
 }  // namespace muster

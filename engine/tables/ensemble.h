@@ -6,35 +6,11 @@
 #include <utility>
 #include <vector>
 
-#include "engine/tables/predictor.h"
 #include "engine/tables/table_network.h"
-
-// An ensemble: a weighted sum of the outputs of networks that share a schema. Its tensors are its
-// members', with names that begin as MemberPrefix says.
 
 namespace muster {
 
-std::string MemberPrefix(size_t member);
-
-class EnsembleEngine : public Predictor {
- public:
-  EnsembleEngine(std::vector<std::unique_ptr<Engine>> members, std::vector<double> weights)
-      : members_(std::move(members)), weights_(std::move(weights)) {}
-
-  // A member whose weight is 0 is not computed.
-  void SetWeights(std::vector<double> weights) { weights_ = std::move(weights); }
-  Engine& member(size_t index) { return *members_[index]; }
-
-  absl::Status Predict(const Batch& batch, std::vector<float>& outputs) override;
-  absl::StatusOr<Tensors> Export(Slot slot) const override;
-  absl::Status Import(Slot slot, const Tensors& tensors) override;
-
- private:
-  std::vector<std::unique_ptr<Engine>> members_;
-  std::vector<double> weights_;
-  std::vector<float> part_;
-};
-
+// An ensemble for tables: a weighted sum of the outputs of networks that share a schema.
 class EnsembleModel : public TableNetwork {
  public:
   // There is at least one member, and a weight for each.

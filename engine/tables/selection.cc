@@ -22,44 +22,12 @@ double MeanMargin(const HeldOutTargets& targets, std::span<const float> logits) 
 
 }  // namespace
 
-std::vector<float> WeightedSum(std::span<const std::vector<float>> outputs,
-                               std::span<const double> weights) {
-  std::vector<float> sum(outputs.front().size());
-  for (size_t candidate = 0; candidate < outputs.size(); ++candidate) {
-    const auto weight = static_cast<float>(weights[candidate]);
-    for (size_t i = 0; weight != 0 && i < sum.size(); ++i) sum[i] += weight * outputs[candidate][i];
-  }
-  return sum;
-}
-
 std::vector<double> ChooseShares(const HeldOutTargets& targets,
                                  std::span<const std::vector<float>> outputs,
                                  const OutputsCost& cost) {
-  constexpr int kRounds = 20;
-  if (outputs.size() == 1) return {1};
-  std::vector<double> counts(outputs.size());
-  std::vector<double> shares;
-  std::pair<double, double> lowest;
-  std::vector<float> sum(outputs.front().size());
-  std::vector<float> mean(sum.size());
-  for (int round = 1; round <= kRounds; ++round) {
-    std::vector<std::pair<double, double>> costs;
-    for (const std::vector<float>& candidate : outputs) {
-      for (size_t i = 0; i < sum.size(); ++i)
-        mean[i] = (sum[i] + candidate[i]) / static_cast<float>(round);
-      // Unlike min, fmin makes a NaN the worst.
-      costs.emplace_back(cost ? std::fmin(cost(mean), HUGE_VAL) : 0,
-                         std::fmin(targets.LossOf(mean), HUGE_VAL));
-    }
-    const auto best = std::ranges::min_element(costs) - costs.begin();
-    ++counts[best];
-    for (size_t i = 0; i < sum.size(); ++i) sum[i] += outputs[best][i];
-    if (round > 1 && costs[best] > lowest) continue;
-    lowest = costs[best];
-    shares = counts;
-    for (double& share : shares) share /= round;
-  }
-  return shares;
+  return ChooseGreedily(outputs, [&](std::span<const float> mean) {
+    return std::pair(cost ? cost(mean) : 0, targets.LossOf(mean));
+  });
 }
 
 double ChooseTemperature(const HeldOutTargets& targets, const std::vector<float>& logits) {

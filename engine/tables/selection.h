@@ -4,22 +4,18 @@
 #include <span>
 #include <vector>
 
+#include "engine/ensembles/greedy_selection.h"
 #include "engine/tables/targets.h"
 
 // Choosing an ensemble from its candidates' outputs on held-out rows.
 
 namespace muster {
 
-// Returns the sum of the candidates' outputs, each times its weight.
-std::vector<float> WeightedSum(std::span<const std::vector<float>> outputs,
-                               std::span<const double> weights);
-
 // Scores a set of outputs. Lower is better.
 using OutputsCost = std::function<double(std::span<const float>)>;
 
-// Returns each candidate's share. Again and again it adds, with replacement, the one that gives the
-// lowest cost, and it keeps the best round (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004). The
-// loss decides between equal costs, and so decides alone if there is no `cost`.
+// Returns each candidate's share, as ChooseGreedily does. The loss decides between equal costs, and
+// so decides alone if there is no `cost`.
 std::vector<double> ChooseShares(const HeldOutTargets& targets,
                                  std::span<const std::vector<float>> outputs,
                                  const OutputsCost& cost = {});

@@ -29,12 +29,18 @@ void SetField(const FieldDescriptor* field, v1::ModelSpec& model) {
   }
 }
 
+v1::JobSpec JobOf(const ModelType& type) {
+  v1::JobSpec spec;
+  spec.mutable_model()->set_type(type.name);
+  if (type.data == DataKind::kSeries) spec.mutable_data()->mutable_series();
+  return spec;
+}
+
 TEST(ModelTypesTest, EveryRowHasRulesABackendAndOnlyKeysThatExist) {
   for (const ModelType& type : ModelTypes()) {
     SCOPED_TRACE(type.name);
-    v1::ModelSpec model;
-    model.set_type(type.name);
-    EXPECT_NE(RulesOf(model), nullptr);
+    EXPECT_EQ(FindModelType(JobOf(type)), &type);
+    EXPECT_NE(RulesOf(JobOf(type)), nullptr);
     EXPECT_TRUE(type.Supports("", "float32"));
     for (const auto& keys : {type.shaping_keys, type.other_keys}) {
       for (const std::string_view key : keys) {
@@ -49,9 +55,11 @@ TEST(ModelTypesTest, AKeyIsRefusedJustWhenItsTypesRowLacksIt) {
     const FieldDescriptor* field = v1::ModelSpec::descriptor()->field(i);
     int takers = 0;
     for (const ModelType& type : ModelTypes()) {
-      v1::JobSpec spec;
+      v1::JobSpec spec = JobOf(type);
       SetField(field, *spec.mutable_model());
       spec.mutable_model()->set_type(type.name);
+      // A prediction_length turns `auto` and `ensemble` into their rows for series.
+      if (FindModelType(spec) != &type) continue;
       const absl::Status status = ResolveModelType(spec);
       takers += status.ok() ? 1 : 0;
       EXPECT_TRUE(type.Takes(field->name())
@@ -68,7 +76,7 @@ TEST(ModelTypesTest, ARefusalNamesTheTypesForTheJobsKindOfDataFirst) {
   v1::JobSpec spec;
   spec.mutable_model()->set_type("linear");
   spec.mutable_model()->set_layers(2);
-  EXPECT_TRUE(FailsWith(ResolveModelType(spec), "applies only to type: rnn or deepar;"));
+  EXPECT_TRUE(FailsWith(ResolveModelType(spec), "applies only to type: rnn, deepar or direct;"));
   spec.mutable_model()->set_dropout(0.5);
   EXPECT_TRUE(
       FailsWith(ResolveModelType(spec), "model.dropout: applies only to type: mlp or tabular;"));

@@ -6,6 +6,7 @@ from harness import ONE_WORKER, sets, write_job
 
 HORIZON = 6
 DEEPAR = {"type": "deepar", "prediction_length": HORIZON, "context_length": 12, "hidden": 8}
+DECILES = [level / 10 for level in range(1, 10)]
 BRIEF = {"epochs": 2, "steps_per_epoch": 5, "batch_size": 16}
 
 
@@ -19,6 +20,15 @@ def hourly(lengths=(120, 100, 90), seed=0):
         values = np.round(wave * 10**number, 3)
         parts.append(pd.DataFrame({"id": f"s{number}", "time": times, "y": values}))
     return pd.concat(parts, ignore_index=True)
+
+
+ROLES = {"past_covariates": ["load"], "future_covariates": ["day"], "static": ["id", "size"]}
+
+
+def with_covariates(table):
+    """Adds the columns of ROLES."""
+    load = table.y.shift(-2).where(table.index % 17 > 0)
+    return table.assign(load=load, day=table.time.dt.day_name(), size=table.id.str[1:].astype(int))
 
 
 def series_job(folder, table=None, *, model=None, train=None, **data):

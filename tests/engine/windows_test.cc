@@ -6,8 +6,6 @@ namespace muster {
 namespace {
 
 using testing::ElementsAre;
-using Use = WindowSamples::Use;
-
 constexpr double kGap = kMissingNumber;
 
 // Two points of context and two ahead, with lags 1 and 2, unscaled.
@@ -24,7 +22,7 @@ Windows WindowsOf(const WindowSpec& spec, const std::vector<std::vector<double>>
   return {spec, std::move(points)};
 }
 
-Batch Cut(const Windows& windows, Use use, const std::vector<int64_t>& indexes = {0}) {
+Batch Cut(const Windows& windows, WindowUse use, const std::vector<int64_t>& indexes = {0}) {
   Batch batch;
   Must(WindowSamples(windows, use).Gather(indexes, batch));
   return batch;
@@ -37,7 +35,7 @@ std::vector<float> ArrayOf(const Batch& batch, std::string_view name) {
 
 TEST(WindowsTest, NoWindowReadsItsNeighbours) {
   const Batch batch =
-      Cut(WindowsOf(SmallSpec(), {{7, 8, 9}, {1, 2}, {7, 8, 9}}, {4}), Use::kTraining);
+      Cut(WindowsOf(SmallSpec(), {{7, 8, 9}, {1, 2}, {7, 8, 9}}, {4}), WindowUse::kTraining);
   EXPECT_THAT(batch.ids, ElementsAre(4));
   // Each step has its two lags, and whether the first of them is a gap.
   EXPECT_THAT(ArrayOf(batch, kInputsArray), ElementsAre(0, 0, 1, /**/ 1, 0, 0, /**/ 2, 1, 0));
@@ -47,7 +45,7 @@ TEST(WindowsTest, NoWindowReadsItsNeighbours) {
 }
 
 TEST(WindowsTest, AHeldOutWindowIsScoredOnlyFromItsOrigin) {
-  const Batch batch = Cut(WindowsOf(SmallSpec(), {{1, 2, kGap, 4}}, {2}), Use::kHeldOut);
+  const Batch batch = Cut(WindowsOf(SmallSpec(), {{1, 2, kGap, 4}}, {2}), WindowUse::kHeldOut);
   EXPECT_THAT(ArrayOf(batch, kObservedArray), ElementsAre(0, 0, 1));
 }
 
@@ -58,7 +56,7 @@ TEST(WindowsTest, APastCovariateIsDelayedByTheHorizonAndAFutureOneIsNot) {
   spec.past_covariates = spec.future_covariates = 1;
   const Windows windows =
       WindowsOf(spec, {{0, 0, 0, 0, 0}}, {3}, {10, 20, 11, 21, 12, 22, 13, 23, 14, 24});
-  EXPECT_THAT(ArrayOf(Cut(windows, Use::kHeldOut), kInputsArray),
+  EXPECT_THAT(ArrayOf(Cut(windows, WindowUse::kHeldOut), kInputsArray),
               ElementsAre(0, 0, 10, 22, /**/ 0, 0, 11, 23, /**/ 0, 0, 12, 24));
 }
 
@@ -68,7 +66,7 @@ TEST(WindowsTest, AWindowIsScaledByThePointsBeforeItsOrigin) {
   const Windows windows = WindowsOf(spec, {{-50, 1e9 + 1, kGap, 1e9 + 5, 1e30, 0}}, {4});
   EXPECT_EQ(windows.At(4).center, 1e9 + 3);
   EXPECT_EQ(windows.At(4).scale, 2);
-  EXPECT_THAT(ArrayOf(Cut(windows, Use::kTraining), kTargetArray),
+  EXPECT_THAT(ArrayOf(Cut(windows, WindowUse::kTraining), kTargetArray),
               ElementsAre(1, kLargestTarget, -kLargestTarget));
 }
 
@@ -89,7 +87,7 @@ TEST(WindowsTest, OddWindowsHaveFiniteLossesThatTheRestOfTheBatchDoesNotAffect) 
     config.model.head = head;
     const auto engine = Must(config.Fused(SupportedKernels().front()));
     const auto loss_of = [&](const std::vector<int64_t>& indexes) {
-      return Must(engine->Accumulate(Cut(windows, Use::kTraining, indexes), 0));
+      return Must(engine->Accumulate(Cut(windows, WindowUse::kTraining, indexes), 0));
     };
     EXPECT_EQ(loss_of({0}), 0);
     for (const int64_t odd : {0, 1, 2, 3}) {

@@ -112,7 +112,7 @@ absl::Status JobStages::Train(const Task::Peers& peers, const v1::Seat& seat,
     MUSTER_ASSIGN_OR_RETURN(const Scores scores, validation_->Complete(*fitted.validation, peers));
     seconds.set_validate(progress.validate_seconds + clock.Lap());
     *finished.mutable_validation() = ToMessage(scores, task_->schema().target());
-    if (peers.group.rank() == 0) validation_->Preview(scores, v1::STAGE_VALIDATE, result);
+    if (peers.group.rank() == 0) validation_->Describe(scores, v1::STAGE_VALIDATE, result);
   }
   meter_.PostFinal();
   MUSTER_RETURN_IF_ERROR(Export(peers, fitted.weights, result));
@@ -127,7 +127,7 @@ absl::Status JobStages::Test(const Task::Peers& peers, v1::MemberResult& result)
   MUSTER_ASSIGN_OR_RETURN(scores, test_->Complete(std::move(scores), peers));
   *result.mutable_finished()->mutable_test() = ToMessage(scores, task_->schema().target());
   *result.mutable_test() = ToMessage(scores.ledger);
-  if (peers.group.rank() == 0) test_->Preview(scores, v1::STAGE_TEST, result);
+  if (peers.group.rank() == 0) test_->Describe(scores, v1::STAGE_TEST, result);
   return absl::OkStatus();
 }
 

@@ -4,7 +4,11 @@
 #include <utility>
 
 #include "core/wire/messages.h"
+#include "core/wire/search.h"
 #include "core/wire/series.h"
+#include "engine/ensembles/forecast_ensemble.h"
+#include "engine/ensembles/local_model.h"
+#include "engine/models/direct/direct_model.h"
 #include "engine/models/mlp/mlp_model.h"
 #include "engine/models/mlp/tabular.h"
 #include "engine/models/recurrent/recurrent_model.h"
@@ -141,9 +145,8 @@ TableModelOr MakeUserModel(const v1::JobPlan& plan, const FetchBlob& fetch) {
                                      spec.has_eval_program() ? file(spec.eval_program()) : nullptr);
 }
 
-ForecastModelOr MakeRecurrent(const v1::JobPlan& plan) {
-  const v1::ModelSpec& spec = plan.spec().model();
-  WindowSpec windows = WindowSpecOf(plan.spec(), plan.schema());
+ForecastModelOr MakeRecurrent(const v1::JobPlan& plan, const v1::ModelSpec& spec,
+                              WindowSpec windows) {
   RecurrentConfig config = RecurrentConfigFor(windows);
   config.hidden = spec.hidden(0);
   config.layers = spec.layers();
@@ -163,6 +166,38 @@ ForecastModelOr MakeRecurrent(const v1::JobPlan& plan) {
   return std::make_unique<RecurrentModel>(std::move(config), std::move(windows));
 }
 
+ForecastModelOr MakeDirect(const v1::JobPlan& /*plan*/, const v1::ModelSpec& spec,
+                           WindowSpec windows) {
+  DirectConfig config = DirectConfigFor(windows);
+  config.hidden = spec.hidden(0);
+  config.layers = spec.layers();
+  config.dropout = static_cast<float>(spec.dropout());
+  return std::make_unique<DirectModel>(config, std::move(windows));
+}
+
+ForecastModelOr MakeLocal(const v1::JobPlan& /*plan*/, const v1::ModelSpec& spec,
+                          WindowSpec windows) {
+  using Rule = LocalModel::Rule;
+  Rule rule = Rule::kNaive;
+  MUSTER_RETURN_IF_ERROR(Choose(
+      spec.type(),
+      {{"naive", Rule::kNaive}, {"seasonal_naive", Rule::kSeasonalNaive}, {"theta", Rule::kTheta}},
+      rule));
+  return std::make_unique<LocalModel>(std::move(windows), rule);
+}
+
+ForecastModelOr MakeForecastEnsemble(const v1::JobPlan& plan, const v1::ModelSpec& spec,
+                                     WindowSpec windows) {
+  std::vector<std::unique_ptr<ForecastModel>> members;
+  std::vector<double> weights;
+  for (const v1::EnsembleMember& member : spec.members()) {
+    MUSTER_ASSIGN_OR_RETURN(members.emplace_back(), MakeForecastModel(plan, member.model()));
+    weights.push_back(member.weight());
+  }
+  return std::make_unique<ForecastEnsemble>(std::move(windows), std::move(members),
+                                            std::move(weights), spec.interval_factor());
+}
+
 }  // namespace
 
 TableModelOr MakeTableModel(const v1::JobPlan& plan, const FetchBlob& fetch) {
@@ -177,15 +212,23 @@ TableModelOr MakeTableModel(const v1::JobPlan& plan, const FetchBlob& fetch) {
   return make(plan, fetch);
 }
 
-ForecastModelOr MakeForecastModel(const v1::JobPlan& plan) {
-  ForecastModelOr (*make)(const v1::JobPlan&) = nullptr;
-  MUSTER_RETURN_IF_ERROR(Choose(plan.spec().model().type(),
-                                {{"rnn", MakeRecurrent}, {"deepar", MakeRecurrent}}, make));
-  return make(plan);
+ForecastModelOr MakeForecastModel(const v1::JobPlan& plan, const v1::ModelSpec& spec) {
+  ForecastModelOr (*make)(const v1::JobPlan&, const v1::ModelSpec&, WindowSpec) = nullptr;
+  MUSTER_RETURN_IF_ERROR(Choose(spec.type(),
+                                {{"rnn", MakeRecurrent},
+                                 {"deepar", MakeRecurrent},
+                                 {kDirectType, MakeDirect},
+                                 {"naive", MakeLocal},
+                                 {"seasonal_naive", MakeLocal},
+                                 {"theta", MakeLocal},
+                                 {kEnsembleType, MakeForecastEnsemble}},
+                                make));
+  return make(plan, spec, WindowSpecOf(plan.spec(), spec, plan.schema()));
 }
 
 std::vector<DeviceCheckModel> ModelsForDeviceCheck() {
-  return {MlpModel::ForDeviceCheck(), RecurrentModel::ForDeviceCheck()};
+  return {MlpModel::ForDeviceCheck(), RecurrentModel::ForDeviceCheck(),
+          DirectModel::ForDeviceCheck()};
 }
 
 }  // namespace muster

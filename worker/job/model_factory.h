@@ -6,7 +6,7 @@
 #include "core/wire/dataset.h"
 #include "engine/api/model.h"
 #include "engine/device/device_check.h"
-#include "engine/forecast/forecaster.h"
+#include "engine/forecast/forecast_model.h"
 #include "muster/v1/job.pb.h"
 
 // Turns a job's plan into its Model. No other file of the worker names a model family. The
@@ -17,7 +17,9 @@ namespace muster {
 absl::StatusOr<std::unique_ptr<TableModel>> MakeTableModel(const v1::JobPlan& plan,
                                                            const FetchBlob& fetch);
 
-absl::StatusOr<std::unique_ptr<ForecastModel>> MakeForecastModel(const v1::JobPlan& plan);
+// `spec` is the plan's own model, or a member of that.
+absl::StatusOr<std::unique_ptr<ForecastModel>> MakeForecastModel(const v1::JobPlan& plan,
+                                                                 const v1::ModelSpec& spec);
 
 // The small models with which a worker checks its device before it registers.
 std::vector<DeviceCheckModel> ModelsForDeviceCheck();

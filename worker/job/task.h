@@ -50,9 +50,9 @@ class Task {
     // Returns all the scores that the model has, such as a forecaster's backtest. `quick` must be
     // the validator's scores for the current weights.
     virtual absl::StatusOr<Scores> Complete(Scores quick, const Peers& peers) = 0;
-    // Adds to `result` the example forecasts, if any, in the `scores` that Complete returned.
-    virtual void Preview(const Scores& /*scores*/, v1::Stage /*stage*/,
-                         v1::MemberResult& /*result*/) const {}
+    // Adds to `result` any example forecasts and breakdown of the `scores` that Complete returned.
+    virtual void Describe(const Scores& /*scores*/, v1::Stage /*stage*/,
+                          v1::MemberResult& /*result*/) const {}
     // Predicts this member's share, and returns its ledger.
     virtual absl::StatusOr<Ledger> Predict(const Send& send, const Peers& peers) = 0;
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -10,13 +11,15 @@
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
 #include "core/wire/search.h"
+#include "engine/ensembles/ensemble_engine.h"
 #include "engine/fused/kernels/kernels.h"
-#include "engine/tables/ensemble.h"
 #include "engine/tables/importance.h"
+#include "worker/job/held_out_windows.h"
 #include "worker/job/job_blobs.h"
 #include "worker/job/model_files.h"
 #include "worker/job/records.h"
 #include "worker/search/blend.h"
+#include "worker/search/series_blend.h"
 
 namespace muster {
 namespace {
@@ -41,7 +44,11 @@ class Concluder {
     search.set_best_trial(conclusion_.candidates(0).trial());
     *search.mutable_best_spec() = best.spec();
     MUSTER_ASSIGN_OR_RETURN(job_, SlotJob::Make(slot_, std::move(best)));
-    MUSTER_RETURN_IF_ERROR(MakesEnsemble(slot_.plan.spec().search()) ? TakeEnsemble() : TakeBest());
+    if (MakesEnsemble(slot_.plan.spec().search())) {
+      MUSTER_RETURN_IF_ERROR(slot_.plan.has_series() ? BlendForecasters() : BlendNetworks());
+    } else {
+      MUSTER_RETURN_IF_ERROR(TakeBest());
+    }
     v1::StageSeconds& seconds = *finished_.mutable_seconds();
     seconds.set_validate(clock.Lap());
 
@@ -82,7 +89,7 @@ class Concluder {
     MUSTER_ASSIGN_OR_RETURN(
         Scores scores, task.validator().Score(task.engine(), held_out->samples(), alone, stop_));
     MUSTER_ASSIGN_OR_RETURN(scores, held_out->Complete(std::move(scores), {alone, stop_}));
-    held_out->Preview(scores, stage, result_);
+    held_out->Describe(scores, stage, result_);
     return scores;
   }
 
@@ -95,30 +102,58 @@ class Concluder {
     return absl::OkStatus();
   }
 
-  // Replaces the best trial's job by the ensemble's, whose members are by trial and then by fold.
-  absl::Status TakeEnsemble() {
+  absl::Status BlendNetworks() {
     MUSTER_ASSIGN_OR_RETURN(const Blend blend,
                             ChooseBlend(slot_.plan, *job_->task, outcomes_, stop_));
     *finished_.mutable_validation() = ToMessage(blend.validation, job_->task->schema().target());
-    v1::SearchResult& search = *finished_.mutable_search();
-    if (blend.temperature) search.set_temperature(*blend.temperature);
-    v1::JobPlan plan = job_->plan;
-    v1::ModelSpec& model = *plan.mutable_spec()->mutable_model() = {};
+    if (blend.temperature) finished_.mutable_search()->set_temperature(*blend.temperature);
+    return TakeEnsemble({}, blend.shares, folds() * blend.temperature.value_or(1));
+  }
+
+  absl::Status BlendForecasters() {
+    MUSTER_ASSIGN_OR_RETURN(const auto held_out, job_->task->LoadHeldOut(slot_.plan.validation()));
+    const Windows& windows = dynamic_cast<HeldOutWindows&>(*held_out).windows();
+    MUSTER_ASSIGN_OR_RETURN(const ForecastBlend blend,
+                            ChooseSeriesBlend(slot_.plan, windows, outcomes_, stop_));
+    *finished_.mutable_validation() = ToMessage(blend.validation, job_->task->schema().target());
+    held_out->Describe(blend.validation, v1::STAGE_VALIDATE, result_);
+    finished_.mutable_search()->set_interval_factor(blend.interval_factor);
+
+    const v1::ModelSpec& given = slot_.plan.spec().model();
+    v1::ModelSpec model;
+    model.set_prediction_length(given.prediction_length());
+    model.set_context_length(given.context_length());
+    model.set_scale_length(given.scale_length());
+    *model.mutable_quantiles() = given.quantiles();
+    model.set_interval_factor(blend.interval_factor);
+    return TakeEnsemble(std::move(model), blend.shares, 1, LocalMembers(slot_.plan));
+  }
+
+  // Replaces the best trial's job by that of an ensemble, which has the other keys of `model`. Its
+  // members are by trial and then by fold, and then those of `local` that have a share. A member's
+  // weight is its share over `divisor`.
+  absl::Status TakeEnsemble(v1::ModelSpec model, std::span<const double> shares, double divisor,
+                            std::span<const v1::ModelSpec> local = {}) {
     model.set_type(kEnsembleType);
     std::vector<const std::string*> weights;
-    for (int c = 0; c < conclusion_.candidates_size(); ++c) {
-      if (blend.shares[c] == 0) continue;
-      v1::TrialShare& share = *search.add_members();
-      share.set_trial(conclusion_.candidates(c).trial());
-      share.set_share(blend.shares[c]);
-      for (const v1::TrialOutcome::Network& network : outcomes_[c].networks()) {
-        v1::EnsembleMember& member = *model.add_members();
-        *member.mutable_model() = outcomes_[c].spec().model();
-        member.set_weight(share.share() / folds() / blend.temperature.value_or(1));
-        member.set_trial(share.trial());
-        weights.push_back(&network.safetensors());
+    for (size_t c = 0; c < shares.size(); ++c) {
+      if (shares[c] == 0) continue;
+      const bool trained = c < outcomes_.size();
+      v1::EnsembleMember member;
+      *member.mutable_model() = trained ? outcomes_[c].spec().model() : local[c - outcomes_.size()];
+      member.set_weight(shares[c] / divisor);
+      if (trained) member.set_trial(conclusion_.candidates(static_cast<int>(c)).trial());
+      for (int fold = 0; fold < folds(); ++fold) {
+        *model.add_members() = member;
+        if (trained) weights.push_back(&outcomes_[c].networks(fold).safetensors());
       }
+      v1::TrialShare& share = *finished_.mutable_search()->add_members();
+      share.set_trial(member.trial());
+      share.set_share(shares[c]);
+      share.set_type(member.model().type());
     }
+    v1::JobPlan plan = job_->plan;
+    *plan.mutable_spec()->mutable_model() = std::move(model);
     MUSTER_ASSIGN_OR_RETURN(job_, SlotJob::Make(slot_, std::move(plan)));
     auto& engine = dynamic_cast<EnsembleEngine&>(job_->task->engine());
     for (size_t member = 0; member < weights.size(); ++member)

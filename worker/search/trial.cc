@@ -13,8 +13,10 @@
 #include "core/wire/accounts.h"
 #include "core/wire/search.h"
 #include "engine/api/safetensors.h"
+#include "engine/ensembles/forecast_selection.h"
 #include "engine/train/inference.h"
 #include "engine/train/trainer.h"
+#include "worker/job/held_out_windows.h"
 #include "worker/job/job_blobs.h"
 #include "worker/job/records.h"
 #include "worker/meters/fit_account.h"
@@ -25,6 +27,8 @@ namespace {
 
 // How fast a trial's weights become the search's files, with all their copies and digests.
 constexpr double kClosingBytesPerSecond = 40e6;
+// What each of a candidate's deciles adds to the time that choosing an ensemble takes.
+constexpr double kChoosingSecondsPerValue = 2e-7;
 
 // Whether a trial is judged after `done` of its `all` epochs or folds: after a fifth, and after
 // about half.
@@ -97,9 +101,9 @@ class TrialRun : private FitObserver {
       return Invalid("search.metric: ", search_.metric(), " is undefined on the validation data");
     if (trial_.state() == v1::TRIAL_STATE_PRUNED || scored_ == 0 || !MayBeKept())
       return absl::OkStatus();
+    if (running() && slot_.plan.has_refit()) MUSTER_RETURN_IF_ERROR(Refit());
     const std::string bytes = outcome_.SerializeAsString();
-    trial_.set_closing_seconds(trial_.closing_seconds() +
-                               static_cast<double>(bytes.size()) / kClosingBytesPerSecond);
+    AddClosingTime(static_cast<double>(bytes.size()) / kClosingBytesPerSecond);
     MUSTER_ASSIGN_OR_RETURN(*trial_.mutable_outcome(),
                             PutOnceThereIsRoom(slot_.reader.client, bytes, slot_.reader.stop));
     return absl::OkStatus();
@@ -113,7 +117,7 @@ class TrialRun : private FitObserver {
     if (!fit) return absl::InternalError("the trial does not train");
     Task& task = *job->task;
     MUSTER_RETURN_IF_ERROR(LoadFirstWeights(job->plan, slot_.reader, task.engine()));
-    trial_.set_closing_seconds(trial_.closing_seconds() + loading.Seconds());
+    AddClosingTime(loading.Seconds());
     MUSTER_ASSIGN_OR_RETURN(const auto train, task.LoadTraining(*fit));
     MUSTER_ASSIGN_OR_RETURN(const auto held_out, task.LoadHeldOut(job->plan.validation()));
     Trainer trainer(*fit, {task.engine(), *train, *this, &held_out->samples(), &task.validator()});
@@ -121,7 +125,10 @@ class TrialRun : private FitObserver {
     MUSTER_ASSIGN_OR_RETURN(const std::optional<FitResult> fitted, Fit(trainer, *train));
     if (!fitted || !fitted->validation) return absl::OkStatus();
 
-    const Scores& scores = *fitted->validation;
+    Deciles deciles;
+    MUSTER_ASSIGN_OR_RETURN(
+        const Scores scores,
+        CompleteScores(*fitted->validation, trainer.progress(), *held_out, deciles));
     AddScores(ToMessage(scores, task.schema().target()), *trial_.mutable_validation());
     // A small fold may have no score, as when it lacks a class.
     if (const std::optional<double> score = ScoreOf(scores)) {
@@ -130,9 +137,58 @@ class TrialRun : private FitObserver {
       trial_.set_score(std::lerp(trial_.score(), *score, rows / scored_));
     }
     trial_.set_folds(fold + 1);
-    AddScoringTime(trainer.progress(), scores.ledger.count);
     if (folds_ == 1 && !MayBeKept()) return absl::OkStatus();
-    return AddNetwork(task.engine(), fitted->weights, held_out->samples());
+    v1::TrialOutcome::Network& network = *outcome_.add_networks();
+    network.set_safetensors(ToSafetensors(fitted->weights));
+    network.mutable_outputs()->Assign(deciles.begin(), deciles.end());
+    if (!MakesEnsemble(search_) || slot_.plan.has_series()) return absl::OkStatus();
+    return AddOutputs(task.engine(), held_out->samples(), network);
+  }
+
+  // Adds a forecaster's backtest to its `quick` scores, if the search needs that. It also notes the
+  // time that the search's model will take to be scored.
+  absl::StatusOr<Scores> CompleteScores(const Scores& quick, const FitProgress& progress,
+                                        Task::HeldOut& held_out, Deciles& deciles) {
+    const auto validated = static_cast<double>(quick.ledger.count);
+    const auto tested = static_cast<double>(slot_.plan.test().ledger().count());
+    auto* series = dynamic_cast<HeldOutWindows*>(&held_out);
+    const bool ensemble = MakesEnsemble(search_);
+    if (series == nullptr || (!ensemble && search_.metric() == "loss")) {
+      const double once =
+          progress.validate_seconds / static_cast<double>(std::max<int64_t>(1, progress.epochs));
+      const double paths = 1 + order_.spec().model().paths() / 4.0;
+      AddClosingTime(once * paths * (1 + tested / validated));
+      return quick;
+    }
+    const auto keep = [&](const Forecast& forecast) {
+      if (ensemble) KeepDeciles(series->windows(), forecast, deciles);
+      return absl::OkStatus();
+    };
+    const Stopwatch clock;
+    absl::StatusOr<Scores> scores = series->Complete(quick, {alone_, slot_.reader.stop}, keep);
+    AddClosingTime(clock.Seconds() * ((ensemble ? 0 : 1) + tested / validated) +
+                   kChoosingSecondsPerValue * static_cast<double>(deciles.size()));
+    return scores;
+  }
+
+  // Trains the network on, with the validation time too. If that is cut short, or diverges, the
+  // network keeps the weights that were scored.
+  absl::Status Refit() {
+    MUSTER_ASSIGN_OR_RETURN(const auto job,
+                            SlotJob::Make(slot_, RefitPlan(slot_.plan, order_.spec())));
+    const std::optional<FitConfig>& fit = job->config.fit;
+    if (!fit) return absl::InternalError("the refit does not train");
+    Engine& engine = job->task->engine();
+    std::string& weights = *outcome_.mutable_networks(0)->mutable_safetensors();
+    MUSTER_RETURN_IF_ERROR(ImportWeights(weights, job->plan.spec().model(), engine));
+    MUSTER_ASSIGN_OR_RETURN(const auto train, job->task->LoadTraining(*fit));
+    Trainer trainer(*fit, {engine, *train, *this});
+    const absl::StatusOr<std::optional<FitResult>> fitted = Fit(trainer, *train);
+    if (!fitted.ok())
+      return absl::IsOutOfRange(fitted.status()) ? absl::OkStatus() : fitted.status();
+    if (const std::optional<FitResult>& result = *fitted; result && running())
+      weights = ToSafetensors(result->weights);
+    return absl::OkStatus();
   }
 
   // Returns nothing if the trial is pruned.
@@ -158,10 +214,8 @@ class TrialRun : private FitObserver {
     return *std::move(fitted);
   }
 
-  absl::Status AddNetwork(Engine& engine, const Tensors& weights, Samples& held_out) {
-    v1::TrialOutcome::Network& network = *outcome_.add_networks();
-    network.set_safetensors(ToSafetensors(weights));
-    if (!MakesEnsemble(search_)) return absl::OkStatus();
+  absl::Status AddOutputs(Engine& engine, Samples& held_out,
+                          v1::TrialOutcome::Network& network) const {
     const auto keep = [&](const Batch& batch, std::span<const float> outputs) {
       const auto width = static_cast<int>(std::ssize(outputs) / batch.rows());
       for (const int64_t row : RowsToBlend(slot_.plan, width, batch)) {
@@ -175,14 +229,8 @@ class TrialRun : private FitObserver {
         .status();
   }
 
-  // The search's model is validated and tested once more. A backtest also draws paths.
-  void AddScoringTime(const FitProgress& progress, int64_t validated) {
-    const int64_t samples = validated + slot_.plan.test().ledger().count();
-    const double each = progress.validate_seconds /
-                        static_cast<double>(std::max<int64_t>(1, progress.epochs) * validated);
-    const double paths = 1 + order_.spec().model().paths() / 4.0;
-    trial_.set_closing_seconds(trial_.closing_seconds() +
-                               static_cast<double>(samples) * each * paths);
+  void AddClosingTime(double seconds) {
+    trial_.set_closing_seconds(trial_.closing_seconds() + seconds);
   }
 
   bool MayBeKept() const { return Badness(search_.mode(), trial_.score()) <= order_.keep_bar(); }

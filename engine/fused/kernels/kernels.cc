@@ -57,6 +57,7 @@ constexpr Kernels kKernels = {
     .differentiate_numbers = DifferentiateNumbers,
     .drop = Drop,
     .differentiate_loss = DifferentiateLoss,
+    .differentiate_quantiles = DifferentiateQuantiles,
     .cell_forward = CellForward,
     .cell_backward = CellBackward,
     .add_lanes = AddLanes,

@@ -108,6 +108,23 @@ struct Outputs {
   float smoothing = 0;
 };
 
+// One window's quantiles, each of which is its step's location plus an offset times the spread.
+struct Quantiles {
+  int steps = 0;
+  std::span<const float> levels;  // At most kLineFloats.
+  const float* targets = nullptr;
+  const float* weights = nullptr;
+  float factor = 1;  // Multiplies each weight.
+  float spread = 1;
+  float* locations = nullptr;
+  float* offsets = nullptr;  // A cache line for each step.
+};
+
+struct QuantileSums {
+  float loss = 0;
+  float by_spread = 0;  // The loss's derivative.
+};
+
 // One step of a recurrent layer. Each matrix has a row for each unit, of `lanes` floats, which are
 // whole cache lines.
 struct CellStep {
@@ -195,6 +212,8 @@ struct Kernels {
   void (*drop)(const DropoutMask& mask, const uint64_t* ids, const Units& units);
   // Replaces the outputs by their gradients, and returns the weighted sum of the losses.
   double (*differentiate_loss)(Loss loss, const Outputs& outputs);
+  // Replaces the locations and the offsets by the gradients of the weighted quantile loss.
+  QuantileSums (*differentiate_quantiles)(const Quantiles& quantiles);
 
   void (*cell_forward)(const CellStep& step);
   void (*cell_backward)(const CellStep& step, const CellDeltas& deltas);

@@ -63,3 +63,36 @@ double DifferentiateLoss(Loss loss, const Outputs& outputs) {
   }
   return sum;
 }
+
+QuantileSums DifferentiateQuantiles(const Quantiles& quantiles) {
+  // The loss's slopes for a quantile that is too high, and too low. A lane without a level has
+  // none.
+  alignas(64) std::array<float, kLineFloats> falls{};
+  alignas(64) std::array<float, kLineFloats> rises{};
+  for (size_t lane = 0; const float level : quantiles.levels) {
+    falls[lane] = quantiles.factor * (1 - level);
+    rises[lane++] = -quantiles.factor * level;
+  }
+  const Vector spread = hn::Set(kTag, quantiles.spread);
+  Vector loss = hn::Zero(kTag);
+  Vector by_spread = hn::Zero(kTag);
+  for (int64_t step = 0; step < quantiles.steps; ++step) {
+    float* const offsets = quantiles.offsets + step * kLineFloats;
+    const Vector residual = hn::Set(kTag, quantiles.targets[step] - quantiles.locations[step]);
+    Vector by_location = hn::Zero(kTag);
+    for (int64_t j = 0; j < kLineFloats; j += kLanes) {
+      const Vector offset = hn::Load(kTag, offsets + j);
+      const Vector over = hn::NegMulAdd(spread, offset, residual);
+      const Vector slope =
+          hn::Mul(hn::Set(kTag, quantiles.weights[step]),
+                  hn::IfThenElse(hn::Lt(over, hn::Zero(kTag)), hn::Load(kTag, &falls[j]),
+                                 hn::Load(kTag, &rises[j])));
+      loss = hn::NegMulAdd(slope, over, loss);
+      by_spread = hn::MulAdd(slope, offset, by_spread);
+      by_location = hn::Add(by_location, slope);
+      hn::Store(hn::Mul(slope, spread), kTag, offsets + j);
+    }
+    quantiles.locations[step] = hn::ReduceSum(kTag, by_location);
+  }
+  return {hn::ReduceSum(kTag, loss), hn::ReduceSum(kTag, by_spread)};
+}

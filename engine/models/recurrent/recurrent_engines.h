@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/forecast/forecaster.h"
+#include "engine/forecast/path_forecasts.h"
 #include "engine/fused/kernels/kernels.h"
 #include "engine/models/recurrent/recurrent_config.h"
 

@@ -1,6 +1,10 @@
 #include "engine/models/recurrent/recurrent_model.h"
 
-#include "engine/forecast/backtest.h"
+#include <algorithm>
+
+#include "engine/forecast/heads.h"
+#include "engine/forecast/window_loss.h"
+#include "engine/forecast/window_samples.h"
 #include "engine/models/recurrent/recurrent_engines.h"
 #include "engine/models/recurrent/recurrent_script.h"
 #include "engine/samples/synthetic_samples.h"
@@ -18,10 +22,18 @@ DeviceCheckModel RecurrentModel::ForDeviceCheck() {
   return {"an LSTM", std::make_shared<RecurrentModel>(config, WindowSpec())};
 }
 
-absl::StatusOr<std::unique_ptr<Forecaster>> RecurrentModel::MakeForecaster(
-    const EngineSettings& settings) {
+absl::StatusOr<std::unique_ptr<Engine>> RecurrentModel::MakeEngine(const EngineSettings& settings) {
   if (settings.backend == Backend::kTorch) return MakeTorchRecurrent(config_, settings);
   return MakeFusedRecurrent(config_, settings, SupportedKernels().front());
+}
+
+std::unique_ptr<Samples> RecurrentModel::MakeSamples(const Windows& windows, WindowUse use) const {
+  return std::make_unique<WindowSamples>(windows, use);
+}
+
+std::unique_ptr<Forecasts> RecurrentModel::MakeForecasts(const Windows& windows,
+                                                         Engine& engine) const {
+  return std::make_unique<PathForecasts>(windows, dynamic_cast<Forecaster&>(engine), config_.paths);
 }
 
 std::unique_ptr<Samples> RecurrentModel::MakeSyntheticSamples(int64_t count) const {
@@ -38,7 +50,13 @@ std::unique_ptr<Samples> RecurrentModel::MakeSyntheticSamples(int64_t count) con
 }
 
 std::unique_ptr<Validator> RecurrentModel::MakeValidator() const {
-  return std::make_unique<WindowLoss>(config_.head, windows_.ForecastShape());
+  const auto loss = [head = config_.head](std::span<const float> outputs, float target,
+                                          float level) {
+    HeadOutputs own{};
+    std::ranges::copy(outputs, own.begin());
+    return DifferentiateHead(head, target, level, own);
+  };
+  return std::make_unique<WindowLoss>(windows_.ForecastShape().steps, loss);
 }
 
 absl::StatusOr<std::string> RecurrentModel::Export(const Tensors& weights) const {

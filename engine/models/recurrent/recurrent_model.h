@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "engine/device/device_check.h"
-#include "engine/forecast/forecaster.h"
+#include "engine/forecast/forecast_model.h"
 #include "engine/models/recurrent/recurrent_config.h"
 
 namespace muster {
@@ -23,9 +23,9 @@ class RecurrentModel : public ForecastModel {
   static DeviceCheckModel ForDeviceCheck();
 
   const WindowSpec& windows() const override { return windows_; }
-  int paths() const override { return config_.paths; }
-  absl::StatusOr<std::unique_ptr<Forecaster>> MakeForecaster(
-      const EngineSettings& settings) override;
+  absl::StatusOr<std::unique_ptr<Engine>> MakeEngine(const EngineSettings& settings) override;
+  std::unique_ptr<Samples> MakeSamples(const Windows& windows, WindowUse use) const override;
+  std::unique_ptr<Forecasts> MakeForecasts(const Windows& windows, Engine& engine) const override;
   std::unique_ptr<Samples> MakeSyntheticSamples(int64_t count) const override;
   std::unique_ptr<Validator> MakeValidator() const override;
   absl::StatusOr<std::string> Export(const Tensors& weights) const override;

@@ -24,11 +24,11 @@ def shop_job(folder, **model):
     return write_job(folder, data=data, model=model, train=train, resources=ONE_WORKER)
 
 
-@pytest.mark.parametrize("name", ["linear", "mlp", "tabular", "rnn", "deepar"])
+@pytest.mark.parametrize("name", ["linear", "mlp", "tabular", "rnn", "deepar", "direct"])
 def test_its_losses_are_the_cpus_with_and_without_graphs(
     device_pool, graphless_pool, tmp_path, name
 ):
-    if name in ("rnn", "deepar"):
+    if name in ("rnn", "deepar", "direct"):
         job = series_job(tmp_path, hourly(), model={"type": name}, validation={"last": 6})
     else:
         job = shop_job(tmp_path, **({"type": name} | ({} if name == "linear" else MLP)))

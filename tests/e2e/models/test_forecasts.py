@@ -9,17 +9,9 @@ import pytest
 import torch
 from harness import MUSTER, ROOT, muster
 from safetensors.torch import load_file
-from series import HORIZON, forecast, hourly, notices, series_job
+from series import DECILES, HORIZON, ROLES, forecast, hourly, notices, series_job, with_covariates
 from torch import distributions
 from torch.nn.functional import softplus
-
-DECILES = [level / 10 for level in range(1, 10)]
-ROLES = {"past_covariates": ["load"], "future_covariates": ["day"], "static": ["id", "size"]}
-
-
-def with_covariates(table):
-    load = table.y.shift(-2).where(table.index % 17 > 0)
-    return table.assign(load=load, day=table.time.dt.day_name(), size=table.id.str[1:].astype(int))
 
 
 def arguments(model, own):
@@ -41,7 +33,9 @@ def arguments(model, own):
     }
 
 
-@pytest.mark.parametrize("model", [{}, {"type": "rnn", "cell": "gru", "dropout": 0.2}], ids=str)
+@pytest.mark.parametrize(
+    "model", [{}, {"type": "rnn", "cell": "gru", "dropout": 0.2}, {"type": "direct"}], ids=str
+)
 def test_losses_agree_on_any_number_of_workers_and_on_both_engines(pool, tmp_path, model):
     table = with_covariates(hourly()).drop([30, 31, 140])
     train = {"epochs": 3, "steps_per_epoch": 12, "batch_size": 17}  # Past the end of a pass.

@@ -1,0 +1,89 @@
+#include "engine/ensembles/forecast_ensemble.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "engine/ensembles/ensemble_engine.h"
+
+namespace muster {
+namespace {
+
+class EnsembleForecasts : public Forecasts {
+ public:
+  EnsembleForecasts(const Windows& windows, double factor) : Forecasts(windows), factor_(factor) {}
+
+  void AddMember(const ForecastModel& model, Engine& engine, double weight) {
+    Member& member = members_.emplace_back(windows().For(model.windows()), weight);
+    member.samples = model.MakeSamples(member.windows, WindowUse::kHeldOut);
+    member.forecasts = model.MakeForecasts(member.windows, engine);
+  }
+
+  int64_t batch_rows() const override {
+    int64_t rows = Forecasts::batch_rows();
+    for (const Member& member : members_) rows = std::min(rows, member.forecasts->batch_rows());
+    return rows;
+  }
+
+  absl::Status ForEachIn(const Batch& batch, const Visit& visit) override {
+    const int horizon = windows().spec().horizon;
+    const std::vector<uint64_t>& origins = windows().origins();
+    std::vector<int64_t> indexes;
+    indexes.reserve(batch.ids.size());
+    for (const uint64_t id : batch.ids)
+      indexes.push_back(std::ranges::lower_bound(origins, id) - origins.begin());
+    std::vector<Knots> sums(batch.rows() * horizon);
+    for (Member& member : members_) {
+      auto sum = sums.begin();
+      const auto add = [&](const Forecast& forecast) {
+        for (int ahead = 0; ahead < horizon; ++ahead, ++sum) {
+          const Knots own = forecast.KnotsAt(ahead);
+          for (int knot = 0; knot < kKnots; ++knot) (*sum)[knot] += member.weight * own[knot];
+        }
+        return absl::OkStatus();
+      };
+      MUSTER_RETURN_IF_ERROR(member.samples->Gather(indexes, member.batch));
+      MUSTER_RETURN_IF_ERROR(member.forecasts->ForEachIn(member.batch, add));
+    }
+    for (Knots& knots : sums) Widen(factor_, knots);
+    for (int64_t row = 0; row < batch.rows(); ++row) {
+      MUSTER_RETURN_IF_ERROR(Give(windows().At(batch.ids[row]),
+                                  std::span(sums).subspan(row * horizon, horizon), visit));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Member {
+    Windows windows;
+    double weight;
+    std::unique_ptr<Samples> samples;
+    std::unique_ptr<Forecasts> forecasts;
+    Batch batch;
+  };
+
+  std::deque<Member> members_;  // It keeps each member's windows where they are.
+  double factor_;
+};
+
+}  // namespace
+
+void Widen(double factor, Knots& knots) {
+  const double median = knots[kMedianKnot];
+  for (double& knot : knots) knot = median + factor * (knot - median);
+}
+
+absl::StatusOr<std::unique_ptr<Engine>> ForecastEnsemble::MakeEngine(
+    const EngineSettings& settings) {
+  return MakeEnsembleEngine(members_, weights_, settings);
+}
+
+std::unique_ptr<Forecasts> ForecastEnsemble::MakeForecasts(const Windows& windows,
+                                                           Engine& engine) const {
+  auto forecasts = std::make_unique<EnsembleForecasts>(windows, interval_factor_);
+  for (size_t m = 0; m < members_.size(); ++m)
+    forecasts->AddMember(*members_[m], dynamic_cast<EnsembleEngine&>(engine).member(m),
+                         weights_[m]);
+  return forecasts;
+}
+
+}  // namespace muster
