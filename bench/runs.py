@@ -13,9 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build"))
@@ -68,7 +66,7 @@ def run_job(job: dict[str, Any], folder: Path, *prefix: object) -> tuple[list[An
     return json_lines(*prefix, BUILD / "bin/muster", *command)
 
 
-def on_each_core(run: Callable[..., T], cases: Iterable[tuple[Any, ...]]) -> Iterator[T]:
+def on_each_core[T](run: Callable[..., T], cases: Iterable[tuple[Any, ...]]) -> Iterator[T]:
     """Yields run(*case, core) for each case, in order. Each core runs one at a time."""
     free: SimpleQueue[int] = SimpleQueue()
     for core in os.sched_getaffinity(0):

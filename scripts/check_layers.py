@@ -18,7 +18,7 @@ LAYERS = {
     "models/*/program models/*",
     "report": ".",
     "coordinator": "storage spec jobs table series/times series plan scheduling service .",
-    "worker": "link meters job search .",
+    "worker": "link meters task job search .",
     "client": "sources/api sources/streams sources/csv sources/formats sources "
     "terminal cluster job_file results predict submit commands .",
 }
@@ -31,7 +31,7 @@ USES = {
     "worker": ["core/*", "engine/*"],
     "client": ["core/*", "report"],
 }
-FAMILIES, FACTORY = "engine/models/*", "worker/job/model_factory.cc"
+FAMILIES, FACTORY = "engine/models/*", "worker/task/model_factory.cc"
 STAND_INS = "engine/group/gloo_headers/*"
 SOURCE_SUFFIXES = {".cc", ".h", ".inc", ".py"}
 MOST_FILES = 30

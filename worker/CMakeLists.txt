@@ -1,5 +1,5 @@
 muster_library(muster_worker PRECOMPILED muster_rpc_headers BATCH 8
-  FOLDERS link meters job search . EXCEPT main.cc ALONE command.cc
+  FOLDERS link meters task job search . EXCEPT main.cc ALONE command.cc
   DEPS muster_engine_torch muster_serving muster_wire
   PRIVATE_DEPS CLI11::CLI11 ${CMAKE_DL_LIBS})
 

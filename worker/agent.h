@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/rpc/metrics_endpoint.h"
-#include "worker/job/agent_options.h"
+#include "worker/task/agent_options.h"
 
 namespace muster {
 

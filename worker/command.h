@@ -1,6 +1,6 @@
 #pragma once
 
-#include "worker/job/agent_options.h"
+#include "worker/task/agent_options.h"
 
 namespace muster {
 

@@ -11,8 +11,8 @@
 #include "core/base/process.h"
 #include "engine/device/cuda_device.h"
 #include "engine/device/device_check.h"
-#include "worker/job/model_factory.h"
 #include "worker/link/local_address.h"
+#include "worker/task/model_factory.h"
 
 namespace muster {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/job/agent_options.h"
+#include "worker/task/agent_options.h"
 
 // Finds this machine's devices, resolves --device, and opens a worker's device.
 namespace muster {

@@ -73,8 +73,8 @@ void AddApplyOptions(CLI::App& app, ApplyOptions& options) {
   app.add_option("--history", options.history, "The series that --data continues")
       ->type_name("SOURCE");
   AddSet(app, options.overrides,
-         "Set name, data.labels, model.paths, model.quantiles, resources or log, as in "
-         "resources.workers=2");
+         "Set name, data.labels, data.series.mase_season, model.output, model.paths, "
+         "model.quantiles, resources or log, as in resources.workers=2");
   AddVerbose(app, options.verbose);
 }
 

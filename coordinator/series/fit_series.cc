@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "coordinator/table/fit_features.h"
 #include "core/base/wording.h"
@@ -35,6 +36,15 @@ void ForValues(const SeriesFormat& format, size_t attribute, std::span<const Ser
       visit(stretch);
     }
   }
+}
+
+// Whether a covariate lacks a value at a point that has a target, and not just at the series' gaps.
+bool HasOwnGaps(size_t covariate, std::span<const SeriesPart> train) {
+  return std::ranges::any_of(train, [covariate](const SeriesPart& part) {
+    return !std::ranges::equal(
+        ValuesOf(part.series->target, part), ValuesOf(part.series->covariates[covariate], part),
+        [](double target, double value) { return std::isnan(target) || !std::isnan(value); });
+  });
 }
 
 absl::StatusOr<Feature> FitAttribute(const v1::DataSpec& data, const SeriesFormat& format,
@@ -102,6 +112,9 @@ absl::StatusOr<v1::Schema> FitSeriesSchema(const v1::JobSpec& spec, const Series
   Schema schema{.target = {.column = data.target()}};
   for (size_t a = 0; a < format.attributes.size(); ++a) {
     MUSTER_ASSIGN_OR_RETURN(schema.features.emplace_back(), FitAttribute(data, format, a, train));
+    // Only a future covariate that training found missing by itself may be missing in a forecast.
+    if (std::cmp_greater_equal(a, data.past_covariates_size()) && a < format.covariates)
+      schema.features.back().flag_missing &= HasOwnGaps(a, train);
   }
   if (data.scale() != "standard" && data.scale() != "robust" && spec.model().scale_length() > 0 &&
       schema.Shape().numbers == 0) {

@@ -107,9 +107,12 @@ class SeriesPreparer {
           ChooseValidation(train, plan_.spec().model().prediction_length());
     MUSTER_ASSIGN_OR_RETURN(validation, HoldOut("data.validation", data_.validation(), train));
     if (train.size() < series_.size()) {
-      job_.notices.push_back(absl::StrCat(series_.size() - train.size(), " of the ", series_.size(),
-                                          " series are wholly held out"));
+      job_.notices.push_back(
+          absl::StrCat(series_.size() - train.size(), " of the ", series_.size(),
+                       " series are wholly held out, and so not trained on",
+                       MakesEnsemble(plan_.spec().search()) ? " before the validation" : ""));
     }
+    const double seen_until = plan_.schema().series().trained_until();
     MUSTER_RETURN_IF_ERROR(FitSchema(train));
     MUSTER_RETURN_IF_ERROR(SetWindows());
     MUSTER_ASSIGN_OR_RETURN(*plan_.mutable_train(), splitter_.ForTraining(train));
@@ -122,6 +125,7 @@ class SeriesPreparer {
     if (data_.test().has_dataset()) {
       MUSTER_ASSIGN_OR_RETURN(test, ReadTest(validation));
     }
+    if (plan_.spec().train().has_init_from()) NoteSeenTime(seen_until, test);
     if (MakesEnsemble(plan_.spec().search()))
       MUSTER_RETURN_IF_ERROR(PrepareRefit(JoinForRefit(train, validation, test)));
     return data_.has_test() ? PrepareTest("the test data", test) : absl::OkStatus();
@@ -288,6 +292,18 @@ class SeriesPreparer {
     job_.notices.push_back(absl::StrCat(
         timed ? "the backtest reaches back before " + end : "the backtest covers all the data",
         ". If the model trained on those points, its scores flatter it."));
+  }
+
+  // Warns of a test that begins before the training of train.init_from's model ended.
+  void NoteSeenTime(double until, const Parts& test) {
+    const auto is_early = [until](const SeriesPart& part) {
+      return part.series->timeline.TimeOf(part.points.begin) <= until;
+    };
+    if (data_.series().time() == kNone || std::ranges::none_of(test, is_early)) return;
+    job_.notices.push_back(absl::StrCat("the test reaches back before ",
+                                        TimeText(until, format_.dated),
+                                        ", where the training of train.init_from's model ended. If "
+                                        "it trained on those points, the scores flatter it."));
   }
 
   // Adds `more` to the series that it continues, and returns its points after the first source's.

@@ -257,11 +257,11 @@ absl::StatusOr<v1::Split> WindowSplitter::ForBacktest(std::span<const SeriesPart
                                        all_series, " series have no point to score"));
   }
   if (young > 0) {
-    job.notices.push_back(
-        absl::StrCat(name, ": ", young,
-                     " series have under two seasons or a context before their first forecast, so "
-                     "that and their mase rest on little",
-                     job.plan.weights().empty() ? "" : ". Give what came before with --history."));
+    job.notices.push_back(absl::StrCat(
+        name, ": ", young,
+        " series have under two seasons or a context before their first forecast, so "
+        "that and their mase rest on little",
+        job.plan.kind() == v1::JOB_KIND_TRAIN ? "" : ". Give what came before with --history."));
   }
   return writer.Finish();
 }
@@ -278,14 +278,16 @@ absl::StatusOr<v1::Split> WindowSplitter::ForPrediction(const SeriesSet& series)
                      Quoted(std::ranges::find_if(series, is_short)->first),
                      ". Their forecasts may be poor; give more history if there is any."));
   }
+  std::map<std::string, int64_t> missing;
   for (const auto& [name, own] : series) {
     const int64_t origin = own.Observed().end;
     for (int c = spec.past_covariates; c < spec.covariates(); ++c) {
       const Feature& feature = spec.schema.features[c];
       for (int64_t at = origin; at < origin + spec.horizon; ++at) {
+        if (!std::isnan(own.CovariateAt(c, at))) continue;
+        ++missing[feature.column];
         // A gap is no mistake in a column that had gaps in training, if its row is there.
-        if (!std::isnan(own.CovariateAt(c, at)) || (feature.flag_missing && at < own.Held().end))
-          continue;
+        if (feature.flag_missing && at < own.Held().end) continue;
         return Invalid("data.test: series ", Quoted(name), " has no \"", feature.column, "\" at ",
                        TimeText(own.timeline.TimeOf(at), spec.dated),
                        ". A future covariate must be given for the ", Count(spec.horizon, "point"),
@@ -294,6 +296,11 @@ absl::StatusOr<v1::Split> WindowSplitter::ForPrediction(const SeriesSet& series)
     }
     MUSTER_RETURN_IF_ERROR(writer.Add(
         {&name, &own, {FirstRead(spec, own, origin), origin + spec.horizon}}, {origin}, 0));
+  }
+  for (const auto& [column, count] : missing) {
+    job.notices.push_back(absl::StrCat("column \"", column, "\" has no value at ",
+                                       Count(count, "point"),
+                                       " ahead. They are taken as gaps, like those of training."));
   }
   return writer.Finish();
 }

@@ -9,7 +9,7 @@ namespace muster {
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
 
 std::string SafetensorsIndex(const Tensors& tensors) {
-  nlohmann::ordered_json index;
+  auto index = nlohmann::ordered_json::object();
   size_t offset = 0;
   for (const NamedTensor& tensor : tensors) {
     const size_t end = offset + tensor.bytes().size();

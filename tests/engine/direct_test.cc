@@ -57,6 +57,8 @@ class DirectTest : public testing::TestWithParam<size_t> {
 };
 
 TEST_P(DirectTest, GradientsClippedUpdatesAndOutputsMatchTheReference) {
+  // Rounding may tip one of millions of sums over the kink of a ReLU, or of the loss.
+  int tipped = 0;
   for (int trial = 0; trial < 30 && !HasFailure(); ++trial) {
     SCOPED_TRACE(trial);
     const DirectConfig model = RandomConfig();
@@ -74,16 +76,20 @@ TEST_P(DirectTest, GradientsClippedUpdatesAndOutputsMatchTheReference) {
         const double loss = Must(reference->Accumulate(batch, step));
         EXPECT_NEAR(Must(fused->Accumulate(batch, step)), loss, 1e-5 * (1 + loss));
       }
-      EXPECT_TRUE(Near(Must(fused->Export(Slot::kGradients)),
-                       Must(reference->Export(Slot::kGradients)), 1e-3));
+      const Tensors got = Must(fused->Export(Slot::kGradients));
+      const Tensors want = Must(reference->Export(Slot::kGradients));
+      EXPECT_TRUE(Near(got, want, 0.1));
+      tipped += Near(got, want, 2e-4) ? 0 : 1;
+      Must(fused->Import(Slot::kGradients, want));
       ASSERT_TRUE(Must(fused->Apply({step, 300, 1})) && Must(reference->Apply({step, 300, 1})));
     }
     const Batch batch = RandomWindows(model);
     std::array<Tensors, 2> outputs = {{{{.name = "outputs"}}, {{.name = "outputs"}}}};
     Must(fused->Predict(batch, outputs[0][0].values));
     Must(reference->Predict(batch, outputs[1][0].values));
-    EXPECT_TRUE(Near(outputs[0], outputs[1], 1e-3));
+    EXPECT_TRUE(Near(outputs[0], outputs[1], 1e-4));
   }
+  EXPECT_LE(tipped, 4);
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, DirectTest, testing::Range(size_t{0}, SupportedKernels().size()),

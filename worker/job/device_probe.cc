@@ -3,7 +3,7 @@
 #include "core/base/device_names.h"
 #include "core/wire/segments.h"
 #include "engine/train/step_timer.h"
-#include "worker/job/task.h"
+#include "worker/task/task.h"
 
 namespace muster {
 namespace {

@@ -9,9 +9,9 @@
 #include "core/base/status.h"
 #include "engine/api/engine.h"
 #include "muster/v1/job.pb.h"
-#include "worker/job/job_config.h"
 #include "worker/job/state_codec.h"
 #include "worker/link/split_reader.h"
+#include "worker/task/job_config.h"
 
 // Loads the blobs that a plan names, if it names any, and stores those that its job makes.
 

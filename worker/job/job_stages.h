@@ -6,10 +6,10 @@
 
 #include "muster/v1/worker_service.pb.h"
 #include "worker/job/member_context.h"
-#include "worker/job/task.h"
 #include "worker/job/training.h"
 #include "worker/link/outbox.h"
 #include "worker/meters/job_meter.h"
+#include "worker/task/task.h"
 
 namespace muster {
 

@@ -5,11 +5,11 @@
 #include <memory>
 
 #include "core/base/logging.h"
-#include "worker/job/agent_options.h"
 #include "worker/link/block_cache.h"
 #include "worker/link/orders.h"
 #include "worker/link/worker_client.h"
 #include "worker/meters/usage_watch.h"
+#include "worker/task/agent_options.h"
 
 // The parts of a worker that the code of a job may use.
 namespace muster {

@@ -7,8 +7,8 @@
 
 #include "engine/api/tensors.h"
 #include "muster/v1/worker_service.pb.h"
-#include "worker/job/task.h"
 #include "worker/link/worker_client.h"
+#include "worker/task/task.h"
 
 namespace muster {
 

@@ -5,9 +5,9 @@
 #include "core/base/stopwatch.h"
 #include "engine/train/step_timer.h"
 #include "worker/job/member_context.h"
-#include "worker/job/task.h"
 #include "worker/link/outbox.h"
 #include "worker/meters/job_meter.h"
+#include "worker/task/task.h"
 
 namespace muster {
 

@@ -10,7 +10,7 @@
 
 #include "engine/api/scores.h"
 #include "muster/v1/worker_service.pb.h"
-#include "worker/job/task.h"
+#include "worker/task/task.h"
 
 namespace muster {
 

@@ -14,12 +14,12 @@
 #include "engine/ensembles/ensemble_engine.h"
 #include "engine/fused/kernels/kernels.h"
 #include "engine/tables/importance.h"
-#include "worker/job/held_out_windows.h"
 #include "worker/job/job_blobs.h"
 #include "worker/job/model_files.h"
 #include "worker/job/records.h"
 #include "worker/search/blend.h"
 #include "worker/search/series_blend.h"
+#include "worker/task/held_out_windows.h"
 
 namespace muster {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "core/base/status.h"
 #include "core/wire/search.h"
-#include "worker/job/model_factory.h"
+#include "worker/task/model_factory.h"
 
 namespace muster {
 

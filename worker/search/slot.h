@@ -8,12 +8,12 @@
 #include <absl/status/statusor.h>
 
 #include "muster/v1/worker_service.pb.h"
-#include "worker/job/agent_options.h"
-#include "worker/job/job_config.h"
 #include "worker/job/member_context.h"
-#include "worker/job/task.h"
 #include "worker/link/shared_splits.h"
 #include "worker/link/split_reader.h"
+#include "worker/task/agent_options.h"
+#include "worker/task/job_config.h"
+#include "worker/task/task.h"
 
 namespace muster {
 

@@ -5,7 +5,7 @@
 #include <absl/status/status.h>
 
 #include "muster/v1/worker_service.pb.h"
-#include "worker/job/agent_options.h"
+#include "worker/task/agent_options.h"
 
 // A slot in a process of its own. Users' models need one each, since LibTorch has one random
 // generator in a process, and since one that crashes must not take the other trials with it.

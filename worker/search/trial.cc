@@ -16,11 +16,11 @@
 #include "engine/ensembles/forecast_selection.h"
 #include "engine/train/inference.h"
 #include "engine/train/trainer.h"
-#include "worker/job/held_out_windows.h"
 #include "worker/job/job_blobs.h"
 #include "worker/job/records.h"
 #include "worker/meters/fit_account.h"
 #include "worker/search/blend.h"
+#include "worker/task/held_out_windows.h"
 
 namespace muster {
 namespace {
@@ -237,7 +237,9 @@ class TrialRun : private FitObserver {
 
   std::optional<double> ScoreOf(const Scores& scores) const {
     const std::optional<double> score = scores.Named(search_.metric());
-    return score && std::isnan(*score) ? std::nullopt : score;
+    if (!score || !std::isnan(*score)) return score;
+    // Where all values are zero, or flat, forecasters tie. Their ensemble can still be chosen.
+    return scores.forecast && MakesEnsemble(search_) ? std::optional(0.0) : std::nullopt;
   }
 
   // Records the score at the next rung, and prunes the trial if that is behind the rung's bar.

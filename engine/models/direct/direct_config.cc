@@ -51,7 +51,7 @@ Tensors InitialWeights(const DirectConfig& model, uint64_t seed) {
   std::fill_n(zeroed("mix.bias").begin() + model.horizon, model.profiles,
               0.5F / DirectConfig::kMixFactor / static_cast<float>(std::max(1, model.profiles)));
   std::ranges::transform(kKnotLevels, zeroed("step.knots.bias").begin(),
-                         [](double level) { return static_cast<float>(0.3 * Logit(level)); });
+                         [](double level) { return static_cast<float>(0.55 * Logit(level)); });
   return tensors;
 }
 

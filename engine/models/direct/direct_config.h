@@ -46,7 +46,8 @@ DirectConfig DirectConfigFor(const WindowSpec& spec);
 // embeddings. `down` and `skip` have no bias.
 Tensors ZeroTensors(const DirectConfig& model);
 
-// Returns the model's first weights, with which it forecasts a damped mean of the seasonal lags.
+// Returns the model's first weights, with which it forecasts a damped mean of the seasonal lags,
+// with about the window's own deviation.
 Tensors InitialWeights(const DirectConfig& model, uint64_t seed);
 
 // A scaled value is kept as it is up to this size. Beyond it, it grows as a logarithm, so that

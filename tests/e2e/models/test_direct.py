@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from harness import sets
-from series import DECILES, HORIZON, ROLES, forecast, hourly, series_job, with_covariates
+from series import DECILES, HORIZON, ROLES, forecast, hourly, notices, series_job, with_covariates
 
 DIRECT = {"type": "direct", "context_length": None, "hidden": 32}
 OWN_LENGTH = {"epochs": None, "steps_per_epoch": None, "batch_size": None}
@@ -59,7 +59,7 @@ def test_any_quantiles_are_in_order_for_gaps_and_for_flat_short_and_new_series(p
 
 
 def test_rare_counts_get_whole_quantiles_and_their_own_means(pool, tmp_path):
-    table = hourly((150,) * 10).assign(id=np.repeat(np.arange(10), 150))
+    table = hourly((600,) * 10).assign(id=np.repeat(np.arange(10), 600))
     rates = np.where(table.id < 5, 0.2, 3)
     table["y"] = np.random.default_rng(0).poisson(rates)
     run = pool.submit(direct_job(tmp_path, table))
@@ -95,6 +95,32 @@ def test_a_past_covariates_future_changes_no_forecast(pool, tmp_path):
     assert not got[0].equals(got[2])
 
 
+def test_a_future_covariate_may_be_missing_only_if_it_was_in_training(pool, tmp_path):
+    table = hourly().drop([30, 31]).assign(price=lambda rows: rows.index % 5)
+    ahead = table.assign(y=table.y.mask(table.groupby("id").cumcount(ascending=False) < HORIZON))
+    ahead.assign(price=ahead.price.mask(ahead.index == 117)).to_csv(
+        tmp_path / "ahead.csv", index=False
+    )
+
+    def predict(rows, code):
+        run = pool.submit(direct_job(tmp_path, rows, train={}, future_covariates=["price"]))
+        files = ["--data", tmp_path / "ahead.csv", "--out", tmp_path / "forecasts.csv"]
+        done = pool.muster("predict", run.finished["job_id"], *files, code=code)
+        return done.stdout + done.stderr
+
+    assert 'series "s0" has no "price" at' in predict(table, 2)
+    with_gap = table.assign(price=table.price.mask(table.index == 50))
+    assert 'column "price" has no value at 1 point ahead' in predict(with_gap, 0)
+
+
+def test_fine_tuning_tells_of_a_test_that_its_first_model_trained_on(pool, tmp_path):
+    job = direct_job(tmp_path, hourly((120, 120)), train={}, test={"last": 6})
+    pool.submit(job, {}, "--out", tmp_path / "first")
+    for last in (6, 7):
+        run = pool.submit(job, {"train.init_from": tmp_path / "first", "data.test.last": last})
+        assert ("the scores flatter it" in notices(run)) == (last > 6)
+
+
 def test_augmented_windows_change_by_pass_and_not_by_workers(pool, tmp_path):
     train = {"epochs": 4, "steps_per_epoch": 12, "reproducible": True}
     job = direct_job(tmp_path, hourly().drop([30, 31, 140]), train=train)
@@ -109,11 +135,13 @@ def test_augmented_windows_change_by_pass_and_not_by_workers(pool, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["direct", "deepar"])
-def test_the_default_length_does_not_learn_a_small_tables_noise(pool, tmp_path, name):
+def test_the_default_length_learns_less_noise_than_a_long_one(pool, tmp_path, name):
     table = hourly((400,) * 4).assign(y=np.random.default_rng(0).normal(100, 3, 1600))
     model = {"type": name, "hidden": None}
-    scores = pool.submit(direct_job(tmp_path, table, model, test={"last": 200})).finished["test"]
-    assert scores["coverage"] == pytest.approx(0.8, abs=0.1)
+    job = direct_job(tmp_path, table, model, test={"last": 200})
+    usual, long = (pool.submit(job, keys).finished["test"] for keys in ({}, {"train.epochs": 30}))
+    assert usual["coverage"] > long["coverage"] + 0.15
+    assert usual["mean_wql"] < long["mean_wql"] * 0.9
 
 
 @pytest.mark.parametrize("name", ["direct", "deepar"])

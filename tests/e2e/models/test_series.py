@@ -212,7 +212,7 @@ def with_cell(column, value):
     ("table", "overrides", "message"),
     [
         (hourly(), {"model.prediction_length": "null"}, "model.prediction_length: is required"),
-        (hourly(), {"model.type": "mlp"}, "choose rnn or deepar"),
+        (hourly(), {"model.type": "mlp"}, "choose rnn, deepar, direct or auto"),
         (hourly(), {"model.training_length": 5}, "applies only to type: rnn"),
         (hourly(), {"model.lags": [1, 500]}, "beyond the longest training series"),
         (hourly(), {"model.quantiles": [50]}, "below 1"),

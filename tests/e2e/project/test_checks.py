@@ -31,7 +31,7 @@ def write_sources(root, sources):
 )
 def test_an_include_against_the_layers_is_named(tmp_path, source, header):
     write_sources(
-        tmp_path, {source: header, "worker/job/model_factory.cc": "engine/models/mlp/b.h"}
+        tmp_path, {source: header, "worker/task/model_factory.cc": "engine/models/mlp/b.h"}
     )
     (problem,) = problems(tmp_path)
     assert problem.startswith(f"{source}:2: {header} is not in a layer below")

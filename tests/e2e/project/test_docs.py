@@ -74,7 +74,7 @@ def test_a_job_file_of_the_manual_trains(pool, files, name):
     job = files / f"{name}.yaml"
     job.write_text(JOBS[name])
     # Each epoch and trial is as written, but there need not be so many.
-    searches = "model: auto" in JOBS[name] or "search:" in JOBS[name]
+    searches = ": auto" in JOBS[name] or "search:" in JOBS[name]
     run = pool.submit(job, {"train.epochs": 1} | ({"search.trials": 2} if searches else {}))
     first = run.events("trial" if searches else "epoch")[0]
     assert (run.finished["state"], first["ledger"]) == ("succeeded", "ok")

@@ -67,12 +67,12 @@ def test_only_the_values_that_it_may_see_change_its_model(pool, tmp_path):
 
 def test_it_learns_from_the_validation_time_unless_that_is_tested(pool, tmp_path):
     table = hourly((900,))
-    table["sale"] = np.random.default_rng(0).integers(2, size=900)
-    table["y"] += 8 * table.sale * (table.index >= 200)  # Sales have an effect only later on.
+    table[["open", "sale"]] = np.random.default_rng(0).integers(2, size=(900, 2))
+    table["y"] += 40 * table.open + 15 * table.sale * (table.index >= 200)  # Only later on.
     model = {"type": "direct", "prediction_length": HORIZON, "context_length": 8}
     held_out = {"validation": {"last": 600}, "test": {"last": 100}}
     job = auto_job(
-        tmp_path, table, 1, model, {"epochs": 100}, future_covariates=["sale"], **held_out
+        tmp_path, table, 1, model, {"epochs": 100}, future_covariates=["open", "sale"], **held_out
     )
     finished = pool.submit(job, {"search.ensemble": True}).finished
     assert finished["test"]["nd"] < finished["validation"]["nd"] * 0.7
@@ -87,9 +87,17 @@ def test_it_learns_from_the_validation_time_unless_that_is_tested(pool, tmp_path
 
 def test_a_series_that_repeats_exactly_is_left_to_the_seasonal_naive_forecast(pool, tmp_path):
     table = hourly((200,)).assign(y=np.resize(np.random.default_rng(0).normal(size=24), 200))
-    finished = pool.submit(auto_job(tmp_path, table, 1, test={"last": 24})).finished
+    run = pool.submit(auto_job(tmp_path, table, 1, test={"last": 24}))
+    finished = run.finished
     assert [member["type"] for member in finished["search"]["members"]] == ["seasonal_naive"]
     assert finished["test"]["mean_wql"] == pytest.approx(0, abs=1e-9)
+    got = forecast(pool, run, tmp_path / "series.csv")
+    assert list(got["mean"]) == pytest.approx(list(table.y[-24:][:HORIZON]))
+
+
+def test_a_validation_of_zeros_still_gives_a_model(pool, tmp_path):
+    run = pool.submit(auto_job(tmp_path, hourly((100,)).assign(y=0), 2))
+    assert (forecast(pool, run, tmp_path / "series.csv")["q0.9"] == 0).all()
 
 
 @pytest.mark.parametrize(

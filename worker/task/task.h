@@ -8,10 +8,10 @@
 #include "engine/api/model.h"
 #include "engine/train/trainer.h"
 #include "muster/v1/worker_service.pb.h"
-#include "worker/job/job_config.h"
 #include "worker/link/live_samples.h"
 #include "worker/link/shared_splits.h"
 #include "worker/link/split_reader.h"
+#include "worker/task/job_config.h"
 
 namespace muster {
 

@@ -5,9 +5,9 @@
 #include "core/wire/segments.h"
 #include "engine/samples/streamed_samples.h"
 #include "engine/train/inference.h"
-#include "worker/job/image_config.h"
-#include "worker/job/model_factory.h"
-#include "worker/job/task.h"
+#include "worker/task/image_config.h"
+#include "worker/task/model_factory.h"
+#include "worker/task/task.h"
 
 namespace muster {
 namespace {

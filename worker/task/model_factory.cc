@@ -1,4 +1,4 @@
-#include "worker/job/model_factory.h"
+#include "worker/task/model_factory.h"
 
 #include <algorithm>
 #include <utility>
@@ -14,7 +14,7 @@
 #include "engine/models/recurrent/recurrent_model.h"
 #include "engine/models/user/user_model.h"
 #include "engine/tables/ensemble.h"
-#include "worker/job/job_config.h"
+#include "worker/task/job_config.h"
 
 namespace muster {
 namespace {

@@ -1,9 +1,9 @@
 #include <optional>
 #include <utility>
 
-#include "worker/job/held_out_windows.h"
-#include "worker/job/model_factory.h"
-#include "worker/job/task.h"
+#include "worker/task/held_out_windows.h"
+#include "worker/task/model_factory.h"
+#include "worker/task/task.h"
 
 namespace muster {
 namespace {

@@ -7,7 +7,7 @@
 #include "engine/api/engine_settings.h"
 #include "engine/train/trainer.h"
 #include "muster/v1/job.pb.h"
-#include "worker/job/agent_options.h"
+#include "worker/task/agent_options.h"
 
 namespace muster {
 

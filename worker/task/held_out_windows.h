@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "engine/forecast/forecast_model.h"
-#include "worker/job/task.h"
+#include "worker/task/task.h"
 
 namespace muster {
 

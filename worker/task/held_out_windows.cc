@@ -1,4 +1,4 @@
-#include "worker/job/held_out_windows.h"
+#include "worker/task/held_out_windows.h"
 
 #include <algorithm>
 #include <utility>

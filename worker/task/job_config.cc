@@ -1,4 +1,4 @@
-#include "worker/job/job_config.h"
+#include "worker/task/job_config.h"
 
 #include "core/base/device_names.h"
 #include "core/wire/messages.h"

@@ -1,4 +1,4 @@
-#include "worker/job/image_config.h"
+#include "worker/task/image_config.h"
 
 namespace muster {
 namespace {
