@@ -13,7 +13,7 @@ from bench.race import Race, Ratio
 from bench.runs import BUILD, DATA, Run, json_lines, on_each_core, run_job, run_of
 
 SECONDS, SEEDS = 120, 3
-BITBRAINS_DEEPAR = 0.351  # The mean_wql of examples/bitbrains.yaml.
+BITBRAINS_DEEPAR = 0.351  # The mean_wql of one run of deepar.
 
 
 @dataclass(frozen=True)

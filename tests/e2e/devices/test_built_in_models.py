@@ -40,6 +40,17 @@ def test_its_losses_are_the_cpus_with_and_without_graphs(
             assert "slower" not in notices(got)
 
 
+def test_auto_searches_series_on_the_device_and_its_ensemble_forecasts_there(device_pool, tmp_path):
+    model = {"type": "auto", "hidden": None}
+    job = series_job(tmp_path, hourly(), model=model, test={"last": 6})
+    run = device_pool.submit(job, ON_DEVICE | {"search.trials": 3})
+    assert {trial["state"] for trial in run.events("trial")} == {"complete"}
+    got, want = (
+        forecast(device_pool, run, tmp_path / "series.csv", on) for on in (ON_DEVICE, ON_CPU)
+    )
+    assert list(got["mean"]) == pytest.approx(list(want["mean"]), rel=1e-2)
+
+
 @pytest.mark.parametrize(
     "keys",
     [
