@@ -13,6 +13,7 @@ namespace {
 // More windows, or points, than these would only take time from training.
 constexpr int64_t kEnoughWindows = 1000;
 constexpr int64_t kMostPoints = 50'000;
+constexpr int64_t kEnoughHorizons = 3;
 
 }  // namespace
 
@@ -23,7 +24,9 @@ v1::DataPart ChooseValidation(std::span<const SeriesPart> series, int horizon) {
   std::ranges::nth_element(lengths, median);
   const int64_t windows = std::min(kEnoughWindows, kMostPoints / horizon);
   const int64_t each = std::max<int64_t>(1, windows / std::ssize(series));
-  const int64_t horizons = std::clamp<int64_t>(*median / 8 / horizon, 1, each);
+  // However many series there are, one horizon is one time, whose shocks they may all share.
+  const int64_t fewest = std::clamp<int64_t>(*median / 4 / horizon, 1, kEnoughHorizons);
+  const int64_t horizons = std::max(fewest, std::min(*median / 8 / horizon, each));
   v1::DataPart validation;
   validation.set_last(std::clamp<int64_t>(*median / 3, 1, horizons * horizon));
   validation.set_stride(std::clamp<int64_t>(4 * validation.last() / each, 1, horizon));

@@ -10,7 +10,7 @@
 // its trials then go on with.
 namespace muster {
 
-// Returns the split that holds out the end of each series: whole horizons, up to about a tenth of a
+// Returns the split that holds out the end of each series: whole horizons, up to a quarter of a
 // usual series, and with forecasts often enough to tell trials apart.
 v1::DataPart ChooseValidation(std::span<const SeriesPart> series, int horizon);
 
