@@ -66,8 +66,10 @@ std::string ChoiceText(const v1::SearchResult& search) {
                     Share(member.share(), 1), ")");
   };
   const auto naive = std::ranges::count(search.members(), 0, &v1::TrialShare::trial);
-  return absl::StrCat("an ensemble of ", search.members_size() - naive, " of ",
-                      Count(search.trials(), "trial"), ": ",
+  const int64_t trained = search.members_size() - naive;
+  return absl::StrCat("an ensemble of ",
+                      trained == 0 ? "simple forecasts, which beat" : absl::StrCat(trained, " of"),
+                      " ", Count(search.trials(), "trial"), ": ",
                       absl::StrJoin(search.members(), ", ", describe));
 }
 

@@ -44,22 +44,14 @@ const Json& Guesses() {
   return *kGuesses;
 }
 
-Json GuessOf(int64_t number) {
-  Json guess = Json::object();
-  auto value = Guesses()[(number - 1) % kAutoGuesses].begin();
-  for (const auto& [key, ladder] : Ladders().items()) guess[key] = *value++;
-  return guess;
-}
-
 // Sets the trial's length to `passes`, or to what `most_work` allows.
 void SetLength(const v1::JobPlan& search, double passes, double most_work, Json& settings) {
   constexpr double kFewestEpochs = 8;
-  v1::JobSpec trial;
-  trial.mutable_train()->set_batch_size(search.spec().train().batch_size());
-  if (!ApplySettings(settings, trial).ok()) return;  // Resolving the trial will say why.
-  const auto batch = static_cast<double>(std::max<int64_t>(1, trial.train().batch_size()));
+  const std::optional<v1::JobSpec> trial = SketchOf(search, settings);
+  if (!trial) return;
+  const auto batch = static_cast<double>(std::max<int64_t>(1, trial->train().batch_size()));
   const double pass = std::ceil(RowsOf(TrainedOf(search, 0)) / batch);
-  passes = std::min(passes, most_work / WorkOf(search, trial, FoldsOf(search)) / pass);
+  passes = std::min(passes, most_work / WorkOf(search, *trial, FoldsOf(search)) / pass);
   if (passes >= kFewestEpochs) {
     settings["train.epochs"] = std::llround(passes);
     return;
@@ -101,7 +93,7 @@ void AddAutoSettings(const v1::JobPlan& search, int64_t number, const AutoTiming
   }
   const double rows = RowsOf(TrainedOf(search, 0));
   double passes = UsualPasses(rows);
-  Json own = GuessOf(number);
+  Json own = GuessOf(Ladders(), Guesses()[(number - 1) % kAutoGuesses]);
   if (number > kAutoGuesses) {
     Json parent = own;
     if (timing != nullptr && !timing->leaders.empty()) {

@@ -86,7 +86,7 @@ void FitToSeries(const v1::JobSpec& spec, Json& own) {
   own.erase("context");
   own["model.context_length"] = context;
   own["model.scale_length"] = context;
-  if (spec.data().past_covariates_size() + spec.data().future_covariates_size() == 0) return;
+  if (!HasCovariates(spec.data())) return;
   own.erase("model.reverse");
   own.erase("model.mirror");
 }
@@ -122,20 +122,18 @@ void AddSeriesSettings(const v1::JobPlan& search, int64_t number, uint64_t key,
   most = std::clamp<int64_t>(std::llround(RowsOf(search.train()) / 100), 16, most.get<int64_t>());
   AddUnlessGiven(search, own, settings);
   if (!AutoSetsLengths(search)) return;
-  v1::JobSpec trial;
-  *trial.mutable_model() = search.spec().model();
-  trial.mutable_train()->set_batch_size(search.spec().train().batch_size());
-  if (!ApplySettings(settings, trial).ok()) return;  // Resolving the trial will say why.
+  const std::optional<v1::JobSpec> trial = SketchOf(search, settings);
+  if (!trial) return;
   const double windows = RowsOf(search.train());
-  const double batch = std::clamp(static_cast<double>(trial.train().batch_size()), 1.0, windows);
+  const double batch = std::clamp(static_cast<double>(trial->train().batch_size()), 1.0, windows);
   double steps =
-      (trial.model().type() == kDirectType ? DirectDraws(windows) : RecurrentDraws(windows)) /
+      (trial->model().type() == kDirectType ? DirectDraws(windows) : RecurrentDraws(windows)) /
       batch;
   if (number > kAutoGuesses) steps *= std::exp2(2.5 * UnitInterval(Draw(key, 2)) - 1.25);
   if (timing != nullptr) {
-    const double fixed = SeriesWorkOf(search, trial, 0);
+    const double fixed = SeriesWorkOf(search, *trial, 0);
     const double spare = std::max(timing->work - fixed, timing->work / 2);
-    steps = std::min(steps, spare / (SeriesWorkOf(search, trial, 1) - fixed));
+    steps = std::min(steps, spare / (SeriesWorkOf(search, *trial, 1) - fixed));
   }
   settings["train.epochs"] = 1;
   settings["train.steps_per_epoch"] = std::max<int64_t>(1, std::llround(steps / (1 + kRefitShare)));

@@ -9,6 +9,13 @@
 
 namespace muster {
 
+Json GuessOf(const Json& ladders, const Json& values) {
+  Json guess = Json::object();
+  for (auto value = values.begin(); const auto& [key, ladder] : ladders.items())
+    guess[key] = *value++;
+  return guess;
+}
+
 Json StepFrom(const Json& ladders, const Json& from, const Json& guess, uint64_t key) {
   Json moved = Json::object();
   for (uint64_t index = 0; const auto& [name, ladder] : ladders.items()) {
@@ -34,6 +41,14 @@ void AddUnlessGiven(const v1::JobPlan& search, const Json& own, Json& settings) 
   for (const auto& [name, value] : own.items()) {
     if (!given.contains(PointerTo(name)) && !settings.contains(name)) settings[name] = value;
   }
+}
+
+std::optional<v1::JobSpec> SketchOf(const v1::JobPlan& search, const Json& settings) {
+  v1::JobSpec trial;
+  *trial.mutable_model() = search.spec().model();
+  trial.mutable_train()->set_batch_size(search.spec().train().batch_size());
+  if (!ApplySettings(settings, trial).ok()) return std::nullopt;
+  return trial;
 }
 
 bool AutoSetsLengths(const v1::JobPlan& search) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/wire/json.h"
@@ -18,6 +19,9 @@ struct AutoTiming {
   std::vector<v1::Trial> leaders;  // The best first.
 };
 
+// Gives each key of `ladders` the next of `values`.
+Json GuessOf(const Json& ladders, const Json& values);
+
 // Moves about a third of the keys of `from` one step up or down. `ladders` has the values of each
 // key, in order, and `guess` stands in for those that `from` lacks.
 Json StepFrom(const Json& ladders, const Json& from, const Json& guess, uint64_t key);
@@ -27,6 +31,10 @@ Json DrawLeader(const std::vector<v1::Trial>& leaders, uint64_t key);
 
 // Adds `own` to `settings`, but for the keys that the job gives or that `settings` has.
 void AddUnlessGiven(const v1::JobPlan& search, const Json& own, Json& settings);
+
+// As much of a trial's spec as WorkOf needs, or nothing if the settings are wrong. Resolving the
+// trial will then say why.
+std::optional<v1::JobSpec> SketchOf(const v1::JobPlan& search, const Json& settings);
 
 // Whether `auto` decides how long its trials train, which it does unless the job says.
 bool AutoSetsLengths(const v1::JobPlan& search);

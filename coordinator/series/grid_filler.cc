@@ -66,9 +66,11 @@ absl::Status GridFiller::TakeStatic(size_t attribute, int64_t first_row,
     double& held = group.series.front()->statics[attribute - covariates_];
     if (std::isnan(held)) held = number;
     if (std::isnan(number) || held == number) continue;
-    return Invalid("row ", first_row, ", column \"", attributes_[attribute].column,
-                   "\": it is static, but changes within series ", Quoted(group.names.front()),
-                   ". Move it to data.past_covariates or data.future_covariates.");
+    return Invalid(
+        "row ", first_row, ", column \"", attributes_[attribute].column,
+        "\": it is static, but changes within series ", Quoted(group.names.front()),
+        ". If its values tell series apart, add it to data.series.id. Otherwise move it to "
+        "data.past_covariates or data.future_covariates.");
   }
   return absl::OkStatus();
 }

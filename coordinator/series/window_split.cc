@@ -253,14 +253,15 @@ absl::StatusOr<v1::Split> WindowSplitter::ForBacktest(std::span<const SeriesPart
   }
   if (writer.size() == 0) return v1::Split();
   if (writer.size() < all_series) {
-    job.notices.push_back(absl::StrCat(name, ": ", all_series - writer.size(), " of the ",
-                                       all_series, " series have no point to score"));
+    job.notices.push_back(absl::StrCat(name, ": ", "there is no point to score in ",
+                                       all_series - writer.size(), " of the ", all_series,
+                                       " series"));
   }
   if (young > 0) {
     job.notices.push_back(absl::StrCat(
-        name, ": ", young,
-        " series have under two seasons or a context before their first forecast, so "
-        "that and their mase rest on little",
+        name, ": in ", young,
+        " series, under two seasons or a context come before the first forecast, so "
+        "that and the mase rest on little",
         job.plan.kind() == v1::JOB_KIND_TRAIN ? "" : ". Give what came before with --history."));
   }
   return writer.Finish();
@@ -274,7 +275,7 @@ absl::StatusOr<v1::Split> WindowSplitter::ForPrediction(const SeriesSet& series)
   if (const int64_t count = std::ranges::count_if(series, is_short); count > 0) {
     job.notices.push_back(
         absl::StrCat("the model looks back ", spec.LongestLag(), " points, and ", count, " of the ",
-                     series.size(), " series have fewer, such as ",
+                     series.size(), " series ", count == 1 ? "has" : "have", " fewer, such as ",
                      Quoted(std::ranges::find_if(series, is_short)->first),
                      ". Their forecasts may be poor; give more history if there is any."));
   }

@@ -43,8 +43,7 @@ class Direct : public ModelRules {
     ResolveLayers({.hidden = 128, .layers = 2, .dropout = 0.2}, model, rules);
     ResolveQuantiles(model, rules);
     ResolveLags("model.seasonal_lags", *model.mutable_seasonal_lags(), rules);
-    const bool alone =
-        spec.data().past_covariates().empty() && spec.data().future_covariates().empty();
+    const bool alone = !HasCovariates(spec.data());
     if (!model.has_reverse()) model.set_reverse(alone ? 0.3 : 0);
     if (!model.has_mirror()) model.set_mirror(0);
     for (const auto& [key, share] :

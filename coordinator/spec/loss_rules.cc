@@ -81,7 +81,7 @@ void ResolveKeepBest(v1::JobSpec& spec, Rules& rules) {
   if (!train.has_keep_best()) return;
   rules.Require(spec.data().has_validation(), "train.keep_best",
                 "watches a validation score; add data.validation, such as {fraction: 0.1}");
-  train.set_keep_best_mode(ResolveScore(spec, "train.keep_best", train.keep_best(),
+  train.set_keep_best_mode(ResolveScore(EpochScoresOf(spec), "train.keep_best", train.keep_best(),
                                         "train.keep_best_mode", train.keep_best_mode(), rules));
 }
 
@@ -125,16 +125,19 @@ std::vector<std::string> ScoresOf(const v1::JobPlan& plan) {
 
 }  // namespace
 
-std::string ResolveScore(const v1::JobSpec& spec, const std::string& key, const std::string& name,
-                         const std::string& mode_key, std::string mode, Rules& rules) {
+std::vector<std::string> EpochScoresOf(const v1::JobSpec& spec) {
   std::vector<std::string> names = {"loss"};
   if (!IsForecast(spec)) {
     names.insert(names.end(),
                  {"accuracy", "f1", "auc", "top5", "iou", "perplexity", "mae", "rmse", "r2"});
-  } else if (key == "search.metric") {  // An epoch has no backtest.
-    names.insert(names.end(), {"mean_wql", "nd", "mase", "mape"});
   }
   names.insert(names.end(), spec.train().metrics().begin(), spec.train().metrics().end());
+  return names;
+}
+
+std::string ResolveScore(const std::vector<std::string>& names, const std::string& key,
+                         const std::string& name, const std::string& mode_key, std::string mode,
+                         Rules& rules) {
   rules.OneOf(key, name, names);
   if (mode.empty()) mode = ModeOf(name);
   rules.Require(!mode.empty(), mode_key, "is required: min or max, whichever is better for ",

@@ -110,8 +110,10 @@ void ResolveSearch(v1::JobSpec& spec, Rules& rules) {
   if (!search.has_metric()) search.set_metric(train.has_keep_best() ? train.keep_best() : "loss");
   if (!search.has_mode() && search.metric() == train.keep_best())
     search.set_mode(train.keep_best_mode());
+  std::vector<std::string> scores = EpochScoresOf(spec);
+  if (IsForecast(spec)) scores.insert(scores.end(), {"mean_wql", "nd", "mase", "mape"});
   search.set_mode(
-      ResolveScore(spec, "search.metric", search.metric(), "search.mode", search.mode(), rules));
+      ResolveScore(scores, "search.metric", search.metric(), "search.mode", search.mode(), rules));
   if (!search.has_prune()) search.set_prune(true);
   const bool sums = !IsForecast(spec) && !IsUserModel(spec);
   rules.OnlyFor("search.ensemble", search.ensemble(),

@@ -26,6 +26,11 @@ inline bool HasTimeColumn(const v1::SeriesSpec& series) {
   return !series.time_columns().empty() || (series.has_time() && series.time() != kNone);
 }
 
+// Whether there are covariates that change in time.
+inline bool HasCovariates(const v1::DataSpec& data) {
+  return !data.past_covariates().empty() || !data.future_covariates().empty();
+}
+
 // The column of a table whose time zones the client sends: the one by which the test set, or else
 // the validation set, is split in time. Empty if neither is.
 std::string ZonedColumn(const v1::DataSpec& data);

@@ -54,7 +54,10 @@ absl::Status Forecasts::Limit(const Window& window, std::span<double> values) {
 
 absl::Status Forecasts::Give(const Window& window, std::span<Knots> knots,
                              const Visit& visit) const {
-  for (Knots& step : knots) MUSTER_RETURN_IF_ERROR(Limit(window, step));
+  for (Knots& step : knots) {
+    MUSTER_RETURN_IF_ERROR(Limit(window, step));
+    if (!std::ranges::is_sorted(step)) std::ranges::sort(step);
+  }
   return visit(Forecast(window, knots, windows_.spec().whole));
 }
 

@@ -61,7 +61,7 @@ class Forecasts {
  protected:
   // Refuses a value that is not finite, and keeps one that may not be negative from it.
   static absl::Status Limit(const Window& window, std::span<double> values);
-  // Limits `knots`, and visits the forecast that they make.
+  // Limits and sorts each step's knots, and visits the forecast that they make.
   absl::Status Give(const Window& window, std::span<Knots> knots, const Visit& visit) const;
 
  private:

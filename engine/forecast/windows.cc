@@ -73,9 +73,7 @@ const SeriesEntry& Windows::SeriesOf(uint64_t id) const {
                                    [](const SeriesEntry& entry) { return entry.rows.end; });
 }
 
-Window Windows::At(uint64_t id) const {
-  const auto origin = static_cast<int64_t>(id);
-  const SeriesEntry& series = SeriesOf(id);
+Window Windows::At(const SeriesEntry& series, int64_t origin) const {
   int64_t latest = origin - 1;
   while (latest > series.rows.begin && std::isnan(points_.target[latest])) --latest;
   const int64_t first = std::max(series.rows.begin, origin - spec_.ScalingPoints());

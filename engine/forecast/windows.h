@@ -65,7 +65,8 @@ class Windows {
   const std::vector<SeriesEntry>& series() const { return points_.series; }
   const std::vector<uint64_t>& origins() const { return points_.origins; }
 
-  Window At(uint64_t id) const;
+  Window At(uint64_t id) const { return At(SeriesOf(id), static_cast<int64_t>(id)); }
+  Window At(const SeriesEntry& series, int64_t origin) const;
   // The window as it would be if `last` and `values`, which give it its scale, came before it.
   Window Scaled(const SeriesEntry& series, int64_t origin, double last,
                 std::span<const double> values) const;

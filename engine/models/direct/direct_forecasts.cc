@@ -24,8 +24,6 @@ absl::Status DirectForecasts::ForEachIn(const Batch& batch, const Visit& visit) 
     const Window window = windows().At(id);
     for (Knots& step : knots) {
       for (double& knot : step) knot = window.center + window.scale * Unsquashed(*next++);
-      MUSTER_RETURN_IF_ERROR(Limit(window, step));
-      std::ranges::sort(step);
     }
     MUSTER_RETURN_IF_ERROR(Give(window, knots, visit));
   }

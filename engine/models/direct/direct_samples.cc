@@ -82,7 +82,7 @@ Window DirectSamples::Read(uint64_t id) {
   }
   Window window =
       reversed ? windows_.Scaled(series, origin, before.back(), before.last(spec_.ScalingPoints()))
-               : windows_.At(id);
+               : windows_.At(series, origin);
   if (draws(spec_.mirror, 1)) window.scale = -window.scale;
   const double factor = 1 / window.scale;
   std::ranges::transform(points_, scaled_.begin(),
