@@ -11,6 +11,7 @@
 #include "coordinator/storage/backup.h"
 #include "core/base/logging.h"
 #include "core/base/memory.h"
+#include "core/base/process.h"
 #include "core/base/stop_signals.h"
 #include "core/base/wording.h"
 #include "core/rpc/address.h"
@@ -167,5 +168,5 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11's
   muster::StartLogging(options.log_level);
   const absl::Status status = muster::Run(options);
   if (!status.ok()) muster::Log().Error(status.message());
-  return status.ok() ? 0 : muster::kExitBadInput;
+  muster::ExitNow(status.ok() ? 0 : muster::kExitBadInput);
 }

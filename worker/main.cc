@@ -1,3 +1,4 @@
+#include "core/base/process.h"
 #include "worker/command.h"
 
-int main(int argc, char** argv) { return muster::RunWorkerCommand(argc, argv); }
+int main(int argc, char** argv) { muster::ExitNow(muster::RunWorkerCommand(argc, argv)); }

@@ -15,10 +15,6 @@
 #include "core/base/stop_signals.h"
 #include "core/base/stopwatch.h"
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#endif
-
 namespace muster {
 namespace {
 
@@ -44,13 +40,6 @@ std::optional<int> WaitForChildOrStop(pid_t child, const sigset_t& signals) {
   }
 }
 
-[[noreturn]] void ExitChild(int code) {
-#ifdef __SANITIZE_ADDRESS__
-  __lsan_do_leak_check();  // _exit would skip it.
-#endif
-  _exit(code);
-}
-
 }  // namespace
 
 int Supervise(const std::function<int(int restarts, const std::string& last_exit)>& work) {
@@ -59,7 +48,7 @@ int Supervise(const std::function<int(int restarts, const std::string& last_exit
   std::string last_exit;
   for (int restarts = 0;; ++restarts) {
     const pid_t child = ForkBoundChild(SIGKILL);
-    if (child == 0) ExitChild(work(restarts, last_exit));
+    if (child == 0) ExitNow(work(restarts, last_exit));
     if (child < 0) {
       Log().Error("cannot start a child process");
       return kExitJobFailed;

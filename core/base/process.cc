@@ -8,6 +8,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <ctime>
 #include <system_error>
@@ -15,6 +16,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "core/base/stopwatch.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 namespace muster {
 namespace {
@@ -90,6 +95,14 @@ void EndChild(pid_t child, int signal, absl::Duration grace) {
     if (absl::Seconds(waited.Seconds()) > grace) kill(child, SIGKILL);
     absl::SleepFor(absl::Milliseconds(1));
   }
+}
+
+void ExitNow(int code) {
+  std::fflush(stdout);
+#ifdef __SANITIZE_ADDRESS__
+  __lsan_do_leak_check();  // _exit would skip it.
+#endif
+  _exit(code);
 }
 
 std::string DescribeExit(int status) {

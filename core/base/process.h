@@ -37,6 +37,10 @@ void AdoptOrphans();
 // Sends `signal`, then SIGKILL if the child outlives `grace`, and reaps it.
 void EndChild(pid_t child, int signal, absl::Duration grace);
 
+// Flushes standard output, and ends this process without its exit handlers. gRPC's threads outlive
+// `main`, and one that ends while OpenSSL's handler runs frees the same memory again.
+[[noreturn]] void ExitNow(int code);
+
 // "exited with code 1" or "was killed by signal 9 (Killed)", for a status from waitpid(2).
 std::string DescribeExit(int status);
 

@@ -1,6 +1,7 @@
 """With no flags a cluster is closed, and beyond loopback its calls are encrypted."""
 
 import os
+import re
 import subprocess
 import sys
 from contextlib import closing, contextmanager
@@ -112,3 +113,12 @@ def test_the_listener_decides_on_tls_and_other_clients_get_its_ca(tmp_path, monk
             (error,) = head.muster("list", code=3).stderr.splitlines()
             assert "token is wrong" in error
             assert "token is wrong" in python(SUBMIT, network.on(0), MUSTER_ADDRESS=head.address)
+
+
+def test_openssl_is_not_finalized_under_grpcs_threads_at_exit(tmp_path):
+    with closing(Cluster(tmp_path, prefix=["env", "LD_DEBUG=files"])) as head:
+        told = [head.muster("list").stderr]
+        assert head.coordinator.stop() == 0
+    for text in [*told, (tmp_path / "coordinator.log").read_text()]:
+        assert re.search("calling init: .*libcrypto", text)
+        assert not re.search("calling fini: .*libcrypto", text)
