@@ -47,6 +47,8 @@ def section_of(spec: Any, key: str) -> str:
     for section in _SECTIONS:
         for name in _at(spec, section).DESCRIPTOR.fields_by_name:
             places.setdefault(name, section)
+    if key not in places and key in _SECTIONS and key != "model":
+        raise BadInput(f'unknown argument "{key}"; give its keys as arguments of their own')
     if key not in places:
         raise _unknown(key, key, [*places, *_OWN_NAMES])
     return places[key]
