@@ -11,14 +11,18 @@ namespace {
 
 // The median of fewer trials than this says too little to prune by.
 constexpr int64_t kLeastRivals = 5;
-constexpr size_t kMostEnsembled = 16;
+constexpr int kMostEnsembled = 16;
+
+// Finds the `n`th of the trials that have this type, counting from 1.
+auto NthOf(const std::string& type, int n, const std::vector<v1::Trial>& trials) {
+  return std::ranges::find_if(
+      trials, [&](const v1::Trial& trial) { return TypeOf(trial.settings()) == type && --n == 0; });
+}
 
 }  // namespace
 
 Trials::Trials(const v1::SearchSpec& search)
-    : mode_(search.mode()),
-      prunes_(search.prune()),
-      most_kept_(search.ensemble() ? kMostEnsembled : 1) {}
+    : mode_(search.mode()), prunes_(search.prune()), ensemble_(search.ensemble()) {}
 
 double Trials::Bar(size_t rung, int64_t unknown) const {
   const std::vector<double>& rivals = rungs_[rung];
@@ -30,7 +34,15 @@ double Trials::Bar(size_t rung, int64_t unknown) const {
 void Trials::SetBars(v1::TrialOrder& order) const {
   for (size_t rung = 0; rung < rungs_.size(); ++rung)
     order.add_bars(Bar(rung, order.trial() - 1 - settled_));
-  order.set_keep_bar(kept_.size() < most_kept_ ? HUGE_VAL : Badness(mode_, kept_.back().score()));
+  const std::string type = TypeOf(order.settings());
+  const auto last = NthOf(type, PlacesFor(type), kept_);
+  order.set_keep_bar(last == kept_.end() ? HUGE_VAL : Badness(mode_, last->score()));
+}
+
+// An ensemble gains more from a second type of model than from more of the first.
+int Trials::PlacesFor(const std::string& type) const {
+  if (!ensemble_) return 1;
+  return type.empty() ? kMostEnsembled : kMostEnsembled / 2;
 }
 
 std::vector<v1::Trial> Trials::Add(v1::Trial trial) {
@@ -69,7 +81,9 @@ void Trials::Rank(const v1::Trial& trial, std::vector<v1::Trial>& best) const {
     return std::pair(-each.folds(), Badness(mode_, each.score()));
   };
   best.insert(std::ranges::upper_bound(best, rank(trial), {}, rank), trial);
-  best.resize(std::min(best.size(), most_kept_));
+  const std::string type = TypeOf(trial.settings());
+  if (const auto spare = NthOf(type, PlacesFor(type) + 1, best); spare != best.end())
+    best.erase(spare);
 }
 
 std::vector<v1::Trial> Trials::Unsettled() const {

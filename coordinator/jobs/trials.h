@@ -46,12 +46,13 @@ class Trials {
   // The badness above which a trial is pruned at a rung, whatever the `unknown` trials before it
   // do.
   double Bar(size_t rung, int64_t unknown) const;
+  int PlacesFor(const std::string& type) const;
   void Settle(v1::Trial& trial);
   void Rank(const v1::Trial& trial, std::vector<v1::Trial>& best) const;
 
   std::string mode_;
   bool prunes_;
-  size_t most_kept_;
+  bool ensemble_;
   int64_t settled_ = 0;
   std::map<int64_t, v1::Trial> waiting_;
   std::vector<std::vector<double>> rungs_;  // The badness of the trials that reached each, sorted.

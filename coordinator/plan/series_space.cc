@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "coordinator/spec/forecaster_rules.h"
 #include "core/base/hash.h"
@@ -27,6 +28,7 @@ const Json& SeriesLadders(bool direct) {
     "model.hidden": [[64], [96], [128], [192], [256]],
     "model.layers": [1, 2, 3],
     "model.dropout": [0.05, 0.1, 0.2, 0.3, 0.4],
+    "model.smoothed": [false, true],
     "model.reverse": [0, 0.3, 0.4],
     "model.mirror": [0, 0.2, 0.5],
     "train.optimizer.lr": [0.002, 0.003, 0.005, 0.008],
@@ -39,18 +41,29 @@ const Json& SeriesLadders(bool direct) {
 // A row for each guess, with its type and a value for each of that type's ladders.
 Json SeriesGuessOf(int64_t number) {
   static const Json* const kGuesses = new Json(Json::parse(R"([
-    ["direct", 1,   [128], 2, 0.2, 0.3, 0,   0.005, 0.3, 64],
-    ["direct", 1,   [128], 2, 0.1, 0,   0,   0.003, 0.1, 64],
-    ["deepar",      [40],  2, 0.1,           0.005,      32],
-    ["direct", 0.5, [128], 2, 0.3, 0,   0.5, 0.008, 0.5, 64],
-    ["direct", 0.5, [64],  1, 0.2, 0.4, 0,   0.008, 0.5, 32],
-    ["direct", 1,   [192], 2, 0.2, 0.4, 0.2, 0.003, 0.3, 64]
+    ["direct", 1,   [128], 2, 0.2, true,  0.3, 0,   0.005, 0.3, 64],
+    ["direct", 1,   [128], 2, 0.1, false, 0,   0,   0.003, 0.1, 64],
+    ["deepar",      [40],  2, 0.1,                  0.005,      32],
+    ["direct", 0.5, [128], 2, 0.3, true,  0,   0.5, 0.008, 0.5, 64],
+    ["direct", 0.5, [64],  1, 0.2, true,  0.4, 0,   0.008, 0.5, 32],
+    ["direct", 0.5, [192], 2, 0.3, false, 0.4, 0.2, 0.005, 0.5, 64]
   ])"));
-  auto value = (*kGuesses)[(number - 1) % std::ssize(*kGuesses)].begin();
-  Json guess = {{"model.type", *value++}};
-  for (const auto& [key, ladder] : SeriesLadders(guess["model.type"] == kDirectType).items())
-    guess[key] = *value++;
+  const Json& row = (*kGuesses)[(number - 1) % std::ssize(*kGuesses)];
+  Json guess = {{"model.type", row[0]}};
+  guess.update(GuessOf(SeriesLadders(row[0] == kDirectType), Json(row.begin() + 1, row.end())));
   return guess;
+}
+
+// The leaders of the type that is behind, if they are near enough to help an ensemble.
+std::vector<v1::Trial> Rivals(std::vector<v1::Trial> leaders) {
+  constexpr double kNear = 1.1;
+  const v1::Trial best = leaders.front();
+  const auto is_rival = [&](const v1::Trial& trial) {
+    return TypeOf(trial.settings()) != TypeOf(best.settings()) &&
+           trial.score() <= kNear * best.score();
+  };
+  if (std::ranges::any_of(leaders, is_rival)) std::erase_if(leaders, std::not_fn(is_rival));
+  return leaders;
 }
 
 // Every other trial after the guesses steps from a leader. The rest keep the ensemble diverse.
@@ -60,7 +73,7 @@ Json ChooseSettings(const v1::ModelSpec& shared, int64_t number, uint64_t key,
   const bool follows = timing != nullptr && !timing->leaders.empty() && number % 2 == 0;
   Json parent = SeriesGuessOf(timing == nullptr ? number : (number + 1) / 2);
   if (follows) {
-    parent = DrawLeader(timing->leaders, Draw(key, 0));
+    parent = DrawLeader(number % 4 == 0 ? timing->leaders : Rivals(timing->leaders), Draw(key, 0));
     parent["context"] =
         std::round(4 * parent.value("model.context_length", 0.0) / shared.context_length()) / 4;
   }
@@ -86,6 +99,7 @@ void FitToSeries(const v1::JobSpec& spec, Json& own) {
   own.erase("context");
   own["model.context_length"] = context;
   own["model.scale_length"] = context;
+  if (!shared.smoothed()) own["model.smoothed"] = false;
   if (!HasCovariates(spec.data())) return;
   own.erase("model.reverse");
   own.erase("model.mirror");
@@ -101,8 +115,11 @@ double SeriesWorkOf(const v1::JobPlan& search, const v1::JobSpec& trial, int64_t
   if (model.type() == kDirectType) {
     // Cutting a window costs this many weights for each of its inputs.
     constexpr double kWeightsOfAnInput = 40;
+    constexpr double kInputsOfASmoothedPoint = 13;
     const DirectLayout layout(windows);
-    const double inputs = layout.inputs + layout.horizon * (layout.step_inputs + 4.0);
+    const double inputs =
+        layout.inputs + layout.horizon * (layout.step_inputs + 4.0) +
+        (windows.smoothed ? kInputsOfASmoothedPoint * windows.SmoothedPoints() : 0);
     const auto work = static_cast<double>(layout.Work(model.hidden(0), model.layers()));
     return static_cast<double>(steps) * ((batch + 20) * work + batch * kWeightsOfAnInput * inputs);
   }

@@ -15,11 +15,11 @@ namespace {
 // A default context is no longer than this, unless the horizon is.
 constexpr int kLongestUsualContext = 400;
 
-// The points of the cycle that holds several seasons, such as a week of hours or a year of days.
-// Returns 0 if there is none.
+// Smoothing a longer history for each window would take most of the time.
+constexpr int kMostUsuallySmoothed = 1500;
+
 int LongSeason(const TrainingSeries& train) {
-  if (!train.frequency || train.season != train.frequency->Season()) return 0;
-  return train.frequency->LongSeason();
+  return train.frequency ? train.frequency->LongSeason(train.season) : 0;
 }
 
 // Whole seasons and long seasons, as far back as `reach`.
@@ -82,6 +82,11 @@ class Direct : public ModelRules {
       model.set_context_length(static_cast<int>(std::clamp<int64_t>(reach, 2, wanted)));
     }
     if (!model.has_scale_length()) model.set_scale_length(model.context_length());
+    if (!model.has_smoothed()) {
+      const WindowSpec shape{
+          .horizon = horizon, .season = train.season, .long_season = LongSeason(train)};
+      model.set_smoothed(std::min<int64_t>(length, shape.SmoothedPoints()) <= kMostUsuallySmoothed);
+    }
     if (!model.seasonal_lags().empty())
       return CheckLongestLag("model.seasonal_lags", *model.seasonal_lags().rbegin(), train);
     for (const int lag : SeasonalLags(train, std::min<int64_t>(reach, kMaxLag)))

@@ -1,7 +1,5 @@
 // The rules of the two types of forecaster that belong to searches: `auto` and `ensemble`.
 
-#include <algorithm>
-
 #include "coordinator/spec/forecaster_rules.h"
 #include "coordinator/spec/series_rules.h"
 #include "core/wire/search.h"
@@ -38,10 +36,6 @@ class AutoSeries : public ModelRules {
 
   absl::Status FitToSchema(v1::JobPlan& /*plan*/) const override { return absl::OkStatus(); }
 };
-
-bool IsLocal(const v1::ModelSpec& model) {
-  return std::ranges::count(kLocalTypes, model.type()) > 0;
-}
 
 // Its spec comes from a model.json, which anyone may edit.
 class SeriesEnsemble : public ModelRules {

@@ -34,6 +34,10 @@ DirectLayout::DirectLayout(const WindowSpec& spec)
   reach = std::max({spec.context, spec.scale_length, recent + (lags.empty() ? 1 : lags.back())});
   profiles = static_cast<int>(lags.size()) + (lags.size() >= kLagsForMedian ? 1 : 0);
   inputs = spec.context + kSummaryInputs + kInputsPerLag * static_cast<int>(lags.size()) + calendar;
+  if (spec.smoothed) {
+    ++profiles;
+    inputs += kSmoothedInputs;
+  }
   step_inputs = profiles + calendar;
   for (int f = 0; const Feature& feature : spec.schema.features) {
     const int width = widths.emplace_back(WidthOf(feature));

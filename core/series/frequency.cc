@@ -132,8 +132,8 @@ int Frequency::Season() const {
   return 1;
 }
 
-int Frequency::LongSeason() const {
-  const int season = Season();
+int Frequency::LongSeason(int season) const {
+  if (season != Season()) return 0;
   for (const Cycle& cycle : kCycles) {
     const double seasons = std::round(PointsIn(cycle.seconds, *this) / season);
     if (season > 1 && seasons > 1)

@@ -49,8 +49,8 @@ struct Frequency {
   // day of hours or a year of months.
   int Season() const;
   // The steps of the next longer cycle, in whole seasons: a week of hours, or 52 weeks of days.
-  // Returns 0 if there is none.
-  int LongSeason() const;
+  // Returns 0 if there is none, or if `season` is not the frequency's own.
+  int LongSeason(int season) const;
   // The periods, in seconds, of the calendar cycles, such as the day and the week, whose phase is
   // an input of the model.
   std::vector<double> Cycles() const;

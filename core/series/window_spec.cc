@@ -12,7 +12,7 @@ int WindowSpec::Inputs() const {
 
 int WindowSpec::Lookback() const {
   return std::max({context + std::max(LongestLag(), horizon), scale_length,
-                   kSeasonsSearched * season, members_lookback});
+                   kSeasonsSearched * season, smoothed ? SmoothedPoints() : 0, members_lookback});
 }
 
 }  // namespace muster

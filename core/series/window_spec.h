@@ -33,10 +33,12 @@ struct WindowSpec {
   // used.
   int scale_length = 0;
   int season = 1;
+  int long_season = 0;             // The points of a cycle of several seasons, if there is one.
   std::vector<int> lags = {1};     // Ascending.
   std::vector<int> seasonal_lags;  // Ascending.
   // Training windows may have any history, and reach past their series' end, as suits `direct`.
   bool partial = false;
+  bool smoothed = false;     // The model makes a smoothed forecast of each window.
   int members_lookback = 0;  // The longest Lookback of an ensemble's members.
   // The shares of the training windows that run backwards, and that are upside down.
   double reverse = 0;
@@ -58,6 +60,8 @@ struct WindowSpec {
   Frequency spacing;
 
   int ScalingPoints() const { return scale_length > 0 ? scale_length : context; }
+  // The history that a smoothed forecast is made from.
+  int SmoothedPoints() const { return std::max({40, 6 * season, 4 * long_season, 4 * horizon}); }
   int LongestLag() const {
     return std::max(lags.back(), seasonal_lags.empty() ? 0 : seasonal_lags.back());
   }

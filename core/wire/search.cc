@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
@@ -51,6 +52,12 @@ std::optional<double> SecondsOf(const v1::SearchSpec& search) {
   const std::string text = absl::StrReplaceAll(search.time(), {{" ", ""}, {"min", "m"}});
   if (!absl::ParseDuration(text, &duration)) return std::nullopt;
   return absl::ToDoubleSeconds(duration);
+}
+
+std::string TypeOf(const v1::JsonText& settings) {
+  constexpr const char* kKey = "model.type";
+  // Ranking asks this often, and most searches need no parsing.
+  return absl::StrContains(settings.json(), kKey) ? ToJson(settings).value(kKey, "") : "";
 }
 
 double Rounded(double value) {

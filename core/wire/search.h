@@ -20,8 +20,14 @@ namespace muster {
 inline constexpr std::string_view kAutoType = "auto";
 inline constexpr std::string_view kEnsembleType = "ensemble";
 inline constexpr std::string_view kDirectType = "direct";
+inline constexpr std::string_view kSmoothingType = "smoothing";
 // The types of the members that an ensemble of forecasters has without any trial.
-inline constexpr std::array<std::string_view, 3> kLocalTypes = {"naive", "seasonal_naive", "theta"};
+inline constexpr std::array<std::string_view, 3> kLocalTypes = {"naive", "seasonal_naive",
+                                                                kSmoothingType};
+
+inline bool IsLocal(const v1::ModelSpec& model) {
+  return std::ranges::count(kLocalTypes, model.type()) > 0;
+}
 
 inline bool IsAuto(const v1::JobSpec& spec) { return spec.model().type() == kAutoType; }
 
@@ -37,6 +43,9 @@ inline double Badness(std::string_view mode, double score) {
 inline bool MakesEnsemble(const v1::SearchSpec& search) {
   return search.ensemble() || search.folds() > 1;
 }
+
+// The type of model that a trial's settings choose. It is empty if they leave that to the job.
+std::string TypeOf(const v1::JsonText& settings);
 
 // `value` to three significant digits, which people can read and type.
 double Rounded(double value);

@@ -81,6 +81,13 @@ WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::ModelSpec& model,
       model.has_training_length() ? model.training_length() : windows.ForecastShape().steps;
   if (!model.lags().empty()) windows.lags.assign(model.lags().begin(), model.lags().end());
   windows.seasonal_lags.assign(model.seasonal_lags().begin(), model.seasonal_lags().end());
+  // Without dates, a frequency still tells the seasons.
+  const std::optional<Frequency> frequency =
+      series.dated() ? windows.spacing : Frequency::Parse(spec.data().series().frequency());
+  if (frequency) windows.long_season = frequency->LongSeason(windows.season);
+  windows.smoothed = model.smoothed() || model.type() == kSmoothingType;
+  // Its held-out time must have the history that any member would read.
+  if (spec.search().ensemble()) windows.members_lookback = windows.SmoothedPoints();
   windows.reverse = model.reverse();
   windows.mirror = model.mirror();
   windows.whole = series.count_unit() == 1;

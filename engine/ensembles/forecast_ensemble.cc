@@ -31,23 +31,32 @@ class EnsembleForecasts : public Forecasts {
     indexes.reserve(batch.ids.size());
     for (const uint64_t id : batch.ids)
       indexes.push_back(std::ranges::lower_bound(origins, id) - origins.begin());
-    std::vector<Knots> sums(batch.rows() * horizon);
+    std::vector<Window> own;
+    own.reserve(batch.ids.size());
+    for (const uint64_t id : batch.ids) own.push_back(windows().At(id));
+    std::vector<Knots> means(batch.rows() * horizon);
+    std::vector<double> totals(means.size());
     for (Member& member : members_) {
-      auto sum = sums.begin();
+      size_t at = 0;
       const auto add = [&](const Forecast& forecast) {
-        for (int ahead = 0; ahead < horizon; ++ahead, ++sum) {
-          const Knots own = forecast.KnotsAt(ahead);
-          for (int knot = 0; knot < kKnots; ++knot) (*sum)[knot] += member.weight * own[knot];
+        for (int ahead = 0; ahead < horizon; ++ahead, ++at) {
+          const Knots knots = forecast.KnotsAt(ahead);
+          const double width = knots[kFirstDecile + kDeciles - 1] - knots[kFirstDecile];
+          const double weight =
+              member.weight * Sharpness(windows().spec(), own[at / horizon], width);
+          const double share = weight / (totals[at] += weight);
+          for (int knot = 0; knot < kKnots; ++knot)
+            means[at][knot] += share * (knots[knot] - means[at][knot]);
         }
         return absl::OkStatus();
       };
       MUSTER_RETURN_IF_ERROR(member.samples->Gather(indexes, member.batch));
       MUSTER_RETURN_IF_ERROR(member.forecasts->ForEachIn(member.batch, add));
     }
-    for (Knots& knots : sums) Widen(factor_, knots);
+    for (Knots& knots : means) Widen(factor_, knots);
     for (int64_t row = 0; row < batch.rows(); ++row) {
-      MUSTER_RETURN_IF_ERROR(Give(windows().At(batch.ids[row]),
-                                  std::span(sums).subspan(row * horizon, horizon), visit));
+      MUSTER_RETURN_IF_ERROR(
+          Give(own[row], std::span(means).subspan(row * horizon, horizon), visit));
     }
     return absl::OkStatus();
   }
@@ -66,6 +75,12 @@ class EnsembleForecasts : public Forecasts {
 };
 
 }  // namespace
+
+double Sharpness(const WindowSpec& spec, const Window& window, double width) {
+  // A member that claims to be certain must not silence the others.
+  const double least = 0.03 * window.scale + (spec.whole ? 1 : 0);
+  return window.scale / (width + least);
+}
 
 void Widen(double factor, Knots& knots) {
   const double median = knots[kMedianKnot];

@@ -8,8 +8,8 @@
 
 namespace muster {
 
-// An ensemble of forecasters. Each of its quantiles is the weighted mean of theirs, whose distance
-// from the median is then multiplied by `interval_factor`.
+// An ensemble of forecasters. Each of its quantiles is the mean of theirs, by their weights times
+// their Sharpness. Its distance from the median is then multiplied by `interval_factor`.
 class ForecastEnsemble : public UntrainedModel {
  public:
   // There is at least one member, and a weight for each.
@@ -28,6 +28,10 @@ class ForecastEnsemble : public UntrainedModel {
   std::vector<double> weights_;
   double interval_factor_;
 };
+
+// How much a member's forecast of a point counts, if its 80% interval has this width. Members
+// differ in the series and times that they are good at, and their own intervals tell which.
+double Sharpness(const WindowSpec& spec, const Window& window, double width);
 
 // Multiplies each knot's distance from the median by `factor`.
 void Widen(double factor, Knots& knots);

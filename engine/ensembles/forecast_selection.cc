@@ -1,7 +1,10 @@
 #include "engine/ensembles/forecast_selection.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <iterator>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -17,6 +20,17 @@ bool IsBlended(const Windows& windows, uint64_t id) {
   constexpr uint64_t kMostPoints = 150'000;
   const uint64_t stride = 1 + windows.origins().size() * windows.spec().horizon / kMostPoints;
   return id == windows.origins().front() || Mix(id) % stride == 0;
+}
+
+// A point's *terms* are its deciles times their Sharpness, and then that. So the sum of some
+// candidates' terms gives their ensemble's deciles.
+constexpr int kTerms = kDeciles + 1;
+
+std::array<float, kDeciles> DecilesOf(const float* terms) {
+  std::array<float, kDeciles> deciles{};
+  const float factor = 1 / terms[kDeciles];
+  for (int d = 0; d < kDeciles; ++d) deciles[d] = terms[d] * factor;
+  return deciles;
 }
 
 // What happened at each step of the windows that an ensemble is chosen on.
@@ -36,7 +50,7 @@ class Outcomes {
     for (size_t at = 0; at < offsets_.size(); ++at) {
       const Window& window = windows_[at / spec_.horizon];
       // A few large series would decide alone, and by chance, so their weight is tempered.
-      double divisor = std::sqrt(window.scale);
+      double divisor = std::pow(window.scale, 0.75);
       if (metric == "mape")
         divisor = std::abs(windows.Target(*window.series, window.origin + AheadOf(at)));
       if (metric == "mase")
@@ -47,11 +61,24 @@ class Outcomes {
 
   size_t size() const { return offsets_.size(); }
 
-  double Cost(std::span<const float> deciles) const {
+  std::vector<float> TermsOf(std::span<const float> deciles) const {
+    std::vector<float> terms;
+    terms.reserve(size() * kTerms);
+    for (size_t at = 0; at < size(); ++at) {
+      const std::span<const float> own = deciles.subspan(at * kDeciles, kDeciles);
+      const auto sharpness = static_cast<float>(
+          Sharpness(spec_, windows_[at / spec_.horizon], own.back() - own.front()));
+      for (const float decile : own) terms.push_back(sharpness * decile);
+      terms.push_back(sharpness);
+    }
+    return terms;
+  }
+
+  double Cost(std::span<const float> terms) const {
     double cost = 0;
     for (size_t at = 0; at < size(); ++at) {
       if (weights_[at] == 0) continue;
-      const float* own = &deciles[at * kDeciles];
+      const std::array<float, kDeciles> own = DecilesOf(&terms[at * kTerms]);
       float loss = by_median_ ? std::abs(offsets_[at] - own[kDeciles / 2]) : 0;
       for (int d = 0; !by_median_ && d < kDeciles; ++d)
         loss += QuantileLoss(offsets_[at] - own[d], 0.1F * static_cast<float>(d + 1));
@@ -136,52 +163,71 @@ class KnownForecasts : public Forecasts {
   double factor_;
 };
 
-// One stretch of time is weak evidence for the next, so most of the networks' share goes equally
-// to those that did nearly as well as the best.
-void Hedge(const Outcomes& outcomes, std::span<const Deciles> networks,
-           std::vector<double>& shares) {
-  constexpr double kHedged = 0.75;
+// Returns shares that fit one stretch of time less closely than the greedy ones. Each type of model
+// gets a share by its lowest cost, which goes equally to all of that type that came near it.
+std::vector<double> CautiousShares(std::span<const ForecastCandidate> candidates,
+                                   std::span<const double> costs) {
   constexpr double kNear = 1.1;
-  std::vector<double> costs;
-  costs.reserve(networks.size());
-  for (const Deciles& network : networks) costs.push_back(outcomes.Cost(network));
-  const double best = std::ranges::min(costs);
-  const auto is_near = [&](double cost) { return cost <= kNear * best; };
-  const auto count = static_cast<double>(std::ranges::count_if(costs, is_near));
-  const double hedged =
-      kHedged * std::reduce(shares.begin(), shares.begin() + std::ssize(networks));
-  for (size_t n = 0; n < networks.size(); ++n)
-    shares[n] = (1 - kHedged) * shares[n] + (is_near(costs[n]) ? hedged / count : 0);
+  constexpr double kSteepness = 8;      // A cost that is 9% higher halves a type's share.
+  constexpr double kLeastShare = 0.04;  // Of the best type's.
+  std::map<std::string, std::vector<size_t>> by_type;
+  for (size_t c = 0; c < candidates.size(); ++c) by_type[candidates[c].type].push_back(c);
+  const double lowest = std::ranges::min(costs);
+  std::vector<double> shares(candidates.size());
+  for (auto& [type, near] : by_type) {
+    const double best = costs[std::ranges::min(near, {}, [&](size_t c) { return costs[c]; })];
+    std::erase_if(near, [&](size_t c) { return costs[c] > kNear * best; });
+    const double share = best > lowest ? std::pow(lowest / best, kSteepness) : 1;
+    if (share < kLeastShare) continue;
+    for (const size_t c : near) shares[c] = share / static_cast<double>(near.size());
+  }
+  const double total = std::reduce(shares.begin(), shares.end());
+  for (double& share : shares) share /= total;
+  return shares;
 }
 
 }  // namespace
 
-void KeepDeciles(const Windows& windows, const Forecast& forecast, Deciles& deciles) {
-  if (!IsBlended(windows, forecast.window().origin)) return;
-  for (int ahead = 0; ahead < windows.spec().horizon; ++ahead) {
+Windows BlendedWindows(const Windows& windows) {
+  std::vector<uint64_t> origins = windows.origins();
+  std::erase_if(origins, [&](uint64_t id) { return !IsBlended(windows, id); });
+  return windows.Only(std::move(origins));
+}
+
+void AppendDeciles(const Forecast& forecast, int horizon, Deciles& deciles) {
+  for (int ahead = 0; ahead < horizon; ++ahead) {
     const Knots knots = forecast.KnotsAt(ahead);
     for (const double decile : std::span(knots).subspan(kFirstDecile, kDeciles))
       deciles.push_back(static_cast<float>(decile - forecast.window().last));
   }
 }
 
-absl::StatusOr<ForecastBlend> ChooseForecastBlend(const Windows& windows,
-                                                  std::span<const Deciles> candidates,
-                                                  size_t trained, const std::string& metric,
+void KeepDeciles(const Windows& windows, const Forecast& forecast, Deciles& deciles) {
+  if (IsBlended(windows, forecast.window().origin))
+    AppendDeciles(forecast, windows.spec().horizon, deciles);
+}
+
+absl::StatusOr<ForecastBlend> ChooseForecastBlend(const Windows& blended,
+                                                  std::vector<ForecastCandidate> candidates,
+                                                  const std::string& metric,
                                                   const std::stop_token& stop) {
-  SeriesPoints points = windows.points();
-  std::erase_if(points.origins, [&](uint64_t id) { return !IsBlended(windows, id); });
-  const Windows blended(windows.spec(), std::move(points));
   const Outcomes outcomes(blended, metric);
-  for (const Deciles& candidate : candidates) {
-    if (candidate.size() != outcomes.size() * kDeciles)
+  std::vector<std::vector<float>> terms;
+  std::vector<double> costs;
+  for (ForecastCandidate& candidate : candidates) {
+    if (candidate.deciles.size() != outcomes.size() * kDeciles)
       return absl::DataLossError("a trial's forecasts are not those of the validation windows");
+    terms.push_back(outcomes.TermsOf(std::exchange(candidate.deciles, {})));
+    costs.push_back(std::fmin(outcomes.Cost(terms.back()), HUGE_VAL));  // A NaN is the worst.
   }
-  ForecastBlend blend{ChooseGreedily(candidates, [&](std::span<const float> mean) {
-    return std::pair(outcomes.Cost(mean), 0.0);
-  })};
-  Hedge(outcomes, candidates.first(trained), blend.shares);
-  const Deciles mean = WeightedSum(candidates, blend.shares);
+  ForecastBlend blend{ChooseGreedily(
+      terms, [&](std::span<const float> mean) { return std::pair(outcomes.Cost(mean), 0.0); })};
+  std::ranges::transform(blend.shares, CautiousShares(candidates, costs), blend.shares.begin(),
+                         [](double greedy, double cautious) { return (greedy + cautious) / 2; });
+  const std::vector<float> sum = WeightedSum(terms, blend.shares);
+  Deciles mean;
+  for (size_t at = 0; at < sum.size(); at += kTerms)
+    std::ranges::copy(DecilesOf(&sum[at]), std::back_inserter(mean));
   blend.interval_factor = outcomes.IntervalFactor(mean);
   KnownForecasts known(blended, mean, blend.interval_factor);
   OriginSamples samples(blended);

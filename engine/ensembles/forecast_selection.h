@@ -16,9 +16,17 @@ namespace muster {
 // precision.
 using Deciles = std::vector<float>;
 
-// Appends a forecast's deciles, if its window is one that an ensemble is chosen on. All are, unless
-// there are very many.
+// Returns the windows that an ensemble is chosen on: all, unless there are very many.
+Windows BlendedWindows(const Windows& windows);
+
+void AppendDeciles(const Forecast& forecast, int horizon, Deciles& deciles);
+// Does that if the forecast's window is among BlendedWindows(windows).
 void KeepDeciles(const Windows& windows, const Forecast& forecast, Deciles& deciles);
+
+struct ForecastCandidate {
+  std::string type;  // Of its model.
+  Deciles deciles;
+};
 
 struct ForecastBlend {
   std::vector<double> shares;  // One for each candidate.
@@ -27,10 +35,9 @@ struct ForecastBlend {
 };
 
 // Weighs the candidates for the backtest's score `metric`, and calibrates their mean's intervals.
-// The first `trained` candidates are networks.
-absl::StatusOr<ForecastBlend> ChooseForecastBlend(const Windows& windows,
-                                                  std::span<const Deciles> candidates,
-                                                  size_t trained, const std::string& metric,
+absl::StatusOr<ForecastBlend> ChooseForecastBlend(const Windows& blended,
+                                                  std::vector<ForecastCandidate> candidates,
+                                                  const std::string& metric,
                                                   const std::stop_token& stop);
 
 }  // namespace muster

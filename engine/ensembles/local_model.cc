@@ -7,7 +7,7 @@
 
 #include "core/data/moments.h"
 #include "engine/ensembles/ensemble_engine.h"
-#include "engine/ensembles/theta.h"
+#include "engine/forecast/smoothing.h"
 
 namespace muster {
 namespace {
@@ -40,7 +40,7 @@ class LocalForecasts : public Forecasts {
     const int64_t first = std::max(window.series->rows.begin, window.origin - spec.Lookback());
     const auto history = std::span(windows().points().target).subspan(first, window.origin - first);
     LocalForecast own;
-    if (rule_ == LocalModel::Rule::kTheta) own = ThetaForecast(history, spec.season, spec.horizon);
+    if (rule_ == LocalModel::Rule::kSmoothing) own = SmoothedForecast(spec, history);
     if (!own.medians.empty()) return own;
 
     const int period = rule_ == LocalModel::Rule::kSeasonalNaive ? spec.season : 1;

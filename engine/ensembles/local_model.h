@@ -12,7 +12,7 @@ namespace muster {
 // spread is that of the rule's errors in the window.
 class LocalModel : public UntrainedModel {
  public:
-  enum class Rule : uint8_t { kNaive, kSeasonalNaive, kTheta };
+  enum class Rule : uint8_t { kNaive, kSeasonalNaive, kSmoothing };
 
   LocalModel(WindowSpec windows, Rule rule) : UntrainedModel(std::move(windows)), rule_(rule) {}
 

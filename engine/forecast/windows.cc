@@ -69,16 +69,16 @@ bool MayHaveSpikes(const Sums& sums) {
 }  // namespace
 
 const SeriesEntry& Windows::SeriesOf(uint64_t id) const {
-  return *std::ranges::upper_bound(points_.series, static_cast<int64_t>(id), {},
+  return *std::ranges::upper_bound(points_->series, static_cast<int64_t>(id), {},
                                    [](const SeriesEntry& entry) { return entry.rows.end; });
 }
 
 Window Windows::At(const SeriesEntry& series, int64_t origin) const {
   int64_t latest = origin - 1;
-  while (latest > series.rows.begin && std::isnan(points_.target[latest])) --latest;
+  while (latest > series.rows.begin && std::isnan(points_->target[latest])) --latest;
   const int64_t first = std::max(series.rows.begin, origin - spec_.ScalingPoints());
-  return Scaled(series, origin, points_.target[latest],
-                std::span(points_.target).subspan(first, origin - first));
+  return Scaled(series, origin, points_->target[latest],
+                std::span(points_->target).subspan(first, origin - first));
 }
 
 Window Windows::Scaled(const SeriesEntry& series, int64_t origin, double last,

@@ -53,17 +53,27 @@ class Windows {
  public:
   // Each origin must have a value before it.
   Windows(WindowSpec spec, std::shared_ptr<const SeriesPoints> points)
-      : spec_(std::move(spec)), shared_(std::move(points)) {}
+      : spec_(std::move(spec)), points_(std::move(points)), origins_(points_, &points_->origins) {}
   Windows(WindowSpec spec, SeriesPoints points)
       : Windows(std::move(spec), std::make_shared<const SeriesPoints>(std::move(points))) {}
 
   // The same origins of the same series, as a model with another spec cuts them.
-  Windows For(WindowSpec spec) const { return {std::move(spec), shared_}; }
-  const SeriesPoints& points() const { return points_; }
+  Windows For(WindowSpec spec) const {
+    Windows other = *this;
+    other.spec_ = std::move(spec);
+    return other;
+  }
+  // Some of the same windows, in order.
+  Windows Only(std::vector<uint64_t> origins) const {
+    Windows other = *this;
+    other.origins_ = std::make_shared<const std::vector<uint64_t>>(std::move(origins));
+    return other;
+  }
+  const SeriesPoints& points() const { return *points_; }
 
   const WindowSpec& spec() const { return spec_; }
-  const std::vector<SeriesEntry>& series() const { return points_.series; }
-  const std::vector<uint64_t>& origins() const { return points_.origins; }
+  const std::vector<SeriesEntry>& series() const { return points_->series; }
+  const std::vector<uint64_t>& origins() const { return *origins_; }
 
   Window At(uint64_t id) const { return At(SeriesOf(id), static_cast<int64_t>(id)); }
   Window At(const SeriesEntry& series, int64_t origin) const;
@@ -73,7 +83,8 @@ class Windows {
   const SeriesEntry& SeriesOf(uint64_t id) const;
   // Returns the target at `row`, or NaN for a gap and for a row that is not of this series.
   double Target(const SeriesEntry& series, int64_t row) const {
-    return row >= series.rows.begin && row < series.rows.end ? points_.target[row] : kMissingNumber;
+    return row >= series.rows.begin && row < series.rows.end ? points_->target[row]
+                                                             : kMissingNumber;
   }
   // The seasonal naive forecast: the latest value before the origin that is a whole number of
   // seasons before the point `ahead`, or else the window's last value.
@@ -81,13 +92,13 @@ class Windows {
   // Returns the covariates at `row`, or null for a row that is not of this series.
   const float* Covariates(const SeriesEntry& series, int64_t row) const {
     const bool inside = row >= series.rows.begin && row < series.rows.end;
-    return inside ? points_.covariates.data() + row * spec_.covariates() : nullptr;
+    return inside ? points_->covariates.data() + row * spec_.covariates() : nullptr;
   }
 
  private:
   WindowSpec spec_;
-  std::shared_ptr<const SeriesPoints> shared_;
-  const SeriesPoints& points_ = *shared_;
+  std::shared_ptr<const SeriesPoints> points_;
+  std::shared_ptr<const std::vector<uint64_t>> origins_;
 };
 
 }  // namespace muster

@@ -1,5 +1,6 @@
 #include "coordinator/jobs/trials.h"
 
+#include <cmath>
 #include <random>
 #include <string>
 #include <utility>
@@ -99,6 +100,21 @@ TEST(TrialsTest, ATrialThatWasCutMayGiveTheModelButIsNotSettled) {
   EXPECT_THAT(NumbersOf(trials.kept()), testing::ElementsAre(1));
   EXPECT_THAT(NumbersOf(trials.Candidates()), testing::ElementsAre(2));
   EXPECT_THAT(NumbersOf(trials.Unsettled()), testing::ElementsAre(2, 3));
+}
+
+TEST(TrialsTest, EachTypeOfModelHasHalfOfAnEnsemblesPlaces) {
+  Trials trials(SearchFor("min", /*ensemble=*/true));
+  v1::TrialOrder order;
+  for (int number = 1; number <= 20; ++number) {
+    v1::Trial trial = Ended(number, v1::TRIAL_STATE_COMPLETE, number);
+    trial.mutable_settings()->set_json(number == 20 ? R"({"model.type": "deepar"})"
+                                                    : R"({"model.type": "direct"})");
+    *order.mutable_settings() = trial.settings();
+    trials.SetBars(order);
+    EXPECT_EQ(order.keep_bar(), number <= 8 || number == 20 ? HUGE_VAL : 8);
+    trials.Add(trial);
+  }
+  EXPECT_THAT(NumbersOf(trials.Candidates()), testing::ElementsAre(1, 2, 3, 4, 5, 6, 7, 8, 20));
 }
 
 TEST(TrialsTest, ATrialThatLacksAFoldIsNoRivalOfOneThatHasThemAll) {

@@ -1,11 +1,10 @@
-// Quantiles between knots, the Theta method, and the choice of an ensemble of forecasters.
+// Quantiles between knots, and the choice of an ensemble of forecasters.
 
 #include "engine/ensembles/forecast_selection.h"
 
 #include <cmath>
 #include <random>
 
-#include "engine/ensembles/theta.h"
 #include "tests/expect.h"
 
 namespace muster {
@@ -24,21 +23,6 @@ TEST(KnotsTest, ALogisticDistributionIsExactAtAnyLevelAndASkewedMeanIsClose) {
   EXPECT_NEAR(MeanOf(exponential), 1, 0.01);
 }
 
-TEST(ThetaTest, ItRepeatsASeasonAcrossGapsAndGoesOnWithHalfATrend) {
-  std::vector<double> seasonal;
-  std::vector<double> rising;
-  for (int at = 0; at < 42; ++at) {
-    seasonal.push_back(at % 4 == 1 ? 30 : 10);
-    rising.push_back(at);
-  }
-  seasonal[20] = NAN;
-  EXPECT_THAT(ThetaForecast(seasonal, 4, 4).medians,
-              testing::Pointwise(testing::DoubleNear(0.5), {10.0, 10.0, 10.0, 30.0}));
-  EXPECT_THAT(ThetaForecast(rising, 1, 2).medians,
-              testing::Pointwise(testing::DoubleNear(1e-9), {41.5, 42.0}));
-  EXPECT_TRUE(ThetaForecast(std::span(rising).first(3), 1, 2).medians.empty());
-}
-
 // Windows of one step over logistic noise.
 class ForecastBlendTest : public testing::Test {
  protected:
@@ -52,19 +36,26 @@ class ForecastBlendTest : public testing::Test {
     return {{}, std::move(points)};
   }
 
-  static Deciles Candidate(const Windows& windows, double median, double spread) {
-    Knots knots{};
-    for (int knot = 0; knot < kKnots; ++knot)
-      knots[knot] = median + spread * Logit(kKnotLevels[knot]);
-    Deciles deciles;
-    for (const uint64_t id : windows.origins())
-      KeepDeciles(windows, Forecast(windows.At(id), {&knots, 1}, false), deciles);
-    return deciles;
+  // Its median is off by `bias`. With `on_half`, that and `spread` hold for every other window
+  // only, from that one on, and the rest are right.
+  static ForecastCandidate Candidate(const Windows& windows, double bias, double spread,
+                                     const std::string& type = "direct", int on_half = -1) {
+    ForecastCandidate candidate{type};
+    for (const uint64_t id : windows.origins()) {
+      const bool off = on_half < 0 || std::cmp_equal(id % 2, on_half);
+      Knots knots{};
+      for (int knot = 0; knot < kKnots; ++knot)
+        knots[knot] = (off ? bias : 0) + (off ? spread : 1) * Logit(kKnotLevels[knot]);
+      KeepDeciles(windows, Forecast(windows.At(id), {&knots, 1}, false), candidate.deciles);
+    }
+    return candidate;
   }
 
-  static ForecastBlend Choose(const Windows& windows, const std::vector<Deciles>& candidates) {
-    return Must(ChooseForecastBlend(windows, candidates, candidates.size(), "mean_wql", {}));
+  static ForecastBlend Choose(const Windows& windows, std::vector<ForecastCandidate> candidates) {
+    return Must(ChooseForecastBlend(windows, std::move(candidates), "mean_wql", {}));
   }
+
+  static double LossOf(const ForecastBlend& blend) { return blend.validation.loss; }
 };
 
 TEST_F(ForecastBlendTest, IntervalsThatAreTooNarrowOrTooWideAreCalibrated) {
@@ -86,7 +77,25 @@ TEST_F(ForecastBlendTest, NearlyEqualCandidatesShareTheWeightAndAPoorOneGetsNone
   const Windows windows = Noise(1000);
   const ForecastBlend blend = Choose(
       windows, {Candidate(windows, 0, 1), Candidate(windows, 0.4, 1), Candidate(windows, 9, 1)});
-  EXPECT_THAT(blend.shares, testing::ElementsAre(testing::Gt(0.5), testing::Gt(0.3), 0));
+  EXPECT_THAT(blend.shares, testing::ElementsAre(testing::Gt(0.5), testing::Gt(0.2), 0));
+}
+
+TEST_F(ForecastBlendTest, ATypeThatIsOutnumberedKeepsAShareUnlessItIsFarBehind) {
+  const Windows windows = Noise(1000);
+  std::vector candidates(10, Candidate(windows, 0, 1));
+  candidates.push_back(Candidate(windows, 0.5, 1, "smoothing"));
+  candidates.push_back(Candidate(windows, 4, 1, "naive"));
+  const std::vector<double> shares = Choose(windows, candidates).shares;
+  EXPECT_GT(shares[10], 0.15);
+  EXPECT_EQ(shares[11], 0);
+}
+
+TEST_F(ForecastBlendTest, EachMemberCountsMostWhereItsIntervalsAreNarrow) {
+  const Windows windows = Noise(2000);
+  const double best = LossOf(Choose(windows, {Candidate(windows, 0, 1)}));
+  const ForecastBlend blend = Choose(
+      windows, {Candidate(windows, 8, 20, "direct", 0), Candidate(windows, 8, 20, "deepar", 1)});
+  EXPECT_LT(LossOf(blend), 1.1 * best);  // Their plain mean is off by 4 everywhere.
 }
 
 }  // namespace

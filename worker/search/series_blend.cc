@@ -2,6 +2,7 @@
 
 #include "core/base/status.h"
 #include "core/wire/search.h"
+#include "core/wire/series.h"
 #include "worker/task/model_factory.h"
 
 namespace muster {
@@ -23,17 +24,20 @@ std::vector<v1::ModelSpec> LocalMembers(const v1::JobPlan& search) {
 absl::StatusOr<ForecastBlend> ChooseSeriesBlend(const v1::JobPlan& search, const Windows& windows,
                                                 std::span<const v1::TrialOutcome> outcomes,
                                                 const std::stop_token& stop) {
-  std::vector<Deciles> candidates;
-  for (const v1::TrialOutcome& outcome : outcomes)
-    candidates.emplace_back(outcome.networks(0).outputs().begin(),
-                            outcome.networks(0).outputs().end());
+  // They are scaled as the ensemble will scale them.
+  const Windows blended = BlendedWindows(windows).For(WindowSpecOf(search.spec(), search.schema()));
+  std::vector<ForecastCandidate> candidates;
+  for (const v1::TrialOutcome& outcome : outcomes) {
+    const auto& outputs = outcome.networks(0).outputs();
+    candidates.push_back({outcome.spec().model().type(), {outputs.begin(), outputs.end()}});
+  }
   for (const v1::ModelSpec& member : LocalMembers(search)) {
     MUSTER_ASSIGN_OR_RETURN(const auto model, MakeForecastModel(search, member));
     MUSTER_ASSIGN_OR_RETURN(const auto engine, model->MakeEngine({}));
-    const Windows own = windows.For(model->windows());
-    Deciles& deciles = candidates.emplace_back();
+    const Windows own = blended.For(model->windows());
+    Deciles& deciles = candidates.emplace_back(member.type()).deciles;
     const auto keep = [&](const Forecast& forecast) {
-      KeepDeciles(own, forecast, deciles);
+      AppendDeciles(forecast, own.spec().horizon, deciles);
       return absl::OkStatus();
     };
     MUSTER_RETURN_IF_ERROR(
@@ -41,8 +45,7 @@ absl::StatusOr<ForecastBlend> ChooseSeriesBlend(const v1::JobPlan& search, const
             ->ForEach(*model->MakeSamples(own, WindowUse::kHeldOut), SoloCollective(), stop, keep)
             .status());
   }
-  return ChooseForecastBlend(windows, candidates, outcomes.size(), search.spec().search().metric(),
-                             stop);
+  return ChooseForecastBlend(blended, std::move(candidates), search.spec().search().metric(), stop);
 }
 
 }  // namespace muster

@@ -175,14 +175,14 @@ ForecastModelOr MakeDirect(const v1::JobPlan& /*plan*/, const v1::ModelSpec& spe
   return std::make_unique<DirectModel>(config, std::move(windows));
 }
 
-ForecastModelOr MakeLocal(const v1::JobPlan& /*plan*/, const v1::ModelSpec& spec,
-                          WindowSpec windows) {
+ForecastModelOr MakeLocal(const v1::ModelSpec& spec, WindowSpec windows) {
   using Rule = LocalModel::Rule;
   Rule rule = Rule::kNaive;
-  MUSTER_RETURN_IF_ERROR(Choose(
-      spec.type(),
-      {{"naive", Rule::kNaive}, {"seasonal_naive", Rule::kSeasonalNaive}, {"theta", Rule::kTheta}},
-      rule));
+  MUSTER_RETURN_IF_ERROR(Choose(spec.type(),
+                                {{"naive", Rule::kNaive},
+                                 {"seasonal_naive", Rule::kSeasonalNaive},
+                                 {kSmoothingType, Rule::kSmoothing}},
+                                rule));
   return std::make_unique<LocalModel>(std::move(windows), rule);
 }
 
@@ -213,17 +213,16 @@ TableModelOr MakeTableModel(const v1::JobPlan& plan, const FetchBlob& fetch) {
 }
 
 ForecastModelOr MakeForecastModel(const v1::JobPlan& plan, const v1::ModelSpec& spec) {
+  WindowSpec windows = WindowSpecOf(plan.spec(), spec, plan.schema());
+  if (IsLocal(spec)) return MakeLocal(spec, std::move(windows));
   ForecastModelOr (*make)(const v1::JobPlan&, const v1::ModelSpec&, WindowSpec) = nullptr;
   MUSTER_RETURN_IF_ERROR(Choose(spec.type(),
                                 {{"rnn", MakeRecurrent},
                                  {"deepar", MakeRecurrent},
                                  {kDirectType, MakeDirect},
-                                 {"naive", MakeLocal},
-                                 {"seasonal_naive", MakeLocal},
-                                 {"theta", MakeLocal},
                                  {kEnsembleType, MakeForecastEnsemble}},
                                 make));
-  return make(plan, spec, WindowSpecOf(plan.spec(), spec, plan.schema()));
+  return make(plan, spec, std::move(windows));
 }
 
 std::vector<DeviceCheckModel> ModelsForDeviceCheck() {

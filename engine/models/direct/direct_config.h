@@ -26,7 +26,7 @@ struct DirectConfig {
 
   int inputs = 1;  // Of the window. The embeddings of its categories come before them.
   int step_inputs = 0;
-  int profiles = 0;  // The leading inputs of a step, which come from seasonal lags.
+  int profiles = 0;  // The leading inputs of a step, each of which is a rough forecast.
   int horizon = 1;
   int embedded_columns = 0;
   int embedded_slots = 0;
@@ -46,7 +46,7 @@ DirectConfig DirectConfigFor(const WindowSpec& spec);
 // embeddings. `down` and `skip` have no bias.
 Tensors ZeroTensors(const DirectConfig& model);
 
-// Returns the model's first weights, with which it forecasts a damped mean of the seasonal lags,
+// Returns the model's first weights, with which it forecasts a damped mean of the profiles,
 // with about the window's own deviation.
 Tensors InitialWeights(const DirectConfig& model, uint64_t seed);
 

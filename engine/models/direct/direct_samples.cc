@@ -6,10 +6,14 @@
 #include <numeric>
 
 #include "core/base/hash.h"
+#include "engine/forecast/smoothing.h"
 #include "engine/models/direct/direct_config.h"
 
 namespace muster {
 namespace {
+
+// The input that tells the size of a scaled error.
+float ErrorInput(double error) { return static_cast<float>(std::log(error + 0.01) + 1) / 2; }
 
 // The mean of those of `size` values that are not gaps, or 0.
 struct KnownMean {
@@ -40,7 +44,7 @@ struct Change {
       : shift(now.size(), [&](size_t i) { return now[i] - before[i]; }),
         error(now.size(), [&](size_t i) { return std::abs(now[i] - before[i] - shift.value); }) {}
 
-  float LogError() const { return error.count < 2 ? 0 : (std::log(error.value + 0.01F) + 1) / 2; }
+  float LogError() const { return error.count < 2 ? 0 : ErrorInput(error.value); }
 };
 
 }  // namespace
@@ -51,15 +55,16 @@ DirectSamples::DirectSamples(const Windows& windows, WindowUse use)
       augments_(use == WindowUse::kTraining && spec_.reverse + spec_.mirror > 0),
       layout_(spec_),
       calendar_(spec_),
-      points_(layout_.reach + spec_.horizon),
-      scaled_(points_.size()) {}
+      history_(std::max(layout_.reach, spec_.smoothed ? spec_.SmoothedPoints() : 0)),
+      points_(history_ + spec_.horizon),
+      scaled_(layout_.reach + spec_.horizon) {}
 
 void DirectSamples::ReadPoints(const SeriesEntry& series, int64_t origin, bool reversed) {
   const Range rows = series.rows;
-  const Range known = {std::max(rows.begin, origin - layout_.reach),
+  const Range known = {std::max(rows.begin, origin - history_),
                        std::min(rows.end, origin + spec_.horizon)};
   const double* const target = windows_.points().target.data();
-  auto next = std::fill_n(points_.begin(), known.begin - (origin - layout_.reach), NAN);
+  auto next = std::fill_n(points_.begin(), known.begin - (origin - history_), NAN);
   const int64_t turn = rows.begin + rows.end;
   next = reversed ? std::reverse_copy(target + turn - known.end, target + turn - known.begin, next)
                   : std::copy(target + known.begin, target + known.end, next);
@@ -74,9 +79,9 @@ Window DirectSamples::Read(uint64_t id) {
   const auto origin = static_cast<int64_t>(id);
   bool reversed = draws(spec_.reverse, 0);
   ReadPoints(series, origin, reversed);
-  const std::span<const double> before = std::span(points_).first(layout_.reach);
+  const std::span<const double> before = std::span(points_).first(history_);
   // Reversed, a window may have nothing to start from, or to learn from.
-  if (reversed && std::isnan(before.back() + points_[layout_.reach])) {
+  if (reversed && std::isnan(before.back() + points_[history_])) {
     reversed = false;
     ReadPoints(series, origin, reversed);
   }
@@ -85,7 +90,7 @@ Window DirectSamples::Read(uint64_t id) {
                : windows_.At(series, origin);
   if (draws(spec_.mirror, 1)) window.scale = -window.scale;
   const double factor = 1 / window.scale;
-  std::ranges::transform(points_, scaled_.begin(),
+  std::ranges::transform(std::span(points_).last(scaled_.size()), scaled_.begin(),
                          [&](double value) { return Squashed((value - window.center) * factor); });
   return window;
 }
@@ -124,7 +129,17 @@ void DirectSamples::CutSeasons(Cursor& to) {
     }
   }
   CompleteProfiles(to.steps);
-  to.steps += int64_t{layout_.profiles} * horizon;
+  to.steps += int64_t{layout_.profiles - (spec_.smoothed ? 1 : 0)} * horizon;
+}
+
+void DirectSamples::CutSmoothed(const Window& window, Cursor& to) const {
+  const LocalForecast own = SmoothedForecast(spec_, std::span(points_).first(history_));
+  const bool known = !own.medians.empty();
+  for (int ahead = 0; ahead < spec_.horizon; ++ahead)
+    *to.steps++ =
+        Squashed(((known ? own.medians[ahead] : window.last) - window.center) / window.scale);
+  for (const int ahead : {0, spec_.horizon - 1})
+    *to.inputs++ = known ? ErrorInput(own.errors[ahead] / std::abs(window.scale)) : 0;
 }
 
 void DirectSamples::CompleteProfiles(float* profiles) {
@@ -243,6 +258,7 @@ absl::Status DirectSamples::Gather(std::span<const int64_t> indexes, Batch& batc
               steps.data() + row * horizon * layout_.step_inputs};
     CutContext(window, to);
     CutSeasons(to);
+    if (spec_.smoothed) CutSmoothed(window, to);
     const float* date = to.steps;
     to.steps =
         calendar_.Write(series, {window.origin, window.origin + horizon}, 1, horizon, to.steps);

@@ -41,6 +41,7 @@ class DirectSamples : public Samples {
   void CutSeasons(Cursor& to);
   // Fills the gaps among the profiles, and adds their median.
   void CompleteProfiles(float* profiles);
+  void CutSmoothed(const Window& window, Cursor& to) const;
   void CutCovariate(const Window& window, int covariate, Cursor& to) const;
   // Adds `share` of a covariate's inputs at `offsets` from the origin to `sums`. Its inputs are
   // `input_stride` apart there, and the points `stride`.
@@ -55,10 +56,11 @@ class DirectSamples : public Samples {
   int64_t pass_ = 0;
   DirectLayout layout_;
   Calendar calendar_;
-  // The points that one window reaches, and then its horizon. NaN is a gap.
+  int history_;  // The points before an origin that are read.
+  // One window's history, and then its horizon. NaN is a gap.
   std::vector<double> points_;
-  std::vector<float> scaled_;
-  std::vector<float> rows_;  // Scratch rows, with a value for each step.
+  std::vector<float> scaled_;  // The end of those, from the layout's reach on.
+  std::vector<float> rows_;    // Scratch rows, with a value for each step.
 };
 
 }  // namespace muster

@@ -81,6 +81,17 @@ def test_it_learns_from_a_covariate(pool, tmp_path, role):
     assert pool.submit(job).finished["test"]["nd"] < without.finished["test"]["nd"] / 3
 
 
+def test_the_smoothed_forecast_lends_it_the_weeks_that_it_does_not_see(pool, tmp_path):
+    table = hourly((1100,) * 6)
+    random = np.random.default_rng(0)
+    weeks = np.concatenate([np.resize(random.normal(size=168), 1100) for _ in range(6)])
+    table["y"] = 100 + 10 * weeks + random.normal(size=len(table))
+    model = {"context_length": 24, "seasonal_lags": [24]}
+    job = direct_job(tmp_path, table, model, test={"last": 48})
+    run, without = (pool.submit(job, keys) for keys in ({}, {"model.smoothed": False}))
+    assert run.finished["test"]["nd"] < without.finished["test"]["nd"] / 3
+
+
 def test_a_past_covariates_future_changes_no_forecast(pool, tmp_path):
     table = with_covariates(hourly())
     run = pool.submit(direct_job(tmp_path, table, train={}, **ROLES))

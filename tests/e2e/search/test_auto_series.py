@@ -20,7 +20,7 @@ def auto_job(folder, table, trials=4, model=AUTO, train=None, **data):
 
 
 def test_its_folder_is_one_model_whose_forecasts_give_its_test_scores(pool, tmp_path):
-    table, out = hourly((300, 280, 200)), tmp_path / "out"
+    table, out = hourly((900, 280, 200)), tmp_path / "out"
     run = pool.submit(auto_job(tmp_path, table, train={}, test={"last": HORIZON}), {}, "--out", out)
     trials, finished = run.events("trial"), run.finished
     assert {trial["settings"]["model.type"] for trial in trials} == {"direct", "deepar"}

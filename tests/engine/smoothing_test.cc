@@ -1,0 +1,73 @@
+#include "engine/forecast/smoothing.h"
+
+#include <cmath>
+#include <functional>
+#include <random>
+
+#include "tests/expect.h"
+
+namespace muster {
+namespace {
+
+using testing::DoubleNear;
+using testing::Pointwise;
+
+std::vector<double> Values(int from, int to, const std::function<double(int)>& value_at) {
+  std::vector<double> values;
+  for (int at = from; at < to; ++at) values.push_back(value_at(at));
+  return values;
+}
+
+TEST(SmoothingTest, ItRepeatsASeasonAcrossGaps) {
+  const auto value_at = [](int at) { return at % 4 == 1 ? 30.0 : 10.0; };
+  std::vector<double> history = Values(0, 42, value_at);
+  for (const int gap : {0, 2, 3, 20, 41}) history[gap] = NAN;
+  EXPECT_THAT(SmoothedForecast({.horizon = 6, .season = 4}, history).medians,
+              Pointwise(DoubleNear(0.5), Values(42, 48, value_at)));
+}
+
+TEST(SmoothingTest, ItKnowsTheWeekendFromEarlierWeeks) {
+  const auto value_at = [](int at) {
+    return (50 + 20 * std::sin(at % 24 / 4.0)) * (at / 24 % 7 >= 5 ? 0.6 : 1);
+  };
+  const int friday_night = 5 * 168 + 5 * 24;
+  const WindowSpec spec{.horizon = 72, .season = 24, .long_season = 168};
+  EXPECT_THAT(SmoothedForecast(spec, Values(0, friday_night, value_at)).medians,
+              Pointwise(DoubleNear(1), Values(friday_night, friday_night + 72, value_at)));
+}
+
+TEST(SmoothingTest, ItGoesOnWithHalfATrendAtAnyLevelAndNeverCompounds) {
+  for (const double level : {-20.0, 1e12}) {
+    const std::vector<double> line = Values(0, 42, [level](int at) { return level + at; });
+    const std::vector<double> medians = SmoothedForecast({.horizon = 10}, line).medians;
+    EXPECT_NEAR(medians[9] - medians[8], 0.6, 0.15);
+    EXPECT_NEAR(medians[0], level + 42, 0.6);
+  }
+  const std::vector<double> doubling = Values(0, 6, [](int at) { return std::exp2(at); });
+  EXPECT_LT(SmoothedForecast({.horizon = 30}, doubling).medians.back(), 1e4);
+}
+
+TEST(SmoothingTest, ItsErrorsStayForNoiseAndGrowForAWalk) {
+  std::mt19937 random(1);
+  std::normal_distribution<double> step;
+  const WindowSpec spec{.horizon = 49};
+  const std::vector<double> noise =
+      SmoothedForecast(spec, Values(0, 200, [&](int) { return step(random); })).errors;
+  EXPECT_NEAR(noise.front(), 0.8, 0.2);
+  EXPECT_LT(noise.back(), 2 * noise.front());
+  double place = 0;
+  const std::vector<double> walk =
+      SmoothedForecast(spec, Values(0, 200, [&](int) { return place += step(random); })).errors;
+  EXPECT_NEAR(walk.back() / walk.front(), 6, 1.5);
+}
+
+TEST(SmoothingTest, AFlatSeriesStaysAndThreeValuesAreTooFew) {
+  const std::vector<double> flat(30, 7);
+  const LocalForecast forecast = SmoothedForecast({.horizon = 2, .season = 4}, flat);
+  EXPECT_THAT(forecast.medians, testing::ElementsAre(7, 7));
+  EXPECT_THAT(forecast.errors, testing::Each(DoubleNear(0, 1e-9)));
+  EXPECT_TRUE(SmoothedForecast({}, std::span(flat).first(3)).medians.empty());
+}
+
+}  // namespace
+}  // namespace muster
