@@ -51,6 +51,8 @@ class Direct : public ModelRules {
       rules.BelowOne(key, share);
       rules.OnlyFor(key, share > 0, alone, "series without past or future covariates");
     }
+    if (!model.has_shocks()) model.set_shocks(0.04);
+    rules.BelowOne("model.shocks", model.shocks());
     v1::TrainSpec& train = *spec.mutable_train();
     rules.Require(!train.has_loss(), "train.loss",
                   "does not apply to direct, whose loss is the quantile loss");

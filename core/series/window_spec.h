@@ -32,6 +32,7 @@ struct WindowSpec {
   // How many points before the origin give a window its scale. If 0, the target's own scaler is
   // used.
   int scale_length = 0;
+  bool adapts = false;  // A window's center follows a new level, and few values give no tiny scale.
   int season = 1;
   int long_season = 0;             // The points of a cycle of several seasons, if there is one.
   std::vector<int> lags = {1};     // Ascending.
@@ -40,9 +41,11 @@ struct WindowSpec {
   bool partial = false;
   bool smoothed = false;     // The model makes a smoothed forecast of each window.
   int members_lookback = 0;  // The longest Lookback of an ensemble's members.
-  // The shares of the training windows that run backwards, and that are upside down.
+  // The shares of the training windows that run backwards, that are upside down, and that are given
+  // a spike or a change of level.
   double reverse = 0;
   double mirror = 0;
+  double shocks = 0;
   std::vector<double> cycles;  // As Frequency::Cycles gives them.
   bool counts = false;         // The targets are counts, which are often zero.
   double count_unit = 1;       // One count, in the data's units.

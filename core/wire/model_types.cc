@@ -48,7 +48,7 @@ std::span<const ModelType> ModelTypes() {
        .data = DataKind::kSeries,
        .shaping_keys = {"prediction_length", "context_length", "scale_length", "hidden", "layers",
                         "seasonal_lags", "smoothed"},
-       .other_keys = {"dropout", "quantiles", "reverse", "mirror"},
+       .other_keys = {"dropout", "quantiles", "reverse", "mirror", "shocks"},
        .backends = {fused, torch}},
       {.name = "auto",
        .data = DataKind::kSeries,

@@ -90,8 +90,10 @@ WindowSpec WindowSpecOf(const v1::JobSpec& spec, const v1::ModelSpec& model,
   if (spec.search().ensemble()) windows.members_lookback = windows.SmoothedPoints();
   windows.reverse = model.reverse();
   windows.mirror = model.mirror();
+  windows.shocks = model.shocks();
   windows.whole = series.count_unit() == 1;
   windows.partial = model.type() == kDirectType || model.type() == kAutoType;
+  windows.adapts = model.type() == kDirectType || IsLocal(model);
   if (model.type() == kDirectType && series.has_count_unit()) {
     windows.counts = true;
     windows.least_scale = series.count_unit() / 2;

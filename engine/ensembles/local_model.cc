@@ -53,7 +53,8 @@ class LocalForecasts : public Forecasts {
     for (int ahead = 0; ahead < spec.horizon; ++ahead) {
       const int periods = 1 + ahead / period;  // The error grows as a random walk's.
       own.medians.push_back(period > 1 ? windows().SeasonalNaive(window, ahead) : window.last);
-      own.errors.push_back((changes.count > 0 ? changes.mean : window.scale) * std::sqrt(periods));
+      own.errors.push_back(std::max(changes.mean, changes.count < 4 ? window.scale : 0) *
+                           std::sqrt(periods));
     }
     return own;
   }

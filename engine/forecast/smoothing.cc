@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 
 #include "core/data/moments.h"
+#include "engine/forecast/windows.h"
 
 namespace muster {
 namespace {
@@ -17,6 +19,29 @@ constexpr size_t kLanes = kLevelRates.size() * kSeasonRates.size();
 using Lanes = std::array<float, kLanes>;
 // The shares of an error that may carry over to the next point.
 constexpr std::array kCarries = {0.0F, 0.5F, 0.9F};
+
+// Returns `history` with gaps for the few values that lie far from all the others. They are fewer
+// than its cycles, so that a peak in each stays. So do two or more at its end, as a new level.
+std::vector<double> WithoutSpikes(std::span<const double> history, const Moments& all, int cycle) {
+  std::vector<double> known;
+  std::ranges::remove_copy_if(history, std::back_inserter(known),
+                              [](double value) { return std::isnan(value); });
+  const auto ranked = [&known](int64_t rank) {
+    std::ranges::nth_element(known, known.begin() + rank);
+    return known[rank];
+  };
+  const double median = ranked(all.count / 2);
+  for (double& value : known) value = std::abs(value - median);
+  const int64_t spikes = std::clamp<int64_t>(all.count / cycle - 2, 1, all.count / 10);
+  const double reach = kSpikeReach * ranked(all.count - 1 - spikes);
+  // Among values that are otherwise all the same, they may be all that there is to go by.
+  const auto is_spike = [&](double value) { return reach > 0 && std::abs(value - median) > reach; };
+  std::vector<double> kept(history.begin(), history.end());
+  const auto last_usual = std::ranges::find_if_not(kept.rbegin(), kept.rend(), is_spike);
+  std::replace_if(last_usual - kept.rbegin() < 2 ? kept.rbegin() : last_usual, kept.rend(),
+                  is_spike, NAN);
+  return kept;
+}
 
 // A sum of the values that are not gaps.
 struct KnownSum {
@@ -195,11 +220,18 @@ struct Consensus {
 
 LocalForecast SmoothedForecast(const WindowSpec& spec, std::span<const double> history) {
   history = history.last(std::min<size_t>(history.size(), spec.SmoothedPoints()));
-  history = {std::ranges::find_if_not(history, [](double value) { return std::isnan(value); }),
-             history.end()};
   Moments all;
   all.Add(history);
   if (all.count < 4) return {};
+  std::vector<double> cleaned;
+  // This quick test spares most windows the search for their median.
+  if (all.count >= 12 &&
+      std::max(all.most - all.mean, all.mean - all.least) > 3.2 * all.Deviation()) {
+    history = cleaned = WithoutSpikes(history, all, std::max(spec.season, spec.long_season));
+    (all = {}).Add(history);
+  }
+  history = {std::ranges::find_if_not(history, [](double value) { return std::isnan(value); }),
+             history.end()};
   // Values that are all well above zero are taken to vary in proportion to their level.
   // Tiny changes would be lost in a float's logarithm, and do not need one.
   const bool in_logs =

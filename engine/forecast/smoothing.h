@@ -18,8 +18,8 @@ struct LocalForecast {
 // fixed, and part of the last error carries over (Taylor, 2003). It averages the forecasts of many
 // rates, by how well each has done lately.
 //
-// It reads the last spec.SmoothedPoints() of `history`, where NaN is a gap. Returns no steps if
-// there are too few values.
+// It reads the last spec.SmoothedPoints() of `history`, where NaN is a gap, and ignores a few
+// spikes. Returns no steps if there are too few values.
 LocalForecast SmoothedForecast(const WindowSpec& spec, std::span<const double> history);
 
 }  // namespace muster

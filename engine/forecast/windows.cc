@@ -60,6 +60,22 @@ Sums WithoutSpikes(const WindowSpec& spec, std::span<const double> values, doubl
   return {values, last, median - reach, median + reach};
 }
 
+// Fits a window's center and scale, which are those of `all` its values, to unusual histories.
+void Adapt(const WindowSpec& spec, std::span<const double> values, const Sums& all,
+           Window& window) {
+  // The center follows the latest season, as far as that has clearly moved. A network falls back on
+  // the center, and would otherwise revive a series that has ended.
+  const auto latest = values.last(std::min<size_t>(values.size(), std::max(spec.season, 3)));
+  const Sums own(latest, window.last, window.last + all.least, window.last + all.most);
+  if (const double moved = own.Mean() - all.Mean(); own.count > 0 && moved != 0)
+    window.center += moved / (1 + std::pow(2 * own.Deviation() / moved, 2));
+  // A few values may agree by chance.
+  if (all.count < std::min(8, spec.scale_length)) {
+    const double likely = std::min(std::abs(window.center) / 10, spec.spread);
+    window.scale = std::max(window.scale, likely / std::max(1.0, all.count - 1));
+  }
+}
+
 // A quick test, which spares most windows the search for their median.
 bool MayHaveSpikes(const Sums& sums) {
   return std::max(sums.most - sums.Mean(), sums.Mean() - sums.least) >
@@ -99,6 +115,7 @@ Window Windows::Scaled(const SeriesEntry& series, int64_t origin, double last,
   if (window.scale <= 1e-12 * std::abs(window.center)) {  // Flat.
     window.scale = window.center == 0 ? spec_.spread / 100 : std::abs(window.center) / 10;
   }
+  if (spec_.adapts) Adapt(spec_, values, sums, window);
   window.scale = std::max({window.scale, spec_.least_scale, 1e-30});
   return window;
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <random>
 
+#include "gmock/gmock.h"
 #include "tests/expect.h"
 
 namespace muster {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <random>
 
-#include "tests/expect.h"
+#include "gmock/gmock.h"
 
 namespace muster {
 namespace {
@@ -59,6 +59,21 @@ TEST(SmoothingTest, ItsErrorsStayForNoiseAndGrowForAWalk) {
   const std::vector<double> walk =
       SmoothedForecast(spec, Values(0, 200, [&](int) { return place += step(random); })).errors;
   EXPECT_NEAR(walk.back() / walk.front(), 6, 1.5);
+}
+
+TEST(SmoothingTest, ItIgnoresASpikeButKeepsANewLevelAndAYearlyPeak) {
+  const WindowSpec daily{.horizon = 7, .season = 7, .long_season = 364};
+  const auto usual = [](int at) { return 100.0 + 5 * (at % 7); };
+  for (const int spike : {299, 298, 280, 0}) {
+    std::vector<double> history = Values(0, 300, usual);
+    history[spike] = 1e6;
+    EXPECT_THAT(SmoothedForecast(daily, history).medians,
+                Pointwise(DoubleNear(1), Values(300, 307, usual)));
+  }
+  const auto risen = [&](int at) { return usual(at) * (at >= 37 ? 10 : 1); };
+  EXPECT_GT(SmoothedForecast({.horizon = 1}, Values(0, 40, risen)).medians[0], 800);
+  const auto festive = [&](int at) { return usual(at) * (at % 364 == 2 ? 10 : 1); };
+  EXPECT_GT(SmoothedForecast(daily, Values(0, 3 * 364, festive)).medians[2], 800);
 }
 
 TEST(SmoothingTest, AFlatSeriesStaysAndThreeValuesAreTooFew) {

@@ -52,7 +52,7 @@ struct Change {
 DirectSamples::DirectSamples(const Windows& windows, WindowUse use)
     : windows_(windows),
       spec_(windows.spec()),
-      augments_(use == WindowUse::kTraining && spec_.reverse + spec_.mirror > 0),
+      augments_(use == WindowUse::kTraining && spec_.reverse + spec_.mirror + spec_.shocks > 0),
       layout_(spec_),
       calendar_(spec_),
       history_(std::max(layout_.reach, spec_.smoothed ? spec_.SmoothedPoints() : 0)),
@@ -71,6 +71,32 @@ void DirectSamples::ReadPoints(const SeriesEntry& series, int64_t origin, bool r
   std::fill(next, points_.end(), NAN);
 }
 
+void DirectSamples::Shock(uint64_t key) {
+  const auto between = [key](double low, double high, uint64_t which) {
+    return low * std::pow(high / low, UnitInterval(Draw(key, which)));
+  };
+  const auto some_back = [&](int least) {
+    return points_.begin() + history_ -
+           std::lround(between(std::min(least, spec_.context), spec_.context, 1));
+  };
+  const auto multiply = [](auto begin, auto end, double factor) {
+    std::for_each(begin, end, [factor](double& value) { value *= factor; });
+  };
+  switch (Draw(key, 0) % 4) {
+    case 0:  // A spike.
+      *some_back(1) *= between(3, 3000, 2);
+      break;
+    case 1:  // A new level.
+      multiply(points_.begin(), some_back(2), between(0.1, 10, 2));
+      break;
+    case 2:  // A launch.
+      multiply(points_.begin(), some_back(2), 0);
+      break;
+    default:  // An end.
+      multiply(some_back(4), points_.end(), 0);
+  }
+}
+
 Window DirectSamples::Read(uint64_t id) {
   const auto draws = [&](double share, uint64_t which) {
     return augments_ && UnitInterval(Draw(Draw(Mix(id), pass_), which)) < share;
@@ -85,9 +111,11 @@ Window DirectSamples::Read(uint64_t id) {
     reversed = false;
     ReadPoints(series, origin, reversed);
   }
-  Window window =
-      reversed ? windows_.Scaled(series, origin, before.back(), before.last(spec_.ScalingPoints()))
-               : windows_.At(series, origin);
+  const bool shocked = draws(spec_.shocks, 2) && !std::isnan(before.back());
+  if (shocked) Shock(Draw(Draw(Mix(id), pass_), 3));
+  Window window = reversed || shocked ? windows_.Scaled(series, origin, before.back(),
+                                                        before.last(spec_.ScalingPoints()))
+                                      : windows_.At(series, origin);
   if (draws(spec_.mirror, 1)) window.scale = -window.scale;
   const double factor = 1 / window.scale;
   std::ranges::transform(std::span(points_).last(scaled_.size()), scaled_.begin(),

@@ -35,6 +35,8 @@ class DirectSamples : public Samples {
   }
   // Reads a window's points into `points_`, as they are in the series or in the series reversed.
   void ReadPoints(const SeriesEntry& series, int64_t origin, bool reversed);
+  // Gives `points_` a sudden change, as `key` draws.
+  void Shock(uint64_t key);
   // Reads a window's points, augmented as the pass has it, and scales them into `scaled_`.
   Window Read(uint64_t id);
   void CutContext(const Window& window, Cursor& to) const;

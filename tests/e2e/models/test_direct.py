@@ -58,6 +58,34 @@ def test_any_quantiles_are_in_order_for_gaps_and_for_flat_short_and_new_series(p
     assert got["mean"].between(got["q0.03"], got["q0.97"]).all()
 
 
+def test_it_copes_with_shocks_that_its_training_data_never_had(pool, tmp_path):
+    random, day = np.random.default_rng(0), np.arange(300)
+
+    def table(series):
+        times = pd.date_range("2023-01-01", periods=len(day))
+        return pd.concat(
+            pd.DataFrame({"id": id, "time": times, "y": y}) for id, y in series.items()
+        )
+
+    def usual():
+        return 100 + 20 * np.sin(day / 7 * 2 * np.pi) + 5 * random.normal(size=len(day))
+
+    model = {"hidden": None, "prediction_length": 14}
+    run = pool.submit(direct_job(tmp_path, table({f"s{n}": usual() for n in range(10)}), model))
+    shocked = {
+        "spiked": np.where(day == 298, 1e6, usual()),
+        "launched": np.where(day < 290, 0, usual()),
+        "ended": np.where(day < 230, usual(), 0),
+        "new": np.where(day < 298, np.nan, 100 + day % 2),
+    }
+    table(shocked).to_csv(tmp_path / "shocked.csv", index=False)
+    got = forecast(pool, run, tmp_path / "shocked.csv").set_index("series")
+    assert got["q0.5"]["spiked"].between(60, 150).all()
+    assert got["q0.5"]["launched"].mean() == pytest.approx(100, abs=35)
+    assert got["q0.5"]["ended"].mean() < 10
+    assert (got["q0.9"] - got["q0.1"])["new"].min() > 5
+
+
 def test_rare_counts_get_whole_quantiles_and_their_own_means(pool, tmp_path):
     table = hourly((600,) * 10).assign(id=np.repeat(np.arange(10), 600))
     rates = np.where(table.id < 5, 0.2, 3)
