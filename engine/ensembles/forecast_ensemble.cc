@@ -1,6 +1,7 @@
 #include "engine/ensembles/forecast_ensemble.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 
 #include "engine/ensembles/ensemble_engine.h"
@@ -36,6 +37,7 @@ class EnsembleForecasts : public Forecasts {
     for (const uint64_t id : batch.ids) own.push_back(windows().At(id));
     std::vector<Knots> means(batch.rows() * horizon);
     std::vector<double> totals(means.size());
+    std::vector<double> variances(means.size());
     for (Member& member : members_) {
       size_t at = 0;
       const auto add = [&](const Forecast& forecast) {
@@ -45,6 +47,8 @@ class EnsembleForecasts : public Forecasts {
           const double weight =
               member.weight * Sharpness(windows().spec(), own[at / horizon], width);
           const double share = weight / (totals[at] += weight);
+          const double apart = knots[kMedianKnot] - means[at][kMedianKnot];
+          variances[at] = (1 - share) * (variances[at] + share * apart * apart);
           for (int knot = 0; knot < kKnots; ++knot)
             means[at][knot] += share * (knots[knot] - means[at][knot]);
         }
@@ -53,7 +57,12 @@ class EnsembleForecasts : public Forecasts {
       MUSTER_RETURN_IF_ERROR(member.samples->Gather(indexes, member.batch));
       MUSTER_RETURN_IF_ERROR(member.forecasts->ForEachIn(member.batch, add));
     }
-    for (Knots& knots : means) Widen(factor_, knots);
+    for (size_t at = 0; at < means.size(); ++at) {
+      const double median = means[at][kMedianKnot];
+      for (int knot = 0; knot < kKnots; ++knot)
+        means[at][knot] =
+            median + factor_ * WithDisagreement(knot, means[at][knot] - median, variances[at]);
+    }
     for (int64_t row = 0; row < batch.rows(); ++row) {
       MUSTER_RETURN_IF_ERROR(
           Give(own[row], std::span(means).subspan(row * horizon, horizon), visit));
@@ -82,9 +91,15 @@ double Sharpness(const WindowSpec& spec, const Window& window, double width) {
   return window.scale / (width + least);
 }
 
-void Widen(double factor, Knots& knots) {
-  const double median = knots[kMedianKnot];
-  for (double& knot : knots) knot = median + factor * (knot - median);
+double WithDisagreement(int knot, double away, double variance) {
+  // These are the knots of a logistic distribution whose variance is 2.
+  static const Knots kUnit = [] {
+    Knots unit{};
+    std::ranges::transform(kKnotLevels, unit.begin(),
+                           [](double level) { return 0.78 * Logit(level); });
+    return unit;
+  }();
+  return std::copysign(std::sqrt(away * away + kUnit[knot] * kUnit[knot] * variance), kUnit[knot]);
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> ForecastEnsemble::MakeEngine(

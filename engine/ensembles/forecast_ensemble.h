@@ -9,7 +9,8 @@
 namespace muster {
 
 // An ensemble of forecasters. Each of its quantiles is the mean of theirs, by their weights times
-// their Sharpness. Its distance from the median is then multiplied by `interval_factor`.
+// their Sharpness. Its distance from the median then grows with their disagreement, and is
+// multiplied by `interval_factor`.
 class ForecastEnsemble : public UntrainedModel {
  public:
   // There is at least one member, and a weight for each.
@@ -33,7 +34,9 @@ class ForecastEnsemble : public UntrainedModel {
 // differ in the series and times that they are good at, and their own intervals tell which.
 double Sharpness(const WindowSpec& spec, const Window& window, double width);
 
-// Multiplies each knot's distance from the median by `factor`.
-void Widen(double factor, Knots& knots);
+// Returns the distance of an ensemble's knot from its median, if the mean of its members' is `away`
+// and their medians have this variance. Members that are each sure, but of different things, do not
+// make a sure forecast.
+double WithDisagreement(int knot, double away, double variance);
 
 }  // namespace muster

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <iterator>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -148,9 +147,11 @@ class KnownForecasts : public Forecasts {
     for (const uint64_t id : batch.ids) {
       const Window window = windows().At(id);
       for (Knots& step : knots) {
-        for (int knot = 0; knot < kKnots; ++knot)
-          step[knot] = window.last + rest_[std::clamp(knot - kFirstDecile, 0, kDeciles - 1)];
-        Widen(factor_, step);
+        const double median = rest_[kDeciles / 2];
+        for (int knot = 0; knot < kKnots; ++knot) {
+          const double away = rest_[std::clamp(knot - kFirstDecile, 0, kDeciles - 1)] - median;
+          step[knot] = window.last + median + factor_ * away;
+        }
         rest_ = rest_.subspan(kDeciles);
       }
       MUSTER_RETURN_IF_ERROR(Give(window, knots, visit));
@@ -162,6 +163,26 @@ class KnownForecasts : public Forecasts {
   std::span<const float> rest_;
   double factor_;
 };
+
+// Returns the deciles that ForecastEnsemble gives, before its factor.
+Deciles Combine(std::span<const std::vector<float>> terms, std::span<const double> shares) {
+  const std::vector<float> sum = WeightedSum(terms, shares);
+  Deciles combined;
+  for (size_t at = 0; at < sum.size(); at += kTerms) {
+    const std::array<float, kDeciles> mean = DecilesOf(&sum[at]);
+    const double median = mean[kDeciles / 2];
+    double variance = 0;
+    for (size_t c = 0; c < terms.size(); ++c) {
+      if (shares[c] == 0) continue;
+      const double apart = DecilesOf(&terms[c][at])[kDeciles / 2] - median;
+      variance += shares[c] * terms[c][at + kDeciles] / sum[at + kDeciles] * apart * apart;
+    }
+    for (int d = 0; d < kDeciles; ++d)
+      combined.push_back(static_cast<float>(
+          median + WithDisagreement(kFirstDecile + d, mean[d] - median, variance)));
+  }
+  return combined;
+}
 
 // Returns shares that fit one stretch of time less closely than the greedy ones. Each type of model
 // gets a share by its lowest cost, which goes equally to all of that type that came near it.
@@ -224,10 +245,7 @@ absl::StatusOr<ForecastBlend> ChooseForecastBlend(const Windows& blended,
       terms, [&](std::span<const float> mean) { return std::pair(outcomes.Cost(mean), 0.0); })};
   std::ranges::transform(blend.shares, CautiousShares(candidates, costs), blend.shares.begin(),
                          [](double greedy, double cautious) { return (greedy + cautious) / 2; });
-  const std::vector<float> sum = WeightedSum(terms, blend.shares);
-  Deciles mean;
-  for (size_t at = 0; at < sum.size(); at += kTerms)
-    std::ranges::copy(DecilesOf(&sum[at]), std::back_inserter(mean));
+  const Deciles mean = Combine(terms, blend.shares);
   blend.interval_factor = outcomes.IntervalFactor(mean);
   KnownForecasts known(blended, mean, blend.interval_factor);
   OriginSamples samples(blended);

@@ -91,6 +91,14 @@ TEST_F(ForecastBlendTest, ATypeThatIsOutnumberedKeepsAShareUnlessItIsFarBehind) 
   EXPECT_EQ(shares[11], 0);
 }
 
+TEST_F(ForecastBlendTest, MembersThatAreSureOfDifferentThingsGiveAWideInterval) {
+  const Windows windows = Noise(3000);
+  const ForecastBlend blend = Choose(
+      windows, {Candidate(windows, -1.3, 0.01, "direct"), Candidate(windows, 1.3, 0.01, "deepar")});
+  EXPECT_NEAR(blend.interval_factor, 1, 0.1);
+  EXPECT_NEAR(blend.validation.forecast.value_or(ForecastScores()).coverage.value_or(0), 0.8, 0.02);
+}
+
 TEST_F(ForecastBlendTest, EachMemberCountsMostWhereItsIntervalsAreNarrow) {
   const Windows windows = Noise(2000);
   const double best = LossOf(Choose(windows, {Candidate(windows, 0, 1)}));
