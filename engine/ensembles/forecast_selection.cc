@@ -48,8 +48,9 @@ class Outcomes {
     }
     for (size_t at = 0; at < offsets_.size(); ++at) {
       const Window& window = windows_[at / spec_.horizon];
-      // A few large series would decide alone, and by chance, so their weight is tempered.
-      double divisor = std::pow(window.scale, 0.75);
+      // A few large series would decide alone, and by chance, so their weight is tempered. But
+      // neither may windows that are flat.
+      double divisor = std::pow(std::max(window.scale, spec_.spread / 2), 0.75);
       if (metric == "mape")
         divisor = std::abs(windows.Target(*window.series, window.origin + AheadOf(at)));
       if (metric == "mase")

@@ -99,6 +99,22 @@ TEST_F(ForecastBlendTest, MembersThatAreSureOfDifferentThingsGiveAWideInterval) 
   EXPECT_NEAR(blend.validation.forecast.value_or(ForecastScores()).coverage.value_or(0), 0.8, 0.02);
 }
 
+TEST_F(ForecastBlendTest, FlatWindowsDoNotDecideAlone) {
+  SeriesPoints points = Noise(2000).points();
+  std::fill_n(points.target.begin(), 1000, 0);
+  const Windows windows({.scale_length = 8}, std::move(points));
+  std::vector<ForecastCandidate> candidates = {{"direct"}, {"deepar"}};
+  for (const uint64_t id : windows.origins()) {
+    for (int c = 0; c < 2; ++c) {
+      // The first is a little off where the series is flat, and the second far off elsewhere.
+      Knots knots{};
+      knots.fill(id < 1000 ? 0.2 * (1 - c) : 3.0 * c);
+      AppendDeciles(Forecast(windows.At(id), {&knots, 1}, false), 1, candidates[c].deciles);
+    }
+  }
+  EXPECT_GT(Choose(windows, candidates).shares[0], 0.8);
+}
+
 TEST_F(ForecastBlendTest, EachMemberCountsMostWhereItsIntervalsAreNarrow) {
   const Windows windows = Noise(2000);
   const double best = LossOf(Choose(windows, {Candidate(windows, 0, 1)}));
