@@ -20,12 +20,13 @@ using Lanes = std::array<float, kLanes>;
 // The shares of an error that may carry over to the next point.
 constexpr std::array kCarries = {0.0F, 0.5F, 0.9F};
 
+bool IsGap(double value) { return std::isnan(value); }
+
 // Returns `history` with gaps for the few values that lie far from all the others. They are fewer
 // than its cycles, so that a peak in each stays. So do two or more at its end, as a new level.
 std::vector<double> WithoutSpikes(std::span<const double> history, const Moments& all, int cycle) {
   std::vector<double> known;
-  std::ranges::remove_copy_if(history, std::back_inserter(known),
-                              [](double value) { return std::isnan(value); });
+  std::ranges::remove_copy_if(history, std::back_inserter(known), IsGap);
   const auto ranked = [&known](int64_t rank) {
     std::ranges::nth_element(known, known.begin() + rank);
     return known[rank];
@@ -230,8 +231,7 @@ LocalForecast SmoothedForecast(const WindowSpec& spec, std::span<const double> h
     history = cleaned = WithoutSpikes(history, all, std::max(spec.season, spec.long_season));
     (all = {}).Add(history);
   }
-  history = {std::ranges::find_if_not(history, [](double value) { return std::isnan(value); }),
-             history.end()};
+  history = {std::ranges::find_if_not(history, IsGap), history.end()};
   // Values that are all well above zero are taken to vary in proportion to their level.
   // Tiny changes would be lost in a float's logarithm, and do not need one.
   const bool in_logs =
@@ -254,7 +254,10 @@ LocalForecast SmoothedForecast(const WindowSpec& spec, std::span<const double> h
 
   LocalForecast forecast;
   const size_t last = values.size() - 1;
-  const double level = mean.MeanOf(smoothed.levels) + drift * static_cast<double>(last);
+  // Through a gap at the end, the level drifts for no more points than gave the trend.
+  const int64_t gap = std::find_if_not(values.rbegin(), values.rend(), IsGap) - values.rbegin();
+  const int64_t drifted = std::ssize(values) - 1 - std::max<int64_t>(0, gap - all.count);
+  const double level = mean.MeanOf(smoothed.levels) + drift * static_cast<double>(drifted);
   const double lasting = mean.rate / (1 - mean.carry * (1 - mean.rate));  // Of a surprise.
   double fading = 1;
   double variance = 0;

@@ -76,6 +76,13 @@ TEST(SmoothingTest, ItIgnoresASpikeButKeepsANewLevelAndAYearlyPeak) {
   EXPECT_GT(SmoothedForecast(daily, Values(0, 3 * 364, festive)).medians[2], 800);
 }
 
+TEST(SmoothingTest, AShortRiseDoesNotGoOnThroughALongGap) {
+  std::vector<double> history = {1, 2, 4, 8};
+  history.resize(1400, NAN);
+  const WindowSpec spec{.horizon = 1, .season = 7, .long_season = 364};
+  EXPECT_THAT(SmoothedForecast(spec, history).medians[0], DoubleNear(30, 25));
+}
+
 TEST(SmoothingTest, AFlatSeriesStaysAndThreeValuesAreTooFew) {
   const std::vector<double> flat(30, 7);
   const LocalForecast forecast = SmoothedForecast({.horizon = 2, .season = 4}, flat);
