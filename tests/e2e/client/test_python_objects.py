@@ -386,7 +386,7 @@ REFUSED = {
         "keep_best": "focal",
         "validation": loader(),
     },
-    '"resources"; give its keys as arguments': lambda _: {"resources": {"workers": 1}},
+    'unknown argument "resources"; give its keys': lambda _: {"resources": {"workers": 1}},
     'unknown argument "max_epochs"; did you mean "epochs"': lambda _: {"max_epochs": 2},
     'unknown argument "criterion"; did you mean "loss"': lambda _: {"criterion": focal},
     'unknown argument "callbacks"$': lambda _: {"callbacks": []},
