@@ -57,11 +57,17 @@ struct Cluster::Link {
 
   bool Lost() const { return channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY; }
 
+  // A call can fail just before its channel has seen the connection close.
+  bool LostOrAboutToBe() const {
+    return Lost() || channel->WaitForStateChange(GRPC_CHANNEL_READY,
+                                                 absl::ToChronoTime(absl::Now() + kReconnectPause));
+  }
+
   // Returns whether to try again after `status`, having paused if so. `away` times the outage.
   bool WaitToRetry(const absl::Status& status, std::optional<Outage>& away) {
     const bool gone = (absl::IsUnavailable(status) || absl::IsCancelled(status) ||
                        absl::IsDeadlineExceeded(status)) &&
-                      (away || Lost() || status.message() == kShuttingDown);
+                      (away || status.message() == kShuttingDown || LostOrAboutToBe());
     if (!gone) answered = true;
     if (!gone || !answered) return false;
     if (!away) away.emplace();
