@@ -255,7 +255,8 @@ LocalForecast SmoothedForecast(const WindowSpec& spec, std::span<const double> h
   LocalForecast forecast;
   const size_t last = values.size() - 1;
   // Through a gap at the end, the level drifts for no more points than gave the trend.
-  const int64_t gap = std::find_if_not(values.rbegin(), values.rend(), IsGap) - values.rbegin();
+  const int64_t gap =
+      std::ranges::find_if_not(values.rbegin(), values.rend(), IsGap) - values.rbegin();
   const int64_t drifted = std::ssize(values) - 1 - std::max<int64_t>(0, gap - all.count);
   const double level = mean.MeanOf(smoothed.levels) + drift * static_cast<double>(drifted);
   const double lasting = mean.rate / (1 - mean.carry * (1 - mean.rate));  // Of a surprise.
