@@ -14,9 +14,19 @@ from bench.measuring import measuring, slow_storage
 from bench.placement import placement
 from bench.race import Race, Ratio
 from bench.recipes import recipes
-from bench.runs import DATA, Job, fma_peak, muster, peer, side_by_side
-from bench.searches import search_scaling, tables, tabular_step, trial_cost
-from bench.series import direct_step, series
+from bench.runs import DATA, Job, muster, peer, side_by_side
+from bench.searches import search_scaling, tables, trial_cost
+from bench.series import series
+from bench.slow_network import cifar_exchanges, slow_network
+from bench.steps import (
+    bf16_scores,
+    covertype,
+    direct_step,
+    ionosphere,
+    lstm_step,
+    tabular_step,
+    wide_layers,
+)
 from bench.streams import endless_stream, stream
 from bench.user_models import user_models
 
@@ -24,38 +34,6 @@ from bench.user_models import user_models
 def processor() -> str:
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return found[1] if found else "unknown processor"
-
-
-def ionosphere(rounds: int) -> Iterator[Ratio]:
-    job = Job("ionosphere", epochs=500, batch_size=64)
-    race = Race(
-        "Ionosphere, batch 64, 500 epochs, one thread",
-        rounds,
-        muster=lambda: muster(job),
-        tight_loop=lambda: peer("tight_loop", job),
-        lightning=lambda: peer("lightning_script", job),
-    )
-    yield Ratio("fit, over the tight PyTorch loop", race.speedup("muster", "tight_loop"), 10)
-    yield Ratio("fit, over Lightning", race.speedup("muster", "lightning"), 25)
-    yield Ratio("whole command, over Lightning's", race.speedup("muster", "lightning", "whole"), 8)
-
-
-def covertype(rounds: int) -> Iterator[Ratio]:
-    job = Job("covertype", epochs=5, batch_size=256)
-    before = fma_peak()
-    race = Race(
-        "Covertype, batch 256, 5 epochs, one thread",
-        rounds,
-        muster=lambda: muster(job),
-        tight_loop=lambda: peer("tight_loop", job),
-        two_threads=lambda: muster(job, threads=2),
-    )
-    kernels, peak = max(before, fma_peak())
-    shares = [run.flops / run.fit / peak for run in race.runs["muster"]]
-    yield Ratio(f"share of the {kernels} FMA peak ({peak / 1e9:.0f} GFLOP/s)", shares, 0.8)
-    lead = 2 if "AMD" in processor() else 1
-    yield Ratio("fit, over the tight PyTorch loop", race.speedup("muster", "tight_loop"), lead)
-    yield Ratio("two threads, over one", race.speedup("two_threads", "muster"))
 
 
 def scaling(rounds: int) -> Iterator[Ratio]:
@@ -98,7 +76,14 @@ def main() -> None:
     functions = (
         ionosphere,
         covertype,
+        wide_layers,
+        tabular_step,
+        direct_step,
+        lstm_step,
+        bf16_scores,
         scaling,
+        slow_network,
+        cifar_exchanges,
         reproducible,
         faults,
         placement,
@@ -107,7 +92,6 @@ def main() -> None:
         user_models,
         recipes,
         tables,
-        tabular_step,
         search_scaling,
         trial_cost,
         decoding,
@@ -119,7 +103,6 @@ def main() -> None:
         bitbrains,
         m4_forecast,
         series,
-        direct_step,
         first_step,
         whole_run,
         large_table,

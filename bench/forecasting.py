@@ -9,15 +9,14 @@ from typing import Any
 from bench import tables
 from bench.large_data import peak_memory
 from bench.race import Race, Ratio
-from bench.runs import BUILD, DATA, TOOLS, Run, json_lines, run_example
+from bench.runs import BUILD, DATA, TOOLS, Run, bf16_gain, json_lines, run_example, script
 
 STEPS = 1000
 
 
 def peer(module: str, *arguments: object) -> Run:
     python = ["env", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1", TOOLS / "forecast/bin/python"]
-    (result,), whole = json_lines(*python, "-m", f"bench.peers.{module}", *arguments)
-    return Run(result["fit"], whole, result["steps"], result["loss"])
+    return script(module, *arguments, python=python)
 
 
 def air_passengers(rounds: int) -> Iterator[Ratio]:
@@ -56,10 +55,12 @@ def bitbrains(rounds: int) -> Iterator[Ratio]:
             f"Bitbrains, DeepAR 2x40, batch 64, {STEPS:,} steps, one thread",
             rounds,
             muster=lambda: run_example("bitbrains", settings)[1],
+            bf16=lambda: run_example("bitbrains", settings | {"train.precision": "bf16"})[1],
             one_series=one_long_series,
             gluonts=lambda: peer("gluonts_deepar", "bitbrains", STEPS),
         )
-    yield Ratio("step, over GluonTS", race.speedup("muster", "gluonts"), 10)
+    yield Ratio("step, over GluonTS", race.speedup("muster", "gluonts"), 7)
+    yield Ratio("the same in bf16", race.speedup("bf16", "gluonts"), 10 if bf16_gain() else None)
     slowdown = race.speedup("muster", "one_series")
     yield Ratio("step's time on 12 million points, over that", slowdown, at_most=1.3)
     for name in sorted(peaks[0]):

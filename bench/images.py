@@ -1,7 +1,6 @@
 """Images on Muster's workers, and a torchvision loader as a live source, beside PyTorch's loop."""
 
 import json
-import os
 import random
 import sys
 import tarfile
@@ -17,14 +16,10 @@ from PIL import Image
 
 from bench.peers.image_loop import NORMALISE, model_for
 from bench.race import Race, Ratio
-from bench.runs import BUILD, DATA, ROOT, Run, json_lines, run_of
+from bench.runs import BUILD, DATA, ROOT, Run, json_lines, on_cores, run_of
 from examples.cifar_net import save
 
 PHOTOS = 1280
-
-
-def on_cores(count: int) -> list[str]:
-    return ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))]
 
 
 def image_loop(cores: int, folder: Path, *flags: str) -> tuple[Any, Run]:

@@ -45,6 +45,10 @@ class Race:
                 f"  {name:<14}{step:9,.1f} us a step{whole:8.2f} s in all   loss {runs[0].loss:.4f}"
             )
 
+    def lead(self, of: str, *peers: str) -> list[float]:
+        """The speedup over whichever of `peers` is the fastest, by its median."""
+        return min((self.speedup(of, peer) for peer in peers), key=median)
+
     def speedup(self, of: str, over: str, time: str = "fit") -> list[float]:
         pairs = zip(self.runs[of], self.runs[over], strict=True)
         return [getattr(other, time) / getattr(own, time) for own, other in pairs]

@@ -24,6 +24,7 @@ ENVIRONMENT = os.environ | {
     "MUSTER_TOKEN": secrets.token_hex(),
     "OMP_NUM_THREADS": "1",
     "GLOO_SOCKET_IFNAME": "lo",
+    "CXX": str(TOOLS / "build/bin/x86_64-conda-linux-gnu-c++"),  # For torch.compile.
 }
 
 
@@ -32,11 +33,22 @@ class Job:
     dataset: str
     epochs: int
     batch_size: int
+    settings: tuple[str, ...] = ()  # As KEY=VALUE. The peers do not get them.
+
+    def sizes(self) -> tuple[str, int, int]:
+        """A peer's arguments."""
+        return self.dataset, self.epochs, self.batch_size
+
+    def with_(self, *settings: str) -> "Job":
+        return replace(self, settings=self.settings + settings)
 
     def arguments(self) -> list[str]:
         """For `muster run` or `muster submit`."""
-        sizes = [f"--set=train.epochs={self.epochs}", f"--set=train.batch_size={self.batch_size}"]
-        return [f"examples/{self.dataset}.yaml", *sizes]
+        sizes = (f"train.epochs={self.epochs}", f"train.batch_size={self.batch_size}")
+        return [f"examples/{self.dataset}.yaml", *(f"--set={s}" for s in sizes + self.settings)]
+
+
+WIDE = Job("digits", 8, 256, ("model.hidden=[2048, 2048]", "data.test=null"))
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,10 @@ def on_each_core[T](run: Callable[..., T], cases: Iterable[tuple[Any, ...]]) -> 
 
     with ThreadPoolExecutor(free.qsize()) as pool:
         yield from pool.map(on_a_free_core, cases)
+
+
+def on_cores(count: int) -> list[str]:
+    return ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))]
 
 
 def free_port() -> int:
@@ -142,9 +158,26 @@ def peer(module: str, job: Job, processes: int = 1) -> Run:
     if processes > 1:
         launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
         launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    script = ["-m", f"bench.peers.{module}", job.dataset, job.epochs, job.batch_size]
-    (result,), whole = json_lines(sys.executable, *launcher, *script)
+    return script(module, *job.sizes(), python=[sys.executable, *launcher])
+
+
+def script(module: str, *arguments: object, python: Iterable[object] = (sys.executable,)) -> Run:
+    """Runs a module of bench/peers, which prints its own figures."""
+    (result,), whole = json_lines(*python, "-m", f"bench.peers.{module}", *arguments)
     return Run(result["fit"], whole, result["steps"], result["loss"])
+
+
+def jax(module: str, *arguments: object) -> Run:
+    """XLA has no setting for its threads, but counts the cores that it may use."""
+    return script(module, *arguments, python=[*on_cores(1), TOOLS / "jax/bin/python"])
+
+
+def bf16_gain() -> float | None:
+    """What bf16 should gain over float32 on this processor, if anything."""
+    described = Path("/proc/cpuinfo").read_text()
+    if "amx_bf16" in described:
+        return 2.5
+    return 1.4 if "avx512_bf16" in described and "AuthenticAMD" in described else None
 
 
 def fma_peak() -> tuple[str, float]:

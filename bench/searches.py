@@ -1,6 +1,5 @@
-"""`model: auto` against boosted trees, the step of `tabular`, and what a search itself costs."""
+"""`model: auto` against boosted trees, and what a search itself costs."""
 
-import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ from typing import Any
 
 from bench.race import Race, Ratio
 from bench.real_tables import TABLES
-from bench.runs import DATA, TOOLS, Run, json_lines, on_each_core, run_job, run_of
+from bench.runs import DATA, TOOLS, Run, json_lines, on_each_core, run_job
 
 SECONDS, SPLITS = 60, 3
 LETTER = {"train": str(DATA / "tables/letter.tsv.gz"), "target": "target", "task": "classification"}
@@ -73,28 +72,6 @@ def tables(_rounds: int) -> Iterator[Ratio]:
     yield Ratio("its worst table, over CatBoost", [max(over("catboost"))], at_most=1.2)
     taken = [each["auto"].seconds / SECONDS for splits in results.values() for each in splits]
     yield Ratio("the whole command's time, over its budget", taken, at_most=1.1)
-
-
-def tabular_step(rounds: int) -> Iterator[Ratio]:
-    steps = 1000
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        train = {"epochs": 1, "steps_per_epoch": steps}
-        resources = {"device": "cpu", "workers": 1, "threads": 1}
-        job = {"data": LETTER, "model": "tabular", "train": train, "resources": resources}
-
-        def eager() -> Run:
-            script = ["-m", "bench.peers.eager_tabular", folder / "results", steps]
-            (result,), whole = json_lines(sys.executable, *script)
-            return Run(result["fit"], whole, steps, result["loss"])
-
-        race = Race(
-            "tabular with its defaults, on the letters, one thread",
-            rounds,
-            muster=lambda: run_of(*run_job(job, folder)),
-            eager=eager,
-        )
-    yield Ratio("its step, over eager PyTorch's", race.speedup("eager", "muster"), at_most=1 / 3)
 
 
 def search_of(job: dict[str, Any], workers: int) -> tuple[list[Any], Run]:

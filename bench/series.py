@@ -1,6 +1,5 @@
-"""`model: auto` on series against published forecasters, and the step of `direct`."""
+"""`model: auto` on series against published forecasters."""
 
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,8 +8,8 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
-from bench.race import Race, Ratio
-from bench.runs import BUILD, DATA, Run, json_lines, on_each_core, run_job, run_of
+from bench.race import Ratio
+from bench.runs import BUILD, DATA, json_lines, on_each_core, run_job
 
 SECONDS, SEEDS = 120, 3
 BITBRAINS_DEEPAR = 0.351  # The mean_wql of one run of deepar.
@@ -119,32 +118,3 @@ def series(_rounds: int) -> Iterator[Ratio]:
         yield Ratio(f"{name}, coverage's points from 80%", misses, at_most=most)
     taken = [seconds / SECONDS for own in scores.values() for seconds in own["seconds"]]
     yield Ratio("the whole command's time, over its budget", taken, at_most=1.1)
-
-
-def step_over_eager(batch_size: int, rounds: int) -> list[float]:
-    train = {"epochs": 1, "steps_per_epoch": 64_000 // batch_size, "batch_size": batch_size}
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, job = Path(scratch), SETS["m4_hourly"].job("direct") | {"train": train}
-
-        def eager() -> Run:
-            script = [
-                "-m",
-                "bench.peers.eager_direct",
-                folder / "results",
-                train["steps_per_epoch"],
-            ]
-            (result,), whole = json_lines(sys.executable, *script)
-            return Run(result["fit"], whole, train["steps_per_epoch"], result["loss"])
-
-        race = Race(
-            f"direct on M4 Hourly, batch {batch_size}, one thread",
-            rounds,
-            muster=lambda: run_of(*run_job(job, folder)),
-            eager=eager,
-        )
-    return race.speedup("eager", "muster")
-
-
-def direct_step(rounds: int) -> Iterator[Ratio]:
-    yield Ratio("its step, over eager PyTorch's", step_over_eager(32, rounds), at_most=0.5)
-    yield Ratio("the same, at eight times the default batch", step_over_eager(256, rounds))

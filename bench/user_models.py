@@ -32,4 +32,5 @@ def user_models(rounds: int) -> Iterator[Ratio]:
         lead = 1 if name == "wide_mlp" else 1.3
         yield Ratio(".pt2, over the tight PyTorch loop", race.speedup("pt2", "tight_loop"), lead)
         yield Ratio("TorchScript, over the same", race.speedup("torchscript", "tight_loop"), lead)
-        yield Ratio(".pt2 on two, over DDP on two", race.speedup("pt2_on_two", "torchrun_ddp"), 1)
+        over_ddp = race.speedup("pt2_on_two", "torchrun_ddp")
+        yield Ratio(".pt2 on two, over DDP on two", over_ddp, 1.1 if name == "wide_mlp" else 1)

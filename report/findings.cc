@@ -79,6 +79,37 @@ Found InputBound(const JobHistory& history) {
       "Drop columns or lags that the model does not need, or try resources.device: auto."};
 }
 
+// Returns the advice to compress gradients, if their bytes are what an exchange waits for.
+std::optional<std::string> CompressionAdvice(const Account& account) {
+  // What an all-reduce takes whatever its size, and the rate at which a core passes over memory.
+  constexpr double kLatency = 0.0003;
+  constexpr double kBytesPerSecond = 25e9;
+  const auto bytes = static_cast<double>(account.gradient_bytes());
+  const double calls = kLatency * static_cast<double>(account.steps());
+  const double sending = account.parts().all_reduce() - calls;
+  if (bytes == 0 || sending < 2 * calls) return std::nullopt;
+  // Each takes one more call, and makes passes over the gradients.
+  const auto gain = [&](double share, double passes) {
+    const double saved = sending * (1 - share) - calls - passes * bytes / kBytesPerSecond;
+    return account.seconds() / (account.seconds() - saved);
+  };
+  const double rounded = gain(0.5, 4);
+  const double low_rank = gain(static_cast<double>(account.low_rank_bytes()) / bytes, 8);
+  if (std::max(rounded, low_rank) < 1.2) return std::nullopt;
+  const std::string link = absl::StrCat("The network is the limit: it carries ",
+                                        ByteSize(bytes / sending), " a second. ");
+  // Rounding changes the result less, so a low rank must gain clearly more.
+  if (low_rank < 1.2 * rounded) {
+    return absl::StrFormat(
+        "%sSet train.exchange: bf16, which should make training %.1f times as fast.", link,
+        rounded);
+  }
+  return absl::StrFormat(
+      "%sSet train.exchange: low_rank, which should make training %.1f times as fast after its "
+      "warm-up, or bf16, which changes the result less, for %.1f times.",
+      link, low_rank, rounded);
+}
+
 Found AllReduceBound(const JobHistory& history) {
   const Account& longest = WithMost(history, &Account::seconds);
   const double seconds = longest.parts().all_reduce();
@@ -90,8 +121,9 @@ Found AllReduceBound(const JobHistory& history) {
       "all_reduce_bound", seconds, "",
       absl::StrCat("The job is all-reduce-bound: exchanging gradients took ", DurationText(seconds),
                    ", which is ", each(seconds), " of a step's ", each(longest.seconds()), "."),
-      "Use fewer workers (resources.workers: auto finds how many pay), or raise "
-      "train.batch_size."};
+      CompressionAdvice(longest).value_or(
+          "Use fewer workers (resources.workers: auto finds how many pay), or raise "
+          "train.batch_size.")};
 }
 
 // Waits for data and checkpoints hold the others up too, but have findings of their own.

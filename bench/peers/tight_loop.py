@@ -1,4 +1,7 @@
-"""PyTorch at its best: tensors in memory, fused Adam, and no loader. Under torchrun it uses DDP."""
+"""Eager PyTorch at its best: tensors in memory, fused Adam, and no loader.
+
+Under torchrun it uses DDP, and with POWER_SGD_RANK set, DDP's PowerSGD hook.
+"""
 
 import os
 import time
@@ -6,8 +9,23 @@ import time
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 
 from bench.peers import workload
+
+
+def with_power_sgd(job: workload.Workload, rank: int) -> nn.Module:
+    # With several buckets, the hook's all-reduces may start in a different order on each process.
+    model = nn.parallel.DistributedDataParallel(
+        job.model, gradient_as_bucket_view=True, bucket_cap_mb=1000
+    )
+    state = powerSGD_hook.PowerSGDState(  # type: ignore[no-untyped-call]
+        None, matrix_approximation_rank=rank, start_powerSGD_iter=2
+    )
+    model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
+    for _ in range(3):  # Its warm-up is not timed.
+        nn.functional.cross_entropy(model(job.x[:64]), job.y[:64]).backward()  # type: ignore[no-untyped-call]
+    return model
 
 
 def main() -> None:
@@ -18,7 +36,10 @@ def main() -> None:
         # Muster's workers use this policy, which makes Gloo quicker, so the peer gets it too.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         dist.init_process_group("gloo")
-        model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+        if low_rank := os.environ.get("POWER_SGD_RANK"):
+            model = with_power_sgd(job, int(low_rank))
+        else:
+            model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
     optimizer, schedule = job.optimizers()
     if size > 1:
         dist.barrier()

@@ -2,16 +2,13 @@
 
 import argparse
 import json
-import os
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
-import pandas as pd
 import torch
 from torch import nn
 
-from bench.peers import networks
+from bench.peers import example_tables, networks
 
 
 @dataclass
@@ -43,7 +40,7 @@ def perceptron(widths: list[int]) -> nn.Module:
 
 def from_command_line() -> Workload:
     parser = argparse.ArgumentParser()
-    parser.add_argument("dataset", choices=["ionosphere", "covertype", *networks.ALL])
+    parser.add_argument("dataset", choices=[*example_tables.HIDDEN, *networks.ALL])
     parser.add_argument("epochs", type=int)
     parser.add_argument("batch_size", type=int)
     arguments = parser.parse_args()
@@ -52,23 +49,9 @@ def from_command_line() -> Workload:
     if arguments.dataset in networks.ALL:
         model = networks.ALL[arguments.dataset](0.1)
         return Workload(*networks.digits(), model, arguments.epochs, arguments.batch_size, 1.0)
-    data = Path(os.environ["MUSTER_DATA_DIR"])
-    if arguments.dataset == "ionosphere":
-        table = pd.read_csv(data / "ionosphere.csv", header=None)
-        categorical, hidden, lr_gamma = [], [64, 64], 0.5
-    else:
-        parts = ("validate", "serving")
-        table = pd.concat(pd.read_csv(data / f"covertype/covertype_{part}.csv") for part in parts)
-        categorical, hidden, lr_gamma = ["Wilderness_Area", "Soil_Type"], [256, 256], 1.0
-    labels, classes = pd.factorize(table.pop(table.columns[-1]), sort=True)
-    numbers = table.columns.difference(categorical)
-    table[numbers] = (table[numbers] - table[numbers].mean()) / table[numbers].std().replace(0, 1)
-    x = torch.tensor(pd.get_dummies(table, columns=categorical).to_numpy("float32")).contiguous()
-
-    model = perceptron([x.shape[1], *hidden, len(classes)])
-    return Workload(
-        x, torch.tensor(labels), model, arguments.epochs, arguments.batch_size, lr_gamma
-    )
+    table = example_tables.load(arguments.dataset)
+    x, y, model = torch.tensor(table.x), torch.tensor(table.y), perceptron(table.widths)
+    return Workload(x, y, model, arguments.epochs, arguments.batch_size, table.lr_gamma)
 
 
 def report(fit_seconds: float, steps: int, loss: float) -> None:

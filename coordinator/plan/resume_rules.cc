@@ -23,7 +23,7 @@ namespace {
 
 // The keys that may change when a job is resumed. None changes the batches, or the shape of the
 // state.
-constexpr std::array<std::string_view, 13> kChangeableKeys = {"name",
+constexpr std::array<std::string_view, 14> kChangeableKeys = {"name",
                                                               "log",
                                                               "resources",
                                                               "train.epochs",
@@ -31,6 +31,7 @@ constexpr std::array<std::string_view, 13> kChangeableKeys = {"name",
                                                               "train.checkpoint",
                                                               "train.on_nonfinite",
                                                               "train.precision",
+                                                              "train.exchange",
                                                               "train.micro_batch_size",
                                                               "train.optimizer.lr",
                                                               "train.clip_norm",

@@ -28,12 +28,9 @@ void CheckSettings(const std::string& key, const Settings& settings,
   if (settings.has_eps()) rules.Positive(key + ".eps", settings.eps());
 }
 
-void ResolveWarmup(v1::SchedulerSpec& scheduler, Rules& rules) {
-  if (scheduler.type() == "one_cycle" && !scheduler.has_warmup()) scheduler.set_warmup(0.3);
-  const double warmup = scheduler.warmup();
+void CheckWarmup(std::string_view key, double warmup, Rules& rules) {
   rules.Require(warmup >= 0 && warmup < kMaxTicks && (warmup < 1 || warmup == std::floor(warmup)),
-                "train.scheduler.warmup",
-                "must be a number of steps, or a share of them below 1, not ", warmup);
+                key, "must be a number of steps, or a share of them below 1, not ", warmup);
 }
 
 // The keys of the types that cut the rate from time to time.
@@ -100,7 +97,8 @@ void ResolveScheduler(v1::SchedulerSpec& scheduler, double lr, Rules& rules) {
                   "of type none takes no other key");
     return;
   }
-  ResolveWarmup(scheduler, rules);
+  if (type == "one_cycle" && !scheduler.has_warmup()) scheduler.set_warmup(0.3);
+  CheckWarmup("train.scheduler.warmup", scheduler.warmup(), rules);
   if (!scheduler.has_per()) {
     const bool smooth = type == "linear" || (SpansTheJob(scheduler) && scheduler.has_warmup());
     scheduler.set_per(smooth ? "step" : "epoch");
@@ -115,6 +113,28 @@ void ResolveScheduler(v1::SchedulerSpec& scheduler, double lr, Rules& rules) {
   if (falls && !scheduler.has_min_lr()) scheduler.set_min_lr(0);
   rules.Require(scheduler.min_lr() >= 0 && scheduler.min_lr() <= lr, "train.scheduler.min_lr",
                 "must be between 0 and the optimizer's lr of ", lr, ", not ", scheduler.min_lr());
+}
+
+void ResolveExchange(v1::JobSpec& spec, Rules& rules) {
+  constexpr int kMaxRank = 64;
+  if (!spec.train().has_exchange()) return;
+  v1::ExchangeSpec& exchange = *spec.mutable_train()->mutable_exchange();
+  rules.Require(exchange.has_type(), "train.exchange.type", "is required: exact, bf16 or low_rank");
+  rules.OneOf("train.exchange.type", exchange.type(), {"exact", "bf16", "low_rank"});
+  const bool low_rank = exchange.type() == "low_rank";
+  rules.OnlyFor("train.exchange.rank", exchange.has_rank(), low_rank, "type: low_rank");
+  rules.OnlyFor("train.exchange.warmup", exchange.has_warmup(), low_rank, "type: low_rank");
+  if (exchange.type() == "exact") return;
+  rules.Require(!spec.train().reproducible(), "train.exchange", exchange.type(),
+                " makes the result depend on the workers, which train.reproducible rules out; "
+                "remove one of the two");
+  rules.Require(!spec.has_search(), "train.exchange",
+                "each trial of a search has one worker, and exchanges nothing; remove it");
+  if (!low_rank) return;
+  if (!exchange.has_rank()) exchange.set_rank(4);
+  rules.Between("train.exchange.rank", exchange.rank(), 1, kMaxRank);
+  if (!exchange.has_warmup()) exchange.set_warmup(0.1);
+  CheckWarmup("train.exchange.warmup", exchange.warmup(), rules);
 }
 
 bool SpansTheJob(const v1::SchedulerSpec& scheduler) {

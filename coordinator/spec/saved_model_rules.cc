@@ -84,6 +84,7 @@ absl::StatusOr<v1::JobSpec> ResolveInferenceSpec(const v1::JobSpec& use,
   // These keys bear on training alone, and some would rule out an engine or a device.
   spec.mutable_train()->mutable_optimizer()->clear_groups();
   spec.mutable_train()->clear_ema();
+  spec.mutable_train()->clear_exchange();
   spec.mutable_train()->clear_precision();
   spec.mutable_train()->clear_reproducible();
   if (spec.train().scheduler().has_table()) spec.mutable_train()->clear_scheduler();

@@ -231,6 +231,7 @@ absl::StatusOr<v1::JobSpec> ResolveSpec(v1::JobSpec spec) {
   }
   model_rules->Resolve(spec, rules);
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
+  ResolveExchange(spec, rules);
   CheckScheduleHasLength(spec, rules);
   ResolveLoss(spec, rules);
   ResolveResources(spec, rules);
@@ -245,6 +246,7 @@ absl::Status ResolveChangedKeys(v1::JobSpec& spec) {
   Rules rules;
   rules.Require(spec.name().size() <= kMaxNameBytes, "name", "is over ", kMaxNameBytes, " bytes");
   ResolveTrain(*spec.mutable_train(), spec.data(), rules);
+  ResolveExchange(spec, rules);
   CheckScheduleHasLength(spec, rules);
   ResolveResources(spec, rules);
   if (spec.has_search()) CheckBudget(spec.search(), rules);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 namespace muster {
 
@@ -13,8 +14,12 @@ class Permutation {
   Permutation(int64_t size, uint64_t key);
 
   int64_t operator()(int64_t index) const;
+  // Replaces each index by its image, several times as fast as one by one.
+  void Apply(std::span<int64_t> indexes) const;
 
  private:
+  void Round(uint64_t key, uint64_t& left, uint64_t& right) const;
+
   uint64_t size_;
   uint64_t side_;
   std::array<uint64_t, 6> round_keys_{};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "core/base/hash.h"
 #include "core/order/permutation.h"
@@ -17,6 +18,11 @@ class SampleOrder {
   // The index, within the split, of the sample at `position`.
   int64_t operator[](int64_t position) const {
     return shuffle_ ? permutation_(position) : position;
+  }
+
+  // Replaces each of `positions` by its sample's index.
+  void Apply(std::span<int64_t> positions) const {
+    if (shuffle_) permutation_.Apply(positions);
   }
 
  private:

@@ -43,6 +43,10 @@ inline void AddAccount(const v1::WorkerAccount& account, int sign, v1::WorkerAcc
   sum.set_samples(sum.samples() + sign * account.samples());
   sum.set_checkpoint_cpu_seconds(sum.checkpoint_cpu_seconds() +
                                  sign * account.checkpoint_cpu_seconds());
+  if (account.has_gradient_bytes()) {
+    sum.set_gradient_bytes(sum.gradient_bytes() + sign * account.gradient_bytes());
+    sum.set_low_rank_bytes(sum.low_rank_bytes() + sign * account.low_rank_bytes());
+  }
   AddParts(account.parts(), sign, *sum.mutable_parts());
   sum.set_seconds(SumOfParts(sum.parts()));
 }

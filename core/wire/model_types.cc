@@ -12,7 +12,7 @@ bool SaysSeries(const v1::DataSpec& data) { return data.has_series() || data.tas
 }  // namespace
 
 std::span<const ModelType> ModelTypes() {
-  const ModelType::Support fused{Backend::kFused, {Precision::kFloat32}};
+  const ModelType::Support fused{Backend::kFused, {Precision::kFloat32, Precision::kBf16}};
   const ModelType::Support torch{Backend::kTorch, {Precision::kFloat32, Precision::kBf16}};
   static const auto* const kTypes = new std::vector<ModelType>{
       {.name = "linear", .backends = {fused, torch}},

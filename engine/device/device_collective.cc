@@ -51,7 +51,7 @@ absl::Status Await(c10d::Work& work, const std::stop_token& stop) {
   return absl::OkStatus();
 }
 
-class DeviceCollective : public Collective {
+class DeviceCollective : public TensorCollective {
  public:
   DeviceCollective(std::unique_ptr<Collective> host, C10dBackend backend,
                    const GlooOptions& options)
@@ -70,17 +70,14 @@ class DeviceCollective : public Collective {
 
   int rank() const override { return host_->rank(); }
   int size() const override { return host_->size(); }
-  absl::Status Sum(std::span<float> gradients, std::span<float> tally) override {
-    return host_->Sum(gradients, tally);
-  }
   absl::Status Sum(std::span<double> values) override { return host_->Sum(values); }
   absl::Status Sum(std::span<int64_t> values) override { return host_->Sum(values); }
   absl::Status Broadcast(std::string& bytes, int root) override {
     return host_->Broadcast(bytes, root);
   }
 
-  void BeginSum(const at::Tensor& gradients) override {
-    if (!failure_.ok()) return;
+  void BeginSum(const at::Tensor& gradients, const GradientLayout& /*layout*/) override {
+    if (!failure_.ok() || gradients.numel() == 0) return;
     try {
       begun_.Begin(*backend_, gradients, gradients.device());
     } catch (const c10::OutOfMemoryError&) {
@@ -90,10 +87,7 @@ class DeviceCollective : public Collective {
     }
   }
 
-  bool sums_on_device() const override { return true; }
-
-  absl::Status SumOnDevice(const at::Tensor& gradients, std::span<float> tally) override {
-    BeginSum(gradients);
+  absl::Status Sum(std::span<float> values, std::span<float> tally) override {
     const absl::Status summed = GuardTorch([this] {
       MUSTER_RETURN_IF_ERROR(failure_);
       for (const PendingSums::Sum& sum : begun_.sums()) {
@@ -106,9 +100,11 @@ class DeviceCollective : public Collective {
       return absl::UnavailableError(absl::StrCat("an exchange failed: ", summed.message()));
     }
     MUSTER_RETURN_IF_ERROR(summed);
-    MUSTER_RETURN_IF_ERROR(host_->Sum({}, tally));
-    begun_.Commit();
-    return absl::OkStatus();
+    MUSTER_RETURN_IF_ERROR(host_->Sum(values, tally));
+    return GuardTorch([this] {
+      begun_.Commit();
+      return absl::OkStatus();
+    });
   }
 
  private:

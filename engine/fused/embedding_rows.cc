@@ -46,20 +46,19 @@ void EmbeddingRows::Drain(float* from, float* to) const {
   for (const int32_t row : rows_) kernels_.drain(from + row * kWidth, to + row * kWidth, kWidth);
 }
 
-absl::Status EmbeddingRows::Reduce(Collective& group, std::span<float> flat,
-                                   std::span<float> tally) {
-  if (group.size() == 1) return group.Sum(flat, tally);
+absl::Status EmbeddingRows::Reduce(Collective& group, float* gradients, std::span<float> tally) {
+  const std::span table(gradients, listed_.size() * kWidth);
+  if (group.size() == 1) return group.Sum(table, tally);
   if (listed_.size() < kLeastGatheredSlots) {
     AddAll();
-    return group.Sum(flat, tally);
+    return group.Sum(table, tally);
   }
   // The members' counts of rows travel with the other gradients. Counts and slots are below 2^24,
   // and so exact as floats.
-  const std::span<float> table = flat.last(listed_.size() * kWidth);
   exchanged_.assign(tally.begin(), tally.end());
   exchanged_.resize(tally.size() + group.size());
   exchanged_[tally.size() + group.rank()] = static_cast<float>(rows_.size());
-  MUSTER_RETURN_IF_ERROR(group.Sum(flat.first(flat.size() - table.size()), exchanged_));
+  MUSTER_RETURN_IF_ERROR(group.Sum({}, exchanged_));
   std::copy_n(exchanged_.begin(), tally.size(), tally.begin());
   const auto counts = std::span(exchanged_).last(group.size());
   const auto rows_before = [&](int rank) {

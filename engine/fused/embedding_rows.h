@@ -35,8 +35,8 @@ class EmbeddingRows {
 
   // Adds the listed rows of `from` to those of `to`, and clears them in `from`.
   void Drain(float* from, float* to) const;
-  // Sums `flat`, which ends with the table's gradients, and `tally` over the group.
-  absl::Status Reduce(Collective& group, std::span<float> flat, std::span<float> tally);
+  // Sums the table's gradients and `tally` over the group, and ends the sums that it has begun.
+  absl::Status Reduce(Collective& group, float* gradients, std::span<float> tally);
   // Returns the gradients' squared norm, and unlists the rows whose gradient is zero. Call it
   // before Optimize, once the gradients are complete.
   double SumOfSquares(const float* gradients);

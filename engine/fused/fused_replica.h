@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <memory>
 #include <new>
@@ -31,11 +32,15 @@ class FusedReplica : public Interface {
         seed_(settings.seed),
         micro_batch_(settings.micro_batch),
         kernels_(kernels),
-        network_(model, kernels),
-        state_(network_.flat_size() * (int64_t{kSlots} + (optimizer_.average ? 1 : 0))),
+        network_(model, Precision::kFloat32, kernels),
+        training_(model, settings.precision, kernels),
+        layout_{network_.Matrices()},
         threads_(settings.threads),
         dense_(optimizer_.sparse_embeddings ? network_.embeddings() : network_.flat_size()),
-        sparse_((network_.flat_size() - dense_) / kEmbeddingSize, kernels) {}
+        sparse_((network_.flat_size() - dense_) / kEmbeddingSize, kernels) {
+    for (size_t slot = 0; slot < kSlots + (optimizer_.average ? 1 : 0); ++slot)
+      slots_.at(slot) = std::make_shared<FloatBuffer>(network_.flat_size());
+  }
 
   // Finds which stretches of a flat buffer each of the optimizer's groups has. Call it once, first.
   absl::Status GroupParameters() {
@@ -75,8 +80,8 @@ class FusedReplica : public Interface {
     ForChunks(inputs, batch.rows(), team_,
               [&](ThreadState& thread, const Inputs& chunk, Range rows) {
                 thread.loss +=
-                    network_.Accumulate(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()),
-                                        dropout_key, thread.scratch, thread.gradients);
+                    training_.Accumulate(Flat(Slot::kWeights), chunk, static_cast<int>(rows.size()),
+                                         dropout_key, thread.scratch, thread.gradients);
               });
     if (dense_ < network_.flat_size()) sparse_.Add(network_.SlotsOf(inputs), batch.rows());
     if (team_ > 1) {
@@ -84,7 +89,7 @@ class FusedReplica : public Interface {
         sparse_.Drain(threads_[s].gradients + dense_, threads_[0].gradients + dense_);
       }
       RunTasks(team_, [&](int part) {
-        const Range range = network_.FlatPart(part, team_, dense_);
+        const Range range = LinesPart(dense_, part, team_);
         for (int s = 1; s < team_; ++s) {
           kernels_.drain(threads_[s].gradients + range.begin, threads_[0].gradients + range.begin,
                          range.size());
@@ -97,7 +102,14 @@ class FusedReplica : public Interface {
   }
 
   absl::Status Reduce(Collective& group, std::span<float> tally) override {
-    return sparse_.Reduce(group, std::span(Flat(Slot::kGradients), network_.flat_size()), tally);
+    std::shared_ptr<FloatBuffer>& gradients = slots_[static_cast<size_t>(Slot::kGradients)];
+    absl::Status status = group.BeginHostSum({gradients, gradients->data()}, dense_, layout_);
+    if (status.ok()) status = sparse_.Reduce(group, gradients->data() + dense_, tally);
+    if (status.ok()) return status;
+    // An all-reduce that was given up may yet write to the memory that it was lent.
+    gradients = std::make_shared<FloatBuffer>(network_.flat_size());
+    if (threads_[0].gradients != nullptr) threads_[0].gradients = gradients->data();
+    return status;
   }
 
   absl::StatusOr<bool> Apply(const Update& update) override {
@@ -110,12 +122,11 @@ class FusedReplica : public Interface {
     }
     const auto scale = static_cast<float>(optimizer_.GradientScale(norm, update.total_weight));
     RunTasks(team_, [&](int part) {
-      const Range range = network_.FlatPart(part, team_, dense_);
+      const Range range = LinesPart(dense_, part, team_);
       for (const auto& [stretch, rule] : stretches_) {
         const Range both = {std::max(range.begin, stretch.begin), std::min(range.end, stretch.end)};
         if (both.size() > 0) kernels_.optimize(update.For(rule), scale, FlatSpanOf(both));
       }
-      network_.OnWeightsChanged(Flat(Slot::kWeights), range);
     });
     sparse_.Optimize(update.For(sparse_rule_), scale, FlatSpanOf({dense_, network_.flat_size()}));
     if (optimizer_.average) {
@@ -151,14 +162,14 @@ class FusedReplica : public Interface {
         double loss = 0;
         ForOwnChunks(micro_inputs_[first + s], {0, batches[first + s].rows()},
                      [&](const Inputs& chunk, Range rows) {
-                       loss += network_.Accumulate(Flat(Slot::kWeights), chunk,
-                                                   static_cast<int>(rows.size()), dropout_key,
-                                                   threads_[s].scratch, threads_[s].gradients);
+                       loss += training_.Accumulate(Flat(Slot::kWeights), chunk,
+                                                    static_cast<int>(rows.size()), dropout_key,
+                                                    threads_[s].scratch, threads_[s].gradients);
                      });
         losses[first + s] = loss;
       });
       RunTasks(team_, [&](int part) {
-        const Range range = network_.FlatPart(part, team_, network_.flat_size());
+        const Range range = LinesPart(network_.flat_size(), part, team_);
         for (int s = 0; s < round; ++s) {
           const float largest =
               kernels_.drain_fixed(threads_[s].gradients + range.begin,
@@ -176,7 +187,7 @@ class FusedReplica : public Interface {
   absl::Status TakeGradients(FixedGradients sums) override {
     sparse_.AddAll();
     RunTasks(team_, [&](int part) {
-      const Range range = network_.FlatPart(part, team_, network_.flat_size());
+      const Range range = LinesPart(network_.flat_size(), part, team_);
       kernels_.take_fixed(sums.values.data() + range.begin, Flat(Slot::kGradients) + range.begin,
                           range.size(), sums.unit);
     });
@@ -201,7 +212,6 @@ class FusedReplica : public Interface {
   absl::Status Import(Slot slot, const Tensors& tensors) override {
     MUSTER_RETURN_IF_ERROR(CheckShapes(ZeroTensors(network_.model()), tensors));
     network_.Pack(tensors, Flat(slot));
-    if (slot == Slot::kWeights) network_.OnWeightsChanged(Flat(slot), {0, network_.flat_size()});
     if (slot == Slot::kGradients) sparse_.AddAll();
     return absl::OkStatus();
   }
@@ -216,9 +226,7 @@ class FusedReplica : public Interface {
     float largest = 0;
   };
 
-  float* Flat(Slot slot) const {
-    return state_.data() + static_cast<int64_t>(slot) * network_.flat_size();
-  }
+  float* Flat(Slot slot) const { return slots_.at(static_cast<size_t>(slot))->data(); }
 
   const Network& network() const { return network_; }
   uint64_t seed() const { return seed_; }
@@ -283,7 +291,9 @@ class FusedReplica : public Interface {
   int64_t micro_batch_;
   const Kernels& kernels_;
   Network network_;
-  FloatBuffer state_;  // A flat buffer for each slot.
+  Network training_;  // Differs from `network_` only in its precision.
+  GradientLayout layout_;
+  std::array<std::shared_ptr<FloatBuffer>, kSlots + 1> slots_;  // The last is the average.
   std::vector<ThreadState> threads_;
   int64_t dense_;         // How many leading values of a flat buffer every step updates.
   EmbeddingRows sparse_;  // The embeddings that follow them, if those are stepped sparsely.
@@ -298,9 +308,7 @@ template <typename Replica, typename Config>
 absl::StatusOr<std::unique_ptr<Replica>> MakeFused(const Config& model,
                                                    const EngineSettings& settings,
                                                    const Kernels& kernels) {
-  if (settings.device != nullptr || settings.precision != Precision::kFloat32) {
-    return Invalid("the fused engine runs on the CPU, in float32");
-  }
+  if (settings.device != nullptr) return Invalid("the fused engine runs on the CPU");
   try {
     auto engine = std::make_unique<Replica>(model, settings, kernels);
     MUSTER_RETURN_IF_ERROR(engine->GroupParameters());

@@ -1,8 +1,19 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+
+#include "core/base/range.h"
 #include "engine/fused/flush_denormals.h"
+#include "engine/fused/kernels/kernels.h"
 
 namespace muster {
+
+// Cuts `count` floats into `parts` near-equal ranges that start on cache lines, and returns one.
+inline Range LinesPart(int64_t count, int part, int parts) {
+  const Range lines = Range{0, (count + kLineFloats - 1) / kLineFloats}.Part(part, parts);
+  return {std::min(count, lines.begin * kLineFloats), std::min(count, lines.end * kLineFloats)};
+}
 
 // A parallel for loop: calls `task(0)` to `task(tasks - 1)` on OpenMP's threads, with denormals
 // flushed to zero. Results depend on `tasks` alone, not on which threads run them.

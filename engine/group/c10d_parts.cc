@@ -1,10 +1,13 @@
 #include "engine/group/c10d_parts.h"
 
 #include <chrono>
+#include <set>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
+#include "ATen/ops/from_blob.h"
+#include "c10/core/CPUAllocator.h"
 #include "core/base/status.h"
 #include "engine/api/torch_guard.h"
 
@@ -61,20 +64,57 @@ class RendezvousStore : public c10d::Store {
 
 }  // namespace
 
-void PendingSums::Begin(c10d::Backend& backend, const at::Tensor& values, at::Device device) {
+absl::Status TensorCollective::BeginHostSum(const std::shared_ptr<float>& gradients, int64_t size,
+                                            const GradientLayout& layout) {
+  return GuardTorch([&] {
+    BeginSum(
+        at::from_blob(gradients.get(), {size}, [gradients](void* /*data*/) {}, at::kFloat), layout);
+    return absl::OkStatus();
+  });
+}
+
+PendingSums::Sum& PendingSums::Add(const at::Tensor& values) {
   if (count_ == sums_.size()) sums_.emplace_back();
-  Sum& sum = sums_[count_];
-  if (!sum.copy.defined() || sum.copy.sizes() != values.sizes()) {
+  sums_[count_].values = values;
+  return sums_[count_];
+}
+
+void PendingSums::Begin(c10d::Backend& backend, const at::Tensor& values, at::Device device) {
+  Sum& sum = Add(values);
+  if (!sum.copy.defined() || sum.copy.sizes() != values.sizes() ||
+      sum.copy.dtype() != values.dtype()) {
     sum.copy = values.new_empty(values.sizes(), values.options().device(device));
   }
-  sum.values = values;
   std::vector<at::Tensor> tensors = {sum.copy.copy_(values)};
   sum.work = backend.allreduce(tensors);
   ++count_;
 }
 
+void PendingSums::BeginInPlace(c10d::Backend& backend, const at::Tensor& values) {
+  Sum& sum = Add(values);
+  sum.copy.reset();
+  // The work gets a storage of its own, which keeps this address when GiveUp changes the caller's.
+  std::vector<at::Tensor> tensors = {at::from_blob(
+      values.data_ptr(), values.sizes(), [values, left = left_](void* /*data*/) {},
+      values.options())};
+  sum.work = backend.allreduce(tensors);
+  ++count_;
+}
+
 void PendingSums::Commit() {
-  for (const Sum& sum : sums()) sum.values.copy_(sum.copy);
+  for (const Sum& sum : sums()) {
+    if (sum.copy.defined()) sum.values.copy_(sum.copy);
+  }
+  count_ = 0;
+}
+
+void PendingSums::GiveUp() noexcept {
+  std::set<c10::StorageImpl*> lent;
+  for (const Sum& sum : sums()) {
+    if (!sum.copy.defined()) lent.insert(sum.values.storage().unsafeGetStorageImpl());
+  }
+  for (c10::StorageImpl* storage : lent)
+    left_->push_back(storage->set_data_ptr(c10::GetCPUAllocator()->allocate(storage->nbytes())));
   count_ = 0;
 }
 

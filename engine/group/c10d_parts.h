@@ -46,25 +46,41 @@ class Signal {
   bool raised_ = false;
 };
 
-// All-reduces that are under way. They work on copies, so one that is abandoned cannot touch the
-// caller's values. Calls throw as LibTorch's do.
+// A Collective whose two ways to begin a sum are one.
+class TensorCollective : public Collective {
+ public:
+  absl::Status BeginHostSum(const std::shared_ptr<float>& gradients, int64_t size,
+                            const GradientLayout& layout) final;
+};
+
+// All-reduces that are under way. One that is given up cannot be stopped, but never touches the
+// caller's values again. Calls throw as LibTorch's do.
 class PendingSums {
  public:
   struct Sum {
     at::Tensor values;
-    at::Tensor copy;
+    at::Tensor copy;  // Undefined for a sum in place.
     c10::intrusive_ptr<c10d::Work> work;
   };
 
   // Copies `values` to `device`, and starts an all-reduce of the copy.
   void Begin(c10d::Backend& backend, const at::Tensor& values, at::Device device);
+  // Starts an all-reduce of `values` themselves, which are flat and on the CPU.
+  void BeginInPlace(c10d::Backend& backend, const at::Tensor& values);
   std::span<const Sum> sums() const { return std::span(sums_).first(count_); }
   // Copies each sum back into its `values`. Call it once all the work has succeeded.
   void Commit();
+  // Leaves the memory that is summed in place to the work, and gives its storage new memory. It
+  // ends the process if there is none.
+  void GiveUp() noexcept;
 
  private:
+  Sum& Add(const at::Tensor& values);
+
   std::vector<Sum> sums_;  // Those past `count_` keep their memory for the next step.
   size_t count_ = 0;
+  // The memory that was given up. All work in place shares it, and so keeps it.
+  std::shared_ptr<std::vector<at::DataPtr>> left_ = std::make_shared<std::vector<at::DataPtr>>();
 };
 
 // Calls `make` on a thread of its own, because connecting cannot be aborted. `prefix` keeps the

@@ -18,7 +18,10 @@ namespace {
 // The coordinator decides who is dead, so this only has to outlast the slowest member's step.
 constexpr std::chrono::minutes kTimeout(30);
 
-class GlooCollective : public Collective {
+// Gradients of fewer bytes travel with the tally, since copying them costs less than a second call.
+constexpr size_t kLeastBytesAlone = size_t{1} << 20;
+
+class GlooCollective : public TensorCollective {
  public:
   GlooCollective(C10dBackend group, const GlooOptions& options)
       : stop_(options.stop), stalls_(options.stalls), group_(std::move(group)) {}
@@ -27,6 +30,7 @@ class GlooCollective : public Collective {
     // Gloo cannot abort a call, and the group's destructor waits for it, so another thread destroys
     // the group. The call keeps its own buffer alive.
     if (abandoned_ || !begun_.sums().empty()) std::thread([group = std::move(group_)] {}).detach();
+    begun_.GiveUp();
   }
 
   GlooCollective(const GlooCollective&) = delete;
@@ -35,16 +39,32 @@ class GlooCollective : public Collective {
   int rank() const override { return group_->getRank(); }
   int size() const override { return group_->getSize(); }
 
-  absl::Status Sum(std::span<float> gradients, std::span<float> tally) override {
-    return SumThrough(floats_, gradients, tally);
+  absl::Status Sum(std::span<float> values, std::span<float> tally) override {
+    std::vector<std::span<float>> parts = {values, tally};
+    for (const at::Tensor& small : small_)
+      parts.emplace_back(small.data_ptr<float>(), small.numel());
+    absl::Status status = SumThrough(floats_, parts);
+    small_.clear();
+    if (!status.ok()) begun_.GiveUp();
+    return status;
   }
 
-  void BeginSum(const at::Tensor& gradients) override {
-    begun_.Begin(*group_, gradients, at::kCPU);
+  void BeginSum(const at::Tensor& gradients, const GradientLayout& /*layout*/) override {
+    if (!gradients.is_cpu()) {
+      begun_.Begin(*group_, gradients, at::kCPU);
+    } else if (gradients.scalar_type() == at::kFloat && gradients.nbytes() < kLeastBytesAlone) {
+      small_.push_back(gradients);
+    } else {
+      begun_.BeginInPlace(*group_, gradients);
+    }
   }
 
-  absl::Status Sum(std::span<double> values) override { return SumThrough(doubles_, values, {}); }
-  absl::Status Sum(std::span<int64_t> values) override { return SumThrough(integers_, values, {}); }
+  absl::Status Sum(std::span<double> values) override {
+    return SumThrough<double>(doubles_, {values});
+  }
+  absl::Status Sum(std::span<int64_t> values) override {
+    return SumThrough<int64_t>(integers_, {values});
+  }
 
   absl::Status Broadcast(std::string& bytes, int root) override {
     int64_t count = rank() == root ? std::ssize(bytes) : 0;
@@ -64,23 +84,24 @@ class GlooCollective : public Collective {
  private:
   // Gloo works on a copy, so a call that fails or is abandoned cannot touch the caller's values.
   template <typename T>
-  absl::Status SumThrough(at::Tensor& buffer, std::span<T> first, std::span<T> second) {
+  absl::Status SumThrough(at::Tensor& buffer, const std::vector<std::span<T>>& parts) {
     return GuardTorch([&] {
-      const int64_t count = std::ssize(first) + std::ssize(second);
+      int64_t count = 0;
+      for (const std::span<T> part : parts) count += std::ssize(part);
       if (!buffer.defined() || buffer.numel() != count) {
         buffer = at::empty({count}, c10::CppTypeToScalarType<T>::value);
       }
-      T* const values = buffer.data_ptr<T>();
-      std::ranges::copy(second, std::ranges::copy(first, values).out);
+      for (T* next = buffer.data_ptr<T>(); const std::span<T> part : parts)
+        next = std::ranges::copy(part, next).out;
       std::vector<at::Tensor> tensors = {buffer};
       const auto last = group_->allreduce(tensors);
       for (const PendingSums::Sum& sum : begun_.sums()) {
-        MUSTER_RETURN_IF_ERROR(Await(*sum.work, sum.copy.nbytes()));
+        MUSTER_RETURN_IF_ERROR(Await(*sum.work, sum.values.nbytes()));
       }
       MUSTER_RETURN_IF_ERROR(Await(*last, count * sizeof(T)));
       begun_.Commit();
-      std::copy_n(values, first.size(), first.begin());
-      std::copy_n(values + first.size(), second.size(), second.begin());
+      for (const T* next = buffer.data_ptr<T>(); const std::span<T> part : parts)
+        next = std::ranges::copy_n(next, std::ssize(part), part.begin()).in;
       return absl::OkStatus();
     });
   }
@@ -92,6 +113,7 @@ class GlooCollective : public Collective {
     abandoned_ = !signal_->Await(stop_);
     if (abandoned_) return absl::CancelledError("stopped");
     if (!future->hasError()) return absl::OkStatus();
+    abandoned_ = true;  // Later calls may still be queued.
     return absl::UnavailableError("an exchange failed: " + future->tryRetrieveErrorMessage());
   }
 
@@ -100,6 +122,7 @@ class GlooCollective : public Collective {
   C10dBackend group_;
   std::shared_ptr<Signal> signal_ = std::make_shared<Signal>();
   PendingSums begun_;
+  std::vector<at::Tensor> small_;  // The begun sums that wait for the tally.
   at::Tensor floats_;
   at::Tensor doubles_;
   at::Tensor integers_;

@@ -77,6 +77,14 @@ absl::StatusOr<std::unique_ptr<Samples>> RowSamples::Load(const Runs& runs) {
 
 absl::Status RowSamples::Gather(std::span<const int64_t> indexes, Batch& batch) {
   const RowCopier copier(shape_, std::ssize(indexes), batch);
+  // Shuffled rows miss the cache, and asking for all of them first lets those waits overlap.
+  for (const int64_t index : indexes) {
+    __builtin_prefetch(rows_->ids.data() + index);
+    __builtin_prefetch(rows_->targets.data() + index * shape_.targets);
+    __builtin_prefetch(rows_->numbers.data() + index * shape_.numbers);
+    __builtin_prefetch(rows_->numbers.data() + (index + 1) * shape_.numbers);
+    __builtin_prefetch(rows_->categories.data() + index * shape_.categorical_columns());
+  }
   for (int64_t place = 0; const int64_t index : indexes) copier.Copy(*rows_, index, place++);
   return absl::OkStatus();
 }

@@ -70,6 +70,9 @@ TorchModel::TorchModel(const Tensors& shapes, EngineSettings settings, float dro
     };
     parameters_.push_back(view(Slot::kWeights).requires_grad_());
     parameters_.back().mutable_grad() = view(Slot::kGradients);
+    // An approximation would give a gradient to embeddings that the batch did not use.
+    if (tensor.name != "embeddings.weight")
+      layout_.matrices.push_back(MatrixOf(offset, tensor.shape));
     offset += std::ssize(tensor.values);
   }
 }

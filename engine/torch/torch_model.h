@@ -47,7 +47,9 @@ class TorchModel {
   bool HalveMicroBatch(int64_t rows);
 
   absl::Status Reduce(Collective& group, std::span<float> tally) const {
-    return SumGradients(group, Flat(Slot::kGradients), tally);
+    if (group.size() == 1) return absl::OkStatus();
+    group.BeginSum(Flat(Slot::kGradients), layout_);
+    return group.Sum({}, tally);
   }
 
   // Sets the number of optimizer steps made so far.
@@ -88,6 +90,7 @@ class TorchModel {
   at::Tensor average_;
   std::vector<Stretch> stretches_;
   std::vector<at::Tensor> parameters_;
+  GradientLayout layout_;
   at::Tensor updates_;
   int64_t sparse_rows_ = 0;  // The rows of the table of embeddings, if it is stepped sparsely.
   int64_t training_rows_;

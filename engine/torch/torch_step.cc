@@ -38,15 +38,6 @@ std::string ShrinkNotice(int64_t rows, int64_t fewer) {
 
 // Tensor::cpu() makes no copy of a tensor that is on the CPU already, and copying it back is free.
 
-absl::Status SumGradients(Collective& group, const at::Tensor& gradients, std::span<float> tally) {
-  if (group.size() == 1) return absl::OkStatus();
-  if (group.sums_on_device()) return group.SumOnDevice(gradients, tally);
-  const at::Tensor host = gradients.cpu();
-  MUSTER_RETURN_IF_ERROR(group.Sum(std::span(host.data_ptr<float>(), host.numel()), tally));
-  gradients.copy_(host);
-  return absl::OkStatus();
-}
-
 float DrainFixed(const at::Tensor& gradients, FixedGradients sums) {
   const at::Tensor host = gradients.cpu();
   const float largest = SupportedKernels().front().drain_fixed(

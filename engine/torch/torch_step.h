@@ -27,9 +27,8 @@ at::Tensor NumberLosses(Loss loss, const at::Tensor& outputs, const at::Tensor& 
 // Returns the notice that a device ran out of memory on `rows` samples, and now takes `fewer`.
 std::string ShrinkNotice(int64_t rows, int64_t fewer);
 
-// All-reduces `gradients` and `tally`. Gradients in this file are flat float32 tensors.
-absl::Status SumGradients(Collective& group, const at::Tensor& gradients, std::span<float> tally);
 // Adds `gradients` to `sums` in fixed point, clears them, and returns their largest magnitude.
+// Gradients in this file are flat float32 tensors.
 float DrainFixed(const at::Tensor& gradients, FixedGradients sums);
 // Sets `gradients` from `sums`, and clears `sums`.
 void TakeFixed(FixedGradients sums, const at::Tensor& gradients);

@@ -50,7 +50,8 @@ void BatchSampler::Fill(int64_t step, Slice& slice) const {
                           slice.pass);
   slice.indexes.resize(slice.positions.size());
   for (size_t i = 0; i < slice.positions.size(); ++i)
-    slice.indexes[i] = order[origin + slice.positions[i]];
+    slice.indexes[i] = origin + slice.positions[i];
+  order.Apply(slice.indexes);
 }
 
 bool BatchSampler::OwnsShard(int shard) const {

@@ -8,6 +8,7 @@
 
 #include "core/base/stopwatch.h"
 #include "core/order/step_plan.h"
+#include "engine/api/exchange_config.h"
 #include "engine/api/feed.h"
 #include "engine/train/batch_sampler.h"
 #include "engine/train/fit_progress.h"
@@ -38,7 +39,8 @@ struct FitConfig {
   bool reproducible = false;
   bool skip_nonfinite = false;
   std::optional<WatchedScore> keep_best;  // Early stopping implies it. Needs validation samples.
-  bool averages = false;  // The engine has a moving average, which is what is scored and kept.
+  bool averages = false;    // The engine has a moving average, which is what is scored and kept.
+  ExchangeConfig exchange;  // For whoever makes the group that Fit is given.
 
   bool keeps_best() const { return keep_best || early_stopping; }
 };

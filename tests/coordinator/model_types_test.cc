@@ -88,7 +88,7 @@ TEST(ModelTypesTest, AJobGetsItsTypesFirstBackendThatSuitsIt) {
   EXPECT_EQ(BackendOf(spec, "cpu"), "fused");
   EXPECT_EQ(BackendOf(spec, "cuda:1"), "torch");
   spec.mutable_train()->set_precision("bf16");
-  EXPECT_EQ(BackendOf(spec, "cpu"), "torch");
+  EXPECT_EQ(BackendOf(spec, "cpu"), "fused");
   spec.clear_train();
   spec.mutable_model()->set_type("torch");
   EXPECT_EQ(BackendOf(spec, "cpu"), "torch");

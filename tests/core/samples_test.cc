@@ -18,7 +18,10 @@ namespace {
 std::vector<int64_t> Pass(int64_t samples, uint64_t seed, int64_t pass, bool shuffle = true) {
   const SampleOrder order(samples, shuffle, seed, pass);
   std::vector<int64_t> indexes(samples);
-  for (int64_t position = 0; position < samples; ++position) indexes[position] = order[position];
+  std::iota(indexes.begin(), indexes.end(), 0);
+  order.Apply(indexes);
+  for (int64_t position = 0; position < samples; ++position)
+    EXPECT_EQ(indexes[position], order[position]);
   return indexes;
 }
 

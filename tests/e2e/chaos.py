@@ -74,14 +74,17 @@ JOBS = {
     "each_pass": TABLE | {"data": HELD_OUT | EACH_PASS},
     "stream": TABLE | {"data": HELD_OUT | STREAM, "train": TABLE["train"] | {"steps_per_epoch": 5}},
 }
+# A job that is not reproducible takes each of these in turn. A rank of 1 suits these small layers.
+EXCHANGES = ["exact", {"type": "low_rank", "rank": 1, "warmup": 3}, "bf16"]
 
 
-def write_inputs(folder, kind, reproducible):
+def write_inputs(folder, kind, reproducible, exchange="exact"):
     rng = random.Random(0)
     rows = [(rng.gauss(0, 1), rng.choice("pqr"), rng.choice(["no", "yes"])) for _ in range(200)]
     (folder / "rows.csv").write_text(csv_text(["a", "b", "y"], rows))
     job = JOBS[kind]
     train = job["train"] | {"reproducible": reproducible, "checkpoint": {"steps": 7}}
+    train["exchange"] = exchange
     return write_job(folder, **job | {"train": train})
 
 
@@ -112,6 +115,7 @@ class Schedule:
         self.rng = rng = random.Random(seed)
         self.kind = kinds[seed % len(kinds)]
         self.reproducible = (seed + seed // 6) % 3 != 2
+        self.exchange = "exact" if self.reproducible else EXCHANGES[(seed // 3 + seed // 18) % 3]
         self.faults = [(rng.choice(MOMENTS), rng.choice(BLOWS)) for _ in range(rng.randint(2, 4))]
         if "read" in JOBS[self.kind]["data"] and rng.random() < 0.75:
             blow = rng.choice(["kill_feeder", "replace_feeder"])
@@ -121,7 +125,8 @@ class Schedule:
 
     def __str__(self):
         faults = ", ".join(f"{blow} at {moment}" for moment, blow in self.faults)
-        return f"seed {self.seed}: {self.kind}{' reproducible' * self.reproducible}: {faults}"
+        sums = "reproducible" if self.reproducible else self.exchange
+        return f"seed {self.seed}: {self.kind}, {sums}: {faults}"
 
     def run(self):
         self.traps = self.folder / "traps"
@@ -145,7 +150,7 @@ class Schedule:
             self.check()
 
     def submit(self):
-        self.job = write_inputs(self.folder, self.kind, self.reproducible)
+        self.job = write_inputs(self.folder, self.kind, self.reproducible, self.exchange)
         self.start_client("submit", self.job, "--set", "resources.workers={min: 1}")
         submitted = wait_for(lambda: self.cluster.muster("list", "--json").lines, "the job")
         self.job_id = submitted[0]["job_id"]
@@ -386,7 +391,8 @@ def main():
     print(
         f"{len(passed)} of {len(seeds)} schedules passed, {sum(s.reproducible for s in passed)} of "
         f"them reproducible; {sum(not s.reproducible and s.replicas > 1 for s in passed)} others "
-        f"ended on several replicas. {sum(len(s.faults) for s in passed)} faults had their "
+        f"ended on several replicas, and {sum(s.exchange != 'exact' for s in passed)} had a "
+        f"compressed exchange. {sum(len(s.faults) for s in passed)} faults had their "
         f"effects, with {events['regrouped']} regroups, {events['rewound']} rewinds and "
         f"{events['resumed']} resumes."
     )

@@ -45,6 +45,13 @@ class Network:
         """The start of a command line."""
         return ["ip", "netns", "exec", f"{self.stem}-{host}"]
 
+    def limit(self, host, rate):
+        """Holds what the host sends to a rate, such as "1gbit"."""
+        bucket = ["tbf", "rate", rate, "burst", "64kb", "latency", "50ms"]
+        subprocess.run(
+            [*self.on(host), "tc", "qdisc", "add", "dev", "eth0", "root", *bucket], check=True
+        )
+
     def cut(self, one, other):
         """Packets between them go to a hardware address that nobody has, so no error comes back."""
         self.on_both(one, other, "replace", "lladdr", "02:00:00:00:00:ff", "nud", "permanent")

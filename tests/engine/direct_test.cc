@@ -56,6 +56,21 @@ class DirectTest : public testing::TestWithParam<size_t> {
   std::mt19937 random_{2027};
 };
 
+TEST_P(DirectTest, Bf16RoundsTrainingAndNotPrediction) {
+  const DirectConfig model{
+      .inputs = 45, .step_inputs = 3, .horizon = 16, .hidden = 64, .layers = 2};
+  const Tensors weights = RandomWeights(model);
+  const auto make = [&](Precision precision) {
+    auto engine =
+        Must(MakeFusedDirect(model, {.precision = precision}, SupportedKernels()[GetParam()]));
+    Must(engine->Import(Slot::kWeights, weights));
+    return engine;
+  };
+  Batch batch;
+  while (batch.rows() < 100) batch = RandomWindows(model);
+  ExpectOnlyTrainingIsRounded(*make(Precision::kBf16), *make(Precision::kFloat32), batch);
+}
+
 TEST_P(DirectTest, GradientsClippedUpdatesAndOutputsMatchTheReference) {
   // Rounding may tip one of millions of sums over the kink of a ReLU, or of the loss.
   int tipped = 0;
@@ -93,7 +108,7 @@ TEST_P(DirectTest, GradientsClippedUpdatesAndOutputsMatchTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, DirectTest, testing::Range(size_t{0}, SupportedKernels().size()),
-                         [](const auto& info) { return SupportedKernels()[info.param].name; });
+                         NameOfKernels);
 
 }  // namespace
 }  // namespace muster

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <numeric>
 #include <random>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -229,6 +231,36 @@ inline testing::AssertionResult Near(const Tensors& got, const Tensors& want, do
     }
   }
   return testing::AssertionSuccess();
+}
+
+// Relative to the length of `want`.
+inline double Distance(const std::vector<float>& got, const std::vector<float>& want) {
+  const double square = std::inner_product(got.begin(), got.end(), want.begin(), 0.0, std::plus(),
+                                           [](double a, double b) { return (a - b) * (a - b); });
+  return std::sqrt(square / std::inner_product(want.begin(), want.end(), want.begin(), 0.0));
+}
+
+// Two engines with the same weights, of which `rough` trains in bf16.
+inline void ExpectOnlyTrainingIsRounded(Engine& rough, Engine& exact, const Batch& batch) {
+  const double loss = Must(exact.Accumulate(batch, 0));
+  EXPECT_NEAR(Must(rough.Accumulate(batch, 0)), loss, 0.01 * std::abs(loss));
+  const Tensors got = Must(rough.Export(Slot::kGradients));
+  const Tensors want = Must(exact.Export(Slot::kGradients));
+  // Rounding tips a few sums over a ReLU's kink, so single gradients may differ widely.
+  for (size_t t = 0; t < want.size(); ++t)
+    EXPECT_LT(Distance(got[t].values, want[t].values), 0.1) << want[t].name;
+  EXPECT_FALSE(Near(got, want, 3e-4));
+  std::vector<float> outputs;
+  std::vector<float> exact_outputs;
+  Must(rough.Predict(batch, outputs));
+  Must(exact.Predict(batch, exact_outputs));
+  EXPECT_EQ(outputs, exact_outputs);
+}
+
+// An instruction set may come with bf16 and without, under one name.
+inline std::string NameOfKernels(const testing::TestParamInfo<size_t>& test) {
+  const Kernels& kernels = SupportedKernels()[test.param];
+  return std::string(kernels.name) + (kernels.has_fast_bf16 ? "_bf16" : "");
 }
 
 }  // namespace muster

@@ -143,6 +143,31 @@ TEST_P(ParityTest, UpdatesMatchOnRandomShapes) {
   }
 }
 
+TEST_P(ParityTest, Bf16RoundsTrainingAndNotPrediction) {
+  for (const bool tabular : {false, true}) {
+    TestMlp config{.model = {.inputs = {.numbers = 33, .embedded_columns = 2, .embedded_slots = 9},
+                             .hidden = {100, 65},
+                             .outputs = 26,
+                             .activation = Activation::kGelu,
+                             .loss = Loss::kCrossEntropy}};
+    if (tabular) config.model.tabular = TabularParts{.waves = 3};
+    const auto exact = Must(config.Reference());
+    const auto fused = Must(config.Fused(kernels()));
+    const Batch batch = RandomBatch(config.model, 300);
+    ExpectSameGradients(*fused, *exact, batch, 0);
+    Must(fused->ClearGradients());
+    config.settings.precision = Precision::kBf16;
+    ExpectOnlyTrainingIsRounded(*Must(config.Fused(kernels())), *fused, batch);
+  }
+}
+
+TEST_P(ParityTest, LayersOfSeveralBlocksMatch) {
+  const TestMlp config{
+      .model = {.inputs = {.numbers = 270}, .hidden = {530, 300}, .activation = Activation::kTanh}};
+  ExpectSameGradients(*Must(config.Fused(kernels())), *Must(config.Reference()),
+                      RandomBatch(config.model, 300), 0);
+}
+
 TEST_P(ParityTest, ASparseStepChangesOnlyTheEmbeddingsThatItsBatchUses) {
   const TestMlp config{
       .model = {.inputs = {.embedded_columns = 1, .embedded_slots = 5000},
@@ -260,8 +285,7 @@ TEST_P(ParityTest, ANonFiniteGradientChangesNoWeight) {
 }
 
 INSTANTIATE_TEST_SUITE_P(InstructionSets, ParityTest,
-                         testing::Range(size_t{0}, SupportedKernels().size()),
-                         [](const auto& test) { return SupportedKernels()[test.param].name; });
+                         testing::Range(size_t{0}, SupportedKernels().size()), NameOfKernels);
 
 TEST(DropoutTest, DropsTheAskedShareAfreshForEachSamplePassAndLayer) {
   const auto dropped = [](uint64_t id, int pass, int layer) {

@@ -91,6 +91,16 @@ class RecurrentTest : public testing::TestWithParam<size_t> {
   std::mt19937 random_{2024};
 };
 
+TEST_P(RecurrentTest, Bf16RoundsTrainingAndNotPrediction) {
+  for (const Cell cell : kCells) {
+    TestRecurrent config = RandomConfig(cell, Head::kNormal);
+    config.model.hidden = 33;
+    const auto exact = Fused(config);
+    config.settings.precision = Precision::kBf16;
+    ExpectOnlyTrainingIsRounded(*Fused(config), *exact, RandomBatch(config.model, 150));
+  }
+}
+
 TEST_P(RecurrentTest, GradientsOutputsAndUpdatesMatchForEveryCellAndHead) {
   ForEveryCellAndHead(6, [&](const TestRecurrent& config) {
     const auto fused = Fused(config);
@@ -224,8 +234,7 @@ TEST_P(RecurrentTest, DrawsFollowTheLikelihood) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, RecurrentTest,
-                         testing::Range(size_t{0}, SupportedKernels().size()),
-                         [](const auto& info) { return SupportedKernels()[info.param].name; });
+                         testing::Range(size_t{0}, SupportedKernels().size()), NameOfKernels);
 
 }  // namespace
 }  // namespace muster

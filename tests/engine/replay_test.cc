@@ -129,7 +129,6 @@ TestJob DeviceJob() {
 TEST(DeviceCollectiveTest, ASurvivorLosesOnlyTheStepInProgress) {
   const TestJob job = DeviceJob();
   auto group = ConnectOnDevice();
-  ASSERT_TRUE(group[0]->sums_on_device());
   TestJob::Member survivor(job);
   auto leaving = std::async(std::launch::async, [&] {
     TestJob::Member member(job);

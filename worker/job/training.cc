@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/wire/messages.h"
+#include "engine/group/exchange.h"
 #include "worker/job/records.h"
 #include "worker/job/state_codec.h"
 
@@ -22,6 +23,7 @@ Training::Training(const MemberContext& context, const v1::Seat& seat, const v1:
       meter_(parts.meter),
       trainer_(config, {parts.task.engine(), parts.train, *this, parts.validation,
                         &parts.task.validator(), live_}),
+      exchange_(config.exchange),
       couples_rows_(parts.task.engine().couples_rows()) {}
 
 absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat& seat) {
@@ -46,7 +48,13 @@ absl::StatusOr<FitResult> Training::Fit(const Task::Peers& peers, const v1::Seat
 
   const JobMeter::InStage stage(meter_, v1::STAGE_FIT);
   meter_.BeginFit();
-  absl::StatusOr<FitResult> result = trainer_.Fit(peers.group, peers.stop);
+  std::unique_ptr<Collective> exchange;
+  if (peers.group.size() > 1) {
+    exchange = MakeExchange(
+        peers.group, exchange_, [this] { return progress().step; },
+        meter_.account().exchanged_bytes());
+  }
+  absl::StatusOr<FitResult> result = trainer_.Fit(exchange ? *exchange : peers.group, peers.stop);
   if (!result.ok()) meter_.account().Interrupt();
   return result;
 }
@@ -187,7 +195,8 @@ void Training::OnValidating(bool validating) {
 
 absl::Status Training::BetweenSteps() {
   if (unreported_regroup_) ReportRegroup();
-  if (timer_) ReportStepTime(*timer_);
+  // The steps before a compressed exchange begins would tell nothing of how many workers pay.
+  if (timer_ && progress().step >= exchange_.exact_steps) ReportStepTime(*timer_);
   since_step_.emplace();
   context_.orders.step.store(progress().step, std::memory_order_relaxed);
   context_.AtTestPoint("step");

@@ -71,6 +71,7 @@ class Training : private FitObserver {
   JobMeter& meter_;
   double waited_ = 0;  // The seconds of waiting for data that the worker's totals include.
   Trainer trainer_;
+  ExchangeConfig exchange_;
   bool couples_rows_;
   bool holds_state_ = false;
 

@@ -71,12 +71,16 @@ absl::Status FitAccount::CompareWaits(Collective& group, bool last) {
 
 void FitAccount::Describe(v1::Measured& measured) const {
   const std::scoped_lock lock(mutex_);
-  const auto& [totals, steps, samples, data_wait, peer_wait, broken_exchanges] = published_;
+  const auto& [totals, steps, samples, data_wait, peer_wait, broken_exchanges, bytes] = published_;
   if (steps == 0) return;
   measured.set_validate_seconds(totals[Activity::kValidation]);
   v1::WorkerAccount& account = *measured.mutable_account();
   account.set_steps(steps);
   account.set_samples(samples);
+  if (bytes.exact > 0) {
+    account.set_gradient_bytes(bytes.exact);
+    account.set_low_rank_bytes(bytes.at_low_rank);
+  }
   v1::StepSeconds& parts = *account.mutable_parts();
   parts.set_data_wait(data_wait);
   parts.set_batching(std::max(0.0, totals[Activity::kBatching] - data_wait));

@@ -8,6 +8,7 @@
 #include "core/base/stopwatch.h"
 #include "engine/api/collective.h"
 #include "engine/api/time_account.h"
+#include "engine/group/exchange.h"
 #include "muster/v1/worker_service.pb.h"
 
 namespace muster {
@@ -28,6 +29,8 @@ class FitAccount {
 
   // Call it after each step. `data_wait` is all the time for which batching has waited so far.
   void AddStep(int64_t samples, double data_wait);
+  // For an exchange to add to.
+  ExchangedBytes& exchanged_bytes() { return counters_.bytes; }
   // Makes Describe include the time up to the training thread's last change of activity.
   void Publish();
   // Compares the members' waits, if that is due or this step is the `last`. Every member must call
@@ -45,6 +48,7 @@ class FitAccount {
     double data_wait = 0;
     double peer_wait = 0;
     double broken_exchanges = 0;  // Seconds in interrupted exchanges. They count as regrouping.
+    ExchangedBytes bytes;
   };
 
   std::optional<TimeAccount> account_;

@@ -1,5 +1,7 @@
 #include "worker/task/job_config.h"
 
+#include <cmath>
+
 #include "core/base/device_names.h"
 #include "core/wire/messages.h"
 #include "core/wire/model_types.h"
@@ -66,6 +68,24 @@ absl::Status ConfigureSchedule(const v1::TrainSpec& train, ScheduleConfig& sched
                 schedule.type);
 }
 
+absl::Status ConfigureExchange(const v1::ExchangeSpec& spec, const StepPlan& plan,
+                               ExchangeConfig& exchange) {
+  using Type = ExchangeConfig::Type;
+  if (spec.type() == "low_rank") {
+    // A live source of unknown length counts as this many steps.
+    constexpr int64_t kAssumedSteps = 10'000;
+    const int64_t steps =
+        plan.planned_steps() == StepPlan::kUnknown ? kAssumedSteps : plan.planned_steps();
+    const double warmup = spec.warmup();
+    exchange.rank = spec.rank();
+    exchange.exact_steps = std::llround(warmup * (warmup < 1 ? static_cast<double>(steps) : 1));
+  }
+  if (!spec.has_type()) return absl::OkStatus();
+  return Choose(spec.type(),
+                {{"exact", Type::kExact}, {"bf16", Type::kBf16}, {"low_rank", Type::kLowRank}},
+                exchange.type);
+}
+
 absl::StatusOr<EngineSettings> ConfigureEngine(const v1::JobPlan& plan, const std::string& device,
                                                const AgentOptions& worker) {
   const v1::JobSpec& spec = plan.spec();
@@ -124,6 +144,8 @@ absl::StatusOr<JobConfig> ConfigureJob(const v1::JobPlan& plan, const std::strin
   // LibTorch's own threads would change the order of its sums.
   if (fit.reproducible && config.engine.backend == Backend::kTorch) config.engine.threads = 1;
   MUSTER_RETURN_IF_ERROR(ConfigureSchedule(spec.train(), fit.schedule));
+  MUSTER_RETURN_IF_ERROR(ConfigureExchange(spec.train().exchange(), fit.plan, fit.exchange));
+  fit.exchange.threads = config.engine.threads;
   fit.averages = spec.train().has_ema();
   if (spec.train().has_keep_best())
     fit.keep_best = {spec.train().keep_best(), spec.train().keep_best_mode() == "max"};

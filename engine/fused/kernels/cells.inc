@@ -3,7 +3,7 @@
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array would drop a vector's attributes.
 
 // An activation is a long chain of operations, so this many vectors go through it in lockstep.
-constexpr int kChains = HWY_TARGET == HWY_AVX3 ? 8 : 4;
+constexpr int kChains = kLanes == 16 ? 8 : 4;
 
 template <int kCount, typename Visit>
 HWY_INLINE void Each(const Visit& visit) {
@@ -43,8 +43,7 @@ struct TanhCurve {
 template <int kCount>
 HWY_INLINE void OnePlusPowers(Vector (&x)[kCount]) {
   const Vector limit = hn::Set(kTag, 60);  // Two results can be multiplied without overflow.
-  // Adding this leaves the nearest whole number, with the exponent's bias, in the lowest bits.
-  const Vector shift = hn::Set(kTag, 0x1.8p23F + 127);
+  const Vector shift = hn::Set(kTag, kExponentShift);
   const hn::RebindToSigned<Tag> d;
   Vector rest[kCount];
   Vector whole[kCount];
@@ -53,14 +52,12 @@ HWY_INLINE void OnePlusPowers(Vector (&x)[kCount]) {
   Each<kCount>([&](int i) HWY_ATTR {
     rest[i] = hn::Sub(rest[i], hn::Sub(whole[i], shift));
     whole[i] = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(d, whole[i])));
-    x[i] = hn::Set(kTag, 1.3264727e-3F);
+    x[i] = hn::Set(kTag, kPowerTerms[0]);
   });
-  // The coefficients of a polynomial fitted to 2^rest, for rest within 1/2 of 0.
-  // NOLINTNEXTLINE(modernize-use-std-numbers)
-  constexpr std::array kTerms = {9.6715129e-3F, 5.5507337e-2F, 0.24022242F, 0.69314698F, 1.0F};
-  Each<kTerms.size()>([&](int term) HWY_ATTR {
-    Each<kCount>([&](int i)
-                     HWY_ATTR { x[i] = hn::MulAdd(x[i], rest[i], hn::Set(kTag, kTerms[term])); });
+  Each<kPowerTerms.size() - 1>([&](int term) HWY_ATTR {
+    Each<kCount>([&](int i) HWY_ATTR {
+      x[i] = hn::MulAdd(x[i], rest[i], hn::Set(kTag, kPowerTerms[term + 1]));
+    });
   });
   Each<kCount>([&](int i) HWY_ATTR { x[i] = hn::MulAdd(x[i], whole[i], hn::Set(kTag, 1)); });
 }

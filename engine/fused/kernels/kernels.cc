@@ -4,14 +4,17 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <utility>
 #include <vector>
 
+#include "core/base/range.h"
+#include "engine/fused/float_buffer.h"
 #include "engine/fused/kernels/number_loss.h"
 
-// Keep AVX-512, AVX2 and each architecture's baseline. SVE's vectors cannot be array elements.
-#define HWY_DISABLED_TARGETS                                                                       \
-  (HWY_AVX10_2 | HWY_AVX3_SPR | HWY_AVX3_ZEN4 | HWY_AVX3_DL | HWY_SSE4 | HWY_SSSE3 | HWY_ALL_SVE | \
-   HWY_NEON_BF16)
+// Keep AVX-512 with and without AMD's bf16, AVX2, and each architecture's baseline. SVE's vectors
+// cannot be array elements.
+#define HWY_DISABLED_TARGETS \
+  (HWY_AVX10_2 | HWY_AVX3_SPR | HWY_AVX3_DL | HWY_SSE4 | HWY_SSSE3 | HWY_ALL_SVE | HWY_NEON_BF16)
 
 // Highway includes this file again for each instruction set, and the order matters.
 // clang-format off
@@ -31,6 +34,8 @@ using Vector = hn::Vec<Tag>;
 constexpr Tag kTag;
 constexpr int64_t kLanes = hn::MaxLanes(kTag);
 
+#include "engine/fused/kernels/packing.inc"
+#include "engine/fused/kernels/tiles.inc"
 #include "engine/fused/kernels/gemm.inc"
 #include "engine/fused/kernels/rows.inc"
 #include "engine/fused/kernels/units.inc"
@@ -40,13 +45,18 @@ constexpr int64_t kLanes = hn::MaxLanes(kTag);
 #include "engine/fused/kernels/numbers.inc"
 #include "engine/fused/kernels/optimizer.inc"
 #include "engine/fused/kernels/fixed_point.inc"
+#include "engine/fused/kernels/low_rank.inc"
 // clang-format on
 
 constexpr Kernels kKernels = {
-    .name = HWY_TARGET == HWY_AVX3   ? "avx512"
+    .name = kLanes == 16             ? "avx512"
             : HWY_TARGET == HWY_AVX2 ? "avx2"
                                      : "baseline",
+    // Highway takes this target on AMD's processors alone. Intel's vdpbf16ps is slower than
+    // float32.
+    .has_fast_bf16 = HWY_TARGET == HWY_AVX3_ZEN4,
     .multiply = Multiply,
+    .multiply_with = MultiplyWith,
     .gather_rows = GatherRows,
     .scatter_rows = ScatterRows,
     .add_rows = AddRows,
@@ -69,6 +79,9 @@ constexpr Kernels kKernels = {
     .average = Average,
     .drain_fixed = DrainFixed,
     .take_fixed = TakeFixed,
+    .project_rows = ProjectRows,
+    .project_columns = ProjectColumns,
+    .expand = Expand,
     .spin_fma = SpinFma,
 };
 

@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <span>
 
+#include "core/base/backend.h"
 #include "core/data/schema.h"
 #include "engine/api/dropout.h"
 #include "engine/api/engine.h"
 #include "engine/api/layers.h"
 
-// The fused engine's SIMD kernels, compiled once for each instruction set. None allocates.
+// The fused engine's SIMD kernels, compiled once for each instruction set. None allocates, but for
+// a thread's first product.
 namespace muster {
 
 // Floats in a cache line, and in the widest vector.
@@ -39,20 +41,31 @@ struct GemmArgs {
     kTimesGate,      // Times `gate`, element by element.
   };
 
+  // Rounding the factors of a thinner product would cost more than it saves.
+  static constexpr int kLeastBf16Side = 24;
+
   int m = 0;
   int n = 0;
   int k = 0;
   const float* a = nullptr;  // Needs no alignment or padding.
   int64_t a_stride = 0;
   bool a_transposed = false;  // Stored as k by m.
-  Matrix b;
+  Matrix b;                   // Needs no alignment, and no padding if it is transposed.
+  bool b_transposed = false;  // Stored as n by k.
   Matrix c;
   Matrix start;  // Zero if absent. It may be c, and a stride of 0 repeats one row.
   const float* row_start = nullptr;  // In place of `start`: one value for each row.
   Finish finish = Finish::kNone;
-  Matrix gate;
+  Matrix gate;  // It may be c.
   float gate_scale = 1;
+  // In bf16, a and b are rounded to the nearest, unless m, n or k is under kLeastBf16Side. All sums
+  // are in float32.
+  Precision precision = Precision::kFloat32;
 };
+
+// Adds a b to c, where each float of a and b is two bf16 values that are neighbours along k, and k
+// counts those pairs in whole cache lines. Neither is transposed, and there is no start or finish.
+using PairedProduct = void (*)(const GemmArgs& product);
 
 // An embedding lookup: each of `rows` samples selects rows of `table` by its categories. An index
 // of -1 selects nothing.
@@ -183,12 +196,30 @@ struct FlatSpan {
   float* second_moment = nullptr;
 };
 
+// A matrix of gradients, the error that is carried with it, and the factors of an approximation to
+// their sum. Nothing needs alignment or padding.
+struct LowRankArgs {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int rank = 0;
+  Matrix gradients;
+  Matrix error;
+  Matrix left;           // `rank` rows, each with a value for each row of the gradients.
+  Matrix left_of_error;  // Shaped as `left`.
+  Matrix right;          // `rank` rows, each with a value for each column.
+  float weight = 1;      // The sum is the gradients plus the error times this.
+  float share = 1;       // This member's share of the approximation.
+};
+
 // The dispatch table of one instruction set. The kernels keep no state, so any thread may call
 // them.
 struct Kernels {
   const char* name;
+  bool has_fast_bf16;  // Whether `multiply` is faster in bf16 than in float32.
 
   void (*multiply)(const GemmArgs& product);
+  // Does what `multiply` does, but leaves the multiply-adds of bf16 to `library`.
+  void (*multiply_with)(PairedProduct library, const GemmArgs& product);
   // Sets each row of `out` to `bias` plus the table rows that it selects.
   void (*gather_rows)(const Lookup& lookup, const float* bias, Matrix out);
   // Adds each row of `deltas` to the table rows that it selects.
@@ -241,6 +272,14 @@ struct Kernels {
   float (*drain_fixed)(float* from, int64_t* to, int64_t size, double unit);
   // Sets `to` to `from` times `unit`, and clears `from`.
   void (*take_fixed)(int64_t* from, float* to, int64_t size, double unit);
+
+  // Sets `left` to `right` times the transposed gradients, and `left_of_error` likewise.
+  void (*project_rows)(const LowRankArgs& matrix);
+  // Adds `left` times the sum to `right`.
+  void (*project_columns)(const LowRankArgs& matrix);
+  // Sets the gradients to the transposed `left` times `right`, with identical bits on every
+  // instruction set. The error becomes what `share` of that leaves of the sum, over `weight`.
+  void (*expand)(const LowRankArgs& matrix);
 
   // Does `rounds` rounds of independent multiply-adds in registers, as a yardstick for the core's
   // peak, and returns the number of floating-point operations.

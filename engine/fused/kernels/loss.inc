@@ -41,8 +41,61 @@ float SmoothCrossEntropy(float* logits, int classes, int label, float weight, fl
   return loss;
 }
 
+constexpr int kFewClasses = 32;
+
+// Does what CrossEntropy does for up to kLanes rows from `first` on, with a row in each lane, which
+// leaves no lane idle when the classes are few. Returns the weighted sum of the losses.
+HWY_FLATTEN float CrossEntropyInLanes(const Outputs outputs, int first) {
+  const int rows = std::min<int>(kLanes, outputs.rows - first);
+  alignas(64) std::array<float, kFewClasses * kLanes> values;
+  const Matrix by_class{values.data(), kLanes};
+  if (rows == kLanes) {
+    // This may read the rows' padding.
+    TransposeBand(outputs.values.Row(first), outputs.values.stride, (outputs.width + 3) / 4 * 4,
+                  by_class);
+  } else {
+    for (int j = 0; j < outputs.width; ++j) {
+      hn::Store(hn::Zero(kTag), kTag, by_class.Row(j));
+      for (int i = 0; i < rows; ++i) by_class.Row(j)[i] = outputs.values.Row(first + i)[j];
+    }
+  }
+  const Vector weights = hn::LoadN(kTag, outputs.weights + first, rows);
+  const Vector labels = hn::LoadN(kTag, outputs.targets + first, rows);
+  const auto counts = hn::Ne(weights, hn::Zero(kTag));  // A masked row may hold anything.
+  const auto is_label = [&](int j) HWY_ATTR {
+    return hn::Eq(labels, hn::Set(kTag, static_cast<float>(j)));
+  };
+  Vector most = hn::Load(kTag, by_class.data);
+  for (int j = 1; j < outputs.width; ++j) most = hn::Max(most, hn::Load(kTag, by_class.Row(j)));
+  Vector total = hn::Zero(kTag);
+  Vector own = hn::Zero(kTag);
+  for (int j = 0; j < outputs.width; ++j) {
+    const Vector logit = hn::Sub(hn::Load(kTag, by_class.Row(j)), most);
+    const Vector exp = ExpOfNonPositive(logit);
+    own = hn::IfThenElse(is_label(j), logit, own);
+    total = hn::Add(total, exp);
+    hn::Store(exp, kTag, by_class.Row(j));
+  }
+  const Vector share = hn::Div(weights, total);
+  for (int j = 0; j < outputs.width; ++j) {
+    const Vector delta = hn::MulSub(hn::Load(kTag, by_class.Row(j)), share,
+                                    hn::IfThenElseZero(is_label(j), weights));
+    hn::Store(hn::IfThenElseZero(counts, delta), kTag, by_class.Row(j));
+  }
+  for (int i = 0; i < rows; ++i) {
+    float* const row = outputs.values.Row(first + i);
+    for (int j = 0; j < outputs.width; ++j) row[j] = by_class.Row(j)[i];
+  }
+  const Vector log = hn::IfThenElse(hn::IsNaN(total), total, hn::Log(kTag, total));
+  return hn::ReduceSum(kTag, hn::IfThenElseZero(counts, hn::Mul(weights, hn::Sub(log, own))));
+}
+
 double DifferentiateLoss(Loss loss, const Outputs& outputs) {
   double sum = 0;
+  if (loss == Loss::kCrossEntropy && outputs.smoothing == 0 && outputs.width <= kFewClasses) {
+    for (int row = 0; row < outputs.rows; row += kLanes) sum += CrossEntropyInLanes(outputs, row);
+    return sum;
+  }
   for (int row = 0; row < outputs.rows; ++row) {
     float* values = outputs.values.Row(row);
     const float weight = outputs.weights[row];

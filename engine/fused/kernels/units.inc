@@ -5,11 +5,26 @@ struct Activated {
   Vector slope;
 };
 
-// Highway's Exp is only defined down to -104, and does not keep a NaN.
+// The coefficients of a polynomial that is within 3e-7 of 2^x, for x within 1/2 of 0.
+// NOLINTNEXTLINE(modernize-use-std-numbers)
+constexpr std::array kPowerTerms = {1.3264727e-3F, 9.6715129e-3F, 5.5507337e-2F,
+                                    0.24022242F,   0.69314698F,   1.0F};
+// Adding this to a float leaves the nearest whole number, with an exponent's bias, in its last
+// bits.
+constexpr float kExponentShift = 0x1.8p23F + 127;
+
+// Twice as fast as Highway's Exp, and unlike that, it keeps a NaN.
 HWY_INLINE Vector ExpOfNonPositive(Vector x) {
-  const Vector floor = hn::Set(kTag, -100);
-  const Vector exp = hn::Exp(kTag, hn::Max(x, floor));
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(hn::Lt(x, floor), exp));
+  const Vector log2e = hn::Set(kTag, std::numbers::log2e_v<float>);
+  const Vector whole = hn::MulAdd(x, log2e, hn::Set(kTag, kExponentShift));
+  const Vector rest = hn::MulSub(x, log2e, hn::Sub(whole, hn::Set(kTag, kExponentShift)));
+  Vector power = hn::Set(kTag, kPowerTerms[0]);
+#pragma GCC unroll 8
+  for (size_t term = 1; term < kPowerTerms.size(); ++term)
+    power = hn::MulAdd(power, rest, hn::Set(kTag, kPowerTerms[term]));
+  const auto scale = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Tag>(), whole));
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(kTag, -87)),
+                            hn::Mul(power, hn::BitCast(kTag, scale)));
 }
 
 HWY_INLINE Activated Tanh(Vector x) {

@@ -5,6 +5,7 @@
 #include "engine/models/direct/direct_forecasts.h"
 #include "engine/models/direct/direct_samples.h"
 #include "engine/samples/synthetic_samples.h"
+#include "engine/torch/kernel_choice.h"
 
 namespace muster {
 
@@ -16,7 +17,8 @@ DeviceCheckModel DirectModel::ForDeviceCheck() {
 
 absl::StatusOr<std::unique_ptr<Engine>> DirectModel::MakeEngine(const EngineSettings& settings) {
   if (settings.backend == Backend::kTorch) return MakeTorchDirect(config_, settings);
-  return MakeFusedDirect(config_, settings, SupportedKernels().front());
+  EngineSettings own = settings;
+  return MakeFusedDirect(config_, own, ChooseKernels(own));
 }
 
 std::unique_ptr<Samples> DirectModel::MakeSamples(const Windows& windows, WindowUse use) const {

@@ -17,21 +17,23 @@ constexpr auto kLevels = [] {
   return levels;
 }();
 
-std::vector<DenseLayers::Shape> ShapesOf(const DirectConfig& model) {
+// The mix and the knots are in float32 in any precision, since they give the forecast's digits.
+std::vector<DenseLayer::Shape> ShapesOf(const DirectConfig& model, Precision precision) {
   const int hidden = model.hidden;
-  std::vector<DenseLayers::Shape> shapes = {
-      {model.embedded_inputs() + model.inputs, hidden, true, model.embedded_inputs()}};
+  std::vector<DenseLayer::Shape> shapes = {
+      {model.embedded_inputs() + model.inputs, hidden, precision}};
   for (int block = 0; block < model.layers; ++block)
-    shapes.insert(shapes.end(), {{hidden, hidden}, {hidden, hidden, false}});
-  shapes.insert(shapes.end(), {{hidden, model.horizon * kStepCode},
-                               {hidden, model.mixed()},
-                               {model.inputs, model.mixed(), false, 0},
-                               {kStepCode + model.step_inputs, kStepUnits, true, kStepCode},
-                               {kStepUnits, kKnots}});
+    shapes.insert(shapes.end(), {{hidden, hidden, precision}, {hidden, hidden, precision, false}});
+  shapes.insert(shapes.end(),
+                {{hidden, model.horizon * kStepCode, precision},
+                 {hidden, model.mixed()},
+                 {.inputs = model.inputs, .outputs = model.mixed(), .has_bias = false},
+                 {kStepCode + model.step_inputs, kStepUnits, precision},
+                 {kStepUnits, kKnots}});
   return shapes;
 }
 
-DenseLayers::Rows Between(int rows, Matrix inputs, Matrix outputs) {
+DenseLayer::Rows Between(int rows, Matrix inputs, Matrix outputs) {
   return {rows, inputs.data, inputs.stride, outputs};
 }
 
@@ -62,10 +64,10 @@ struct WindowMix {
 
 }  // namespace
 
-DirectNetwork::DirectNetwork(const DirectConfig& model, const Kernels& kernels)
+DirectNetwork::DirectNetwork(const DirectConfig& model, Precision precision, const Kernels& kernels)
     : model_(model),
       kernels_(kernels),
-      layers_(ShapesOf(model), kernels),
+      layers_(LayOutLayers(ShapesOf(model, precision), kernels)),
       decoded_rows_(std::max(1, 96 / model.horizon)) {}
 
 DirectNetwork::Scratch DirectNetwork::MakeScratch() const {
@@ -92,13 +94,13 @@ DirectNetwork::Scratch DirectNetwork::MakeScratch() const {
 
 Tensors DirectNetwork::Unpack(float* flat) const {
   Tensors tensors = ZeroTensors(model_);
-  layers_.Unpack(flat, tensors);
+  ZipLayers(layers_, tensors, flat, [](float& to, float from) { to = from; });
   std::copy(flat + embeddings(), flat + flat_size(), tensors.back().values.begin());
   return tensors;
 }
 
 void DirectNetwork::Pack(const Tensors& tensors, float* flat) const {
-  layers_.Pack(tensors, flat);
+  ZipLayers(layers_, tensors, flat, [](float from, float& to) { to = from; });
   std::copy_n(tensors.back().values.begin(), flat_size() - embeddings(), flat + embeddings());
 }
 
@@ -117,45 +119,47 @@ void DirectNetwork::Encode(float* weights, const DirectInputs& inputs, int rows,
   for (int64_t row = 0; row < rows; ++row)
     std::copy_n(inputs.inputs + row * model_.inputs, model_.inputs, place.Row(row));
 
-  layers_.Forward(0, weights, Between(rows, scratch.inputs, scratch.states.front()));
+  layers_[0].Forward(weights, Between(rows, scratch.inputs, scratch.states.front()));
   for (size_t block = 0; block < scratch.units.size(); ++block) {
     const Matrix state = scratch.states[block];
     const Matrix units = scratch.units[block];
-    layers_.Forward(1 + 2 * block, weights, Between(rows, state, units), {},
-                    GemmArgs::Finish::kRelu);
+    layers_[1 + 2 * block].Forward(weights, Between(rows, state, units), {},
+                                   GemmArgs::Finish::kRelu);
     if (dropout_key != nullptr && model_.dropout > 0) {
       kernels_.drop(DropoutMask(model_.dropout, *dropout_key, block), inputs.ids,
                     {rows, model_.hidden, units});
     }
-    layers_.Forward(2 + 2 * block, weights, Between(rows, units, scratch.states[block + 1]), state);
+    layers_[2 + 2 * block].Forward(weights, Between(rows, units, scratch.states[block + 1]), state);
   }
-  layers_.Forward(codes_, weights, Between(rows, scratch.states.back(), scratch.codes));
-  layers_.Forward(mix_, weights, Between(rows, scratch.states.back(), scratch.mix));
-  layers_.Forward(skip_, weights, Between(rows, place, scratch.mix), scratch.mix);
+  layers_[codes_].Forward(weights, Between(rows, scratch.states.back(), scratch.codes));
+  layers_[mix_].Forward(weights, Between(rows, scratch.states.back(), scratch.mix));
+  layers_[skip_].Forward(weights, Between(rows, place, scratch.mix), scratch.mix);
 }
 
-void DirectNetwork::EncodeBackward(const DirectInputs& inputs, int rows, const Scratch& scratch,
-                                   float* gradients) const {
+void DirectNetwork::EncodeBackward(float* weights, const DirectInputs& inputs, int rows,
+                                   const Scratch& scratch, float* gradients) const {
   const Matrix deltas = scratch.state_deltas;
-  layers_.AddGradients(skip_, {rows, inputs.inputs, model_.inputs, scratch.mix}, gradients);
-  layers_.AddGradients(mix_, Between(rows, scratch.states.back(), scratch.mix), gradients);
-  layers_.AddGradients(codes_, Between(rows, scratch.states.back(), scratch.codes), gradients);
-  layers_.PassBack(mix_, rows, scratch.mix, {.c = deltas});
-  layers_.PassBack(codes_, rows, scratch.codes, {.c = deltas, .start = deltas});
+  layers_[skip_].AddGradients({rows, inputs.inputs, model_.inputs, scratch.mix}, gradients);
+  layers_[mix_].AddGradients(Between(rows, scratch.states.back(), scratch.mix), gradients);
+  layers_[codes_].AddGradients(Between(rows, scratch.states.back(), scratch.codes), gradients);
+  layers_[mix_].PassBack(weights, rows, scratch.mix, {.c = deltas});
+  layers_[codes_].PassBack(weights, rows, scratch.codes, {.c = deltas, .start = deltas});
   for (size_t block = scratch.units.size(); block-- > 0;) {
     const Matrix units = scratch.units[block];
-    layers_.AddGradients(2 + 2 * block, Between(rows, units, deltas), gradients);
-    layers_.PassBack(2 + 2 * block, rows, deltas,
-                     {.c = units,
-                      .finish = GemmArgs::Finish::kWherePositive,
-                      .gate = units,
-                      .gate_scale = 1 / (1 - model_.dropout)});
-    layers_.AddGradients(1 + 2 * block, Between(rows, scratch.states[block], units), gradients);
-    layers_.PassBack(1 + 2 * block, rows, units, {.c = deltas, .start = deltas});
+    layers_[2 + 2 * block].AddGradients(Between(rows, units, deltas), gradients);
+    layers_[2 + 2 * block].PassBack(weights, rows, deltas,
+                                    {.c = units,
+                                     .finish = GemmArgs::Finish::kWherePositive,
+                                     .gate = units,
+                                     .gate_scale = 1 / (1 - model_.dropout)});
+    layers_[1 + 2 * block].AddGradients(Between(rows, scratch.states[block], units), gradients);
+    layers_[1 + 2 * block].PassBack(weights, rows, units, {.c = deltas, .start = deltas});
   }
-  layers_.AddGradients(0, Between(rows, scratch.inputs, deltas), gradients);
+  layers_[0].AddGradients(Between(rows, scratch.inputs, deltas), gradients);
   Matrix place = scratch.inputs;
-  layers_.PassBack(0, rows, deltas, {.c = place});
+  layers_[0]
+      .Part(0, model_.embedded_inputs(), /*has_bias=*/false)
+      .PassBack(weights, rows, deltas, {.c = place});
   for (int column = 0; column < model_.embedded_columns; ++column, place.data += kEmbeddingSize)
     kernels_.scatter_rows(Embeddings(gradients, inputs, rows, column), place);
 }
@@ -173,19 +177,23 @@ void DirectNetwork::Decode(float* weights, const DirectInputs& inputs, Range row
         step[input] = given[input * horizon + ahead];
     }
   }
-  layers_.Forward(step_hidden_, weights, Between(steps, scratch.step_inputs, scratch.step_units),
-                  {}, GemmArgs::Finish::kRelu);
-  layers_.Forward(step_knots_, weights, Between(steps, scratch.step_units, scratch.offsets));
+  layers_[step_hidden_].Forward(weights, Between(steps, scratch.step_inputs, scratch.step_units),
+                                {}, GemmArgs::Finish::kRelu);
+  layers_[step_knots_].Forward(weights, Between(steps, scratch.step_units, scratch.offsets));
 }
 
-void DirectNetwork::DecodeBackward(Range rows, const Scratch& scratch, float* gradients) const {
+void DirectNetwork::DecodeBackward(float* weights, Range rows, const Scratch& scratch,
+                                   float* gradients) const {
   const auto steps = static_cast<int>(rows.size() * model_.horizon);
   const Matrix units = scratch.step_units;
-  layers_.AddGradients(step_knots_, Between(steps, units, scratch.offsets), gradients);
-  layers_.PassBack(step_knots_, steps, scratch.offsets,
-                   {.c = units, .finish = GemmArgs::Finish::kWherePositive, .gate = units});
-  layers_.AddGradients(step_hidden_, Between(steps, scratch.step_inputs, units), gradients);
-  layers_.PassBack(step_hidden_, steps, units, {.c = scratch.step_inputs});
+  layers_[step_knots_].AddGradients(Between(steps, units, scratch.offsets), gradients);
+  layers_[step_knots_].PassBack(
+      weights, steps, scratch.offsets,
+      {.c = units, .finish = GemmArgs::Finish::kWherePositive, .gate = units});
+  layers_[step_hidden_].AddGradients(Between(steps, scratch.step_inputs, units), gradients);
+  layers_[step_hidden_]
+      .Part(0, kStepCode, /*has_bias=*/false)
+      .PassBack(weights, steps, units, {.c = scratch.step_inputs});
   for (int64_t row = rows.begin, step = 0; row < rows.end; ++row) {
     for (int64_t ahead = 0; ahead < model_.horizon; ++ahead) {
       std::copy_n(scratch.step_inputs.Row(step++), kStepCode,
@@ -254,9 +262,9 @@ double DirectNetwork::Accumulate(float* weights, const DirectInputs& inputs, int
       loss += Differentiate(inputs.From(model_, row), scratch.mix.Row(row),
                             scratch.offsets.Row((row - first) * model_.horizon), scratch.locations);
     }
-    DecodeBackward(some, scratch, gradients);
+    DecodeBackward(weights, some, scratch, gradients);
   }
-  EncodeBackward(inputs, rows, scratch, gradients);
+  EncodeBackward(weights, inputs, rows, scratch, gradients);
   return loss;
 }
 

@@ -5,6 +5,7 @@
 
 #include "engine/fused/dense_layers.h"
 #include "engine/fused/embedding_rows.h"
+#include "engine/fused/float_buffer.h"
 #include "engine/models/direct/direct_config.h"
 
 namespace muster {
@@ -34,29 +35,24 @@ class DirectNetwork {
     float* locations = nullptr;  // Of one window's steps.
   };
 
-  DirectNetwork(const DirectConfig& model, const Kernels& kernels);
+  DirectNetwork(const DirectConfig& model, Precision precision, const Kernels& kernels);
 
   const DirectConfig& model() const { return model_; }
   int64_t flat_size() const {
     return embeddings() + int64_t{model_.embedded_slots} * kEmbeddingSize;
   }
-  int64_t embeddings() const { return layers_.size(); }
+  int64_t embeddings() const { return layers_.back().end(); }
   UsedSlots SlotsOf(const DirectInputs& inputs) const {
     return {inputs.categories, model_.embedded_columns, model_.embedded_columns};
   }
-  int64_t WorkPerRow(const DirectInputs& /*inputs*/) const { return layers_.size(); }
-  static int chunk_rows() { return 66; }
+  int64_t WorkPerRow(const DirectInputs& /*inputs*/) const { return layers_.back().end(); }
+  int chunk_rows() const { return ChunkRows(embeddings()); }
+  std::vector<GradientMatrix> Matrices() const { return MatricesOf(layers_); }
 
   Scratch MakeScratch() const;
 
   Tensors Unpack(float* flat) const;
   void Pack(const Tensors& tensors, float* flat) const;
-
-  Range FlatPart(int part, int parts, int64_t end) const {
-    const Range even = Range{0, end}.Part(part, parts);
-    return {layers_.BandStart(even.begin), layers_.BandStart(even.end)};
-  }
-  void OnWeightsChanged(float* weights, Range part) { layers_.OnWeightsChanged(weights, part); }
 
   void Predict(float* weights, const DirectInputs& inputs, int rows, Scratch& scratch,
                float* outputs) const;
@@ -68,18 +64,18 @@ class DirectNetwork {
   // Applies dropout only if `dropout_key` is given.
   void Encode(float* weights, const DirectInputs& inputs, int rows, const uint64_t* dropout_key,
               const Scratch& scratch) const;
-  void EncodeBackward(const DirectInputs& inputs, int rows, const Scratch& scratch,
+  void EncodeBackward(float* weights, const DirectInputs& inputs, int rows, const Scratch& scratch,
                       float* gradients) const;
   // Computes the offsets of the windows `rows`.
   void Decode(float* weights, const DirectInputs& inputs, Range rows, const Scratch& scratch) const;
-  void DecodeBackward(Range rows, const Scratch& scratch, float* gradients) const;
+  void DecodeBackward(float* weights, Range rows, const Scratch& scratch, float* gradients) const;
   // Replaces one window's mix and offsets by their gradients, and returns its loss.
   float Differentiate(const DirectInputs& window, float* mix, float* offsets,
                       float* locations) const;
 
   DirectConfig model_;
   const Kernels& kernels_;
-  DenseLayers layers_;
+  std::vector<DenseLayer> layers_;
   // The layers' numbers. `input` is 0, and each block's two follow it.
   size_t codes_ = 1 + 2 * model_.layers;
   size_t mix_ = codes_ + 1;

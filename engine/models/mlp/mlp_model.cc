@@ -6,6 +6,7 @@
 #include "engine/models/mlp/tabular.h"
 #include "engine/models/mlp/torch_mlp.h"
 #include "engine/samples/synthetic_samples.h"
+#include "engine/torch/kernel_choice.h"
 #include "engine/train/scoring.h"
 
 namespace muster {
@@ -28,7 +29,7 @@ absl::StatusOr<std::unique_ptr<Engine>> MlpModel::MakeEngine(const EngineSetting
   EngineSettings paced = settings;
   if (config_.tabular) paced.optimizer.paces = TabularPaces(config_);
   if (settings.backend == Backend::kTorch) return MakeTorchMlp(config_, paced);
-  return MakeFusedMlp(config_, paced, SupportedKernels().front());
+  return MakeFusedMlp(config_, paced, ChooseKernels(paced));
 }
 
 std::unique_ptr<Samples> MlpModel::MakeSyntheticSamples(int64_t count) const {

@@ -11,49 +11,43 @@ namespace {
 
 static_assert(kEmbeddingSize % kLineFloats == 0);
 
-// Rows a large power of two apart would compete for a few cache sets, so those get a spare line.
-int64_t Stride(int width) {
-  const int padded = WholeLines(width);
-  return padded % (8 * kLineFloats) == 0 ? padded + kLineFloats : padded;
+std::vector<DenseLayer::Shape> ShapesOf(const MlpConfig& model, Precision precision) {
+  const std::vector<int> widths = model.Widths();
+  std::vector<DenseLayer::Shape> shapes;
+  for (size_t l = 0; l + 1 < widths.size(); ++l)
+    shapes.push_back({widths[l], widths[l + 1], precision});
+  return shapes;
+}
+
+int PlainNumbers(const MlpConfig& model) { return model.tabular ? 0 : model.inputs.numbers; }
+
+int EmbeddedInputs(const MlpConfig& model) {
+  return model.inputs.embedded_inputs() + model.number_inputs() - PlainNumbers(model);
 }
 
 }  // namespace
 
-MlpNetwork::MlpNetwork(MlpConfig model, const Kernels& kernels)
-    : model_(std::move(model)), kernels_(kernels) {
-  const std::vector<int> widths = model_.Widths();
-  const int plain_numbers = model_.tabular ? 0 : model_.inputs.numbers;
-  const int embedded = model_.inputs.embedded_inputs() + model_.number_inputs() - plain_numbers;
-  int64_t transposed_size = 0;
-  for (size_t l = 0; l + 1 < widths.size(); ++l) {
-    const Layer& layer =
-        layers_.emplace_back(Layer{.inputs = widths[l],
-                                   .first_dense = l == 0 ? embedded : 0,
-                                   .dense_inputs = l == 0 ? plain_numbers : widths[l],
-                                   .passing = WholeLines(l == 0 ? embedded : widths[l]),
-                                   .outputs = widths[l + 1],
-                                   .stride = Stride(widths[l + 1]),
-                                   .offset = flat_size_});
-    flat_size_ += (1 + std::max(layer.inputs, layer.passing)) * layer.stride;
-    work_per_row_ += int64_t{layer.first_dense + layer.dense_inputs} * layer.outputs;
-    if (layer.passing > 0) transposed_size += WholeLines(layer.outputs) * Stride(layer.passing);
-  }
-  layers_end_ = flat_size_;
+MlpNetwork::MlpNetwork(MlpConfig model, Precision precision, const Kernels& kernels)
+    : model_(std::move(model)),
+      kernels_(kernels),
+      layers_(LayOutLayers(ShapesOf(model_, precision), kernels)),
+      of_embeddings_(layers_.front().Part(0, EmbeddedInputs(model_), /*has_bias=*/false)),
+      of_numbers_(
+          layers_.front().Part(EmbeddedInputs(model_), PlainNumbers(model_), /*has_bias=*/true)),
+      shares_(layers_.size()),
+      flat_size_(layers_.back().end()) {
+  for (const DenseLayer& layer : layers_)
+    work_per_row_ += int64_t{layer.shape().inputs} * layer.shape().outputs;
+  work_per_row_ -= int64_t{model_.inputs.one_hot_slots} * layers_.front().shape().outputs;
+  chunk_rows_ = ChunkRows(work_per_row_);
   if (model_.tabular) LayOutTabular(*model_.tabular);
   embeddings_ = flat_size_;
   flat_size_ += int64_t{model_.inputs.embedded_slots} * kEmbeddingSize;
-  transposed_ = FloatBuffer(transposed_size);
-  float* next = transposed_.data();
-  for (Layer& layer : layers_) {
-    if (layer.passing == 0) continue;
-    layer.transposed = {next, Stride(layer.passing)};
-    next = layer.transposed.Row(WholeLines(layer.outputs));
-  }
 }
 
 void MlpNetwork::LayOutTabular(const TabularParts& parts) {
-  for (Layer& layer : std::span(layers_).first(model_.hidden.size()))
-    layer.shares = std::exchange(flat_size_, flat_size_ + WholeLines(layer.outputs));
+  for (size_t l = 0; l < model_.hidden.size(); ++l)
+    shares_[l] = std::exchange(flat_size_, flat_size_ + WholeLines(model_.hidden[l]));
   const int numbers = model_.inputs.numbers;
   const int64_t stride = WholeLines(numbers);
   ramp_shapes_ = FloatBuffer(2 * stride * parts.ramps);
@@ -73,38 +67,31 @@ void MlpNetwork::LayOutTabular(const TabularParts& parts) {
 MlpNetwork::Scratch MlpNetwork::MakeScratch() const {
   // ReLU's slope can be read off its value.
   const bool keeps_slopes = model_.activation != Activation::kRelu;
-  const int64_t embedded_stride = Stride(layers_.front().first_dense);
   const bool keeps_bends = model_.tabular.has_value();
   const int matrices = 1 + (keeps_slopes ? 1 : 0) + (keeps_bends ? 1 : 0);
-  int64_t size = kChunkRows * embedded_stride;
-  for (const Layer& layer : layers_) size += kChunkRows * layer.stride * matrices;
-  Scratch scratch{.memory = FloatBuffer(size)};
+  int64_t strides = LayerStride(of_embeddings_.shape().inputs);
+  for (const DenseLayer& layer : layers_) strides += matrices * LayerStride(layer.shape().outputs);
+  Scratch scratch{.memory = FloatBuffer(chunk_rows_ * strides)};
   float* next = scratch.memory.data();
-  for (const Layer& layer : layers_) {
-    const auto take = [&] {
-      return Matrix{std::exchange(next, next + kChunkRows * layer.stride), layer.stride};
-    };
-    scratch.layers.push_back({.width = layer.outputs,
-                              .values = take(),
-                              .slopes = keeps_slopes ? take() : Matrix(),
-                              .bends = keeps_bends ? take() : Matrix()});
+  const auto take = [&](int width) {
+    return Matrix{std::exchange(next, next + chunk_rows_ * LayerStride(width)), LayerStride(width)};
+  };
+  for (const DenseLayer& layer : layers_) {
+    const int width = layer.shape().outputs;
+    scratch.layers.push_back({.width = width,
+                              .values = take(width),
+                              .slopes = keeps_slopes ? take(width) : Matrix(),
+                              .bends = keeps_bends ? take(width) : Matrix()});
   }
-  scratch.embedded = {next, embedded_stride};
+  scratch.embedded = take(of_embeddings_.shape().inputs);
   return scratch;
 }
 
 template <typename TensorsType, typename Visit>
 void MlpNetwork::Zip(TensorsType& tensors, float* flat, const Visit& visit) const {
-  for (size_t l = 0; l < layers_.size(); ++l) {
-    const Layer& layer = layers_[l];
-    auto* weight = tensors[2 * l].values.data();
-    for (int out = 0; out < layer.outputs; ++out) {
-      for (int in = 0; in < layer.inputs; ++in) visit(*weight++, layer.Weights(flat).Row(in)[out]);
-      visit(tensors[2 * l + 1].values[out], layer.Bias(flat)[out]);
-    }
-  }
+  ZipLayers(layers_, tensors, flat, visit);
   // The other tensors are in their own order, with each row padded to whole lines.
-  int64_t row = layers_end_;
+  int64_t row = layers_.back().end();
   for (auto& tensor : std::span(tensors).subspan(2 * layers_.size())) {
     const auto width = static_cast<int>(tensor.shape.back());
     for (size_t first = 0; first < tensor.values.size(); first += width, row += WholeLines(width)) {
@@ -123,41 +110,21 @@ void MlpNetwork::Pack(const Tensors& tensors, float* flat) const {
   Zip(tensors, flat, [](float from, float& to) { to = from; });
 }
 
-Range MlpNetwork::FlatPart(int part, int parts, int64_t end) const {
-  const auto band_start = [this](int64_t position) {
-    if (position >= layers_end_) return position / kLineFloats * kLineFloats;
-    const Layer& layer =
-        *std::prev(std::ranges::upper_bound(layers_, position, {}, &Layer::offset));
-    const int64_t first = layer.offset + layer.stride;
-    const int64_t band = kLineFloats * layer.stride;
-    return position < first ? layer.offset : first + (position - first) / band * band;
-  };
-  const Range even = Range{0, end}.Part(part, parts);
-  return {band_start(even.begin), band_start(even.end)};
-}
-
-void MlpNetwork::OnWeightsChanged(float* weights, Range part) {
-  for (const Layer& layer : layers_) {
-    if (layer.passing == 0) continue;
-    const auto row_at = [&](int64_t position) {
-      return static_cast<int>(
-          std::clamp<int64_t>((position - layer.offset) / layer.stride - 1, 0, layer.passing));
-    };
-    const int begin = row_at(part.begin);
-    kernels_.transpose(layer.Weights(weights).Row(begin), layer.stride, row_at(part.end) - begin,
-                       WholeLines(layer.outputs),
-                       {layer.transposed.data + begin, layer.transposed.stride});
-  }
+DenseLayer::Rows MlpNetwork::DenseRows(size_t layer, const MlpInputs& inputs, int rows,
+                                       const Scratch& scratch) const {
+  const Matrix outputs = scratch.layers[layer].values;
+  if (layer == 0) return {rows, inputs.numbers, model_.inputs.numbers, outputs};
+  const Matrix below = scratch.layers[layer - 1].values;
+  return {rows, below.data, below.stride, outputs};
 }
 
 Lookup MlpNetwork::OneHots(float* flat, const MlpInputs& inputs, int rows) const {
-  const Layer& first = layers_.front();
   return {.rows = rows,
-          .width = first.outputs,
+          .width = of_numbers_.shape().outputs,
           .indexes = inputs.categories,
           .indexes_per_row = model_.inputs.one_hot_columns,
           .indexes_stride = model_.inputs.categorical_columns(),
-          .table = {first.DenseWeights(flat).Row(first.dense_inputs), first.stride}};
+          .table = {flat + of_numbers_.end(), of_numbers_.Weights(flat).stride}};
 }
 
 Lookup MlpNetwork::Embeddings(float* flat, const MlpInputs& inputs, int rows, int column) const {
@@ -183,48 +150,27 @@ NumberEmbedding MlpNetwork::Numbers(float* weights, const MlpInputs& inputs, int
 void MlpNetwork::ForwardLookups(float* weights, const MlpInputs& inputs, int rows,
                                 Scratch& scratch) const {
   alignas(64) static constexpr std::array<float, kEmbeddingSize> kZeros{};
-  const Layer& first = layers_.front();
   const Matrix values = scratch.layers.front().values;
-  kernels_.gather_rows(OneHots(weights, inputs, rows), first.Bias(weights), values);
-  if (first.first_dense == 0) return;
+  kernels_.gather_rows(OneHots(weights, inputs, rows), of_numbers_.Bias(weights), values);
+  if (of_embeddings_.shape().inputs == 0) return;
   Matrix place = scratch.embedded;
   for (int column = 0; column < model_.inputs.embedded_columns;
        ++column, place.data += kEmbeddingSize) {
     kernels_.gather_rows(Embeddings(weights, inputs, rows, column), kZeros.data(), place);
   }
   kernels_.embed_numbers(Numbers(weights, inputs, rows, scratch));
-  kernels_.multiply({.m = rows,
-                     .n = first.outputs,
-                     .k = first.first_dense,
-                     .a = scratch.embedded.data,
-                     .a_stride = scratch.embedded.stride,
-                     .b = first.Weights(weights),
-                     .c = values,
-                     .start = values});
+  of_embeddings_.Forward(weights, {rows, scratch.embedded.data, scratch.embedded.stride, values},
+                         values);
 }
 
 void MlpNetwork::BackwardLookups(float* weights, const MlpInputs& inputs, int rows,
                                  Scratch& scratch, float* gradients) const {
-  const Layer& first = layers_.front();
   const Matrix deltas = scratch.layers.front().values;
   kernels_.scatter_rows(OneHots(gradients, inputs, rows), deltas);
-  if (first.first_dense == 0) return;
-  kernels_.multiply({.m = first.first_dense,
-                     .n = first.outputs,
-                     .k = rows,
-                     .a = scratch.embedded.data,
-                     .a_stride = scratch.embedded.stride,
-                     .a_transposed = true,
-                     .b = deltas,
-                     .c = first.Weights(gradients),
-                     .start = first.Weights(gradients)});
-  kernels_.multiply({.m = rows,
-                     .n = first.first_dense,
-                     .k = first.outputs,
-                     .a = deltas.data,
-                     .a_stride = deltas.stride,
-                     .b = first.transposed,
-                     .c = scratch.embedded});
+  if (of_embeddings_.shape().inputs == 0) return;
+  of_embeddings_.AddGradients({rows, scratch.embedded.data, scratch.embedded.stride, deltas},
+                              gradients);
+  of_embeddings_.PassBack(weights, rows, deltas, {.c = scratch.embedded});
   Matrix place = scratch.embedded;
   for (int column = 0; column < model_.inputs.embedded_columns;
        ++column, place.data += kEmbeddingSize) {
@@ -237,26 +183,16 @@ void MlpNetwork::BackwardLookups(float* weights, const MlpInputs& inputs, int ro
 void MlpNetwork::Forward(float* weights, const MlpInputs& inputs, int rows,
                          const uint64_t* dropout_key, Scratch& scratch) const {
   for (size_t l = 0; l < layers_.size(); ++l) {
-    const Layer& layer = layers_[l];
     Units& units = scratch.layers[l];
     units.rows = rows;
     const bool hidden = l + 1 < layers_.size();
     const bool relu = model_.activation == Activation::kRelu;
-    GemmArgs product{.m = rows,
-                     .n = layer.outputs,
-                     .k = layer.dense_inputs,
-                     .a = l == 0 ? inputs.numbers : scratch.layers[l - 1].values.data,
-                     .a_stride = l == 0 ? layer.dense_inputs : layers_[l - 1].stride,
-                     .b = layer.DenseWeights(weights),
-                     .c = units.values,
-                     .start = {layer.Bias(weights), 0},
-                     .finish = hidden && relu ? GemmArgs::Finish::kRelu : GemmArgs::Finish::kNone};
-    if (layer.dense_inputs < layer.inputs) {
-      ForwardLookups(weights, inputs, rows, scratch);
-      product.start = units.values;
-    }
-    kernels_.multiply(product);
-    if (hidden && !relu) kernels_.activate(model_.activation, units, weights + layer.shares);
+    const bool looks_up = DenseOf(l).shape().inputs < layers_[l].shape().inputs;
+    if (looks_up) ForwardLookups(weights, inputs, rows, scratch);
+    DenseOf(l).Forward(weights, DenseRows(l, inputs, rows, scratch),
+                       looks_up ? units.values : Matrix(),
+                       hidden && relu ? GemmArgs::Finish::kRelu : GemmArgs::Finish::kNone);
+    if (hidden && !relu) kernels_.activate(model_.activation, units, weights + shares_[l]);
     if (hidden && dropout_key != nullptr && model_.dropout > 0) {
       kernels_.drop(DropoutMask(model_.dropout, *dropout_key, l), inputs.ids, units);
     }
@@ -282,18 +218,7 @@ double MlpNetwork::Accumulate(float* weights, const MlpInputs& inputs, int rows,
   TimeAccount::Spend(Activity::kBackward);
   // Each layer's values are replaced by their deltas once the layer above is done with them.
   for (size_t l = layers_.size(); l-- > 0;) {
-    const Layer& layer = layers_[l];
-    const Matrix deltas = scratch.layers[l].values;
-    kernels_.add_rows(deltas, rows, layer.outputs, layer.Bias(gradients));
-    kernels_.multiply({.m = layer.dense_inputs,
-                       .n = layer.outputs,
-                       .k = rows,
-                       .a = l == 0 ? inputs.numbers : scratch.layers[l - 1].values.data,
-                       .a_stride = l == 0 ? layer.dense_inputs : layers_[l - 1].stride,
-                       .a_transposed = true,
-                       .b = deltas,
-                       .c = layer.DenseWeights(gradients),
-                       .start = layer.DenseWeights(gradients)});
+    DenseOf(l).AddGradients(DenseRows(l, inputs, rows, scratch), gradients);
     if (l == 0) {
       BackwardLookups(weights, inputs, rows, scratch, gradients);
       break;
@@ -302,17 +227,12 @@ double MlpNetwork::Accumulate(float* weights, const MlpInputs& inputs, int rows,
     const bool relu = below.slopes.data == nullptr;
     const GemmArgs::Finish gated =
         relu ? GemmArgs::Finish::kWherePositive : GemmArgs::Finish::kTimesGate;
-    kernels_.multiply({.m = rows,
-                       .n = layer.inputs,
-                       .k = layer.outputs,
-                       .a = deltas.data,
-                       .a_stride = deltas.stride,
-                       .b = layer.transposed,
-                       .c = below.values,
-                       .finish = model_.tabular ? GemmArgs::Finish::kNone : gated,
-                       .gate = relu ? below.values : below.slopes,
-                       .gate_scale = 1 / (1 - model_.dropout)});
-    if (model_.tabular) kernels_.unbend(below, gradients + layers_[l - 1].shares);
+    layers_[l].PassBack(weights, rows, scratch.layers[l].values,
+                        {.c = below.values,
+                         .finish = model_.tabular ? GemmArgs::Finish::kNone : gated,
+                         .gate = relu ? below.values : below.slopes,
+                         .gate_scale = 1 / (1 - model_.dropout)});
+    if (model_.tabular) kernels_.unbend(below, gradients + shares_[l - 1]);
   }
   return loss;
 }

@@ -8,6 +8,7 @@
 #include "engine/models/recurrent/recurrent_engines.h"
 #include "engine/models/recurrent/recurrent_script.h"
 #include "engine/samples/synthetic_samples.h"
+#include "engine/torch/kernel_choice.h"
 
 namespace muster {
 
@@ -24,7 +25,8 @@ DeviceCheckModel RecurrentModel::ForDeviceCheck() {
 
 absl::StatusOr<std::unique_ptr<Engine>> RecurrentModel::MakeEngine(const EngineSettings& settings) {
   if (settings.backend == Backend::kTorch) return MakeTorchRecurrent(config_, settings);
-  return MakeFusedRecurrent(config_, settings, SupportedKernels().front());
+  EngineSettings own = settings;
+  return MakeFusedRecurrent(config_, own, ChooseKernels(own));
 }
 
 std::unique_ptr<Samples> RecurrentModel::MakeSamples(const Windows& windows, WindowUse use) const {

@@ -13,13 +13,13 @@ constexpr int64_t kHistoryBytes = int64_t{16} << 20;
 
 }  // namespace
 
-RecurrentNetwork::RecurrentNetwork(RecurrentConfig model, const Kernels& kernels)
-    : model_(std::move(model)), kernels_(kernels) {
+RecurrentNetwork::RecurrentNetwork(RecurrentConfig model, Precision precision,
+                                   const Kernels& kernels)
+    : model_(std::move(model)), precision_(precision), kernels_(kernels) {
   const int units = model_.hidden;
   const auto take_work = [this](int64_t rows) {
     return std::exchange(work_rows_, work_rows_ + rows);
   };
-  int widest = 0;
   int tallest = 0;
   for (int l = 0; l <= model_.layers; ++l) {
     const bool head = l == model_.layers;
@@ -37,13 +37,11 @@ RecurrentNetwork::RecurrentNetwork(RecurrentConfig model, const Kernels& kernels
     work_per_step_ += int64_t{layer.rows} * columns;
     step_rows_ += layer.stride + layer.rows + (head || model_.cell != Cell::kLstm ? 0 : units);
     layers_.back().work = take_work(columns + units + 2 * layer.rows);
-    widest = std::max(widest, layer.stride);
     tallest = std::max(tallest, layer.rows);
   }
   embeddings_ = flat_size_;
   flat_size_ += int64_t{model_.embedded_slots} * kEmbeddingSize;
   gate_deltas_ = take_work(tallest);
-  transposed_ = take_work(widest);
   drawn_ = take_work(model_.horizon);
   saved_ = take_work(int64_t{2} * model_.layers * units);
   const int64_t lane_bytes = (model_.training_steps + 1) * step_rows_ * int64_t{sizeof(float)};
@@ -91,9 +89,22 @@ void RecurrentNetwork::Pack(const Tensors& tensors, float* flat) const {
   Zip(tensors, flat, [](float from, float& to) { to = from; });
 }
 
-Range RecurrentNetwork::FlatPart(int part, int parts, int64_t end) {
-  const Range lines = Range{0, end / kLineFloats}.Part(part, parts);
-  return {lines.begin * kLineFloats, lines.end * kLineFloats};
+std::vector<GradientMatrix> RecurrentNetwork::Matrices() const {
+  std::vector<GradientMatrix> matrices;
+  for (const Layer& layer : layers_) {
+    if (model_.cell != Cell::kGru || &layer == &layers_.back()) {
+      matrices.push_back({layer.offset, layer.rows, layer.columns, layer.stride});
+      continue;
+    }
+    // These leave out the parts that must stay zero.
+    const int64_t units = model_.hidden;
+    const int64_t block = units * layer.stride;
+    matrices.insert(matrices.end(),
+                    {{layer.offset, 2 * units, layer.columns, layer.stride},
+                     {layer.offset + 2 * block, units, layer.inputs, layer.stride},
+                     {layer.offset + 3 * block + layer.inputs, units, units, layer.stride}});
+  }
+  return matrices;
 }
 
 void RecurrentNetwork::Predict(float* weights, const WindowInputs& inputs, int rows,

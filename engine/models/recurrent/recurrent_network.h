@@ -36,7 +36,7 @@ class RecurrentNetwork {
     std::unique_ptr<FoldedLayer> folded;  // Null until the first call of Sample.
   };
 
-  RecurrentNetwork(RecurrentConfig model, const Kernels& kernels);
+  RecurrentNetwork(RecurrentConfig model, Precision precision, const Kernels& kernels);
 
   const RecurrentConfig& model() const { return model_; }
   int64_t flat_size() const { return flat_size_; }
@@ -52,15 +52,13 @@ class RecurrentNetwork {
   Tensors Unpack(float* flat) const;
   void Pack(const Tensors& tensors, float* flat) const;
 
-  // Cuts a flat buffer, up to `end`, into `parts` ranges of whole cache lines, and returns one.
-  static Range FlatPart(int part, int parts, int64_t end);
+  // The weight matrices in a flat buffer, in order.
+  std::vector<GradientMatrix> Matrices() const;
   // The offset in a flat buffer of the embeddings, which run to its end.
   int64_t embeddings() const { return embeddings_; }
   UsedSlots SlotsOf(const WindowInputs& inputs) const {
     return {inputs.categories, model_.embedded_columns, model_.embedded_columns};
   }
-  // Does nothing, because this network keeps no copy of the weights.
-  void OnWeightsChanged(float* /*weights*/, Range /*part*/) {}
 
   // Predict, Accumulate and Sample take up to chunk_rows() windows, and do what their namesakes in
   // Forecaster do.
@@ -97,6 +95,7 @@ class RecurrentNetwork {
   void Zip(TensorsType& tensors, float* flat, const Visit& visit) const;
 
   RecurrentConfig model_;
+  Precision precision_;
   const Kernels& kernels_;
   std::vector<Layer> layers_;  // The head is the last.
   int64_t embeddings_ = 0;     // The embeddings' offset in a flat buffer.
@@ -107,7 +106,6 @@ class RecurrentNetwork {
 
   // The first rows of the shared matrices in Scratch::work, and then its number of rows.
   int64_t gate_deltas_ = 0;
-  int64_t transposed_ = 0;
   int64_t drawn_ = 0;
   int64_t saved_ = 0;
   int64_t work_rows_ = 0;

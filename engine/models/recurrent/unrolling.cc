@@ -91,6 +91,7 @@ void RecurrentNetwork::Unrolling::Forward(int step, const GemmArgs* folded) {
     product.b = {InputsAt(step, layer) + (layer.columns - product.k) * lanes_, lanes_};
     product.c = {GatesAt(step, layer), lanes_};
     product.row_start = SummedBias(layer);
+    product.precision = network_.precision_;
     kernels_.multiply(product);
     if (l == model_.layers) return;
     const CellStep cell = CellAt(step, l);
@@ -133,17 +134,16 @@ double RecurrentNetwork::Unrolling::Differentiate(int step) {
 void RecurrentNetwork::Unrolling::BackwardLinear(int step, const Layer& layer, float* deltas,
                                                  int first_passing, float* gradients) {
   kernels_.add_lanes(deltas, layer.rows, lanes_, BiasSums(layer));
-  const Matrix transposed{Work(network_.transposed_), layer.stride};
-  kernels_.transpose(InputsAt(step, layer), lanes_, layer.stride, static_cast<int>(lanes_),
-                     transposed);
   kernels_.multiply({.m = layer.rows,
                      .n = layer.columns,
                      .k = rows_,
                      .a = deltas,
                      .a_stride = lanes_,
-                     .b = transposed,
+                     .b = {InputsAt(step, layer), lanes_},
+                     .b_transposed = true,
                      .c = layer.Weights(gradients),
-                     .start = layer.Weights(gradients)});
+                     .start = layer.Weights(gradients),
+                     .precision = network_.precision_});
   kernels_.multiply({.m = layer.columns - first_passing,
                      .n = static_cast<int>(lanes_),
                      .k = layer.rows,
@@ -151,7 +151,8 @@ void RecurrentNetwork::Unrolling::BackwardLinear(int step, const Layer& layer, f
                      .a_stride = layer.stride,
                      .a_transposed = true,
                      .b = {deltas, lanes_},
-                     .c = {InputDeltas(layer) + first_passing * lanes_, lanes_}});
+                     .c = {InputDeltas(layer) + first_passing * lanes_, lanes_},
+                     .precision = network_.precision_});
 }
 
 void RecurrentNetwork::Unrolling::Backward(int step, float* gradients) {
@@ -188,7 +189,7 @@ void RecurrentNetwork::Unrolling::FinishGradients(float* gradients) {
       if (block != 3) layer.Bias(gradients, 0)[row] += sum;
       if (block != 2 && !head) layer.Bias(gradients, 1)[row] += sum;
       float* weights = layer.Weights(gradients).Row(row);
-      std::fill(weights + (block == 2 ? layer.inputs : layer.columns), weights + layer.stride, 0);
+      if (block == 2) std::fill(weights + layer.inputs, weights + layer.columns, 0);
       if (block == 3) std::fill_n(weights, layer.inputs, 0);
     }
   }

@@ -10,7 +10,7 @@
 #include "ATen/ops/addmm_cpu_dispatch.h"
 #include "ATen/ops/empty.h"
 #include "ATen/ops/mm_cpu_dispatch.h"
-#include "engine/fused/blocked_gemm.h"
+#include "engine/fused/parallel.h"
 #include "torch/library.h"
 
 namespace muster {
@@ -56,6 +56,7 @@ at::Tensor& FillBernoulli(at::Tensor& self, double probability,
 
 bool IsFactor(const at::Tensor& matrix) {
   return matrix.scalar_type() == at::kFloat && matrix.dim() == 2 && matrix.numel() > 0 &&
+         std::ranges::max(matrix.sizes()) < INT32_MAX / 2 &&
          (matrix.stride(0) == 1 || matrix.stride(1) == 1);
 }
 
@@ -64,20 +65,23 @@ bool CanMultiply(const at::Tensor& a, const at::Tensor& b) {
 }
 
 at::Tensor Multiply(const at::Tensor& a, const at::Tensor& b, const float* bias) {
-  const auto factor = [](const at::Tensor& matrix) {
-    const bool transposed = matrix.stride(1) != 1;
-    return Factor{matrix.const_data_ptr<float>(), matrix.stride(transposed ? 1 : 0), transposed};
+  const auto transposed = [](const at::Tensor& matrix) { return matrix.stride(1) != 1; };
+  const auto stride = [&](const at::Tensor& matrix) {
+    return matrix.stride(transposed(matrix) ? 1 : 0);
   };
   at::Tensor c = at::empty({a.size(0), b.size(1)}, at::kFloat);
-  MultiplyInBlocks(SupportedKernels().front(),
-                   {.m = a.size(0),
-                    .n = b.size(1),
-                    .k = a.size(1),
-                    .a = factor(a),
-                    .b = factor(b),
-                    .bias = bias,
-                    .c = {c.data_ptr<float>(), b.size(1)}},
-                   at::in_parallel_region() ? 1 : at::get_num_threads());
+  MultiplyInParallel(SupportedKernels().front(),
+                     {.m = static_cast<int>(a.size(0)),
+                      .n = static_cast<int>(b.size(1)),
+                      .k = static_cast<int>(a.size(1)),
+                      .a = a.const_data_ptr<float>(),
+                      .a_stride = stride(a),
+                      .a_transposed = transposed(a),
+                      .b = {const_cast<float*>(b.const_data_ptr<float>()), stride(b)},
+                      .b_transposed = transposed(b),
+                      .c = {c.data_ptr<float>(), b.size(1)},
+                      .start = {const_cast<float*>(bias), 0}},
+                     at::in_parallel_region() ? 1 : at::get_num_threads());
   return c;
 }
 

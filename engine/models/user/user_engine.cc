@@ -118,7 +118,8 @@ class UserEngine : public Engine {
       buckets_.Unwatch();
       const int64_t rows = std::min(batch.rows(), training_rows_);
       if (!IsOutOfMemory(loss.status()) || rows <= 1 || needs_whole_batches()) return loss;
-      // A bucket whose all-reduce has begun already holds complete gradients, so it stays valid.
+      // A begun bucket is summed in place on the CPU. A device sums a copy, which stays valid.
+      if (buckets_.has_begun() && device_.is_cpu()) return loss;
       training_rows_ = (rows + 1) / 2;
       settings_.notify(ShrinkNotice(rows, training_rows_));
       MUSTER_RETURN_IF_ERROR(RunGuarded([this] { state_.Clear(); }));

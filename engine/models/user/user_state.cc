@@ -8,7 +8,7 @@
 #include "ATen/ops/where.h"
 #include "ATen/ops/zeros.h"
 #include "core/base/wording.h"
-#include "engine/fused/optimizer_step.h"
+#include "engine/fused/parallel.h"
 #include "engine/torch/torch_step.h"
 #include "torch/csrc/autograd/function_hook.h"
 #include "torch/csrc/autograd/variable.h"
@@ -151,14 +151,12 @@ void UserState::Bind(const std::set<at::ScalarType>& cast) {
   }
 }
 
-std::vector<Range> UserState::GradientRanges() const {
-  const int64_t first = sums_.numel() - slots_.front().numel();
-  std::vector<Range> ranges;
-  ranges.reserve(trained_.size());
-  for (const Trained& trained : trained_) {
-    ranges.push_back({first + trained.range.begin, first + trained.range.end});
-  }
-  return ranges;
+std::vector<GradientMatrix> UserState::GradientMatrices() const {
+  std::vector<GradientMatrix> matrices;
+  matrices.reserve(trained_.size());
+  for (const Trained& trained : trained_)
+    matrices.push_back(MatrixOf(trained.range.begin, stored_[trained.tensor].sizes()));
+  return matrices;
 }
 
 void UserState::Share(int64_t rows) {

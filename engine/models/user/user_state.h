@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/order/step_plan.h"
+#include "engine/api/collective.h"
 #include "engine/models/user/program/program.h"
 
 namespace muster {
@@ -31,8 +32,8 @@ class UserState {
   const at::Tensor& sums() const { return sums_; }
   const at::Tensor& gradients() const { return slots_[static_cast<size_t>(Slot::kGradients)]; }
   at::Tensor shares() const { return sums_.narrow(0, 0, sums_.numel() - gradients().numel()); }
-  // Where in the sums each trained parameter's gradient is, in order.
-  std::vector<Range> GradientRanges() const;
+  // Where in gradients() each trained parameter's are, in order.
+  std::vector<GradientMatrix> GradientMatrices() const;
   // Called with a parameter's index when a backward pass has finished its gradient.
   std::function<void(size_t)> on_gradient;
 

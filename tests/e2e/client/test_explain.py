@@ -1,6 +1,7 @@
 """The time account, and the findings. Each problem is caused for real, and must come first."""
 
 import os
+import re
 import subprocess
 import sys
 from contextlib import closing
@@ -21,6 +22,7 @@ from harness import (
     write_job,
 )
 from narrow_link import NarrowLink
+from network import Network
 from series import hourly, series_job
 
 pytestmark = pytest.mark.serial
@@ -119,7 +121,27 @@ def test_input_bound(cluster, large_job):
 @pytest.mark.unsanitized
 def test_all_reduce_bound(pool, tmp_path):
     job = line_job(tmp_path, train={"epochs": 3, "steps_per_epoch": 4000}, resources={"workers": 2})
-    assert first_finding(pool, pool.submit(job))["kind"] == "all_reduce_bound"
+    finding = first_finding(pool, pool.submit(job))
+    assert finding["kind"] == "all_reduce_bound"
+    assert "train.exchange" not in finding["advice"], "so few bytes take no time"
+
+
+@pytest.mark.unsanitized
+def test_a_slow_network_gets_the_advice_to_compress_and_auto_then_takes_both_hosts(tmp_path):
+    train = {"epochs": 1, "steps_per_epoch": 12, "batch_size": 1000}
+    job = line_job(tmp_path, 1000, model={"hidden": [1024, 1024]}, train=train)
+    with (
+        closing(Network(2)) as network,
+        closing(Cluster(tmp_path, host=network.address(0), prefix=network.on(0))) as cluster,
+    ):
+        for host in range(2):
+            network.limit(host, "200mbit")
+            cluster.add_workers(prefix=network.on(host))
+        advice = first_finding(cluster, cluster.submit(job, {"resources.workers": 2}))["advice"]
+        assert re.search(r"low_rank, which should make training [\d.]+ times as fast", advice)
+        rough = {"train.exchange": "{type: low_rank, warmup: 20}", "train.steps_per_epoch": 150}
+        run = cluster.submit(job, rough)
+    assert run.events("regrouped")[0]["step"] > 20
 
 
 @pytest.mark.unsanitized

@@ -186,7 +186,9 @@ def test_bf16_trains_and_its_model_is_used_in_float32(pool, tmp_path):
     job = line_job(tmp_path, 200, train={"precision": "bf16", "epochs": 40})
     rough = pool.submit(job, {"resources.workers": 1})
     exact = pool.submit(job, {"resources.workers": 1, "train.precision": "float32"})
-    assert (rough.finished["engine"], exact.finished["engine"]) == ("torch", "fused")
+    assert (rough.finished["engine"], exact.finished["engine"]) == ("fused", "fused")
+    rounds = "trains in float32" not in rough.stdout
+    assert (rough.finished["weights_sha256"] != exact.finished["weights_sha256"]) == rounds
     assert rough.epochs[-1]["train_loss"] == pytest.approx(exact.epochs[-1]["train_loss"], abs=0.01)
     scored = pool.muster(
         "evaluate", rough.finished["job_id"], "--data", tmp_path / "line.csv", "--json"

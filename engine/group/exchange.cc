@@ -1,0 +1,90 @@
+#include "engine/group/exchange.h"
+
+#include <utility>
+#include <vector>
+
+#include "core/base/status.h"
+#include "engine/api/torch_guard.h"
+#include "engine/group/c10d_parts.h"
+#include "engine/group/low_rank_sum.h"
+
+namespace muster {
+namespace {
+
+class Exchange : public TensorCollective {
+ public:
+  Exchange(Collective& group, const ExchangeConfig& config, std::function<int64_t()> step,
+           ExchangedBytes& bytes)
+      : group_(group),
+        config_(config),
+        step_(std::move(step)),
+        bytes_(bytes),
+        low_rank_(config.rank, config.threads) {}
+
+  int rank() const override { return group_.rank(); }
+  int size() const override { return group_.size(); }
+  absl::Status Sum(std::span<double> values) override { return group_.Sum(values); }
+  absl::Status Sum(std::span<int64_t> values) override { return group_.Sum(values); }
+  absl::Status Broadcast(std::string& bytes, int root) override {
+    return group_.Broadcast(bytes, root);
+  }
+
+  void BeginSum(const at::Tensor& gradients, const GradientLayout& layout) override {
+    using Type = ExchangeConfig::Type;
+    if (layout.exact || step_() < config_.exact_steps) {
+      group_.BeginSum(gradients, layout);
+    } else if (config_.type == Type::kLowRank) {
+      low_rank_.Add(gradients, layout);
+    } else if (config_.type == Type::kBf16) {
+      BeginRounded(gradients);
+    } else {
+      bytes_.exact += gradients.numel() * int64_t{sizeof(float)};
+      bytes_.at_low_rank += low_rank_.FloatsFor(gradients.numel(), layout) * int64_t{sizeof(float)};
+      group_.BeginSum(gradients, layout);
+    }
+  }
+
+  absl::Status Sum(std::span<float> values, std::span<float> tally) override {
+    return GuardTorch([&] {
+      if (low_rank_.has_begun()) return low_rank_.Finish(group_, values, tally);
+      MUSTER_RETURN_IF_ERROR(group_.Sum(values, tally));
+      for (const Rounded& part : std::span(rounded_).first(std::exchange(begun_, 0)))
+        part.gradients.copy_(part.copy);
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  struct Rounded {
+    at::Tensor gradients;
+    at::Tensor copy;  // In bf16.
+  };
+
+  void BeginRounded(const at::Tensor& gradients) {
+    if (begun_ == rounded_.size()) {
+      rounded_.push_back({.copy = gradients.new_empty(gradients.sizes(),
+                                                      gradients.options().dtype(at::kBFloat16))});
+    }
+    Rounded& part = rounded_[begun_];
+    part.gradients = gradients;
+    group_.BeginSum(part.copy.copy_(gradients), {});
+    ++begun_;
+  }
+
+  Collective& group_;
+  ExchangeConfig config_;
+  std::function<int64_t()> step_;
+  ExchangedBytes& bytes_;
+  LowRankSum low_rank_;
+  std::vector<Rounded> rounded_;
+  size_t begun_ = 0;  // How many of `rounded_` this step has begun.
+};
+
+}  // namespace
+
+std::unique_ptr<Collective> MakeExchange(Collective& group, const ExchangeConfig& config,
+                                         std::function<int64_t()> step, ExchangedBytes& bytes) {
+  return std::make_unique<Exchange>(group, config, std::move(step), bytes);
+}
+
+}  // namespace muster

@@ -1,0 +1,109 @@
+"""Compressed exchanges of gradients, with built-in and users' models."""
+
+import pytest
+import torch
+from device_workers import ON_CPU, ON_DEVICE, losses
+from harness import line_job, next_event
+from torch import nn
+from torch_files import assert_same_weights, tensor_job, trained
+
+TWO = {"resources.workers": 2}
+LOW_RANK = {"type": "low_rank", "rank": 2, "warmup": 0}
+
+
+def wide_job(folder, **train):
+    train = {"epochs": 8, "batch_size": 32, "optimizer": {"type": "sgd", "lr": 0.02}} | train
+    return line_job(folder, 200, model={"hidden": [48, 48, 48], "activation": "tanh"}, train=train)
+
+
+class Branches(nn.Module):
+    """It has a convolution, running statistics, and a layer that it never uses."""
+
+    def __init__(self):
+        super().__init__()
+        self.unused = nn.Linear(40, 40)
+        self.body = nn.Sequential(
+            nn.Conv2d(4, 24, 3), nn.BatchNorm2d(24), nn.Tanh(), nn.Flatten(), nn.Linear(96, 12)
+        )
+
+    def forward(self, x):
+        return self.body(x)
+
+
+def users_job(folder, **train):
+    torch.manual_seed(0)
+    model, x = Branches(), torch.randn(96, 4, 4, 4)
+    train = {"epochs": 12, "batch_size": 32, "optimizer": {"type": "sgd", "lr": 0.1}} | train
+    labels = x.flatten(1)[:, :12].argmax(1)
+    return model, tensor_job(folder, model, x, labels, form="script", train=train)
+
+
+# The coordinator fails a job whose ledger is wrong, or whose members end with different weights.
+@pytest.mark.parametrize("engine", ["fused", "torch"])
+def test_a_built_in_model_learns_nearly_as_with_exact_sums(pool, tmp_path, engine):
+    settings = TWO | {"resources.engine": engine}
+    exact = losses(pool.submit(wide_job(tmp_path), settings))
+    for exchange in ("bf16", LOW_RANK):
+        rough = losses(pool.submit(wide_job(tmp_path, exchange=exchange), settings))
+        assert exact != rough == pytest.approx(exact, abs=0.05 * exact[0])
+
+
+def test_the_warm_up_is_exact(pool, tmp_path):
+    exact = losses(pool.submit(wide_job(tmp_path), TWO))
+    rough = losses(pool.submit(wide_job(tmp_path, exchange=LOW_RANK | {"warmup": 0.25}), TWO))
+    assert [one == other for one, other in zip(exact, rough, strict=True)][:3] == [
+        True,
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize("exchange", ["bf16", LOW_RANK])
+def test_a_users_model_learns_and_its_unused_layer_stays(pool, tmp_path, exchange):
+    exact = losses(pool.submit(users_job(tmp_path)[1], TWO))
+    model, job = users_job(tmp_path, exchange=exchange)
+    rough = losses(pool.submit(job, TWO, "--out", tmp_path / "out"))
+    assert rough != exact and rough[-1] == pytest.approx(exact[-1], rel=0.25)
+    after = trained(model, tmp_path / "out")
+    assert after.unused.weight.equal(model.unused.weight)
+    assert after.body[1].num_batches_tracked == 36
+
+
+def test_a_device_makes_the_same_low_rank_steps_as_the_cpu(device_pool, tmp_path):
+    model, job = users_job(tmp_path, exchange=LOW_RANK, epochs=2)
+    for name, where in (("cpu", ON_CPU), ("device", ON_DEVICE)):
+        device_pool.submit(job, where | TWO, "--out", tmp_path / name)
+    assert_same_weights(trained(model, tmp_path / "device"), trained(model, tmp_path / "cpu"))
+    for exchange in ("bf16", LOW_RANK):
+        job = wide_job(tmp_path, exchange=exchange, epochs=2)
+        want = losses(device_pool.submit(job, ON_CPU | TWO | {"resources.engine": "torch"}))
+        assert losses(device_pool.submit(job, ON_DEVICE | TWO)) == pytest.approx(want, rel=1e-2)
+
+
+@pytest.mark.parametrize("exchange", ["exact", "bf16", LOW_RANK])
+def test_survivors_of_a_large_sum_stay_identical(cluster, tmp_path, exchange):
+    victim = cluster.add_workers(3)
+    train = {"epochs": 30, "batch_size": 12, "exchange": exchange}
+    job = line_job(tmp_path, 36, model={"hidden": [1100, 1100]}, train=train)
+    client = cluster.start_client("submit", job, "--set", "resources.workers=3")
+    next_event(client, "epoch")
+    victim.child().kill()
+    assert "was lost" in next_event(client, "regrouped")["reason"]
+    finished = next_event(client, "finished")
+    assert finished["state"] == "succeeded" and finished["workers"] > 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"train.reproducible": "true"}, "which train.reproducible rules out"),
+        ({"search.trials": 2, "model.dropout": "{uniform: [0, 0.5]}"}, "exchanges nothing"),
+        ({"train.exchange": "lowrank"}, 'did you mean "low_rank"'),
+        ({"train.exchange": "{rank: 4}"}, "train.exchange.type: is required"),
+        ({"train.exchange": "{type: bf16, rank: 4}"}, "applies only to type: low_rank"),
+        ({"train.exchange": "{type: low_rank, rank: 0}"}, "rank: must be at least 1"),
+        ({"train.exchange": "{type: low_rank, warmup: 2.5}"}, "a number of steps, or a share"),
+    ],
+)
+def test_a_wrong_exchange_is_refused(pool, tmp_path, settings, words):
+    assert words in pool.submit(wide_job(tmp_path, exchange="bf16"), settings, code=2).stderr
