@@ -25,6 +25,14 @@ def wait_for[T](condition: Callable[[], T]) -> T:
     return value
 
 
+def wait_for_workers(client: list[str], count: int) -> None:
+    def ready() -> bool:
+        done = subprocess.run([*client, "workers"], capture_output=True, env=ENVIRONMENT)
+        return done.returncode == 0 and done.stdout.count(b"\n") == count
+
+    wait_for(ready)
+
+
 def free_address() -> str:
     return f"127.0.0.1:{free_port()}"
 
@@ -79,13 +87,7 @@ class Cluster(ExitStack):
         )
         for _ in range(self.size):
             self.add_worker()
-        listing = [*self.client, "workers"]
-
-        def ready() -> bool:
-            done = subprocess.run(listing, capture_output=True, env=ENVIRONMENT)
-            return done.returncode == 0 and done.stdout.count(b"\n") == self.size
-
-        wait_for(ready)
+        wait_for_workers(self.client, self.size)
         return self
 
     def start(self, program: Path, *flags: str) -> psutil.Process:

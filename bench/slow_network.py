@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from statistics import mean
 
-from bench.cluster import running
+from bench.cluster import running, wait_for_workers
 from bench.images import cifar_folders, image_job
 from bench.peers.image_loop import model_for
 from bench.race import Race, Ratio
@@ -16,6 +16,7 @@ from bench.runs import BUILD, WIDE, Job, Run, json_lines, run_of, script
 from examples.cifar_net import save
 
 FIRST = "10.78.0.1"
+CLIENT = [str(BUILD / "bin/muster"), "--json", f"--address={FIRST}:7070"]
 GIGABIT = "tbf rate 1gbit burst 64kb latency 50ms"
 Hosts = list[list[str]]
 
@@ -52,14 +53,14 @@ def cluster_on(hosts: Hosts) -> Iterator[None]:
         for host, program, *flags in commands:
             path = BUILD / f"bin/muster-{program}"
             stack.enter_context(running(*host, path, *flags, "--metrics-listen=off"))
+        wait_for_workers([*hosts[0], *CLIENT], len(hosts))
         yield
 
 
 def submit(hosts: Hosts, job: Job, workers: int, exchange: str = "exact") -> Run:
     job = job.with_(f"resources.workers={workers}", f"train.exchange={exchange}")
     with tempfile.TemporaryDirectory() as out:
-        client = [*hosts[0], BUILD / "bin/muster", "--json", f"--address={FIRST}:7070"]
-        return run_of(*json_lines(*client, "submit", *job.arguments(), "--out", out))
+        return run_of(*json_lines(*hosts[0], *CLIENT, "submit", *job.arguments(), "--out", out))
 
 
 def ddp_with_power_sgd(hosts: Hosts, job: Job) -> Run:

@@ -31,10 +31,11 @@ inline GradientMatrix MatrixOf(int64_t offset, std::span<const int64_t> shape) {
   return {offset, shape.empty() ? 1 : shape.front(), columns, columns};
 }
 
-// What a flat buffer holds, for a group that compresses gradients.
+// What a flat buffer holds, and how a group may sum it.
 struct GradientLayout {
   std::vector<GradientMatrix> matrices;  // In order.
   bool exact = false;                    // The values are no gradients, and must not be compressed.
+  bool at_once = false;  // However few they are, the sum should not wait to travel with the tally.
 };
 
 // The collective operations (all-reduce and broadcast) of a process group: the members of one

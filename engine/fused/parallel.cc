@@ -18,14 +18,16 @@ void InParts(int64_t count, int64_t paying, int threads, const Task& task) {
   RunTasks(team, [&](int part) { task(LinesPart(count, part, team)); });
 }
 
-void ByRows(void (*kernel)(const LowRankArgs&), const LowRankArgs& matrix, int threads) {
-  InParts(matrix.rows, matrix.rows * matrix.columns / kFloatsPerThread, threads, [&](Range rows) {
-    LowRankArgs part = matrix;
-    part.rows = rows.size();
-    for (Matrix* whole : {&part.gradients, &part.error}) whole->data = whole->Row(rows.begin);
-    for (Matrix* whole : {&part.left, &part.left_of_error}) whole->data += rows.begin;
-    kernel(part);
-  });
+LowRankArgs RowsOf(LowRankArgs matrix, Range rows) {
+  matrix.rows = rows.size();
+  matrix.gradients.data = matrix.gradients.Row(rows.begin);
+  matrix.error.data = matrix.error.Row(rows.begin);
+  matrix.left.data += rows.begin;
+  return matrix;
+}
+
+int64_t PayingThreads(const LowRankArgs& matrix) {
+  return matrix.rows * matrix.columns / kFloatsPerThread;
 }
 
 }  // namespace
@@ -61,12 +63,12 @@ void StepOptimizerInParallel(const StepArgs& step, float gradient_scale, const F
 }
 
 void ProjectRowsInParallel(const LowRankArgs& matrix, int threads) {
-  ByRows(SupportedKernels().front().project_rows, matrix, threads);
+  InParts(matrix.rows, PayingThreads(matrix), threads,
+          [&](Range rows) { SupportedKernels().front().project_rows(RowsOf(matrix, rows)); });
 }
 
 void ProjectColumnsInParallel(const LowRankArgs& matrix, int threads) {
-  const int64_t paying = matrix.rows * matrix.columns / kFloatsPerThread;
-  InParts(matrix.columns, paying, threads, [&](Range columns) {
+  InParts(matrix.columns, PayingThreads(matrix), threads, [&](Range columns) {
     LowRankArgs part = matrix;
     part.columns = columns.size();
     for (Matrix* whole : {&part.gradients, &part.error, &part.right}) whole->data += columns.begin;
@@ -74,8 +76,16 @@ void ProjectColumnsInParallel(const LowRankArgs& matrix, int threads) {
   });
 }
 
-void ExpandInParallel(const LowRankArgs& matrix, int threads) {
-  ByRows(SupportedKernels().front().expand, matrix, threads);
+void ExpandInParallel(const LowRankArgs& matrix, const LowRankArgs& next, int threads) {
+  constexpr int64_t kRowsInCache = 8;
+  const Kernels& kernels = SupportedKernels().front();
+  InParts(matrix.rows, PayingThreads(matrix), threads, [&](Range rows) {
+    for (int64_t row = rows.begin; row < rows.end; row += kRowsInCache) {
+      const Range some = {row, std::min(rows.end, row + kRowsInCache)};
+      kernels.expand(RowsOf(matrix, some));
+      kernels.project_rows(RowsOf(next, some));
+    }
+  });
 }
 
 }  // namespace muster

@@ -14,6 +14,7 @@ void StepOptimizerInParallel(const StepArgs& step, float gradient_scale, const F
 
 void ProjectRowsInParallel(const LowRankArgs& matrix, int threads);
 void ProjectColumnsInParallel(const LowRankArgs& matrix, int threads);
-void ExpandInParallel(const LowRankArgs& matrix, int threads);
+// Also projects the rows of `next`, whose gradients are the new error, while they are in cache.
+void ExpandInParallel(const LowRankArgs& matrix, const LowRankArgs& next, int threads);
 
 }  // namespace muster

@@ -49,10 +49,11 @@ class GlooCollective : public TensorCollective {
     return status;
   }
 
-  void BeginSum(const at::Tensor& gradients, const GradientLayout& /*layout*/) override {
+  void BeginSum(const at::Tensor& gradients, const GradientLayout& layout) override {
     if (!gradients.is_cpu()) {
       begun_.Begin(*group_, gradients, at::kCPU);
-    } else if (gradients.scalar_type() == at::kFloat && gradients.nbytes() < kLeastBytesAlone) {
+    } else if (gradients.scalar_type() == at::kFloat && gradients.nbytes() < kLeastBytesAlone &&
+               !layout.at_once) {
       small_.push_back(gradients);
     } else {
       begun_.BeginInPlace(*group_, gradients);

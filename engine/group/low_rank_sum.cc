@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
-#include <numeric>
+#include <utility>
 
 #include "ATen/ops/cat.h"
 #include "ATen/ops/empty.h"
@@ -35,14 +35,13 @@ void Normalize(std::span<float> row, double least) {
   for (float& value : row) value = static_cast<float>(value * scale);
 }
 
-// Sets `left`, the first of two terms, to an orthonormal basis of their sum, by Gram and Schmidt.
-// A matrix that no member has a gradient for gets zeros, so that its parameter may stay unused.
-void MakeBasis(std::span<float> terms, int rank, float weight) {
-  const size_t size = terms.size() / 2;
-  const std::span<float> left = terms.first(size);
+// Sets `left` to an orthonormal basis of its sum with the error's term, by Gram and Schmidt. A
+// matrix that no member has a gradient for gets zeros, so that its parameter may stay unused.
+void MakeBasis(std::span<float> left, std::span<const float> of_error, int rank, float weight) {
   if (std::ranges::all_of(left, [](float value) { return value == 0; })) return;
-  for (size_t i = 0; i < size; ++i) left[i] += weight * terms[size + i];
-  const auto row = [&](size_t r) { return left.subspan(r * (size / rank), size / rank); };
+  for (size_t i = 0; i < left.size(); ++i) left[i] += weight * of_error[i];
+  const size_t size = left.size() / rank;
+  const auto row = [&](size_t r) { return left.subspan(r * size, size); };
   for (int r = 0; r < rank; ++r) {
     const std::span<float> own = row(r);
     const double square = Dot(own, own);
@@ -78,103 +77,86 @@ void LowRankSum::Add(const at::Tensor& gradients, const GradientLayout& layout) 
     if (!Pays(place)) continue;
     plain_.push_back(gradients.narrow(0, end, place.offset - end));
     end = place.end();
-    if (added_ == matrices_.size()) matrices_.emplace_back(rank_, threads_);
-    matrices_[added_++].Take(gradients.as_strided({place.rows, place.columns}, {place.stride, 1},
-                                                  gradients.storage_offset() + place.offset));
+    const at::Tensor own = gradients.as_strided({place.rows, place.columns}, {place.stride, 1},
+                                                gradients.storage_offset() + place.offset);
+    if (added_ == matrices_.size())
+      matrices_.push_back({own, added_ == 0 ? nullptr : &matrices_.back(), rank_, threads_});
+    matrices_[added_++].Take(own);
   }
   plain_.push_back(gradients.narrow(0, end, gradients.numel() - end));
 }
 
-void LowRankSum::Prepare() {
-  int64_t right_floats = 0;
-  for (const LowRankMatrix& matrix : matrices_) {
-    left_floats_ += 2 * matrix.rows() * rank_;
-    right_floats += matrix.columns() * rank_;
-  }
-  noise_ = at::empty({right_floats}, at::kFloat);
+void LowRankSum::Prepare(const at::Tensor& like) {
+  noise_ = at::empty({matrices_.empty() ? 0 : matrices_.back().right_end()}, at::kFloat);
   for (uint64_t i = 0; float& value : FloatsOf(noise_))
     value = static_cast<float>(static_cast<int32_t>(Draw(0, i++))) * 0x1p-31F;
-  starts_ = noise_.clone();
-}
-
-template <typename Visit>
-void LowRankSum::ForMatrices(const at::Tensor& lefts, const at::Tensor& rights,
-                             const Visit& visit) {
-  int64_t left = 0;
-  int64_t right = 0;
-  for (LowRankMatrix& matrix : matrices_) {
-    const at::Tensor terms = lefts.narrow(0, left, 2 * matrix.rows() * rank_).view({2, rank_, -1});
-    const at::Tensor own = rights.narrow(0, right, matrix.columns() * rank_).view({rank_, -1});
-    visit(matrix, terms, own);
-    left += terms.numel();
-    right += own.numel();
-  }
-}
-
-at::Tensor LowRankSum::Project() {
-  const at::Tensor lefts = plain_.front().new_empty({left_floats_});
-  ForMatrices(lefts, starts_.to(lefts.device()),
-              [](LowRankMatrix& matrix, const at::Tensor& terms, const at::Tensor& right) {
-                matrix.ProjectRows(right, terms);
-              });
-  return at::cat({at::cat(plain_), lefts});
+  next_ = {like.new_zeros({matrices_.empty() ? 0 : matrices_.back().left_end()}),
+           like.new_empty(noise_.sizes()).copy_(noise_)};
 }
 
 void LowRankSum::StartFrom(const at::Tensor& rights) {
-  const std::span<float> starts = FloatsOf(starts_.copy_(rights));
-  const std::span<const float> noise = FloatsOf(noise_);
-  for (size_t at = 0; const LowRankMatrix& matrix : matrices_) {
-    // A trace of noise keeps a row or a column that is zero now from staying so for ever.
-    const float trace = 1e-3F / std::sqrt(static_cast<float>(matrix.columns()));
+  for (const LowRankMatrix& matrix : matrices_) {
     for (int r = 0; r < rank_; ++r) {
-      Normalize(starts.subspan(at, matrix.columns()), 0);
-      for (int64_t j = 0; j < matrix.columns(); ++j, ++at) starts[at] += trace * noise[at];
+      const std::span<float> row = FloatsOf(matrix.RightOf(rights)[r]);
+      const std::span<const float> noise = FloatsOf(matrix.RightOf(noise_)[r]);
+      Normalize(row, 0);
+      // A trace of noise keeps a row or a column that is zero now from staying so for ever.
+      const float trace = 1e-3F / std::sqrt(static_cast<float>(row.size()));
+      for (size_t j = 0; j < row.size(); ++j) row[j] += trace * noise[j];
     }
   }
+  next_.rights.copy_(rights);
+}
+
+void LowRankSum::Fill(float value) const {
+  for (const LowRankMatrix& matrix : matrices_) matrix.Fill(value);
 }
 
 absl::Status LowRankSum::Finish(Collective& group, std::span<float> values,
                                 std::span<float> tally) {
-  if (!starts_.defined()) Prepare();
-  const at::Tensor first = Project();
   const std::vector<at::Tensor> plain = std::exchange(plain_, {});
   added_ = 0;
-  group.BeginSum(first, {});
+  if (!noise_.defined()) Prepare(plain.front());
+  // What is known already travels while the gradients are projected.
+  const at::Tensor known = at::cat({next_.lefts, at::cat(plain)});
+  group.BeginSum(known, {.at_once = true});
+  const at::Tensor lefts = known.new_empty(next_.lefts.sizes());
+  for (const LowRankMatrix& matrix : matrices_) matrix.ProjectRows({lefts, next_.rights});
+  group.BeginSum(lefts, {});
   MUSTER_RETURN_IF_ERROR(group.Sum(values, tally));
-  int64_t at = 0;
-  for (const at::Tensor& part : plain) at += part.copy_(first.narrow(0, at, part.numel())).numel();
+  for (int64_t at = lefts.numel(); const at::Tensor& part : plain)
+    at += part.copy_(known.narrow(0, at, part.numel())).numel();
   if (matrices_.empty()) return absl::OkStatus();
 
-  const auto skip = [this](float mark) {
-    for (const LowRankMatrix& matrix : matrices_) matrix.Fill(mark);
-    return absl::OkStatus();
-  };
   const float weight = tally[1];
-  if (!(weight > 0)) return skip(0);
-  const at::Tensor host = first.cpu();
-  if (!std::isfinite(tally[0]) || !HasFiniteNorm(host)) return skip(NAN);
+  const at::Tensor host_known = known.cpu();
+  const at::Tensor host_lefts = lefts.cpu();
+  if (weight > 0 && std::isfinite(tally[0]) && HasFiniteNorm(host_known) &&
+      HasFiniteNorm(host_lefts)) {
+    return Approximate(group, host_lefts, host_known, weight);
+  }
+  Fill(weight > 0 ? NAN : 0);  // The step is skipped.
+  return absl::OkStatus();
+}
 
-  const at::Tensor bases = host.narrow(0, at, left_floats_);
-  ForMatrices(bases, starts_,
-              [&](LowRankMatrix& /*matrix*/, const at::Tensor& terms, const at::Tensor& /*right*/) {
-                MakeBasis(FloatsOf(terms), rank_, weight);
-              });
-  const at::Tensor lefts = bases.to(first.device());
-  const at::Tensor rights = first.new_empty({starts_.numel()});
-  ForMatrices(lefts, rights,
-              [&](LowRankMatrix& matrix, const at::Tensor& terms, const at::Tensor& right) {
-                matrix.ProjectColumns(terms[0], weight, right);
-              });
-  group.BeginSum(rights, {});
-  MUSTER_RETURN_IF_ERROR(group.Sum({}, {}));
-  const at::Tensor summed = rights.cpu();
-  if (!HasFiniteNorm(summed)) return skip(NAN);
-
-  ForMatrices(lefts, rights,
-              [&](LowRankMatrix& matrix, const at::Tensor& terms, const at::Tensor& right) {
-                matrix.Expand(terms[0], right, weight, 1 / static_cast<float>(group.size()));
-              });
-  StartFrom(summed);
+absl::Status LowRankSum::Approximate(Collective& group, const at::Tensor& lefts,
+                                     const at::Tensor& of_errors, float weight) {
+  for (const LowRankMatrix& matrix : matrices_)
+    MakeBasis(FloatsOf(matrix.LeftOf(lefts)), FloatsOf(matrix.LeftOf(of_errors)), rank_, weight);
+  const Factors factors{lefts.to(next_.lefts.device()), next_.rights.new_zeros(noise_.sizes())};
+  for (const LowRankMatrix& matrix : matrices_) matrix.ProjectColumns(factors, weight);
+  group.BeginSum(factors.rights, {});
+  // A sum on a device counts only once all members have summed something on the host after it.
+  float nothing = 0;
+  MUSTER_RETURN_IF_ERROR(group.Sum({&nothing, 1}, {}));
+  const at::Tensor rights = noise_.new_empty(noise_.sizes()).copy_(factors.rights);
+  if (!HasFiniteNorm(rights)) {
+    Fill(NAN);
+    return absl::OkStatus();
+  }
+  StartFrom(rights);
+  const float share = 1 / static_cast<float>(group.size());
+  for (const LowRankMatrix& matrix : matrices_) matrix.Expand(factors, weight, share, next_);
   return absl::OkStatus();
 }
 

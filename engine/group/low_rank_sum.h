@@ -35,24 +35,24 @@ class LowRankSum {
   // The floats that stand for a matrix.
   int64_t FactorFloats(const GradientMatrix& matrix) const;
   bool Pays(const GradientMatrix& matrix) const;
-  // Makes the buffers, once the first step has shown the parts.
-  void Prepare();
-  // Calls `visit(matrix, left, right)` with each matrix's place in `lefts` and in `rights`.
-  template <typename Visit>
-  void ForMatrices(const at::Tensor& lefts, const at::Tensor& rights, const Visit& visit);
-  // Returns the first all-reduce's values: the plain gradients, and then each P's two terms.
-  at::Tensor Project();
-  // Sets the next step's Q from this one's, both on the host.
+  // Makes the factors on the device of `like`, once the first step has shown the parts.
+  void Prepare(const at::Tensor& like);
+  // Makes the second all-reduce, and replaces the gradients by their approximations. `lefts` and
+  // `of_errors` are the sums of P's two terms, on the host.
+  absl::Status Approximate(Collective& group, const at::Tensor& lefts, const at::Tensor& of_errors,
+                           float weight);
+  // Sets the next step's Q from this one's, which it changes on the host.
   void StartFrom(const at::Tensor& rights);
+  void Fill(float value) const;
 
   int rank_;
   int threads_;
   std::vector<LowRankMatrix> matrices_;
   size_t added_ = 0;               // How many of `matrices_` this step has.
   std::vector<at::Tensor> plain_;  // This step's gradients that are in none of them.
-  int64_t left_floats_ = 0;
-  at::Tensor starts_;  // Each matrix's Q for the next step, on the host.
-  at::Tensor noise_;   // Shaped as `starts_`, and equal on all members.
+  // The next step's Q, and the error's term of its P. Both are on the gradients' device.
+  Factors next_;
+  at::Tensor noise_;  // Shaped as the Q, on the host, and equal on all members.
 };
 
 }  // namespace muster

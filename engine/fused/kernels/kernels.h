@@ -204,11 +204,10 @@ struct LowRankArgs {
   int rank = 0;
   Matrix gradients;
   Matrix error;
-  Matrix left;           // `rank` rows, each with a value for each row of the gradients.
-  Matrix left_of_error;  // Shaped as `left`.
-  Matrix right;          // `rank` rows, each with a value for each column.
-  float weight = 1;      // The sum is the gradients plus the error times this.
-  float share = 1;       // This member's share of the approximation.
+  Matrix left;       // `rank` rows, each with a value for each row of the gradients.
+  Matrix right;      // `rank` rows, each with a value for each column.
+  float weight = 1;  // The sum is the gradients plus the error times this.
+  float share = 1;   // This member's share of the approximation.
 };
 
 // The dispatch table of one instruction set. The kernels keep no state, so any thread may call
@@ -273,7 +272,7 @@ struct Kernels {
   // Sets `to` to `from` times `unit`, and clears `from`.
   void (*take_fixed)(int64_t* from, float* to, int64_t size, double unit);
 
-  // Sets `left` to `right` times the transposed gradients, and `left_of_error` likewise.
+  // Sets `left` to `right` times the transposed gradients.
   void (*project_rows)(const LowRankArgs& matrix);
   // Adds `left` times the sum to `right`.
   void (*project_columns)(const LowRankArgs& matrix);

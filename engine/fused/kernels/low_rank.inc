@@ -15,70 +15,79 @@ HWY_INLINE void ForColumns(int64_t columns, const Visit& visit) {
         [=](Vector value, float* row) HWY_ATTR { hn::StoreN(value, kTag, row + j, columns - j); });
 }
 
-// Calls `visit.operator()<kGroup>(first)` on groups of the factors' rows that together cover them.
+// Calls `visit.operator()<kCount>(first)` on groups that together cover `count` rows. A vector of
+// one factor then serves several rows of the other.
 template <typename Visit>
-HWY_INLINE void ForRanks(int rank, const Visit& visit) {
-  int first = 0;
-  for (; first + 4 <= rank; first += 4) visit.template operator()<4>(first);
-  for (; first < rank; ++first) visit.template operator()<1>(first);
+HWY_INLINE void InFours(int64_t count, const Visit& visit) {
+  int64_t first = 0;
+  for (; first + 4 <= count; first += 4) visit.template operator()<4>(first);
+  for (; first < count; ++first) visit.template operator()<1>(first);
 }
 
 HWY_FLATTEN void ProjectRows(const LowRankArgs& matrix) {
   const LowRankArgs m = matrix;  // A copy, which the stores below cannot alias.
-  for (int64_t row = 0; row < m.rows; ++row) {
-    ForRanks(m.rank, [&]<int kGroup>(int first) HWY_ATTR {
-      Vector sums[2][kGroup];
-      Each<kGroup>([&](int r) HWY_ATTR { sums[0][r] = sums[1][r] = hn::Zero(kTag); });
+  InFours(m.rows, [&]<int kRows>(int64_t row) HWY_ATTR {
+    InFours(m.rank, [&]<int kRanks>(int64_t rank) HWY_ATTR {
+      Vector sums[kRows][kRanks];
+      ForTile<kRows, kRanks>([&](int i, int r) HWY_ATTR { sums[i][r] = hn::Zero(kTag); });
       ForColumns(m.columns, [&](const auto& load, const auto& /*store*/) HWY_ATTR {
-        Each<kGroup>([&](int r) HWY_ATTR {
-          const Vector right = load(m.right.Row(first + r));
-          sums[0][r] = hn::MulAdd(load(m.gradients.Row(row)), right, sums[0][r]);
-          sums[1][r] = hn::MulAdd(load(m.error.Row(row)), right, sums[1][r]);
+        ForTile<kRows, kRanks>([&](int i, int r) HWY_ATTR {
+          sums[i][r] =
+              hn::MulAdd(load(m.gradients.Row(row + i)), load(m.right.Row(rank + r)), sums[i][r]);
         });
       });
-      Each<kGroup>([&](int r) HWY_ATTR {
-        m.left.Row(first + r)[row] = hn::ReduceSum(kTag, sums[0][r]);
-        m.left_of_error.Row(first + r)[row] = hn::ReduceSum(kTag, sums[1][r]);
+      ForTile<kRows, kRanks>([&](int i, int r) HWY_ATTR {
+        m.left.Row(rank + r)[row + i] = hn::ReduceSum(kTag, sums[i][r]);
       });
     });
-  }
+  });
 }
 
 HWY_FLATTEN void ProjectColumns(const LowRankArgs& matrix) {
   const LowRankArgs m = matrix;
   const Vector weight = hn::Set(kTag, m.weight);
-  for (int64_t row = 0; row < m.rows; ++row) {
-    ForRanks(m.rank, [&]<int kGroup>(int first) HWY_ATTR {
-      Vector left[kGroup];
-      Each<kGroup>([&](int r) HWY_ATTR { left[r] = hn::Set(kTag, m.left.Row(first + r)[row]); });
-      ForColumns(m.columns, [&](const auto& load, const auto& store) HWY_ATTR {
-        const Vector sum = hn::MulAdd(load(m.error.Row(row)), weight, load(m.gradients.Row(row)));
-        Each<kGroup>([&](int r) HWY_ATTR {
-          store(hn::MulAdd(left[r], sum, load(m.right.Row(first + r))), m.right.Row(first + r));
-        });
+  InFours(m.rows, [&]<int kRows>(int64_t row) HWY_ATTR {
+    ForColumns(m.columns, [&](const auto& load, const auto& store) HWY_ATTR {
+      Vector sums[kRows];
+      Each<kRows>([&](int i) HWY_ATTR {
+        sums[i] = hn::MulAdd(load(m.error.Row(row + i)), weight, load(m.gradients.Row(row + i)));
       });
+      for (int r = 0; r < m.rank; ++r) {
+        Vector right = load(m.right.Row(r));
+        Each<kRows>([&](int i) HWY_ATTR {
+          right = hn::MulAdd(hn::Set(kTag, m.left.Row(r)[row + i]), sums[i], right);
+        });
+        store(right, m.right.Row(r));
+      }
     });
-  }
+  });
 }
 
 HWY_FLATTEN void Expand(const LowRankArgs& matrix) {
   const LowRankArgs m = matrix;
   const Vector share = hn::Set(kTag, m.share);
   const Vector per_weight = hn::Set(kTag, 1 / m.weight);
-  for (int64_t row = 0; row < m.rows; ++row) {
+  InFours(m.rows, [&]<int kRows>(int64_t row) HWY_ATTR {
     ForColumns(m.columns, [&](const auto& load, const auto& store) HWY_ATTR {
-      Vector value = hn::Zero(kTag);
-      ForRanks(m.rank, [&]<int kGroup>(int first) HWY_ATTR {
-        Each<kGroup>([&](int r) HWY_ATTR {
-          value = PlusProduct(hn::Set(kTag, m.left.Row(first + r)[row]),
-                              load(m.right.Row(first + r)), value);
+      Vector values[kRows];
+      Vector errors[kRows];
+      Each<kRows>([&](int i) HWY_ATTR { values[i] = hn::Zero(kTag); });
+      for (int r = 0; r < m.rank; ++r) {
+        const Vector right = load(m.right.Row(r));
+        Each<kRows>([&](int i) HWY_ATTR {
+          values[i] = PlusProduct(hn::Set(kTag, m.left.Row(r)[row + i]), right, values[i]);
         });
+      }
+      Each<kRows>([&](int i) HWY_ATTR {
+        const Vector missed = hn::NegMulAdd(share, values[i], load(m.gradients.Row(row + i)));
+        errors[i] = hn::MulAdd(missed, per_weight, load(m.error.Row(row + i)));
       });
-      const Vector missed = hn::NegMulAdd(share, value, load(m.gradients.Row(row)));
-      store(hn::MulAdd(missed, per_weight, load(m.error.Row(row))), m.error.Row(row));
-      store(value, m.gradients.Row(row));
+      Each<kRows>([&](int i) HWY_ATTR {
+        store(errors[i], m.error.Row(row + i));
+        store(values[i], m.gradients.Row(row + i));
+      });
     });
-  }
+  });
 }
 
 // NOLINTEND(modernize-avoid-c-arrays)
