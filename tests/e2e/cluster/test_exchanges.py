@@ -1,41 +1,10 @@
 """Compressed exchanges of gradients, with built-in and users' models."""
 
 import pytest
-import torch
-from device_workers import ON_CPU, ON_DEVICE, losses
+from device_workers import losses
+from exchange_jobs import LOW_RANK, TWO, users_job, wide_job
 from harness import line_job, next_event
-from torch import nn
-from torch_files import assert_same_weights, tensor_job, trained
-
-TWO = {"resources.workers": 2}
-LOW_RANK = {"type": "low_rank", "rank": 2, "warmup": 0}
-
-
-def wide_job(folder, **train):
-    train = {"epochs": 8, "batch_size": 32, "optimizer": {"type": "sgd", "lr": 0.02}} | train
-    return line_job(folder, 200, model={"hidden": [48, 48, 48], "activation": "tanh"}, train=train)
-
-
-class Branches(nn.Module):
-    """It has a convolution, running statistics, and a layer that it never uses."""
-
-    def __init__(self):
-        super().__init__()
-        self.unused = nn.Linear(40, 40)
-        self.body = nn.Sequential(
-            nn.Conv2d(4, 24, 3), nn.BatchNorm2d(24), nn.Tanh(), nn.Flatten(), nn.Linear(96, 12)
-        )
-
-    def forward(self, x):
-        return self.body(x)
-
-
-def users_job(folder, **train):
-    torch.manual_seed(0)
-    model, x = Branches(), torch.randn(96, 4, 4, 4)
-    train = {"epochs": 12, "batch_size": 32, "optimizer": {"type": "sgd", "lr": 0.1}} | train
-    labels = x.flatten(1)[:, :12].argmax(1)
-    return model, tensor_job(folder, model, x, labels, form="script", train=train)
+from torch_files import trained
 
 
 # The coordinator fails a job whose ledger is wrong, or whose members end with different weights.
@@ -67,17 +36,6 @@ def test_a_users_model_learns_and_its_unused_layer_stays(pool, tmp_path, exchang
     after = trained(model, tmp_path / "out")
     assert after.unused.weight.equal(model.unused.weight)
     assert after.body[1].num_batches_tracked == 36
-
-
-def test_a_device_makes_the_same_low_rank_steps_as_the_cpu(device_pool, tmp_path):
-    model, job = users_job(tmp_path, exchange=LOW_RANK, epochs=2)
-    for name, where in (("cpu", ON_CPU), ("device", ON_DEVICE)):
-        device_pool.submit(job, where | TWO, "--out", tmp_path / name)
-    assert_same_weights(trained(model, tmp_path / "device"), trained(model, tmp_path / "cpu"))
-    for exchange in ("bf16", LOW_RANK):
-        job = wide_job(tmp_path, exchange=exchange, epochs=2)
-        want = losses(device_pool.submit(job, ON_CPU | TWO | {"resources.engine": "torch"}))
-        assert losses(device_pool.submit(job, ON_DEVICE | TWO)) == pytest.approx(want, rel=1e-2)
 
 
 @pytest.mark.parametrize("exchange", ["exact", "bf16", LOW_RANK])
