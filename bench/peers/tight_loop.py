@@ -19,9 +19,7 @@ def with_power_sgd(job: workload.Workload, rank: int) -> nn.Module:
     model = nn.parallel.DistributedDataParallel(
         job.model, gradient_as_bucket_view=True, bucket_cap_mb=1000
     )
-    state = powerSGD_hook.PowerSGDState(  # type: ignore[no-untyped-call]
-        None, matrix_approximation_rank=rank, start_powerSGD_iter=2
-    )
+    state = powerSGD_hook.PowerSGDState(None, matrix_approximation_rank=rank, start_powerSGD_iter=2)
     model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
     for _ in range(3):  # Its warm-up is not timed.
         nn.functional.cross_entropy(model(job.x[:64]), job.y[:64]).backward()  # type: ignore[no-untyped-call]

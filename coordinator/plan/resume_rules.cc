@@ -192,7 +192,7 @@ absl::Status ChangeSpec(const v1::ResumeJobRequest& request, v1::JobSpec& spec) 
     // Keys that depend on the changed one are cleared too, so that they get their defaults anew, as
     // they would in a job file.
     if (key.starts_with("resources.workers.")) ClearKey("resources.workers.floor", spec);
-    ClearKey(key == "train.scheduler.type" ? "train.scheduler" : key, spec);
+    ClearKey(key.ends_with(".type") ? key.substr(0, key.rfind('.')) : key, spec);
   }
   const v1::JobSpec before = spec;
   spec.MergeFrom(request.changes());

@@ -6,7 +6,7 @@
 
 #include "engine/api/collective.h"
 #include "engine/api/engine.h"
-#include "engine/fused/float_buffer.h"
+#include "engine/fused/kernels/float_buffer.h"
 #include "engine/fused/kernels/kernels.h"
 
 // Sparse gradients and sparse optimizer steps for a table of embeddings.

@@ -12,8 +12,8 @@
 #include "core/order/step_plan.h"
 #include "engine/api/engine.h"
 #include "engine/fused/embedding_rows.h"
-#include "engine/fused/float_buffer.h"
 #include "engine/fused/flush_denormals.h"
+#include "engine/fused/kernels/float_buffer.h"
 #include "engine/fused/kernels/kernels.h"
 #include "engine/fused/run_tasks.h"
 

@@ -10,11 +10,12 @@ namespace {
 
 constexpr int64_t kFloatsPerThread = 1 << 16;
 
-// Cuts `count` places into parts of whole cache lines, and calls `task` on each. There are as many
-// as `paying` and `threads` allow.
+// Cuts `count` places into parts of whole cache lines, none empty, and calls `task` on each.
+// `paying` is the most threads that the work would repay.
 template <typename Task>
 void InParts(int64_t count, int64_t paying, int threads, const Task& task) {
-  const auto team = static_cast<int>(std::clamp<int64_t>(paying, 1, threads));
+  const auto team =
+      static_cast<int>(std::clamp<int64_t>(std::min(paying, count / kLineFloats), 1, threads));
   RunTasks(team, [&](int part) { task(LinesPart(count, part, team)); });
 }
 

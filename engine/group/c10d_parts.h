@@ -46,15 +46,15 @@ class Signal {
   bool raised_ = false;
 };
 
-// A Collective whose two ways to begin a sum are one.
+// A Collective whose BeginHostSum wraps the floats in a tensor, and calls BeginSum.
 class TensorCollective : public Collective {
  public:
   absl::Status BeginHostSum(const std::shared_ptr<float>& gradients, int64_t size,
                             const GradientLayout& layout) final;
 };
 
-// All-reduces that are under way. One that is given up cannot be stopped, but never touches the
-// caller's values again. Calls throw as LibTorch's do.
+// All-reduces that are under way. They cannot be stopped, but after GiveUp they never touch the
+// caller's tensors again. Calls throw as LibTorch's do.
 class PendingSums {
  public:
   struct Sum {

@@ -45,6 +45,7 @@ class Exchange : public TensorCollective {
   }
 
   absl::Status Sum(std::span<float> values, std::span<float> tally) override {
+    bytes_.other += static_cast<int64_t>(values.size_bytes());
     return GuardTorch([&] {
       if (low_rank_.has_begun()) return low_rank_.Finish(group_, values, tally);
       MUSTER_RETURN_IF_ERROR(group_.Sum(values, tally));

@@ -83,7 +83,8 @@ class GlooCollective : public TensorCollective {
   }
 
  private:
-  // Gloo works on a copy, so a call that fails or is abandoned cannot touch the caller's values.
+  // Sums a copy of `parts`, which a call that fails or is abandoned therefore cannot touch, and
+  // ends the begun sums.
   template <typename T>
   absl::Status SumThrough(at::Tensor& buffer, const std::vector<std::span<T>>& parts) {
     return GuardTorch([&] {

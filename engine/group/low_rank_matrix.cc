@@ -10,11 +10,13 @@ LowRankMatrix::LowRankMatrix(const at::Tensor& gradients, const LowRankMatrix* b
       threads_(threads),
       left_(before == nullptr ? 0 : before->left_end()),
       right_(before == nullptr ? 0 : before->right_end()),
-      gradients_(gradients) {
-  if (gradients.is_cpu()) {
-    host_error_ = FloatBuffer(gradients.size(0) * ErrorStride());
+      gradients_(gradients) {}
+
+void LowRankMatrix::ResetError() {
+  if (gradients_.is_cpu()) {
+    host_error_ = FloatBuffer(gradients_.size(0) * ErrorStride());
   } else {
-    error_ = gradients.new_zeros(gradients.sizes());
+    error_ = gradients_.new_zeros(gradients_.sizes());
   }
 }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "ATen/core/Tensor.h"
-#include "engine/fused/float_buffer.h"
+#include "engine/fused/kernels/float_buffer.h"
 #include "engine/fused/kernels/kernels.h"
 
 namespace muster {
@@ -24,6 +24,8 @@ class LowRankMatrix {
 
   // Takes this step's gradients.
   void Take(const at::Tensor& gradients) { gradients_ = gradients; }
+  // Makes an error of zeros. Call it before the first pass.
+  void ResetError();
   void Fill(float value) const { gradients_.fill_(value); }
 
   // Its part of a flat tensor of factors, with a row for each rank.

@@ -90,8 +90,14 @@ void LowRankSum::Prepare(const at::Tensor& like) {
   noise_ = at::empty({matrices_.empty() ? 0 : matrices_.back().right_end()}, at::kFloat);
   for (uint64_t i = 0; float& value : FloatsOf(noise_))
     value = static_cast<float>(static_cast<int32_t>(Draw(0, i++))) * 0x1p-31F;
-  next_ = {like.new_zeros({matrices_.empty() ? 0 : matrices_.back().left_end()}),
+  next_ = {like.new_empty({matrices_.empty() ? 0 : matrices_.back().left_end()}),
            like.new_empty(noise_.sizes()).copy_(noise_)};
+  ResetErrors();
+}
+
+void LowRankSum::ResetErrors() {
+  for (LowRankMatrix& matrix : matrices_) matrix.ResetError();
+  next_.lefts.zero_();
 }
 
 void LowRankSum::StartFrom(const at::Tensor& rights) {
@@ -131,8 +137,8 @@ absl::Status LowRankSum::Finish(Collective& group, std::span<float> values,
   const float weight = tally[1];
   const at::Tensor host_known = known.cpu();
   const at::Tensor host_lefts = lefts.cpu();
-  if (weight > 0 && std::isfinite(tally[0]) && HasFiniteNorm(host_known) &&
-      HasFiniteNorm(host_lefts)) {
+  if (weight > 0 && std::isfinite(tally[0]) && HasFiniteNorm(host_lefts) &&
+      HasFiniteNorm(host_known.narrow(0, lefts.numel(), known.numel() - lefts.numel()))) {
     return Approximate(group, host_lefts, host_known, weight);
   }
   Fill(weight > 0 ? NAN : 0);  // The step is skipped.
@@ -152,6 +158,7 @@ absl::Status LowRankSum::Approximate(Collective& group, const at::Tensor& lefts,
   const at::Tensor rights = noise_.new_empty(noise_.sizes()).copy_(factors.rights);
   if (!HasFiniteNorm(rights)) {
     Fill(NAN);
+    ResetErrors();  // They may be what overflowed, and would then stop every later step.
     return absl::OkStatus();
   }
   StartFrom(rights);

@@ -25,7 +25,9 @@ class LowRankSum {
   // The floats that a member sends for `size` gradients.
   int64_t FloatsFor(int64_t size, const GradientLayout& layout) const;
 
-  // Adds a part to this step's sum. Every step must have the same parts, in the same order.
+  // Adds a part to this step's sum. Every step must have the same parts, in the same order. It
+  // takes no memory of a device, so a backward pass that runs out of that never leaves it half
+  // done.
   void Add(const at::Tensor& gradients, const GradientLayout& layout);
   bool has_begun() const { return !plain_.empty(); }
   // Replaces the parts by their approximate sums, and does what Collective::Sum does.
@@ -44,6 +46,7 @@ class LowRankSum {
   // Sets the next step's Q from this one's, which it changes on the host.
   void StartFrom(const at::Tensor& rights);
   void Fill(float value) const;
+  void ResetErrors();
 
   int rank_;
   int threads_;

@@ -23,7 +23,7 @@ void MultiplyWithOneDnn(const GemmArgs& product) {
 const Kernels& ChooseKernels(EngineSettings& settings) {
   const Kernels& own = SupportedKernels().front();
   if (settings.precision == Precision::kFloat32 || own.has_fast_bf16) return own;
-  if (at::native::cpublas::could_pack(at::kBFloat16)) {  // It can just where there is AMX.
+  if (at::native::cpublas::could_pack(at::kBFloat16)) {  // True only with AMX.
     static const Kernels kOnAmx = [](Kernels kernels) {
       kernels.multiply = MultiplyWithOneDnn;
       return kernels;

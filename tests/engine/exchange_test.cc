@@ -160,6 +160,16 @@ TEST_F(ExchangeTest, AStepThatIsSkippedLeavesNoTrace) {
   EXPECT_EQ(Sum(gradients), second);
 }
 
+TEST_F(ExchangeTest, AnErrorThatOverflowsCostsOneStep) {
+  Start({.type = ExchangeType::kLowRank});
+  std::vector<Floats> huge = Gradients(9);
+  for (float& value : huge.front()) value *= 1e15F;
+  ASSERT_TRUE(std::isfinite(Sum(huge)[kMatrix.offset]));
+  EXPECT_TRUE(std::isnan(Sum(Gradients(1), 1e4)[kMatrix.offset]));
+  const std::vector<Floats> gradients = Gradients(1);
+  EXPECT_LT(Distance(Sum(gradients, 1e4), Total(gradients)), 2e-3);
+}
+
 TEST_F(ExchangeTest, AMatrixThatNoMemberUsedStaysZeroAndRecovers) {
   Start({.type = ExchangeType::kLowRank});
   const std::vector<Floats> zeros(3, Floats(kFloats));

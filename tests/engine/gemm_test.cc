@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/fused/float_buffer.h"
+#include "engine/fused/kernels/float_buffer.h"
 #include "engine/fused/parallel.h"
 #include "engine/torch/kernel_choice.h"
 #include "gmock/gmock.h"
@@ -173,6 +173,20 @@ TEST(GemmTest, ThreadsChangeNoBit) {
       EXPECT_EQ(on(1), on(3));
     }
   }
+}
+
+TEST(GemmTest, AThreadWithoutColumnsTouchesNoOthers) {
+  Kernels counting = SupportedKernels().front();
+  counting.multiply = [](const GemmArgs& part) {
+    EXPECT_GT(part.n, 0);
+    SupportedKernels().front().multiply(part);
+  };
+  Product({.m = 32, .n = 32, .k = 6200, .b_transposed = true}).Check([&](const GemmArgs& args) {
+    MultiplyInParallel(counting, args, 3);
+    GemmArgs empty = args;
+    empty.n = 0;
+    SupportedKernels().front().multiply(empty);
+  });
 }
 
 TEST(GemmTest, Bf16IsChosenOnlyWhereItIsFaster) {

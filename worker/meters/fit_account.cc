@@ -77,7 +77,7 @@ void FitAccount::Describe(v1::Measured& measured) const {
   v1::WorkerAccount& account = *measured.mutable_account();
   account.set_steps(steps);
   account.set_samples(samples);
-  if (bytes.exact > 0) {
+  if (bytes.exact > 4 * bytes.other) {  // Otherwise they would not explain the exchange's time.
     account.set_gradient_bytes(bytes.exact);
     account.set_low_rank_bytes(bytes.at_low_rank);
   }

@@ -164,15 +164,15 @@ class BlockedProduct {
         panel.c = sums;
         panel.finish = GemmArgs::Finish::kNone;
       }
-      if (library_ != nullptr) LeaveOnlyFinish(panel, sums);
+      if (library_ != nullptr) MultiplyByLibrary(panel, sums);
       std::array<Lookahead, 2> next = NextAfter(panel, columns, column, depth);
       MultiplyPanel<kPaired>(panel, next);
       column += panel.n;
     }
   }
 
-  // Has the library put the panel's start plus its product in `sums`.
-  void LeaveOnlyFinish(GemmArgs& panel, Matrix sums) const {
+  // Puts the panel's start plus its product in `sums`, and leaves `panel` with only its finish.
+  void MultiplyByLibrary(GemmArgs& panel, Matrix sums) const {
     GemmArgs own = panel;
     own.c = sums;
     own.k = 0;
@@ -200,8 +200,9 @@ constexpr int kFewColumns = kLanes / 2;
 
 inline bool HasFewColumns(const GemmArgs& p) {
   // As b, a needs rows of whole vectors.
-  return p.n <= kFewColumns && p.m >= 2 * kLanes && (!p.a_transposed || p.m % kLanes == 0) &&
-         p.finish == GemmArgs::Finish::kNone && p.row_start == nullptr;
+  return p.n > 0 && p.n <= kFewColumns && p.m >= 2 * kLanes &&
+         (!p.a_transposed || p.m % kLanes == 0) && p.finish == GemmArgs::Finish::kNone &&
+         p.row_start == nullptr;
 }
 
 void MultiplyTransposed(const GemmArgs& p) {

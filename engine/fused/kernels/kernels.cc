@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/base/range.h"
-#include "engine/fused/float_buffer.h"
+#include "engine/fused/kernels/float_buffer.h"
 #include "engine/fused/kernels/number_loss.h"
 
 // Keep AVX-512 with and without AMD's bf16, AVX2, and each architecture's baseline. SVE's vectors

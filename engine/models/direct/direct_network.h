@@ -5,7 +5,7 @@
 
 #include "engine/fused/dense_layers.h"
 #include "engine/fused/embedding_rows.h"
-#include "engine/fused/float_buffer.h"
+#include "engine/fused/kernels/float_buffer.h"
 #include "engine/models/direct/direct_config.h"
 
 namespace muster {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "engine/fused/float_buffer.h"
+#include "engine/fused/kernels/float_buffer.h"
 #include "engine/fused/kernels/kernels.h"
 #include "engine/models/recurrent/recurrent_config.h"
 

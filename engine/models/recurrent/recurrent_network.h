@@ -6,7 +6,7 @@
 
 #include "core/order/step_plan.h"
 #include "engine/fused/embedding_rows.h"
-#include "engine/fused/float_buffer.h"
+#include "engine/fused/kernels/float_buffer.h"
 #include "engine/fused/kernels/kernels.h"
 #include "engine/models/recurrent/folded_layer.h"
 #include "engine/models/recurrent/recurrent_config.h"

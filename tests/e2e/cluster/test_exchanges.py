@@ -3,7 +3,7 @@
 import pytest
 from device_workers import losses
 from exchange_jobs import LOW_RANK, TWO, users_job, wide_job
-from harness import line_job, next_event
+from harness import line_job, next_event, sets
 from torch_files import trained
 
 
@@ -27,12 +27,19 @@ def test_the_warm_up_is_exact(pool, tmp_path):
     ]
 
 
+def test_a_resumed_job_may_change_its_exchange(pool, tmp_path):
+    job_id = pool.submit(wide_job(tmp_path, exchange="low_rank"), TWO).finished["job_id"]
+    changes = sets({"train.epochs": 9, "train.exchange.type": "bf16"})
+    assert pool.muster("resume", job_id, *changes, "--json").lines[-1]["epochs"] == 9
+
+
 @pytest.mark.parametrize("exchange", ["bf16", LOW_RANK])
 def test_a_users_model_learns_and_its_unused_layer_stays(pool, tmp_path, exchange):
     exact = losses(pool.submit(users_job(tmp_path)[1], TWO))
     model, job = users_job(tmp_path, exchange=exchange)
     rough = losses(pool.submit(job, TWO, "--out", tmp_path / "out"))
-    assert rough != exact and rough[-1] == pytest.approx(exact[-1], rel=0.25)
+    assert rough != exact
+    assert rough[-1] == pytest.approx(exact[-1], rel=0.25)
     after = trained(model, tmp_path / "out")
     assert after.unused.weight.equal(model.unused.weight)
     assert after.body[1].num_batches_tracked == 36
@@ -48,7 +55,8 @@ def test_survivors_of_a_large_sum_stay_identical(cluster, tmp_path, exchange):
     victim.child().kill()
     assert "was lost" in next_event(client, "regrouped")["reason"]
     finished = next_event(client, "finished")
-    assert finished["state"] == "succeeded" and finished["workers"] > 1
+    assert finished["state"] == "succeeded"
+    assert finished["workers"] > 1
 
 
 @pytest.mark.parametrize(
