@@ -17,6 +17,7 @@ from examples.cifar_net import save
 
 FIRST = "10.78.0.1"
 CLIENT = [str(BUILD / "bin/muster"), "--json", f"--address={FIRST}:7070"]
+LOW_RANK = "{type: low_rank, warmup: 0}"
 GIGABIT = "tbf rate 1gbit burst 64kb latency 50ms"
 Hosts = list[list[str]]
 
@@ -80,15 +81,25 @@ def slow_network(rounds: int) -> Iterator[Ratio]:
             "A 64-2048-2048-10 MLP, batch 256, on one-thread workers joined at 1 Gbit/s",
             rounds,
             one_worker=lambda: submit(hosts, job, 1),
-            low_rank=lambda: submit(hosts, job, 2, "{type: low_rank, warmup: 0}"),
+            low_rank=lambda: submit(hosts, job, 2, LOW_RANK),
             ddp_power_sgd=lambda: ddp_with_power_sgd(hosts, job),
             bf16=lambda: submit(hosts, job, 2, "bf16"),
             exact=lambda: submit(hosts, job, 2),
+        )
+        job = Job(WIDE.dataset, 5, 1024, WIDE.settings)
+        larger = Race(
+            "The same at batch 1,024",
+            rounds,
+            one_worker=lambda: submit(hosts, job, 1),
+            low_rank=lambda: submit(hosts, job, 2, LOW_RANK),
         )
     yield Ratio("two with low_rank, over one", race.speedup("low_rank", "one_worker"), 1.5)
     yield Ratio("over DDP with PowerSGD", race.speedup("low_rank", "ddp_power_sgd"), 1)
     yield Ratio("over two with exact", race.speedup("low_rank", "exact"))
     yield Ratio("two with bf16, over two with exact", race.speedup("bf16", "exact"))
+    yield Ratio(
+        "two with low_rank, over one, at batch 1,024", larger.speedup("low_rank", "one_worker")
+    )
 
 
 def cifar_exchanges(_rounds: int) -> Iterator[Ratio]:

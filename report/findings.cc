@@ -87,7 +87,7 @@ std::optional<std::string> CompressionAdvice(const Account& account) {
   const auto bytes = static_cast<double>(account.gradient_bytes());
   const double calls = kLatency * static_cast<double>(account.steps());
   const double sending = account.parts().all_reduce() - calls;
-  if (bytes == 0 || sending < 2 * calls) return std::nullopt;
+  if (bytes == 0 || sending < 10 * calls) return std::nullopt;
   // Each takes one more call, and makes passes over the gradients.
   const auto gain = [&](double share, double passes) {
     const double saved = sending * (1 - share) - calls - passes * bytes / kBytesPerSecond;
@@ -99,15 +99,18 @@ std::optional<std::string> CompressionAdvice(const Account& account) {
   const std::string link = absl::StrCat("The network is the limit: it carries ",
                                         ByteSize(bytes / sending), " a second. ");
   // Rounding changes the result less, so a low rank must gain clearly more.
-  if (low_rank < 1.2 * rounded) {
+  if (rounded >= 1.2 && low_rank < 1.2 * rounded) {
     return absl::StrFormat(
         "%sSet train.exchange: bf16, which should make training %.1f times as fast.", link,
         rounded);
   }
   return absl::StrFormat(
       "%sSet train.exchange: low_rank, which should make training %.1f times as fast after its "
-      "warm-up, or bf16, which changes the result less, for %.1f times.",
-      link, low_rank, rounded);
+      "warm-up%s.",
+      link, low_rank,
+      rounded < 1.2
+          ? ""
+          : absl::StrFormat(", or bf16, which changes the result less, for %.1f times", rounded));
 }
 
 Found AllReduceBound(const JobHistory& history) {

@@ -93,6 +93,10 @@ class JobReader {
       job_.spec.mutable_train()->set_clip_norm(HUGE_VAL);
       return absl::OkStatus();
     }
+    if (key == "train.exchange.warmup" && node.Scalar() == "none") {
+      job_.spec.mutable_train()->mutable_exchange()->set_warmup(0);
+      return absl::OkStatus();
+    }
     if (key == "train.init_from" && node.Scalar() == "none") return absl::OkStatus();
     if (key == "model.inputs") {
       if (!node.IsSequence() || node.size() == 0)

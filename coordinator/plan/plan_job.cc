@@ -188,6 +188,11 @@ absl::Status CheckSteps(const v1::JobPlan& plan, std::vector<std::string>& notic
                                      pass % train.steps_per_epoch()));
     }
   }
+  if (train.exchange().warmup() >= static_cast<double>(steps.planned_steps())) {
+    notices.push_back(absl::StrCat("train.exchange.warmup covers all of the job's ",
+                                   Count(steps.planned_steps(), "step"),
+                                   ", so none is compressed"));
+  }
   const v1::SchedulerSpec& scheduler = train.scheduler();
   if (const int64_t ticks =
           scheduler.per() == "step" ? steps.planned_steps() : steps.planned_epochs();

@@ -1,5 +1,6 @@
 #include "coordinator/spec/optimizer_rules.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace muster {
@@ -124,12 +125,15 @@ void ResolveExchange(v1::JobSpec& spec, Rules& rules) {
   const bool low_rank = exchange.type() == "low_rank";
   rules.OnlyFor("train.exchange.rank", exchange.has_rank(), low_rank, "type: low_rank");
   rules.OnlyFor("train.exchange.warmup", exchange.has_warmup(), low_rank, "type: low_rank");
+  const bool searched = std::ranges::any_of(spec.search().ranges(), [](const auto& range) {
+    return range.key().starts_with("train.exchange");
+  });
+  rules.Require(!searched && (!spec.has_search() || exchange.type() == "exact"), "train.exchange",
+                "each trial of a search has one worker, and exchanges nothing; remove it");
   if (exchange.type() == "exact") return;
   rules.Require(!spec.train().reproducible(), "train.exchange", exchange.type(),
                 " makes the result depend on the workers, which train.reproducible rules out; "
                 "remove one of the two");
-  rules.Require(!spec.has_search(), "train.exchange",
-                "each trial of a search has one worker, and exchanges nothing; remove it");
   if (!low_rank) return;
   if (!exchange.has_rank()) exchange.set_rank(4);
   rules.Between("train.exchange.rank", exchange.rank(), 1, kMaxRank);

@@ -118,6 +118,10 @@ void ResolveTrain(v1::TrainSpec& train, const v1::DataSpec& data, Rules& rules) 
                 "a table with a split by fraction");
   if (!train.has_reproducible()) train.set_reproducible(false);
   if (!train.has_precision()) train.set_precision(NameOf(Precision::kFloat32));
+  // The nearest name to "bfloat16" would be the wrong one.
+  rules.Require(!train.precision().starts_with("bf") || train.precision() == "bf16",
+                "train.precision", "unknown value ", Quoted(train.precision()),
+                "; did you mean \"bf16\"?");
   rules.OneOf("train.precision", train.precision(),
               {kPrecisionNames.begin(), kPrecisionNames.end()});
   if (!train.has_on_nonfinite()) train.set_on_nonfinite("fail");

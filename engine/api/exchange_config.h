@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+
+#include "engine/api/engine_settings.h"
 
 namespace muster {
 
@@ -12,6 +15,7 @@ struct ExchangeConfig {
   int rank = 4;
   int64_t exact_steps = 0;  // The job's first steps, which are not compressed.
   int threads = 1;
+  Notify notify = [](const std::string& /*notice*/) {};
 };
 
 }  // namespace muster

@@ -27,6 +27,7 @@ absl::Status JobStages::Load() {
   const Stopwatch loading;
   MUSTER_ASSIGN_OR_RETURN(config_, ConfigureJob(plan_, device_name_, context_.options));
   config_.engine.notify = [this](const std::string& notice) { Notify(notice); };
+  if (config_.fit) config_.fit->exchange.notify = config_.engine.notify;
   MUSTER_RETURN_IF_ERROR(LoadTableOfRates(plan_, reader_, config_));
   if (config_.fit && device() != nullptr && context_.options.graphs && !device()->captures()) {
     Notify("a worker's device failed its check of graphs, so its steps are slower; see its log");

@@ -15,6 +15,7 @@ _SECTIONS = ("train", "data", "resources", "train.optimizer", "model", "log")
 _OTHER_NAMES = {
     "clip_norm": ("gradient_clip_val", "max_grad_norm", "grad_clip"),
     "epochs": ("max_epochs", "num_epochs", "num_train_epochs", "n_epochs"),
+    "exchange": ("comm_hook", "compression", "rank"),
     "keep_best": ("monitor", "metric_for_best_model"),
     "loss": ("criterion", "loss_fn"),
     "lr": ("learning_rate",),

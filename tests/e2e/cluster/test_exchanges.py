@@ -20,11 +20,21 @@ def test_a_built_in_model_learns_nearly_as_with_exact_sums(pool, tmp_path, engin
 def test_the_warm_up_is_exact(pool, tmp_path):
     exact = losses(pool.submit(wide_job(tmp_path), TWO))
     rough = losses(pool.submit(wide_job(tmp_path, exchange=LOW_RANK | {"warmup": 0.25}), TWO))
+    at_once = pool.submit(wide_job(tmp_path, exchange=LOW_RANK | {"warmup": "none"}), TWO)
+    assert losses(at_once) == losses(pool.submit(wide_job(tmp_path, exchange=LOW_RANK), TWO))
     assert [one == other for one, other in zip(exact, rough, strict=True)][:3] == [
         True,
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    ("exchange", "words"),
+    [({"rank": 64}, "still sends 100% of the bytes"), ({"warmup": 1000}, "none is compressed")],
+)
+def test_a_low_rank_that_compresses_nothing_says_so(pool, tmp_path, exchange, words):
+    assert words in pool.submit(wide_job(tmp_path, exchange=LOW_RANK | exchange), TWO).stdout
 
 
 def test_a_resumed_job_may_change_its_exchange(pool, tmp_path):
@@ -64,6 +74,8 @@ def test_survivors_of_a_large_sum_stay_identical(cluster, tmp_path, exchange):
     [
         ({"train.reproducible": "true"}, "which train.reproducible rules out"),
         ({"search.trials": 2, "model.dropout": "{uniform: [0, 0.5]}"}, "exchanges nothing"),
+        ({"search.trials": 2, "train.exchange": "{choice: [exact, bf16]}"}, "exchanges nothing"),
+        ({"train.precision": "bfloat16"}, 'did you mean "bf16"'),
         ({"train.exchange": "lowrank"}, 'did you mean "low_rank"'),
         ({"train.exchange": "{rank: 4}"}, "train.exchange.type: is required"),
         ({"train.exchange": "{type: bf16, rank: 4}"}, "applies only to type: low_rank"),
