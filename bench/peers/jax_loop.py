@@ -50,6 +50,8 @@ def main() -> None:
     optimizer = optax.adam(
         optax.exponential_decay(1e-3, 100 * steps, table.lr_gamma, staircase=True)
     )
+    if max(table.widths) <= 64:  # One flat update is faster only where the calls cost the most.
+        optimizer = optax.flatten(optimizer)
     step = step_of(loss_of, optimizer)
 
     def epoch(state: Tree, x: Tree, y: Tree, order: Tree) -> Tree:
