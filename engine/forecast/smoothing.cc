@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <iterator>
 #include <numeric>
 
 #include "core/data/moments.h"
@@ -25,18 +24,13 @@ bool IsGap(double value) { return std::isnan(value); }
 // Returns `history` with gaps for the few values that lie far from all the others. They are fewer
 // than its cycles, so that a peak in each stays. So do two or more at its end, as a new level.
 std::vector<double> WithoutSpikes(std::span<const double> history, const Moments& all, int cycle) {
-  std::vector<double> known;
-  std::ranges::remove_copy_if(history, std::back_inserter(known), IsGap);
-  const auto ranked = [&known](int64_t rank) {
-    std::ranges::nth_element(known, known.begin() + rank);
-    return known[rank];
-  };
-  const double median = ranked(all.count / 2);
-  for (double& value : known) value = std::abs(value - median);
   const int64_t spikes = std::clamp<int64_t>(all.count / cycle - 2, 1, all.count / 10);
-  const double reach = kSpikeReach * ranked(all.count - 1 - spikes);
+  const MedianSpread usual = SpreadWithout(spikes, history, all.count / 2);
+  const double reach = kSpikeReach * usual.spread;
   // Among values that are otherwise all the same, they may be all that there is to go by.
-  const auto is_spike = [&](double value) { return reach > 0 && std::abs(value - median) > reach; };
+  const auto is_spike = [&](double value) {
+    return reach > 0 && std::abs(value - usual.median) > reach;
+  };
   std::vector<double> kept(history.begin(), history.end());
   const auto last_usual = std::ranges::find_if_not(kept.rbegin(), kept.rend(), is_spike);
   std::replace_if(last_usual - kept.rbegin() < 2 ? kept.rbegin() : last_usual, kept.rend(),

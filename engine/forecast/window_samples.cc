@@ -97,6 +97,16 @@ float WindowSamples::CutTargets(const Window& window, float* targets, float* obs
   return count;
 }
 
+void WindowSamples::Prefetch(int64_t origin) const {
+  const int64_t first = origin - shape_.lead;
+  int64_t done = 0;
+  for (const int lag : spec_.lags | std::views::reverse) {
+    windows_.PrefetchTargets({std::max(done, first - lag), first - lag + shape_.steps});
+    done = first - lag + shape_.steps;
+  }
+  windows_.PrefetchCovariates({first - spec_.horizon, first + shape_.steps});
+}
+
 absl::Status WindowSamples::Gather(std::span<const int64_t> indexes, Batch& batch) {
   const int steps = shape_.steps;
   batch.ids.resize(indexes.size());
@@ -110,6 +120,7 @@ absl::Status WindowSamples::Gather(std::span<const int64_t> indexes, Batch& batc
   for (int64_t row = 0; row < batch.rows(); ++row)
     batch.ids[row] = windows_.origins()[indexes[row]];
   for (int64_t row = 0; row < batch.rows(); ++row) {
+    if (row + 1 < batch.rows()) Prefetch(static_cast<int64_t>(batch.ids[row + 1]));
     const Window window = windows_.At(batch.ids[row]);
     const int64_t first = window.origin - shape_.lead;
     float* const dates = CutLags(window, inputs + row * steps * width_);

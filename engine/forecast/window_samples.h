@@ -20,6 +20,8 @@ class WindowSamples : public Samples {
   absl::Status Gather(std::span<const int64_t> indexes, Batch& batch) override;
 
  private:
+  // A window reads from all over its series, so its waits for memory had best overlap.
+  void Prefetch(int64_t origin) const;
   // CutLags and CutFeatures each write their part of every step's inputs, starting at `inputs`, and
   // return where the next part starts.
   float* CutLags(const Window& window, float* inputs);

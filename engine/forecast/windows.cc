@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <span>
 #include <vector>
+
+#include "hwy/contrib/sort/vqsort.h"
 
 namespace muster {
 
@@ -44,17 +45,7 @@ Sums WithoutSpikes(const WindowSpec& spec, std::span<const double> values, doubl
                    const Sums& plain) {
   const int64_t spikes = std::min<int64_t>(spec.spikes, std::llround(plain.count) / 8);
   if (spikes == 0) return plain;
-  thread_local std::vector<double> known;
-  known.clear();
-  std::ranges::remove_copy_if(values, std::back_inserter(known),
-                              [](double value) { return std::isnan(value); });
-  const auto ranked = [](int64_t rank) {
-    std::ranges::nth_element(known, known.begin() + rank);
-    return known[rank];
-  };
-  const double median = ranked((std::ssize(known) - 1) / 2);
-  for (double& value : known) value = std::abs(value - median);
-  const double usual = ranked(std::ssize(known) - 1 - spikes);
+  const auto [median, usual] = SpreadWithout(spikes, values, (std::llround(plain.count) - 1) / 2);
   if (usual == 0 && spec.counts) return plain;  // Rare counts are all that there is to learn.
   const double reach = std::max(kSpikeReach * usual, std::abs(last - median));
   return {values, last, median - reach, median + reach};
@@ -83,6 +74,22 @@ bool MayHaveSpikes(const Sums& sums) {
 }
 
 }  // namespace
+
+MedianSpread SpreadWithout(int64_t spikes, std::span<const double> values, int64_t middle) {
+  thread_local std::vector<double> known;
+  known.resize(values.size());
+  known.erase(std::ranges::remove_copy_if(values, known.begin(),
+                                          [](double value) { return std::isnan(value); })
+                  .out,
+              known.end());
+  const auto ranked = [](int64_t rank) {
+    hwy::VQSelect(known.data(), known.size(), rank, hwy::SortAscending());
+    return known[rank];
+  };
+  const double median = ranked(middle);
+  for (double& value : known) value = std::abs(value - median);
+  return {median, ranked(std::ssize(known) - 1 - spikes)};
+}
 
 const SeriesEntry& Windows::SeriesOf(uint64_t id) const {
   return *std::ranges::upper_bound(points_->series, static_cast<int64_t>(id), {},

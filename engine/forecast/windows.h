@@ -32,6 +32,15 @@ inline constexpr double kSpikeReach = 3;
 // A window's level and spread are divided by this, to be about as large as its other inputs.
 inline constexpr double kLevelDivisor = 4;
 
+struct MedianSpread {
+  double median;
+  double spread;
+};
+
+// Returns the value at rank `middle` of those that are not gaps, and how far from it they lie at
+// the most, but for the `spikes` furthest.
+MedianSpread SpreadWithout(int64_t spikes, std::span<const double> values, int64_t middle);
+
 // What a split's windows are cut for. A held-out window has a forecast's shape, and all its points
 // count alike.
 enum class WindowUse : uint8_t { kTraining, kHeldOut };
@@ -94,8 +103,20 @@ class Windows {
     const bool inside = row >= series.rows.begin && row < series.rows.end;
     return inside ? points_->covariates.data() + row * spec_.covariates() : nullptr;
   }
+  // Starts to bring the targets, or the covariates, of some rows into the cache. They may be any.
+  void PrefetchTargets(Range rows) const { Prefetch(points_->target, rows); }
+  void PrefetchCovariates(Range rows) const {
+    Prefetch(points_->covariates, {rows.begin * spec_.covariates(), rows.end * spec_.covariates()});
+  }
 
  private:
+  template <typename T>
+  static void Prefetch(const std::vector<T>& values, Range places) {
+    const int64_t end = std::min(places.end, std::ssize(values));
+    for (int64_t at = std::max<int64_t>(0, places.begin); at < end; at += 64 / sizeof(T))
+      __builtin_prefetch(&values[at]);
+  }
+
   WindowSpec spec_;
   std::shared_ptr<const SeriesPoints> points_;
   std::shared_ptr<const std::vector<uint64_t>> origins_;

@@ -72,10 +72,10 @@ class BlockedProduct {
     return {b.Row(depth) + column, b.stride, DepthFrom(depth), width};
   }
 
-  // A panel of one vector is slow, so five vectors go as three and two.
+  // Narrow panels are slow, so five or six vectors go as three and the rest.
   static int PanelWidth(int64_t left) {
-    const bool five = kTileVectors == 4 && (left + kLanes - 1) / kLanes == 5;
-    return static_cast<int>(std::min<int64_t>(left, five ? 3 * kLanes : kPanelColumns));
+    const bool halves = kTileVectors == 4 && left > 4 * kLanes && left <= 6 * kLanes;
+    return static_cast<int>(std::min<int64_t>(left, halves ? 3 * kLanes : kPanelColumns));
   }
 
   // Returns a product that has the block of a, ready for the tiles.
