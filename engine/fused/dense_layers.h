@@ -82,7 +82,7 @@ void ZipLayers(std::span<const DenseLayer> layers, TensorsType& tensors, float* 
       for (int in = 0; in < shape.inputs; ++in) visit(*weight++, layer.Weights(flat).Row(in)[out]);
     }
     if (!shape.has_bias) continue;
-    for (float* place = layer.Bias(flat); auto& bias : tensor++->values) visit(bias, *place++);
+    for (int out = 0; auto& bias : tensor++->values) visit(bias, layer.Bias(flat)[out++]);
   }
 }
 

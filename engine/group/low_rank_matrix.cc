@@ -1,16 +1,18 @@
 #include "engine/group/low_rank_matrix.h"
 
+#include <utility>
+
 #include "engine/fused/parallel.h"
 
 namespace muster {
 
-LowRankMatrix::LowRankMatrix(const at::Tensor& gradients, const LowRankMatrix* before, int rank,
+LowRankMatrix::LowRankMatrix(at::Tensor gradients, const LowRankMatrix* before, int rank,
                              int threads)
     : rank_(rank),
       threads_(threads),
       left_(before == nullptr ? 0 : before->left_end()),
       right_(before == nullptr ? 0 : before->right_end()),
-      gradients_(gradients) {}
+      gradients_(std::move(gradients)) {}
 
 void LowRankMatrix::ResetError() {
   if (gradients_.is_cpu()) {

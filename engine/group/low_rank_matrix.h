@@ -20,7 +20,7 @@ struct Factors {
 class LowRankMatrix {
  public:
   // Its factors follow those of `before`, which is null for the first.
-  LowRankMatrix(const at::Tensor& gradients, const LowRankMatrix* before, int rank, int threads);
+  LowRankMatrix(at::Tensor gradients, const LowRankMatrix* before, int rank, int threads);
 
   // Takes this step's gradients.
   void Take(const at::Tensor& gradients) { gradients_ = gradients; }

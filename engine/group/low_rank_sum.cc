@@ -79,8 +79,10 @@ void LowRankSum::Add(const at::Tensor& gradients, const GradientLayout& layout) 
     end = place.end();
     const at::Tensor own = gradients.as_strided({place.rows, place.columns}, {place.stride, 1},
                                                 gradients.storage_offset() + place.offset);
-    if (added_ == matrices_.size())
-      matrices_.push_back({own, added_ == 0 ? nullptr : &matrices_.back(), rank_, threads_});
+    if (added_ == matrices_.size()) {
+      LowRankMatrix next(own, added_ == 0 ? nullptr : &matrices_.back(), rank_, threads_);
+      matrices_.push_back(std::move(next));
+    }
     matrices_[added_++].Take(own);
   }
   plain_.push_back(gradients.narrow(0, end, gradients.numel() - end));

@@ -6,9 +6,10 @@ struct Activated {
 };
 
 // The coefficients of a polynomial that is within 3e-7 of 2^x, for x within 1/2 of 0.
-// NOLINTNEXTLINE(modernize-use-std-numbers)
+// NOLINTBEGIN(modernize-use-std-numbers)
 constexpr std::array kPowerTerms = {1.3264727e-3F, 9.6715129e-3F, 5.5507337e-2F,
                                     0.24022242F,   0.69314698F,   1.0F};
+// NOLINTEND(modernize-use-std-numbers)
 // Adding this to a float leaves the nearest whole number, with an exponent's bias, in its last
 // bits.
 constexpr float kExponentShift = 0x1.8p23F + 127;
