@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "gmock/gmock.h"
 #include "tests/engine/fixtures.h"
 #include "tests/engine/groups.h"
 

@@ -1,9 +1,11 @@
 #include "engine/forecast/smoothing.h"
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <random>
 
+#include "engine/forecast/windows.h"
 #include "gmock/gmock.h"
 
 namespace muster {
@@ -16,6 +18,25 @@ std::vector<double> Values(int from, int to, const std::function<double(int)>& v
   std::vector<double> values;
   for (int at = from; at < to; ++at) values.push_back(value_at(at));
   return values;
+}
+
+TEST(SpreadTest, AgreesWithSortingAmongTiesAndGaps) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 600; ++trial) {
+    const uint32_t kinds = trial % 4 == 0 ? 100'000 : trial % 4;
+    std::vector<double> known(8 + random() % 700);
+    for (double& value : known)
+      value = trial % 3 == 0 && random() % 20 > 0 ? 0 : static_cast<double>(random() % kinds);
+    std::vector<double> values = known;
+    values.insert(values.begin() + 3, NAN);
+    const auto spikes = static_cast<int64_t>(1 + random() % (known.size() / 8));
+    const MedianSpread got = SpreadWithout(spikes, values, std::ssize(known) / 2);
+    std::ranges::sort(known);
+    ASSERT_EQ(got.median, known[known.size() / 2]) << trial;
+    for (double& value : known) value = std::abs(value - got.median);
+    std::ranges::sort(known);
+    ASSERT_EQ(got.spread, known[known.size() - 1 - spikes]) << trial;
+  }
 }
 
 TEST(SmoothingTest, ItRepeatsASeasonAcrossGaps) {

@@ -9,7 +9,7 @@
 namespace muster {
 
 // Makes a multilayer perceptron's fused engine: hand-derived gradients in SIMD kernels, with no
-// allocation in a step. `kernels` is one of SupportedKernels().
+// allocation in a step. `kernels` must outlive it.
 absl::StatusOr<std::unique_ptr<Engine>> MakeFusedMlp(const MlpConfig& model,
                                                      const EngineSettings& settings,
                                                      const Kernels& kernels);

@@ -8,7 +8,7 @@
 
 namespace muster {
 
-// Makes a recurrent model's fused engine. `kernels` is one of SupportedKernels().
+// Makes a recurrent model's fused engine. `kernels` must outlive it.
 absl::StatusOr<std::unique_ptr<Forecaster>> MakeFusedRecurrent(const RecurrentConfig& model,
                                                                const EngineSettings& settings,
                                                                const Kernels& kernels);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/order/step_plan.h"
-#include "engine/api/collective.h"
+#include "engine/api/engine.h"
 #include "engine/models/user/program/program.h"
 
 namespace muster {
