@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from bench.race import Race, Ratio
-from bench.runs import ROOT, Job, Run, json_lines, peer
+from bench.runs import ROOT, Job, Run, peer, script
 
 EPOCHS = {"mlp": 60, "cnn": 10, "transformer": 5, "lstm": 10, "wide_mlp": 2}
 
 
 def through_client(job: Job, file_format: str, workers: int) -> Run:
     settings = [f"PYTHONPATH={ROOT}/client/python", f"FORMAT={file_format}", f"WORKERS={workers}"]
-    script = ["-m", "bench.peers.muster_script", job.dataset, job.epochs, job.batch_size]
-    (result,), whole = json_lines("env", *settings, sys.executable, *script)
-    return Run(result["fit"], whole, result["steps"], result["loss"])
+    return script("muster_script", *job.sizes(), python=["env", *settings, sys.executable])
 
 
 def user_models(rounds: int) -> Iterator[Ratio]:
