@@ -14,7 +14,7 @@ class Permutation {
   Permutation(int64_t size, uint64_t key);
 
   int64_t operator()(int64_t index) const;
-  // Replaces each index by its image, several times as fast as one by one.
+  // Replaces each index by its image, faster than one by one.
   void Apply(std::span<int64_t> indexes) const;
 
  private:
